@@ -1,0 +1,19 @@
+"""Bounds on what an input file may ask for. Each lies well above anything real."""
+
+from robo_datasets.errors import BadEpisode
+
+MAX_FRAME_PIXELS = 8192 * 8192
+MAX_RECORD_BYTES = 2**31 - 1  # protobuf's own limit
+MAX_COLUMN_BYTES = 2**31  # one numeric series of one episode, decompressed
+MAX_JSON_BYTES = 2**30
+MAX_NESTING = 32
+
+
+def check_frame_size(name: str, height: int, width: int) -> None:
+    if not 0 < height * width <= MAX_FRAME_PIXELS:
+        raise BadEpisode(f"{name} has {height}x{width} frames; expected 1 to {MAX_FRAME_PIXELS} pixels")
+
+
+def check_column_size(name: str, size: int) -> None:
+    if size > MAX_COLUMN_BYTES:
+        raise BadEpisode(f"{name} would take {size} bytes in memory; the limit is {MAX_COLUMN_BYTES}")

@@ -1,0 +1,84 @@
+"""JPEG through libjpeg-turbo. Every function raises ValueError on a broken picture."""
+
+import numpy as np
+import simplejpeg
+
+Bytes = bytes | memoryview
+
+_START, _END = b"\xff\xd8", b"\xff\xd9"
+# Quality and chroma subsampling, cheapest first. TensorFlow decodes with the fast DCT, which gets worse above 97.
+_LADDER = ((95, "420"), (95, "444"), (97, "444"))
+# A little above the 40 dB that we promise, because only some frames are measured.
+_MAX_SQUARED_ERROR = 255**2 / 10 ** (41 / 10)
+_MEASURE_EVERY = 64
+_SCENE_CHANGE = 0.15
+
+
+def is_jpeg(data: Bytes) -> bool:
+    return data[:2] == _START
+
+
+def unpadded_end(buffer: bytes | bytearray, start: int, stop: int) -> int:
+    """Where the JPEG in a padded row ends; `stop` if it has no end marker."""
+    last = buffer.rfind(_END[1], start, stop)  # a one-byte search is many times faster
+    if last > start and buffer[last - 1] == _END[0]:
+        return last + 1
+    marker = buffer.rfind(_END, start, stop)
+    return marker + 2 if marker >= 0 else stop
+
+
+def size(data: Bytes) -> tuple[int, int]:
+    """Height and width, after a check of the header and the end marker."""
+    if not is_jpeg(data):
+        raise ValueError(f"is not a JPEG (it starts with {bytes(data[:4])!r})")
+    if data[-2:] != _END:
+        data = data[: bytes(data).rfind(_END) + 2]
+        if len(data) < 4:
+            raise ValueError("is a JPEG that is cut short (it has no end marker)")
+    try:
+        height, width, *_ = simplejpeg.decode_jpeg_header(data)
+    except (ValueError, KeyError) as error:
+        raise ValueError(f"is a JPEG with a broken header ({error})") from None
+    return height, width
+
+
+def decode(data: Bytes, *, swapped: bool = False, grey: bool = False) -> np.ndarray:
+    """True-colour pixels. `swapped` says that red and blue are exchanged in the file."""
+    try:
+        return np.asarray(simplejpeg.decode_jpeg(data, "GRAY" if grey else "BGR" if swapped else "RGB"))
+    except ValueError as error:
+        raise ValueError(f"is a damaged JPEG ({error})") from None
+
+
+class Encoder:
+    """Encodes one camera's frames at 40 dB or better, raising the quality where the footage needs it."""
+
+    def __init__(self, *, swapped: bool) -> None:
+        self._swapped = swapped
+        self.is_faithful = True  # until a frame misses 40 dB even at the best quality
+        self._rung = 0
+        self._count = 0
+        self._measured_size = 0
+
+    def __call__(self, pixels: np.ndarray) -> bytes:
+        pixels = np.ascontiguousarray(pixels)
+        data = self._encode(pixels)
+        new_scene = abs(len(data) - self._measured_size) > _SCENE_CHANGE * self._measured_size
+        if new_scene or self._count % _MEASURE_EVERY == 0:
+            while self.is_faithful and self._squared_error(pixels, data) > _MAX_SQUARED_ERROR:
+                self.is_faithful = self._rung + 1 < len(_LADDER)
+                self._rung += self.is_faithful
+                data = self._encode(pixels)
+            self._measured_size = len(data)
+        self._count += 1
+        return data
+
+    def _encode(self, pixels: np.ndarray) -> bytes:
+        quality, subsampling = _LADDER[self._rung]
+        return bytes(simplejpeg.encode_jpeg(pixels, quality, "BGR" if self._swapped else "RGB", subsampling, False))
+
+    def _squared_error(self, pixels: np.ndarray, data: bytes) -> float:
+        rows = slice(None, None, 3 if len(pixels) >= 240 else 1)
+        loaded = simplejpeg.decode_jpeg(data, "BGR" if self._swapped else "RGB", fastdct=True)
+        error = np.subtract(loaded[rows], pixels[rows], dtype=np.float32)
+        return float(np.square(error).mean())

@@ -1,0 +1,100 @@
+"""Encodes a camera as MP4, and joins such videos without encoding again."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.video.frame import PictureType
+from av.video.reformatter import ColorRange, VideoReformatter
+
+from robo_datasets.camera import Camera
+from robo_datasets.media.encoding import Encoding
+
+_BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream
+# The bit rate box would record where a packet came from, and so make a repacked file differ.
+_MUXER_OPTIONS = {"fflags": "+bitexact", "write_btrt": "0"}
+
+
+def _frames(camera: Camera, pixel_format: str) -> Iterator[av.VideoFrame]:
+    """Limited-range YUV. A true-colour JPEG is YUV already, and never becomes RGB on the way."""
+    reformatter = VideoReformatter()
+    decoder = av.CodecContext.create("mjpeg", "r")
+    decoder.thread_count = 1
+    decoder.options = {"err_detect": "+explode+bitstream+buffer"}
+
+    def convert(stored: Any) -> av.VideoFrame:
+        if camera.encoding == "jpeg" and not camera.swapped:
+            try:
+                (frame,) = decoder.decode(av.Packet(bytes(stored)))
+            except (av.FFmpegError, ValueError):
+                raise ValueError("is a damaged JPEG") from None
+        else:
+            frame = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(camera.decode(stored)), "rgb24")
+        return reformatter.reformat(
+            frame, format=pixel_format, src_color_range=ColorRange.JPEG, dst_color_range=ColorRange.MPEG, threads=1
+        )
+
+    return camera.map(convert)
+
+
+class Sampler:
+    """Passes every so many pixels of every so many frames to `take`, as RGB, while a video is encoded."""
+
+    def __init__(self, every_frame: int, every_pixel: int, take: Callable[[np.ndarray], None]) -> None:
+        self._every_frame, self._every_pixel, self._take = every_frame, every_pixel, take
+        self._reformatter = VideoReformatter()
+
+    def __call__(self, index: int, frame: av.VideoFrame) -> None:
+        if index % self._every_frame == 0:
+            pixels = self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+            self._take(pixels[:: self._every_pixel, :: self._every_pixel])
+
+
+def write_video(camera: Camera, path: Path, encoding: Encoding, sampler: Sampler | None = None) -> None:
+    """One codec thread, so that the bytes do not depend on the machine's cores."""
+    os.environ.setdefault("SVT_LOG", "1")  # errors only
+    pixel_format, tick = encoding.pixel_format(camera.shape), 1 / encoding.rate
+    with path.open("wb") as file, av.open(file, "w", "mp4", options=_MUXER_OPTIONS) as container:
+        encoder = "libsvtav1" if encoding.codec == "av1" else "libx264"
+        stream = container.add_stream(encoder, encoding.rate, encoding.options())
+        assert isinstance(stream, av.VideoStream)
+        stream.height, stream.width, stream.pix_fmt = *camera.shape[:2], pixel_format
+        context = stream.codec_context
+        context.thread_count, context.color_range, context.colorspace = 1, ColorRange.MPEG, _BT601
+        for index, frame in enumerate(_frames(camera, pixel_format)):
+            if sampler:
+                sampler(index, frame)
+            # A decoded JPEG says that it is a keyframe, and the encoder would obey.
+            frame.pts, frame.time_base, frame.pict_type = index, tick, PictureType.NONE
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+def join_videos(clips: Sequence[tuple[Path, int, int]], path: Path, rate: Fraction) -> None:
+    """Copies the packets of each (file, first frame, frames). Every clip must be joinable and start on a keyframe."""
+    written, stream = 0, None
+    with path.open("wb") as file, av.open(file, "w", "mp4", options=_MUXER_OPTIONS) as container:
+        for source, start, count in clips:
+            with source.open("rb") as opened, av.open(opened, "r", "mp4") as clip:
+                video = clip.streams.video[0]
+                assert video.time_base
+                if stream is None:
+                    stream = container.add_stream_from_template(video, opaque=True)
+                    stream.time_base = 1 / rate
+                first = round(start / rate / video.time_base)
+                if start:
+                    clip.seek(first, stream=video)
+                packets = (packet for packet in clip.demux(video) if packet.pts is not None and packet.pts >= first)
+                end = written + count
+                for packet in islice(packets, count):
+                    packet.stream, packet.time_base = stream, 1 / rate
+                    packet.pts, packet.dts, packet.duration = written, written, 1
+                    container.mux(packet)
+                    written += 1
+                if written != end:
+                    raise OSError(f"{source} has lost frames; delete it")

@@ -1,0 +1,218 @@
+"""The options of builds and exports. A flag `--a-b` is the field `a_b`."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from robo_datasets.errors import ConversionError
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def changed_fields(options: Any) -> dict[str, Any]:
+    """The fields that differ from their defaults, so that a new option leaves stored jobs valid."""
+    values = ((field, getattr(options, field.name)) for field in dataclasses.fields(options))
+    return {field.name: value for field, value in values if value != field.default}
+
+
+def require(options: object, field: str, holds: bool, expected: str) -> None:
+    if not holds:
+        raise ConversionError(f"{flag(field)} must be {expected}, not {getattr(options, field)!r}")
+
+
+def _require_number(options: object, field: str, low: float, high: float = math.inf, *, whole: bool = False) -> None:
+    """A field that is set must lie in [low, high)."""
+    value = getattr(options, field)
+    is_number = isinstance(value, int if whole else int | float) and not isinstance(value, bool)
+    bounds = f"at least {low:g}" + (f" and below {high:g}" if high < math.inf else "")
+    kind = "a whole number" if whole else "a number"
+    require(options, field, value is None or (is_number and low <= value < high), f"{kind} of {bounds}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputOptions:
+    """Which episodes are taken, and how they are read.
+
+    Attributes:
+        split: Take this split only. A LeRobot export takes `train` unless told otherwise, or `all`.
+        limit: Stop after this many kept episodes.
+        start_episode: Leave out the episodes whose number in the source is lower.
+        include: Take only source paths that match this glob, or one of the globs in this file.
+        exclude: Leave out source paths that match this glob, or one of the globs in this file.
+        require_language: Leave out episodes with no instruction.
+        require_success: Leave out episodes that are not marked as successes.
+        keep_failures: DROID build and video: keep failed episodes.
+        keep_unlabelled: DROID build and video: keep episodes with no caption.
+        motion_threshold: Raw AgileX: how far a joint must move from its first pose to end the still opening.
+        no_trim: Raw AgileX: keep the still opening, and arms that never move.
+        jpeg_order: Raw AgileX: channel order inside the JPEGs. Most recorders leave red and blue swapped.
+        cameras: Take only these cameras, separated by commas.
+        resize: Scale every picture to HEIGHTxWIDTH.
+        fps: The rate at which the steps were recorded, if not the source's usual one.
+    """
+
+    split: str | None = None
+    limit: int | None = None
+    start_episode: int = 0
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    require_language: bool = False
+    require_success: bool = False
+    keep_failures: bool = False
+    keep_unlabelled: bool = False
+    motion_threshold: float = 0.01
+    no_trim: bool = False
+    jpeg_order: Literal["bgr", "rgb"] = "bgr"
+    cameras: Sequence[str] = ()
+    resize: str | None = None
+    fps: float | None = None
+
+    def __post_init__(self) -> None:
+        for field in ("include", "exclude", "cameras"):
+            given = getattr(self, field)
+            texts = [given] if isinstance(given, str) else given
+            holds = isinstance(texts, Sequence) and all(isinstance(text, str) for text in texts)
+            require(self, field, holds, "text, or a list of texts")
+            if field == "cameras":
+                texts = [name.strip() for text in texts for name in text.split(",") if name.strip()]
+            object.__setattr__(self, field, tuple(texts))
+        for switch in dataclasses.fields(self):
+            if switch.type is bool:  # "false" in a JSON config would otherwise count as true
+                require(self, switch.name, isinstance(getattr(self, switch.name), bool), "true or false")
+        _require_number(self, "limit", 1, whole=True)
+        _require_number(self, "start_episode", 0, whole=True)
+        _require_number(self, "motion_threshold", 0)
+        _require_number(self, "fps", 0.01, 10_000)
+        require(self, "jpeg_order", self.jpeg_order in ("bgr", "rgb"), "bgr or rgb")
+        is_size = self.resize is None or re.fullmatch(r"[1-9]\d{0,3}x[1-9]\d{0,3}", str(self.resize)) is not None
+        require(self, "resize", is_size, "HEIGHTxWIDTH, such as 480x640")
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """`resize` as height and width."""
+        if self.resize is None:
+            return None
+        height, width = self.resize.split("x")
+        return int(height), int(width)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions:
+    """How a dataset is stored.
+
+    Attributes:
+        config: Name of the TFDS config to write.
+        val_fraction: Put about this share of the episodes in a `val` split, chosen by a hash of their paths.
+    """
+
+    config: str = "default"
+    val_fraction: float = 0.0
+
+    def __post_init__(self) -> None:
+        is_name = re.fullmatch(r"\w[\w.-]*", self.config, re.ASCII) is not None
+        require(self, "config", is_name, "a name of letters, digits, _, - and .")
+        _require_number(self, "val_fraction", 0, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoOptions:
+    """How videos are encoded.
+
+    Attributes:
+        codec: The video codec.
+        crf: Constant rate factor: lower is better and larger. The default suits the codec and the export.
+        gop: Frames from one keyframe to the next: lower is larger and quicker to seek in.
+    """
+
+    codec: Literal["h264", "av1"] = "h264"
+    crf: int | None = None
+    gop: int | None = None
+
+    def __post_init__(self) -> None:
+        require(self, "codec", self.codec in ("h264", "av1"), "h264 or av1")
+        low, high = (0, 52) if self.codec == "h264" else (1, 64)
+        _require_number(self, "crf", low, high, whole=True)
+        _require_number(self, "gop", 1, 2**16, whole=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeRobotOptions:
+    """What a LeRobot dataset holds.
+
+    Attributes:
+        format_version: v3.0 for current lerobot; v2.1 for lerobot 0.3.3 and openpi.
+        images: Store pictures in the parquet files instead of videos.
+        profile: How fields become state, action and task: auto, none, an Open X-Embodiment name, or a JSON file.
+        as_published: Follow the published Open X-Embodiment conversions even where they are known to be wrong.
+        keep_raw: Add the source's own fields, under `raw.`, beside the standard ones.
+        default_task: The task of episodes that have no instruction.
+        robot_type: The robot's name, if not the source's.
+        data_file_mb: v3.0: start a new parquet file at this size.
+        video_file_mb: v3.0: start a new video file at this size.
+    """
+
+    format_version: Literal["v3.0", "v2.1"] = "v3.0"
+    images: bool = False
+    profile: str = "auto"
+    as_published: bool = False
+    keep_raw: bool = False
+    default_task: str | None = None
+    robot_type: str | None = None
+    data_file_mb: float = 100
+    video_file_mb: float = 200
+
+    def __post_init__(self) -> None:
+        require(self, "format_version", self.format_version in ("v3.0", "v2.1"), "v3.0 or v2.1")
+        _require_number(self, "data_file_mb", 0.001)
+        _require_number(self, "video_file_mb", 0.001)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HubOptions:
+    """Where a LeRobot dataset goes on the Hugging Face Hub.
+
+    Attributes:
+        repo_id: The dataset's name, as OWNER/NAME. Without OUT, it is written where lerobot looks for that name.
+        push_to_hub: Upload the dataset when it is finished.
+        public: Let everyone see it. Otherwise it is private.
+        license: The licence to state on its card, as the Hub names it, such as cc-by-4.0.
+    """
+
+    repo_id: str | None = None
+    push_to_hub: bool = False
+    public: bool = False
+    license: str | None = None
+
+    def __post_init__(self) -> None:
+        name = r"\w([\w.-]{0,94}\w)?"
+        is_name = re.fullmatch(f"{name}/{name}", self.repo_id or "", re.ASCII) is not None
+        is_needed = self.push_to_hub or self.repo_id is not None
+        require(self, "repo_id", is_name or not is_needed, "OWNER/NAME, in letters, digits, _, - and .")
+        is_license = self.license is None or re.fullmatch(r"[a-z0-9][a-z0-9.+-]*", self.license) is not None
+        require(self, "license", is_license, "one of the Hub's names, in lower case, such as mit or cc-by-4.0")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """How a job runs. None of these changes the bytes that it writes.
+
+    Attributes:
+        workers: Number of worker processes. The default is the number of cores that we may use.
+        overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
+        quiet: Print only failures and errors.
+        executor: Run the work here instead of in our own processes.
+    """
+
+    workers: int | None = None
+    overwrite: bool = False
+    quiet: bool = False
+    executor: Executor | None = None
+
+    def __post_init__(self) -> None:
+        _require_number(self, "workers", 1, whole=True)

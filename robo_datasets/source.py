@@ -1,0 +1,117 @@
+"""What the job mechanism needs from an input: a list of its episodes, and a way to read each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from robo_datasets.episode import Episode, short_name
+from robo_datasets.errors import BadEpisode, ConversionError, Filtered
+from robo_datasets.layout import Fields
+from robo_datasets.options import InputOptions, changed_fields, flag
+from robo_datasets.patterns import Patterns, expand_lists
+from robo_datasets.rules import require_language, require_success
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One source episode, as far as it is known without reading it."""
+
+    id: str
+    file: str  # relative to the source's folder
+    item: int  # its place in that file
+    number: int  # its place among all the source's episodes, filtered ones included
+    split: str
+    stamp: tuple[Any, ...]  # changes whenever the episode may have changed
+    size: int  # in bytes, roughly
+    path: str | None = None  # the recording's path, if the listing tells it
+    absent: str | None = None  # why there is nothing to read
+
+
+Reader = Callable[[Entry], Episode]
+
+
+class Source(ABC):
+    """Travels to the workers, so it holds no open file and no list of episodes."""
+
+    kind: str  # agilex, bridge, droid or rlds: the fields to expect, whether raw or built
+    name: str
+    expected: str  # the files that it reads, for the message when there are none
+    usual_fps: float | None = None
+    robot_type: str | None = None
+    loads_whole_files = False  # so the episodes of one file are best read together
+
+    def __init__(self, root: Path, options: InputOptions) -> None:
+        self.root = root.resolve()
+        self.options = replace(options, include=expand_lists(options.include), exclude=expand_lists(options.exclude))
+        self._include, self._exclude = Patterns(self.options.include), Patterns(self.options.exclude)
+
+    @abstractmethod
+    def entries(self) -> list[Entry]:
+        """Every episode, in source order."""
+
+    @abstractmethod
+    def open(self, file: str) -> AbstractContextManager[Reader]:
+        """A reader of one file's episodes, whose cameras work until the context ends."""
+
+    def attachments(self) -> dict[str, str]:
+        """Text files that belong beside the episodes, by relative path."""
+        return {}
+
+    def declared_fields(self) -> Fields | None:
+        """The step fields, if they are known without a look at the episodes."""
+        return None
+
+    def is_optional(self, key: str) -> bool:
+        """Whether an episode that lacks this field may have it filled in."""
+        return False
+
+    def curate(self, episode: Episode) -> Iterator[Episode]:
+        """Applies the trim and the filters, as this source's builder does."""
+        if self.options.require_success:
+            require_success(episode)
+        if self.options.require_language:
+            require_language(episode)
+        yield episode
+
+    def check_options(self) -> None:
+        """Refuses options that would otherwise be ignored."""
+        self.refuse_other_options({})
+
+    def describe(self, entry: Entry) -> str:
+        """How to find an episode in its file."""
+        return ""
+
+    @property
+    def fps(self) -> float | None:
+        return self.options.fps or self.usual_fps
+
+    def refuse_other_options(self, applied: Mapping[str, Any]) -> None:
+        """For sources that cannot trim or swap: such an option is an error, unless a build has applied it."""
+        for field, value in changed_fields(self.options).items():
+            is_agilex_only = field in ("motion_threshold", "jpeg_order") or (field, self.kind) == ("no_trim", "agilex")
+            if is_agilex_only and applied.get(field) != value:
+                raise ConversionError(f"{flag(field)} applies to raw AgileX folders, and {self.root} is not one")
+
+    def is_excluded(self, *names: str) -> bool:
+        return self._exclude.match(*names) or (bool(self.options.include) and not self._include.match(*names))
+
+    def select(self, episode: Episode) -> Episode:
+        """Applies the options that every source takes: paths, cameras and their size."""
+        if self.is_excluded(episode.source, episode.id):
+            raise Filtered("excluded")
+        cameras = self.chosen_cameras(episode.cameras)
+        if size := self.options.size:
+            cameras = {key: camera.resized(*size) for key, camera in cameras.items()}
+        return replace(episode, cameras=cameras)
+
+    def chosen_cameras(self, cameras: Mapping[str, T]) -> dict[str, T]:
+        wanted, names = self.options.cameras, {short_name(key): key for key in sorted(cameras)}
+        for name in wanted:
+            if name not in names and not self.is_optional(f"observation/{name}"):
+                raise BadEpisode(f"--cameras names {name}, but the cameras are {', '.join(names) or 'none'}")
+        return {key: cameras[key] for name, key in names.items() if not wanted or name in wanted}

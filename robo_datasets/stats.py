@@ -1,0 +1,94 @@
+"""Normalisation statistics over all frames: exact, in bounded memory, whatever the dataset's size."""
+
+import math
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_MEMORY_BYTES = 16 << 20
+_PASS_BYTES = 128 << 20
+MAX_WIDTH = 4096  # wider columns are pictures in all but name, and get no statistics
+
+Statistics = dict[str, list[Any]]
+
+
+def has_statistics(shape: Sequence[int]) -> bool:
+    return all(n > 0 for n in shape) and math.prod(shape) <= MAX_WIDTH
+
+
+def quantile_name(quantile: float) -> str:
+    return f"q{round(100 * quantile):02d}"
+
+
+def _summarise(values: np.ndarray, quantiles: Sequence[float]) -> dict[str, np.ndarray]:
+    """Of each row of a float64 array, which is sorted in place. Quantiles are numpy's default, linear kind."""
+    found = {"mean": values.mean(axis=1), "std": values.std(axis=1)}
+    values.sort(axis=1)
+    last = values.shape[1] - 1
+    for quantile in quantiles:
+        below, share = divmod(quantile * last, 1)
+        low, high = values[:, int(below)], values[:, min(int(below) + 1, last)]
+        found[quantile_name(quantile)] = low + (high - low) * share
+    return {"min": values[:, 0].copy(), "max": values[:, -1].copy(), **found}
+
+
+def _as_lists(found: dict[str, np.ndarray], shape: tuple[int, ...], count: int) -> Statistics:
+    return {name: value.reshape(shape or 1).tolist() for name, value in found.items()} | {"count": [count]}
+
+
+def column_statistics(column: np.ndarray, quantiles: Sequence[float]) -> Statistics:
+    values = np.array(column.reshape(len(column), -1).T, np.float64, order="C")
+    return _as_lists(_summarise(values, quantiles), column.shape[1:], len(column))
+
+
+class Spool:
+    """Collects one column of all episodes, on disk once it is large."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES, dir=str(folder))  # noqa: SIM115 - `statistics` closes it
+        self._count = 0
+        self._row = np.empty(0)
+
+    def add(self, column: np.ndarray) -> None:
+        self._row = column[0].copy()
+        self._count += len(column)
+        self._file.write(column.tobytes())
+
+    def statistics(self, quantiles: Sequence[float]) -> Statistics:
+        with self._file:
+            parts = [_summarise(values, quantiles) for values in self._dimensions()]
+        found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return _as_lists(found, self._row.shape, self._count)
+
+    def _dimensions(self) -> Iterator[np.ndarray]:
+        """All values of as many dimensions as fit in memory at once."""
+        width, per_pass = self._row.size, max(1, _PASS_BYTES // (8 * self._count))
+        rows_per_read = max(1, _MEMORY_BYTES // self._row.nbytes)
+        for first in range(0, width, per_pass):
+            values = np.empty((min(per_pass, width - first), self._count))
+            self._file.seek(0)
+            for start in range(0, self._count, rows_per_read):
+                rows = np.frombuffer(self._file.read(rows_per_read * self._row.nbytes), self._row.dtype)
+                values[:, start : start + rows_per_read] = rows.reshape(-1, width)[:, first : first + per_pass].T
+            yield values
+
+
+def histogram_statistics(counts: np.ndarray, scale: float, quantiles: Sequence[float]) -> dict[str, np.ndarray]:
+    """Of each row of `counts`, where bin i counts the value i * scale."""
+    levels, totals = np.arange(counts.shape[1]) * scale, counts.sum(axis=1)
+    ranks = np.cumsum(counts, axis=1)
+
+    def value_at(rank: np.ndarray) -> np.ndarray:
+        return np.asarray(levels[(ranks > rank[:, None]).argmax(axis=1)])
+
+    mean = (counts * levels).sum(axis=1) / totals
+    std = np.sqrt((counts * (levels - mean[:, None]) ** 2).sum(axis=1) / totals)
+    found = {"min": value_at(0 * totals), "max": value_at(totals - 1), "mean": mean, "std": std}
+    for quantile in quantiles:
+        below, share = np.divmod(quantile * (totals - 1), 1)
+        low, high = value_at(below), value_at(np.minimum(below + 1, totals - 1))
+        found[quantile_name(quantile)] = low + (high - low) * share
+    return found
