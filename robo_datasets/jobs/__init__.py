@@ -1,0 +1,1 @@
+"""The one job mechanism behind every build and export."""

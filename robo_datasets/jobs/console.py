@@ -1,0 +1,60 @@
+"""Progress and messages, all on standard error."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
+
+from robo_datasets.jobs.summary import Summary
+
+_FAILURES_PER_FILE = 3
+
+
+def say(line: str) -> None:
+    """Paths and captions come from files, so their control characters are shown, not obeyed."""
+    print("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line), file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def say_failures(summary: Summary) -> None:
+    for source, group in groupby(summary.failed, key=lambda failure: failure.source):
+        reasons = [failure.reason for failure in group]
+        distinct = list(dict.fromkeys(reasons))[:_FAILURES_PER_FILE]
+        for reason in distinct:
+            say(f"  failed: {source}: {reason}")
+        if len(reasons) > len(distinct):
+            say(f"  failed: {source}: {counted(len(reasons), 'episode')} in all")
+
+
+class Console:
+    def __init__(self, quiet: bool) -> None:
+        self._quiet = quiet
+
+    def note(self, line: str) -> None:
+        if not self._quiet:
+            say(line)
+
+    @contextmanager
+    def progress(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+        if self._quiet or not total:
+            yield lambda _count: None
+            return
+        from tqdm import tqdm
+
+        interval = 0.2 if sys.stderr.isatty() else 10  # a log file keeps every redraw
+        with tqdm(desc=title, total=total, unit=f" {unit}", mininterval=interval, smoothing=0.05) as bar:
+            yield bar.update
+
+    def report(self, summary: Summary, *, finished: bool) -> None:
+        if finished:
+            episodes = counted(summary.written + summary.reused, "episode")
+            self.note(f"{episodes} ({counted(summary.steps, 'step')}) in {summary.folder}")
+        left_out = f"{summary.filtered.total():,} filtered, {len(summary.failed):,} failed"
+        self.note(f"  {summary.written:,} written, {summary.reused:,} reused, {left_out}")
+        for label, counts in (("filtered", summary.filtered), ("warning", summary.warnings)):
+            for reason, count in sorted(counts.items()):
+                self.note(f"  {label}: {reason} ({counted(count, 'episode')})")
+        say_failures(summary)

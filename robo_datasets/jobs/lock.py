@@ -1,0 +1,27 @@
+"""The lock on an output folder, which the system releases when its process dies."""
+
+import errno
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from robo_datasets.jobs.console import Console
+
+
+@contextmanager
+def locked(path: Path, console: Console, *, exclusive: bool) -> Iterator[None]:
+    """Converting shares the lock; finishing needs it alone."""
+    mode = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+    with path.open("a+b") as file:
+        try:
+            fcntl.flock(file, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            console.note("Waiting for another run on the same output folder")
+            fcntl.flock(file, mode)
+        except OSError as error:
+            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+            if exclusive:
+                console.note("This file system has no locks: let only one run finish this output at a time")
+        yield

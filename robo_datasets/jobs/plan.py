@@ -1,0 +1,51 @@
+"""Which episodes a job takes, and how they are handed out."""
+
+from collections.abc import Iterator
+
+from robo_datasets.errors import ConversionError
+from robo_datasets.jobs.summary import Summary
+from robo_datasets.source import Entry, Source
+
+_BATCH_BYTES = 8 << 20
+_BATCH_EPISODES = 64
+
+
+def choose_entries(source: Source, entries: list[Entry], default_split: str | None, summary: Summary) -> list[Entry]:
+    """Applies the filters that need no episode to be read."""
+    splits = sorted({entry.split for entry in entries})
+    wanted = source.options.split or (default_split if len(splits) > 1 else None) or "all"
+    if wanted not in (*splits, "all"):
+        raise ConversionError(f"{source.root} has no split {wanted!r}; pass --split with one of: {', '.join(splits)}")
+
+    def reason_to_skip(entry: Entry) -> str | None:
+        if wanted not in (entry.split, "all"):
+            return f"split {entry.split} left out"
+        if entry.number < source.options.start_episode:
+            return "before --start-episode"
+        if entry.path is not None and source.is_excluded(entry.path, entry.id):
+            return "excluded"
+        return entry.absent
+
+    reasons = list(map(reason_to_skip, entries))
+    summary.filtered.update(filter(None, reasons))
+    return [entry for entry, reason in zip(entries, reasons, strict=True) if not reason]
+
+
+def batches(source: Source, entries: list[Entry], workers: int) -> Iterator[list[Entry]]:
+    """Large enough to hide the cost of a task, and small enough to keep every worker busy to the end."""
+    most = min(_BATCH_EPISODES, -(-len(entries) // (4 * workers)))
+    share = -(-len(entries) // workers)
+    batch: list[Entry] = []
+    size = 0
+    for entry in entries:
+        if source.loads_whole_files and batch and batch[-1].file == entry.file:
+            is_full = len(batch) >= share
+        else:
+            is_full = len(batch) >= most or size + entry.size > _BATCH_BYTES
+        if batch and is_full:
+            yield batch
+            batch, size = [], 0
+        batch.append(entry)
+        size += entry.size
+    if batch:
+        yield batch

@@ -1,0 +1,48 @@
+"""Finds the fields that a source's episodes share, before any picture is encoded."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, replace
+from functools import cache
+
+from robo_datasets.episode import Episode
+from robo_datasets.jobs.convert import Converter, Kept
+from robo_datasets.jobs.staging import Stage, Written
+from robo_datasets.jobs.tasks import failure
+from robo_datasets.layout import ANY, Field, Fields, common_fields, disagreement, fields_of
+from robo_datasets.source import Entry, Source
+
+
+def needs_survey(declared: Fields | None) -> bool:
+    return declared is None or any(ANY in field.shape for field in declared.values())
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Stands in for a target's `convert`, and writes nothing."""
+
+    source: Source
+
+    def __call__(self, episode: Episode, stage: Stage) -> Iterator[Written]:
+        kept = next(self.source.curate(episode))
+        yield stage.written(len(kept), fields=json.dumps({key: astuple(one) for key, one in fields_of(kept).items()}))
+
+
+@cache
+def _parsed(text: str) -> Fields:
+    return {key: Field(dtype, tuple(shape), *rest) for key, (dtype, shape, *rest) in json.loads(text).items()}
+
+
+def agree(source: Source, surveyed: list[Kept], converter: Converter) -> tuple[Fields, list[Entry]]:
+    """The common fields and the episodes that fit them. The others fail."""
+    found = [_parsed(kept.receipt.episodes[0].facts["fields"]) for kept in surveyed]
+    common = common_fields(found, source.is_optional)
+    fitting = []
+    for kept, fields in zip(surveyed, found, strict=True):
+        if problem := disagreement(fields, common, source.is_optional):
+            converter.fail(kept.entry, failure(source, kept.entry, problem))
+        else:
+            fitting.append(kept.entry)
+    if declared := source.declared_fields():
+        common = {key: replace(field, shape=common.get(key, field).shape) for key, field in declared.items()}
+    return common, fitting

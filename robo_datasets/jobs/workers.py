@@ -1,0 +1,110 @@
+"""Runs tasks on an executor, a few at a time, and outlives the death of a worker."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from typing import Self, TypeVar
+
+from robo_datasets.errors import ConversionError
+from robo_datasets.options import RunOptions
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+WORKERS_VARIABLE = "ROBO_DATASETS_WORKERS"
+# Each worker has one core, so libraries must not start a thread for every other.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+
+class Crash:
+    """Stands for the result of a task that killed its worker, also when it ran alone."""
+
+
+def default_count() -> int:
+    given = os.environ.get(WORKERS_VARIABLE)
+    if not given:
+        from loky import cpu_count
+
+        return int(cpu_count())
+    if not given.isdecimal() or int(given) < 1:
+        raise ConversionError(f"{WORKERS_VARIABLE} must be a whole number of at least 1, not {given!r}")
+    return int(given)
+
+
+def _start_worker(parent: int) -> None:
+    def follow_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends its workers
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+class Workers:
+    """Processes start with the first task, so a finished job starts none."""
+
+    def __init__(self, options: RunOptions) -> None:
+        self.count = options.workers or default_count()
+        self._given = options.executor
+        self._own: Executor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self._stop(kill=error_type is not None)
+
+    def _executor(self) -> Executor:
+        if self._given:
+            return self._given
+        if not self._own:
+            # Unlike multiprocessing's, loky's workers neither import `__main__` again nor copy a loaded TensorFlow.
+            from loky import ProcessPoolExecutor
+
+            self._own = ProcessPoolExecutor(
+                self.count, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+            )
+        return self._own
+
+    def _stop(self, *, kill: bool) -> None:
+        if self._own:
+            self._own.shutdown(wait=True, kill_workers=kill)  # type: ignore[call-arg]
+            self._own = None
+
+    def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R | Crash]]:
+        """Each task with its result, as they finish."""
+        waiting = deque(tasks)
+        while waiting:
+            suspects: list[T] = []
+            yield from self._until_crash(function, waiting, 2 * self.count, suspects)
+            for task in suspects:
+                again: list[T] = []
+                yield from self._until_crash(function, deque([task]), 1, again)
+                if again:
+                    yield task, Crash()
+
+    def _until_crash(
+        self, function: Callable[[T], R], waiting: deque[T], window: int, suspects: list[T]
+    ) -> Iterator[tuple[T, R]]:
+        running: dict[Future[R], T] = {}
+        try:
+            while waiting or running:
+                while waiting and len(running) < window:
+                    future = self._executor().submit(function, waiting[0])
+                    running[future] = waiting.popleft()
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    result = future.result()
+                    yield running.pop(future), result
+        except BrokenExecutor:
+            if self._given:
+                raise
+            self._stop(kill=True)
+            suspects += running.values()
+        finally:
+            if self._given:  # it is not ours to kill, and its tasks must not write after we have left
+                wait([future for future in running if not future.cancel()])
