@@ -1,0 +1,1 @@
+"""AgileX and ALOHA recordings: one HDF5 file an episode."""

@@ -1,0 +1,34 @@
+"""The instruction file that lies in each task folder."""
+
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from robo_datasets.errors import BadEpisode
+from robo_datasets.textfiles import parse_object, read_text
+
+# Best first. RDT's tools look for the first name only.
+NAMES = ("expanded_instruction_gpt-4-turbo.json", "expanded_instruction.json")
+KEYS = ("instruction", "simplified_instruction", "expanded_instruction")
+
+
+def find_sidecar(root: Path, folder: PurePosixPath) -> PurePosixPath | None:
+    return next((folder / name for name in NAMES if (root / folder / name).exists()), None)
+
+
+def read_instructions(root: Path, folder: PurePosixPath) -> dict[str, list[str]]:
+    """The texts under each of the three keys; none if the folder has no sidecar."""
+    sidecar = find_sidecar(root, folder)
+    try:
+        found = parse_object(read_text(root / sidecar)) if sidecar else {}
+        if found and not found.keys() & set(KEYS):
+            raise ValueError(f"has none of the keys {', '.join(KEYS)}")
+        return {key: _texts(key, found.get(key)) for key in KEYS}
+    except ValueError as error:
+        raise BadEpisode(f"its sidecar {sidecar} {error}. Mend or remove the sidecar") from None
+
+
+def _texts(key: str, value: object) -> list[str]:
+    texts: list[Any] = [] if value is None else value if isinstance(value, list) else [value]
+    if not all(isinstance(text, str) for text in texts):
+        raise ValueError(f"has {value!r:.60} under {key!r}; expected text or a list of texts")
+    return texts

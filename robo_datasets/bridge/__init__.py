@@ -1,0 +1,1 @@
+"""BridgeData recordings: pickled trajectories in `out.npy` files."""

@@ -1,0 +1,52 @@
+"""The `bridge_numpy` dataset."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import ClassVar
+
+import tensorflow_datasets as tfds
+
+from robo_datasets.bridge.reader import BridgeSource
+from robo_datasets.episode import Episode
+from robo_datasets.layout import Field
+from robo_datasets.options import InputOptions
+from robo_datasets.rlds.builder import Examples, RldsBuilder
+from robo_datasets.rlds.conventions import EPISODE_FIELDS, STEP_FIELDS, as_demonstration
+from robo_datasets.rlds.encode import to_example
+from robo_datasets.rlds.schema import Schema
+from robo_datasets.rules import require_language, require_success
+from robo_datasets.source import Source
+
+
+class BridgeNumpy(RldsBuilder):
+    """BridgeData demonstrations, with lossless pictures."""
+
+    VERSION = tfds.core.Version("1.0.0")
+    RELEASE_NOTES: ClassVar[dict[str, str]] = {"1.0.0": "Initial release."}
+    MANUAL_DOWNLOAD_INSTRUCTIONS = "Pass --manual_dir with the folder that holds {train,val}/out.npy, at any depth."
+    HOMEPAGE = "https://rail-berkeley.github.io/bridgedata/"
+    PICTURE_FORMAT = "png"
+    SCHEMA = Schema(
+        steps=STEP_FIELDS
+        | {
+            "observation/images0": Field("uint8", (256, 256, 3), True, "png", "The main camera, in RGB."),
+            "observation/state": Field("float32", (7,), doc="Position, Euler angles and gripper (1 is open)."),
+            "observation/qpos": Field("float32", (6,), doc="Joint positions."),
+            "observation/eef_transform": Field("float32", (4, 4), doc="The end effector's pose as a matrix."),
+            "action": Field("float32", (7,), doc="Changes of position and angles, then the gripper (1 is open)."),
+        },
+        episode=EPISODE_FIELDS
+        | {"episode_metadata/trajectory_index": Field("int64", doc="The trajectory's place in its out.npy.")},
+    )
+
+    @classmethod
+    def open_source(cls, raw: Path, options: InputOptions) -> Source:
+        return BridgeSource(raw, options)
+
+    def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:
+        for episode in episodes:
+            if options.require_success:
+                require_success(episode)
+            if options.require_language:
+                require_language(episode)
+            yield episode.id, to_example(as_demonstration(episode), schema)

@@ -1,0 +1,29 @@
+"""Reads DROID, under whatever name it is stored."""
+
+import numpy as np
+
+from robo_datasets.episode import Episode
+from robo_datasets.rlds.reader import RldsSource
+from robo_datasets.rlds.records import Shard
+from robo_datasets.rlds.schema import Schema
+from robo_datasets.rules import captions
+from robo_datasets.source import Entry
+
+CAMERAS = ("observation/exterior_image_1_left", "observation/exterior_image_2_left", "observation/wrist_image_left")
+
+
+def is_droid(schema: Schema) -> bool:
+    return "episode_metadata/file_path" in schema.episode and {*CAMERAS, "language_instruction"} <= schema.steps.keys()
+
+
+class DroidSource(RldsSource):
+    kind = "droid"
+    robot_type = "franka"
+    usual_fps = 15
+
+    def _episode(self, entry: Entry, shard: Shard) -> Episode:
+        episode = super()._episode(entry, shard)
+        folder = episode.metadata.get("recording_folderpath", "")
+        return episode.with_metadata(
+            captions=captions(episode), source_index=np.int64(entry.number), recording_folderpath=folder
+        )

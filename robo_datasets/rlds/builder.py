@@ -1,0 +1,198 @@
+"""The base of our TFDS builders, which runs `_generate_examples` on all cores and resumes."""
+
+import atexit
+import importlib
+import inspect
+import json
+import sys
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import fields as dataclass_fields
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any, ClassVar
+
+import tensorflow_datasets as tfds
+
+from robo_datasets.camera import fits_png
+from robo_datasets.episode import Episode
+from robo_datasets.errors import ConversionError, Filtered
+from robo_datasets.jobs.console import say, say_failures
+from robo_datasets.jobs.plan import choose_entries
+from robo_datasets.jobs.run import run_job
+from robo_datasets.jobs.summary import Summary
+from robo_datasets.layout import Field, Fields
+from robo_datasets.options import BuildOptions, InputOptions, RunOptions
+from robo_datasets.rlds.conventions import STEP_FIELDS
+from robo_datasets.rlds.encode import Example
+from robo_datasets.rlds.features import features_dict
+from robo_datasets.rlds.folder import FEATURES_FILE, INFO_FILE
+from robo_datasets.rlds.schema import Schema, parse_schema
+from robo_datasets.rlds.sharding import Sharding
+from robo_datasets.rlds.target import BuildTarget
+from robo_datasets.source import Source
+
+Examples = Iterator[tuple[str, Example]]
+DEFAULT_CONFIG = BuildOptions().config
+
+
+class RldsConfig(tfds.core.BuilderConfig):  # type: ignore[misc]
+    """Takes `val_fraction` and the fields of `InputOptions`: `--config '{"name": "raw", "no_trim": true}'`."""
+
+    def __init__(self, name: str, description: str | None = None, val_fraction: float = 0.0, **options: Any) -> None:
+        super().__init__(name=name, description=description)
+        known = [field.name for field in dataclass_fields(InputOptions)]
+        if unknown := options.keys() - set(known):
+            raise ConversionError(f"unknown option {min(unknown)!r}; choose from val_fraction, {', '.join(known)}")
+        self.input_options = InputOptions(**options)
+        self.build_options = BuildOptions(config=name, val_fraction=val_fraction)
+
+
+class _LocalInfo(tfds.core.DatasetInfo):  # type: ignore[misc]
+    def initialize_from_bucket(self) -> None:
+        """TFDS's public bucket knows nothing of a user's recordings, so it is never asked."""
+
+
+class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[misc,call-arg]
+    SCHEMA: ClassVar[Schema]  # of the usual recordings; a build takes cameras and sizes from its source
+    PICTURE_FORMAT: ClassVar[str]
+    HOMEPAGE: ClassVar[str]
+    BUILDER_CONFIGS: ClassVar[list[RldsConfig]] = [RldsConfig(DEFAULT_CONFIG)]
+
+    @classmethod
+    @abstractmethod
+    def open_source(cls, raw: Path, options: InputOptions) -> Source: ...
+
+    @abstractmethod
+    def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:
+        """Trims and filters. Raises `Filtered` for an episode that is left out, so jobs pass one at a time."""
+
+    @classmethod
+    def schema_for(cls, source: Source, found: Fields) -> Schema:
+        """The fields found in a source, with the documentation and the formats of this builder."""
+
+        def stored(key: str, field: Field) -> Field:
+            usual = cls.SCHEMA.steps.get(key, field)
+            encoding = field.encoding.replace("ragged", "")
+            if field.is_camera and not fits_png(field.shape, field.dtype):
+                raise ConversionError(f"{key} is {field}, which no picture format holds; leave it out with --cameras")
+            if field.is_camera:
+                encoding = cls.PICTURE_FORMAT if (field.shape[2], field.dtype) == (3, "uint8") else "png"
+            return replace(field, encoding=encoding, doc=usual.doc or ("A camera." if field.is_camera else ""))
+
+        steps = STEP_FIELDS | {key: stored(key, field) for key, field in found.items()}
+        return Schema(dict(sorted(steps.items())), cls.SCHEMA.episode)
+
+    @classmethod
+    def dataset_info(cls, schema: Schema | None, config: str, folder: Path, metadata: dict[str, Any]) -> Any:
+        notes = Path(inspect.getfile(cls)).parent
+        identity = tfds.core.DatasetIdentity(
+            cls.name, cls.VERSION, str(folder), cls._importable().__module__, config, release_notes=cls.RELEASE_NOTES
+        )
+        return _LocalInfo(
+            builder=identity,
+            description=(notes / "README.md").read_text("utf-8"),
+            features=features_dict(schema) if schema else None,
+            homepage=cls.HOMEPAGE,
+            citation=(notes / "CITATIONS.bib").read_text("utf-8"),
+            metadata=tfds.core.MetadataDict(metadata),
+        )
+
+    @classmethod
+    def _importable(cls) -> type["RldsBuilder"]:
+        """`tfds build FOLDER` imports a builder as `agilex.…`, under which name no worker can find it."""
+        if Path(inspect.getfile(cls)).parts[-3:-2] != ("robo_datasets",) or cls.__module__.startswith("robo_datasets."):
+            return cls
+        found: type[RldsBuilder] = getattr(importlib.import_module(f"robo_datasets.{cls.__module__}"), cls.__name__)
+        return found
+
+    @classmethod
+    def target(cls, raw: Path, inputs: InputOptions, options: BuildOptions, sharding: Sharding) -> BuildTarget:
+        if not raw.is_dir():
+            raise ConversionError(f"{raw} is not a folder")
+        return BuildTarget(cls.open_source(raw, inputs), cls._importable(), options, sharding)
+
+    @classmethod
+    def build(cls, target: BuildTarget, folder: Path, run: RunOptions) -> Summary:
+        """Builds or updates `DATA_DIR/name/config/version`."""
+        summary = run_job(target, folder, run)
+        # How `tfds.load` finds the config when this package is not imported.
+        note, text = (
+            folder.parents[1] / ".config" / "metadata.json",
+            json.dumps({"default_config_name": DEFAULT_CONFIG}),
+        )
+        if not note.exists() or note.read_text() != text:
+            note.parent.mkdir(exist_ok=True)
+            note.write_text(text)
+        return summary
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        """Leaves the features of a built dataset to be read from disk, since they follow its source."""
+        is_built = (self.data_path / INFO_FILE).exists() and (self.data_path / FEATURES_FILE).exists()
+        return self.dataset_info(None if is_built else self.SCHEMA, self.builder_config.name, self.data_path, {})
+
+    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
+        """The plain, serial route, with the features in `self.info`. A build gives the same examples."""
+        source = self.open_source(Path(dl_manager.manual_dir), self.builder_config.input_options)
+        entries = choose_entries(source, source.entries(), None, Summary(Path()))
+        schema = parse_schema(self.info.features.to_json())
+
+        def examples(split: str) -> Examples:
+            for file, group in groupby((one for one in entries if one.split == split), key=lambda one: one.file):
+                with source.open(file) as read:
+                    for entry in group:
+                        with suppress(Filtered):
+                            yield from self._generate_examples([source.select(read(entry))], source.options, schema)
+
+        return {split: examples(split) for split in dict.fromkeys(entry.split for entry in entries)}
+
+    def download_and_prepare(
+        self,
+        *,
+        download_dir: Any = None,
+        download_config: tfds.download.DownloadConfig | None = None,
+        file_format: Any = None,
+        **_: Any,
+    ) -> None:
+        """Builds, or brings a built dataset up to date. Without a `download_config` a built one is left alone."""
+        if download_config is None and (self.data_path / INFO_FILE).exists():
+            return  # `tfds.load` comes this way, and must not need the recordings
+        is_tfds_command = "tensorflow_datasets.scripts.cli.build" in sys.modules
+        try:
+            summary = self._prepare(download_dir, download_config or tfds.download.DownloadConfig(), file_format)
+        except ConversionError as error:
+            if not is_tfds_command:
+                raise
+            say(f"error: {error}")
+            raise SystemExit(2) from None
+        if is_tfds_command:  # which prints the dataset's description after we return
+            atexit.register(say_failures, summary)
+
+    def _prepare(self, download_dir: Any, config: tfds.download.DownloadConfig, file_format: Any) -> Summary:
+        manager = self._make_download_manager(download_dir=download_dir, download_config=config)
+        try:
+            raw = Path(manager.manual_dir)
+        except AssertionError:
+            place = config.manual_dir or "TFDS's manual folder"
+            raise ConversionError(f"{place} is missing or empty. {self.MANUAL_DOWNLOAD_INSTRUCTIONS}") from None
+        inputs, per_split = self.builder_config.input_options, config.max_examples_per_split
+        sharding = Sharding(
+            config.num_shards, file_format=tfds.core.FileFormat(file_format or self.info.file_format).value
+        )
+        if config.max_shard_size != tfds.download.DownloadConfig().max_shard_size:
+            sharding = replace(sharding, max_shard_size=config.max_shard_size)
+        inputs = inputs if per_split is None else replace(inputs, limit=per_split)
+        target = self.target(raw, inputs, self.builder_config.build_options, sharding)
+        target.limits_each_split = per_split is not None
+        summary = self.build(target, Path(self.data_dir), RunOptions(overwrite=config.download_mode.overwrite_dataset))
+        self._reload_info()
+        return summary
+
+    def _reload_info(self) -> None:
+        """TFDS keeps one `info` for a builder's life, so that very object must learn what was built."""
+        fresh = self._info()
+        fresh.read_from_directory(self.data_dir)
+        self.info.__dict__.update(vars(fresh))
+        self.__dict__.pop("_example_specs", None)

@@ -1,0 +1,118 @@
+"""From an RLDS record to columns, cameras and metadata."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robo_datasets.camera import Camera, sniff
+from robo_datasets.errors import BadEpisode
+from robo_datasets.layout import ANY, TEXT, Field
+from robo_datasets.limits import check_column_size
+from robo_datasets.rlds.schema import METADATA, STEPS, Schema
+from robo_datasets.rlds.wire import Feature, parse_example
+
+
+def decode_record(
+    record: memoryview, schema: Schema
+) -> tuple[dict[str, np.ndarray], dict[str, Camera], dict[str, Any]]:
+    try:
+        features = parse_example(record)
+    except ValueError as error:
+        raise BadEpisode(f"the record is not a TensorFlow Example ({error})") from None
+    columns, cameras, metadata = {}, {}, {}
+    for path, field in ({STEPS + key: field for key, field in schema.steps.items()} | dict(schema.episode)).items():
+        feature = features.get(f"{path}/ragged_flat_values" if field.encoding == "ragged" else path)
+        try:
+            if feature is None:
+                raise ValueError("is missing from the record, though features.json lists it")
+            if path in schema.episode:
+                metadata[path.removeprefix(METADATA)] = _episode_value(feature, field)
+            elif field.is_camera:
+                cameras[path.removeprefix(STEPS)] = _camera(path, feature, field)
+            else:
+                columns[path.removeprefix(STEPS)] = decode_column(feature, field)
+        except ValueError as error:
+            raise BadEpisode(f"{path} {error}") from None
+    return columns, cameras, metadata
+
+
+def _values(feature: Feature, field: Field) -> np.ndarray:
+    """All of a feature's values, flat."""
+    if field.dtype == TEXT:
+        return np.array([str(value, "utf-8", "surrogateescape") for value in feature.strings()], object)
+    if field.encoding in ("bytes", "zlib"):
+        blobs = feature.strings()
+        check_column_size("a tensor", len(blobs) * _size(field))
+        return np.frombuffer(b"".join(_tensor_bytes(blob, field) for blob in blobs), field.dtype)
+    with np.errstate(all="ignore"):
+        return (feature.floats() if np.dtype(field.dtype).kind == "f" else feature.integers()).astype(field.dtype)
+
+
+def _size(field: Field) -> int:
+    return abs(math.prod(field.shape)) * np.dtype(field.dtype).itemsize
+
+
+def _tensor_bytes(blob: memoryview, field: Field) -> bytes | memoryview:
+    size, is_fixed = _size(field), ANY not in field.shape
+    data: bytes | memoryview = blob
+    if field.encoding == "zlib":
+        inflater = zlib.decompressobj()
+        try:
+            data = inflater.decompress(blob, size + 1 if is_fixed else 1 << 28)
+        except zlib.error as error:
+            raise ValueError(f"cannot be inflated ({error})") from None
+        if not inflater.eof:
+            raise ValueError(f"is cut short, or inflates to more than a {field}")
+    if is_fixed and len(data) != size:
+        raise ValueError(f"holds a tensor of {len(data)} bytes; expected {size}, for {field}")
+    return data
+
+
+def decode_column(feature: Feature, field: Field) -> np.ndarray:
+    values = _values(feature, field)
+    if len(values) % math.prod(field.shape):
+        raise ValueError(f"holds {len(values)} values, which is not a whole number of steps of {field}")
+    return values.reshape(-1, *field.shape)
+
+
+def _episode_value(feature: Feature, field: Field) -> Any:
+    values = _values(feature, field)
+    try:
+        shaped = values.reshape(field.shape)
+    except ValueError:
+        raise ValueError(f"holds {len(values)} values; expected {field}") from None
+    return shaped.tolist() if field.dtype == TEXT else shaped[()]
+
+
+def _camera(name: str, feature: Feature, field: Field) -> Camera:
+    height, width, channels = field.shape
+    if not field.encoding:
+        return Camera.of(name, "raw", (height, width, channels), list(decode_column(feature, field)), field.dtype)
+    blobs = feature.strings()
+    if not blobs:
+        raise ValueError("has no steps")
+    if field.encoding in ("bytes", "zlib"):
+
+        def tensors(steps: range) -> Iterator[np.ndarray]:
+            for step in steps:
+                try:
+                    yield np.frombuffer(_tensor_bytes(blobs[step], field), field.dtype).reshape(field.shape)
+                except ValueError as error:
+                    raise BadEpisode(f"{name}: frame {step} {error}") from None
+
+        return Camera(name, "raw", (height, width, channels), range(len(blobs)), tensors, field.dtype)
+    # TFDS stores picture files unchecked, so their own header counts, not the declared format.
+    encoding, found, dtype = sniff(name, blobs[0])
+    height, width = found[0] if height == ANY else height, found[1] if width == ANY else width
+    if field.dtype != "float32":
+        return Camera.of(name, encoding, (height, width, channels), blobs, field.dtype)
+    stored = Camera.of(name, encoding, (height, width, 4), blobs, dtype)  # a float's four bytes, as RGBA
+
+    def floats(steps: range) -> Iterator[np.ndarray]:
+        return (pixels.view(np.float32) for pixels in replace(stored, steps=steps).pixels())
+
+    return Camera(name, "raw", (height, width, 1), stored.steps, floats, "float32")

@@ -1,0 +1,86 @@
+"""What an RLDS folder says about itself: `dataset_info.json` and `features.json`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from robo_datasets.errors import ConversionError
+from robo_datasets.paths import natural_key, stays_inside, walk
+from robo_datasets.rlds.schema import Schema, parse_schema
+from robo_datasets.textfiles import read_object
+
+INFO_FILE, FEATURES_FILE = "dataset_info.json", "features.json"
+_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_MAX_EPISODES = 20_000_000
+
+
+def shard_name(dataset: str, split: str, index: int, count: int, suffix: str, template: str = _TEMPLATE) -> str:
+    digits = max(5, len(str(count)))
+    number, total = f"{index:0{digits}d}", f"{count:0{digits}d}"
+    values = {"DATASET": dataset, "SPLIT": split, "FILEFORMAT": suffix, "SHARD_INDEX": number, "NUM_SHARDS": total}
+    for name, value in (values | {"SHARD_X_OF_Y": f"{number}-of-{total}"}).items():
+        template = template.replace(f"{{{name}}}", value)
+    return template
+
+
+def read_description(path: Path) -> dict[str, Any]:
+    try:
+        return read_object(path)
+    except ValueError as error:
+        raise ConversionError(f"{path} {error}. Copy or build the dataset again") from None
+
+
+@dataclass(frozen=True)
+class RldsFolder:
+    path: Path
+    name: str
+    schema: Schema
+    splits: dict[str, dict[str, int]]  # the number of records in each shard of each split; `train` first
+    is_ordered: bool  # TFDS then reads shard after shard
+
+    @classmethod
+    def read(cls, path: Path) -> "RldsFolder":
+        info, features = read_description(path / INFO_FILE), read_description(path / FEATURES_FILE)
+        if (file_format := info.get("fileFormat", "tfrecord")) != "tfrecord":
+            raise ConversionError(
+                f"{path} is stored as {file_format}, and only TFRecord can be read. "
+                "Convert it with `tfds convert_format --out_file_format tfrecord`"
+            )
+        file = FEATURES_FILE
+        try:
+            schema, file = parse_schema(features), INFO_FILE
+            return cls(path, str(info["name"]), schema, _splits(info), bool(info.get("disableShuffling")))
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ConversionError(f"{path / file} does not describe an RLDS dataset: {cause}") from None
+
+
+def _splits(info: dict[str, Any]) -> dict[str, dict[str, int]]:
+    splits = {}
+    for split in sorted(info["splits"], key=lambda split: (split["name"] != "train", split["name"])):
+        lengths, template = [int(n) for n in split.get("shardLengths", ())], split.get("filepathTemplate", _TEMPLATE)
+        names = [
+            shard_name(info["name"], split["name"], i, len(lengths), "tfrecord", template) for i in range(len(lengths))
+        ]
+        if not all(map(stays_inside, [split["name"], *names])):
+            raise ValueError(f"the names of split {split['name']!r} lead outside the folder")
+        if min(lengths, default=0) < 0 or sum(lengths) > _MAX_EPISODES or len(set(names)) < len(names):
+            raise ValueError(f"split {split['name']!r} needs distinct shards, with 0 to {_MAX_EPISODES} episodes")
+        splits[split["name"]] = dict(zip(names, lengths, strict=True))
+    return splits
+
+
+def find_rlds_folder(root: Path) -> Path | None:
+    """`root` or the one dataset below it: its newest version, and its default config if it has several."""
+    if (root / INFO_FILE).exists():
+        return root
+    found = [root / file for file in walk(root) if file.endswith(f"/{INFO_FILE}")]
+    newest = {file.parent.parent: file.parent for file in sorted(found, key=lambda file: natural_key(str(file)))}
+    versions = [file.parent for file in found if file.parent.name.replace(".", "").isdigit()]
+    candidates = list(newest.values()) if len(versions) == len(found) else [file.parent for file in found]
+    if root / "default" in newest and (root / ".config").exists():
+        return newest[root / "default"]
+    if len(candidates) > 1:
+        listed = ", ".join(str(path.relative_to(root)) for path in candidates[:10])
+        raise ConversionError(f"{root} holds {len(candidates)} RLDS datasets ({listed}); name the folder of one")
+    return candidates[0] if candidates else None

@@ -1,0 +1,87 @@
+"""Reads any RLDS folder as episodes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from robo_datasets.episode import Episode
+from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.layout import Fields
+from robo_datasets.options import InputOptions
+from robo_datasets.paths import stamp
+from robo_datasets.rlds.decode import decode_record
+from robo_datasets.rlds.folder import INFO_FILE, RldsFolder
+from robo_datasets.rlds.order import CYCLE_LENGTH, read_order
+from robo_datasets.rlds.records import Shard
+from robo_datasets.source import Entry, Reader, Source
+
+
+@lru_cache(maxsize=4 * CYCLE_LENGTH)
+def _known_offsets(_path: Path, _stamp: tuple[int, int]) -> list[int]:
+    """Outlives a batch, so that a worker hops through a long shard once."""
+    return [0]
+
+
+class RldsSource(Source):
+    kind = "rlds"
+    expected = f"shard lengths in {INFO_FILE}"
+
+    def __init__(self, folder: RldsFolder, options: InputOptions) -> None:
+        super().__init__(folder.path, options)
+        self.name = folder.name
+        self.schema = folder.schema
+        self._splits = folder.splits
+        self._cycle_length = 1 if folder.is_ordered else CYCLE_LENGTH
+
+    def entries(self) -> list[Entry]:
+        entries: list[Entry] = []
+        for split, shards in self._splits.items():
+            files, lengths = list(shards), list(shards.values())
+            stamps = [stamp(self.root / file) for file in files]
+            missing = {file for file in files if not (self.root / file).exists()}
+            reason = f"not downloaded ({len(missing)} of {len(files)} {split} shards are missing)"
+            for shard, item in read_order(lengths, self._cycle_length):
+                file, number, size = files[shard], len(entries), stamps[shard][0] // lengths[shard]
+                absent = reason if file in missing else None
+                entries.append(
+                    Entry(f"{file}#{item}", file, item, number, split, (*stamps[shard], number), size, None, absent)
+                )
+        return entries
+
+    def declared_fields(self) -> Fields | None:
+        steps = self.schema.steps
+        cameras = {key: field for key, field in steps.items() if field.is_camera}
+        try:
+            cameras = self.chosen_cameras(cameras)
+        except BadEpisode as error:
+            raise ConversionError(str(error)) from None
+        if size := self.options.size:
+            cameras = {key: replace(field, shape=(*size, field.shape[2])) for key, field in cameras.items()}
+        return {key: cameras.get(key, field) for key, field in steps.items() if key in cameras or not field.is_camera}
+
+    def describe(self, entry: Entry) -> str:
+        return f"record {entry.item} (episode {entry.number})"
+
+    @contextmanager
+    def open(self, file: str) -> Iterator[Reader]:
+        path = self.root / file
+        with path.open("rb") as opened:
+            shard = Shard(opened, _known_offsets(path, stamp(path)))
+            yield lambda entry: self._episode(entry, shard)
+
+    def _episode(self, entry: Entry, shard: Shard) -> Episode:
+        listed = self._splits[entry.split][entry.file]
+        try:
+            if (record := shard.read(entry.item)) is None:
+                raise BadEpisode(f"the shard holds fewer than the {listed} records that {INFO_FILE} lists")
+        except BadEpisode as error:
+            raise BadEpisode(f"{error}. Copy or download it again") from None
+        warnings = {f"{key} left out: its feature type is not supported" for key in self.schema.unsupported}
+        if entry.item == listed - 1 and not shard.is_at_end():
+            warnings.add(f"records beyond those that {INFO_FILE} lists left out")
+        columns, cameras, metadata = decode_record(record, self.schema)
+        path = metadata.get("file_path")
+        source = path if isinstance(path, str) and path else entry.id
+        return Episode(entry.id, source, columns, cameras, metadata, warnings)

@@ -1,0 +1,86 @@
+"""The fields that a TFDS `features.json` declares."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from robo_datasets.layout import ANY, TEXT, Field, Fields
+from robo_datasets.limits import MAX_NESTING
+
+STEPS, METADATA = "steps/", "episode_metadata/"
+
+
+@dataclass(frozen=True)
+class Schema:
+    steps: Fields  # by path below `steps`
+    episode: Fields  # everything else, by whole path
+    unsupported: tuple[str, ...] = ()
+
+
+def parse_schema(features: dict[str, Any]) -> Schema:
+    """Raises ValueError, KeyError, TypeError or AttributeError if this is not an RLDS feature tree."""
+    if "proto_cls" in features:  # as `FeaturesDict.to_json` gives it
+        features = {"featuresDict": features["content"]}
+    if "featuresDict" not in features:
+        raise ValueError("it is not in the form that TFDS 4.5 and later write")
+    top = dict(features["featuresDict"]["features"])
+    if "sequence" not in top.get("steps", {}):
+        raise ValueError("it has no sequence called `steps`")
+    steps = dict(_leaves(top.pop("steps")["sequence"]["feature"], "", in_steps=True))
+    episode = dict(_leaves({"featuresDict": {"features": top}}, "", in_steps=False))
+    left_out = [key for key, field in (steps | episode).items() if field is None]
+    return Schema(_supported(steps), _supported(episode), tuple(sorted(left_out)))
+
+
+def _supported(fields: dict[str, Field | None]) -> Fields:
+    return {key: field for key, field in sorted(fields.items()) if field}
+
+
+def _leaves(node: dict[str, Any], path: str, *, in_steps: bool, depth: int = 0) -> Iterator[tuple[str, Field | None]]:
+    if depth > MAX_NESTING:
+        raise ValueError(f"{path} is nested more than {MAX_NESTING} levels deep")
+    if "featuresDict" in node:
+        for name, child in node["featuresDict"].get("features", {}).items():
+            yield from _leaves(child, f"{path}/{name}" if path else name, in_steps=in_steps, depth=depth + 1)
+    elif "sequence" in node:
+        length = int(node["sequence"].get("length", 0))
+        for key, inner in _leaves(node["sequence"]["feature"], path, in_steps=in_steps, depth=depth + 1):
+            if not inner or inner.encoding or inner.is_camera or ANY in inner.shape or (in_steps and length < 1):
+                yield key, None
+            else:
+                yield key, replace(inner, shape=(length, *inner.shape), encoding="ragged" if in_steps else "")
+    else:
+        field = _leaf(node, path)
+        is_readable = field and (in_steps if field.is_camera else _is_dense(field, in_steps))
+        yield path, field if is_readable else None
+
+
+def _is_dense(field: Field, in_steps: bool) -> bool:
+    return field.shape.count(ANY) <= (0 if in_steps else 1) and 0 not in field.shape
+
+
+def _leaf(node: dict[str, Any], path: str) -> Field | None:
+    doc = node.get("description", "")
+    if "text" in node:
+        return Field(TEXT, doc=doc)
+    if "classLabel" in node:
+        return Field("int64", doc=doc)
+    spec = node.get("image", node.get("tensor"))
+    if spec is None:
+        return None
+    shape = tuple(max(int(size), ANY) for size in spec.get("shape", {}).get("dimensions", ()))
+    dtype = spec["dtype"]
+    if "image" in node:
+        encoding = spec.get("encodingFormat") or "png"
+        return Field(np.dtype(dtype).name, shape, True, encoding, doc) if len(shape) == 3 and shape[2] > 0 else None
+    if dtype in ("string", "object", "str"):
+        return Field(TEXT, shape, doc=doc)
+    if dtype == "bfloat16" or np.dtype(dtype).kind not in "biuf":
+        return None
+    encoding = spec.get("encoding", "none").replace("none", "")
+    is_large = len(shape) in (2, 3) and min(shape[:2]) >= 8
+    is_picture = is_large and dtype == "uint8" and shape[2:] == (3,)
+    is_depth = is_large and "depth" in path and shape[2:] in ((), (1,))
+    return Field(dtype, (*shape[:2], 1) if is_depth else shape, is_picture or is_depth, encoding, doc)

@@ -1,0 +1,167 @@
+"""A TFDS dataset as the output of a job."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+import tensorflow_datasets as tfds
+
+from robo_datasets.episode import Episode
+from robo_datasets.errors import ConversionError
+from robo_datasets.jobs.pieces import Concatenate, Output, Packer, Piece, Span
+from robo_datasets.jobs.staging import Stage, Written
+from robo_datasets.jobs.target import Converted, Outcome, Target
+from robo_datasets.layout import Fields
+from robo_datasets.options import BuildOptions, changed_fields
+from robo_datasets.rlds import wire
+from robo_datasets.rlds.built import BUILD_FORMAT, INDEX_FILE
+from robo_datasets.rlds.conventions import STEP_FIELDS
+from robo_datasets.rlds.decode import decode_column
+from robo_datasets.rlds.encode import serialise
+from robo_datasets.rlds.folder import FEATURES_FILE, INFO_FILE, shard_name
+from robo_datasets.rlds.records import FOOTER_BYTES, HEADER_BYTES, read_record, write_record
+from robo_datasets.rlds.schema import STEPS
+from robo_datasets.rlds.sharding import Sharding, is_held_out
+from robo_datasets.source import Entry, Source
+from robo_datasets.stats import Spool, Statistics, has_statistics
+from robo_datasets.textfiles import read_object, write_json
+
+if TYPE_CHECKING:
+    from robo_datasets.rlds.builder import RldsBuilder
+
+_QUANTILES = (0.01, 0.99)
+
+
+@cache
+def _worker_builder(builder_class: Callable[..., "RldsBuilder"]) -> "RldsBuilder":
+    """Only there to run `_generate_examples`, so it gets a folder in which no dataset can be."""
+    return builder_class(data_dir=Path(__file__).with_suffix(".none"))
+
+
+@dataclass(frozen=True)
+class _Reframe(Packer):
+    """Hands the records to TFDS's writer of another file format."""
+
+    keeps_pieces: ClassVar[bool] = False
+    file_format: str
+
+    def extent(self, piece: Piece) -> int:
+        return 1
+
+    def pack(self, spans: Sequence[Span], path: Path) -> None:
+        def records() -> Iterator[tuple[int, bytes]]:
+            for index, span in enumerate(spans):
+                with span.path.open("rb") as file:
+                    yield index, bytes(read_record(file) or b"")
+
+        adapters = tfds.core.file_adapters
+        adapters.ADAPTER_FOR_FORMAT[adapters.FileFormat(self.file_format)].write_examples(path, records())
+
+
+class BuildTarget(Target):
+    marker = INFO_FILE
+    needs_common_fields = True
+
+    def __init__(self, source: Source, builder: type["RldsBuilder"], options: BuildOptions, sharding: Sharding) -> None:
+        super().__init__(source)
+        self.command = f"build {builder.name}"
+        self._builder, self._options, self._sharding = builder, options, sharding
+        self._schema = builder.SCHEMA
+
+    def settings(self) -> dict[str, Any]:
+        return changed_fields(self._options) | changed_fields(self._sharding)
+
+    def check(self, entries: Sequence[Entry]) -> None:
+        if self._options.val_fraction and (splits := sorted({entry.split for entry in entries})) != ["train"]:
+            raise ConversionError(f"--val-fraction needs a source with only `train`; this one has {', '.join(splits)}")
+
+    def adopt(self, fields: Fields) -> list[str]:
+        self._schema = self._builder.schema_for(self.source, fields)
+        return []
+
+    def convert(self, episode: Episode, stage: Stage) -> Iterator[Written]:
+        examples = _worker_builder(cast(Any, self._builder))._generate_examples(
+            [episode], self.source.options, self._schema
+        )
+        for name, example in examples:
+            light, pictures = serialise(example, self._schema)
+            record = wire.example(light + pictures)
+            with stage.piece() as path, path.open("wb") as file:
+                checksum = write_record(file, record)
+            numbers = HEADER_BYTES + len(record[0]), sum(map(len, light))
+            steps = len(example["steps"]["is_first"])
+            yield stage.written(steps, id=name, path=episode.source, checksum=checksum.hex(), numbers=numbers)
+
+    def _splits(self, episodes: Converted) -> dict[str, list[Written]]:
+        splits: dict[str, list[Written]] = {}
+        for entry, written in episodes:
+            is_val = is_held_out(written.facts["path"], self._options.val_fraction)
+            splits.setdefault("val" if is_val else entry.split, []).append(written)
+        return dict(sorted(splits.items()))
+
+    def _shards(self, split: str, episodes: list[Written]) -> list[Output]:
+        file_format = self._sharding.file_format
+        packer = Concatenate() if file_format == "tfrecord" else _Reframe(file_format)
+        shards = self._sharding.shards({written.facts["id"]: written.pieces[0] for written in episodes})
+        return [
+            Output(shard_name(self._builder.name, split, index, len(shards), file_format), pieces, packer)
+            for index, pieces in enumerate(shards)
+        ]
+
+    def arrange(self, episodes: Converted) -> list[Output]:
+        return [shard for split, members in self._splits(episodes).items() for shard in self._shards(split, members)]
+
+    def describe(self, outcome: Outcome, folder: Path) -> None:
+        splits = self._splits(outcome.episodes)
+        metadata = {
+            "robo_datasets_format": BUILD_FORMAT,
+            "source": self.source.kind,
+            "fps": self.source.fps,
+            "robot_type": self.source.robot_type,
+            "options": vars(self.source.options) | {"val_fraction": self._options.val_fraction},
+            "statistics": {split: self._statistics(members, outcome, folder) for split, members in splits.items()},
+        }
+        info = self._builder.dataset_info(
+            self._schema, self._options.config, folder, metadata | outcome.summary.exceptions()
+        )
+        info.set_file_format(self._sharding.file_format)
+        info.set_splits(tfds.core.SplitDict([self._split_info(*split) for split in splits.items()]))
+        info.write_to_directory(folder)
+        for name in (FEATURES_FILE, INFO_FILE):  # protobuf orders maps differently in every process
+            write_json(folder / name, read_object(folder / name), sort_keys=True)
+        self._write_index(outcome, folder)
+
+    def _split_info(self, split: str, episodes: list[Written]) -> tfds.core.SplitInfo:
+        lengths = [len(shard.pieces) for shard in self._shards(split, episodes)]
+        size = sum(written.pieces[0].size - HEADER_BYTES - FOOTER_BYTES for written in episodes)
+        return tfds.core.SplitInfo(name=split, shard_lengths=lengths, num_bytes=size)
+
+    def _write_index(self, outcome: Outcome, folder: Path) -> None:
+        rows = {
+            one.pieces[0]: [one.facts["id"], one.facts["path"], entry.number, one.pieces[0].size, one.facts["checksum"]]
+            for entry, one in outcome.episodes
+        }
+        shards = {output.path: [rows[piece] for piece in output.pieces] for output in outcome.outputs}
+        write_json(folder / INDEX_FILE, {"shards": shards, "attachments": self.source.attachments()}, indent=None)
+
+    def _statistics(self, episodes: list[Written], outcome: Outcome, scratch: Path) -> dict[str, Statistics]:
+        """Of the stored values, without those that were filled in."""
+        fields = {
+            key: field
+            for key, field in self._schema.steps.items()
+            if field.dtype.startswith("float") and key not in STEP_FIELDS and has_statistics(field.shape)
+        }
+        spools: dict[str, Spool] = {}
+        for written in episodes:
+            span, (start, size) = outcome.spans[written.pieces[0]], written.facts["numbers"]
+            with span.path.open("rb") as file:
+                file.seek(span.start + start)
+                features = wire.parse_features(memoryview(file.read(size)))
+            filled = {str(key, "utf-8") for key in features["episode_metadata/filled"].strings()}
+            for key in fields.keys() - filled:
+                if key not in spools:
+                    spools[key] = Spool(scratch)
+                spools[key].add(decode_column(features[STEPS + key], fields[key]))
+        return {key: spools[key].statistics(_QUANTILES) for key in sorted(spools)}
