@@ -1,0 +1,3 @@
+from robo_datasets.cli import main
+
+raise SystemExit(main())

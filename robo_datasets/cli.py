@@ -1,0 +1,185 @@
+"""The `robo-datasets` command: arguments in, library calls out."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from cyclopts import App, CycloptsError, Parameter
+
+import robo_datasets
+from robo_datasets.errors import ConversionError
+from robo_datasets.jobs.console import say
+from robo_datasets.jobs.summary import NothingToWrite, Summary
+from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
+
+app = App(
+    name="robo-datasets",
+    help="Convert robot recordings to TFDS datasets, TFRecord, LeRobot and captioned video.",
+    version=robo_datasets.__version__,
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+export = App(name="export", help="Render a built dataset, an RLDS folder or a raw folder in another format.")
+app.command(export)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    """How the command runs.
+
+    Attributes:
+        data_dir: Where built datasets are. The default is TFDS_DATA_DIR, or ~/tensorflow_datasets.
+        workers: Number of worker processes. The default is the number of cores that we may use.
+        overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
+        quiet: Print only failures and errors.
+        json: Print the summary to standard output, as one JSON object.
+    """
+
+    data_dir: Annotated[str | None, Parameter(alias="--data_dir")] = None
+    workers: Annotated[int | None, Parameter(name=["--workers", "--num_workers"])] = None
+    overwrite: bool = False
+    quiet: bool = False
+    json: bool = False
+
+    @property
+    def options(self) -> RunOptions:
+        return RunOptions(workers=self.workers, overwrite=self.overwrite, quiet=self.quiet)
+
+    def status(self, summary: Summary) -> int:
+        if self.json:
+            print(json.dumps(summary.as_dict()))
+        return 1 if summary.failed else 0
+
+
+Inputs = Annotated[InputOptions, Parameter(name="*", group="Episodes")]
+Video = Annotated[VideoOptions, Parameter(name="*", group="Video")]
+Run = Annotated[Running, Parameter(name="*", group="Running")]
+_HIDDEN = Parameter(show=False)
+
+
+@app.command
+def build(
+    source: Literal["agilex", "bridge", "droid_video"],
+    raw: str,
+    /,
+    *,
+    inputs: Inputs = InputOptions(),
+    options: Annotated[BuildOptions, Parameter(name="*", group="Dataset")] = BuildOptions(),
+    run: Run = Running(),
+) -> int:
+    """Build raw recordings into a dataset that tfds.load opens.
+
+    Args:
+        source: The kind of recordings.
+        raw: The folder that holds them, at any depth.
+    """
+    summary = robo_datasets.build(source, raw, data_dir=run.data_dir, inputs=inputs, options=options, run=run.options)
+    return run.status(summary)
+
+
+@export.command
+def tfrecord(
+    source: Annotated[str, Parameter(name=["--input", "--input_path"])],
+    out: Annotated[str, Parameter(name=["--out", "--output_path"])],
+    *,
+    inputs: Inputs = InputOptions(),
+    run: Run = Running(),
+    depth: Annotated[int | None, _HIDDEN] = None,
+) -> int:
+    """Write one TFRecord file an episode and one record a step, as RDT reads them.
+
+    Args:
+        source: A built dataset's name, an RLDS folder or a raw folder.
+        out: The folder to write.
+        depth: The Bridge script's flag. Files are found at any depth, so it is not needed.
+    """
+    return run.status(robo_datasets.export_tfrecord(source, out, data_dir=run.data_dir, inputs=inputs, run=run.options))
+
+
+@export.command
+def video(
+    source: Annotated[str, Parameter(name="INPUT")],
+    out: str,
+    /,
+    *,
+    inputs: Inputs = InputOptions(),
+    video: Video = VideoOptions(),
+    run: Run = Running(),
+) -> int:
+    """Write one MP4 for each camera of each episode, and an index.json of captions.
+
+    Args:
+        source: A built dataset's name, an RLDS folder or a raw folder.
+        out: The folder to write.
+    """
+    summary = robo_datasets.export_video(
+        source, out, data_dir=run.data_dir, inputs=inputs, video=video, run=run.options
+    )
+    return run.status(summary)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScriptFlags:
+    """Flags of lerobot's conversion script that ask for what happens anyway."""
+
+    use_videos: bool = False
+    image_writer_process: int | None = None
+    image_writer_threads: int | None = None
+
+
+@export.command
+def lerobot(
+    source: Annotated[str | None, Parameter(name="INPUT")] = None,
+    out: str | None = None,
+    /,
+    *,
+    raw_dir: Annotated[str | None, _HIDDEN] = None,
+    inputs: Inputs = InputOptions(),
+    options: Annotated[LeRobotOptions, Parameter(name="*", group="Dataset")] = LeRobotOptions(),
+    video: Video = VideoOptions(),
+    hub: Annotated[HubOptions, Parameter(name="*", group="Hub")] = HubOptions(),
+    run: Run = Running(),
+    script: Annotated[ScriptFlags, Parameter(name="*", show=False)] = ScriptFlags(),
+) -> int:
+    """Write a LeRobot dataset, and upload it if asked.
+
+    Args:
+        source: A built dataset's name, an RLDS folder or a raw folder.
+        out: The folder to write. Not needed with --repo-id.
+    """
+    if raw_dir is not None:
+        if out is not None:
+            raise ConversionError("give either INPUT or --raw-dir")
+        source, out = raw_dir, source
+    if source is None:
+        raise ConversionError("give INPUT: a built dataset's name, an RLDS folder or a raw folder")
+    if script.use_videos and options.images:
+        raise ConversionError("give either --use-videos or --images")
+    summary = robo_datasets.export_lerobot(
+        source, out, data_dir=run.data_dir, inputs=inputs, options=options, video=video, hub=hub, run=run.options
+    )
+    return run.status(summary)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices, and idle threads spin
+    try:
+        if arguments in ([], ["export"]):
+            app.help_print(arguments, console=app.error_console)
+            return 2
+        return app(arguments, exit_on_error=False, print_error=False) or 0
+    except (ConversionError, CycloptsError) as error:
+        say(f"error: {error}")
+        if "--json" in arguments:
+            counts = error.summary.as_dict() if isinstance(error, NothingToWrite) else {}
+            print(json.dumps(counts | {"error": str(error)}))
+        return 2
+    except KeyboardInterrupt:
+        say("Interrupted. Finished work is kept; the same command resumes.")
+        return 130

@@ -1,0 +1,1 @@
+"""Renders episodes to per-step TFRecord, captioned video and LeRobot."""

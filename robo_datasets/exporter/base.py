@@ -1,0 +1,30 @@
+"""What the exporters share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+
+from robo_datasets.episode import Episode
+from robo_datasets.errors import BadEpisode
+from robo_datasets.jobs.staging import Stage, Written
+from robo_datasets.jobs.target import Target
+from robo_datasets.paths import stays_inside
+
+
+class Exporter(Target):
+    def convert(self, episode: Episode, stage: Stage) -> Iterator[Written]:
+        for kept in self.source.curate(episode):
+            yield self.write(kept, stage)
+
+    @abstractmethod
+    def write(self, episode: Episode, stage: Stage) -> Written: ...
+
+
+def safe_path(path: str) -> str:
+    if not stays_inside(path):
+        raise BadEpisode(f"would be written to {path!r}, which is outside the output folder or hidden")
+    return path
+
+
+def plain_number(value: float) -> float:
+    """15 for 15.0: readers of our JSON use whole rates as integers."""
+    return int(value) if value == int(value) else value

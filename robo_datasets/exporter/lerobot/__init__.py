@@ -1,0 +1,1 @@
+"""The LeRobot formats, written with pyarrow and av alone."""

@@ -1,0 +1,113 @@
+"""A LeRobot dataset as the output of a job."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from robo_datasets.episode import Episode, short_name
+from robo_datasets.errors import ConversionError
+from robo_datasets.exporter.base import Exporter
+from robo_datasets.exporter.lerobot.info import dataset_info
+from robo_datasets.exporter.lerobot.layout import MAX_VIDEO_SECONDS, FileLayout
+from robo_datasets.exporter.lerobot.mapping import FeatureMap
+from robo_datasets.jobs.pieces import Output
+from robo_datasets.jobs.staging import Stage, Written
+from robo_datasets.jobs.target import Converted, Outcome
+from robo_datasets.layout import Fields
+from robo_datasets.media.encoding import Encoding
+from robo_datasets.options import LeRobotOptions, VideoOptions, changed_fields
+from robo_datasets.profiles.choose import choose_profile, frame_rate
+from robo_datasets.rules import captions, non_blank
+from robo_datasets.source import Source
+from robo_datasets.textfiles import write_json
+
+# Training reads single frames at random, so keyframes are close together. AV1's are lerobot's own settings.
+_CRF_AND_GOP = {"h264": (21, 8), "av1": (30, 2)}
+_ALWAYS_KEPT = ("captions", "steps_trimmed", "trajectory_index", "recording_folderpath")
+
+
+class LeRobotExporter(Exporter):
+    command = "export lerobot"
+    marker = "meta/info.json"
+    needs_common_fields = True
+    default_split = "train"  # lerobot trains on all that it finds
+    _mapping: FeatureMap
+
+    def __init__(self, source: Source, options: LeRobotOptions, video: VideoOptions) -> None:
+        super().__init__(source)
+        self._options = options
+        self.profile = choose_profile(source, options.profile, as_published=options.as_published)
+        fps, self._warnings = frame_rate(source, None if options.profile == "auto" else self.profile.fps)
+        crf, gop = _CRF_AND_GOP[video.codec]
+        self._encoding = Encoding(
+            video.codec, crf if video.crf is None else video.crf, video.gop or gop, fps, joinable=True
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """With the profile's content, not its name: a file may be edited, or moved."""
+        encoding = {"fps": self._encoding.fps} if self._options.images else self._encoding.settings()
+        return changed_fields(self._options) | encoding | {"profile": self.profile.spec or "none"}
+
+    def adopt(self, fields: Fields) -> list[str]:
+        options, profile = self._options, self.profile
+        try:
+            self._mapping = FeatureMap(profile, fields, keep_raw=options.keep_raw, default_task=options.default_task)
+            for key, names in profile.axes.items() if not profile.is_built_in else ():
+                if key not in self._mapping.columns or not self._mapping.axes(key):
+                    raise ValueError(f"its {len(names)} names for {key} are not one for each value")
+        except ValueError as error:
+            raise ConversionError(
+                f"profile {profile.name} does not fit {self.source.root}: {error}. "
+                "Use --profile none to keep every field, or --profile FILE to choose your own"
+            ) from None
+        self._warnings += self._mapping.warnings()
+        notes = [f"Profile: {profile.name}{' (Open X-Embodiment)' if profile.is_open_x else ''}"]
+        for key, recipe in self._mapping.profile.columns.items():
+            notes += [f"  {key} is made of {', '.join(term.name for term in recipe)}"] * (key not in profile.columns)
+        dropped = [name for name, bound in zip(("first", "last"), profile.steps, strict=True) if bound]
+        notes += [f"  It drops each episode's {' and '.join(dropped)} step"] * bool(dropped)
+        if left_out := self._mapping.left_out:
+            notes.append(f"  It leaves out {', '.join(map(short_name, left_out))}; --keep-raw adds fields")
+        return notes
+
+    def convert(self, episode: Episode, stage: Stage) -> Iterator[Written]:
+        """The language filter must also see a field that only the profile knows of."""
+        known = non_blank(self._mapping.instructions(episode) + captions(episode))
+        return super().convert(episode.with_metadata(captions=known), stage)
+
+    def write(self, episode: Episode, stage: Stage) -> Written:
+        from robo_datasets.exporter.lerobot.pieces import write_pieces
+
+        table = self._mapping.apply(episode)
+        episode.warnings.update(self._warnings)
+        if len(table.tasks) > MAX_VIDEO_SECONDS * self._encoding.fps and self._videos:
+            episode.warnings.add(f"longer than {MAX_VIDEO_SECONDS} s: older readers need a wider tolerance_s")
+        keeps_all = self._options.keep_raw or self.profile.keeps_every_field
+        origin = {key: value for key, value in episode.metadata.items() if keeps_all or key in _ALWAYS_KEPT}
+        return write_pieces(
+            table, None if self._options.images else self._encoding, stage, origin | {"path": episode.source}
+        )
+
+    @property
+    def _videos(self) -> list[str]:
+        return [key for key, field in self._mapping.cameras.items() if field.shape[2] == 3 and not self._options.images]
+
+    def _layout(self, episodes: Converted) -> FileLayout:
+        return FileLayout.of([written for _, written in episodes], self._videos, self._encoding, self._options)
+
+    def arrange(self, episodes: Converted) -> list[Output]:
+        return self._layout(episodes).outputs
+
+    def describe(self, outcome: Outcome, folder: Path) -> None:
+        from robo_datasets.exporter.lerobot.meta import write_v21, write_v30
+        from robo_datasets.exporter.lerobot.statistics import DatasetStatistics
+
+        layout, options = self._layout(outcome.episodes), self._options
+        named = None if options.profile == "auto" else self.profile.robot_type
+        robot = options.robot_type or named or self.source.robot_type or self.profile.robot_type or "unknown"
+        info = dataset_info(self._mapping, layout, self._encoding, options, robot, outcome.summary.steps)
+        write_json(folder / self.marker, info)
+        statistics = DatasetStatistics(self._mapping, folder)
+        write_tables = write_v21 if options.format_version == "v2.1" else write_v30
+        write_tables(folder / "meta", outcome.episodes, layout, statistics.of_episodes(outcome))
+        write_json(folder / "meta/stats.json", statistics.of_all())

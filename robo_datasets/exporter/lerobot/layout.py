@@ -1,0 +1,94 @@
+"""Where each episode's rows and frames lie, in either version of the format."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from robo_datasets.exporter.lerobot.packers import DataPacker, Numbering, VideoPacker
+from robo_datasets.jobs.pieces import Output, Piece
+from robo_datasets.jobs.staging import Written
+from robo_datasets.media.encoding import Encoding
+from robo_datasets.options import LeRobotOptions
+
+CHUNK_SIZE = 1000
+DATA_PATH = {
+    "v3.0": "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
+    "v2.1": "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
+}
+VIDEO_PATH = {
+    "v3.0": "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
+    "v2.1": "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
+}
+# Readers compare times as float32 to within 1e-4 s, which fails past 1024 s.
+MAX_VIDEO_SECONDS = 1000
+
+
+def _runs(pieces: Sequence[Piece], max_megabytes: float, max_steps: float = float("inf")) -> Iterator[range]:
+    """Whole episodes for each file, as many as fit."""
+    start = size = steps = 0
+    for index, piece in enumerate(pieces):
+        if index > start and (size + piece.size > max_megabytes * 2**20 or steps + piece.steps > max_steps):
+            yield range(start, index)
+            start, size, steps = index, 0, 0
+        size, steps = size + piece.size, steps + piece.steps
+    yield range(start, len(pieces))
+
+
+@dataclass
+class FileLayout:
+    outputs: list[Output]
+    tasks: list[str]
+    numberings: list[Numbering]
+    places: dict[str, list[Any]]  # v3.0: the columns of `meta/episodes` that say where each episode is
+
+    @classmethod
+    def of(
+        cls, episodes: Sequence[Written], videos: Sequence[str], encoding: Encoding, options: LeRobotOptions
+    ) -> "FileLayout":
+        tasks: dict[str, int] = {}
+        numberings, frames = [], 0
+        for index, episode in enumerate(episodes):
+            runs = tuple((tasks.setdefault(task, len(tasks)), steps) for task, steps in episode.facts["tasks"])
+            numberings.append(Numbering(index, frames, runs))
+            frames += episode.steps
+        layout = cls([], list(tasks), numberings, {})
+        data = [episode.pieces[-1] for episode in episodes]
+        clips = {key: [episode.pieces[index] for episode in episodes] for index, key in enumerate(videos)}
+        if options.format_version == "v2.1":
+            layout._one_file_each(data, clips, encoding.fps)
+        else:
+            layout._pack_data(data, encoding.fps, options.data_file_mb)
+            for key, pieces in clips.items():
+                layout._pack_videos(key, pieces, encoding, options.video_file_mb)
+        return layout
+
+    def _one_file_each(self, data: list[Piece], clips: dict[str, list[Piece]], fps: float) -> None:
+        for index, numbering in enumerate(self.numberings):
+            place = {"episode_chunk": index // CHUNK_SIZE, "episode_index": index}
+            self.outputs.append(
+                Output(DATA_PATH["v2.1"].format(**place), (data[index],), DataPacker((numbering,), fps))
+            )
+            for key, pieces in clips.items():
+                self.outputs.append(Output(VIDEO_PATH["v2.1"].format(video_key=key, **place), (pieces[index],)))
+
+    def _place(self, prefix: str, file_number: int, episodes: range) -> dict[str, int]:
+        place = dict(zip(("chunk_index", "file_index"), divmod(file_number, CHUNK_SIZE), strict=True))
+        for name, value in place.items():
+            self.places.setdefault(f"{prefix}/{name}", []).extend([value] * len(episodes))
+        return place
+
+    def _pack_data(self, pieces: list[Piece], fps: float, max_megabytes: float) -> None:
+        for number, run in enumerate(_runs(pieces, max_megabytes)):
+            path = DATA_PATH["v3.0"].format(**self._place("data", number, run))
+            packer = DataPacker(tuple(self.numberings[index] for index in run), fps)
+            self.outputs.append(Output(path, tuple(pieces[index] for index in run), packer))
+
+    def _pack_videos(self, key: str, pieces: list[Piece], encoding: Encoding, max_megabytes: float) -> None:
+        for number, run in enumerate(_runs(pieces, max_megabytes, MAX_VIDEO_SECONDS * encoding.fps)):
+            path = VIDEO_PATH["v3.0"].format(video_key=key, **self._place(f"videos/{key}", number, run))
+            self.outputs.append(Output(path, tuple(pieces[index] for index in run), VideoPacker(str(encoding.rate))))
+            frames = 0
+            for index in run:
+                self.places.setdefault(f"videos/{key}/from_timestamp", []).append(frames / encoding.fps)
+                frames += pieces[index].steps
+                self.places.setdefault(f"videos/{key}/to_timestamp", []).append(frames / encoding.fps)

@@ -1,0 +1,52 @@
+"""What a worker makes of one episode: a parquet piece, and a video for each colour camera."""
+
+import json
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robo_datasets.camera import Camera
+from robo_datasets.exporter.lerobot.data import write_piece
+from robo_datasets.exporter.lerobot.mapping import Table
+from robo_datasets.exporter.lerobot.pixels import EVERY_FRAME, Histogram, pixel_stride
+from robo_datasets.jobs.staging import Stage, Written
+from robo_datasets.media import png
+from robo_datasets.media.encoding import Encoding
+from robo_datasets.media.jpeg import Bytes
+
+
+def write_pieces(table: Table, encoding: Encoding | None, stage: Stage, origin: dict[str, Any]) -> Written:
+    """Videos first, in the order of the cameras, and the parquet piece last."""
+    histograms = {key: Histogram(camera.shape[2]) for key, camera in table.cameras.items()}
+    pictures = {}
+    for key, camera in table.cameras.items():
+        if encoding and camera.is_colour:
+            with stage.piece() as path:
+                _write_video(camera, path, encoding, histograms[key])
+        else:
+            pictures[key] = _picture_files(camera, histograms[key])
+    with stage.piece() as path:
+        write_piece(path, table.columns, pictures, len(table.tasks))
+    return stage.written(
+        len(table.tasks),
+        tasks=[[task, len(list(run))] for task, run in groupby(table.tasks)],
+        histograms={key: histogram.dump() for key, histogram in histograms.items()},
+        origin=json.dumps(origin, sort_keys=True, default=lambda value: value.tolist()),
+    )
+
+
+def _write_video(camera: Camera, path: Path, encoding: Encoding, histogram: Histogram) -> None:
+    from robo_datasets.media.video import Sampler, write_video
+
+    write_video(camera, path, encoding, Sampler(EVERY_FRAME, pixel_stride(camera.shape), histogram.add_frame))
+
+
+def _picture_files(camera: Camera, histogram: Histogram) -> list[Bytes]:
+    stride = pixel_stride(camera.shape)
+    for pixels in camera[::EVERY_FRAME].pixels():
+        histogram.add_frame(pixels[::stride, ::stride])
+    if camera.is_colour or camera.dtype == "uint16":
+        return list(camera.files())
+    return [png.encode(pixels.astype(np.uint16)) for pixels in camera.pixels()]  # readers scale 8 bits to 0..1

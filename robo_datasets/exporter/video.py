@@ -1,0 +1,84 @@
+"""One MP4 for each camera of each episode, and an index of their captions."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from robo_datasets.droid_video.curation import require_captioned_success
+from robo_datasets.droid_video.reader import CAMERAS
+from robo_datasets.episode import Episode, short_name
+from robo_datasets.errors import BadEpisode
+from robo_datasets.exporter.base import Exporter, plain_number
+from robo_datasets.jobs.pieces import Output
+from robo_datasets.jobs.staging import Stage, Written
+from robo_datasets.jobs.target import Converted, Outcome
+from robo_datasets.media.encoding import Encoding
+from robo_datasets.options import VideoOptions
+from robo_datasets.profiles.choose import frame_rate
+from robo_datasets.rules import captions
+from robo_datasets.source import Entry, Source
+from robo_datasets.textfiles import write_json
+
+_DROID_NAMES = dict(zip(CAMERAS, ("left", "right", "arm"), strict=True))
+_CRF = {"h264": 15, "av1": 20}
+
+
+class VideoExporter(Exporter):
+    command = "export video"
+    marker = "index.json"
+
+    def __init__(self, source: Source, options: VideoOptions) -> None:
+        super().__init__(source)
+        crf = _CRF[options.codec] if options.crf is None else options.crf
+        fps, self._rate_warnings = frame_rate(source)
+        self._encoding = Encoding(options.codec, crf, options.gop, fps, joinable=False)
+
+    def settings(self) -> dict[str, Any]:
+        return self._encoding.settings()
+
+    def write(self, episode: Episode, stage: Stage) -> Written:
+        from robo_datasets.media.video import write_video
+
+        if self.source.kind == "droid":
+            require_captioned_success(episode, self.source.options)
+        videos = []
+        for key, camera in episode.cameras.items():
+            if not camera.is_colour:
+                episode.warnings.add(f"{short_name(key)} left out: it is not a colour camera")
+                continue
+            with stage.piece() as path:
+                write_video(camera, path, self._encoding)
+            name = re.sub(r"[/\0]", "_", short_name(key))
+            videos.append([_DROID_NAMES.get(key, name) if self.source.kind == "droid" else name, *camera.shape[:2]])
+        if not videos:
+            raise BadEpisode("has no colour camera")
+        episode.warnings.update(self._rate_warnings)
+        folder = episode.metadata.get("recording_folderpath", str(PurePosixPath(episode.source).parent))
+        return stage.written(len(episode), videos=videos, folder=folder, captions=captions(episode))
+
+    def _paths(self, entry: Entry, written: Written) -> list[str]:
+        folder = "droid_videos" if self.source.kind == "droid" else "videos"
+        return [f"{folder}/episode_{entry.number}_{name}_camera.mp4" for name, *_ in written.facts["videos"]]
+
+    def arrange(self, episodes: Converted) -> list[Output]:
+        return [
+            Output(path, (piece,))
+            for entry, written in episodes
+            for path, piece in zip(self._paths(entry, written), written.pieces, strict=True)
+        ]
+
+    def describe(self, outcome: Outcome, folder: Path) -> None:
+        write_json(folder / self.marker, [row for episode in outcome.episodes for row in self._rows(*episode)])
+
+    def _rows(self, entry: Entry, written: Written) -> Iterator[dict[str, Any]]:
+        for caption in [[text] for text in written.facts["captions"]] or [[]]:
+            for path, (_, height, width) in zip(self._paths(entry, written), written.facts["videos"], strict=True):
+                yield {
+                    "path": path,
+                    "recording_folder": written.facts["folder"],
+                    "cap": caption,
+                    "num_frames": written.steps,
+                    "fps": plain_number(self._encoding.fps),
+                    "resolution": {"height": height, "width": width},
+                }

@@ -1,0 +1,1 @@
+"""Profiles: how the fields of a dataset become state, action and task."""

@@ -1,0 +1,54 @@
+"""The operations that recipes may apply. Each maps a steps x values array to another."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+
+def clip(values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.clip(values, 0, 1))
+
+
+def inv(values: np.ndarray) -> np.ndarray:
+    return np.asarray(1 - values)
+
+
+def diff(values: np.ndarray) -> np.ndarray:
+    """The change to the next step. The last step has none, and a profile that uses this drops it."""
+    return np.diff(values, axis=0, append=values[-1:])
+
+
+def _hold(values: np.ndarray, is_set: np.ndarray, before_first: np.ndarray) -> np.ndarray:
+    """At each step, the value of the latest step that is set."""
+    latest = np.maximum.accumulate(np.where(is_set, np.arange(len(values))[:, None], -1), axis=0)
+    return np.where(latest >= 0, np.take_along_axis(values, latest, axis=0), before_first)
+
+
+def binarize(values: np.ndarray) -> np.ndarray:
+    """A gripper on its way counts as where it arrives. An undecided tail takes the last raw value."""
+    backwards = values[::-1]
+    is_open, is_closed = backwards > 0.95, backwards < 0.05
+    return _hold(is_open.astype(values.dtype), is_open | is_closed, values[-1])[::-1]
+
+
+def rel2abs(values: np.ndarray) -> np.ndarray:
+    """From commands to close (positive) and open (negative), to 1 while open and 0 while closed."""
+    opens, is_command = (values < -0.1).astype(values.dtype), np.abs(values) > 0.1
+    first = np.take_along_axis(opens, is_command.argmax(axis=0)[None], axis=0)[0]
+    return _hold(opens, is_command, 1 - first)  # with no command at all, `first` is 0: open throughout
+
+
+def euler(quaternions: np.ndarray) -> np.ndarray:
+    """Roll, pitch and yaw of unit quaternions x, y, z, w."""
+    if quaternions.shape[1] != 4:
+        raise ValueError(f"euler() needs 4 values, not {quaternions.shape[1]}")
+    x, y, z, w = quaternions.astype(np.float64).T
+    roll = np.arctan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y))
+    pitch = np.arcsin(np.clip(2 * (w * y - x * z), -1, 1))
+    yaw = np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
+    return np.column_stack([roll, pitch, yaw])
+
+
+OPERATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    operation.__name__: operation for operation in (clip, inv, diff, binarize, rel2abs, euler)
+}
