@@ -9,6 +9,7 @@ from typing import Any
 
 import av
 import numpy as np
+from av.container import OutputContainer
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, VideoReformatter
 
@@ -18,6 +19,10 @@ from robo_datasets.media.encoding import Encoding
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream
 # The bit rate box would record where a packet came from, and so make a repacked file differ.
 _MUXER_OPTIONS = {"fflags": "+bitexact", "write_btrt": "0"}
+
+
+def _create(path: Path) -> OutputContainer:
+    return av.open(f"file:{path}", "w", "mp4", options=_MUXER_OPTIONS)  # `file:`, so that no name reads as a URL
 
 
 def _frames(camera: Camera, pixel_format: str) -> Iterator[av.VideoFrame]:
@@ -59,7 +64,7 @@ def write_video(camera: Camera, path: Path, encoding: Encoding, sampler: Sampler
     """One codec thread, so that the bytes do not depend on the machine's cores."""
     os.environ.setdefault("SVT_LOG", "1")  # errors only
     pixel_format, tick = encoding.pixel_format(camera.shape), 1 / encoding.rate
-    with path.open("wb") as file, av.open(file, "w", "mp4", options=_MUXER_OPTIONS) as container:
+    with _create(path) as container:
         encoder = "libsvtav1" if encoding.codec == "av1" else "libx264"
         stream = container.add_stream(encoder, encoding.rate, encoding.options())
         assert isinstance(stream, av.VideoStream)
@@ -78,7 +83,7 @@ def write_video(camera: Camera, path: Path, encoding: Encoding, sampler: Sampler
 def join_videos(clips: Sequence[tuple[Path, int, int]], path: Path, rate: Fraction) -> None:
     """Copies the packets of each (file, first frame, frames). Every clip must be joinable and start on a keyframe."""
     written, stream = 0, None
-    with path.open("wb") as file, av.open(file, "w", "mp4", options=_MUXER_OPTIONS) as container:
+    with _create(path) as container:
         for source, start, count in clips:
             with source.open("rb") as opened, av.open(opened, "r", "mp4") as clip:
                 video = clip.streams.video[0]

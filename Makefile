@@ -1,0 +1,67 @@
+# Every target makes the environments that it needs, inside this folder.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+UV := .venv-uv/bin/uv
+
+# Nothing here needs a cloud's metadata server or the Hub.
+export NO_GCE_CHECK := true
+export HF_HUB_OFFLINE := 1
+export TF_CPP_MIN_LOG_LEVEL ?= 2
+
+# Optional inputs of `test-interop` and `bench`: see docs/development.md.
+export REFERENCE
+export BRIDGE_RLDS
+# lerobot 0.7.1 needs Python 3.12: one on the PATH, pyenv's, or else one that uv fetches.
+PYTHON_312 ?= $(shell python3.12 -c 'import sys; print(sys.executable)' 2>/dev/null \
+	|| ls -d "$$(pyenv root 2>/dev/null)"/versions/3.12*/bin/python 2>/dev/null | tail -n 1 | grep . || echo 3.12)
+export LEROBOT_3_PYTHON ?= .venv-lerobot-0.7.1/bin/python
+export LEROBOT_2_PYTHON ?= .venv-lerobot-0.3.3/bin/python
+
+.PHONY: demo test test-slow test-interop lint
+
+demo: $(VENV)/ready
+	$(BIN)/robo-datasets build agilex dummy_data/agilex --data-dir demo/tfds --overwrite
+	$(BIN)/robo-datasets build bridge dummy_data/bridge --data-dir demo/tfds --overwrite
+	$(BIN)/robo-datasets build droid_video dummy_data/droid --data-dir demo/tfds --overwrite
+	$(BIN)/python examples/load.py agilex_rdt demo/tfds
+	$(BIN)/robo-datasets export tfrecord agilex_rdt demo/tfrecord --data-dir demo/tfds --overwrite
+	$(BIN)/robo-datasets export lerobot bridge_numpy demo/lerobot --data-dir demo/tfds --overwrite
+	$(BIN)/robo-datasets export video droid_video demo/video --data-dir demo/tfds --overwrite
+	@printf '\n%s\n' 'Look in:'
+	@printf '  %s\n' 'demo/tfds      the three datasets, for tfds.load(NAME, data_dir="demo/tfds")' \
+		'demo/tfrecord  AgileX, one record a step' 'demo/lerobot   Bridge, as a LeRobot v3.0 dataset' \
+		'demo/video     DROID, as MP4 files and index.json'
+
+test: $(VENV)/ready
+	$(BIN)/pytest -q -n 2
+
+test-slow: $(VENV)/ready
+	$(BIN)/pytest -q -n 2 -m slow
+
+test-interop: $(VENV)/ready $(patsubst %/bin/python,%/ready,$(filter .venv-%,$(LEROBOT_3_PYTHON) $(LEROBOT_2_PYTHON)))
+	UV=$(UV) $(BIN)/pytest -q -n 2 -m interop -rs
+
+lint: $(VENV)/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(UV):
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install --quiet uv
+
+$(VENV)/ready: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')" $(VENV)
+	$(UV) pip install --quiet --python $(VENV) --editable '.[dev]'
+	touch $@
+
+.venv-lerobot-0.7.1/ready: | $(UV)
+	$(UV) venv --quiet --allow-existing --python '$(PYTHON_312)' $(@D)
+	$(UV) pip install --quiet --python $(@D) 'lerobot[dataset]==0.7.1'
+	touch $@
+
+.venv-lerobot-0.3.3/ready: | $(UV)
+	$(UV) venv --quiet --allow-existing --python .venv-uv/bin/python $(@D)
+	$(UV) pip install --quiet --python $(@D) 'lerobot==0.3.3'
+	touch $@

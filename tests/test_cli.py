@@ -1,0 +1,115 @@
+"""The command, as a user runs it."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from robo_datasets.cli import main
+from tests.helpers import DUMMY, LeRobot, command, files
+
+JOBS = [
+    ("build", "agilex", DUMMY / "agilex", "--data-dir"),
+    ("export", "tfrecord", DUMMY / "bridge"),
+    ("export", "video", DUMMY / "droid"),
+    ("export", "lerobot", DUMMY / "droid"),
+]
+
+
+@pytest.mark.parametrize("job", JOBS, ids=lambda job: job[1])
+def test_bytes_do_not_depend_on_workers_and_heavy_libraries_stay_out(job, tmp_path):
+    one = command(*job, tmp_path / "one", "--workers", 1, "--quiet")
+    assert (one.returncode, one.stdout, one.stderr) == (0, "", "")
+    two = command(*job, tmp_path / "two", "--workers", 2, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert files(tmp_path / "one") == files(tmp_path / "two") != {}
+    assert "100%" in two.stderr and "episodes/s" in two.stderr and "0 reused" in two.stderr
+    imported = {line.rpartition("|")[2].strip() for line in two.stderr.splitlines()}
+    assert "numpy" in imported and not imported & {"tensorflow", "apache_beam", "torch", "pandas"}
+    assert ("tensorflow_datasets" in imported) == (job[0] == "build")
+
+
+def test_help_imports_nothing_heavy():
+    result = command("export", "lerobot", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.returncode == 0 and "--format-version" in result.stdout and " numpy" not in result.stderr
+
+
+def test_a_bad_file_gives_status_1_and_the_summary(raw, out):
+    (raw / "agilex/roll_ball/bad \x1b[2J.hdf5").write_text("junk")
+    result = command("export", "video", raw / "agilex", out, "--json", "--quiet")
+    summary = json.loads(result.stdout)
+    reason = summary["failed"][0]["reason"]
+    assert result.returncode == 1 and "is not a readable HDF5 file" in reason
+    assert summary == {
+        "written": 3,
+        "reused": 0,
+        "steps": 36,
+        "filtered": {"no motion": 1},
+        "failed": [{"source": "roll_ball/bad \x1b[2J.hdf5", "reason": reason}],
+        "warnings": {},
+    }
+    assert result.stderr == f"  failed: roll_ball/bad \\x1b[2J.hdf5: {reason}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("export video nowhere {out}", "is neither a folder nor a dataset built in"),
+        ("export video {raw} {out}", "mixes AgileX"),
+        ("export video {raw}/agilex/roll_ball/episode_2.hdf5 {out}", "is a file; pass its folder"),
+        ("export video {raw}/droid/1.0.0 {raw}/droid/1.0.0 --overwrite", "is the input"),
+        ("export video {raw}/droid {raw}/agilex/roll_ball/episode_2.hdf5", "the output must be a folder"),
+        ("export video {raw}/droid {out} --split test", "has no split 'test'"),
+        ("export video {raw}/droid {out} --jpeg-order rgb", "applies to raw AgileX folders"),
+        ("export video {raw}/droid {out} --resize 100", "--resize must be HEIGHTxWIDTH"),
+        ("export video {raw}/droid {out} --fps nan", "--fps must be a number"),
+        ("export video {raw}/droid {out} --workers 0", "--workers must be a whole number of at least 1"),
+        ("export video {raw}/droid {out} --colour", "--colour"),
+        ("export lerobot {raw}/droid {out} --cameras top", "--cameras names top, but the cameras are"),
+        ("export lerobot {raw}/droid", "give OUT, or --repo-id"),
+        ("export lerobot {raw}/droid --repo-id ../x", "--repo-id must be OWNER/NAME"),
+        ("build agilex {raw}/bridge --data-dir {out}", "holds no episodes; expected *.hdf5"),
+        ("build droid_video {raw}/bridge --data-dir {out}", "holds no dataset_info.json"),
+        ("build agilex {raw}/agilex --data-dir {out} --config ../x", "--config must be a name"),
+        ("build aloha {raw}", "agilex"),
+    ],
+)
+def test_wrong_usage_gives_status_2_and_changes_nothing(arguments, message, raw, out, capsys):
+    before = files(raw)
+    assert main([part.format(raw=raw, out=out) for part in arguments.split()] + ["--json"]) == 2
+    printed = capsys.readouterr()
+    assert message in printed.err and message in json.loads(printed.out)["error"]
+    assert not out.exists() and files(raw) == before
+
+
+def test_built_datasets_are_found_by_name_config_and_version(built, tmp_path, monkeypatch):
+    data_dir = shutil.copytree(built, tmp_path / "data")
+    monkeypatch.setenv("TFDS_DATA_DIR", str(data_dir))
+    assert main(["build", "agilex", str(DUMMY / "agilex"), "--config", "one", "--limit", "1", "--workers", "1"]) == 0
+    for number, (name, episodes) in enumerate({"agilex_rdt": 3, "agilex_rdt/one": 1, "agilex_rdt:1.0.0": 3}.items()):
+        assert main(["export", "tfrecord", name, str(tmp_path / str(number)), "--workers", "1"]) == 0
+        assert len(list((tmp_path / str(number)).rglob("*.tfrecord"))) == episodes
+    assert main(["export", "tfrecord", "agilex_rdt", str(tmp_path / "x"), "--no-trim"]) == 2
+
+
+def test_the_bridge_scripts_command_line(out):
+    flags = [
+        f"--input_path={DUMMY / 'bridge'}",
+        "--output_path",
+        str(out),
+        "--depth=5",
+        "--overwrite",
+        "--num_workers=1",
+    ]
+    assert main(["export", "tfrecord", *flags]) == 0
+    assert len(files(out)) == 5
+
+
+def test_the_lerobot_scripts_command_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_LEROBOT_HOME", str(tmp_path))
+    flags = (
+        "--repo-id lab/droid --robot-type panda --fps 30 --use-videos --image-writer-process 0 --image-writer-threads 8"
+    )
+    assert main(["export", "lerobot", "--raw-dir", str(DUMMY / "droid"), *flags.split()]) == 0
+    info = LeRobot(tmp_path / "lab/droid").info
+    assert (info["robot_type"], info["fps"], info["total_episodes"]) == ("panda", 30, 5)
