@@ -18,7 +18,7 @@ PYTHON_312 ?= $(shell python3.12 -c 'import sys; print(sys.executable)' 2>/dev/n
 export LEROBOT_3_PYTHON ?= .venv-lerobot-0.7.1/bin/python
 export LEROBOT_2_PYTHON ?= .venv-lerobot-0.3.3/bin/python
 
-.PHONY: demo test test-slow test-interop lint
+.PHONY: demo test test-slow test-interop bench lint
 
 demo: $(VENV)/ready
 	$(BIN)/robo-datasets build agilex dummy_data/agilex --data-dir demo/tfds --overwrite
@@ -41,6 +41,9 @@ test-slow: $(VENV)/ready
 
 test-interop: $(VENV)/ready $(patsubst %/bin/python,%/ready,$(filter .venv-%,$(LEROBOT_3_PYTHON) $(LEROBOT_2_PYTHON)))
 	UV=$(UV) $(BIN)/pytest -q -n 2 -m interop -rs
+
+bench: $(VENV)/ready $(patsubst %/bin/python,%/ready,$(filter .venv-%,$(LEROBOT_3_PYTHON)))
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

@@ -34,7 +34,7 @@ class Running:
 
     Attributes:
         data_dir: Where built datasets are. The default is TFDS_DATA_DIR, or ~/tensorflow_datasets.
-        workers: Number of worker processes. The default is the number of cores that we may use.
+        workers: Number of worker processes. The default fits the cores and the memory that we may use.
         overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
         quiet: Print only failures and errors.
         json: Print the summary to standard output, as one JSON object.

@@ -4,11 +4,13 @@ import dataclasses
 import math
 import re
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from robo_datasets.errors import ConversionError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
 def flag(field: str) -> str:
@@ -203,7 +205,7 @@ class RunOptions:
     """How a job runs. None of these changes the bytes that it writes.
 
     Attributes:
-        workers: Number of worker processes. The default is the number of cores that we may use.
+        workers: Number of worker processes. The default fits the cores and the memory that we may use.
         overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
         quiet: Print only failures and errors.
         executor: Run the work here instead of in our own processes.
@@ -212,7 +214,7 @@ class RunOptions:
     workers: int | None = None
     overwrite: bool = False
     quiet: bool = False
-    executor: Executor | None = None
+    executor: "Executor | None" = None
 
     def __post_init__(self) -> None:
         _require_number(self, "workers", 1, whole=True)

@@ -1,11 +1,13 @@
 """DROID: its builder, and the video export."""
 
+import io
 import json
 
 import av
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
+from PIL import Image
 
 import robo_datasets as rd
 from dummy_data.generate import DROID_CAMERAS, droid_episode, film, write_rlds
@@ -168,3 +170,22 @@ def test_other_data_has_its_own_camera_names_and_may_lack_captions(out):
     assert [(row["cap"], row["fps"], row["recording_folder"]) for row in rows] == [
         ([], 5, "lab/kitchen/put_ball/00/train")
     ]
+
+
+@pytest.mark.parametrize("subsampling", ["4:2:0", "4:2:2", "4:4:4"])
+def test_grey_stays_grey_and_black_and_white_take_the_limited_range(subsampling, tmp_path, out):
+    def flat_jpeg(level):
+        buffer = io.BytesIO()
+        Image.new("RGB", (34, 18), (level,) * 3).save(buffer, "JPEG", quality=100, subsampling=subsampling)
+        return buffer.getvalue()
+
+    source = write_rlds(
+        tmp_path / "x", "greys", {"train": [[{"steps": {"image": list(map(flat_jpeg, (0, 128, 255)))}}]]}
+    )
+    rd.export_video(source, out, video=rd.VideoOptions(crf=0), run=QUICK)
+    with av.open(str(out / index(out)[0]["path"])) as container:
+        frames = list(container.decode(video=0))
+    planes = [frame.to_ndarray() for frame in frames]
+    assert [set(one[:18].ravel()) for one in planes] == [{16}, {126}, {235}]
+    assert {level for one in planes for level in one[18:].ravel()} == {128}
+    assert {(frame.format.name, frame.color_range, frame.colorspace) for frame in frames} == {("yuv420p", 1, 6)}

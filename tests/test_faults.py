@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 import random
 import resource
 import shutil
@@ -74,7 +75,8 @@ def test_a_write_that_really_fails_stops_the_job_and_blames_no_episode(job, out)
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
 
-    result = command(*COMMANDS[job], out, "--workers", 1, preexec_fn=limit_file_size)
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would keep the cut-short files
+    result = command(*COMMANDS[job], out, "--workers", 1, preexec_fn=limit_file_size, env=environment)
     assert result.returncode == 2 and "File too large" in result.stderr and "the same command resumes" in result.stderr
     assert "Traceback" not in result.stderr and not files(out)
 

@@ -4,11 +4,15 @@ import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 import robo_datasets as rd
 from dummy_data.generate import SIDECAR, agilex_episode, write_hdf5
+from robo_datasets.bridge.reader import BridgeSource
+from robo_datasets.jobs import capacity
+from robo_datasets.source import Entry
 from tests.helpers import DUMMY, EXPORTS, OVERWRITE, QUICK, counts, files
 
 JOBS = ["build", *EXPORTS]
@@ -169,3 +173,23 @@ def test_state_and_datasets_of_a_newer_release_are_refused(out, tmp_path):
         run("build", DUMMY / "agilex", out)
     with pytest.raises(rd.ConversionError, match="built by a newer robo_datasets"):
         run("video", folder, tmp_path / "video")
+
+
+@pytest.mark.parametrize(
+    ("own", "limit_file", "gigabytes", "expected"),
+    [
+        ("0::/job/step", "job/memory.max", 4, 1),
+        ("3:memory:/", "memory/memory.limit_in_bytes", 8, 3),
+        ("0::/", "other", 1, 16),
+    ],
+)
+def test_default_workers_fit_the_container(own, limit_file, gigabytes, expected, tmp_path, monkeypatch):
+    (tmp_path / "own").write_text(f"5:cpu:/\n{own}\n")
+    (tmp_path / limit_file).parent.mkdir(exist_ok=True)
+    (tmp_path / limit_file).write_text(f"{gigabytes << 30}\n")
+    monkeypatch.setattr(capacity, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(capacity, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr("loky.cpu_count", lambda: 16)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1 << 40))
+    one_gigabyte_file = [Entry(str(item), "out.npy", item, item, "train", (), 1 << 28) for item in range(4)]
+    assert capacity.default_workers(BridgeSource(tmp_path, rd.InputOptions()), one_gigabyte_file) == expected

@@ -21,7 +21,6 @@ from robo_datasets.source import Entry, Source
 from robo_datasets.textfiles import write_json
 
 _DROID_NAMES = dict(zip(CAMERAS, ("left", "right", "arm"), strict=True))
-_CRF = {"h264": 15, "av1": 20}
 
 
 class VideoExporter(Exporter):
@@ -30,9 +29,8 @@ class VideoExporter(Exporter):
 
     def __init__(self, source: Source, options: VideoOptions) -> None:
         super().__init__(source)
-        crf = _CRF[options.codec] if options.crf is None else options.crf
         fps, self._rate_warnings = frame_rate(source)
-        self._encoding = Encoding(options.codec, crf, options.gop, fps, joinable=False)
+        self._encoding = Encoding.for_viewing(options, fps)
 
     def settings(self) -> dict[str, Any]:
         return self._encoding.settings()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from robo_datasets.episode import Episode
 from robo_datasets.errors import ConversionError
+from robo_datasets.jobs.capacity import default_workers
 from robo_datasets.jobs.console import Console
 from robo_datasets.jobs.convert import Converter, Kept
 from robo_datasets.jobs.finish import finish
@@ -40,7 +41,7 @@ def run_job(target: Target, out: Path, options: RunOptions) -> Summary:
     try:
         store = Store(out.resolve())
         manifest = store.claim(settings, origin, target.marker, overwrite=options.overwrite)
-        with Workers(options) as workers:
+        with Workers(options.workers or default_workers(source, entries), options.executor) as workers:
             _Job(target, manifest, Converter(store, workers, console, summary)).run(entries)
     except OSError as error:
         raise ConversionError(

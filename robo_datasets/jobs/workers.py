@@ -9,30 +9,17 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from typing import Self, TypeVar
 
-from robo_datasets.errors import ConversionError
-from robo_datasets.options import RunOptions
-
 T = TypeVar("T")
 R = TypeVar("R")
 
-WORKERS_VARIABLE = "ROBO_DATASETS_WORKERS"
 # Each worker has one core, so libraries must not start a thread for every other.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+# Or glibc hands each freed picture back to the kernel, and pays a page fault for every 4 KB of the next.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 
 
 class Crash:
     """Stands for the result of a task that killed its worker, also when it ran alone."""
-
-
-def default_count() -> int:
-    given = os.environ.get(WORKERS_VARIABLE)
-    if not given:
-        from loky import cpu_count
-
-        return int(cpu_count())
-    if not given.isdecimal() or int(given) < 1:
-        raise ConversionError(f"{WORKERS_VARIABLE} must be a whole number of at least 1, not {given!r}")
-    return int(given)
 
 
 def _start_worker(parent: int) -> None:
@@ -48,9 +35,9 @@ def _start_worker(parent: int) -> None:
 class Workers:
     """Processes start with the first task, so a finished job starts none."""
 
-    def __init__(self, options: RunOptions) -> None:
-        self.count = options.workers or default_count()
-        self._given = options.executor
+    def __init__(self, count: int, executor: Executor | None) -> None:
+        self.count = count
+        self._given = executor
         self._own: Executor | None = None
 
     def __enter__(self) -> Self:
@@ -67,7 +54,7 @@ class Workers:
             from loky import ProcessPoolExecutor
 
             self._own = ProcessPoolExecutor(
-                self.count, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+                self.count, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD | _KEEP_FREED_MEMORY
             )
         return self._own
 

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
+
+from robo_datasets.options import VideoOptions
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,18 @@ class Encoding:
     gop: int | None
     fps: float
     joinable: bool  # without B-frames, which can break joining by packets and slow down seeking
+
+    @classmethod
+    def for_viewing(cls, options: VideoOptions, fps: float) -> Self:
+        """For videos that are read from start to end."""
+        crf = {"h264": 14, "av1": 20}[options.codec] if options.crf is None else options.crf
+        return cls(options.codec, crf, options.gop, fps, joinable=False)
+
+    @classmethod
+    def for_training(cls, options: VideoOptions, fps: float) -> Self:
+        """Training reads single frames at random, so keyframes are close together. AV1's are lerobot's own settings."""
+        crf, gop = {"h264": (22, 6), "av1": (30, 2)}[options.codec]
+        return cls(options.codec, crf if options.crf is None else options.crf, options.gop or gop, fps, joinable=True)
 
     @property
     def rate(self) -> Fraction:
@@ -26,7 +40,9 @@ class Encoding:
         options = {"crf": str(self.crf)} | ({"g": str(self.gop)} if self.gop else {})
         if self.codec == "av1":
             return options | {"preset": "12", "svtav1-params": "lp=1"}
-        return options | {"preset": "superfast", "tune": "psnr"} | ({"bf": "0"} if self.joinable else {})
+        # x264's fastest preset, plus the few tools that earn their time on robot footage.
+        tools = "deblock=0,0" if self.joinable else "deblock=0,0:subme=1:bframes=3:pbratio=1.2:8x8dct=1"
+        return options | {"preset": "ultrafast", "tune": "psnr", "x264-params": tools}
 
     def settings(self) -> dict[str, Any]:
         return {"codec": self.codec, "crf": self.crf, "gop": self.gop, "fps": self.fps}

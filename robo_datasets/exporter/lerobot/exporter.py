@@ -21,8 +21,6 @@ from robo_datasets.rules import captions, non_blank
 from robo_datasets.source import Source
 from robo_datasets.textfiles import write_json
 
-# Training reads single frames at random, so keyframes are close together. AV1's are lerobot's own settings.
-_CRF_AND_GOP = {"h264": (21, 8), "av1": (30, 2)}
 _ALWAYS_KEPT = ("captions", "steps_trimmed", "trajectory_index", "recording_folderpath")
 
 
@@ -38,10 +36,7 @@ class LeRobotExporter(Exporter):
         self._options = options
         self.profile = choose_profile(source, options.profile, as_published=options.as_published)
         fps, self._warnings = frame_rate(source, None if options.profile == "auto" else self.profile.fps)
-        crf, gop = _CRF_AND_GOP[video.codec]
-        self._encoding = Encoding(
-            video.codec, crf if video.crf is None else video.crf, video.gop or gop, fps, joinable=True
-        )
+        self._encoding = Encoding.for_training(video, fps)
 
     def settings(self) -> dict[str, Any]:
         """With the profile's content, not its name: a file may be edited, or moved."""

@@ -1,0 +1,51 @@
+"""Runs our jobs beside their baselines, and prints the tables of docs/performance.md. Keep the machine idle."""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from benchmarks import scale, speed, workload
+
+
+def print_table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> None:
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def main() -> None:
+    def path(text: str) -> Path:
+        return Path(text).absolute()
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    for kind in workload.WRITERS:
+        parser.add_argument(f"--{kind}", type=path, help="an input to use instead of the synthetic one")
+    parser.add_argument(
+        "--reference", type=path, default=os.environ.get("REFERENCE") or None, help="the scripts' folder"
+    )
+    parser.add_argument("--lerobot", type=path, default=os.environ.get("LEROBOT_3_PYTHON") or None, help="its Python")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", choices=("speed", "scale"))
+    parser.add_argument("--work", type=path, default="bench", help="scratch folder, which needs 20 GB")
+    arguments = parser.parse_args()
+    os.environ.update(NO_GCE_CHECK="true", HF_HUB_OFFLINE="1", SVT_LOG="1")
+    arguments.work.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=arguments.work) as scratch:
+        work = Path(scratch)
+        inputs = {kind: getattr(arguments, kind) or work / kind for kind in workload.WRITERS}
+        for kind, write in workload.WRITERS.items():
+            if not getattr(arguments, kind):
+                write(inputs[kind])
+        inputs["droid"] = min(inputs["droid"].rglob("dataset_info.json")).parent
+        if arguments.only != "scale":
+            comparison = speed.Comparison(inputs, work, arguments.repeats, arguments.reference, arguments.lerobot)
+            print_table(speed.HEADER, comparison.rows())
+            print("", *(f"- {note}" for note in comparison.notes), sep="\n", flush=True)
+        if arguments.only != "speed":
+            print_table(scale.HEADER, scale.rows(inputs, work, arguments.repeats))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""The quality of written videos, and the cost of the codecs alone."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import av
+import numpy as np
+import simplejpeg
+from av.video.reformatter import VideoReformatter
+
+from robo_datasets import InputOptions
+from robo_datasets.camera import Camera
+from robo_datasets.episode import Episode
+from robo_datasets.inputs import open_input
+
+
+def episodes(folder: Path) -> Iterator[tuple[int, Episode]]:
+    source = open_input(folder, None, InputOptions())
+    for entry in source.entries():
+        with source.open(entry.file) as read:
+            yield from ((entry.number, episode) for episode in source.curate(read(entry)))
+
+
+def _decoded(paths: list[Path]) -> Iterator[np.ndarray]:
+    for path in paths:
+        with av.open(str(path)) as container:
+            reformatter = VideoReformatter()
+            yield from (reformatter.reformat(frame, format="rgb24").to_ndarray() for frame in container.decode(video=0))
+
+
+def droid_quality(source: Path, out: Path, *, fast_dct: bool) -> tuple[float, float]:
+    """Kilobytes a picture, and mean PSNR against the source's JPEGs, of a video or LeRobot export.
+
+    With `fast_dct` the JPEGs are decoded as TensorFlow does, so a baseline is held only to what it was given.
+    """
+    names = {"exterior_image_1_left": "left", "exterior_image_2_left": "right", "wrist_image_left": "arm"}
+    is_lerobot = (out / "meta").exists()
+    packed = {name: _decoded(sorted(out.glob(f"videos/*.{name}/*/*.mp4"))) for name in names}
+    listed = set() if is_lerobot else {row["path"] for row in json.loads((out / "index.json").read_text())}
+    errors = []
+    for number, episode in episodes(source):
+        for name, short in names.items():
+            if is_lerobot or (path := f"droid_videos/episode_{number}_{short}_camera.mp4") in listed:
+                frames = packed[name] if is_lerobot else _decoded([out / path])
+                for data in episode.cameras[f"observation/{name}"].jpegs():
+                    pixels = simplejpeg.decode_jpeg(data, fastdct=fast_dct)
+                    errors.append(np.square(np.subtract(pixels, next(frames), dtype=np.float32)).mean())
+    size = sum(path.stat().st_size for path in out.rglob("*.mp4"))
+    return size / 1000 / len(errors), float(np.mean(10 * np.log10(255**2 / np.array(errors))))
+
+
+def codec_seconds(source: Path, work: Callable[[Camera], object], *, captioned_only: bool = False) -> float:
+    """CPU seconds of `work` on every camera, with its frames already in memory."""
+    seconds = 0.0
+    for _, episode in episodes(source):
+        for camera in () if captioned_only and not episode.metadata["captions"] else episode.cameras.values():
+            frames = dict(zip(camera.steps, camera.map(bytes), strict=True))
+            start = time.process_time()
+            work(replace(camera, load=lambda steps, frames=frames: map(frames.get, steps)))
+            seconds += time.process_time() - start
+    return seconds

@@ -1,0 +1,87 @@
+"""How cost grows with workers, episodes and the length of an episode."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from benchmarks.measure import Cost, best, measure, ours
+from dummy_data.generate import agilex_episode, write_hdf5
+
+HEADER = ("Check", "Result")
+
+
+def _repeated_droid(source: Path, folder: Path, copies: int, *, one_shard: bool = False) -> Path:
+    info, shards = json.loads((source / "dataset_info.json").read_text()), sorted(source.glob("*.tfrecord-*")) * copies
+    (split,) = info["splits"]
+    split["shardLengths"] = (
+        [sum(map(int, split["shardLengths"])) * copies] if one_shard else split["shardLengths"] * copies
+    )
+    folder.mkdir()
+    shutil.copy(source / "features.json", folder)
+    (folder / "dataset_info.json").write_text(json.dumps(info))
+    name = f"{info['name']}-train.tfrecord-{{:05d}}-of-{len(split['shardLengths']):05d}"
+    for index, shard in enumerate(shards):
+        if one_shard:
+            with (folder / name.format(0)).open("ab") as file:
+                file.write(shard.read_bytes())
+        else:
+            (folder / name.format(index)).symlink_to(shard)
+    return folder
+
+
+def _linked(target: Path, folder: Path, names: list[str]) -> Path:
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(target)
+    return folder
+
+
+def _long_episode(source: Path, folder: Path, steps: int) -> Path:
+    content = agilex_episode(0, steps, (16, 16))
+    with h5py.File(min(source.rglob("*.hdf5"))) as file:
+        for name, frames in file["observations/images"].items():
+            content[f"observations/images/{name}"] = frames[:][np.arange(steps) % len(frames)]
+    return write_hdf5(folder / "episode_0.hdf5", content).parent
+
+
+def _growth(small: Cost, large: Cost) -> str:
+    return f"{large.cpu / small.cpu:.1f}x the CPU, {large.megabytes / small.megabytes:.2f}x the peak memory"
+
+
+def rows(inputs: dict[str, Path], work: Path, repeats: int) -> Iterator[tuple[str, str]]:
+    agilex, droid, out = inputs["agilex"], inputs["droid"], work / "ours"
+
+    def export(kind: str, source: Path, workers: int = 2, runs: int = 1) -> Cost:
+        return min(
+            (measure(ours("export", kind, source, out, workers=workers), out) for _ in range(runs)),
+            key=lambda cost: cost.wall,
+        )
+
+    shard = _repeated_droid(droid, work / "one_shard", 1, one_shard=True)
+    for kind in ("video", "lerobot"):
+        one, two = (export(kind, shard, workers, repeats).wall for workers in (1, 2))
+        yield f"Two workers against one, `export {kind}` of DROID in one shard", f"{one / two:.2f}x the throughput"
+    tenfold = _linked(agilex, work / "tenfold_agilex", list(map(str, range(10))))
+    yield "Ten times the episodes, AgileX to TFRecord", _growth(export("tfrecord", agilex), export("tfrecord", tenfold))
+    tenfold = _repeated_droid(droid, work / "tenfold_droid", 10)
+    yield "Ten times the episodes, DROID to LeRobot", _growth(export("lerobot", droid), export("lerobot", tenfold))
+    short, long = (_long_episode(agilex, work / f"steps_{steps}", steps) for steps in (300, 3000))
+    for kind in ("tfrecord", "lerobot"):
+        yield (
+            f"One episode of 3,000 steps against 300, `export {kind}`",
+            _growth(export(kind, short), export(kind, long)),
+        )
+    tiny = write_hdf5(work / "tiny.hdf5", agilex_episode(0, 6, (16, 16)))
+    figures = []
+    for count in (2000, 20_000):
+        source = _linked(tiny, work / f"tiny_{count}", [f"{n // 100}/episode_{n}.hdf5" for n in range(count)])
+        cost = export("lerobot", source)
+        figures.append(f"{1000 * cost.cpu / count:.1f} ms each of {count:,} ({cost.megabytes:.0f} MB)")
+    yield "Tiny AgileX episodes to LeRobot", "; ".join(figures)
+    yield "The finished job of 20,000, run again", f"{measure(ours('export', 'lerobot', source, out)).wall:.1f} s"
+    yield "`robo-datasets --help`", f"{best([sys.executable, '-m', 'robo_datasets', '--help'], None, 3).wall:.2f} s"
