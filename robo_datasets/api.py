@@ -1,15 +1,15 @@
 """Each command as one function. They raise `ConversionError` where the command exits with status 2."""
 
 import importlib
-from pathlib import Path
 from typing import Literal
 
 from robo_datasets.errors import ConversionError
-from robo_datasets.inputs import StrPath, open_input, tfds_data_dir
+from robo_datasets.inputs import open_input, tfds_data_dir
 from robo_datasets.jobs.console import Console
 from robo_datasets.jobs.run import run_job
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
+from robo_datasets.storage.paths import StrPath, as_path
 
 _BUILDERS = {"agilex": "AgilexRdt", "bridge": "BridgeNumpy", "droid_video": "DroidVideo"}
 
@@ -30,7 +30,7 @@ def build(
 
     builder = getattr(importlib.import_module("robo_datasets.builders"), _BUILDERS[source])
     folder = tfds_data_dir(data_dir) / builder.name / options.config / str(builder.VERSION)
-    summary: Summary = builder.build(builder.target(Path(raw).expanduser(), inputs, options, Sharding()), folder, run)
+    summary: Summary = builder.build(builder.target(as_path(raw), inputs, options, Sharding()), folder, run)
     return summary
 
 
@@ -45,7 +45,7 @@ def export_tfrecord(
     """Writes one TFRecord file an episode. `source` is a built dataset's name, an RLDS folder or a raw folder."""
     from robo_datasets.exporter.tfrecord import TFRecordExporter
 
-    return run_job(TFRecordExporter(open_input(source, data_dir, inputs)), Path(out).expanduser(), run)
+    return run_job(TFRecordExporter(open_input(source, data_dir, inputs)), as_path(out), run)
 
 
 def export_video(
@@ -60,7 +60,7 @@ def export_video(
     """Writes one MP4 for each camera of each episode, and `index.json` with their captions."""
     from robo_datasets.exporter.video import VideoExporter
 
-    return run_job(VideoExporter(open_input(source, data_dir, inputs), video), Path(out).expanduser(), run)
+    return run_job(VideoExporter(open_input(source, data_dir, inputs), video), as_path(out), run)
 
 
 def export_lerobot(
@@ -83,8 +83,9 @@ def export_lerobot(
             raise ConversionError("give OUT, or --repo-id to write where lerobot looks for that name")
         out = lerobot_home() / hub.repo_id
     exporter = LeRobotExporter(open_input(source, data_dir, inputs), options, video)
-    upload = Upload(hub) if hub.push_to_hub else None  # checks the credentials before hours of work
-    summary = run_job(exporter, Path(out).expanduser(), run)
+    # Checks the credentials before hours of work. A share of an array leaves the upload to the run that finishes.
+    upload = Upload(hub, as_path(out)) if hub.push_to_hub and not run.num_jobs else None
+    summary = run_job(exporter, as_path(out), run)
     if upload:
-        upload.send(summary.folder, Console(run.quiet), is_open_x=exporter.profile.is_open_x)
+        upload.send(Console(run.quiet), is_open_x=exporter.profile.is_open_x)
     return summary

@@ -87,7 +87,12 @@ class Camera:
         """JPEGs in the given channel order: the stored bytes if they fit."""
         if self.encoding == "jpeg" and self.swapped == swapped:
             return self.map(lambda frame: frame)
-        return map(jpeg.Encoder(swapped=swapped), self.pixels())
+        return self.encoded_by(jpeg.Encoder(swapped=swapped))
+
+    def encoded_by(self, encoder: jpeg.Encoder) -> Iterator[bytes]:
+        if self.encoding == "jpeg":
+            return self.map(lambda frame: encoder.transcode(frame, swapped=self.swapped))
+        return map(encoder, self.pixels())
 
     def pngs(self) -> Iterator[Bytes]:
         if self.encoding == "png" and not self.swapped:

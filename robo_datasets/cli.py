@@ -37,6 +37,9 @@ class Running:
         workers: Number of worker processes. The default fits the cores and the memory that we may use.
         overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
         quiet: Print only failures and errors.
+        scheduler: Run the work on the Dask cluster at this address.
+        num_jobs: Do only one of this many shares of the work. A run without it then finishes the result.
+        job_index: Which share, counted from 0.
         json: Print the summary to standard output, as one JSON object.
     """
 
@@ -44,11 +47,14 @@ class Running:
     workers: Annotated[int | None, Parameter(name=["--workers", "--num_workers"])] = None
     overwrite: bool = False
     quiet: bool = False
+    scheduler: str | None = None
+    num_jobs: int | None = None
+    job_index: int | None = None
     json: bool = False
 
     @property
     def options(self) -> RunOptions:
-        return RunOptions(workers=self.workers, overwrite=self.overwrite, quiet=self.quiet)
+        return RunOptions(**{name: value for name, value in vars(self).items() if name not in ("data_dir", "json")})
 
     def status(self, summary: Summary) -> int:
         if self.json:

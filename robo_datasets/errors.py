@@ -1,5 +1,8 @@
 """The three ways in which work stops."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ConversionError(Exception):
     """The job cannot run. Whatever the output folder held before is unchanged."""
@@ -17,3 +20,12 @@ def missing_extra(what: str, extra: str) -> ConversionError:
     return ConversionError(
         f"{what} needs the `{extra}` extra. In a clone of robo_datasets, run: pip install '.[{extra}]'"
     )
+
+
+@contextmanager
+def explaining_os_errors(way_out: str = "") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise ConversionError(f"{place}{error.strerror or error}{way_out and '. '}{way_out}") from error

@@ -6,36 +6,35 @@ from pathlib import Path
 from robo_datasets.agilex import reader as agilex
 from robo_datasets.bridge import reader as bridge
 from robo_datasets.droid_video.reader import DroidSource, is_droid
-from robo_datasets.errors import ConversionError
-from robo_datasets.jobs.store import STATE_FOLDER
+from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.options import InputOptions
-from robo_datasets.paths import walk
 from robo_datasets.rlds.built import BuiltSource, build_metadata
 from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
 from robo_datasets.rlds.reader import RldsSource
 from robo_datasets.source import Source
+from robo_datasets.storage.paths import AnyPath, StrPath, as_input, as_path, stays_inside, walk
 
-StrPath = str | os.PathLike[str]
 
-
-def tfds_data_dir(given: StrPath | None) -> Path:
+def tfds_data_dir(given: StrPath | None) -> AnyPath:
     """Where TFDS itself would look."""
-    return Path(given or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
+    return as_path(given or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
 
 
+@explaining_os_errors()
 def open_input(name: StrPath, data_dir: StrPath | None, options: InputOptions) -> Source:
-    path, root = Path(name).expanduser(), tfds_data_dir(data_dir)
+    path, root = as_input(as_path(name)), tfds_data_dir(data_dir)
     dataset, _, version = os.fspath(name).partition(":")
-    if not path.is_absolute() and (data_dir or not path.exists()) and (root / dataset).is_dir():
+    is_name = isinstance(path, Path) and not path.is_absolute() and (data_dir or not path.exists())
+    if is_name and stays_inside(dataset) and (root / dataset).is_dir():
         return _open_rlds(_built_folder(root / dataset, version), options)
-    if not path.exists():
-        raise ConversionError(f"{path} is neither a folder nor a dataset built in {root}; check it, or pass --data-dir")
     if not path.is_dir():
-        raise ConversionError(f"{path} is a file; pass its folder, and choose files with --include")
+        if path.exists():
+            raise ConversionError(f"{path} is a file; pass its folder, and choose files with --include")
+        raise ConversionError(f"{path} is neither a folder nor a dataset built in {root}; check it, or pass --data-dir")
     return _open_rlds(path, options) if (path / INFO_FILE).exists() else _open_by_content(path, options)
 
 
-def _built_folder(dataset: Path, version: str) -> Path:
+def _built_folder(dataset: AnyPath, version: str) -> AnyPath:
     folder = find_rlds_folder(dataset)
     if folder and version:
         folder = folder.parent / version
@@ -44,7 +43,7 @@ def _built_folder(dataset: Path, version: str) -> Path:
     return folder
 
 
-def _open_by_content(folder: Path, options: InputOptions) -> Source:
+def _open_by_content(folder: AnyPath, options: InputOptions) -> Source:
     examples: dict[str, str] = {}
     for file in walk(folder):
         if agilex.is_recording(file):
@@ -52,7 +51,7 @@ def _open_by_content(folder: Path, options: InputOptions) -> Source:
         elif bridge.is_recording(file):
             examples.setdefault("Bridge", file)
         # What we built below a raw folder does not make that folder ambiguous.
-        elif file.endswith(f"/{INFO_FILE}") and not (folder / file).with_name(STATE_FOLDER).exists():
+        elif file.endswith(f"/{INFO_FILE}") and not build_metadata((folder / file).parent):
             examples.setdefault("RLDS", file)
     if len(examples) > 1:
         kinds = " and ".join(f"{kind} ({file})" for kind, file in examples.items())
@@ -66,7 +65,7 @@ def _open_by_content(folder: Path, options: InputOptions) -> Source:
     raise ConversionError(f"{folder} holds no recordings: expected *.hdf5, out.npy or {INFO_FILE} at some depth")
 
 
-def _open_rlds(path: Path, options: InputOptions) -> Source:
+def _open_rlds(path: AnyPath, options: InputOptions) -> Source:
     folder = RldsFolder.read(path)
     if metadata := build_metadata(path):
         return BuiltSource(folder, metadata, options)

@@ -208,13 +208,25 @@ class RunOptions:
         workers: Number of worker processes. The default fits the cores and the memory that we may use.
         overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
         quiet: Print only failures and errors.
-        executor: Run the work here instead of in our own processes.
+        executor: Run the work here instead of in our own processes. Set `workers` to its size.
+        scheduler: Run the work on the Dask cluster at this address.
+        num_jobs: Do only one of this many shares of the work. A run without it then finishes the result.
+        job_index: Which share, counted from 0.
     """
 
     workers: int | None = None
     overwrite: bool = False
     quiet: bool = False
     executor: "Executor | None" = None
+    scheduler: str | None = None
+    num_jobs: int | None = None
+    job_index: int | None = None
 
     def __post_init__(self) -> None:
+        if (self.num_jobs is None) != (self.job_index is None):
+            raise ConversionError("--num-jobs and --job-index go together")
+        if self.executor and self.scheduler:
+            raise ConversionError("give either an executor or a scheduler")
+        _require_number(self, "num_jobs", 1, whole=True)
+        _require_number(self, "job_index", 0, self.num_jobs or 1, whole=True)
         _require_number(self, "workers", 1, whole=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from robo_datasets.errors import ConversionError
-from robo_datasets.textfiles import read_text
+from robo_datasets.storage.textfiles import read_text
 
 _RECORDINGS = (".hdf5", ".h5", ".npy")
 

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 from robo_datasets.episode import Episode, short_name
@@ -13,6 +12,7 @@ from robo_datasets.layout import Fields
 from robo_datasets.options import InputOptions, changed_fields, flag
 from robo_datasets.patterns import Patterns, expand_lists
 from robo_datasets.rules import require_language, require_success
+from robo_datasets.storage.paths import AnyPath, as_input
 
 T = TypeVar("T")
 
@@ -30,6 +30,7 @@ class Entry:
     size: int  # in bytes, roughly
     path: str | None = None  # the recording's path, if the listing tells it
     absent: str | None = None  # why there is nothing to read
+    items_in_file: int = 1
 
 
 Reader = Callable[[Entry], Episode]
@@ -45,8 +46,8 @@ class Source(ABC):
     robot_type: str | None = None
     loads_whole_files = False  # so the episodes of one file are best read together
 
-    def __init__(self, root: Path, options: InputOptions) -> None:
-        self.root = root.resolve()
+    def __init__(self, root: AnyPath, options: InputOptions) -> None:
+        self.root = as_input(root.resolve())
         self.options = replace(options, include=expand_lists(options.include), exclude=expand_lists(options.exclude))
         self._include, self._exclude = Patterns(self.options.include), Patterns(self.options.exclude)
 

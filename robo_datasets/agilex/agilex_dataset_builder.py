@@ -1,7 +1,6 @@
 """The `agilex_rdt` dataset."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import ClassVar
 
 import tensorflow_datasets as tfds
@@ -17,6 +16,7 @@ from robo_datasets.rlds.encode import to_example
 from robo_datasets.rlds.schema import Schema
 from robo_datasets.rules import require_language, require_success
 from robo_datasets.source import Source
+from robo_datasets.storage.paths import AnyPath
 
 
 def _camera(doc: str) -> Field:
@@ -62,7 +62,7 @@ class AgilexRdt(RldsBuilder):
     )
 
     @classmethod
-    def open_source(cls, raw: Path, options: InputOptions) -> Source:
+    def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
         return AgilexSource(raw, options)
 
     def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:

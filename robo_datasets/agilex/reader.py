@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from robo_datasets.agilex import sidecar
 from robo_datasets.agilex.trim import trim_to_first_motion
 from robo_datasets.episode import OBSERVATION, Episode, repeated_text, require_equal_lengths, require_finite
 from robo_datasets.errors import BadEpisode
-from robo_datasets.paths import stamp, walk
 from robo_datasets.rules import non_blank
 from robo_datasets.source import Entry, Reader, Source
-from robo_datasets.textfiles import read_text
+from robo_datasets.storage.paths import stamp, walk
+from robo_datasets.storage.textfiles import read_text
 
 if TYPE_CHECKING:
     import h5py
@@ -38,14 +38,14 @@ class AgilexSource(Source):
 
     def entries(self) -> list[Entry]:
         @cache
-        def sidecar_stamp(folder: PurePosixPath) -> tuple[int, ...]:
+        def sidecar_stamp(folder: PurePosixPath) -> tuple[int | str, ...]:
             found = sidecar.find_sidecar(self.root, folder)
             return stamp(self.root / found) if found else ()
 
         entries = []
         for number, file in enumerate(filter(is_recording, walk(self.root))):
             stamps = stamp(self.root / file) + sidecar_stamp(PurePosixPath(file).parent)
-            entries.append(Entry(file, file, 0, number, "train", stamps, size=stamps[0], path=file))
+            entries.append(Entry(file, file, 0, number, "train", stamps, size=int(stamps[0]), path=file))
         return entries
 
     def attachments(self) -> dict[str, str]:
@@ -76,8 +76,10 @@ class AgilexSource(Source):
         path.stat()  # a missing file is then named as such
         try:
             # Without locks, which read-only and network file systems often refuse.
-            opened = h5py.File(path, "r", locking=False)
+            opened = h5py.File(path if isinstance(path, Path) else path.open(), "r", locking=False)
         except OSError as error:
+            if error.filename:  # the bucket's refusal, not the file's fault
+                raise
             cause = str(error).partition("(")[2].rpartition(")")[0] or str(error)
             raise BadEpisode(f"is not a readable HDF5 file ({cause}). Copy it again, or --exclude it") from None
         with opened:

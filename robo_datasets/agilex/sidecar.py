@@ -1,21 +1,22 @@
 """The instruction file that lies in each task folder."""
 
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.textfiles import parse_object, read_text
+from robo_datasets.storage.paths import AnyPath
+from robo_datasets.storage.textfiles import parse_object, read_text
 
 # Best first. RDT's tools look for the first name only.
 NAMES = ("expanded_instruction_gpt-4-turbo.json", "expanded_instruction.json")
 KEYS = ("instruction", "simplified_instruction", "expanded_instruction")
 
 
-def find_sidecar(root: Path, folder: PurePosixPath) -> PurePosixPath | None:
+def find_sidecar(root: AnyPath, folder: PurePosixPath) -> PurePosixPath | None:
     return next((folder / name for name in NAMES if (root / folder / name).exists()), None)
 
 
-def read_instructions(root: Path, folder: PurePosixPath) -> dict[str, list[str]]:
+def read_instructions(root: AnyPath, folder: PurePosixPath) -> dict[str, list[str]]:
     """The texts under each of the three keys; none if the folder has no sidecar."""
     sidecar = find_sidecar(root, folder)
     try:

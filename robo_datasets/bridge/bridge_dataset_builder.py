@@ -1,7 +1,6 @@
 """The `bridge_numpy` dataset."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import ClassVar
 
 import tensorflow_datasets as tfds
@@ -16,6 +15,7 @@ from robo_datasets.rlds.encode import to_example
 from robo_datasets.rlds.schema import Schema
 from robo_datasets.rules import require_language, require_success
 from robo_datasets.source import Source
+from robo_datasets.storage.paths import AnyPath
 
 
 class BridgeNumpy(RldsBuilder):
@@ -40,7 +40,7 @@ class BridgeNumpy(RldsBuilder):
     )
 
     @classmethod
-    def open_source(cls, raw: Path, options: InputOptions) -> Source:
+    def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
         return BridgeSource(raw, options)
 
     def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:

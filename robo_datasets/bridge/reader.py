@@ -11,9 +11,9 @@ from robo_datasets.bridge.unpickle import count_trajectories, load_trajectories
 from robo_datasets.camera import Camera
 from robo_datasets.episode import OBSERVATION, Episode, repeated_text, require_equal_lengths, require_finite
 from robo_datasets.errors import BadEpisode
-from robo_datasets.paths import stamp, walk
 from robo_datasets.rules import non_blank
 from robo_datasets.source import Entry, Reader, Source
+from robo_datasets.storage.paths import for_each, open_binary, stamp, walk
 
 _SERIES = ("state", "qpos", "qvel", "eef_transform")
 _REQUIRED = ("action", "language_instruction", "observation/images0", "observation/state")
@@ -32,24 +32,24 @@ class BridgeSource(Source):
 
     def entries(self) -> list[Entry]:
         entries: list[Entry] = []
-        for file in filter(is_recording, walk(self.root)):
+        files = list(filter(is_recording, walk(self.root)))
+        for file, count in zip(files, for_each(self.root, self._count, files), strict=True):
             stamps, split = stamp(self.root / file), (self.root / file).parent.name
             absent = None if split in ("train", "val") else "not in a train or val folder"
-            count = self._count(file, stamps[0])
             entries += [
-                Entry(f"{file}#{item}", file, item, number, split, stamps, stamps[0] // count, file, absent)
+                Entry(f"{file}#{item}", file, item, number, split, stamps, stamps[0] // count, file, absent, count)
                 for item, number in enumerate(range(len(entries), len(entries) + count))
             ]
         return entries
 
-    def _count(self, file: str, size: int) -> int:
+    def _count(self, file: str) -> int:
         """A file whose header is broken counts as one episode, which fails when it is opened."""
         try:
-            with (self.root / file).open("rb") as opened:
+            with open_binary(self.root / file, read_ahead=4096) as opened:
                 count = count_trajectories(opened)
         except (OSError, BadEpisode):
             return 1
-        return count if count <= size else 1
+        return count if count <= stamp(self.root / file)[0] else 1
 
     def is_optional(self, key: str) -> bool:
         return key not in _REQUIRED
@@ -59,9 +59,15 @@ class BridgeSource(Source):
 
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:
-        with (self.root / file).open("rb") as opened:
+        with open_binary(self.root / file, read_ahead=16 << 20) as opened:
             trajectories = load_trajectories(opened)
-        yield lambda entry: _episode(entry, trajectories[entry.item])
+
+        def read(entry: Entry) -> Episode:
+            if entry.items_in_file != len(trajectories):
+                raise BadEpisode("could not be read, or was another file, when the job was planned. Run it again")
+            return _episode(entry, trajectories[entry.item])
+
+        yield read
 
 
 def _episode(entry: Entry, trajectory: Any) -> Episode:

@@ -68,6 +68,8 @@ def count_trajectories(file: IO[bytes]) -> int:
     try:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, _, dtype = read_header(file)
+    except OSError:
+        raise
     except Exception as error:  # the header is Python syntax, and fails in as many ways
         raise BadEpisode(f"is not a NumPy file ({error}). Copy it again, or --exclude it") from None
     if len(shape) != 1 or shape[0] < 0 or (shape[0] and dtype.kind != "O"):
@@ -79,7 +81,7 @@ def load_trajectories(file: IO[bytes]) -> list[Any]:
     count = count_trajectories(file)
     try:
         trajectories = _Unpickler(file).load()
-    except BadEpisode:
+    except (BadEpisode, OSError):
         raise
     except Exception as error:  # so can a damaged pickle
         cause = str(error) or type(error).__name__

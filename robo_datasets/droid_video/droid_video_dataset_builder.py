@@ -1,7 +1,6 @@
 """The `droid_video` dataset."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import ClassVar
 
 import tensorflow_datasets as tfds
@@ -19,6 +18,7 @@ from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
 from robo_datasets.rlds.schema import Schema
 from robo_datasets.rules import require_language, require_success
 from robo_datasets.source import Source
+from robo_datasets.storage.paths import AnyPath
 
 _PARTS = {
     "cartesian": (6, "of the end effector: x, y, z and Euler angles"),
@@ -63,7 +63,7 @@ class DroidVideo(RldsBuilder):
     )
 
     @classmethod
-    def open_source(cls, raw: Path, options: InputOptions) -> Source:
+    def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
         path = find_rlds_folder(raw)
         if path is None:
             raise ConversionError(f"{raw} holds no {INFO_FILE}; pass DROID's RLDS folder or its parent")

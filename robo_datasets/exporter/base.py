@@ -7,7 +7,7 @@ from robo_datasets.episode import Episode
 from robo_datasets.errors import BadEpisode
 from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.target import Target
-from robo_datasets.paths import stays_inside
+from robo_datasets.storage.paths import stays_inside
 
 
 class Exporter(Target):

@@ -16,9 +16,9 @@ from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.target import Converted, Outcome
 from robo_datasets.layout import Field, zero_filled
 from robo_datasets.media.jpeg import Bytes
-from robo_datasets.paths import stays_inside
 from robo_datasets.rlds import wire
 from robo_datasets.rlds.records import write_record
+from robo_datasets.storage.paths import stays_inside
 
 Series = Iterable[wire.Chunks]  # one feature, at each step
 

@@ -18,7 +18,7 @@ from robo_datasets.options import VideoOptions
 from robo_datasets.profiles.choose import frame_rate
 from robo_datasets.rules import captions
 from robo_datasets.source import Entry, Source
-from robo_datasets.textfiles import write_json
+from robo_datasets.storage.textfiles import write_json
 
 _DROID_NAMES = dict(zip(CAMERAS, ("left", "right", "arm"), strict=True))
 

@@ -48,10 +48,7 @@ class Console:
         with tqdm(desc=title, total=total, unit=f" {unit}", mininterval=interval, smoothing=0.05) as bar:
             yield bar.update
 
-    def report(self, summary: Summary, *, finished: bool) -> None:
-        if finished:
-            episodes = counted(summary.written + summary.reused, "episode")
-            self.note(f"{episodes} ({counted(summary.steps, 'step')}) in {summary.folder}")
+    def report(self, summary: Summary) -> None:
         left_out = f"{summary.filtered.total():,} filtered, {len(summary.failed):,} failed"
         self.note(f"  {summary.written:,} written, {summary.reused:,} reused, {left_out}")
         for label, counts in (("filtered", summary.filtered), ("warning", summary.warnings)):

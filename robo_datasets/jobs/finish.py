@@ -1,23 +1,30 @@
 """From converted episodes to a published result: pack, describe, publish."""
 
-import shutil
+import hashlib
+import tempfile
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 from robo_datasets.errors import ConversionError
 from robo_datasets.jobs.convert import Converter
 from robo_datasets.jobs.manifest import Manifest
 from robo_datasets.jobs.pieces import Output, digest
+from robo_datasets.jobs.publish import is_current, publish, tidy
+from robo_datasets.jobs.staging import staged
 from robo_datasets.jobs.store import Store
+from robo_datasets.jobs.summary import Summary
 from robo_datasets.jobs.target import Converted, Outcome, Target
 from robo_datasets.jobs.tasks import PackTask
 from robo_datasets.jobs.workers import Crash
 
 
-def finish(job: Manifest, target: Target, episodes: Converted, converter: Converter) -> None:
+def finish(job: Manifest, target: Target, episodes: Converted, summary: Summary, converter: Converter) -> None:
     """Needs the exclusive lock."""
-    store, summary = converter.store, converter.summary
+    store = converter.store
     store.refresh()
+    if (old := store.published) and old.generation >= job.generation and (conflict := old.conflict(job)):
+        raise ConversionError(f"meanwhile, {store.out} was made {conflict}. Use another folder")
     outputs = target.arrange(episodes)
     _require_distinct_paths(outputs, episodes)
     result = digest(
@@ -26,13 +33,13 @@ def finish(job: Manifest, target: Target, episodes: Converted, converter: Conver
         summary.exceptions(),
         target.source.attachments(),
     )
-    if not store.is_current(result):
+    if not is_current(store, result):
         _pack([output for output in outputs if store.size_of(output) is None], converter)
         files = {output.path: (output.key, store.size_of(output) or 0) for output in outputs}
         spans = {piece: span for output in outputs for piece, span in store.spans_in(output).items()}
         files |= _describe(target, Outcome(episodes, outputs, summary, spans), store)
-        store.publish(replace(job, files=files, result=result), target.marker)
-    store.tidy(converter.keys)
+        publish(store, replace(job, files=files, result=result), target.marker)
+    tidy(store, converter.keys)
 
 
 def _require_distinct_paths(outputs: list[Output], episodes: Converted) -> None:
@@ -45,18 +52,26 @@ def _require_distinct_paths(outputs: list[Output], episodes: Converted) -> None:
 
 def _pack(outputs: list[Output], converter: Converter) -> None:
     store, by_key = converter.store, {output.key: output for output in outputs}
-    tasks = [PackTask(store.staging, one.key, one.packer, list(map(store.span, one.pieces))) for one in outputs]
+    tasks = [PackTask(store.folder, one.key, one.packer, list(map(store.span, one.pieces))) for one in outputs]
     with converter.console.progress("Packing", len(tasks), "files") as advance:
-        for task, result in converter.workers.map(PackTask.run, tasks):
-            if isinstance(result, Crash):
+        for task, size in converter.workers.map(PackTask.run, tasks):
+            if isinstance(size, Crash):
                 raise ConversionError(f"a worker died twice while packing {by_key[task.key].path}; run this again")
-            store.commit_pack(by_key[task.key])
+            store.commit_pack(by_key[task.key], size)
             advance(1)
+    if tasks:
+        store.folder.refresh()
 
 
 def _describe(target: Target, outcome: Outcome, store: Store) -> dict[str, tuple[str, int]]:
-    folder = store.staging.staged("documents")
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    target.describe(outcome, folder)
-    return dict(store.stage_documents(folder))
+    """Stages the target's own files, each under a key made of its name and content."""
+    files = {}
+    with tempfile.TemporaryDirectory(dir=store.folder.scratch_parent()) as scratch:
+        target.describe(outcome, Path(scratch))
+        for path in sorted(path for path in Path(scratch).rglob("*") if path.is_file()):
+            name = path.relative_to(scratch).as_posix()
+            with path.open("rb") as file:
+                key = digest(name, hashlib.file_digest(file, "blake2b").hexdigest())
+            files[name] = key, path.stat().st_size
+            store.folder.put(path, staged(key))
+    return files

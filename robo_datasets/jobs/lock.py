@@ -7,11 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from robo_datasets.jobs.console import Console
+from robo_datasets.storage.paths import AnyPath
 
 
 @contextmanager
-def locked(path: Path, console: Console, *, exclusive: bool) -> Iterator[None]:
-    """Converting shares the lock; finishing needs it alone."""
+def locked(path: AnyPath, console: Console, *, exclusive: bool) -> Iterator[None]:
+    """Converting shares the lock; finishing needs it alone. A bucket has none."""
+    if not isinstance(path, Path):
+        yield
+        return
     mode = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
     with path.open("a+b") as file:
         try:

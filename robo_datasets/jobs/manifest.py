@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from robo_datasets.errors import ConversionError
 from robo_datasets.options import flag
-from robo_datasets.paths import stays_inside
+from robo_datasets.storage.paths import AnyPath, stays_inside
 
 STATE_FORMAT = 1
 _SAMPLE = 64
@@ -23,7 +22,7 @@ class Origin:
     sample: list[str]  # the lowest digests of its episodes, most of which stay when some come and go
 
     @classmethod
-    def of(cls, folder: Path, digests: list[str]) -> "Origin":
+    def of(cls, folder: AnyPath, digests: list[str]) -> "Origin":
         return cls(str(folder), sorted(digests)[:_SAMPLE])
 
     def matches(self, other: "Origin") -> bool:
@@ -44,7 +43,7 @@ class Manifest:
         return {"format": STATE_FORMAT} | vars(self) | {"origin": vars(self.origin)}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any], path: Path) -> "Manifest":
+    def from_json(cls, stored: dict[str, Any], path: AnyPath) -> "Manifest":
         if stored.get("format") != STATE_FORMAT:
             raise ConversionError(f"{path} was written by a newer robo_datasets; upgrade, or use another folder")
         files = {name: (key, size) for name, (key, size) in stored["files"].items()}

@@ -11,6 +11,8 @@ from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
+from robo_datasets.storage.paths import AnyPath
+
 
 def digest(*values: Any) -> str:
     return hashlib.blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=16).hexdigest()
@@ -27,7 +29,7 @@ class Piece:
 class Span:
     """Where a piece is now: alone in a file, or inside an output. `start` is in its packer's units."""
 
-    path: Path
+    path: AnyPath
     start: int
     piece: Piece
 
@@ -53,7 +55,7 @@ class Concatenate(Packer):
     def pack(self, spans: Sequence[Span], path: Path) -> None:
         with path.open("wb", buffering=0) as out:
             for span in spans:
-                with span.path.open("rb", buffering=0) as source:
+                with span.path.open("rb") as source:
                     _copy(source, span.start, span.piece.size, out)
 
 

@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 
 from robo_datasets.errors import ConversionError
-from robo_datasets.jobs.summary import Summary
 from robo_datasets.source import Entry, Source
 
 _BATCH_BYTES = 8 << 20
 _BATCH_EPISODES = 64
 
 
-def choose_entries(source: Source, entries: list[Entry], default_split: str | None, summary: Summary) -> list[Entry]:
-    """Applies the filters that need no episode to be read."""
+def choose_entries(source: Source, entries: list[Entry], default_split: str | None) -> list[str | None]:
+    """For each episode, the reason to leave it out unread, if there is one."""
     splits = sorted({entry.split for entry in entries})
     wanted = source.options.split or (default_split if len(splits) > 1 else None) or "all"
     if wanted not in (*splits, "all"):
@@ -26,9 +25,16 @@ def choose_entries(source: Source, entries: list[Entry], default_split: str | No
             return "excluded"
         return entry.absent
 
-    reasons = list(map(reason_to_skip, entries))
-    summary.filtered.update(filter(None, reasons))
-    return [entry for entry, reason in zip(entries, reasons, strict=True) if not reason]
+    return list(map(reason_to_skip, entries))
+
+
+def share_numbers(source: Source, entries: list[Entry], num_jobs: int) -> dict[str, int]:
+    """The job of an array that each episode falls to, by id. They take turns, with what is best read together."""
+    units: dict[str, int] = {}
+    return {
+        entry.id: units.setdefault(entry.file if source.loads_whole_files else entry.id, len(units)) % num_jobs
+        for entry in entries
+    }
 
 
 def batches(source: Source, entries: list[Entry], workers: int) -> Iterator[list[Entry]]:

@@ -1,11 +1,10 @@
 """The part of `OUT/.robo_datasets/` that workers write: staged files and receipts.
 
-Everything appears by a rename, and under a key that stands for its content, so doing the same work
+Everything appears whole, and under a key that stands for its content, so doing the same work
 twice, also at the same time, is harmless.
 """
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field
@@ -13,6 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from robo_datasets.jobs.pieces import Piece
+from robo_datasets.storage.folder import Folder
+
+STATE_FOLDER = ".robo_datasets"
+STAGED, RECEIPTS = f"{STATE_FOLDER}/staged", f"{STATE_FOLDER}/receipts"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,46 +48,32 @@ class Receipt:
         return cls(episodes, stored["warnings"], stored["filtered"])
 
 
-@dataclass(frozen=True)
-class Staging:
-    """Staged files have no suffix, so that no reader's glob finds them."""
+def staged(key: str) -> str:
+    """Without a suffix, so that no reader's glob finds it."""
+    return f"{STAGED}/{key}"
 
-    folder: Path
 
-    def staged(self, key: str) -> Path:
-        return self.folder / "staged" / key
+def receipt_name(key: str) -> str:
+    return f"{RECEIPTS}/{key}"
 
-    def receipt(self, key: str) -> Path:
-        return self.folder / "receipts" / key
 
-    @contextmanager
-    def creating(self, path: Path) -> Iterator[Path]:
-        """A temporary file that becomes `path` if nothing goes wrong."""
-        temporary = self.staged(f"partial-{os.urandom(8).hex()}")
-        try:
-            yield temporary
-            temporary.replace(path)
-        except BaseException:
-            temporary.unlink(missing_ok=True)
-            raise
+def save(folder: Folder, name: str, value: Any) -> None:
+    folder.write(name, json.dumps(value).encode())
 
-    def save(self, path: Path, value: Any) -> None:
-        with self.creating(path) as temporary:
-            temporary.write_bytes(json.dumps(value).encode())
 
-    def load(self, path: Path) -> Any:
-        """None for a file that is missing, or that a power cut has emptied: its work is then done again."""
-        try:
-            return json.loads(path.read_bytes())
-        except (FileNotFoundError, ValueError):
-            return None
+def load(folder: Folder, name: str) -> Any:
+    """None for a file that is missing, or that a power cut has emptied: its work is then done again."""
+    try:
+        return json.loads(folder.read(name) or b"null")
+    except ValueError:
+        return None
 
 
 class Stage:
     """Collects the pieces of one source episode."""
 
-    def __init__(self, staging: Staging, key: str) -> None:
-        self._staging = staging
+    def __init__(self, folder: Folder, key: str) -> None:
+        self._folder = folder
         self._key = key
         self._count = 0
         self._sizes: dict[str, int] = {}
@@ -93,7 +82,7 @@ class Stage:
     def piece(self) -> Iterator[Path]:
         key = f"{self._key}-{self._count}"
         self._count += 1
-        with self._staging.creating(self._staging.staged(key)) as path:
+        with self._folder.creating(staged(key)) as path:
             yield path
             self._sizes[key] = path.stat().st_size
 

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from robo_datasets.errors import ConversionError
+
+if TYPE_CHECKING:
+    from robo_datasets.storage.paths import AnyPath
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Summary:
     """`written`, `reused`, `filtered` and `failed` count episodes, and add up to the source's.
 
     Attributes:
-        folder: Where the result is.
+        folder: Where the result is: a `pathlib.Path`, or for a bucket an object whose `str` is its URL.
         written: Episodes converted by this run.
         reused: Episodes that an earlier run had converted.
         steps: Steps in the result.
@@ -30,7 +32,7 @@ class Summary:
         warnings: Episodes in which something was filled in, changed or left out, by what.
     """
 
-    folder: Path
+    folder: "AnyPath"
     written: int = 0
     reused: int = 0
     steps: int = 0

@@ -40,7 +40,7 @@ def agree(source: Source, surveyed: list[Kept], converter: Converter) -> tuple[F
     fitting = []
     for kept, fields in zip(surveyed, found, strict=True):
         if problem := disagreement(fields, common, source.is_optional):
-            converter.fail(kept.entry, failure(source, kept.entry, problem))
+            converter.left_out.append((kept.entry, failure(source, kept.entry, problem)))
         else:
             fitting.append(kept.entry)
     if declared := source.declared_fields():

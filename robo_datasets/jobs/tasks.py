@@ -9,9 +9,10 @@ from itertools import groupby
 from robo_datasets.episode import Episode
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.jobs.pieces import Packer, Span, digest
-from robo_datasets.jobs.staging import Receipt, Stage, Staging, Written
+from robo_datasets.jobs.staging import STATE_FOLDER, Receipt, Stage, Written, load, receipt_name, save, staged
 from robo_datasets.jobs.summary import Failure
 from robo_datasets.source import Entry, Reader, Source
+from robo_datasets.storage.folder import Folder
 
 # These are no fault of the episode, and would fail every other one too.
 _DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -23,13 +24,16 @@ class EpisodeTask:
 
     source: Source
     convert: Callable[[Episode, Stage], Iterator[Written]]
-    staging: Staging
+    out: Folder
     salt: str  # stands for everything but the episode that changes what `convert` makes
+    shares_receipts: bool = False  # take those that other runs have written since this one looked; for surveys
 
     def key(self, entry: Entry) -> str:
         return digest(self.salt, entry.id, entry.stamp)
 
     def __call__(self, batch: list[Entry]) -> list[Receipt | Failure]:
+        if self.shares_receipts and all(found := [load(self.out, receipt_name(self.key(one))) for one in batch]):
+            return list(map(Receipt.from_json, found))
         results: list[Receipt | Failure] = []
         for file, entries in groupby(batch, key=lambda entry: entry.file):
             with ExitStack() as stack:
@@ -46,13 +50,13 @@ class EpisodeTask:
         key = self.key(entry)
         try:
             episode = self.source.select(read(entry))
-            written = list(self.convert(episode, Stage(self.staging, key)))
+            written = list(self.convert(episode, Stage(self.out, key)))
             receipt = Receipt(written, sorted(episode.warnings))
         except Filtered as reason:
             receipt = Receipt(filtered=str(reason))
         except Exception as error:
             return failure(self.source, entry, self._cause(error))
-        self.staging.save(self.staging.receipt(key), receipt.to_json())
+        save(self.out, receipt_name(key), receipt.to_json())
         return receipt
 
     def _cause(self, error: Exception) -> str:
@@ -61,7 +65,7 @@ class EpisodeTask:
         if isinstance(error, ConversionError | ImportError):
             raise error
         if isinstance(error, OSError) and error.errno:
-            if error.errno in _DISK_TROUBLE or str(error.filename).startswith(str(self.staging.folder)):
+            if error.errno in _DISK_TROUBLE or STATE_FOLDER in str(error.filename):
                 raise error
             return f"cannot be read ({error.strerror})"
         return f"cannot be converted ({type(error).__name__}: {error})"
@@ -74,11 +78,13 @@ def failure(source: Source, entry: Entry, cause: str) -> Failure:
 
 @dataclass(frozen=True)
 class PackTask:
-    staging: Staging
+    out: Folder
     key: str
     packer: Packer
     spans: list[Span]
 
-    def run(self) -> None:
-        with self.staging.creating(self.staging.staged(self.key)) as path:
+    def run(self) -> int:
+        """Returns the output's size."""
+        with self.out.creating(staged(self.key)) as path:
             self.packer.pack(self.spans, path)
+            return path.stat().st_size

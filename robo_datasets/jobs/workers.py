@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -36,7 +36,7 @@ class Workers:
     """Processes start with the first task, so a finished job starts none."""
 
     def __init__(self, count: int, executor: Executor | None) -> None:
-        self.count = count
+        self._count = count
         self._given = executor
         self._own: Executor | None = None
 
@@ -45,6 +45,16 @@ class Workers:
 
     def __exit__(self, error_type: object, *_: object) -> None:
         self._stop(kill=error_type is not None)
+
+    @property
+    def count(self) -> int:
+        return self._count
+
+    def _submit(self, function: Callable[[T], R], task: T) -> Future[Any]:
+        return self._executor().submit(function, task)
+
+    def _result(self, future: Future[Any]) -> Any:
+        return future.result()
 
     def _executor(self) -> Executor:
         if self._given:
@@ -68,24 +78,22 @@ class Workers:
         waiting = deque(tasks)
         while waiting:
             suspects: list[T] = []
-            yield from self._until_crash(function, waiting, 2 * self.count, suspects)
+            yield from self._until_crash(function, waiting, suspects)
             for task in suspects:
                 again: list[T] = []
-                yield from self._until_crash(function, deque([task]), 1, again)
+                yield from self._until_crash(function, deque([task]), again)
                 if again:
                     yield task, Crash()
 
-    def _until_crash(
-        self, function: Callable[[T], R], waiting: deque[T], window: int, suspects: list[T]
-    ) -> Iterator[tuple[T, R]]:
+    def _until_crash(self, function: Callable[[T], R], waiting: deque[T], suspects: list[T]) -> Iterator[tuple[T, R]]:
         running: dict[Future[R], T] = {}
         try:
             while waiting or running:
-                while waiting and len(running) < window:
-                    future = self._executor().submit(function, waiting[0])
+                while waiting and len(running) < 2 * self.count:
+                    future = self._submit(function, waiting[0])
                     running[future] = waiting.popleft()
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    result = future.result()
+                    result = self._result(future)
                     yield running.pop(future), result
         except BrokenExecutor:
             if self._given:

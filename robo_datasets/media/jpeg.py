@@ -1,13 +1,16 @@
 """JPEG through libjpeg-turbo. Every function raises ValueError on a broken picture."""
 
+from collections.abc import Callable
+
 import numpy as np
 import simplejpeg
 
 Bytes = bytes | memoryview
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
-# Quality and chroma subsampling, cheapest first. TensorFlow decodes with the fast DCT, which gets worse above 97.
-_LADDER = ((95, "420"), (95, "444"), (97, "444"))
+# Quality and chroma subsampling, cheapest first. TensorFlow decodes with the fast DCT, whose own error grows
+# with the quality: camera footage loads 2 dB better at 93 than at 95, and nothing gains above 97.
+_LADDER = ((93, "420"), (93, "444"), (97, "444"))
 # A little above the 40 dB that we promise, because only some frames are measured.
 _MAX_SQUARED_ERROR = 255**2 / 10 ** (41 / 10)
 _MEASURE_EVERY = 64
@@ -42,10 +45,11 @@ def size(data: Bytes) -> tuple[int, int]:
     return height, width
 
 
-def decode(data: Bytes, *, swapped: bool = False, grey: bool = False) -> np.ndarray:
+def decode(data: Bytes, *, swapped: bool = False, grey: bool = False, blocky_chroma: bool = False) -> np.ndarray:
     """True-colour pixels. `swapped` says that red and blue are exchanged in the file."""
     try:
-        return np.asarray(simplejpeg.decode_jpeg(data, "GRAY" if grey else "BGR" if swapped else "RGB"))
+        space = "GRAY" if grey else "BGR" if swapped else "RGB"
+        return np.asarray(simplejpeg.decode_jpeg(data, space, fastupsample=blocky_chroma))
     except ValueError as error:
         raise ValueError(f"is a damaged JPEG ({error})") from None
 
@@ -62,9 +66,17 @@ class Encoder:
 
     def __call__(self, pixels: np.ndarray) -> bytes:
         pixels = np.ascontiguousarray(pixels)
-        data = self._encode(pixels)
+        return self._measured(self._encode(pixels), lambda: pixels)
+
+    def transcode(self, stored: Bytes, *, swapped: bool) -> bytes:
+        # Smoothing the chroma is wasted while it is about to be halved again.
+        pixels = decode(stored, swapped=swapped, blocky_chroma=self._rung == 0)
+        return self._measured(self._encode(pixels), lambda: decode(stored, swapped=swapped))
+
+    def _measured(self, data: bytes, exact: Callable[[], np.ndarray]) -> bytes:
         new_scene = abs(len(data) - self._measured_size) > _SCENE_CHANGE * self._measured_size
         if new_scene or self._count % _MEASURE_EVERY == 0:
+            pixels = exact()
             while self.is_faithful and self._squared_error(pixels, data) > _MAX_SQUARED_ERROR:
                 self.is_faithful = self._rung + 1 < len(_LADDER)
                 self._rung += self.is_faithful

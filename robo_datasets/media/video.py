@@ -15,6 +15,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from robo_datasets.camera import Camera
 from robo_datasets.media.encoding import Encoding
+from robo_datasets.storage.paths import AnyPath
 
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream
 _LUMA = bytes(round(16 + level * 219 / 255) for level in range(256))
@@ -97,7 +98,7 @@ def write_video(camera: Camera, path: Path, encoding: Encoding, sampler: Sampler
         container.mux(stream.encode())
 
 
-def join_videos(clips: Sequence[tuple[Path, int, int]], path: Path, rate: Fraction) -> None:
+def join_videos(clips: Sequence[tuple[AnyPath, int, int]], path: Path, rate: Fraction) -> None:
     """Copies the packets of each (file, first frame, frames). Every clip must be joinable and start on a keyframe."""
     written, stream = 0, None
     with _create(path) as container:

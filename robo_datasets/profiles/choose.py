@@ -14,9 +14,10 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.layout import TEXT, Fields
 from robo_datasets.profiles.profile import ACTION, STATE, Profile, parse_profile
 from robo_datasets.profiles.recipe import Term
+from robo_datasets.rlds.folder import is_version
 from robo_datasets.rules import LANGUAGE_KEYS
 from robo_datasets.source import Source
-from robo_datasets.textfiles import read_object
+from robo_datasets.storage.textfiles import read_object
 
 _ASSUMED_FPS = 10
 _ARM = [*(f"joint_{index}" for index in range(6)), "gripper"]
@@ -51,8 +52,7 @@ def matching_row(source: Source) -> str | None:
     """By the dataset's own name, then by its folder's, then by DROID's fields."""
     if source.kind in _OWN_SOURCES:
         return None
-    is_version = source.root.name.replace(".", "").isdigit()
-    names = (source.name, (source.root.parent if is_version else source.root).name, source.kind)
+    names = (source.name, (source.root.parent if is_version(source.root.name) else source.root).name, source.kind)
     return next(filter(None, map(row_name, names)), None)
 
 

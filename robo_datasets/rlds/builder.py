@@ -18,21 +18,22 @@ import tensorflow_datasets as tfds
 
 from robo_datasets.camera import fits_png
 from robo_datasets.episode import Episode
-from robo_datasets.errors import ConversionError, Filtered
+from robo_datasets.errors import ConversionError, Filtered, explaining_os_errors
 from robo_datasets.jobs.console import say, say_failures
 from robo_datasets.jobs.plan import choose_entries
-from robo_datasets.jobs.run import run_job
+from robo_datasets.jobs.run import RESUMES, run_job
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.layout import Field, Fields
 from robo_datasets.options import BuildOptions, InputOptions, RunOptions
 from robo_datasets.rlds.conventions import STEP_FIELDS
 from robo_datasets.rlds.encode import Example
 from robo_datasets.rlds.features import features_dict
-from robo_datasets.rlds.folder import FEATURES_FILE, INFO_FILE
+from robo_datasets.rlds.folder import DEFAULT_CONFIG_FILE, FEATURES_FILE, INFO_FILE
 from robo_datasets.rlds.schema import Schema, parse_schema
 from robo_datasets.rlds.sharding import Sharding
 from robo_datasets.rlds.target import BuildTarget
 from robo_datasets.source import Source
+from robo_datasets.storage.paths import AnyPath, as_input, as_path
 
 Examples = Iterator[tuple[str, Example]]
 DEFAULT_CONFIG = BuildOptions().config
@@ -63,7 +64,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     @classmethod
     @abstractmethod
-    def open_source(cls, raw: Path, options: InputOptions) -> Source: ...
+    def open_source(cls, raw: AnyPath, options: InputOptions) -> Source: ...
 
     @abstractmethod
     def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:
@@ -109,23 +110,23 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         return found
 
     @classmethod
-    def target(cls, raw: Path, inputs: InputOptions, options: BuildOptions, sharding: Sharding) -> BuildTarget:
-        if not raw.is_dir():
-            raise ConversionError(f"{raw} is not a folder")
-        return BuildTarget(cls.open_source(raw, inputs), cls._importable(), options, sharding)
+    def target(cls, raw: AnyPath, inputs: InputOptions, options: BuildOptions, sharding: Sharding) -> BuildTarget:
+        with explaining_os_errors():
+            if not (raw := as_input(raw)).is_dir():
+                raise ConversionError(f"{raw} is not a folder")
+            return BuildTarget(cls.open_source(raw, inputs), cls._importable(), options, sharding)
 
     @classmethod
-    def build(cls, target: BuildTarget, folder: Path, run: RunOptions) -> Summary:
+    def build(cls, target: BuildTarget, folder: AnyPath, run: RunOptions) -> Summary:
         """Builds or updates `DATA_DIR/name/config/version`."""
         summary = run_job(target, folder, run)
-        # How `tfds.load` finds the config when this package is not imported.
-        note, text = (
-            folder.parents[1] / ".config" / "metadata.json",
-            json.dumps({"default_config_name": DEFAULT_CONFIG}),
-        )
-        if not note.exists() or note.read_text() != text:
-            note.parent.mkdir(exist_ok=True)
-            note.write_text(text)
+        note = folder.parent.parent / DEFAULT_CONFIG_FILE
+        content = json.dumps({"default_config_name": DEFAULT_CONFIG}).encode()
+        with explaining_os_errors(RESUMES):
+            if not note.exists() or note.read_bytes() != content:
+                if isinstance(note, Path):
+                    note.parent.mkdir(exist_ok=True)
+                note.write_bytes(content)
         return summary
 
     def _info(self) -> tfds.core.DatasetInfo:
@@ -135,8 +136,9 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         """The plain, serial route, with the features in `self.info`. A build gives the same examples."""
-        source = self.open_source(Path(dl_manager.manual_dir), self.builder_config.input_options)
-        entries = choose_entries(source, source.entries(), None, Summary(Path()))
+        source = self.open_source(as_path(dl_manager.manual_dir), self.builder_config.input_options)
+        listed = source.entries()
+        entries = [one for one, reason in zip(listed, choose_entries(source, listed, None), strict=True) if not reason]
         schema = parse_schema(self.info.features.to_json())
 
         def examples(split: str) -> Examples:
@@ -173,7 +175,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     def _prepare(self, download_dir: Any, config: tfds.download.DownloadConfig, file_format: Any) -> Summary:
         manager = self._make_download_manager(download_dir=download_dir, download_config=config)
         try:
-            raw = Path(manager.manual_dir)
+            raw = as_path(manager.manual_dir)
         except AssertionError:
             place = config.manual_dir or "TFDS's manual folder"
             raise ConversionError(f"{place} is missing or empty. {self.MANUAL_DOWNLOAD_INSTRUCTIONS}") from None
@@ -186,7 +188,9 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         inputs = inputs if per_split is None else replace(inputs, limit=per_split)
         target = self.target(raw, inputs, self.builder_config.build_options, sharding)
         target.limits_each_split = per_split is not None
-        summary = self.build(target, Path(self.data_dir), RunOptions(overwrite=config.download_mode.overwrite_dataset))
+        summary = self.build(
+            target, as_path(self.data_dir), RunOptions(overwrite=config.download_mode.overwrite_dataset)
+        )
         self._reload_info()
         return summary
 

@@ -1,7 +1,6 @@
 """Reads a dataset that we built as the episodes that went into it, in their order."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from robo_datasets.episode import Episode
@@ -11,6 +10,7 @@ from robo_datasets.rlds.folder import RldsFolder, read_description
 from robo_datasets.rlds.reader import RldsSource
 from robo_datasets.rlds.records import Shard
 from robo_datasets.source import Entry
+from robo_datasets.storage.paths import AnyPath
 
 METADATA_FILE = "metadata.json"  # TFDS's `info.metadata`
 # {"shards": {file: [[id, path, number, size, checksum], ...]}, "attachments": {path: text}}
@@ -18,7 +18,7 @@ INDEX_FILE = "episodes.json"
 BUILD_FORMAT = 1
 
 
-def build_metadata(folder: Path) -> dict[str, Any] | None:
+def build_metadata(folder: AnyPath) -> dict[str, Any] | None:
     """What our build stored with the dataset; None for anyone else's."""
     if not (folder / METADATA_FILE).exists():
         return None
@@ -43,7 +43,7 @@ class BuiltSource(RldsSource):
         shards = read_description(self.root / INDEX_FILE)["shards"]
         entries = [
             # The record's checksum, not the shard's stamp: a rebuild moves episodes between shards.
-            Entry(id_, file, item, number, split, (size, checksum), size, path)
+            Entry(id_, file, item, number, split, (size, checksum), size, path, None, files[file])
             for split, files in self._splits.items()
             for file in files
             for item, (id_, path, number, size, checksum) in enumerate(shards[file])

@@ -51,7 +51,7 @@ def _picture_files(key: str, camera: Camera, encoding: str, warnings: set[str]) 
     if encoding != "jpeg" or (camera.encoding == "jpeg" and not camera.swapped):
         return list(map(bytes, camera.files()))
     encoder = jpeg.Encoder(swapped=False)
-    files = list(map(encoder, camera.pixels()))
+    files = list(camera.encoded_by(encoder))
     if not encoder.is_faithful:
         warnings.add(f"{short_name(key)} stored as PNG: it is too noisy for JPEG at 40 dB")
         return list(map(bytes, camera.pngs()))

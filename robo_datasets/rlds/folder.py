@@ -1,15 +1,16 @@
 """What an RLDS folder says about itself: `dataset_info.json` and `features.json`."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import Any
 
 from robo_datasets.errors import ConversionError
-from robo_datasets.paths import natural_key, stays_inside, walk
 from robo_datasets.rlds.schema import Schema, parse_schema
-from robo_datasets.textfiles import read_object
+from robo_datasets.storage.paths import AnyPath, stays_inside, walk
+from robo_datasets.storage.textfiles import read_object
 
 INFO_FILE, FEATURES_FILE = "dataset_info.json", "features.json"
+DEFAULT_CONFIG_FILE = ".config/metadata.json"  # how `tfds.load` finds the config when this package is not imported
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _MAX_EPISODES = 20_000_000
 
@@ -23,7 +24,7 @@ def shard_name(dataset: str, split: str, index: int, count: int, suffix: str, te
     return template
 
 
-def read_description(path: Path) -> dict[str, Any]:
+def read_description(path: AnyPath) -> dict[str, Any]:
     try:
         return read_object(path)
     except ValueError as error:
@@ -32,14 +33,14 @@ def read_description(path: Path) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class RldsFolder:
-    path: Path
+    path: AnyPath
     name: str
     schema: Schema
     splits: dict[str, dict[str, int]]  # the number of records in each shard of each split; `train` first
     is_ordered: bool  # TFDS then reads shard after shard
 
     @classmethod
-    def read(cls, path: Path) -> "RldsFolder":
+    def read(cls, path: AnyPath) -> "RldsFolder":
         info, features = read_description(path / INFO_FILE), read_description(path / FEATURES_FILE)
         if (file_format := info.get("fileFormat", "tfrecord")) != "tfrecord":
             raise ConversionError(
@@ -70,17 +71,20 @@ def _splits(info: dict[str, Any]) -> dict[str, dict[str, int]]:
     return splits
 
 
-def find_rlds_folder(root: Path) -> Path | None:
+def find_rlds_folder(root: AnyPath) -> AnyPath | None:
     """`root` or the one dataset below it: its newest version, and its default config if it has several."""
     if (root / INFO_FILE).exists():
         return root
-    found = [root / file for file in walk(root) if file.endswith(f"/{INFO_FILE}")]
-    newest = {file.parent.parent: file.parent for file in sorted(found, key=lambda file: natural_key(str(file)))}
-    versions = [file.parent for file in found if file.parent.name.replace(".", "").isdigit()]
-    candidates = list(newest.values()) if len(versions) == len(found) else [file.parent for file in found]
-    if root / "default" in newest and (root / ".config").exists():
-        return newest[root / "default"]
-    if len(candidates) > 1:
-        listed = ", ".join(str(path.relative_to(root)) for path in candidates[:10])
-        raise ConversionError(f"{root} holds {len(candidates)} RLDS datasets ({listed}); name the folder of one")
-    return candidates[0] if candidates else None
+    newest = {}
+    for folder in (PurePosixPath(file).parent for file in walk(root) if file.endswith(f"/{INFO_FILE}")):
+        newest[str(folder.parent if is_version(folder.name) else folder)] = str(folder)  # `walk` gives the highest last
+    if "default" in newest and (root / DEFAULT_CONFIG_FILE).exists():
+        return root / newest["default"]
+    if len(newest) > 1:
+        listed = ", ".join(list(newest.values())[:10])
+        raise ConversionError(f"{root} holds {len(newest)} RLDS datasets ({listed}); name the folder of one")
+    return root / newest.popitem()[1] if newest else None
+
+
+def is_version(name: str) -> bool:
+    return name.replace(".", "").isdigit()

@@ -4,22 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 
 from robo_datasets.episode import Episode
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.layout import Fields
 from robo_datasets.options import InputOptions
-from robo_datasets.paths import stamp
 from robo_datasets.rlds.decode import decode_record
 from robo_datasets.rlds.folder import INFO_FILE, RldsFolder
 from robo_datasets.rlds.order import CYCLE_LENGTH, read_order
 from robo_datasets.rlds.records import Shard
 from robo_datasets.source import Entry, Reader, Source
+from robo_datasets.storage.paths import AnyPath, open_binary, stamp
 
 
 @lru_cache(maxsize=4 * CYCLE_LENGTH)
-def _known_offsets(_path: Path, _stamp: tuple[int, int]) -> list[int]:
+def _known_offsets(_path: AnyPath, _stamp: tuple[int, int | str]) -> list[int]:
     """Outlives a batch, so that a worker hops through a long shard once."""
     return [0]
 
@@ -35,6 +34,9 @@ class RldsSource(Source):
         self._splits = folder.splits
         self._cycle_length = 1 if folder.is_ordered else CYCLE_LENGTH
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_splits": {}}  # thousands of names that no worker needs
+
     def entries(self) -> list[Entry]:
         entries: list[Entry] = []
         for split, shards in self._splits.items():
@@ -45,9 +47,8 @@ class RldsSource(Source):
             for shard, item in read_order(lengths, self._cycle_length):
                 file, number, size = files[shard], len(entries), stamps[shard][0] // lengths[shard]
                 absent = reason if file in missing else None
-                entries.append(
-                    Entry(f"{file}#{item}", file, item, number, split, (*stamps[shard], number), size, None, absent)
-                )
+                place = (f"{file}#{item}", file, item, number, split)
+                entries.append(Entry(*place, (*stamps[shard], number), size, None, absent, lengths[shard]))
         return entries
 
     def declared_fields(self) -> Fields | None:
@@ -67,12 +68,12 @@ class RldsSource(Source):
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:
         path = self.root / file
-        with path.open("rb") as opened:
+        with open_binary(path, read_ahead=1 << 14) as opened:  # little, because most reads are of a header
             shard = Shard(opened, _known_offsets(path, stamp(path)))
             yield lambda entry: self._episode(entry, shard)
 
     def _episode(self, entry: Entry, shard: Shard) -> Episode:
-        listed = self._splits[entry.split][entry.file]
+        listed = entry.items_in_file
         try:
             if (record := shard.read(entry.item)) is None:
                 raise BadEpisode(f"the shard holds fewer than the {listed} records that {INFO_FILE} lists")

@@ -26,7 +26,8 @@ from robo_datasets.rlds.schema import STEPS
 from robo_datasets.rlds.sharding import Sharding, is_held_out
 from robo_datasets.source import Entry, Source
 from robo_datasets.stats import Spool, Statistics, has_statistics
-from robo_datasets.textfiles import read_object, write_json
+from robo_datasets.storage.paths import for_each, open_binary
+from robo_datasets.storage.textfiles import read_object, write_json
 
 if TYPE_CHECKING:
     from robo_datasets.rlds.builder import RldsBuilder
@@ -154,11 +155,14 @@ class BuildTarget(Target):
             if field.dtype.startswith("float") and key not in STEP_FIELDS and has_statistics(field.shape)
         }
         spools: dict[str, Spool] = {}
-        for written in episodes:
+
+        def read_numbers(written: Written) -> dict[str, wire.Feature]:
             span, (start, size) = outcome.spans[written.pieces[0]], written.facts["numbers"]
-            with span.path.open("rb") as file:
+            with open_binary(span.path, read_ahead=size) as file:
                 file.seek(span.start + start)
-                features = wire.parse_features(memoryview(file.read(size)))
+                return wire.parse_features(memoryview(file.read(size)))
+
+        for features in for_each(outcome.summary.folder, read_numbers, episodes):
             filled = {str(key, "utf-8") for key in features["episode_metadata/filled"].strings()}
             for key in fields.keys() - filled:
                 if key not in spools:

@@ -19,7 +19,7 @@ from robo_datasets.options import LeRobotOptions, VideoOptions, changed_fields
 from robo_datasets.profiles.choose import choose_profile, frame_rate
 from robo_datasets.rules import captions, non_blank
 from robo_datasets.source import Source
-from robo_datasets.textfiles import write_json
+from robo_datasets.storage.textfiles import write_json
 
 _ALWAYS_KEPT = ("captions", "steps_trimmed", "trajectory_index", "recording_folderpath")
 

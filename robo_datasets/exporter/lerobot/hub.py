@@ -11,6 +11,7 @@ from robo_datasets.errors import ConversionError, missing_extra
 from robo_datasets.jobs.console import Console
 from robo_datasets.jobs.store import Store
 from robo_datasets.options import HubOptions
+from robo_datasets.storage.paths import AnyPath
 
 _FILES_PER_COMMIT = 100  # as the Hub advises
 _OUR_FOLDERS = ("data/", "videos/", "meta/")
@@ -40,7 +41,10 @@ def dataset_card(info: dict[str, Any], license_name: str | None, *, is_open_x: b
 class Upload:
     """Checks, when made, that the upload can succeed."""
 
-    def __init__(self, options: HubOptions) -> None:
+    def __init__(self, options: HubOptions, folder: AnyPath) -> None:
+        if not isinstance(folder, Path):
+            raise ConversionError(f"--push-to-hub uploads from a disk, and {folder} is in a bucket")
+        self._folder = folder
         try:
             import huggingface_hub
         except ImportError:
@@ -82,11 +86,12 @@ class Upload:
                     f"{self._options.repo_id} exists and is public; pass --public, or use another name"
                 )
 
-    def send(self, folder: Path, console: Console, *, is_open_x: bool) -> None:
+    def send(self, console: Console, *, is_open_x: bool) -> None:
         """Files that the Hub has already are not sent again. Readers follow the tag, which moves last."""
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
         from huggingface_hub.errors import RevisionNotFoundError
 
+        folder = self._folder
         store = Store(folder)
         store.refresh()
         assert store.published

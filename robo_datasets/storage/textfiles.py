@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from robo_datasets.limits import MAX_JSON_BYTES
+from robo_datasets.storage.paths import AnyPath
 
 
-def read_text(path: Path) -> str:
+def read_text(path: AnyPath) -> str:
     """UTF-8, -16 or -32, with or without a byte order mark. Raises ValueError with the cause."""
     try:
         if path.stat().st_size > MAX_JSON_BYTES:
@@ -41,7 +42,7 @@ def parse_object(text: str) -> dict[str, Any]:
     return value
 
 
-def read_object(path: Path) -> dict[str, Any]:
+def read_object(path: AnyPath) -> dict[str, Any]:
     return parse_object(read_text(path))
 
 

@@ -1,13 +1,50 @@
-"""Finding input files, and keeping names from inside files within their folder."""
+"""Paths of either kind, finding input files, and keeping names from inside files within their folder."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path, PurePosixPath
+from typing import IO, TypeVar
 
 from robo_datasets.errors import ConversionError
+from robo_datasets.storage.remote import RemotePath
+
+T = TypeVar("T")
+R = TypeVar("R")
+AnyPath = Path | RemotePath
+StrPath = str | os.PathLike[str]
 
 _LITTER = {"__MACOSX", "lost+found", "Thumbs.db"}
+_REQUESTS_AT_ONCE = 16
+
+
+def as_path(given: StrPath) -> AnyPath:
+    """Takes `etils.epath` paths too."""
+    text = os.fspath(given)
+    return RemotePath(text.rstrip("/")) if re.match(r"[a-z][a-z0-9]+://[^/]", text) else Path(text).expanduser()
+
+
+def as_input(path: AnyPath) -> AnyPath:
+    """A folder that is read and never changed, so that one listing of a bucket answers every question."""
+    return path.listed() if isinstance(path, RemotePath) else path
+
+
+def open_binary(path: AnyPath, read_ahead: int) -> IO[bytes]:
+    """`read_ahead` is the least that one request to a bucket fetches."""
+    return path.open(read_ahead=read_ahead) if isinstance(path, RemotePath) else path.open("rb")
+
+
+def for_each(place: AnyPath, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map` for small operations on files at `place`. In a bucket, several wait for their answers at once."""
+    if isinstance(place, Path):
+        yield from map(function, items)
+        return
+    waiting = iter(items)
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        while chunk := list(islice(waiting, 16 * _REQUESTS_AT_ONCE)):
+            yield from threads.map(function, chunk)
 
 
 def is_litter(name: str) -> bool:
@@ -22,8 +59,12 @@ def natural_key(path: str) -> list[tuple[list[int | str], str]]:
     ]
 
 
-def walk(root: Path) -> Iterator[str]:
+def walk(root: AnyPath) -> Iterator[str]:
     """Relative paths of the files below `root`, in natural order. Follows links, but never in a circle."""
+    if isinstance(root, RemotePath):
+        return iter(
+            sorted((name for name in root.files() if not any(map(is_litter, name.split("/")))), key=natural_key)
+        )
 
     def visit(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
         real = os.path.realpath(folder)
@@ -45,7 +86,7 @@ def walk(root: Path) -> Iterator[str]:
     return visit(os.fspath(root), "", frozenset())
 
 
-def stamp(path: Path) -> tuple[int, int]:
+def stamp(path: AnyPath) -> tuple[int, int | str]:
     """Size and time of change; zeros for a file that cannot be reached, which then fails when it is opened."""
     try:
         status = path.stat()

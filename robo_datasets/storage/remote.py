@@ -1,0 +1,185 @@
+"""A path in an object store, with the part of `pathlib.Path` that this package uses.
+
+It goes through fsspec, whose clients page through listings and retry passing errors a bounded number of times.
+`etils.epath` would load TensorFlow to reach `gs://`.
+"""
+
+import errno
+import io
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import IO, Any, NamedTuple, Self
+
+from robo_datasets.errors import ConversionError, missing_extra
+
+_GCS = ("gs", "gcs")
+_READ_AHEAD = 1 << 20
+
+
+class Status(NamedTuple):
+    st_size: int
+    st_mtime_ns: str  # not a time, but whatever the store changes with the content
+
+
+@cache
+def _filesystem(scheme: str) -> Any:
+    import fsspec
+
+    options: dict[str, Any] = {"use_listings_cache": False}  # other processes write here too
+    if scheme in _GCS:
+        logging.getLogger("gcsfs").addHandler(logging.NullHandler())  # or it prints the errors that we report
+        if os.environ.get("STORAGE_EMULATOR_HOST"):  # which has no gRPC, and is no reason to ask Google for anything
+            os.environ.update(GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false", GCSFS_NO_TELEMETRY="true")
+            options["token"] = "anon"
+    try:
+        return fsspec.filesystem(scheme, **options)
+    except (ImportError, ValueError) as error:
+        if scheme in _GCS and isinstance(error, ImportError):
+            raise missing_extra(f"{scheme}://", "gcs") from None
+        raise ConversionError(f"cannot reach {scheme}:// ({error})") from None
+
+
+@contextmanager
+def _explained(url: str) -> Iterator[None]:
+    """Each client has its own exceptions. Callers get an OSError with the path and the cause."""
+    try:
+        yield
+    except ConversionError:
+        raise
+    except FileNotFoundError:
+        raise FileNotFoundError(errno.ENOENT, "No such object or bucket", url) from None
+    except Exception as error:
+        raise OSError(errno.EIO, " ".join(str(error).split()) or type(error).__name__, url) from error
+
+
+def _status(info: Mapping[str, Any]) -> Status:
+    version = next((info[key] for key in ("generation", "ETag", "etag", "mtime", "created") if info.get(key)), "")
+    return Status(int(info["size"]), str(version))
+
+
+@dataclass(frozen=True)
+class RemotePath:
+    url: str
+    # Every object below an input's folder, by URL, so that planning asks the store once. It stays out of tasks.
+    listing: Mapping[str, Status] | None = field(default=None, compare=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemotePath, (self.url,)
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: object) -> Self:
+        return self if str(name) in ("", ".") else replace(self, url=f"{self.url}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "RemotePath":
+        return RemotePath(self.url.rpartition("/")[0] if self.url.count("/") > 2 else self.url)
+
+    @property
+    def _store(self) -> Any:
+        return _filesystem(self.url.partition("://")[0])
+
+    def resolve(self) -> Self:
+        return self
+
+    def files(self) -> dict[str, Status]:
+        """Every object below this folder, by relative path."""
+        prefix = self.url + "/"
+        if self.listing is not None:
+            return {url.removeprefix(prefix): one for url, one in self.listing.items() if url.startswith(prefix)}
+        found: dict[str, Any] = {}
+        with suppress(FileNotFoundError), _explained(self.url):
+            found, prefix = self._store.find(self.url, detail=True), self._store._strip_protocol(self.url) + "/"
+        return {
+            name.removeprefix(prefix): _status(info)
+            for name, info in found.items()
+            if name.startswith(prefix) and info["type"] == "file" and not name.endswith("/")
+        }
+
+    def listed(self) -> Self:
+        """This folder as it is now."""
+        return replace(self, listing={f"{self.url}/{name}": status for name, status in self.files().items()})
+
+    def _info(self) -> Mapping[str, Any] | None:
+        with suppress(FileNotFoundError), _explained(self.url):
+            info: Mapping[str, Any] = self._store.info(self.url)
+            return info
+        return None
+
+    def stat(self) -> Status:
+        if self.listing is not None:
+            status = self.listing.get(self.url)
+        else:
+            status = _status(info) if (info := self._info()) else None
+        if status is None:
+            raise FileNotFoundError(errno.ENOENT, "No such object or bucket", self.url)
+        return status
+
+    def exists(self) -> bool:
+        """Whether there is an object of this very name."""
+        with suppress(FileNotFoundError):
+            return self.stat() is not None
+        return False
+
+    def is_dir(self) -> bool:
+        return bool(self.files()) if self.listing is not None else (self._info() or {}).get("type") == "directory"
+
+    def open(self, mode: str = "rb", *, read_ahead: int = _READ_AHEAD) -> IO[bytes]:
+        assert mode == "rb"
+        return io.BufferedReader(_Object(self), read_ahead)
+
+    def read_bytes(self, start: int | None = None, stop: int | None = None) -> bytes:
+        with _explained(self.url):
+            return bytes(self._store.cat_file(self.url, start, stop))
+
+    def write_bytes(self, data: bytes) -> None:
+        with _explained(self.url):
+            self._store.pipe_file(self.url, data)
+
+    def upload(self, file: Path) -> None:
+        """An object appears whole, or not at all."""
+        with _explained(self.url):
+            self._store.put_file(os.fspath(file), self.url)
+
+    def copy_to(self, target: "RemotePath") -> None:
+        with _explained(target.url):
+            self._store.cp_file(self.url, target.url)
+
+    def unlink(self) -> None:
+        with suppress(FileNotFoundError), _explained(self.url):
+            self._store.rm_file(self.url)
+
+
+class _Object(io.RawIOBase):
+    """Reads by ranges, so that nothing is copied whole first."""
+
+    def __init__(self, path: RemotePath) -> None:
+        self.name = path.url
+        self._path, self._size, self._position = path, path.stat().st_size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        self._position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        return self._position
+
+    def readinto(self, buffer: Any, /) -> int:
+        stop = min(self._position + len(buffer), self._size)
+        data = self._path.read_bytes(self._position, stop) if stop > self._position else b""
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
