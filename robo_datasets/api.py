@@ -11,11 +11,16 @@ from robo_datasets.jobs.summary import Summary
 from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
 from robo_datasets.storage.paths import StrPath, as_path
 
-_BUILDERS = {"agilex": "AgilexRdt", "bridge": "BridgeNumpy", "droid_video": "DroidVideo"}
+_BUILDERS = {
+    "agilex": ("builders", "AgilexRdt"),
+    "bridge": ("builders", "BridgeNumpy"),
+    "droid_video": ("builders", "DroidVideo"),
+    "lerobot": ("lerobot.builder", "FromLeRobot"),
+}
 
 
 def build(
-    source: Literal["agilex", "bridge", "droid_video"],
+    source: Literal["agilex", "bridge", "droid_video", "lerobot"],
     raw: StrPath,
     *,
     data_dir: StrPath | None = None,
@@ -28,8 +33,13 @@ def build(
         raise ConversionError(f"cannot build {source!r}; choose from {', '.join(_BUILDERS)}")
     from robo_datasets.rlds.sharding import Sharding
 
-    builder = getattr(importlib.import_module("robo_datasets.builders"), _BUILDERS[source])
-    folder = tfds_data_dir(data_dir) / builder.name / options.config / str(builder.VERSION)
+    if (source == "lerobot") != (options.name is not None):
+        raise ConversionError("`build lerobot` needs --name, and the other sources have names of their own")
+    module, name = _BUILDERS[source]
+    builder = getattr(importlib.import_module(f"robo_datasets.{module}"), name)
+    if options.name:
+        builder.require_free_name(options.name)
+    folder = tfds_data_dir(data_dir) / (options.name or builder.name) / options.config / str(builder.VERSION)
     summary: Summary = builder.build(builder.target(as_path(raw), inputs, options, Sharding()), folder, run)
     return summary
 
@@ -42,7 +52,7 @@ def export_tfrecord(
     inputs: InputOptions = InputOptions(),
     run: RunOptions = RunOptions(),
 ) -> Summary:
-    """Writes one TFRecord file an episode. `source` is a built dataset's name, an RLDS folder or a raw folder."""
+    """Writes one TFRecord file an episode. `source` is a built dataset's name, or an RLDS, LeRobot or raw folder."""
     from robo_datasets.exporter.tfrecord import TFRecordExporter
 
     return run_job(TFRecordExporter(open_input(source, data_dir, inputs)), as_path(out), run)

@@ -24,7 +24,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-export = App(name="export", help="Render a built dataset, an RLDS folder or a raw folder in another format.")
+export = App(name="export", help="Render a built dataset or an RLDS, LeRobot or raw folder in another format.")
 app.command(export)
 
 
@@ -70,7 +70,7 @@ _HIDDEN = Parameter(show=False)
 
 @app.command
 def build(
-    source: Literal["agilex", "bridge", "droid_video"],
+    source: Literal["agilex", "bridge", "droid_video", "lerobot"],
     raw: str,
     /,
     *,
@@ -100,7 +100,7 @@ def tfrecord(
     """Write one TFRecord file an episode and one record a step, as RDT reads them.
 
     Args:
-        source: A built dataset's name, an RLDS folder or a raw folder.
+        source: A built dataset's name, or an RLDS, LeRobot or raw folder.
         out: The folder to write.
         depth: The Bridge script's flag. Files are found at any depth, so it is not needed.
     """
@@ -120,7 +120,7 @@ def video(
     """Write one MP4 for each camera of each episode, and an index.json of captions.
 
     Args:
-        source: A built dataset's name, an RLDS folder or a raw folder.
+        source: A built dataset's name, or an RLDS, LeRobot or raw folder.
         out: The folder to write.
     """
     summary = robo_datasets.export_video(
@@ -155,7 +155,7 @@ def lerobot(
     """Write a LeRobot dataset, and upload it if asked.
 
     Args:
-        source: A built dataset's name, an RLDS folder or a raw folder.
+        source: A built dataset's name, or an RLDS, LeRobot or raw folder.
         out: The folder to write. Not needed with --repo-id.
     """
     if raw_dir is not None:
@@ -163,7 +163,7 @@ def lerobot(
             raise ConversionError("give either INPUT or --raw-dir")
         source, out = raw_dir, source
     if source is None:
-        raise ConversionError("give INPUT: a built dataset's name, an RLDS folder or a raw folder")
+        raise ConversionError("give INPUT: a built dataset's name, or an RLDS, LeRobot or raw folder")
     if script.use_videos and options.images:
         raise ConversionError("give either --use-videos or --images")
     summary = robo_datasets.export_lerobot(

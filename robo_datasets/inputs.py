@@ -1,8 +1,10 @@
-"""Tells what an INPUT is: a built dataset's name, an RLDS folder or its parent, or a raw folder."""
+"""Tells what an INPUT is: a built dataset's name, an RLDS folder or its parent, a LeRobot folder or a raw folder."""
 
 import os
 from pathlib import Path
 
+from robo_datasets.lerobot.folder import INFO_FILE as LEROBOT_INFO_FILE
+from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.agilex import reader as agilex
 from robo_datasets.bridge import reader as bridge
 from robo_datasets.droid_video.reader import DroidSource, is_droid
@@ -31,6 +33,8 @@ def open_input(name: StrPath, data_dir: StrPath | None, options: InputOptions) -
         if path.exists():
             raise ConversionError(f"{path} is a file; pass its folder, and choose files with --include")
         raise ConversionError(f"{path} is neither a folder nor a dataset built in {root}; check it, or pass --data-dir")
+    if (path / LEROBOT_INFO_FILE).exists():
+        return LeRobotSource(path, options)
     return _open_rlds(path, options) if (path / INFO_FILE).exists() else _open_by_content(path, options)
 
 
@@ -62,7 +66,7 @@ def _open_by_content(folder: AnyPath, options: InputOptions) -> Source:
         return bridge.BridgeSource(folder, options)
     if rlds := find_rlds_folder(folder):
         return _open_rlds(rlds, options)
-    raise ConversionError(f"{folder} holds no recordings: expected *.hdf5, out.npy or {INFO_FILE} at some depth")
+    raise ConversionError(f"{folder} holds no recordings: expected *.hdf5, out.npy or {INFO_FILE} at some depth, or {LEROBOT_INFO_FILE}")
 
 
 def _open_rlds(path: AnyPath, options: InputOptions) -> Source:

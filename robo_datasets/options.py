@@ -51,6 +51,9 @@ class InputOptions:
         require_success: Leave out episodes that are not marked as successes.
         keep_failures: DROID build and video: keep failed episodes.
         keep_unlabelled: DROID build and video: keep episodes with no caption.
+        annotations: DROID: merge the published language annotations in this folder, before any filter.
+        keep_ranges: DROID: keep the ranges of steps that this published file lists, each as an episode.
+        drop_idle: DROID: find such ranges by the published rule.
         motion_threshold: Raw AgileX: how far a joint must move from its first pose to end the still opening.
         no_trim: Raw AgileX: keep the still opening, and arms that never move.
         jpeg_order: Raw AgileX: channel order inside the JPEGs. Most recorders leave red and blue swapped.
@@ -68,6 +71,9 @@ class InputOptions:
     require_success: bool = False
     keep_failures: bool = False
     keep_unlabelled: bool = False
+    annotations: str | None = None
+    keep_ranges: str | None = None
+    drop_idle: bool = False
     motion_threshold: float = 0.01
     no_trim: bool = False
     jpeg_order: Literal["bgr", "rgb"] = "bgr"
@@ -87,6 +93,10 @@ class InputOptions:
         for switch in dataclasses.fields(self):
             if switch.type is bool:  # "false" in a JSON config would otherwise count as true
                 require(self, switch.name, isinstance(getattr(self, switch.name), bool), "true or false")
+        for field in ("annotations", "keep_ranges"):
+            require(self, field, isinstance(getattr(self, field), str | None), "a path, as text")
+        if self.keep_ranges and self.drop_idle:
+            raise ConversionError("give either --keep-ranges or --drop-idle")
         _require_number(self, "limit", 1, whole=True)
         _require_number(self, "start_episode", 0, whole=True)
         _require_number(self, "motion_threshold", 0)
@@ -109,16 +119,20 @@ class BuildOptions:
     """How a dataset is stored.
 
     Attributes:
+        name: The dataset's name. Only for `lerobot`, which needs one.
         config: Name of the TFDS config to write.
         val_fraction: Put about this share of the episodes in a `val` split, chosen by a hash of their paths.
     """
 
+    name: str | None = None
     config: str = "default"
     val_fraction: float = 0.0
 
     def __post_init__(self) -> None:
         is_name = re.fullmatch(r"\w[\w.-]*", self.config, re.ASCII) is not None
         require(self, "config", is_name, "a name of letters, digits, _, - and .")
+        is_name = self.name is None or re.fullmatch(r"[a-z][a-z0-9_]*", self.name) is not None
+        require(self, "name", is_name, "lower-case letters, digits and _, starting with a letter")
         _require_number(self, "val_fraction", 0, 1)
 
 
@@ -127,18 +141,18 @@ class VideoOptions:
     """How videos are encoded.
 
     Attributes:
-        codec: The video codec.
+        codec: The video codec. The default is h264, but a LeRobot export of a LeRobot dataset copies its videos.
         crf: Constant rate factor: lower is better and larger. The default suits the codec and the export.
         gop: Frames from one keyframe to the next: lower is larger and quicker to seek in.
     """
 
-    codec: Literal["h264", "av1"] = "h264"
+    codec: Literal["h264", "av1"] | None = None
     crf: int | None = None
     gop: int | None = None
 
     def __post_init__(self) -> None:
-        require(self, "codec", self.codec in ("h264", "av1"), "h264 or av1")
-        low, high = (0, 52) if self.codec == "h264" else (1, 64)
+        require(self, "codec", self.codec in ("h264", "av1", None), "h264 or av1")
+        low, high = (1, 64) if self.codec == "av1" else (0, 52)
         _require_number(self, "crf", low, high, whole=True)
         _require_number(self, "gop", 1, 2**16, whole=True)
 

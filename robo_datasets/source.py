@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from robo_datasets.droid_video import curation, side_files
+from robo_datasets.storage.paths import AnyPath, as_input, as_path, stamp
 from robo_datasets.episode import Episode, short_name
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.layout import Fields
@@ -15,6 +17,8 @@ from robo_datasets.rules import require_language, require_success
 from robo_datasets.storage.paths import AnyPath, as_input
 
 T = TypeVar("T")
+
+_SIDE_FILES = ("annotations", "keep_ranges")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +48,14 @@ class Source(ABC):
     expected: str  # the files that it reads, for the message when there are none
     usual_fps: float | None = None
     robot_type: str | None = None
+    trims = False
     loads_whole_files = False  # so the episodes of one file are best read together
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         self.root = as_input(root.resolve())
         self.options = replace(options, include=expand_lists(options.include), exclude=expand_lists(options.exclude))
+        side_files = {name: str(as_path(path).resolve()) for name in _SIDE_FILES if (path := getattr(options, name))}
+        self.options = replace(self.options, **side_files)  # type: ignore[arg-type]  # workers have other folders
         self._include, self._exclude = Patterns(self.options.include), Patterns(self.options.exclude)
 
     @abstractmethod
@@ -73,15 +80,34 @@ class Source(ABC):
 
     def curate(self, episode: Episode) -> Iterator[Episode]:
         """Applies the trim and the filters, as this source's builder does."""
+        episode = curation.merge_annotations(episode, self.options)
         if self.options.require_success:
             require_success(episode)
         if self.options.require_language:
             require_language(episode)
-        yield episode
+        return curation.split_into_ranges(episode, self.options)
+
+    def side_files(self) -> dict[str, object]:
+        """The stamps of the files that options name, by option."""
+        annotations, ranges = self.options.annotations, self.options.keep_ranges
+        stamps: dict[str, object] = {"annotations": side_files.annotation_stamps(annotations)} if annotations else {}
+        return stamps | ({"keep_ranges": stamp(as_path(ranges))} if ranges else {})
+
+    def applied_options(self) -> Mapping[str, Any]:
+        """Those of the build that made this source."""
+        return {}
 
     def check_options(self) -> None:
-        """Refuses options that would otherwise be ignored."""
-        self.refuse_other_options({})
+        """Refuses options that would otherwise be ignored, or applied twice."""
+        applied = self.applied_options()
+        for field, value in changed_fields(self.options).items():
+            is_agilex_only = field in ("motion_threshold", "jpeg_order") or (field, self.kind) == ("no_trim", "agilex")
+            if is_agilex_only and not self.trims and applied.get(field) != value:
+                raise ConversionError(f"{flag(field)} applies to raw AgileX folders, and {self.root} is not one")
+            if field in (*_SIDE_FILES, "drop_idle") and self.kind != "droid":
+                raise ConversionError(f"{flag(field)} applies to DROID, and {self.root} is not")
+            if field in ("keep_ranges", "drop_idle") and (applied.get("keep_ranges") or applied.get("drop_idle")):
+                raise ConversionError(f"{self.root} was cut into ranges when it was built; drop {flag(field)}")
 
     def describe(self, entry: Entry) -> str:
         """How to find an episode in its file."""
@@ -90,13 +116,6 @@ class Source(ABC):
     @property
     def fps(self) -> float | None:
         return self.options.fps or self.usual_fps
-
-    def refuse_other_options(self, applied: Mapping[str, Any]) -> None:
-        """For sources that cannot trim or swap: such an option is an error, unless a build has applied it."""
-        for field, value in changed_fields(self.options).items():
-            is_agilex_only = field in ("motion_threshold", "jpeg_order") or (field, self.kind) == ("no_trim", "agilex")
-            if is_agilex_only and applied.get(field) != value:
-                raise ConversionError(f"{flag(field)} applies to raw AgileX folders, and {self.root} is not one")
 
     def is_excluded(self, *names: str) -> bool:
         return self._exclude.match(*names) or (bool(self.options.include) and not self._include.match(*names))
@@ -109,6 +128,16 @@ class Source(ABC):
         if size := self.options.size:
             cameras = {key: camera.resized(*size) for key, camera in cameras.items()}
         return replace(episode, cameras=cameras)
+
+    def as_selected(self, fields: Fields) -> Fields:
+        """Declared fields, as `select` leaves them."""
+        try:
+            cameras = self.chosen_cameras({key: field for key, field in fields.items() if field.is_camera})
+        except BadEpisode as error:
+            raise ConversionError(str(error)) from None
+        if size := self.options.size:
+            cameras = {key: replace(field, shape=(*size, field.shape[2])) for key, field in cameras.items()}
+        return {key: cameras.get(key, field) for key, field in fields.items() if key in cameras or not field.is_camera}
 
     def chosen_cameras(self, cameras: Mapping[str, T]) -> dict[str, T]:
         wanted, names = self.options.cameras, {short_name(key): key for key in sorted(cameras)}

@@ -35,6 +35,7 @@ class AgilexSource(Source):
     kind = name = robot_type = "agilex"
     expected = "*.hdf5 or *.h5 files at some depth"
     usual_fps = 25
+    trims = True
 
     def entries(self) -> list[Entry]:
         @cache
@@ -56,9 +57,6 @@ class AgilexSource(Source):
                 found = sidecar.find_sidecar(self.root, folder)
                 texts[str(folder / sidecar.NAMES[0])] = read_text(self.root / str(found))
         return texts
-
-    def check_options(self) -> None:
-        """Every option applies."""
 
     def is_optional(self, key: str) -> bool:
         return key in _OPTIONAL.values() or "depth" in key

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import tensorflow_datasets as tfds
 
-from robo_datasets.droid_video.curation import require_captioned_success
+from robo_datasets.storage.paths import AnyPath
+from robo_datasets.droid_video.curation import merge_annotations, require_captioned_success, split_into_ranges
 from robo_datasets.droid_video.reader import CAMERAS, DroidSource, is_droid
 from robo_datasets.episode import Episode
 from robo_datasets.errors import ConversionError
@@ -79,13 +80,17 @@ class DroidVideo(RldsBuilder):
         """Keeps whatever else a home-made DROID set records, too."""
         assert isinstance(source, DroidSource)
         schema = super().schema_for(source, _OTHER_CAPTIONS | dict(found))
-        return Schema(schema.steps, {**source.schema.episode, **schema.episode})
+        steps = {"episode_metadata/source_steps": Field("int64", (2,), doc="Its steps in the source, without the end.")}
+        is_cut = source.options.keep_ranges or source.options.drop_idle
+        return Schema(schema.steps, {**source.schema.episode, **schema.episode, **(steps if is_cut else {})})
 
     def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:
-        for episode in episodes:
+        for recorded in episodes:
+            episode = merge_annotations(recorded, options)
             require_captioned_success(episode, options)
             if options.require_success:
                 require_success(episode)
             if options.require_language:
                 require_language(episode)
-            yield episode.id, to_example(as_demonstration(episode), schema)
+            for part in split_into_ranges(episode, options):
+                yield part.id, to_example(as_demonstration(part), schema)

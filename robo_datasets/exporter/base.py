@@ -28,3 +28,8 @@ def safe_path(path: str) -> str:
 def plain_number(value: float) -> float:
     """15 for 15.0: readers of our JSON use whole rates as integers."""
     return int(value) if value == int(value) else value
+
+
+def range_suffix(episode: Episode) -> str:
+    """What follows the number in the file names of a part of a source episode."""
+    return "_steps_{}-{}".format(*episode.metadata["source_steps"]) if "source_steps" in episode.metadata else ""

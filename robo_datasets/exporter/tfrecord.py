@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from robo_datasets.source import Entry
 from robo_datasets.camera import Camera
 from robo_datasets.episode import Episode, require_finite, short_name
 from robo_datasets.errors import BadEpisode
-from robo_datasets.exporter.base import Exporter, safe_path
+from robo_datasets.exporter.base import Exporter, range_suffix, safe_path
 from robo_datasets.jobs.pieces import Output
 from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.target import Converted, Outcome
@@ -99,31 +100,37 @@ def _own_fields(episode: Episode) -> Iterator[Series]:
         yield _pictures(key, camera)
     for name, value in sorted(episode.metadata.items()):
         key = f"episode_metadata/{name}"
-        is_text = isinstance(value, str | list)
+        is_text = np.asarray(value).dtype.kind not in "biuf" or (isinstance(value, list) and not value)
         (feature,) = [_text(key, value)] if is_text else _column(key, np.asarray(value)[None])
         yield repeat(feature, len(episode))
+
+
+def record_path(kind: str, episode: Episode) -> str | None:
+    """None where the file is named by the episode's number."""
+    if kind == "agilex":
+        return safe_path(str(PurePosixPath(episode.source).with_suffix(".tfrecord")))
+    if kind == "bridge":
+        return safe_path(str(PurePosixPath(episode.source).with_name(f"out_{episode.metadata['trajectory_index']}.tfrecord")))
+    return None
+
+
+def numbered_path(entry: Entry, suffix: str) -> str:
+    return f"{entry.split}/episode_{entry.number}{suffix}.tfrecord"
 
 
 class TFRecordExporter(Exporter):
     command = "export tfrecord"
 
     def write(self, episode: Episode, stage: Stage) -> Written:
-        path = None
-        if self.source.kind == "agilex":
-            series, path = _agilex(episode), PurePosixPath(episode.source).with_suffix(".tfrecord")
-        elif self.source.kind == "bridge":
-            name = f"out_{episode.metadata['trajectory_index']}.tfrecord"
-            series, path = _bridge(episode), PurePosixPath(episode.source).with_name(name)
-        else:
-            series = _own_fields(episode)
+        series = {"agilex": _agilex, "bridge": _bridge}.get(self.source.kind, _own_fields)(episode)
         with stage.piece() as piece, piece.open("wb", buffering=1 << 20) as file:
             for features in zip(*series, strict=True):
                 write_record(file, wire.example([chunk for feature in features for chunk in feature]))
-        return stage.written(len(episode), path=path and safe_path(str(path)))
+        return stage.written(len(episode), path=record_path(self.source.kind, episode), part=range_suffix(episode))
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return [
-            Output(written.facts["path"] or f"{entry.split}/episode_{entry.number}.tfrecord", written.pieces)
+            Output(written.facts["path"] or numbered_path(entry, written.facts.get("part", "")), written.pieces)
             for entry, written in episodes
         ]
 

@@ -9,7 +9,7 @@ from robo_datasets.droid_video.curation import require_captioned_success
 from robo_datasets.droid_video.reader import CAMERAS
 from robo_datasets.episode import Episode, short_name
 from robo_datasets.errors import BadEpisode
-from robo_datasets.exporter.base import Exporter, plain_number
+from robo_datasets.exporter.base import Exporter, plain_number, range_suffix
 from robo_datasets.jobs.pieces import Output
 from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.target import Converted, Outcome
@@ -21,6 +21,11 @@ from robo_datasets.source import Entry, Source
 from robo_datasets.storage.textfiles import write_json
 
 _DROID_NAMES = dict(zip(CAMERAS, ("left", "right", "arm"), strict=True))
+
+
+def video_name(kind: str, key: str) -> str:
+    """A camera's name in the names of its files."""
+    return _DROID_NAMES[key] if kind == "droid" and key in _DROID_NAMES else re.sub(r"[/\0]", "_", short_name(key))
 
 
 class VideoExporter(Exporter):
@@ -47,17 +52,17 @@ class VideoExporter(Exporter):
                 continue
             with stage.piece() as path:
                 write_video(camera, path, self._encoding)
-            name = re.sub(r"[/\0]", "_", short_name(key))
-            videos.append([_DROID_NAMES.get(key, name) if self.source.kind == "droid" else name, *camera.shape[:2]])
+            videos.append([video_name(self.source.kind, key), *camera.shape[:2]])
         if not videos:
             raise BadEpisode("has no colour camera")
         episode.warnings.update(self._rate_warnings)
         folder = episode.metadata.get("recording_folderpath", str(PurePosixPath(episode.source).parent))
-        return stage.written(len(episode), videos=videos, folder=folder, captions=captions(episode))
+        return stage.written(len(episode), videos=videos, folder=folder, captions=captions(episode), part=range_suffix(episode))
 
     def _paths(self, entry: Entry, written: Written) -> list[str]:
         folder = "droid_videos" if self.source.kind == "droid" else "videos"
-        return [f"{folder}/episode_{entry.number}_{name}_camera.mp4" for name, *_ in written.facts["videos"]]
+        episode = f"episode_{entry.number}{written.facts.get('part', '')}"
+        return [f"{folder}/{episode}_{name}_camera.mp4" for name, *_ in written.facts["videos"]]
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return [

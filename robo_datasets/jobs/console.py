@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
+from robo_datasets.options import flag
 from robo_datasets.jobs.summary import Summary
 
 _FAILURES_PER_FILE = 3
@@ -54,4 +55,6 @@ class Console:
         for label, counts in (("filtered", summary.filtered), ("warning", summary.warnings)):
             for reason, count in sorted(counts.items()):
                 self.note(f"  {label}: {reason} ({counted(count, 'episode')})")
+        for option, tally in summary.side_files.items():
+            self.note(f"  {flag(option)}: {tally['matched']:,} matched, {tally['unmatched']:,} unmatched")
         say_failures(summary)

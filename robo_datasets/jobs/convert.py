@@ -30,6 +30,7 @@ class Converter:
     console: Console
     keys: set[str] = field(default_factory=set)  # of every receipt that the job rests on
     left_out: list[tuple[Entry, str | Failure]] = field(default_factory=list)  # with a filter's reason, or a failure
+    matches: dict[str, dict[str, bool]] = field(default_factory=dict)  # of side files, by episode id
 
     def run(self, title: str, task: EpisodeTask, entries: list[Entry], limit: int | None) -> list[Kept]:
         """The first `limit` episodes that are neither filtered nor failed. The others go to `left_out`."""
@@ -57,6 +58,8 @@ class Converter:
         advance(len(entries) - len(missing))
         for entry, receipt in zip(entries, earlier, strict=True):
             result = receipt or new[entry.id]
+            if isinstance(result, Receipt) and result.matches:
+                self.matches[entry.id] = result.matches
             if isinstance(result, Failure):
                 self.left_out.append((entry, result))
             elif result.filtered:

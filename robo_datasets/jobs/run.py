@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import astuple
 
+from robo_datasets.jobs.side_files import only_read, require_matches
 from robo_datasets.episode import Episode
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.jobs.capacity import default_workers
@@ -19,7 +20,7 @@ from robo_datasets.jobs.store import LOCK, Store
 from robo_datasets.jobs.summary import Failure, NothingToWrite, Summary
 from robo_datasets.jobs.survey import Survey, agree, needs_survey
 from robo_datasets.jobs.target import Target
-from robo_datasets.jobs.tasks import EpisodeTask
+from robo_datasets.jobs.tasks import Convert, EpisodeTask
 from robo_datasets.jobs.workers import Workers
 from robo_datasets.options import RunOptions, changed_fields
 from robo_datasets.source import Entry, Source
@@ -104,6 +105,7 @@ class _Job:
 
     def _convert(self) -> list[Kept]:
         entries, fields = self._entries, {}
+        require_matches(self._task(only_read, "matches"), entries, self._converter)
         if self._target.needs_common_fields and entries:
             common = self._source.declared_fields()
             if common is None or needs_survey(common):
@@ -120,12 +122,14 @@ class _Job:
         own = [entry for entry in entries if not self._turns_to_wait(entry)]
         return self._each("Converting", self._target.convert, own, fields)
 
-    def _each(
-        self, title: str, convert: Callable[[Episode, Stage], Iterator[Written]], entries: list[Entry], salt: object
-    ) -> list[Kept]:
-        fingerprint = digest(STATE_FORMAT, self._manifest.settings, self._manifest.generation, salt)
+    def _task(self, convert: Convert, salt: object) -> EpisodeTask:
+        side_files = self._source.side_files().items()
+        fingerprint = digest(STATE_FORMAT, self._manifest.settings, self._manifest.generation, salt, *side_files)
         shares_receipts = isinstance(convert, Survey) and bool(self._shares)
-        task = EpisodeTask(self._source, convert, self._converter.store.folder, fingerprint, shares_receipts)
+        return EpisodeTask(self._source, convert, self._converter.store.folder, fingerprint, shares_receipts)
+
+    def _each(self, title: str, convert: Convert, entries: list[Entry], salt: object) -> list[Kept]:
+        task = self._task(convert, salt)
         groups: dict[str, list[Entry]] = {}
         for entry in entries:
             groups.setdefault(entry.split if self._target.limits_each_split else "", []).append(entry)
@@ -139,6 +143,10 @@ class _Job:
             summary.written += 0 if one.is_reused else len(one.receipt.episodes)
             summary.steps += sum(written.steps for written in one.receipt.episodes)
             summary.warnings.update(one.receipt.warnings)
+        for entry in self._entries:
+            for option, is_match in self._converter.matches.get(entry.id, {}).items():
+                tally = summary.side_files.setdefault(option, {"matched": 0, "unmatched": 0})
+                tally["matched" if is_match else "unmatched"] += not self._turns_to_wait(entry)
         for entry, reason in sorted(self._converter.left_out, key=lambda item: item[0].number):
             if self._turns_to_wait(entry):
                 continue

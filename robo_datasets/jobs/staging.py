@@ -34,10 +34,11 @@ class Receipt:
     episodes: list[Written] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     filtered: str | None = None
+    matches: dict[str, bool] = field(default_factory=dict)  # whether each side file knows the episode
 
     def to_json(self) -> dict[str, Any]:
         episodes = [[one.steps, [astuple(piece) for piece in one.pieces], one.facts] for one in self.episodes]
-        return {"episodes": episodes, "warnings": self.warnings, "filtered": self.filtered}
+        return {"episodes": episodes, "warnings": self.warnings, "filtered": self.filtered, "matches": self.matches}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Receipt":
@@ -45,7 +46,7 @@ class Receipt:
             Written(steps, tuple(Piece(*piece) for piece in pieces), facts)
             for steps, pieces, facts in stored["episodes"]
         ]
-        return cls(episodes, stored["warnings"], stored["filtered"])
+        return cls(episodes, stored["warnings"], stored["filtered"], stored.get("matches", {}))
 
 
 def staged(key: str) -> str:

@@ -30,6 +30,7 @@ class Summary:
         filtered: Episodes left out, by reason.
         failed: Episodes that could not be converted.
         warnings: Episodes in which something was filled in, changed or left out, by what.
+        side_files: Source episodes that `annotations` and `keep_ranges` `matched` and left `unmatched`.
     """
 
     folder: "AnyPath"
@@ -39,6 +40,7 @@ class Summary:
     filtered: Counter[str] = field(default_factory=Counter)
     failed: list[Failure] = field(default_factory=list)
     warnings: Counter[str] = field(default_factory=Counter)
+    side_files: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -50,7 +52,7 @@ class Summary:
             "filtered": dict(sorted(self.filtered.items())),
             "failed": [asdict(failure) for failure in self.failed],
             "warnings": dict(sorted(self.warnings.items())),
-        }
+        } | ({"side_files": self.side_files} if self.side_files else {})
 
 
 class NothingToWrite(ConversionError):

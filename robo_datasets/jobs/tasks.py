@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import groupby
 
+from robo_datasets.droid_video.curation import matches
+from robo_datasets.storage.folder import Folder
 from robo_datasets.episode import Episode
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.jobs.pieces import Packer, Span, digest
@@ -13,6 +15,8 @@ from robo_datasets.jobs.staging import STATE_FOLDER, Receipt, Stage, Written, lo
 from robo_datasets.jobs.summary import Failure
 from robo_datasets.source import Entry, Reader, Source
 from robo_datasets.storage.folder import Folder
+
+Convert = Callable[[Episode, Stage], Iterator[Written]]
 
 # These are no fault of the episode, and would fail every other one too.
 _DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -23,7 +27,7 @@ class EpisodeTask:
     """Reads a batch of episodes, passes each to `convert`, and commits it with a receipt."""
 
     source: Source
-    convert: Callable[[Episode, Stage], Iterator[Written]]
+    convert: Convert
     out: Folder
     salt: str  # stands for everything but the episode that changes what `convert` makes
     shares_receipts: bool = False  # take those that other runs have written since this one looked; for surveys
@@ -47,13 +51,14 @@ class EpisodeTask:
         return results
 
     def _run(self, entry: Entry, read: Reader) -> Receipt | Failure:
-        key = self.key(entry)
+        key, found = self.key(entry), {}
         try:
             episode = self.source.select(read(entry))
+            found = matches(episode, self.source.options)
             written = list(self.convert(episode, Stage(self.out, key)))
-            receipt = Receipt(written, sorted(episode.warnings))
+            receipt = Receipt(written, sorted(episode.warnings), matches=found)
         except Filtered as reason:
-            receipt = Receipt(filtered=str(reason))
+            receipt = Receipt(filtered=str(reason), matches=found)
         except Exception as error:
             return failure(self.source, entry, self._cause(error))
         save(self.out, receipt_name(key), receipt.to_json())

@@ -19,14 +19,16 @@ class Encoding:
     @classmethod
     def for_viewing(cls, options: VideoOptions, fps: float) -> Self:
         """For videos that are read from start to end."""
-        crf = {"h264": 14, "av1": 20}[options.codec] if options.crf is None else options.crf
-        return cls(options.codec, crf, options.gop, fps, joinable=False)
+        codec = options.codec or "h264"
+        crf = {"h264": 14, "av1": 20}[codec] if options.crf is None else options.crf
+        return cls(codec, crf, options.gop, fps, joinable=False)
 
     @classmethod
     def for_training(cls, options: VideoOptions, fps: float) -> Self:
         """Training reads single frames at random, so keyframes are close together. AV1's are lerobot's own settings."""
-        crf, gop = {"h264": (22, 6), "av1": (30, 2)}[options.codec]
-        return cls(options.codec, crf if options.crf is None else options.crf, options.gop or gop, fps, joinable=True)
+        codec = options.codec or "h264"
+        crf, gop = {"h264": (22, 6), "av1": (30, 2)}[codec]
+        return cls(codec, crf if options.crf is None else options.crf, options.gop or gop, fps, joinable=True)
 
     @property
     def rate(self) -> Fraction:

@@ -1,7 +1,9 @@
 """Encodes a camera as MP4, and joins such videos without encoding again."""
 
+import hashlib
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -13,6 +15,8 @@ from av.container import OutputContainer
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, VideoReformatter
 
+from robo_datasets.media.clip import Clip
+from robo_datasets.storage.paths import AnyPath
 from robo_datasets.camera import Camera
 from robo_datasets.media.encoding import Encoding
 from robo_datasets.storage.paths import AnyPath
@@ -98,26 +102,41 @@ def write_video(camera: Camera, path: Path, encoding: Encoding, sampler: Sampler
         container.mux(stream.encode())
 
 
-def join_videos(clips: Sequence[tuple[AnyPath, int, int]], path: Path, rate: Fraction) -> None:
-    """Copies the packets of each (file, first frame, frames). Every clip must be joinable and start on a keyframe."""
+def join_videos(clips: Sequence[tuple[Clip, int]], path: Path, rate: Fraction, delay: int) -> None:
+    """Copies the packets of each clip's frames. The clips must have one stream's settings, and begin on keyframes.
+
+    `delay` is the most frames by which a packet is stored after its frame is shown.
+    """
     written, stream = 0, None
     with _create(path) as container:
-        for source, start, count in clips:
-            with source.open("rb") as opened, av.open(opened, "r", "mp4") as clip:
-                video = clip.streams.video[0]
-                assert video.time_base
+        for clip, count in clips:
+            with clip.opened() as (source, video):
                 if stream is None:
                     stream = container.add_stream_from_template(video, opaque=True)
                     stream.time_base = 1 / rate
-                first = round(start / rate / video.time_base)
-                if start:
-                    clip.seek(first, stream=video)
-                packets = (packet for packet in clip.demux(video) if packet.pts is not None and packet.pts >= first)
-                end = written + count
-                for packet in islice(packets, count):
+                if (packets := clip.packets(source, video, count)) is None:
+                    raise OSError(f"{clip.path} has lost frames; delete it")
+                for index, (packet, frame) in enumerate(packets):
                     packet.stream, packet.time_base = stream, 1 / rate
-                    packet.pts, packet.dts, packet.duration = written, written, 1
+                    packet.pts, packet.dts, packet.duration = written + frame, written + index - delay, 1
                     container.mux(packet)
-                    written += 1
-                if written != end:
-                    raise OSError(f"{source} has lost frames; delete it")
+            written += count
+
+
+def copy_video(camera: Camera, path: Path, encoding: Encoding) -> tuple[str, int] | None:
+    """Copies a camera that is a video's untouched frames, if it can.
+
+    Returns a digest of the stream's settings, which must be equal for copies to be joined, and its delay.
+    """
+    if not isinstance(camera.load, Clip) or camera.swapped:
+        return None
+    clip = replace(camera.load, first=camera.load.first + camera.steps.start)
+    with clip.opened() as (source, video):
+        context, packets = video.codec_context, clip.packets(source, video, len(camera))
+        found = (context.codec.canonical_name, context.pix_fmt, context.height, context.width)
+        if packets is None or found != (encoding.codec, encoding.pixel_format(camera.shape), *camera.shape[:2]):
+            return None
+        settings = hashlib.blake2b(context.extradata or b"", digest_size=8).hexdigest()
+    delay = max(index - frame for index, (_, frame) in enumerate(packets))
+    join_videos([(clip, len(camera))], path, encoding.rate, delay)
+    return settings, delay

@@ -9,6 +9,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from robo_datasets.lerobot.reader import LeRobotSource
+from robo_datasets.rlds.folder import is_version
 from robo_datasets.episode import OBSERVATION, short_name
 from robo_datasets.errors import ConversionError
 from robo_datasets.layout import TEXT, Fields
@@ -19,6 +21,7 @@ from robo_datasets.rules import LANGUAGE_KEYS
 from robo_datasets.source import Source
 from robo_datasets.storage.textfiles import read_object
 
+AS_IT_IS = "as it is"  # the profile of a LeRobot source
 _ASSUMED_FPS = 10
 _ARM = [*(f"joint_{index}" for index in range(6)), "gripper"]
 _BOTH_ARMS = [f"{side}_{joint}" for side in ("left", "right") for joint in _ARM]
@@ -50,13 +53,16 @@ def open_x_profile(name: str, *, as_published: bool = False) -> Profile:
 
 def matching_row(source: Source) -> str | None:
     """By the dataset's own name, then by its folder's, then by DROID's fields."""
-    if source.kind in _OWN_SOURCES:
+    if source.kind in (*_OWN_SOURCES, "lerobot"):
         return None
     names = (source.name, (source.root.parent if is_version(source.root.name) else source.root).name, source.kind)
     return next(filter(None, map(row_name, names)), None)
 
 
 def choose_profile(source: Source, choice: str, *, as_published: bool) -> Profile:
+    if choice in ("auto", AS_IT_IS) and isinstance(source, LeRobotSource):
+        features = {path: (key, source.folder.info["features"][key]) for key, path in source.paths.items()}
+        return Profile(AS_IT_IS, keeps_every_field=True, features=features)
     if choice == "auto" and source.kind in _OWN_SOURCES:
         return replace(parse_profile(source.kind, _OWN_SOURCES[source.kind]), is_built_in=True)
     if row := (matching_row(source) if choice == "auto" else row_name(choice)):
@@ -84,6 +90,8 @@ def frame_rate(source: Source, chosen: float | None = None) -> tuple[float, list
 
 def with_obvious_columns(profile: Profile, fields: Fields) -> Profile:
     """Adds a state and an action where the profile has none, if the source has fields for them."""
+    if profile.features:
+        return profile
     widths = {key: math.prod(one.shape) for key, one in fields.items() if not one.is_camera and one.dtype != TEXT}
     small = [key for key, width in widths.items() if width <= _WIDEST_STATE_PART and key not in LANGUAGE_KEYS]
     parts: dict[str, list[str]] = {

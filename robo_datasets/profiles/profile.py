@@ -40,6 +40,7 @@ class Profile:
     fps: float | None = None
     robot_type: str | None = None
     keeps_every_field: bool = False
+    features: Mapping[str, tuple[str, Mapping[str, Any]]] = field(default_factory=dict)  # a LeRobot source's, by field
     is_built_in: bool = False  # written for the usual form of a dataset, not for the one at hand
     is_open_x: bool = False
 

@@ -87,17 +87,17 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         return Schema(dict(sorted(steps.items())), cls.SCHEMA.episode)
 
     @classmethod
-    def dataset_info(cls, schema: Schema | None, config: str, folder: Path, metadata: dict[str, Any]) -> Any:
+    def dataset_info(cls, name: str, schema: Schema | None, config: str, folder: Path, metadata: dict[str, Any]) -> Any:
         notes = Path(inspect.getfile(cls)).parent
         identity = tfds.core.DatasetIdentity(
-            cls.name, cls.VERSION, str(folder), cls._importable().__module__, config, release_notes=cls.RELEASE_NOTES
+            name, cls.VERSION, str(folder), cls._importable().__module__, config, release_notes=cls.RELEASE_NOTES
         )
         return _LocalInfo(
             builder=identity,
             description=(notes / "README.md").read_text("utf-8"),
             features=features_dict(schema) if schema else None,
             homepage=cls.HOMEPAGE,
-            citation=(notes / "CITATIONS.bib").read_text("utf-8"),
+            citation="".join(path.read_text("utf-8") for path in notes.glob("CITATIONS.bib")),
             metadata=tfds.core.MetadataDict(metadata),
         )
 
@@ -132,7 +132,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     def _info(self) -> tfds.core.DatasetInfo:
         """Leaves the features of a built dataset to be read from disk, since they follow its source."""
         is_built = (self.data_path / INFO_FILE).exists() and (self.data_path / FEATURES_FILE).exists()
-        return self.dataset_info(None if is_built else self.SCHEMA, self.builder_config.name, self.data_path, {})
+        return self.dataset_info(self.name, None if is_built else self.SCHEMA, self.builder_config.name, self.data_path, {})
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         """The plain, serial route, with the features in `self.info`. A build gives the same examples."""

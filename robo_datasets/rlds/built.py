@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from robo_datasets.storage.paths import AnyPath, natural_key
 from robo_datasets.episode import Episode
 from robo_datasets.errors import ConversionError
 from robo_datasets.options import InputOptions
@@ -36,8 +37,8 @@ class BuiltSource(RldsSource):
         self.kind, self.usual_fps, self.robot_type = metadata["source"], metadata["fps"], metadata["robot_type"]
         self._build_options = metadata["options"]
 
-    def check_options(self) -> None:
-        self.refuse_other_options(self._build_options)
+    def applied_options(self) -> dict[str, Any]:
+        return dict(self._build_options)
 
     def entries(self) -> list[Entry]:
         shards = read_description(self.root / INDEX_FILE)["shards"]
@@ -48,7 +49,7 @@ class BuiltSource(RldsSource):
             for file in files
             for item, (id_, path, number, size, checksum) in enumerate(shards[file])
         ]
-        return sorted(entries, key=lambda entry: (entry.number, entry.id))
+        return sorted(entries, key=lambda entry: (entry.number, natural_key(entry.id)))
 
     def attachments(self) -> dict[str, str]:
         return dict(read_description(self.root / INDEX_FILE)["attachments"])

@@ -52,15 +52,7 @@ class RldsSource(Source):
         return entries
 
     def declared_fields(self) -> Fields | None:
-        steps = self.schema.steps
-        cameras = {key: field for key, field in steps.items() if field.is_camera}
-        try:
-            cameras = self.chosen_cameras(cameras)
-        except BadEpisode as error:
-            raise ConversionError(str(error)) from None
-        if size := self.options.size:
-            cameras = {key: replace(field, shape=(*size, field.shape[2])) for key, field in cameras.items()}
-        return {key: cameras.get(key, field) for key, field in steps.items() if key in cameras or not field.is_camera}
+        return self.as_selected(self.schema.steps)
 
     def describe(self, entry: Entry) -> str:
         return f"record {entry.item} (episode {entry.number})"

@@ -67,7 +67,8 @@ class BuildTarget(Target):
 
     def __init__(self, source: Source, builder: type["RldsBuilder"], options: BuildOptions, sharding: Sharding) -> None:
         super().__init__(source)
-        self.command = f"build {builder.name}"
+        self.name: str = options.name or builder.name
+        self.command = f"build {self.name}"
         self._builder, self._options, self._sharding = builder, options, sharding
         self._schema = builder.SCHEMA
 
@@ -107,7 +108,7 @@ class BuildTarget(Target):
         packer = Concatenate() if file_format == "tfrecord" else _Reframe(file_format)
         shards = self._sharding.shards({written.facts["id"]: written.pieces[0] for written in episodes})
         return [
-            Output(shard_name(self._builder.name, split, index, len(shards), file_format), pieces, packer)
+            Output(shard_name(self.name, split, index, len(shards), file_format), pieces, packer)
             for index, pieces in enumerate(shards)
         ]
 
@@ -124,8 +125,7 @@ class BuildTarget(Target):
             "options": vars(self.source.options) | {"val_fraction": self._options.val_fraction},
             "statistics": {split: self._statistics(members, outcome, folder) for split, members in splits.items()},
         }
-        info = self._builder.dataset_info(
-            self._schema, self._options.config, folder, metadata | outcome.summary.exceptions()
+        info = self._builder.dataset_info(self.name, self._schema, self._options.config, folder, metadata | outcome.summary.exceptions()
         )
         info.set_file_format(self._sharding.file_format)
         info.set_splits(tfds.core.SplitDict([self._split_info(*split) for split in splits.items()]))

@@ -13,6 +13,7 @@ import robo_datasets as rd
 from dummy_data.generate import DROID_CAMERAS, agilex_episode, bridge_trajectory, film, write_hdf5, write_npy
 from tests.helpers import DUMMY, QUICK, load, picture, psnr, tfds_episodes
 from tests.interop.conftest import setting
+from tests.test_lerobot_input import packets
 
 pytestmark = pytest.mark.interop
 HERE = Path(__file__).parent
@@ -157,3 +158,41 @@ def test_a_policy_trains_on_the_export(lerobot_pythons, out):
     result = json.loads(printed.splitlines()[-1])
     assert result["inputs"][IMAGES + "cam_high"] == [3, 48, 64] and result["inputs"]["observation.state"] == [14]
     assert len(result["losses"]) == 12 and result["losses"][-1] < result["losses"][0]
+
+
+@every_version
+def test_what_lerobot_wrote_verifies_builds_and_converts_to_the_other_version(version, lerobot_pythons, tmp_path):
+    rng, lengths, top = np.random.default_rng(0), (7, 4, 9), IMAGES + "top"
+    episodes = [
+        {
+            top: film(number, 0, length, (64, 96)),
+            "observation.state": rng.random((length, 3), np.float32),
+            "observation.pose": rng.random((length, 2, 2), np.float32),
+            "action": rng.random((length, 2), np.float32),
+            "next.reward": rng.random((length, 1), np.float32),
+            "task": np.array([f"täsk {number % 2}"] * length),
+            "episode": np.full(length, number),
+        }
+        for number, length in enumerate(lengths)
+    ]
+    np.savez(tmp_path / "x.npz", **{key: np.concatenate([one[key] for one in episodes]) for key in episodes[0]})
+    run_lerobot(lerobot_pythons[version], "lerobot_writer.py", tmp_path / "x.npz")
+    other, converted = "v2.1" if version == "v3.0" else "v3.0", []
+    for kind, decibels in (("video", 27), ("image", 99)):
+        source = tmp_path / f"x.npz.{kind}"
+        assert rd.verify(source, quiet=True).problems == []
+        built = rd.build("lerobot", source, data_dir=tmp_path, options=rd.BuildOptions(name=f"as_{kind}"), run=QUICK)
+        for found, expected in zip(load(built.folder), episodes, strict=True):
+            assert psnr(found["steps/observation/top"], expected[top]) > decibels
+            assert [text.decode() for text in found["steps/language_instruction"]] == list(expected["task"])
+            for key in ("observation.state", "observation.pose", "action"):
+                np.testing.assert_array_equal(found[f"steps/{key.replace('.', '/')}"], expected[key], strict=True)
+        converted.append(export(source, tmp_path / kind, other, images=kind == "image"))
+        assert packets(converted[-1], top) == packets(source, top)
+        assert rd.verify(converted[-1], against=source, quiet=True).problems == []
+    run_lerobot(lerobot_pythons[other], "lerobot_reader.py", *converted)
+    for one in episodes:
+        del one["episode"]
+        one["next.reward"] = one["next.reward"][:, 0]
+    assert_read_as(converted[0], episodes, 27)
+    assert_read_as(converted[1], episodes, 99)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from robo_datasets.exporter.lerobot import arrow
+from robo_datasets.storage import arrow
 from robo_datasets.exporter.lerobot.packers import Numbering
 from robo_datasets.jobs.pieces import Span
 from robo_datasets.layout import Fields
@@ -67,4 +67,4 @@ def write_data_file(spans: Sequence[Span], numberings: Sequence[Numbering], fps:
 def read_columns(spans: Sequence[Span], fields: Fields) -> Iterator[dict[str, np.ndarray]]:
     """Numeric columns of each episode, as they are stored."""
     for table in _row_groups(spans, list(fields)):
-        yield {key: arrow.to_numpy(table[key], field.dtype, field.shape) for key, field in fields.items()}
+        yield {key: arrow.to_numpy(table[key]).reshape(-1, *field.shape) for key, field in fields.items()}

@@ -1,9 +1,11 @@
 """A LeRobot dataset as the output of a job."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.episode import Episode, short_name
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.base import Exporter
@@ -21,7 +23,15 @@ from robo_datasets.rules import captions, non_blank
 from robo_datasets.source import Source
 from robo_datasets.storage.textfiles import write_json
 
-_ALWAYS_KEPT = ("captions", "steps_trimmed", "trajectory_index", "recording_folderpath")
+_ALWAYS_KEPT = ("captions", "steps_trimmed", "trajectory_index", "recording_folderpath", "source_steps")
+
+
+def _stored_codec(source: Source) -> Literal["h264", "av1"] | None:
+    """The codec of a LeRobot source's videos, if we could have written them."""
+    features = source.folder.info["features"].values() if isinstance(source, LeRobotSource) else ()
+    details = [one.get("info") or one.get("video_info") or {} for one in features if one["dtype"] == "video"]
+    codecs = {one.get("video.codec") for one in details}
+    return "h264" if codecs == {"h264"} else "av1" if codecs == {"av1"} else None
 
 
 class LeRobotExporter(Exporter):
@@ -36,12 +46,15 @@ class LeRobotExporter(Exporter):
         self._options = options
         self.profile = choose_profile(source, options.profile, as_published=options.as_published)
         fps, self._warnings = frame_rate(source, None if options.profile == "auto" else self.profile.fps)
-        self._encoding = Encoding.for_training(video, fps)
+        stored = _stored_codec(source)
+        self._copies_packets = stored is not None and replace(video, codec=video.codec or stored) == VideoOptions(codec=stored)
+        self._encoding = Encoding.for_training(replace(video, codec=stored) if self._copies_packets else video, fps)
 
     def settings(self) -> dict[str, Any]:
         """With the profile's content, not its name: a file may be edited, or moved."""
-        encoding = {"fps": self._encoding.fps} if self._options.images else self._encoding.settings()
-        return changed_fields(self._options) | encoding | {"profile": self.profile.spec or "none"}
+        encoding: dict[str, Any] = {"fps": self._encoding.fps} if self._options.images else self._encoding.settings()
+        encoding |= {"crf": "as it is", "gop": "as it is"} if self._copies_packets else {}
+        return changed_fields(self._options) | encoding | {"profile": self.profile.spec or self.profile.name}
 
     def adopt(self, fields: Fields) -> list[str]:
         options, profile = self._options, self.profile
@@ -79,9 +92,9 @@ class LeRobotExporter(Exporter):
             episode.warnings.add(f"longer than {MAX_VIDEO_SECONDS} s: older readers need a wider tolerance_s")
         keeps_all = self._options.keep_raw or self.profile.keeps_every_field
         origin = {key: value for key, value in episode.metadata.items() if keeps_all or key in _ALWAYS_KEPT}
-        return write_pieces(
-            table, None if self._options.images else self._encoding, stage, origin | {"path": episode.source}
-        )
+        encoding = None if self._options.images else self._encoding
+        origin = {key: value for key, value in origin.items() if not (self.profile.features and key in ("file_path", "episode_index"))}
+        return write_pieces(table, encoding, stage, origin | {"path": episode.source}, copies_packets=self._copies_packets)
 
     @property
     def _videos(self) -> list[str]:

@@ -12,11 +12,12 @@ from robo_datasets.options import LeRobotOptions
 from robo_datasets.profiles.profile import BOOKKEEPING
 
 
-def _camera(field: Field, mapping: FeatureMap, encoding: Encoding, options: LeRobotOptions) -> dict[str, Any]:
+def _camera(key: str, field: Field, mapping: FeatureMap, encoding: Encoding, options: LeRobotOptions) -> dict[str, Any]:
     # Unless the last name is `channels`, policies take the shape as channel-first.
     feature: dict[str, Any] = {"dtype": "image", "shape": field.shape, "names": ["height", "width", "channels"]}
     if field.shape[2] == 1:
         unit = mapping.profile.depth_unit if field.dtype == "uint16" else None
+        unit = (mapping.original(key).get("info") or {}).get("depth_unit") if mapping.original(key) else unit
         return feature | {"info": {"is_depth_map": True} | ({"depth_unit": unit} if unit else {})}
     if options.images:
         return feature
@@ -36,7 +37,7 @@ def _camera(field: Field, mapping: FeatureMap, encoding: Encoding, options: LeRo
 def dataset_info(
     mapping: FeatureMap, layout: FileLayout, encoding: Encoding, options: LeRobotOptions, robot_type: str, frames: int
 ) -> dict[str, Any]:
-    features = {key: _camera(field, mapping, encoding, options) for key, field in mapping.cameras.items()}
+    features = {key: _camera(key, field, mapping, encoding, options) for key, field in mapping.cameras.items()}
     videos = sum(feature["dtype"] == "video" for feature in features.values())
     for key, field in mapping.columns.items():
         dtype = "string" if field.dtype == TEXT else field.dtype

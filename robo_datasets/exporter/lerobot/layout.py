@@ -23,11 +23,14 @@ VIDEO_PATH = {
 MAX_VIDEO_SECONDS = 1000
 
 
-def _runs(pieces: Sequence[Piece], max_megabytes: float, max_steps: float = float("inf")) -> Iterator[range]:
-    """Whole episodes for each file, as many as fit."""
+def _runs(
+    pieces: Sequence[Piece], max_megabytes: float, max_steps: float = float("inf"), kinds: Sequence[object] = ()
+) -> Iterator[range]:
+    """Whole episodes for each file: as many as fit, and are of one kind."""
     start = size = steps = 0
     for index, piece in enumerate(pieces):
-        if index > start and (size + piece.size > max_megabytes * 2**20 or steps + piece.steps > max_steps):
+        is_full = size + piece.size > max_megabytes * 2**20 or steps + piece.steps > max_steps
+        if index > start and (is_full or (kinds and kinds[index] != kinds[start])):
             yield range(start, index)
             start, size, steps = index, 0, 0
         size, steps = size + piece.size, steps + piece.steps
@@ -59,7 +62,8 @@ class FileLayout:
         else:
             layout._pack_data(data, encoding.fps, options.data_file_mb)
             for key, pieces in clips.items():
-                layout._pack_videos(key, pieces, encoding, options.video_file_mb)
+                streams = [episode.facts.get("streams", {}).get(key, ["ours", 0]) for episode in episodes]
+                layout._pack_videos(key, pieces, streams, encoding, options.video_file_mb)
         return layout
 
     def _one_file_each(self, data: list[Piece], clips: dict[str, list[Piece]], fps: float) -> None:
@@ -83,10 +87,13 @@ class FileLayout:
             packer = DataPacker(tuple(self.numberings[index] for index in run), fps)
             self.outputs.append(Output(path, tuple(pieces[index] for index in run), packer))
 
-    def _pack_videos(self, key: str, pieces: list[Piece], encoding: Encoding, max_megabytes: float) -> None:
-        for number, run in enumerate(_runs(pieces, max_megabytes, MAX_VIDEO_SECONDS * encoding.fps)):
+    def _pack_videos(self, key: str, pieces: list[Piece], streams: list[Any], encoding: Encoding, max_megabytes: float) -> None:
+        """`streams` has the settings and the delay of each piece: see `copy_video`."""
+        kinds = [settings for settings, _ in streams]
+        for number, run in enumerate(_runs(pieces, max_megabytes, MAX_VIDEO_SECONDS * encoding.fps, kinds)):
             path = VIDEO_PATH["v3.0"].format(video_key=key, **self._place(f"videos/{key}", number, run))
-            self.outputs.append(Output(path, tuple(pieces[index] for index in run), VideoPacker(str(encoding.rate))))
+            packer = VideoPacker(str(encoding.rate), max(streams[index][1] for index in run))
+            self.outputs.append(Output(path, tuple(pieces[index] for index in run), packer))
             frames = 0
             for index in run:
                 self.places.setdefault(f"videos/{key}/from_timestamp", []).append(frames / encoding.fps)

@@ -1,8 +1,9 @@
 """A profile applied to a source's fields: which LeRobot feature is made of what."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -79,7 +80,10 @@ class FeatureMap:
             if not plain or "\0" in plain or plain in taken:
                 raise ValueError(f"{name!r} cannot be a camera's name, or is that of two")
             taken.add(plain)
-            yield (IMAGES if fields[key].shape[2] == 3 else DEPTH) + plain, key
+            if key in self.profile.features:
+                yield self.profile.features[key][0], key
+            else:
+                yield (IMAGES if fields[key].shape[2] == 3 else DEPTH) + plain, key
 
     def _name_copies(self, fields: Fields) -> Iterator[tuple[str, str]]:
         """A field's path with dots; under `raw.` beside a profile's columns, or where that name is taken."""
@@ -87,6 +91,9 @@ class FeatureMap:
         for source, field in fields.items():
             key = source.replace("/", ".")
             if _is_picture(field) or len(field.shape) > _MAX_RANK:
+                continue
+            if self.profile.features:
+                yield from ((original, source) for original, _ in filter(None, [self.profile.features.get(source)]))
                 continue
             if self.profile.keeps_every_field and [term.name for term in self.profile.columns.get(key, ())] == [source]:
                 continue
@@ -98,12 +105,18 @@ class FeatureMap:
             taken.add(key)
             yield key, source
 
-    def axes(self, key: str) -> list[str] | None:
+    def original(self, key: str) -> Mapping[str, Any]:
+        """The feature as a LeRobot source declares it; empty for any other source."""
+        return next((feature for original, feature in self.profile.features.values() if original == key), {})
+
+    def axes(self, key: str) -> Any:
+        if self.profile.features:
+            return self.original(key).get("names")
         names = self.profile.axes.get(key)
         return names if names and (len(names),) == self.columns[key].shape else None
 
     def warnings(self) -> Iterator[str]:
-        for key in (STATE, ACTION):
+        for key in () if self.profile.features else (STATE, ACTION):
             recipe: Recipe | None = self.profile.columns.get(key)
             if recipe is None:
                 yield f"no {key}: the source has no obvious field for it; name one with --profile FILE"

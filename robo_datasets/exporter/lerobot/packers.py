@@ -47,11 +47,14 @@ class DataPacker(Packer):
 @dataclass(frozen=True)
 class VideoPacker(Packer):
     rate: str  # a fraction
+    delay: int
 
     def extent(self, piece: Piece) -> int:
         return piece.steps
 
     def pack(self, spans: Sequence[Span], path: Path) -> None:
+        from robo_datasets.media.clip import Clip
         from robo_datasets.media.video import join_videos
 
-        join_videos([(span.path, span.start, span.piece.steps) for span in spans], path, Fraction(self.rate))
+        rate = Fraction(self.rate)
+        join_videos([(Clip(span.path, span.start, float(rate)), span.piece.steps) for span in spans], path, rate, self.delay)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from robo_datasets.media.video import Sampler, copy_video, write_video
 from robo_datasets.camera import Camera
 from robo_datasets.exporter.lerobot.data import write_piece
 from robo_datasets.exporter.lerobot.mapping import Table
@@ -17,14 +18,18 @@ from robo_datasets.media.encoding import Encoding
 from robo_datasets.media.jpeg import Bytes
 
 
-def write_pieces(table: Table, encoding: Encoding | None, stage: Stage, origin: dict[str, Any]) -> Written:
+def write_pieces(table: Table, encoding: Encoding | None, stage: Stage, origin: dict[str, Any], *, copies_packets: bool) -> Written:
     """Videos first, in the order of the cameras, and the parquet piece last."""
     histograms = {key: Histogram(camera.shape[2]) for key, camera in table.cameras.items()}
-    pictures = {}
+    pictures, streams = {}, {}
     for key, camera in table.cameras.items():
         if encoding and camera.is_colour:
             with stage.piece() as path:
-                _write_video(camera, path, encoding, histograms[key])
+                if copies_packets and (stream := copy_video(camera, path, encoding)):
+                    streams[key] = stream
+                    _sample(camera, histograms[key])
+                else:
+                    write_video(camera, path, encoding, Sampler(EVERY_FRAME, pixel_stride(camera.shape), histograms[key].add_frame))
         else:
             pictures[key] = _picture_files(camera, histograms[key])
     with stage.piece() as path:
@@ -33,20 +38,19 @@ def write_pieces(table: Table, encoding: Encoding | None, stage: Stage, origin: 
         len(table.tasks),
         tasks=[[task, len(list(run))] for task, run in groupby(table.tasks)],
         histograms={key: histogram.dump() for key, histogram in histograms.items()},
+        streams=streams,
         origin=json.dumps(origin, sort_keys=True, default=lambda value: value.tolist()),
     )
 
 
-def _write_video(camera: Camera, path: Path, encoding: Encoding, histogram: Histogram) -> None:
-    from robo_datasets.media.video import Sampler, write_video
-
-    write_video(camera, path, encoding, Sampler(EVERY_FRAME, pixel_stride(camera.shape), histogram.add_frame))
-
-
-def _picture_files(camera: Camera, histogram: Histogram) -> list[Bytes]:
+def _sample(camera: Camera, histogram: Histogram) -> None:
     stride = pixel_stride(camera.shape)
     for pixels in camera[::EVERY_FRAME].pixels():
         histogram.add_frame(pixels[::stride, ::stride])
+
+
+def _picture_files(camera: Camera, histogram: Histogram) -> list[Bytes]:
+    _sample(camera, histogram)
     if camera.is_colour or camera.dtype == "uint16":
         return list(camera.files())
     return [png.encode(pixels.astype(np.uint16)) for pixels in camera.pixels()]  # readers scale 8 bits to 0..1

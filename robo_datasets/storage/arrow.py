@@ -58,10 +58,21 @@ def pictures(files: Sequence[Bytes]) -> pa.Array:
     )
 
 
-def to_numpy(chunks: pa.ChunkedArray, dtype: str, shape: Sequence[int]) -> np.ndarray:
+def to_numpy(chunks: pa.ChunkedArray) -> np.ndarray:
+    """All numbers of a column, flat. Raises ValueError for anything but numbers in lists of one length."""
     array = chunks.combine_chunks()
-    while pa.types.is_nested(array.type):
-        array = array.values
-    data = np.frombuffer(array.buffers()[1], np.uint8 if dtype == "bool" else dtype)
-    values = np.unpackbits(data, bitorder="little").astype(bool) if dtype == "bool" else data
-    return values[array.offset : array.offset + len(array)].reshape(-1, *shape)
+    array = array.storage if isinstance(array, pa.ExtensionArray) else array
+    while pa.types.is_nested(array.type) and not pa.types.is_struct(array.type):
+        if hasattr(array, "offsets") and np.diff(_flat_values(array.offsets), 2).any():
+            raise ValueError("its lists differ in length")
+        array = array.flatten()
+    return _flat_values(array)
+
+
+def _flat_values(array: pa.Array) -> np.ndarray:
+    is_bool = pa.types.is_boolean(array.type)
+    if array.null_count or not (is_bool or pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+        raise ValueError(f"it holds {'empty values' if array.null_count else array.type}")
+    data = np.frombuffer(array.buffers()[1], np.uint8 if is_bool else str(array.type).replace("halffloat", "f2").replace("float", "f4"))
+    values = np.unpackbits(data, bitorder="little").astype(bool) if is_bool else data
+    return values[array.offset : array.offset + len(array)]
