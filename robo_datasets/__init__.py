@@ -10,8 +10,11 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
 
 if TYPE_CHECKING:
-    from robo_datasets.api import build, export_lerobot, export_tfrecord, export_video
+    from robo_datasets.api import build, export_lerobot, export_tfrecord, export_video, inspect, verify
     from robo_datasets.jobs.summary import Failure, Summary
+    from robo_datasets.report.inspection import Inspection
+    from robo_datasets.report.problem import Problem
+    from robo_datasets.report.verification import Verification
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,11 +31,23 @@ __all__ = [
     "export_lerobot",
     "export_tfrecord",
     "export_video",
+    "inspect",
+    "verify",
+    "Inspection",
+    "Problem",
+    "Verification",
 ]
+_RESULTS = {
+    "Failure": "jobs.summary",
+    "Summary": "jobs.summary",
+    "Inspection": "report.inspection",
+    "Problem": "report.problem",
+    "Verification": "report.verification",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that the command starts fast."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{'jobs.summary' if name in ('Failure', 'Summary') else 'api'}"), name)
+    return getattr(import_module(f"{__name__}.{_RESULTS.get(name, 'api')}"), name)

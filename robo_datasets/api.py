@@ -1,15 +1,23 @@
 """Each command as one function. They raise `ConversionError` where the command exits with status 2."""
 
 import importlib
-from typing import Literal
+import os
+from pathlib import Path
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
-from robo_datasets.errors import ConversionError
+from robo_datasets.storage.paths import StrPath, as_path
+from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.inputs import open_input, tfds_data_dir
 from robo_datasets.jobs.console import Console
 from robo_datasets.jobs.run import run_job
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
 from robo_datasets.storage.paths import StrPath, as_path
+
+if TYPE_CHECKING:
+    from robo_datasets.report.inspection import Inspection
+    from robo_datasets.report.verification import Verification
 
 _BUILDERS = {
     "agilex": ("builders", "AgilexRdt"),
@@ -99,3 +107,47 @@ def export_lerobot(
     if upload:
         upload.send(Console(run.quiet), is_open_x=exporter.profile.is_open_x)
     return summary
+
+
+def inspect(
+    source: StrPath,
+    *,
+    data_dir: StrPath | None = None,
+    inputs: InputOptions = InputOptions(),
+    read_all: bool = False,
+    html: StrPath | None = None,
+    save_suspects: StrPath | None = None,
+    run: RunOptions = RunOptions(),
+) -> "Inspection":
+    """Looks at any input or export. `html` and `save_suspects` name files to write."""
+    from robo_datasets.report.inspection import inspect_source, next_command
+    from robo_datasets.report.stored import open_anything
+
+    opened = open_anything(source, data_dir, inputs)
+    report, findings = inspect_source(opened, run, every_episode=read_all, previews=html is not None)
+    paths = (path and os.fspath(path) for path in (data_dir, save_suspects))
+    report.next_command = next_command(opened, os.fspath(source), *paths)
+    with explaining_os_errors():
+        if save_suspects:
+            Path(save_suspects).write_text("".join(f"{name}\n" for name in report.suspects), "utf-8", "backslashreplace")
+        if html:
+            from robo_datasets.report.page import render_page
+
+            Path(html).write_bytes(render_page(os.fspath(source), report, findings, inputs.jpeg_order))
+    return report
+
+
+def verify(
+    out: StrPath,
+    *,
+    against: StrPath | None = None,
+    data_dir: StrPath | None = None,
+    inputs: InputOptions = InputOptions(),
+    options: LeRobotOptions = LeRobotOptions(),
+    read_all: bool = False,
+    quiet: bool = False,
+) -> "Verification":
+    """Checks a built dataset or an export. `inputs` and `options` serve where it has lost its own record of them."""
+    from robo_datasets.report.verification import verify_output
+
+    return verify_output(out, against, data_dir, inputs, options, Console(quiet), every_frame=read_all)

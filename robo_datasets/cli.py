@@ -3,15 +3,15 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
 import robo_datasets
 from robo_datasets.errors import ConversionError
-from robo_datasets.jobs.console import say
+from robo_datasets.jobs.console import printable, say
 from robo_datasets.jobs.summary import NothingToWrite, Summary
 from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
 
@@ -62,6 +62,26 @@ class Running:
         return 1 if summary.failed else 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Reporting:
+    """How a report is given.
+
+    Attributes:
+        data_dir: Where built datasets are. The default is TFDS_DATA_DIR, or ~/tensorflow_datasets.
+        quiet: Show no progress.
+        json: Print the report as one JSON object.
+    """
+
+    data_dir: str | None = None
+    quiet: bool = False
+    json: bool = False
+
+    def show(self, report: dict[str, Any], lines: Iterable[str]) -> None:
+        print(json.dumps(report) if self.json else "\n".join(map(printable, lines)))
+
+
+_IF_LOST = "The export's options, if OUT/.robo_datasets is gone"
+Output = Annotated[Reporting, Parameter(name="*", group="Running")]
 Inputs = Annotated[InputOptions, Parameter(name="*", group="Episodes")]
 Video = Annotated[VideoOptions, Parameter(name="*", group="Video")]
 Run = Annotated[Running, Parameter(name="*", group="Running")]
@@ -170,6 +190,71 @@ def lerobot(
         source, out, data_dir=run.data_dir, inputs=inputs, options=options, video=video, hub=hub, run=run.options
     )
     return run.status(summary)
+
+
+@app.command
+def inspect(
+    source: Annotated[str, Parameter(name="INPUT")],
+    /,
+    *,
+    html: str | None = None,
+    save_suspects: str | None = None,
+    read_all: Annotated[bool, Parameter(name="--all")] = False,
+    inputs: Inputs = InputOptions(),
+    workers: int | None = None,
+    output: Output = Reporting(),
+) -> int:
+    """Show what an input holds, what converting it would do, and what looks wrong.
+
+    Args:
+        source: Any input, or one of our exports.
+        html: Write a page with pictures and plots to this file.
+        save_suspects: Write the episodes that have a problem to this file, for --exclude.
+        read_all: Read every episode and every frame, not a sample.
+        workers: Number of worker processes.
+    """
+    from robo_datasets.report.text import inspection_lines
+
+    report = robo_datasets.inspect(
+        source,
+        data_dir=output.data_dir,
+        inputs=inputs,
+        read_all=read_all,
+        html=html,
+        save_suspects=save_suspects,
+        run=RunOptions(workers=workers, quiet=output.quiet),
+    )
+    output.show(report.as_dict(), inspection_lines(report))
+    return 0
+
+
+@app.command
+def verify(
+    out: str,
+    /,
+    *,
+    against: str | None = None,
+    read_all: Annotated[bool, Parameter(name="--all")] = False,
+    inputs: Annotated[InputOptions, Parameter(name="*", group=_IF_LOST)] = InputOptions(),
+    options: Annotated[LeRobotOptions, Parameter(name="*", group=_IF_LOST)] = LeRobotOptions(),
+    output: Output = Reporting(),
+    workers: Annotated[int | None, _HIDDEN] = None,
+) -> int:
+    """Check a built dataset or an export, from its own files and against its source.
+
+    Args:
+        out: A built dataset, one of our exports, or anyone's LeRobot or RLDS dataset.
+        against: The input that it was made from.
+        read_all: Decode and compare every picture, not a sample.
+        workers: Taken as by every command, though this one runs in a single process.
+    """
+    from robo_datasets.report.text import verification_lines
+
+    report = robo_datasets.verify(
+        out, against=against, data_dir=output.data_dir, inputs=inputs, options=options, read_all=read_all, quiet=output.quiet
+    )
+    output.show(report.as_dict(), verification_lines(report))
+    return 1 if report.problems else 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -52,7 +52,7 @@ class Source(ABC):
     loads_whole_files = False  # so the episodes of one file are best read together
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
-        self.root = as_input(root.resolve())
+        self.root, self.given_options = as_input(root.resolve()), options
         self.options = replace(options, include=expand_lists(options.include), exclude=expand_lists(options.exclude))
         side_files = {name: str(as_path(path).resolve()) for name in _SIDE_FILES if (path := getattr(options, name))}
         self.options = replace(self.options, **side_files)  # type: ignore[arg-type]  # workers have other folders

@@ -1,7 +1,8 @@
 """What the exporters share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from robo_datasets.episode import Episode
 from robo_datasets.errors import BadEpisode
@@ -12,8 +13,11 @@ from robo_datasets.storage.paths import stays_inside
 
 class Exporter(Target):
     def convert(self, episode: Episode, stage: Stage) -> Iterator[Written]:
-        for kept in self.source.curate(episode):
+        for kept in self.curate(episode):
             yield self.write(kept, stage)
+
+    def curate(self, episode: Episode) -> Iterator[Episode]:
+        return self.source.curate(episode)
 
     @abstractmethod
     def write(self, episode: Episode, stage: Stage) -> Written: ...
@@ -30,6 +34,6 @@ def plain_number(value: float) -> float:
     return int(value) if value == int(value) else value
 
 
-def range_suffix(episode: Episode) -> str:
+def range_suffix(metadata: Mapping[str, Any]) -> str:
     """What follows the number in the file names of a part of a source episode."""
-    return "_steps_{}-{}".format(*episode.metadata["source_steps"]) if "source_steps" in episode.metadata else ""
+    return "_steps_{}-{}".format(*metadata["source_steps"]) if "source_steps" in metadata else ""

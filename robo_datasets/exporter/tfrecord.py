@@ -126,7 +126,7 @@ class TFRecordExporter(Exporter):
         with stage.piece() as piece, piece.open("wb", buffering=1 << 20) as file:
             for features in zip(*series, strict=True):
                 write_record(file, wire.example([chunk for feature in features for chunk in feature]))
-        return stage.written(len(episode), path=record_path(self.source.kind, episode), part=range_suffix(episode))
+        return stage.written(len(episode), path=record_path(self.source.kind, episode), part=range_suffix(episode.metadata))
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return [

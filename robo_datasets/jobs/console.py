@@ -11,9 +11,13 @@ from robo_datasets.jobs.summary import Summary
 _FAILURES_PER_FILE = 3
 
 
-def say(line: str) -> None:
+def printable(line: str) -> str:
     """Paths and captions come from files, so their control characters are shown, not obeyed."""
-    print("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line), file=sys.stderr)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+
+
+def say(line: str) -> None:
+    print(printable(line), file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:

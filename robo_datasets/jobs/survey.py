@@ -43,6 +43,9 @@ def agree(source: Source, surveyed: list[Kept], converter: Converter) -> tuple[F
             converter.left_out.append((kept.entry, failure(source, kept.entry, problem)))
         else:
             fitting.append(kept.entry)
-    if declared := source.declared_fields():
-        common = {key: replace(field, shape=common.get(key, field).shape) for key, field in declared.items()}
-    return common, fitting
+    return with_found_shapes(source.declared_fields(), common), fitting
+
+
+def with_found_shapes(declared: Fields | None, found: Fields) -> Fields:
+    """The declared fields, which know their own types best, with the sizes that they leave open."""
+    return {key: replace(field, shape=found.get(key, field).shape) for key, field in declared.items()} if declared else found

@@ -16,9 +16,10 @@ from robo_datasets.rlds.schema import METADATA, STEPS, Schema
 from robo_datasets.rlds.wire import Feature, parse_example
 
 
-def decode_record(
-    record: memoryview, schema: Schema
-) -> tuple[dict[str, np.ndarray], dict[str, Camera], dict[str, Any]]:
+Decoded = tuple[dict[str, np.ndarray], dict[str, Camera], dict[str, Any]]  # columns, cameras, metadata
+
+
+def decode_record(record: memoryview, schema: Schema) -> Decoded:
     try:
         features = parse_example(record)
     except ValueError as error:

@@ -1,15 +1,17 @@
 """Reads any RLDS folder as episodes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 
+from robo_datasets.rlds.schema import Schema
 from robo_datasets.episode import Episode
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.layout import Fields
 from robo_datasets.options import InputOptions
-from robo_datasets.rlds.decode import decode_record
+from robo_datasets.storage.paths import AnyPath, open_binary, stamp
+from robo_datasets.rlds.decode import Decoded, decode_record
 from robo_datasets.rlds.folder import INFO_FILE, RldsFolder
 from robo_datasets.rlds.order import CYCLE_LENGTH, read_order
 from robo_datasets.rlds.records import Shard
@@ -31,6 +33,7 @@ class RldsSource(Source):
         super().__init__(folder.path, options)
         self.name = folder.name
         self.schema = folder.schema
+        self.decode: Callable[[memoryview, Schema], Decoded] = decode_record
         self._splits = folder.splits
         self._cycle_length = 1 if folder.is_ordered else CYCLE_LENGTH
 
@@ -74,7 +77,7 @@ class RldsSource(Source):
         warnings = {f"{key} left out: its feature type is not supported" for key in self.schema.unsupported}
         if entry.item == listed - 1 and not shard.is_at_end():
             warnings.add(f"records beyond those that {INFO_FILE} lists left out")
-        columns, cameras, metadata = decode_record(record, self.schema)
+        columns, cameras, metadata = self.decode(record, self.schema)
         path = metadata.get("file_path")
         source = path if isinstance(path, str) and path else entry.id
         return Episode(entry.id, source, columns, cameras, metadata, warnings)

@@ -39,7 +39,7 @@ class LeRobotExporter(Exporter):
     marker = "meta/info.json"
     needs_common_fields = True
     default_split = "train"  # lerobot trains on all that it finds
-    _mapping: FeatureMap
+    mapping: FeatureMap  # once it has adopted the fields
 
     def __init__(self, source: Source, options: LeRobotOptions, video: VideoOptions) -> None:
         super().__init__(source)
@@ -50,6 +50,10 @@ class LeRobotExporter(Exporter):
         self._copies_packets = stored is not None and replace(video, codec=video.codec or stored) == VideoOptions(codec=stored)
         self._encoding = Encoding.for_training(replace(video, codec=stored) if self._copies_packets else video, fps)
 
+    @property
+    def fps(self) -> float:
+        return self._encoding.fps
+
     def settings(self) -> dict[str, Any]:
         """With the profile's content, not its name: a file may be edited, or moved."""
         encoding: dict[str, Any] = {"fps": self._encoding.fps} if self._options.images else self._encoding.settings()
@@ -59,34 +63,34 @@ class LeRobotExporter(Exporter):
     def adopt(self, fields: Fields) -> list[str]:
         options, profile = self._options, self.profile
         try:
-            self._mapping = FeatureMap(profile, fields, keep_raw=options.keep_raw, default_task=options.default_task)
+            self.mapping = FeatureMap(profile, fields, keep_raw=options.keep_raw, default_task=options.default_task)
             for key, names in profile.axes.items() if not profile.is_built_in else ():
-                if key not in self._mapping.columns or not self._mapping.axes(key):
+                if key not in self.mapping.columns or not self.mapping.axes(key):
                     raise ValueError(f"its {len(names)} names for {key} are not one for each value")
         except ValueError as error:
             raise ConversionError(
                 f"profile {profile.name} does not fit {self.source.root}: {error}. "
                 "Use --profile none to keep every field, or --profile FILE to choose your own"
             ) from None
-        self._warnings += self._mapping.warnings()
+        self._warnings += self.mapping.warnings()
         notes = [f"Profile: {profile.name}{' (Open X-Embodiment)' if profile.is_open_x else ''}"]
-        for key, recipe in self._mapping.profile.columns.items():
+        for key, recipe in self.mapping.profile.columns.items():
             notes += [f"  {key} is made of {', '.join(term.name for term in recipe)}"] * (key not in profile.columns)
         dropped = [name for name, bound in zip(("first", "last"), profile.steps, strict=True) if bound]
         notes += [f"  It drops each episode's {' and '.join(dropped)} step"] * bool(dropped)
-        if left_out := self._mapping.left_out:
+        if left_out := self.mapping.left_out:
             notes.append(f"  It leaves out {', '.join(map(short_name, left_out))}; --keep-raw adds fields")
         return notes
 
-    def convert(self, episode: Episode, stage: Stage) -> Iterator[Written]:
+    def curate(self, episode: Episode) -> Iterator[Episode]:
         """The language filter must also see a field that only the profile knows of."""
-        known = non_blank(self._mapping.instructions(episode) + captions(episode))
-        return super().convert(episode.with_metadata(captions=known), stage)
+        known = non_blank(self.mapping.instructions(episode) + captions(episode))
+        return super().curate(episode.with_metadata(captions=known))
 
     def write(self, episode: Episode, stage: Stage) -> Written:
         from robo_datasets.exporter.lerobot.pieces import write_pieces
 
-        table = self._mapping.apply(episode)
+        table = self.mapping.apply(episode)
         episode.warnings.update(self._warnings)
         if len(table.tasks) > MAX_VIDEO_SECONDS * self._encoding.fps and self._videos:
             episode.warnings.add(f"longer than {MAX_VIDEO_SECONDS} s: older readers need a wider tolerance_s")
@@ -98,7 +102,7 @@ class LeRobotExporter(Exporter):
 
     @property
     def _videos(self) -> list[str]:
-        return [key for key, field in self._mapping.cameras.items() if field.shape[2] == 3 and not self._options.images]
+        return [key for key, field in self.mapping.cameras.items() if field.shape[2] == 3 and not self._options.images]
 
     def _layout(self, episodes: Converted) -> FileLayout:
         return FileLayout.of([written for _, written in episodes], self._videos, self._encoding, self._options)
@@ -113,9 +117,9 @@ class LeRobotExporter(Exporter):
         layout, options = self._layout(outcome.episodes), self._options
         named = None if options.profile == "auto" else self.profile.robot_type
         robot = options.robot_type or named or self.source.robot_type or self.profile.robot_type or "unknown"
-        info = dataset_info(self._mapping, layout, self._encoding, options, robot, outcome.summary.steps)
+        info = dataset_info(self.mapping, layout, self._encoding, options, robot, outcome.summary.steps)
         write_json(folder / self.marker, info)
-        statistics = DatasetStatistics(self._mapping, folder)
+        statistics = DatasetStatistics(self.mapping, folder)
         write_tables = write_v21 if options.format_version == "v2.1" else write_v30
         write_tables(folder / "meta", outcome.episodes, layout, statistics.of_episodes(outcome))
         write_json(folder / "meta/stats.json", statistics.of_all())

@@ -1,0 +1,1 @@
+"""`inspect` and `verify`: what an input holds, and whether an output is right."""

@@ -1,0 +1,106 @@
+"""A stored episode against what its source says that it should hold."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from robo_datasets.camera import Camera
+from robo_datasets.episode import Episode
+from robo_datasets.report.problem import Problems
+
+_LEAST_DECIBELS = 22  # below any sensible encoding, and above an unrelated picture
+# Another frame explains a stored one if its error is below this share of the right frame's: over all frames looked
+# at, or for one alone. Codec noise adds to both errors alike, so a sound picture stays far from either.
+_BETTER_OVERALL, _BETTER_ALONE = 0.6, 0.25
+_NOISE = 1.0
+_BLOCK = 16
+
+
+def compare_episodes(name: str, stored: Episode, expected: Episode, problems: Problems, *, every_frame: bool) -> None:
+    if not problems.expect(name, "", len(stored), len(expected), "its number of steps"):
+        return
+    for key in sorted({*expected.columns, *expected.cameras} - {*stored.columns, *stored.cameras}):
+        problems.add(name, key, "is in the source, but missing here")
+    for key, column in stored.columns.items():
+        filler = np.full_like(column, "" if column.dtype == object else 0)
+        _compare_values(name, key, column, expected.columns.get(key, filler), problems)
+    for key in sorted(stored.metadata.keys() & expected.metadata.keys()):
+        found, wanted = (np.array(one.metadata[key], object).ravel().tolist() for one in (stored, expected))
+        problems.expect(name, key, found, wanted)
+    cameras = {key: Camera.black(key, one.shape, one.dtype, len(one)) for key, one in stored.cameras.items()}
+    cameras |= {key: camera for key, camera in expected.cameras.items() if key in cameras}
+    if all([problems.expect(name, key, one.shape, cameras[key].shape, "its shape") for key, one in stored.cameras.items()]):  # noqa: C419 - reports each
+        _compare_pictures(name, dict(stored.cameras), cameras, list(_blocks(name, len(stored), every_frame)), problems)
+
+
+def _compare_values(name: str, key: str, found: np.ndarray, expected: np.ndarray, problems: Problems) -> None:
+    found, expected = found.reshape(len(found), -1), expected.reshape(len(expected), -1)
+    if not problems.expect(name, key, found.shape[1], expected.shape[1], "its width"):
+        return
+    expected = expected.astype(np.float32) if found.dtype == np.float32 else expected
+    if len(wrong := np.argwhere(found != expected)):
+        step, axis = wrong[0]
+        values = f"{found[step].tolist()[axis]!r}; the source has {expected[step].tolist()[axis]!r}"
+        problems.add(name, key, f"step {step}, value {axis} is {values}" + f" ({len(wrong)} values differ)" * (len(wrong) > 1))
+
+
+def _blocks(name: str, length: int, every_frame: bool) -> Iterator[range]:
+    if every_frame:
+        return (range(start, min(start + _BLOCK, length)) for start in range(0, length, _BLOCK))
+    steps = {0, length // 2, length - 1, *random.Random(name.encode(errors="replace")).choices(range(length), k=2)}
+    return (range(step, step + 1) for step in sorted(steps))
+
+
+def _read(camera: Camera, steps: range) -> dict[int, np.ndarray]:
+    stride = max(1, min(camera.shape[:2]) // 120) if camera.is_colour else 1
+    frames = camera[steps.start : steps.stop].pixels()
+    return {step: pixels[::stride, ::stride].astype(np.float32) for step, pixels in zip(steps, frames, strict=True)}
+
+
+def _error(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.square(first - second).mean())
+
+
+def _decibels(error: float) -> str:
+    return f"{10 * np.log10(255**2 / error):.1f} dB" if error else "exactly"
+
+
+def _compare_pictures(
+    name: str, stored: dict[str, Camera], expected: dict[str, Camera], blocks: list[range], problems: Problems
+) -> None:
+    """Also tries the usual mistakes, because a frame of the step before can be very close to the right one."""
+    errors: dict[str, list[tuple[int, float, dict[str, float]]]] = {key: [] for key in stored}
+    for block in blocks:
+        around = range(max(0, block.start - 1), min(block.stop + 1, blocks[-1].stop))
+        sources = {key: _read(camera, around) for key, camera in expected.items()}
+        for key, camera in stored.items():
+            for step, frame in _read(camera, block).items():
+                own = sources[key]
+                rivals = {"the step before": own.get(step - 1, own[step]), "the step after": own.get(step + 1, own[step])}
+                rivals["its source with red and blue exchanged"] = own[step][..., ::-1]
+                rivals |= {other: one[step] for other, one in sources.items() if other != key and one[step].shape == frame.shape}
+                errors[key].append((step, _error(frame, own[step]), {what: _error(frame, one) for what, one in rivals.items()}))
+    for key, rows in errors.items():
+        if message := _picture_fault(rows, is_colour=stored[key].is_colour):
+            problems.add(name, key, message)
+
+
+def _picture_fault(rows: list[tuple[int, float, dict[str, float]]], *, is_colour: bool) -> str | None:
+    step, worst, _ = max(rows, key=lambda row: row[1])
+    if not is_colour:
+        return f"step {step} differs from the source, by a mean square of {worst:.3g}; expected 0" if worst else None
+    total: Counter[str] = Counter()
+    for *_, rivals in rows:
+        total.update(rivals)  # type: ignore[arg-type]
+    mean = sum(error for _, error, _ in rows) / len(rows)
+    cases = [("its pictures match", mean, {what: error / len(rows) for what, error in total.items()}, _BETTER_OVERALL)]
+    cases += [(f"step {at} matches", error, rivals, _BETTER_ALONE) for at, error, rivals in rows]
+    for subject, error, rivals, share in cases:
+        what = min(rivals, key=rivals.__getitem__)
+        if rivals[what] + _NOISE < share * error:
+            return f"{subject} {what} ({_decibels(rivals[what])}), not the right picture ({_decibels(error)})"
+    if worst > 255**2 / 10 ** (_LEAST_DECIBELS / 10):
+        return f"step {step} is {_decibels(worst)} from the source; expected at least {_LEAST_DECIBELS} dB"
+    return None

@@ -1,0 +1,122 @@
+"""What an output should hold, worked out from its source and the options that it was made with."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import groupby, islice
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+import numpy as np
+
+from robo_datasets.droid_video.curation import require_captioned_success
+from robo_datasets.episode import Episode, repeated_text
+from robo_datasets.errors import BadEpisode, Filtered
+from robo_datasets.exporter.base import range_suffix
+from robo_datasets.exporter.lerobot.exporter import LeRobotExporter
+from robo_datasets.exporter.tfrecord import numbered_path, record_path
+from robo_datasets.exporter.video import video_name
+from robo_datasets.jobs.plan import choose_entries
+from robo_datasets.jobs.run import list_entries
+from robo_datasets.jobs.survey import needs_survey, with_found_shapes
+from robo_datasets.layout import Fields, common_fields, disagreement, fields_of
+from robo_datasets.lerobot.names import TASK
+from robo_datasets.profiles.choose import frame_rate
+from robo_datasets.report.problem import cause_of
+from robo_datasets.rlds.conventions import STEP_FIELDS, as_demonstration
+from robo_datasets.rules import captions
+from robo_datasets.source import Entry, Source
+
+T = TypeVar("T")
+
+
+def options_from(kind: type[T], settings: Mapping[str, Any]) -> T:
+    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in settings.items() if name in names})
+
+
+def read_each(source: Source, entries: list[Entry]) -> Iterator[tuple[Entry, Episode | Exception]]:
+    """Each episode, whose cameras work until the next is asked for, or the reason why there is none."""
+    for file, group in groupby(entries, key=lambda entry: entry.file):
+        waiting = list(group)
+        try:
+            with source.open(file) as read:
+                while waiting:
+                    try:
+                        yield waiting[0], source.select(read(waiting[0]))
+                    except Exception as error:
+                        yield waiting[0], error
+                    del waiting[0]
+        except Exception as error:
+            yield from ((entry, error) for entry in waiting)
+
+
+class Expectation:
+    """`form` is build, tfrecord, video or lerobot; only the last has an `exporter`."""
+
+    def __init__(self, source: Source, form: str, exporter: LeRobotExporter | None) -> None:
+        self._source, self._form = source, form
+        self._exporter: LeRobotExporter | None = None  # until it has the fields
+        self.fps = exporter.fps if exporter else frame_rate(source)[0]
+        self.unreadable: dict[str, str] = {}  # the cause, by id
+        entries = list_entries(source)
+        reasons = choose_entries(source, entries, exporter.default_split if exporter else None)
+        self._entries = [entry for entry, reason in zip(entries, reasons, strict=True) if not reason]
+        self._fields: Fields | None = None
+        if form in ("build", "lerobot") and needs_survey(source.declared_fields()):
+            found = [fields_of(parts[0]) for _, parts in islice(self._kept(), source.options.limit)]
+            self._fields = common_fields(found, source.is_optional) if found else {}
+        if exporter:
+            exporter.adopt(with_found_shapes(source.declared_fields(), self._fields or {}))
+            self._exporter = exporter
+
+    def _kept(self) -> Iterator[tuple[Entry, list[Episode]]]:
+        for entry, episode in read_each(self._source, self._entries):
+            try:
+                if isinstance(episode, Exception):
+                    raise episode
+                parts = list(self._exporter.curate(episode) if self._exporter else self._source.curate(episode))
+                if self._source.kind == "droid" and self._form in ("build", "video"):
+                    require_captioned_success(parts[0], self._source.options)
+                if self._fields and (odd := disagreement(fields_of(parts[0]), self._fields, self._source.is_optional)):
+                    raise BadEpisode(odd)
+                if self._exporter:
+                    parts = [self._as_lerobot(self._exporter, part) for part in parts]
+            except Filtered:
+                continue
+            except Exception as error:
+                self.unreadable[entry.id] = cause_of(error)
+                continue
+            yield entry, parts
+
+    def __iter__(self) -> Iterator[tuple[str, Episode]]:
+        """Each episode in its stored form, with the name under which the output's reader knows it."""
+        for entry, parts in islice(self._kept(), self._source.options.limit):
+            for part in parts:
+                if self._form == "build":
+                    yield part.id, as_demonstration(part)
+                elif self._form == "tfrecord":
+                    yield record_path(self._source.kind, part) or numbered_path(entry, range_suffix(part.metadata)), self._as_records(part)
+                else:
+                    yield f"episode_{entry.number}{range_suffix(part.metadata)}", self._as_video(part) if self._form == "video" else part
+
+    def _as_records(self, episode: Episode) -> Episode:
+        if self._source.kind not in ("agilex", "bridge"):
+            return episode
+        unused = "observation/effort" if self._source.kind == "agilex" else "observation/qvel"
+        columns = {key: column for key, column in episode.columns.items() if key not in (unused, *STEP_FIELDS)}
+        text = [*episode.metadata.get("recorded_instruction", ()), episode.columns[TASK][0]][0]
+        columns |= {TASK: repeated_text(text, len(episode)), "is_last": np.arange(len(episode)) == len(episode) - 1}
+        cameras = {key: camera for key, camera in episode.cameras.items() if camera.is_colour and "depth" not in key}
+        return replace(episode, columns=columns, cameras=cameras)
+
+    def _as_video(self, episode: Episode) -> Episode:
+        cameras = {video_name(self._source.kind, key): one for key, one in episode.cameras.items() if one.is_colour}
+        folder = episode.metadata.get("recording_folderpath", str(PurePosixPath(episode.source).parent))
+        return Episode(episode.id, episode.source, {}, cameras, {"captions": captions(episode), "recording_folder": folder})
+
+    @staticmethod
+    def _as_lerobot(exporter: LeRobotExporter, episode: Episode) -> Episode:
+        table = exporter.mapping.apply(episode)
+        metadata = {key: value for key, value in episode.metadata.items() if key == "source_steps"}
+        return replace(episode, columns=table.columns | {"task": np.array(table.tasks, object)}, cameras=table.cameras, metadata=metadata)

@@ -1,0 +1,49 @@
+"""The two reports as lines for a terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from robo_datasets.jobs.console import counted
+from robo_datasets.report.inspection import Inspection
+from robo_datasets.report.verification import Verification
+
+_SHOWN_TASKS, _SHOWN_PROBLEMS = 5, 30
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def size(count: float) -> str:
+    power = min(4, (len(str(int(count))) - 1) // 3)
+    return f"{count / 1000**power:.{int(power > 0)}f} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
+
+
+def _block(title: str, lines: list[str], most: int | None = None) -> Iterator[str]:
+    more = [f"and {len(lines) - most:,} more; --json lists all"] if most and len(lines) > most else []
+    for index, line in enumerate(lines[:most] + more):
+        yield f"{'' if index else title:<10}{line}"
+
+
+def inspection_lines(report: Inspection) -> Iterator[str]:
+    about, rate = "about " * report.sampled, f", {duration(report.seconds or 0)} at {report.fps:g} fps" if report.fps else ""
+    sample = f"; a sample of {report.episodes_read:,} was read, and --all reads every one" * report.sampled
+    yield from _block("Format", [report.format])
+    yield from _block("Episodes", [f"{report.episodes:,}{sample}"])
+    yield from _block("Steps", [f"{about}{report.steps:,}{rate}"])
+    yield from _block("Cameras", [f"{name}: {'x'.join(map(str, shape))}" for name, shape in report.cameras.items()])
+    yield from _block("Features", [f"{key}: {kind}" for key, kind in report.features.items()])
+    yield from _block("Tasks", [f"{count} x {task}" for task, count in report.tasks.items()], _SHOWN_TASKS)
+    removed = [f"{counted(count, 'episode')}: {reason}" for reason, count in Counter(report.filtered.values()).items()]
+    yield from _block("Removes", [*removed, f"{about}{counted(report.steps - report.kept_steps, 'step')} in all, with the trim"])
+    yield from _block("Problems", list(map(str, report.problems)) or ["none found"], _SHOWN_PROBLEMS)
+    estimates = [f"{name}: about {size(one['bytes'])} in {duration(one['seconds'])}" for name, one in report.estimates.items()]
+    yield from _block("Exports", estimates)
+    yield from _block("Next", [report.next_command])
+
+
+def verification_lines(report: Verification) -> Iterator[str]:
+    yield from _block("Problem", list(map(str, report.problems)), _SHOWN_PROBLEMS)
+    yield from _block("Absent", list(map(str, report.notes)), _SHOWN_PROBLEMS)
+    compared = f", {report.compared:,} compared with the source" * bool(report.compared)
+    yield f"{report.format}: {counted(report.episodes, 'episode')} checked{compared}; {counted(len(report.problems), 'problem')}"
