@@ -23,9 +23,12 @@ __all__ = [
     "Failure",
     "HubOptions",
     "InputOptions",
+    "Inspection",
     "LeRobotOptions",
+    "Problem",
     "RunOptions",
     "Summary",
+    "Verification",
     "VideoOptions",
     "build",
     "export_lerobot",
@@ -33,9 +36,6 @@ __all__ = [
     "export_video",
     "inspect",
     "verify",
-    "Inspection",
-    "Problem",
-    "Verification",
 ]
 _RESULTS = {
     "Failure": "jobs.summary",

@@ -3,10 +3,8 @@
 import importlib
 import os
 from pathlib import Path
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from robo_datasets.storage.paths import StrPath, as_path
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.inputs import open_input, tfds_data_dir
 from robo_datasets.jobs.console import Console
@@ -125,11 +123,13 @@ def inspect(
 
     opened = open_anything(source, data_dir, inputs)
     report, findings = inspect_source(opened, run, every_episode=read_all, previews=html is not None)
-    paths = (path and os.fspath(path) for path in (data_dir, save_suspects))
+    paths = (os.fspath(path) if path else None for path in (data_dir, save_suspects))
     report.next_command = next_command(opened, os.fspath(source), *paths)
     with explaining_os_errors():
         if save_suspects:
-            Path(save_suspects).write_text("".join(f"{name}\n" for name in report.suspects), "utf-8", "backslashreplace")
+            Path(save_suspects).write_text(
+                "".join(f"{name}\n" for name in report.suspects), "utf-8", "backslashreplace"
+            )
         if html:
             from robo_datasets.report.page import render_page
 

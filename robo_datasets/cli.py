@@ -251,7 +251,13 @@ def verify(
     from robo_datasets.report.text import verification_lines
 
     report = robo_datasets.verify(
-        out, against=against, data_dir=output.data_dir, inputs=inputs, options=options, read_all=read_all, quiet=output.quiet
+        out,
+        against=against,
+        data_dir=output.data_dir,
+        inputs=inputs,
+        options=options,
+        read_all=read_all,
+        quiet=output.quiet,
     )
     output.show(report.as_dict(), verification_lines(report))
     return 1 if report.problems else 0

@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from robo_datasets.lerobot.folder import INFO_FILE as LEROBOT_INFO_FILE
-from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.agilex import reader as agilex
 from robo_datasets.bridge import reader as bridge
 from robo_datasets.droid_video.reader import DroidSource, is_droid
 from robo_datasets.errors import ConversionError, explaining_os_errors
+from robo_datasets.lerobot.folder import INFO_FILE as LEROBOT_INFO_FILE
+from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.built import BuiltSource, build_metadata
 from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
@@ -66,7 +66,9 @@ def _open_by_content(folder: AnyPath, options: InputOptions) -> Source:
         return bridge.BridgeSource(folder, options)
     if rlds := find_rlds_folder(folder):
         return _open_rlds(rlds, options)
-    raise ConversionError(f"{folder} holds no recordings: expected *.hdf5, out.npy or {INFO_FILE} at some depth, or {LEROBOT_INFO_FILE}")
+    raise ConversionError(
+        f"{folder} holds no recordings: expected *.hdf5, out.npy or {INFO_FILE} at some depth, or {LEROBOT_INFO_FILE}"
+    )
 
 
 def _open_rlds(path: AnyPath, options: InputOptions) -> Source:

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from robo_datasets.droid_video import curation, side_files
-from robo_datasets.storage.paths import AnyPath, as_input, as_path, stamp
 from robo_datasets.episode import Episode, short_name
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.layout import Fields
 from robo_datasets.options import InputOptions, changed_fields, flag
 from robo_datasets.patterns import Patterns, expand_lists
 from robo_datasets.rules import require_language, require_success
-from robo_datasets.storage.paths import AnyPath, as_input
+from robo_datasets.storage.paths import AnyPath, as_input, as_path, stamp
 
 T = TypeVar("T")
 
@@ -44,7 +43,7 @@ class Source(ABC):
     """Travels to the workers, so it holds no open file and no list of episodes."""
 
     kind: str  # agilex, bridge, droid or rlds: the fields to expect, whether raw or built
-    name: str
+    name = ""  # the dataset's own, by which its Open X-Embodiment row is found
     expected: str  # the files that it reads, for the message when there are none
     usual_fps: float | None = None
     robot_type: str | None = None

@@ -34,7 +34,9 @@ def annotations(tmp_path):
 
 @pytest.fixture
 def ranges(tmp_path):
-    (tmp_path / "ranges.json").write_text(json.dumps({ranges_key(3): [[10, 12], [2, 6]], ranges_key(4): [[0, 11]], ranges_key(0): []}))
+    (tmp_path / "ranges.json").write_text(
+        json.dumps({ranges_key(3): [[10, 12], [2, 6]], ranges_key(4): [[0, 11]], ranges_key(0): []})
+    )
     return str(tmp_path / "ranges.json")
 
 
@@ -49,7 +51,9 @@ def test_annotations_are_merged_before_the_language_filter(annotations, tmp_path
     summary = rd.export_video(DROID, out, inputs=inputs, run=QUICK)
     assert numbers(out) == [0, 2, 3, 4] and summary.filtered == built.filtered == {"not a success": 1}
     assert summary.as_dict()["side_files"] == built.side_files == {"annotations": {"matched": 2, "unmatched": 3}}
-    rd.export_lerobot(DROID, out / "lerobot", inputs=rd.InputOptions(annotations=annotations, require_language=True), run=QUICK)
+    rd.export_lerobot(
+        DROID, out / "lerobot", inputs=rd.InputOptions(annotations=annotations, require_language=True), run=QUICK
+    )
     assert LeRobot(out / "lerobot").episodes[2]["tasks"] == ["Found a caption"]
 
 
@@ -78,7 +82,10 @@ def test_each_range_is_an_episode_that_names_its_source(ranges, tmp_path, out):
     assert list(tensors(steps, "is_terminal", "bool")) == [False, True]
     frames = video_frames(out / "video/droid_videos/episode_3_steps_2-6_arm_camera.mp4")
     assert_same_film(frames, film(3, 2, 12, (36, 64))[2:6])
-    origins = [(row["source_index"], json.loads(row["source_metadata"])["source_steps"]) for row in LeRobot(out / "lerobot").episodes]
+    origins = [
+        (row["source_index"], json.loads(row["source_metadata"])["source_steps"])
+        for row in LeRobot(out / "lerobot").episodes
+    ]
     assert origins == [(3, [2, 6]), (3, [10, 12]), (4, [0, 11])]
     with pytest.raises(rd.ConversionError, match="was cut into ranges when it was built"):
         rd.export_video(built.folder, out / "twice", inputs=rd.InputOptions(drop_idle=True), run=QUICK)
@@ -111,7 +118,9 @@ def test_drop_idle(tmp_path, out):
     episodes[0]["steps"]["action_dict"]["joint_velocity"] = velocities(20, 7, 18)
     source = write_rlds(tmp_path / "x", "droid", {"train": [episodes]})
     summary = rd.export_lerobot(source, out, inputs=rd.InputOptions(drop_idle=True), run=QUICK)
-    assert [row["length"] for row in LeRobot(out).episodes] == [10, 8] and summary.filtered == {"no range of steps is kept": 1}
+    assert [row["length"] for row in LeRobot(out).episodes] == [10, 8] and summary.filtered == {
+        "no range of steps is kept": 1
+    }
 
 
 @pytest.mark.parametrize(

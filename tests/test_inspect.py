@@ -66,11 +66,15 @@ def test_raw_folders_and_their_estimates(folder, expected, out):
     assert (report.format, report.episodes, report.steps, report.kept_steps, list(report.cameras)) == expected
     for name, suffixes in (("tfrecord", ".tfrecord"), ("video", ".mp4"), ("lerobot", ("mp4", "parquet"))):
         EXPORTS[name](DUMMY / folder, out / name, run=QUICK)
-        size = sum(len(data) for path, data in files(out / name).items() if path.endswith(suffixes) and "meta/" not in path)
+        size = sum(
+            len(data) for path, data in files(out / name).items() if path.endswith(suffixes) and "meta/" not in path
+        )
         assert 0.6 < report.estimates[name]["bytes"] / size < 1.6
 
 
-@pytest.mark.parametrize(("export", "kind"), [("tfrecord", "tfrecord export"), ("video", "video export"), ("lerobot", "lerobot v3.0")])
+@pytest.mark.parametrize(
+    ("export", "kind"), [("tfrecord", "tfrecord export"), ("video", "video export"), ("lerobot", "lerobot v3.0")]
+)
 def test_our_exports(export, kind, out):
     EXPORTS[export](DUMMY / "agilex", out, run=QUICK)
     report = rd.inspect(out, run=QUICK)
@@ -82,10 +86,18 @@ def test_a_large_input_is_sampled_and_says_so(tmp_path, capsys):
     for seed in range(100):
         write_hdf5(tmp_path / f"raw/{seed}.hdf5", agilex_episode(seed, 6, (16, 16)))
     assert main(["inspect", str(tmp_path / "raw")]) == 0
-    assert "Episodes  100; a sample of 64 was read, and --all reads every one\nSteps     about 600" in capsys.readouterr().out
+    assert (
+        "Episodes  100; a sample of 64 was read, and --all reads every one\nSteps     about 600"
+        in capsys.readouterr().out
+    )
     assert main(["inspect", str(tmp_path / "raw"), "--all", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
-    assert (report["sampled"], report["episodes_read"], report["steps"], report["format"]) == (False, 100, 600, "agilex")
+    assert (report["sampled"], report["episodes_read"], report["steps"], report["format"]) == (
+        False,
+        100,
+        600,
+        "agilex",
+    )
 
 
 def test_captions_and_paths_stay_text(tmp_path, capsys):

@@ -10,13 +10,27 @@ import tensorflow_datasets as tfds
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, film, write_hdf5
 from robo_datasets.lerobot.names import rlds_paths
-from tests.helpers import DUMMY, QUICK, LeRobot, assert_same_film, counts, files, load, psnr, records, tensors, tfds_episodes
+from tests.helpers import (
+    DUMMY,
+    QUICK,
+    LeRobot,
+    assert_same_film,
+    counts,
+    files,
+    load,
+    psnr,
+    records,
+    tensors,
+    tfds_episodes,
+)
 
 WRIST = "observation.images.wrist_image_left"
 
 
 def export(source, out, video=None, **options):
-    summary = rd.export_lerobot(source, out, options=rd.LeRobotOptions(**options), video=rd.VideoOptions(**video or {}), run=QUICK)
+    summary = rd.export_lerobot(
+        source, out, options=rd.LeRobotOptions(**options), video=rd.VideoOptions(**video or {}), run=QUICK
+    )
     assert not summary.failed
     return LeRobot(out)
 
@@ -34,7 +48,16 @@ def packets(root, key=WRIST):
 
 
 def test_names():
-    keys = ["observation.images.state", "observation.state", "observation.images.top", "action", "action.move", "next.reward", "index", "language_instruction"]
+    keys = [
+        "observation.images.state",
+        "observation.state",
+        "observation.images.top",
+        "action",
+        "action.move",
+        "next.reward",
+        "index",
+        "language_instruction",
+    ]
     assert rlds_paths(keys) == {
         "observation.images.state": "observation.images.state",
         "observation.state": "observation/state",
@@ -58,7 +81,10 @@ def test_round_trip_from_rlds(version, images, built, tmp_path, out):
         for key, value in source.items():
             if "image" in key and not images:
                 assert_same_film(episode[key], value, 27)
-            elif key != "steps/action" and key not in ("episode_metadata/source_index", "episode_metadata/recording_folderpath"):
+            elif key != "steps/action" and key not in (
+                "episode_metadata/source_index",
+                "episode_metadata/recording_folderpath",
+            ):
                 np.testing.assert_array_equal(episode[key], value, err_msg=key, strict=True)
         np.testing.assert_array_equal(episode["steps/action"], source["steps/action"])
 
@@ -83,7 +109,9 @@ def test_reordered_frames_are_copied_and_an_episode_without_a_keyframe_is_encode
     source = export(DUMMY / "droid", out / "source")
     frames = [film(number, 2, row["length"], (36, 64)) for number, row in enumerate(source.episodes)]
     with av.open(str(next(source.root.glob(f"videos/{WRIST}/*/*.mp4"))), "w") as container:
-        stream = container.add_stream("libx264", 15, {"crf": "15", "forced-idr": "1", "x264-params": "scenecut=0:b-adapt=0"})
+        stream = container.add_stream(
+            "libx264", 15, {"crf": "15", "forced-idr": "1", "x264-params": "scenecut=0:b-adapt=0"}
+        )
         stream.height, stream.width = 36, 64
         for number, pixels in enumerate(np.concatenate(frames)):
             frame = av.VideoFrame.from_ndarray(pixels)
@@ -104,7 +132,9 @@ def test_every_exporter_takes_it_and_depth_stays_lossless(tmp_path, out):
     source = export(tmp_path / "raw", out / "source")
     rd.export_tfrecord(source.root, out / "records", run=QUICK)
     steps = records(out / "records/train/episode_0.tfrecord")
-    np.testing.assert_array_equal(tensors(steps, "observation/state", "float32"), agilex_episode(0)["observations/qpos"][3:])
+    np.testing.assert_array_equal(
+        tensors(steps, "observation/state", "float32"), agilex_episode(0)["observations/qpos"][3:]
+    )
     rd.export_video(source.root, out / "video", run=QUICK)
     assert len(files(out / "video")) == 4
     (episode,) = load(build(source.root, tmp_path).folder)
@@ -121,7 +151,9 @@ def test_a_broken_file_is_named_and_costs_only_its_episode(out, tmp_path):
     (out / "data/chunk-000/episode_000002.parquet").write_text("junk")
     summary = build(out, tmp_path)
     assert counts(summary) == (1, 0, 0, 4)
-    for failure, cause in zip(summary.failed, ["is missing", "cut short or damaged", "not a whole parquet", "has no frame 6"], strict=True):
+    for failure, cause in zip(
+        summary.failed, ["is missing", "cut short or damaged", "not a whole parquet", "has no frame 6"], strict=True
+    ):
         assert cause in failure.reason
 
 

@@ -128,7 +128,9 @@ def set_value(values, index, value):
 
 def true_colour_records(steps, _):
     for values in (step["cam_high"].bytes_list.value for step in steps):
-        values[0] = tf.io.serialize_tensor(jpeg(picture(tf.io.parse_tensor(values[0], tf.string).numpy())[..., ::-1])).numpy()
+        values[0] = tf.io.serialize_tensor(
+            jpeg(picture(tf.io.parse_tensor(values[0], tf.string).numpy())[..., ::-1])
+        ).numpy()
 
 
 def rotated_pictures(episodes, _):
@@ -142,45 +144,177 @@ def exchanged_tasks(rows):
 
 # The output, whether the fault needs the source to be seen, how it is planted, and what the report must say.
 FAULTS = {
-    "flipped bit": ("build", False, edit_bytes(SHARD, lambda data: data[:999] + bytes([data[999] ^ 1]) + data[1000:]), "corrupted record"),
-    "lost record": ("build", False, edit_records(SHARD, lambda _, examples: examples.pop()), "number of records is 2; expected 3"),
+    "flipped bit": (
+        "build",
+        False,
+        edit_bytes(SHARD, lambda data: data[:999] + bytes([data[999] ^ 1]) + data[1000:]),
+        "corrupted record",
+    ),
+    "lost record": (
+        "build",
+        False,
+        edit_records(SHARD, lambda _, examples: examples.pop()),
+        "number of records is 2; expected 3",
+    ),
     "missing shard": ("build", False, lambda root: (root / SHARD).unlink(), "TensorFlow cannot read it"),
-    "changed value": ("build", True, edit_records(SHARD, lambda one, _: set_value(one[0]["steps/action"].float_list.value, 30, 9)), "action: step 2, value 2 is 9.0; the source has"),
-    "stale statistics": ("build", False, edit_json("metadata.json", lambda one: set_value(one["statistics"]["train"]["action"]["q99"], 3, 7)), "stored q99[3] is 7; the data's is"),
-    "pictures a step early": ("build", True, edit_records(SHARD, rotated_pictures), "cam_high: its pictures match the step after"),
+    "changed value": (
+        "build",
+        True,
+        edit_records(SHARD, lambda one, _: set_value(one[0]["steps/action"].float_list.value, 30, 9)),
+        "action: step 2, value 2 is 9.0; the source has",
+    ),
+    "stale statistics": (
+        "build",
+        False,
+        edit_json("metadata.json", lambda one: set_value(one["statistics"]["train"]["action"]["q99"], 3, 7)),
+        "stored q99[3] is 7; the data's is",
+    ),
+    "pictures a step early": (
+        "build",
+        True,
+        edit_records(SHARD, rotated_pictures),
+        "cam_high: its pictures match the step after",
+    ),
     "torn file": ("tfrecord", False, edit_bytes(RECORDS, lambda data: data[:-50]), "truncated record"),
-    "torn between records": ("tfrecord", False, edit_records(RECORDS, lambda _, examples: examples.pop()), "is_last: the list of steps where it is set is []; expected [9]"),
-    "dropped episode": ("tfrecord", True, lambda root: (root / RECORDS).unlink(), "episode_2.hdf5: is in the source, but missing here"),
-    "extra episode": ("tfrecord", True, lambda root: shutil.copy(root / RECORDS, root / "x.tfrecord"), "x.tfrecord: is here, but the source has no"),
+    "torn between records": (
+        "tfrecord",
+        False,
+        edit_records(RECORDS, lambda _, examples: examples.pop()),
+        "is_last: the list of steps where it is set is []; expected [9]",
+    ),
+    "dropped episode": (
+        "tfrecord",
+        True,
+        lambda root: (root / RECORDS).unlink(),
+        "episode_2.hdf5: is in the source, but missing here",
+    ),
+    "extra episode": (
+        "tfrecord",
+        True,
+        lambda root: shutil.copy(root / RECORDS, root / "x.tfrecord"),
+        "x.tfrecord: is here, but the source has no",
+    ),
     "not swapped for RDT": ("tfrecord", True, edit_records(RECORDS, true_colour_records), "red and blue exchanged"),
-    "changed text": ("tfrecord", True, edit_records(RECORDS, lambda steps, _: set_value(steps[4]["instruction"].bytes_list.value, 0, b"Stop")), "step 4, value 0 is 'Stop'; the source has 'Roll ball 0"),
+    "changed text": (
+        "tfrecord",
+        True,
+        edit_records(RECORDS, lambda steps, _: set_value(steps[4]["instruction"].bytes_list.value, 0, b"Stop")),
+        "step 4, value 0 is 'Stop'; the source has 'Roll ball 0",
+    ),
     "changed sidecar": ("tfrecord", True, edit_bytes(f"roll_ball/{SIDECAR}", lambda _: b"{}"), f"{SIDECAR}: is '{{}}'"),
     "missing video": ("video", False, lambda root: (root / LEFT).unlink(), "is missing"),
     "torn video": ("video", False, edit_bytes(LEFT, lambda data: data[:1500]), "cut short or damaged"),
-    "unlisted video": ("video", False, lambda root: shutil.copy(root / LEFT, root / "droid_videos/x.mp4"), "has no entry for this video"),
-    "repeated entry": ("video", False, edit_json("index.json", lambda rows: rows.append(rows[0])), "the list of its entries"),
+    "unlisted video": (
+        "video",
+        False,
+        lambda root: shutil.copy(root / LEFT, root / "droid_videos/x.mp4"),
+        "has no entry for this video",
+    ),
+    "repeated entry": (
+        "video",
+        False,
+        edit_json("index.json", lambda rows: rows.append(rows[0])),
+        "the list of its entries",
+    ),
     "double speed": ("video", False, edit_video(LEFT, fps=30), "fps: the video's is 30.0; expected 15"),
-    "lost frame": ("video", False, edit_video(LEFT, lambda frames: frames[1:]), "num_frames: the video's is 11; expected 12"),
+    "lost frame": (
+        "video",
+        False,
+        edit_video(LEFT, lambda frames: frames[1:]),
+        "num_frames: the video's is 11; expected 12",
+    ),
     "exchanged cameras": ("video", True, exchange_files, "left: its pictures match right"),
-    "one frame late": ("video", True, edit_video(LEFT, lambda frames: [frames[0], *frames[:-1]]), "match the step before"),
+    "one frame late": (
+        "video",
+        True,
+        edit_video(LEFT, lambda frames: [frames[0], *frames[:-1]]),
+        "match the step before",
+    ),
     "episode gone whole": ("video", True, drop_video_episode, "is in the source, but missing here"),
-    "wrong caption": ("video", True, edit_json("index.json", lambda rows: [row.update(cap=["x"]) for row in rows[6:9]]), "captions: is ['x']; expected ['Nudge the ball']"),
-    "edited number": ("lerobot", False, edit_table(DATA, lambda rows: set_value(rows[12]["action"], 0, 0.01)), "action: its stored mean[0]"),
-    "shifted actions": ("lerobot", True, edit_table(DATA, lambda rows: [rows[a].update(action=b) for a, b in enumerate([rows[1]["action"], rows[0]["action"]])]), "action: step 0, value 0 is"),
+    "wrong caption": (
+        "video",
+        True,
+        edit_json("index.json", lambda rows: [row.update(cap=["x"]) for row in rows[6:9]]),
+        "captions: is ['x']; expected ['Nudge the ball']",
+    ),
+    "edited number": (
+        "lerobot",
+        False,
+        edit_table(DATA, lambda rows: set_value(rows[12]["action"], 0, 0.01)),
+        "action: its stored mean[0]",
+    ),
+    "shifted actions": (
+        "lerobot",
+        True,
+        edit_table(
+            DATA, lambda rows: [rows[a].update(action=b) for a, b in enumerate([rows[1]["action"], rows[0]["action"]])]
+        ),
+        "action: step 0, value 0 is",
+    ),
     "red and blue": ("lerobot", True, edit_video(WRIST, lambda frames: frames[..., ::-1]), "red and blue exchanged"),
-    "one foreign frame": ("lerobot", True, edit_video(WRIST, lambda frames: [*frames[:3], 0 * frames[3], *frames[4:]]), "step 3"),
+    "one foreign frame": (
+        "lerobot",
+        True,
+        edit_video(WRIST, lambda frames: [*frames[:3], 0 * frames[3], *frames[4:]]),
+        "step 3",
+    ),
     "rate a multiple": ("lerobot", False, edit_video(WRIST, fps=30), "its rate is 30.0; expected 15"),
-    "tasks without index": ("lerobot", False, lambda root: pq.write_table(pq.read_table(root / "meta/tasks.parquet").replace_schema_metadata(), root / "meta/tasks.parquet"), "is not the pandas index"),
-    "exchanged tasks": ("lerobot", False, edit_table("meta/tasks.parquet", exchanged_tasks), "episode_0: tasks: is {'Roll ball 1'}"),
+    "tasks without index": (
+        "lerobot",
+        False,
+        lambda root: pq.write_table(
+            pq.read_table(root / "meta/tasks.parquet").replace_schema_metadata(), root / "meta/tasks.parquet"
+        ),
+        "is not the pandas index",
+    ),
+    "exchanged tasks": (
+        "lerobot",
+        False,
+        edit_table("meta/tasks.parquet", exchanged_tasks),
+        "episode_0: tasks: is {'Roll ball 1'}",
+    ),
     "episode rows out of order": ("lerobot", False, edit_table(EPISODES, list.reverse), "row 0's is 4; expected 0"),
     "data rows out of order": ("lerobot", False, edit_table(DATA, list.reverse), "index: row 0 has 44; expected 0"),
-    "index restarts": ("lerobot", False, edit_table(DATA, lambda rows: [row.update(index=row["frame_index"]) for row in rows]), "episode_1: index: row 10 has 0; expected 10"),
-    "stray data file": ("lerobot", False, lambda root: shutil.copy(root / DATA, root / "data/chunk-000/a.parquet"), "lerobot reads it as data"),
-    "channel-first names": ("lerobot", False, edit_json("meta/info.json", lambda one: set_value(one["features"]["observation.images.wrist_image_left"]["names"], 2, "rgb")), "last axis is named 'rgb'"),
-    "torn metadata": ("lerobot", False, edit_bytes("meta/info.json", lambda data: data[:99]), "info.json is not valid JSON"),
-    "missing data file": ("v2.1", False, lambda root: (root / "data/chunk-000/episode_000001.parquet").unlink(), "episode_1: cannot be read"),
-    "wrong timestamps": ("v2.1", False, edit_table("data/chunk-000/episode_000001.parquet", lambda rows: rows[2].update(timestamp=0.5)), "timestamp: row 8 has 0.5; expected 0.4"),
-}  # fmt: skip
+    "index restarts": (
+        "lerobot",
+        False,
+        edit_table(DATA, lambda rows: [row.update(index=row["frame_index"]) for row in rows]),
+        "episode_1: index: row 10 has 0; expected 10",
+    ),
+    "stray data file": (
+        "lerobot",
+        False,
+        lambda root: shutil.copy(root / DATA, root / "data/chunk-000/a.parquet"),
+        "lerobot reads it as data",
+    ),
+    "channel-first names": (
+        "lerobot",
+        False,
+        edit_json(
+            "meta/info.json",
+            lambda one: set_value(one["features"]["observation.images.wrist_image_left"]["names"], 2, "rgb"),
+        ),
+        "last axis is named 'rgb'",
+    ),
+    "torn metadata": (
+        "lerobot",
+        False,
+        edit_bytes("meta/info.json", lambda data: data[:99]),
+        "info.json is not valid JSON",
+    ),
+    "missing data file": (
+        "v2.1",
+        False,
+        lambda root: (root / "data/chunk-000/episode_000001.parquet").unlink(),
+        "episode_1: cannot be read",
+    ),
+    "wrong timestamps": (
+        "v2.1",
+        False,
+        edit_table("data/chunk-000/episode_000001.parquet", lambda rows: rows[2].update(timestamp=0.5)),
+        "timestamp: row 8 has 0.5; expected 0.4",
+    ),
+}
 
 
 @pytest.mark.parametrize("fault", FAULTS)

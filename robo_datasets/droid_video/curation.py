@@ -85,7 +85,9 @@ def split_into_ranges(episode: Episode, options: InputOptions) -> Iterator[Episo
     if not ranges:
         raise Filtered("no range of steps is kept")
     if (end := max(end for _, end in ranges)) > len(episode):
-        raise BadEpisode(f"--keep-ranges keeps steps up to {end}, but it has {len(episode)}: are they for this release?")
+        raise BadEpisode(
+            f"--keep-ranges keeps steps up to {end}, but it has {len(episode)}: are they for this release?"
+        )
     for start, end in ranges:
         part, step = episode[start:end], np.arange(start, end)
         flags = {key: step == at for key, at in (("is_first", start), ("is_last", end - 1)) if key in part.columns}

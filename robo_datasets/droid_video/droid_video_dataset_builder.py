@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import tensorflow_datasets as tfds
 
-from robo_datasets.storage.paths import AnyPath
 from robo_datasets.droid_video.curation import merge_annotations, require_captioned_success, split_into_ranges
 from robo_datasets.droid_video.reader import CAMERAS, DroidSource, is_droid
 from robo_datasets.episode import Episode

@@ -33,9 +33,13 @@ def _annotations(folder: AnyPath, _stamps: object) -> dict[str, list[str]]:
     for name in sorted(texts.keys() & paths.keys()):
         given = texts[name]
         is_known = isinstance(given, dict) and (not given or given.keys() & set(_CAPTION_KEYS))
-        captions = ["" if given.get(key) is None else given[key] for key in _CAPTION_KEYS] if is_known else [None]
+        captions: list[Any] = (
+            ["" if given.get(key) is None else given[key] for key in _CAPTION_KEYS] if is_known else [None]
+        )
         if not all(isinstance(text, str) for text in (*captions, paths[name])):
-            raise ConversionError(f"{folder} has a fault under {name!r}; expected a path, and texts under {_CAPTION_KEYS}")
+            raise ConversionError(
+                f"{folder} has a fault under {name!r}; expected a path, and texts under {_CAPTION_KEYS}"
+            )
         found[episode_key(paths[name])] = captions
     return found
 

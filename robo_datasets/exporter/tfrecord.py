@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.source import Entry
 from robo_datasets.camera import Camera
 from robo_datasets.episode import Episode, require_finite, short_name
 from robo_datasets.errors import BadEpisode
@@ -19,6 +18,7 @@ from robo_datasets.layout import Field, zero_filled
 from robo_datasets.media.jpeg import Bytes
 from robo_datasets.rlds import wire
 from robo_datasets.rlds.records import write_record
+from robo_datasets.source import Entry
 from robo_datasets.storage.paths import stays_inside
 
 Series = Iterable[wire.Chunks]  # one feature, at each step
@@ -110,7 +110,9 @@ def record_path(kind: str, episode: Episode) -> str | None:
     if kind == "agilex":
         return safe_path(str(PurePosixPath(episode.source).with_suffix(".tfrecord")))
     if kind == "bridge":
-        return safe_path(str(PurePosixPath(episode.source).with_name(f"out_{episode.metadata['trajectory_index']}.tfrecord")))
+        return safe_path(
+            str(PurePosixPath(episode.source).with_name(f"out_{episode.metadata['trajectory_index']}.tfrecord"))
+        )
     return None
 
 
@@ -126,7 +128,9 @@ class TFRecordExporter(Exporter):
         with stage.piece() as piece, piece.open("wb", buffering=1 << 20) as file:
             for features in zip(*series, strict=True):
                 write_record(file, wire.example([chunk for feature in features for chunk in feature]))
-        return stage.written(len(episode), path=record_path(self.source.kind, episode), part=range_suffix(episode.metadata))
+        return stage.written(
+            len(episode), path=record_path(self.source.kind, episode), part=range_suffix(episode.metadata)
+        )
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return [

@@ -57,7 +57,9 @@ class VideoExporter(Exporter):
             raise BadEpisode("has no colour camera")
         episode.warnings.update(self._rate_warnings)
         folder = episode.metadata.get("recording_folderpath", str(PurePosixPath(episode.source).parent))
-        return stage.written(len(episode), videos=videos, folder=folder, captions=captions(episode), part=range_suffix(episode.metadata))
+        return stage.written(
+            len(episode), videos=videos, folder=folder, captions=captions(episode), part=range_suffix(episode.metadata)
+        )
 
     def _paths(self, entry: Entry, written: Written) -> list[str]:
         folder = "droid_videos" if self.source.kind == "droid" else "videos"

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
-from robo_datasets.options import flag
 from robo_datasets.jobs.summary import Summary
+from robo_datasets.options import flag
 
 _FAILURES_PER_FILE = 3
 

@@ -1,11 +1,8 @@
 """A job from start to end: plan, survey, convert, finish."""
 
 import json
-from collections.abc import Callable, Iterator
 from dataclasses import astuple
 
-from robo_datasets.jobs.side_files import only_read, require_matches
-from robo_datasets.episode import Episode
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.jobs.capacity import default_workers
 from robo_datasets.jobs.console import Console, counted
@@ -15,7 +12,7 @@ from robo_datasets.jobs.lock import locked
 from robo_datasets.jobs.manifest import STATE_FORMAT, Origin
 from robo_datasets.jobs.pieces import digest
 from robo_datasets.jobs.plan import choose_entries, share_numbers
-from robo_datasets.jobs.staging import Stage, Written
+from robo_datasets.jobs.side_files import only_read, require_matches
 from robo_datasets.jobs.store import LOCK, Store
 from robo_datasets.jobs.summary import Failure, NothingToWrite, Summary
 from robo_datasets.jobs.survey import Survey, agree, needs_survey

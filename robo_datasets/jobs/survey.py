@@ -48,4 +48,8 @@ def agree(source: Source, surveyed: list[Kept], converter: Converter) -> tuple[F
 
 def with_found_shapes(declared: Fields | None, found: Fields) -> Fields:
     """The declared fields, which know their own types best, with the sizes that they leave open."""
-    return {key: replace(field, shape=found.get(key, field).shape) for key, field in declared.items()} if declared else found
+    return (
+        {key: replace(field, shape=found.get(key, field).shape) for key, field in declared.items()}
+        if declared
+        else found
+    )

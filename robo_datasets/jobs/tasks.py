@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from robo_datasets.droid_video.curation import matches
-from robo_datasets.storage.folder import Folder
 from robo_datasets.episode import Episode
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.jobs.pieces import Packer, Span, digest

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import tensorflow_datasets as tfds
 
-from robo_datasets.errors import ConversionError
 from robo_datasets.episode import Episode
+from robo_datasets.errors import ConversionError
 from robo_datasets.layout import Field, Fields
 from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.options import InputOptions
@@ -42,7 +42,9 @@ class FromLeRobot(RldsBuilder, skip_registration=True):  # type: ignore[call-arg
     def schema_for(cls, source: Source, found: Fields) -> Schema:
         """The source says which cameras are videos, whose frames have been through a lossy codec already."""
         schema = super().schema_for(source, found)
-        videos = {key: replace(schema.steps[key], encoding="jpeg") for key, one in found.items() if one.encoding == "jpeg"}
+        videos = {
+            key: replace(schema.steps[key], encoding="jpeg") for key, one in found.items() if one.encoding == "jpeg"
+        }
         return replace(schema, steps={**schema.steps, **videos})
 
     def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:

@@ -28,7 +28,9 @@ class LeRobotFolder:
         info = read_description(path / INFO_FILE)
         if info.get("codebase_version") not in _VERSIONS:
             raise ConversionError(f"{path} is LeRobot {info.get('codebase_version')}; expected {', '.join(_VERSIONS)}")
-        if not (isinstance(info.get("features"), dict) and isinstance(info.get("fps"), int | float) and info["fps"] > 0):
+        if not (
+            isinstance(info.get("features"), dict) and isinstance(info.get("fps"), int | float) and info["fps"] > 0
+        ):
             raise ConversionError(f"{path / INFO_FILE} needs `features` and a positive `fps`")
         return cls(path, info)
 
@@ -83,7 +85,9 @@ class LeRobotFolder:
             index = int(episode["episode_index"])
             place = {"episode_index": index, "episode_chunk": index // self.info["chunks_size"]}
         # Not `str.format`, whose fields can reach into objects and ask for any width.
-        name = re.sub(r"\{(\w+)(?::(0?[0-9]?d))?\}", lambda m: format({"video_key": key, **place}[m[1]], m[2] or ""), template)
+        name = re.sub(
+            r"\{(\w+)(?::(0?[0-9]?d))?\}", lambda m: format({"video_key": key, **place}[m[1]], m[2] or ""), template
+        )
         if not stays_inside(name):
             raise ValueError(f"{name!r} lies outside the dataset")
         return name

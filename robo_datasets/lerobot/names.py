@@ -23,7 +23,9 @@ def field_of(key: str, feature: Mapping[str, Any]) -> Field | None:
         height, width, channels = (*shape[1:], shape[0]) if shape[2] > 4 else shape
         if is_depth(feature) and channels == 1:
             return Field("uint16", (height, width, 1), True, "png") if dtype == "image" else None
-        return Field("uint8", (height, width, 3 if dtype == "video" else channels), True, "jpeg" if dtype == "video" else "png")
+        return Field(
+            "uint8", (height, width, 3 if dtype == "video" else channels), True, "jpeg" if dtype == "video" else "png"
+        )
     if dtype == "string":
         return Field(TEXT) if shape == (1,) else None
     if dtype not in np.sctypeDict or np.dtype(dtype).kind not in "biuf":
@@ -36,7 +38,9 @@ def field_of(key: str, feature: Mapping[str, Any]) -> Field | None:
 def rlds_paths(keys: list[str]) -> dict[str, str]:
     """The path of each key. Dots nest, except where the name before them is a field itself."""
     paths: dict[str, str] = {}
-    for key in sorted(set(keys) - set(BOOKKEEPING), key=lambda key: (key.startswith("observation.images."), len(key), key)):
+    for key in sorted(
+        set(keys) - set(BOOKKEEPING), key=lambda key: (key.startswith("observation.images."), len(key), key)
+    ):
         short = key.replace("observation.images.", "observation.", 1).replace("observation.depth.", "observation.", 1)
         taken = [TASK, *paths.values()]
         for path in (short.replace(".", "/"), short.replace("observation.", "observation/", 1), key, f"raw/{key}"):

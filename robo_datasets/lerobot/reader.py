@@ -66,7 +66,9 @@ class LeRobotSource(Source):
                 place = {"length": int(episode["length"]), "clips": clips, "origin": origin}
                 size = place["length"] * len(self._fields) * 10_000
                 stamps = (*map(stamp_of, names), json.dumps(place))
-                entries.append(Entry(f"episode_{number}", file, number, number, "train", stamps, size, origin["file_path"]))
+                entries.append(
+                    Entry(f"episode_{number}", file, number, number, "train", stamps, size, origin["file_path"])
+                )
             if len({entry.id for entry in entries}) < len(entries):
                 raise ValueError("an episode is listed twice")
         return entries
@@ -91,7 +93,8 @@ class LeRobotSource(Source):
         columns, cameras = {}, {}
         for key, field in self._fields.items():
             if key in place["clips"]:
-                cameras[self.paths[key]] = self._video(key, field, *place["clips"][key], place["length"])
+                file, first = place["clips"][key]
+                cameras[self.paths[key]] = self._video(key, field, file, first, place["length"])
             elif field.is_camera:
                 cameras[self.paths[key]] = _pictures(key, field, table.pictures(key))
             else:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import dropwhile, islice
+from typing import Any
 
 import av
 import numpy as np
@@ -57,11 +58,13 @@ class Clip:
                 frame = next(frames, None)
                 if frame is None or abs(self.frame_number(frame.pts, stream) - self.first - step) > 0.25:
                     seconds = (self.first + step) / self.fps
-                    raise BadEpisode(f"the video {self.path} has no frame {step}, at {seconds:.3f} s and {self.fps} fps")
+                    raise BadEpisode(
+                        f"the video {self.path} has no frame {step}, at {seconds:.3f} s and {self.fps} fps"
+                    )
                 if step in steps:
                     yield reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
 
-    def packets(self, container: InputContainer, stream: av.VideoStream, count: int) -> list[tuple[av.Packet, int]] | None:
+    def packets(self, container: InputContainer, stream: av.VideoStream, count: int) -> list[tuple[Any, int]] | None:
         """The packets of the first `count` frames, each with its frame. None if they need others to be decoded."""
         self._seek(container, stream, self.first)
         numbered = (

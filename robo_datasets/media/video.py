@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,9 @@ from av.container import OutputContainer
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from robo_datasets.media.clip import Clip
-from robo_datasets.storage.paths import AnyPath
 from robo_datasets.camera import Camera
+from robo_datasets.media.clip import Clip
 from robo_datasets.media.encoding import Encoding
-from robo_datasets.storage.paths import AnyPath
 
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream
 _LUMA = bytes(round(16 + level * 219 / 255) for level in range(256))

@@ -9,11 +9,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from robo_datasets.lerobot.reader import LeRobotSource
-from robo_datasets.rlds.folder import is_version
 from robo_datasets.episode import OBSERVATION, short_name
 from robo_datasets.errors import ConversionError
 from robo_datasets.layout import TEXT, Fields
+from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.profiles.profile import ACTION, STATE, Profile, parse_profile
 from robo_datasets.profiles.recipe import Term
 from robo_datasets.rlds.folder import is_version

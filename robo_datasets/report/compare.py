@@ -31,7 +31,10 @@ def compare_episodes(name: str, stored: Episode, expected: Episode, problems: Pr
         problems.expect(name, key, found, wanted)
     cameras = {key: Camera.black(key, one.shape, one.dtype, len(one)) for key, one in stored.cameras.items()}
     cameras |= {key: camera for key, camera in expected.cameras.items() if key in cameras}
-    if all([problems.expect(name, key, one.shape, cameras[key].shape, "its shape") for key, one in stored.cameras.items()]):  # noqa: C419 - reports each
+    fitting = [
+        problems.expect(name, key, one.shape, cameras[key].shape, "its shape") for key, one in stored.cameras.items()
+    ]
+    if all(fitting):
         _compare_pictures(name, dict(stored.cameras), cameras, list(_blocks(name, len(stored), every_frame)), problems)
 
 
@@ -43,7 +46,9 @@ def _compare_values(name: str, key: str, found: np.ndarray, expected: np.ndarray
     if len(wrong := np.argwhere(found != expected)):
         step, axis = wrong[0]
         values = f"{found[step].tolist()[axis]!r}; the source has {expected[step].tolist()[axis]!r}"
-        problems.add(name, key, f"step {step}, value {axis} is {values}" + f" ({len(wrong)} values differ)" * (len(wrong) > 1))
+        problems.add(
+            name, key, f"step {step}, value {axis} is {values}" + f" ({len(wrong)} values differ)" * (len(wrong) > 1)
+        )
 
 
 def _blocks(name: str, length: int, every_frame: bool) -> Iterator[range]:
@@ -78,10 +83,19 @@ def _compare_pictures(
         for key, camera in stored.items():
             for step, frame in _read(camera, block).items():
                 own = sources[key]
-                rivals = {"the step before": own.get(step - 1, own[step]), "the step after": own.get(step + 1, own[step])}
+                rivals = {
+                    "the step before": own.get(step - 1, own[step]),
+                    "the step after": own.get(step + 1, own[step]),
+                }
                 rivals["its source with red and blue exchanged"] = own[step][..., ::-1]
-                rivals |= {other: one[step] for other, one in sources.items() if other != key and one[step].shape == frame.shape}
-                errors[key].append((step, _error(frame, own[step]), {what: _error(frame, one) for what, one in rivals.items()}))
+                rivals |= {
+                    other: one[step]
+                    for other, one in sources.items()
+                    if other != key and one[step].shape == frame.shape
+                }
+                errors[key].append(
+                    (step, _error(frame, own[step]), {what: _error(frame, one) for what, one in rivals.items()})
+                )
     for key, rows in errors.items():
         if message := _picture_fault(rows, is_colour=stored[key].is_colour):
             problems.add(name, key, message)
@@ -93,7 +107,7 @@ def _picture_fault(rows: list[tuple[int, float, dict[str, float]]], *, is_colour
         return f"step {step} differs from the source, by a mean square of {worst:.3g}; expected 0" if worst else None
     total: Counter[str] = Counter()
     for *_, rivals in rows:
-        total.update(rivals)  # type: ignore[arg-type]
+        total.update(rivals)
     mean = sum(error for _, error, _ in rows) / len(rows)
     cases = [("its pictures match", mean, {what: error / len(rows) for what, error in total.items()}, _BETTER_OVERALL)]
     cases += [(f"step {at} matches", error, rivals, _BETTER_ALONE) for at, error, rivals in rows]

@@ -21,7 +21,9 @@ from robo_datasets.storage.folder import DiskFolder
 _STEPS = 48
 
 
-def estimate_exports(source: Source, episode: Episode, steps: dict[str, int], workers: int) -> dict[str, dict[str, float]]:
+def estimate_exports(
+    source: Source, episode: Episode, steps: dict[str, int], workers: int
+) -> dict[str, dict[str, float]]:
     """`steps` is how many each export would write."""
     exporters: dict[str, Exporter] = {
         "tfrecord": TFRecordExporter(source),

@@ -96,9 +96,15 @@ class Expectation:
                 if self._form == "build":
                     yield part.id, as_demonstration(part)
                 elif self._form == "tfrecord":
-                    yield record_path(self._source.kind, part) or numbered_path(entry, range_suffix(part.metadata)), self._as_records(part)
+                    yield (
+                        record_path(self._source.kind, part) or numbered_path(entry, range_suffix(part.metadata)),
+                        self._as_records(part),
+                    )
                 else:
-                    yield f"episode_{entry.number}{range_suffix(part.metadata)}", self._as_video(part) if self._form == "video" else part
+                    yield (
+                        f"episode_{entry.number}{range_suffix(part.metadata)}",
+                        self._as_video(part) if self._form == "video" else part,
+                    )
 
     def _as_records(self, episode: Episode) -> Episode:
         if self._source.kind not in ("agilex", "bridge"):
@@ -113,10 +119,17 @@ class Expectation:
     def _as_video(self, episode: Episode) -> Episode:
         cameras = {video_name(self._source.kind, key): one for key, one in episode.cameras.items() if one.is_colour}
         folder = episode.metadata.get("recording_folderpath", str(PurePosixPath(episode.source).parent))
-        return Episode(episode.id, episode.source, {}, cameras, {"captions": captions(episode), "recording_folder": folder})
+        return Episode(
+            episode.id, episode.source, {}, cameras, {"captions": captions(episode), "recording_folder": folder}
+        )
 
     @staticmethod
     def _as_lerobot(exporter: LeRobotExporter, episode: Episode) -> Episode:
         table = exporter.mapping.apply(episode)
         metadata = {key: value for key, value in episode.metadata.items() if key == "source_steps"}
-        return replace(episode, columns=table.columns | {"task": np.array(table.tasks, object)}, cameras=table.cameras, metadata=metadata)
+        return replace(
+            episode,
+            columns=table.columns | {"task": np.array(table.tasks, object)},
+            cameras=table.cameras,
+            metadata=metadata,
+        )

@@ -66,16 +66,23 @@ class Examine:
         series = {
             key: column
             for key, column in episode.columns.items()
-            if column.dtype.kind == "f" and column.ndim <= 2 and column[0].size <= _WIDEST_SERIES and key not in STEP_FIELDS
+            if column.dtype.kind == "f"
+            and column.ndim <= 2
+            and column[0].size <= _WIDEST_SERIES
+            and key not in STEP_FIELDS
         }
-        finding.bounds = {key: np.array([column.min(axis=0), column.max(axis=0)]).reshape(2, -1) for key, column in series.items()}
+        finding.bounds = {
+            key: np.array([column.min(axis=0), column.max(axis=0)]).reshape(2, -1) for key, column in series.items()
+        }
         content = hashlib.blake2b(b"".join(column.tobytes() for _, column in sorted(series.items())))
         for key, camera in episode.cameras.items():
             for _ in camera.pixels() if self.every_frame else camera.map(len) if camera.encoding != "raw" else ():
                 pass
             frames = list(spread(camera, 6).pixels())
             content.update(frames[0].tobytes() + frames[-1].tobytes())
-            finding.problems += [Problem(episode.id, short_name(key), message) for message in _camera_faults(camera, frames)]
+            finding.problems += [
+                Problem(episode.id, short_name(key), message) for message in _camera_faults(camera, frames)
+            ]
         finding.content = content.hexdigest()
         state = main_series(episode).get("state")
         is_still = state is not None and len(episode) > 1 and np.ptp(episode.columns[state], axis=0).max() < _STILL
@@ -103,5 +110,7 @@ class Examine:
 def _camera_faults(camera: Camera, frames: list[np.ndarray]) -> Iterator[str]:
     if max(np.percentile(frame[::4, ::4], 99) for frame in frames) <= (_BLACK_LEVEL if camera.is_colour else 0):
         yield "black: its pictures show nothing"
-    elif len(frames) > 2 and all(np.abs(np.subtract(frame, frames[0], dtype=float)).mean() < _FROZEN_CHANGE for frame in frames):
+    elif len(frames) > 2 and all(
+        np.abs(np.subtract(frame, frames[0], dtype=float)).mean() < _FROZEN_CHANGE for frame in frames
+    ):
         yield "frozen: its picture never changes"

@@ -88,14 +88,24 @@ def _sample(source: Source, entries: list[Entry]) -> list[Entry]:
     return [entry for unit in chosen for entry in _evenly(unit, -(-2 * _SAMPLE_EPISODES // len(chosen)))]
 
 
-def inspect_source(source: Source, run: RunOptions, *, every_episode: bool, previews: bool) -> tuple[Inspection, list[Finding]]:
+def inspect_source(
+    source: Source, run: RunOptions, *, every_episode: bool, previews: bool
+) -> tuple[Inspection, list[Finding]]:
     entries = list_entries(source)
-    reasons = {entry.id: reason for entry, reason in zip(entries, choose_entries(source, entries, None), strict=True) if reason}
+    reasons = {
+        entry.id: reason for entry, reason in zip(entries, choose_entries(source, entries, None), strict=True) if reason
+    }
     wanted = [entry for entry in entries if entry.id not in reasons][: source.options.limit]
-    chosen, count = wanted if every_episode else _sample(source, wanted), run.workers or default_workers(source, entries)
+    chosen, count = (
+        wanted if every_episode else _sample(source, wanted),
+        run.workers or default_workers(source, entries),
+    )
     task = Examine(source, frozenset(entry.id for entry in _evenly(chosen, _PREVIEWS) if previews), every_episode)
     findings = []
-    with Workers(count, run.executor) as workers, Console(run.quiet).progress("Reading", len(chosen), "episodes") as advance:
+    with (
+        Workers(count, run.executor) as workers,
+        Console(run.quiet).progress("Reading", len(chosen), "episodes") as advance,
+    ):
         for batch, found in workers.map(task, list(batches(source, chosen, count))):
             crashed = "ended the worker that read it, or is beside an episode that did"
             findings += [Finding(entry, failed=crashed) for entry in batch] if isinstance(found, Crash) else found
@@ -124,7 +134,8 @@ def _find_problems(report: Inspection, source: Source, findings: list[Finding]) 
     common = common_fields([finding.fields for finding in readable], source.is_optional) if readable else {}
     report.cameras = {short_name(key): list(one.shape) for key, one in common.items() if one.is_camera}
     report.features = {key: str(one) for key, one in common.items() if not one.is_camera}
-    problems, first_with = [Problem(name, "", cause) for name, cause in report.failed.items()], {}
+    problems = [Problem(name, "", cause) for name, cause in report.failed.items()]
+    first_with: dict[str, str] = {}
     for finding in readable:
         name = finding.entry.id
         problems += finding.problems
@@ -135,7 +146,11 @@ def _find_problems(report: Inspection, source: Source, findings: list[Finding]) 
     report.suspects = list(dict.fromkeys(problem.episode for problem in problems))
     for key in report.features:
         bounds = [one.bounds[key] for one in readable if key in one.bounds and one.fields[key] == common[key]]
-        if bounds and sum(one.steps for one in readable) > 1 and (axes := np.flatnonzero(np.ptp(np.vstack(bounds), axis=0) == 0).tolist()):
+        if (
+            bounds
+            and sum(one.steps for one in readable) > 1
+            and (axes := np.flatnonzero(np.ptp(np.vstack(bounds), axis=0) == 0).tolist())
+        ):
             problems.append(Problem("", key, f"constant: values {axes} never change, so their spread is 0"))
     report.problems = problems
 
@@ -143,7 +158,9 @@ def _find_problems(report: Inspection, source: Source, findings: list[Finding]) 
 def _estimate(report: Inspection, source: Source, findings: list[Finding], scale: float, workers: int) -> None:
     kept = [finding.entry for finding in findings if finding.kept_steps]
     # Only the builder and the video export filter DROID unasked.
-    steps = {one.entry.id: one.kept_steps or one.steps * (source.kind == "droid" and not one.failed) for one in findings}
+    steps = {
+        one.entry.id: one.kept_steps or one.steps * (source.kind == "droid" and not one.failed) for one in findings
+    }
     splits = {finding.entry.split for finding in findings}
     trained = [one.entry.id for one in findings if one.entry.split == "train" or len(splits) == 1]
     totals = {"tfrecord": sum(steps.values()), "lerobot": sum(steps[name] for name in trained)}
@@ -156,10 +173,18 @@ def _estimate(report: Inspection, source: Source, findings: list[Finding], scale
 def next_command(source: Source, name: str, data_dir: str | None, suspects_file: str | None) -> str:
     flags = ["--data-dir", data_dir] if data_dir else []
     for option, value in changed_fields(source.given_options).items():
-        flags += [flag(option)] if value is True else [word for item in (value if isinstance(value, tuple) else [value]) for word in (flag(option), str(item))]
+        flags += (
+            [flag(option)]
+            if value is True
+            else [
+                word for item in (value if isinstance(value, tuple) else [value]) for word in (flag(option), str(item))
+            ]
+        )
     flags += ["--exclude", suspects_file] if suspects_file else []
     name, kind = f"./{name}" if name.startswith("-") else name, format_of(source)
-    if kind.endswith("export") or source.kind == "lerobot" and not kind.startswith("built"):
+    if kind.endswith("export") or (source.kind == "lerobot" and not kind.startswith("built")):
         return shlex.join(["robo-datasets", "verify", name])
     builder = {"agilex": "agilex", "bridge": "bridge", "droid rlds": "droid_video"}.get(kind)
-    return shlex.join(["robo-datasets", *(["build", builder, name] if builder else ["export", "lerobot", name, "OUT"]), *flags])
+    return shlex.join(
+        ["robo-datasets", *(["build", builder, name] if builder else ["export", "lerobot", name, "OUT"]), *flags]
+    )

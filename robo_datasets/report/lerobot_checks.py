@@ -35,7 +35,9 @@ class LeRobotChecks:
         expect, episodes = self._problems.expect, self._episodes
         expect(INFO_FILE, "total_episodes", self._info["total_episodes"], len(episodes))
         expect(INFO_FILE, "total_frames", self._info["total_frames"], sum(row["length"] for row in episodes))
-        for position, (row, end) in enumerate(zip(episodes, accumulate(row["length"] for row in episodes), strict=True)):
+        for position, (row, end) in enumerate(
+            zip(episodes, accumulate(row["length"] for row in episodes), strict=True)
+        ):
             if not expect("meta/episodes", "episode_index", row["episode_index"], position, f"row {position}'s"):
                 return  # lerobot finds rows by position, so every later one is wrong too
             if self._folder.is_packed:
@@ -58,7 +60,10 @@ class LeRobotChecks:
         numeric = [
             key
             for key, feature in self._features.items()
-            if (field := field_of(key, feature)) and not field.is_camera and field.dtype != "text" and has_statistics(feature["shape"])
+            if (field := field_of(key, feature))
+            and not field.is_camera
+            and field.dtype != "text"
+            and has_statistics(feature["shape"])
         ]
         parts = defaultdict(list)
         for file in sorted(expected):
@@ -75,7 +80,9 @@ class LeRobotChecks:
         for key, values in (wanted | {"frame_index": frames, "timestamp": frames / self._info["fps"]}).items():
             if not problems.expect("data", "", len(self._columns[key]), len(values), "the number of rows"):
                 return
-            for row in np.flatnonzero(~np.isclose(self._columns[key].ravel(), values, 1e-7 * (key == "timestamp"), 1e-4))[:1]:
+            for row in np.flatnonzero(
+                ~np.isclose(self._columns[key].ravel(), values, 1e-7 * (key == "timestamp"), 1e-4)
+            )[:1]:
                 episode = f"episode_{wanted['episode_index'][row]}"
                 problems.add(episode, key, f"row {row} has {self._columns[key][row]}; expected {values[row]}")
 
@@ -83,7 +90,11 @@ class LeRobotChecks:
         stored = sorted(key for key, feature in self._features.items() if feature["dtype"] != "video")
         self._problems.expect(file, "", sorted(set(schema.names) ^ set(stored)), [], "what only it or info.json lists")
         for key in set(schema.names) & set(stored):
-            if self._folder.is_packed and self._features[key]["shape"] == [1] and pa.types.is_nested(schema.field(key).type):
+            if (
+                self._folder.is_packed
+                and self._features[key]["shape"] == [1]
+                and pa.types.is_nested(schema.field(key).type)
+            ):
                 self._problems.add(file, key, "is a list of one; lerobot needs a scalar")
 
     def _tasks(self) -> None:
@@ -95,7 +106,9 @@ class LeRobotChecks:
                 problems.add(file, "task", "is not the pandas index, so lerobot gives each task's number as its text")
         problems.expect(file, "task_index", list(tasks), list(range(self._info["total_tasks"])))
         for row, used in zip(self._episodes, self._by_episode("task_index"), strict=False):
-            problems.expect(_name(row), "tasks", {tasks.get(int(number)) for number in np.unique(used)}, set(row["tasks"]))
+            problems.expect(
+                _name(row), "tasks", {tasks.get(int(number)) for number in np.unique(used)}, set(row["tasks"])
+            )
 
     def _by_episode(self, key: str) -> list[np.ndarray]:
         ends = np.cumsum([row["length"] for row in self._episodes])
@@ -111,7 +124,9 @@ class LeRobotChecks:
                     problems.expect(_name(row), key, first, ends.get(file, 0), f"its first frame in {file}")
                 ends[file] = first + row["length"]
                 if self._folder.is_packed:
-                    problems.expect(_name(row), key, round(row[f"videos/{key}/to_timestamp"] * fps), ends[file], "its end frame")
+                    problems.expect(
+                        _name(row), key, round(row[f"videos/{key}/to_timestamp"] * fps), ends[file], "its end frame"
+                    )
             for file, frames in ends.items():
                 with problems.reading(file, key):
                     facts, field = VideoFacts.of(self._folder.path / file), field_of(key, self._features[key])
@@ -128,10 +143,14 @@ class LeRobotChecks:
                     check_statistics("meta/stats.json", key, whole[key], values, problems, is_exact=self._is_ours)
                 elif key.startswith(("observation.", "action")):
                     problems.add("meta/stats.json", key, "has no statistics, which policies need")
-            for key in (key for key, one in self._features.items() if one["dtype"] in ("video", "image") and not is_depth(one)):
+            for key in (
+                key for key, one in self._features.items() if one["dtype"] in ("video", "image") and not is_depth(one)
+            ):
                 mean = np.array(whole.get(key, {}).get("mean", ()))
                 if mean.shape[1:] != (1, 1) or not ((mean >= 0) & (mean <= 1)).all():
-                    problems.add("meta/stats.json", key, f"its mean is {mean.tolist()}; expected shape [3, 1, 1], in 0..1")
+                    problems.add(
+                        "meta/stats.json", key, f"its mean is {mean.tolist()}; expected shape [3, 1, 1], in 0..1"
+                    )
         if self._info["codebase_version"] == "v2.1":
             rows = list(self._folder.rows("meta/episodes_stats.jsonl"))
             problems.expect("meta/episodes_stats.jsonl", "", len(rows), len(self._episodes), "its number of lines")

@@ -13,7 +13,9 @@ _BINS = 24
 
 
 def render_page(name: str, report: Inspection, findings: list[Finding], jpeg_order: str) -> bytes:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
     environment.filters.update(duration=duration, size=size, number="{:,}".format)
     lengths = [finding.steps for finding in findings if finding.steps] or [0]
     counts, edges = np.histogram(lengths, min(_BINS, max(lengths) - min(lengths) + 1), (min(lengths), max(lengths) + 1))

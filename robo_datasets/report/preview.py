@@ -21,7 +21,12 @@ def spread(camera: Camera, count: int) -> Camera:
 def main_series(episode: Episode) -> dict[str, str]:
     """The keys of the state and the action, where there are such."""
     found = {"state": _STATES, "action": ("action",)}
-    return {role: key for role, keys in found.items() for key in keys[::-1] if key in episode.columns and episode.columns[key].dtype.kind == "f"}
+    return {
+        role: key
+        for role, keys in found.items()
+        for key in keys[::-1]
+        if key in episode.columns and episode.columns[key].dtype.kind == "f"
+    }
 
 
 def _thumbnail(pixels: np.ndarray) -> str:
@@ -61,7 +66,8 @@ class Preview:
 
     @classmethod
     def of(cls, episode: Episode, trimmed: int, *, both_orders: bool) -> "Preview":
-        strips, orders = {}, {}
+        strips = {}
+        orders: dict[str, str] = {}
         for key, camera in episode.cameras.items():
             chosen = spread(camera, _FRAMES)
             frames = list(chosen.pixels())

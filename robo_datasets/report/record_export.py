@@ -75,5 +75,7 @@ class RecordExport(Source):
             elif np.ndim(values[0]) == 3 and min(values[0].shape[:2]) >= 8:
                 cameras[key] = Camera.of(name, "raw", values[0].shape, values, values[0].dtype.name)
             else:
-                columns["is_last" if name in _LAST_STEP else key] = np.array(values, object if isinstance(values[0], str | list) else None)
+                columns["is_last" if name in _LAST_STEP else key] = np.array(
+                    values, object if isinstance(values[0], str | list) else None
+                )
         return Episode(entry.id, entry.file, columns, cameras, metadata)

@@ -29,5 +29,11 @@ def format_of(source: Source) -> str:
     if isinstance(source, LeRobotSource):
         return f"lerobot {source.folder.info['codebase_version']}"
     if isinstance(source, RldsSource):
-        return f"built {source.kind}" if isinstance(source, BuiltSource) else "droid rlds" if source.kind == "droid" else "rlds"
+        return (
+            f"built {source.kind}"
+            if isinstance(source, BuiltSource)
+            else "droid rlds"
+            if source.kind == "droid"
+            else "rlds"
+        )
     return source.kind if source.kind in ("agilex", "bridge") else f"{source.kind} export"

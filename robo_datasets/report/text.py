@@ -11,7 +11,13 @@ _SHOWN_TASKS, _SHOWN_PROBLEMS = 5, 30
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 90
+        else f"{seconds / 60:.0f} min"
+        if seconds < 5400
+        else f"{seconds / 3600:.1f} h"
+    )
 
 
 def size(count: float) -> str:
@@ -26,7 +32,10 @@ def _block(title: str, lines: list[str], most: int | None = None) -> Iterator[st
 
 
 def inspection_lines(report: Inspection) -> Iterator[str]:
-    about, rate = "about " * report.sampled, f", {duration(report.seconds or 0)} at {report.fps:g} fps" if report.fps else ""
+    about, rate = (
+        "about " * report.sampled,
+        f", {duration(report.seconds or 0)} at {report.fps:g} fps" if report.fps else "",
+    )
     sample = f"; a sample of {report.episodes_read:,} was read, and --all reads every one" * report.sampled
     yield from _block("Format", [report.format])
     yield from _block("Episodes", [f"{report.episodes:,}{sample}"])
@@ -35,9 +44,13 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     yield from _block("Features", [f"{key}: {kind}" for key, kind in report.features.items()])
     yield from _block("Tasks", [f"{count} x {task}" for task, count in report.tasks.items()], _SHOWN_TASKS)
     removed = [f"{counted(count, 'episode')}: {reason}" for reason, count in Counter(report.filtered.values()).items()]
-    yield from _block("Removes", [*removed, f"{about}{counted(report.steps - report.kept_steps, 'step')} in all, with the trim"])
+    yield from _block(
+        "Removes", [*removed, f"{about}{counted(report.steps - report.kept_steps, 'step')} in all, with the trim"]
+    )
     yield from _block("Problems", list(map(str, report.problems)) or ["none found"], _SHOWN_PROBLEMS)
-    estimates = [f"{name}: about {size(one['bytes'])} in {duration(one['seconds'])}" for name, one in report.estimates.items()]
+    estimates = [
+        f"{name}: about {size(one['bytes'])} in {duration(one['seconds'])}" for name, one in report.estimates.items()
+    ]
     yield from _block("Exports", estimates)
     yield from _block("Next", [report.next_command])
 
@@ -46,4 +59,5 @@ def verification_lines(report: Verification) -> Iterator[str]:
     yield from _block("Problem", list(map(str, report.problems)), _SHOWN_PROBLEMS)
     yield from _block("Absent", list(map(str, report.notes)), _SHOWN_PROBLEMS)
     compared = f", {report.compared:,} compared with the source" * bool(report.compared)
-    yield f"{report.format}: {counted(report.episodes, 'episode')} checked{compared}; {counted(len(report.problems), 'problem')}"
+    problems = counted(len(report.problems), "problem")
+    yield f"{report.format}: {counted(report.episodes, 'episode')} checked{compared}; {problems}"

@@ -37,7 +37,9 @@ class TfdsDecoder:
             if not field.encoding and not field.is_camera:
                 columns[key] = _plain(parsed[STEPS + key].numpy())
             elif field.is_camera and (camera := cameras[key]).encoding != "raw":
-                cameras[key] = Camera.of(camera.name, camera.encoding, camera.shape, parsed[STEPS + key].numpy(), camera.dtype)
+                cameras[key] = Camera.of(
+                    camera.name, camera.encoding, camera.shape, parsed[STEPS + key].numpy(), camera.dtype
+                )
         for path in (path for path, field in schema.episode.items() if not field.encoding):
             value = _plain(parsed[path].numpy())
             metadata[path.removeprefix(METADATA)] = value.tolist() if value.dtype == object else value[()]
@@ -64,4 +66,6 @@ def check_flags(name: str, episode: Episode, problems: Problems) -> None:
     """A file that lost whole records at its end, or gained some, shows it here."""
     for key, step in (("is_first", 0), ("is_last", len(episode) - 1)):
         if key in episode.columns:
-            problems.expect(name, key, np.flatnonzero(episode.columns[key]).tolist(), [step], "the list of steps where it is set")
+            problems.expect(
+                name, key, np.flatnonzero(episode.columns[key]).tolist(), [step], "the list of steps where it is set"
+            )

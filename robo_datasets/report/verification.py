@@ -3,8 +3,6 @@
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -98,7 +96,9 @@ class Verifier:
         metadata = build_metadata(self._stored.root) if isinstance(self._stored, BuiltSource) else None
         statistics = metadata["statistics"] if metadata else {}
         columns: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
-        entries = sorted((entry for entry in self._entries if not entry.absent), key=lambda entry: (entry.file, entry.item))
+        entries = sorted(
+            (entry for entry in self._entries if not entry.absent), key=lambda entry: (entry.file, entry.item)
+        )
         with self._console.progress("Checking", len(entries), "episodes") as advance:
             for entry, episode in read_each(self._stored, entries):
                 with self._problems.reading(entry.id):
@@ -117,9 +117,13 @@ class Verifier:
                 advance(1)
         for (split, key), parts in sorted(columns.items()):
             values = np.concatenate(parts)
-            check_statistics(f"metadata.json, {split}", key, statistics[split][key], values, self._problems, is_exact=True)
+            check_statistics(
+                f"metadata.json, {split}", key, statistics[split][key], values, self._problems, is_exact=True
+            )
 
-    def check_against(self, name: StrPath, data_dir: StrPath | None, inputs: InputOptions, options: LeRobotOptions) -> None:
+    def check_against(
+        self, name: StrPath, data_dir: StrPath | None, inputs: InputOptions, options: LeRobotOptions
+    ) -> None:
         """The options given are used only if the output keeps none of its own."""
         problems, settings = self._problems, self._settings
         if settings is None and isinstance(self._stored, BuiltSource):
@@ -145,11 +149,15 @@ class Verifier:
         self.result.notes += [Problem(name, "", cause) for name, cause in expectation.unreadable.items()]
         self.result.problems = list(dict.fromkeys(problems))
 
-    def _exporter(self, source: Source, settings: dict[str, Any] | None, options: LeRobotOptions) -> LeRobotExporter | None:
+    def _exporter(
+        self, source: Source, settings: dict[str, Any] | None, options: LeRobotOptions
+    ) -> LeRobotExporter | None:
         if self._form != "lerobot":
             return None
         if settings is None or isinstance(settings["profile"], str):
-            return LeRobotExporter(source, options_from(LeRobotOptions, settings) if settings else options, VideoOptions())
+            return LeRobotExporter(
+                source, options_from(LeRobotOptions, settings) if settings else options, VideoOptions()
+            )
         exporter = LeRobotExporter(source, options_from(LeRobotOptions, settings | {"profile": "none"}), VideoOptions())
         exporter.profile = replace(parse_profile("as stored", settings["profile"]), is_built_in=True, is_open_x=True)
         return exporter
@@ -174,7 +182,9 @@ class Verifier:
         for _, episode in read_each(self._stored, [entry]):
             if isinstance(episode, Episode):  # or `check_files` has said why not
                 with self._problems.reading(name):
-                    compare_episodes(name, self._with_own_names(episode), expected, self._problems, every_frame=self._every_frame)
+                    compare_episodes(
+                        name, self._with_own_names(episode), expected, self._problems, every_frame=self._every_frame
+                    )
                     self.result.compared += 1
 
     def _with_own_names(self, episode: Episode) -> Episode:

@@ -76,7 +76,9 @@ class VideoExport(Source):
             facts = VideoFacts.of(path)
             cameras[name] = Camera(name, "raw", (*facts.size, 3), range(facts.frames), Clip(path, 0, facts.fps))
         captions = list(dict.fromkeys(text for row in rows for text in row["cap"]))
-        return Episode(entry.id, entry.id, {}, cameras, {"captions": captions, "recording_folder": rows[0]["recording_folder"]})
+        return Episode(
+            entry.id, entry.id, {}, cameras, {"captions": captions, "recording_folder": rows[0]["recording_folder"]}
+        )
 
     def check(self, problems: Problems) -> None:
         """The index against the files."""
@@ -91,6 +93,12 @@ class VideoExport(Source):
                 problems.expect(path, "cap", [tuple(row["cap"]) for row in own], captions, "the list of its entries")
                 with problems.reading(path):
                     facts = VideoFacts.of(self.root / path)
-                    found = {"num_frames": facts.frames, "fps": facts.fps, "resolution": dict(zip(("height", "width"), facts.size, strict=True))}
+                    found = {
+                        "num_frames": facts.frames,
+                        "fps": facts.fps,
+                        "resolution": dict(zip(("height", "width"), facts.size, strict=True)),
+                    }
                     for row, key in ((row, key) for row in own for key in found if key in row):
-                        problems.expect(path, key, found[key], round(row[key], 4) if key == "fps" else row[key], "the video's")
+                        problems.expect(
+                            path, key, found[key], round(row[key], 4) if key == "fps" else row[key], "the video's"
+                        )

@@ -132,7 +132,9 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     def _info(self) -> tfds.core.DatasetInfo:
         """Leaves the features of a built dataset to be read from disk, since they follow its source."""
         is_built = (self.data_path / INFO_FILE).exists() and (self.data_path / FEATURES_FILE).exists()
-        return self.dataset_info(self.name, None if is_built else self.SCHEMA, self.builder_config.name, self.data_path, {})
+        return self.dataset_info(
+            self.name, None if is_built else self.SCHEMA, self.builder_config.name, self.data_path, {}
+        )
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         """The plain, serial route, with the features in `self.info`. A build gives the same examples."""

@@ -15,7 +15,6 @@ from robo_datasets.limits import check_column_size
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema
 from robo_datasets.rlds.wire import Feature, parse_example
 
-
 Decoded = tuple[dict[str, np.ndarray], dict[str, Camera], dict[str, Any]]  # columns, cameras, metadata
 
 

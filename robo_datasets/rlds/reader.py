@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import lru_cache
 
-from robo_datasets.rlds.schema import Schema
 from robo_datasets.episode import Episode
-from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.errors import BadEpisode
 from robo_datasets.layout import Fields
 from robo_datasets.options import InputOptions
-from robo_datasets.storage.paths import AnyPath, open_binary, stamp
 from robo_datasets.rlds.decode import Decoded, decode_record
 from robo_datasets.rlds.folder import INFO_FILE, RldsFolder
 from robo_datasets.rlds.order import CYCLE_LENGTH, read_order
 from robo_datasets.rlds.records import Shard
+from robo_datasets.rlds.schema import Schema
 from robo_datasets.source import Entry, Reader, Source
 from robo_datasets.storage.paths import AnyPath, open_binary, stamp
 

@@ -125,7 +125,8 @@ class BuildTarget(Target):
             "options": vars(self.source.options) | {"val_fraction": self._options.val_fraction},
             "statistics": {split: self._statistics(members, outcome, folder) for split, members in splits.items()},
         }
-        info = self._builder.dataset_info(self.name, self._schema, self._options.config, folder, metadata | outcome.summary.exceptions()
+        info = self._builder.dataset_info(
+            self.name, self._schema, self._options.config, folder, metadata | outcome.summary.exceptions()
         )
         info.set_file_format(self._sharding.file_format)
         info.set_splits(tfds.core.SplitDict([self._split_info(*split) for split in splits.items()]))

@@ -73,6 +73,8 @@ def _flat_values(array: pa.Array) -> np.ndarray:
     is_bool = pa.types.is_boolean(array.type)
     if array.null_count or not (is_bool or pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
         raise ValueError(f"it holds {'empty values' if array.null_count else array.type}")
-    data = np.frombuffer(array.buffers()[1], np.uint8 if is_bool else str(array.type).replace("halffloat", "f2").replace("float", "f4"))
+    data = np.frombuffer(
+        array.buffers()[1], np.uint8 if is_bool else str(array.type).replace("halffloat", "f2").replace("float", "f4")
+    )
     values = np.unpackbits(data, bitorder="little").astype(bool) if is_bool else data
     return values[array.offset : array.offset + len(array)]

@@ -13,7 +13,9 @@ if __name__ == "__main__":
     arrays = dict(np.load(sys.argv[1]))
     episodes, tasks = arrays.pop("episode"), arrays.pop("task")
     for kind in ("video", "image"):
-        features = {key: {"dtype": value.dtype.name, "shape": value.shape[1:], "names": None} for key, value in arrays.items()}
+        features = {
+            key: {"dtype": value.dtype.name, "shape": value.shape[1:], "names": None} for key, value in arrays.items()
+        }
         features["observation.images.top"] |= {"dtype": kind, "names": ["height", "width", "channels"]}
         features["action"]["names"] = {"motors": ["a", "b"]}
         dataset = LeRobotDataset.create("local/test", 30, features, root=f"{sys.argv[1]}.{kind}", robot_type="so100")

@@ -15,15 +15,29 @@ from tests.helpers import QUICK
 from tests.test_inspect import HOSTILE, write_troubled
 
 pytestmark = pytest.mark.interop
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--no-first-run"]
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
 
 
 def browse(page, *flags):
     if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
-    flags = ["--headless", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={page}.profile", *flags]
-    return subprocess.run([browser, *OFFLINE, *as_root, *flags, page.as_uri()], capture_output=True, text=True, timeout=120).stdout
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={page}.profile",
+        *flags,
+    ]
+    return subprocess.run(
+        [browser, *OFFLINE, *as_root, *flags, page.as_uri()], capture_output=True, text=True, timeout=120
+    ).stdout
 
 
 class Document(HTMLParser):

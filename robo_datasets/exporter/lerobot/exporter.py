@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.episode import Episode, short_name
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.base import Exporter
@@ -16,6 +15,7 @@ from robo_datasets.jobs.pieces import Output
 from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.target import Converted, Outcome
 from robo_datasets.layout import Fields
+from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.media.encoding import Encoding
 from robo_datasets.options import LeRobotOptions, VideoOptions, changed_fields
 from robo_datasets.profiles.choose import choose_profile, frame_rate
@@ -47,7 +47,9 @@ class LeRobotExporter(Exporter):
         self.profile = choose_profile(source, options.profile, as_published=options.as_published)
         fps, self._warnings = frame_rate(source, None if options.profile == "auto" else self.profile.fps)
         stored = _stored_codec(source)
-        self._copies_packets = stored is not None and replace(video, codec=video.codec or stored) == VideoOptions(codec=stored)
+        self._copies_packets = stored is not None and replace(video, codec=video.codec or stored) == VideoOptions(
+            codec=stored
+        )
         self._encoding = Encoding.for_training(replace(video, codec=stored) if self._copies_packets else video, fps)
 
     @property
@@ -97,8 +99,14 @@ class LeRobotExporter(Exporter):
         keeps_all = self._options.keep_raw or self.profile.keeps_every_field
         origin = {key: value for key, value in episode.metadata.items() if keeps_all or key in _ALWAYS_KEPT}
         encoding = None if self._options.images else self._encoding
-        origin = {key: value for key, value in origin.items() if not (self.profile.features and key in ("file_path", "episode_index"))}
-        return write_pieces(table, encoding, stage, origin | {"path": episode.source}, copies_packets=self._copies_packets)
+        origin = {
+            key: value
+            for key, value in origin.items()
+            if not (self.profile.features and key in ("file_path", "episode_index"))
+        }
+        return write_pieces(
+            table, encoding, stage, origin | {"path": episode.source}, copies_packets=self._copies_packets
+        )
 
     @property
     def _videos(self) -> list[str]:

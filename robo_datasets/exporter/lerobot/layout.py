@@ -87,7 +87,9 @@ class FileLayout:
             packer = DataPacker(tuple(self.numberings[index] for index in run), fps)
             self.outputs.append(Output(path, tuple(pieces[index] for index in run), packer))
 
-    def _pack_videos(self, key: str, pieces: list[Piece], streams: list[Any], encoding: Encoding, max_megabytes: float) -> None:
+    def _pack_videos(
+        self, key: str, pieces: list[Piece], streams: list[Any], encoding: Encoding, max_megabytes: float
+    ) -> None:
         """`streams` has the settings and the delay of each piece: see `copy_video`."""
         kinds = [settings for settings, _ in streams]
         for number, run in enumerate(_runs(pieces, max_megabytes, MAX_VIDEO_SECONDS * encoding.fps, kinds)):

@@ -57,4 +57,6 @@ class VideoPacker(Packer):
         from robo_datasets.media.video import join_videos
 
         rate = Fraction(self.rate)
-        join_videos([(Clip(span.path, span.start, float(rate)), span.piece.steps) for span in spans], path, rate, self.delay)
+        join_videos(
+            [(Clip(span.path, span.start, float(rate)), span.piece.steps) for span in spans], path, rate, self.delay
+        )

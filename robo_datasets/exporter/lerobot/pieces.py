@@ -2,12 +2,10 @@
 
 import json
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from robo_datasets.media.video import Sampler, copy_video, write_video
 from robo_datasets.camera import Camera
 from robo_datasets.exporter.lerobot.data import write_piece
 from robo_datasets.exporter.lerobot.mapping import Table
@@ -16,9 +14,12 @@ from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.media import png
 from robo_datasets.media.encoding import Encoding
 from robo_datasets.media.jpeg import Bytes
+from robo_datasets.media.video import Sampler, copy_video, write_video
 
 
-def write_pieces(table: Table, encoding: Encoding | None, stage: Stage, origin: dict[str, Any], *, copies_packets: bool) -> Written:
+def write_pieces(
+    table: Table, encoding: Encoding | None, stage: Stage, origin: dict[str, Any], *, copies_packets: bool
+) -> Written:
     """Videos first, in the order of the cameras, and the parquet piece last."""
     histograms = {key: Histogram(camera.shape[2]) for key, camera in table.cameras.items()}
     pictures, streams = {}, {}
@@ -29,7 +30,12 @@ def write_pieces(table: Table, encoding: Encoding | None, stage: Stage, origin: 
                     streams[key] = stream
                     _sample(camera, histograms[key])
                 else:
-                    write_video(camera, path, encoding, Sampler(EVERY_FRAME, pixel_stride(camera.shape), histograms[key].add_frame))
+                    write_video(
+                        camera,
+                        path,
+                        encoding,
+                        Sampler(EVERY_FRAME, pixel_stride(camera.shape), histograms[key].add_frame),
+                    )
         else:
             pictures[key] = _picture_files(camera, histograms[key])
     with stage.piece() as path:
