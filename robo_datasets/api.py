@@ -126,6 +126,8 @@ def inspect(
     paths = (os.fspath(path) if path else None for path in (data_dir, save_suspects))
     report.next_command = next_command(opened, os.fspath(source), *paths)
     with explaining_os_errors():
+        for file in filter(None, (save_suspects, html)):
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
         if save_suspects:
             Path(save_suspects).write_text(
                 "".join(f"{name}\n" for name in report.suspects), "utf-8", "backslashreplace"

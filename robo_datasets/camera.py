@@ -1,5 +1,6 @@
 """A camera's frames, which stay unread and encoded until something needs them."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
@@ -78,6 +79,11 @@ class Camera:
             except ValueError as error:
                 raise BadEpisode(f"{self.name}: frame {step} {error}") from None
             yield converted
+
+    def check(self, *, decode: bool) -> None:
+        """Raises BadEpisode for a broken frame. Without `decode`, only picture files are looked at, by their ends."""
+        if decode or self.encoding != "raw":
+            deque(self.pixels() if decode else self.map(len), maxlen=0)
 
     def pixels(self) -> Iterator[np.ndarray]:
         """Height x width x channels arrays, in true colour."""

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -149,6 +150,19 @@ def test_a_pickle_that_asks_for_more_is_refused_and_not_run(folder, out, tmp_pat
     assert summary.written == 1 and not (tmp_path / "ran").exists()
     for failure, cause in zip(summary.failed, refused, strict=True):
         assert cause in failure.reason
+
+
+@pytest.mark.parametrize(
+    "claim", [b"Nr\xff\xff\xff\x0f.", b"\x96" + (1 << 32).to_bytes(8, "little")], ids=["memo", "buffer"]
+)
+def test_a_few_bytes_cannot_claim_gigabytes(claim, folder, out):
+    write_pickle(folder / "train/out.npy", b"\x80\x05" + claim)
+    tracemalloc.start()
+    with pytest.raises(rd.ConversionError, match="1 failed"):
+        rd.export_tfrecord(folder, out, run=QUICK)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50 << 20
 
 
 def test_a_broken_trajectory_costs_only_itself(folder):

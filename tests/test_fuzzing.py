@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import resource
 import shutil
 from contextlib import suppress
 
@@ -124,6 +125,7 @@ def profiles(folder):
 @pytest.mark.parametrize("parser", [record, pictures, pickles, descriptions, sidecars, profiles])
 def test_damage_gives_only_our_own_errors(parser, attempts, tmp_path):
     attempt, surprises, accepted = parser(tmp_path), {}, 0
+    peak_before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     for seed in range(attempts):
         try:
             with suppress(BadEpisode, Filtered, rd.ConversionError):
@@ -132,4 +134,5 @@ def test_damage_gives_only_our_own_errors(parser, attempts, tmp_path):
         except Exception as error:
             surprises.setdefault(f"{type(error).__name__} {error}"[:50], seed)
     assert not surprises
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak_before < 1 << 20  # KiB
     assert 0 < accepted < attempts

@@ -123,6 +123,15 @@ def test_tfds_command_takes_options_and_logs_failures_last(raw, tmp_path):
     assert [failure["source"] for failure in info.metadata["failed"]] == ["roll_ball/episode_3.hdf5"]
 
 
+def test_tfds_overwrite_with_a_mistyped_folder_loses_nothing(built, tmp_path):
+    data_dir = shutil.copytree(built, tmp_path / "data")
+    result = tfds_build(
+        "robo_datasets/bridge", "--manual_dir", tmp_path / "typo", "--data_dir", data_dir, "--overwrite"
+    )
+    assert result.returncode == 2 and "typo is missing or empty. Pass --manual_dir" in result.stderr
+    assert files(data_dir) == files(built)
+
+
 def test_loading_an_unbuilt_dataset_says_what_to_pass(tmp_path):
     with pytest.raises(rd.ConversionError, match="Pass --manual_dir"):
         tfds.load("agilex_rdt", data_dir=tmp_path)

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 import robo_datasets as rd
-from dummy_data.generate import SIDECAR, agilex_episode, jpeg, write_hdf5
+from dummy_data.generate import SIDECAR, agilex_episode, jpeg, write_hdf5, write_rlds
 from robo_datasets.cli import main
 from tests.helpers import DUMMY, EXPORTS, QUICK, picture, video_frames
 
@@ -61,6 +61,12 @@ def test_options_come_from_the_state_or_else_from_flags_and_broken_sources_are_a
     assert bool(rd.verify(folder, against=raw / "agilex", quiet=True).problems) == (form != "build")
     given = {"inputs": rd.InputOptions(**inputs), "options": rd.LeRobotOptions(keep_raw=True)}
     assert rd.verify(folder, against=raw / "agilex", quiet=True, **given).problems == []
+
+
+def test_a_dataset_that_never_marks_its_last_step_raises_no_alarm(tmp_path, out):
+    steps = {"is_first": np.array([True, False]), "is_last": np.array([False, False])}
+    source = write_rlds(tmp_path / "x", "unmarked", {"train": [[{"steps": steps}]]})
+    assert rd.verify(source, quiet=True).problems == rd.verify(make("tfrecord", source, out), quiet=True).problems == []
 
 
 def edit_records(name, change):

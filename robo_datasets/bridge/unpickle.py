@@ -45,7 +45,12 @@ def _scalar(kind: _Dtype, data: bytes) -> Any:
     return np.frombuffer(data, kind.dtype, count=1)[0] if data else kind.dtype.type()
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(pickle._Unpickler):
+    """The Python one: the C one fills a table as long as the highest memo index, so five bytes can ask for 60 GB."""
+
+    # Without the opcode that fills a buffer of any size before reading it. NumPy's files never use it.
+    dispatch = {code: load for code, load in pickle._Unpickler.dispatch.items() if code != pickle.BYTEARRAY8[0]}  # noqa: RUF012
+
     def find_class(self, module: str, name: str) -> Any:
         # A new function each time, because a pickle can set attributes on whatever it is given.
         match module.replace("._core.", ".core."), name:

@@ -76,8 +76,7 @@ class Examine:
         }
         content = hashlib.blake2b(b"".join(column.tobytes() for _, column in sorted(series.items())))
         for key, camera in episode.cameras.items():
-            for _ in camera.pixels() if self.every_frame else camera.map(len) if camera.encoding != "raw" else ():
-                pass
+            camera.check(decode=self.every_frame)
             frames = list(spread(camera, 6).pixels())
             content.update(frames[0].tobytes() + frames[-1].tobytes())
             finding.problems += [

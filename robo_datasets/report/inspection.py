@@ -85,7 +85,7 @@ def _sample(source: Source, entries: list[Entry]) -> list[Entry]:
         units.setdefault(entry.file if source.loads_whole_files else entry.id, []).append(entry)
     size = max(1, sum(entry.size for entry in entries)) / max(1, len(units))
     chosen = _evenly(list(units.values()), min(_SAMPLE_EPISODES, max(_LEAST_FILES, int(_SAMPLE_BYTES / size))))
-    return [entry for unit in chosen for entry in _evenly(unit, -(-2 * _SAMPLE_EPISODES // len(chosen)))]
+    return _evenly([entry for unit in chosen for entry in unit], 4 * _SAMPLE_EPISODES)  # a loaded file's are cheap
 
 
 def inspect_source(

@@ -134,14 +134,18 @@ class LeRobotChecks:
                     problems.expect(file, key, facts.frames, frames, "its number of frames")
                     problems.expect(file, key, facts.size, field.shape[:2] if field else facts.size, "its size")
 
+    def _is_comparable(self, key: str) -> bool:
+        """lerobot pools the rows of a matrix, in a way that differs between its releases."""
+        return self._is_ours or len(self._features[key]["shape"]) == 1
+
     def _statistics(self) -> None:
         problems, stats_file = self._problems, self._folder.path / "meta/stats.json"
         if self._info["codebase_version"] != "v2.1" or self._is_ours:
             whole = read_description(stats_file)
             for key, values in self._columns.items():
-                if key in whole:
+                if key in whole and self._is_comparable(key):
                     check_statistics("meta/stats.json", key, whole[key], values, problems, is_exact=self._is_ours)
-                elif key.startswith(("observation.", "action")):
+                elif key not in whole and key.startswith(("observation.", "action")):
                     problems.add("meta/stats.json", key, "has no statistics, which policies need")
             for key in (
                 key for key, one in self._features.items() if one["dtype"] in ("video", "image") and not is_depth(one)
@@ -156,7 +160,7 @@ class LeRobotChecks:
             problems.expect("meta/episodes_stats.jsonl", "", len(rows), len(self._episodes), "its number of lines")
             for key in self._columns:
                 for row, values in zip(rows, self._by_episode(key), strict=False):
-                    if key in row["stats"]:
+                    if key in row["stats"] and self._is_comparable(key):
                         check_statistics(_name(row), key, row["stats"][key], values, problems, is_exact=self._is_ours)
 
 

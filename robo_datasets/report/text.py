@@ -44,9 +44,9 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     yield from _block("Features", [f"{key}: {kind}" for key, kind in report.features.items()])
     yield from _block("Tasks", [f"{count} x {task}" for task, count in report.tasks.items()], _SHOWN_TASKS)
     removed = [f"{counted(count, 'episode')}: {reason}" for reason, count in Counter(report.filtered.values()).items()]
-    yield from _block(
-        "Removes", [*removed, f"{about}{counted(report.steps - report.kept_steps, 'step')} in all, with the trim"]
-    )
+    if lost := report.steps - report.kept_steps:
+        removed.append(f"{about}{counted(lost, 'step')} in all, with any trim")
+    yield from _block("Removes", removed or ["nothing"])
     yield from _block("Problems", list(map(str, report.problems)) or ["none found"], _SHOWN_PROBLEMS)
     estimates = [
         f"{name}: about {size(one['bytes'])} in {duration(one['seconds'])}" for name, one in report.estimates.items()

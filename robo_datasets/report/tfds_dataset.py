@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.camera import Camera
-from robo_datasets.episode import Episode
 from robo_datasets.report.problem import Problems
 from robo_datasets.report.record_export import tensorflow_records
 from robo_datasets.rlds.decode import Decoded, decode_record
@@ -60,12 +59,3 @@ def check_shards(source: RldsSource, problems: Problems) -> None:
             with problems.reading(file):
                 found = sum(1 for _ in tensorflow_records(source.root / file))
                 problems.expect(file, "", found, length, "its number of records")
-
-
-def check_flags(name: str, episode: Episode, problems: Problems) -> None:
-    """A file that lost whole records at its end, or gained some, shows it here."""
-    for key, step in (("is_first", 0), ("is_last", len(episode) - 1)):
-        if key in episode.columns:
-            problems.expect(
-                name, key, np.flatnonzero(episode.columns[key]).tolist(), [step], "the list of steps where it is set"
-            )

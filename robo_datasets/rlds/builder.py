@@ -39,6 +39,10 @@ Examples = Iterator[tuple[str, Example]]
 DEFAULT_CONFIG = BuildOptions().config
 
 
+def _is_tfds_command() -> bool:
+    return "tensorflow_datasets.scripts.cli.build" in sys.modules
+
+
 class RldsConfig(tfds.core.BuilderConfig):  # type: ignore[misc]
     """Takes `val_fraction` and the fields of `InputOptions`: `--config '{"name": "raw", "no_trim": true}'`."""
 
@@ -152,6 +156,11 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
         return {split: examples(split) for split in dict.fromkeys(entry.split for entry in entries)}
 
+    def is_prepared(self) -> bool:
+        """`tfds build --overwrite` deletes a prepared dataset at once. Told of none, it leaves that to us."""
+        is_replaced = _is_tfds_command() and "--overwrite" in sys.argv and "--fail_if_exists" not in sys.argv
+        return not is_replaced and (self.data_path / INFO_FILE).exists()
+
     def download_and_prepare(
         self,
         *,
@@ -163,15 +172,14 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         """Builds, or brings a built dataset up to date. Without a `download_config` a built one is left alone."""
         if download_config is None and (self.data_path / INFO_FILE).exists():
             return  # `tfds.load` comes this way, and must not need the recordings
-        is_tfds_command = "tensorflow_datasets.scripts.cli.build" in sys.modules
         try:
             summary = self._prepare(download_dir, download_config or tfds.download.DownloadConfig(), file_format)
         except ConversionError as error:
-            if not is_tfds_command:
+            if not _is_tfds_command():
                 raise
             say(f"error: {error}")
             raise SystemExit(2) from None
-        if is_tfds_command:  # which prints the dataset's description after we return
+        if _is_tfds_command():  # which prints the dataset's description after we return
             atexit.register(say_failures, summary)
 
     def _prepare(self, download_dir: Any, config: tfds.download.DownloadConfig, file_format: Any) -> Summary:

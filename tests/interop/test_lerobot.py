@@ -175,6 +175,8 @@ def test_what_lerobot_wrote_verifies_builds_and_converts_to_the_other_version(ve
         }
         for number, length in enumerate(lengths)
     ]
+    for one in episodes if version == "v2.1" else ():
+        del one["next.reward"]  # lerobot 0.3.3 cannot write one value a step with today's NumPy
     np.savez(tmp_path / "x.npz", **{key: np.concatenate([one[key] for one in episodes]) for key in episodes[0]})
     run_lerobot(lerobot_pythons[version], "lerobot_writer.py", tmp_path / "x.npz")
     other, converted = "v2.1" if version == "v3.0" else "v3.0", []
@@ -193,6 +195,6 @@ def test_what_lerobot_wrote_verifies_builds_and_converts_to_the_other_version(ve
     run_lerobot(lerobot_pythons[other], "lerobot_reader.py", *converted)
     for one in episodes:
         del one["episode"]
-        one["next.reward"] = one["next.reward"][:, 0]
+        one.update({key: one[key][:, 0] for key in one.keys() & {"next.reward"}})
     assert_read_as(converted[0], episodes, 27)
     assert_read_as(converted[1], episodes, 99)
