@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("--lerobot", type=path, default=os.environ.get("LEROBOT_3_PYTHON") or None, help="its Python")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", choices=("speed", "scale"))
+    parser.add_argument("--jobs", nargs="+", choices=speed.JOBS, default=speed.JOBS, help="rows of the speed table")
     parser.add_argument("--work", type=path, default="bench", help="scratch folder, which needs 20 GB")
     arguments = parser.parse_args()
     os.environ.update(NO_GCE_CHECK="true", HF_HUB_OFFLINE="1", SVT_LOG="1")
@@ -41,7 +42,7 @@ def main() -> None:
         inputs["droid"] = min(inputs["droid"].rglob("dataset_info.json")).parent
         if arguments.only != "scale":
             comparison = speed.Comparison(inputs, work, arguments.repeats, arguments.reference, arguments.lerobot)
-            print_table(speed.HEADER, comparison.rows())
+            print_table(speed.HEADER, comparison.rows(arguments.jobs))
             print("", *(f"- {note}" for note in comparison.notes), sep="\n", flush=True)
         if arguments.only != "speed":
             print_table(scale.HEADER, scale.rows(inputs, work, arguments.repeats))

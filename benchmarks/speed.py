@@ -1,7 +1,7 @@
 """Each job beside its baseline and its floor."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from robo_datasets.media.encoding import Encoding
 from robo_datasets.media.video import write_video
 
 HEADER = ("Job", "Baseline", "Its CPU s (wall)", "Our CPU s (wall)", "Less CPU", "Floor, CPU s", "Our peak MB")
+JOBS = ("tfrecord", "build", "video", "lerobot_droid", "lerobot_agilex")
+Row = tuple[str, ...]
 _READING = Path(__file__).with_name("reading.py")
 
 
@@ -24,13 +26,18 @@ class Comparison:
         self._ours, self._theirs = work / "ours", work / "theirs"
         self.notes: list[str] = []
 
-    def rows(self) -> Iterator[tuple[str, ...]]:
-        agilex, droid = self._inputs["agilex"], self._inputs["droid"]
+    def rows(self, jobs: Sequence[str]) -> Iterator[Row]:
+        for job in jobs:
+            yield from getattr(self, f"_{job}")()
+
+    def _tfrecord(self) -> Iterator[Row]:
         for kind, name in (("agilex", "AgileX"), ("bridge", "Bridge")):
             copying = best(["cp", "-rL", self._inputs[kind], self._ours], self._ours, self._repeats).cpu
             mine = self._run("export", "tfrecord", self._inputs[kind])
             yield _row(f"{name} to TFRecord", "RDT's script", self._script(kind), mine, copying, "copy")
 
+    def _build(self) -> Iterator[Row]:
+        agilex = self._inputs["agilex"]
         plain = best(module("baseline_tfds", agilex, self._theirs), self._theirs, self._repeats)
         mine, floor = (
             self._run("build", "agilex", agilex, "--data-dir"),
@@ -43,10 +50,14 @@ class Comparison:
             "`tfds.load` of AgileX, decoded: {:.0f} steps/s from ours, {:.0f} from the baseline's".format(*rates)
         )
 
+    def _video(self) -> Iterator[Row]:
+        droid = self._inputs["droid"]
         floor = self._codec(droid, Encoding.for_viewing(VideoOptions(), 15), captioned_only=True)
         yield _row("DROID to MP4", "DROID script", self._script("droid"), self._run("export", "video", droid), floor)
         self._quality("DROID to MP4", compare=bool(self._scripts))
 
+    def _lerobot_droid(self) -> Iterator[Row]:
+        droid = self._inputs["droid"]
         mine, floor = (
             self._run("export", "lerobot", droid),
             self._codec(droid, Encoding.for_training(VideoOptions(), 15)),
@@ -65,6 +76,8 @@ class Comparison:
         yield _row("The same, `--codec av1`", "lerobot, streaming", streaming, mine, floor)
         self._quality("The same, `--codec av1`", compare=False)
 
+    def _lerobot_agilex(self) -> Iterator[Row]:
+        agilex = self._inputs["agilex"]
         mine, floor = (
             self._run("export", "lerobot", agilex),
             self._codec(agilex, Encoding.for_training(VideoOptions(), 25)),

@@ -77,7 +77,8 @@ class Reporting:
     json: bool = False
 
     def show(self, report: dict[str, Any], lines: Iterable[str]) -> None:
-        print(json.dumps(report) if self.json else "\n".join(map(printable, lines)))
+        text, encoding = json.dumps(report) if self.json else "\n".join(map(printable, lines)), sys.stdout.encoding
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 _IF_LOST = "The export's options, if OUT/.robo_datasets is gone"

@@ -4,6 +4,7 @@ import numpy as np
 
 from robo_datasets.episode import Episode
 from robo_datasets.errors import BadEpisode, Filtered
+from robo_datasets.options import InputOptions
 
 # Where RLDS datasets keep their instructions, best first.
 LANGUAGE_KEYS = (
@@ -68,3 +69,11 @@ def require_success(episode: Episode) -> None:
         raise BadEpisode("has no `success` field and lies in no success or failure folder; drop --require-success")
     if not succeeded:
         raise Filtered("not a success")
+
+
+def filter_by_language_and_success(episode: Episode, options: InputOptions) -> None:
+    """Raises `Filtered` as `--require-language` and `--require-success` ask."""
+    if options.require_success:
+        require_success(episode)
+    if options.require_language:
+        require_language(episode)

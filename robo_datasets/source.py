@@ -12,7 +12,7 @@ from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.layout import Fields
 from robo_datasets.options import InputOptions, changed_fields, flag
 from robo_datasets.patterns import Patterns, expand_lists
-from robo_datasets.rules import require_language, require_success
+from robo_datasets.rules import filter_by_language_and_success
 from robo_datasets.storage.paths import AnyPath, as_input, as_path, stamp
 
 T = TypeVar("T")
@@ -80,10 +80,7 @@ class Source(ABC):
     def curate(self, episode: Episode) -> Iterator[Episode]:
         """Applies the trim and the filters, as this source's builder does."""
         episode = curation.merge_annotations(episode, self.options)
-        if self.options.require_success:
-            require_success(episode)
-        if self.options.require_language:
-            require_language(episode)
+        filter_by_language_and_success(episode, self.options)
         return curation.split_into_ranges(episode, self.options)
 
     def side_files(self) -> dict[str, object]:

@@ -107,6 +107,11 @@ def test_files_roll_over_into_chunks(codec, out, monkeypatch):
     assert path == "data/chunk-002/file-000.parquet"
 
 
+def test_tiny_episodes_do_not_all_go_into_one_file(out, monkeypatch):
+    monkeypatch.setattr("robo_datasets.exporter.lerobot.layout._MAX_EPISODES_IN_A_FILE", 2)
+    assert [row["data/file_index"] for row in export(DUMMY / "droid", out)[0].episodes] == [0, 0, 1, 1, 2]
+
+
 def test_packing_copies_packets_and_gives_each_episode_a_row_group(out):
     packed, _ = export(DUMMY / "droid", out / "packed")
     separate, _ = export(DUMMY / "droid", out / "separate", format_version="v2.1")

@@ -14,7 +14,7 @@ from robo_datasets.rlds.builder import Examples, RldsBuilder
 from robo_datasets.rlds.conventions import EPISODE_FIELDS, STEP_FIELDS, as_demonstration
 from robo_datasets.rlds.encode import to_example
 from robo_datasets.rlds.schema import Schema
-from robo_datasets.rules import require_language, require_success
+from robo_datasets.rules import filter_by_language_and_success
 from robo_datasets.source import Source
 from robo_datasets.storage.paths import AnyPath
 
@@ -68,8 +68,5 @@ class AgilexRdt(RldsBuilder):
     def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:
         for episode in episodes:
             kept = episode if options.no_trim else trim_to_first_motion(episode, options.motion_threshold)
-            if options.require_success:
-                require_success(kept)
-            if options.require_language:
-                require_language(kept)
+            filter_by_language_and_success(kept, options)
             yield kept.id, to_example(as_demonstration(kept), schema)

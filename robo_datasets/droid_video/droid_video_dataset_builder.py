@@ -16,7 +16,7 @@ from robo_datasets.rlds.conventions import EPISODE_FIELDS, STEP_FIELDS, as_demon
 from robo_datasets.rlds.encode import to_example
 from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
 from robo_datasets.rlds.schema import Schema
-from robo_datasets.rules import require_language, require_success
+from robo_datasets.rules import filter_by_language_and_success
 from robo_datasets.source import Source
 from robo_datasets.storage.paths import AnyPath
 
@@ -87,9 +87,6 @@ class DroidVideo(RldsBuilder):
         for recorded in episodes:
             episode = merge_annotations(recorded, options)
             require_captioned_success(episode, options)
-            if options.require_success:
-                require_success(episode)
-            if options.require_language:
-                require_language(episode)
+            filter_by_language_and_success(episode, options)
             for part in split_into_ranges(episode, options):
                 yield part.id, to_example(as_demonstration(part), schema)

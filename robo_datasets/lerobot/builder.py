@@ -14,7 +14,7 @@ from robo_datasets.rlds.builder import Examples, RldsBuilder
 from robo_datasets.rlds.conventions import EPISODE_FIELDS, STEP_FIELDS, as_demonstration
 from robo_datasets.rlds.encode import to_example
 from robo_datasets.rlds.schema import Schema
-from robo_datasets.rules import require_language, require_success
+from robo_datasets.rules import filter_by_language_and_success
 from robo_datasets.source import Source
 from robo_datasets.storage.paths import AnyPath
 
@@ -49,8 +49,5 @@ class FromLeRobot(RldsBuilder, skip_registration=True):  # type: ignore[call-arg
 
     def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:
         for episode in episodes:
-            if options.require_success:
-                require_success(episode)
-            if options.require_language:
-                require_language(episode)
+            filter_by_language_and_success(episode, options)
             yield episode.id, to_example(as_demonstration(episode), schema)

@@ -30,6 +30,8 @@ def parse_schema(features: dict[str, Any]) -> Schema:
         raise ValueError("it has no sequence called `steps`")
     steps = dict(_leaves(top.pop("steps")["sequence"]["feature"], "", in_steps=True))
     episode = dict(_leaves({"featuresDict": {"features": top}}, "", in_steps=False))
+    if not any(steps.values()):
+        raise ValueError("its steps have no feature that can be read")
     left_out = [key for key, field in (steps | episode).items() if field is None]
     return Schema(_supported(steps), _supported(episode), tuple(sorted(left_out)))
 

@@ -24,8 +24,9 @@ def read_text(path: AnyPath) -> str:
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise ValueError(f"gives {key!r} twice, with different values; keep one")
+        found[key] = value
     return found
 
 

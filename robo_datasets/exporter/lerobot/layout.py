@@ -21,6 +21,8 @@ VIDEO_PATH = {
 }
 # Readers compare times as float32 to within 1e-4 s, which fails past 1024 s.
 MAX_VIDEO_SECONDS = 1000
+# A parquet footer lists every row group, and its writer and every reader hold all of it.
+_MAX_EPISODES_IN_A_FILE = 2000
 
 
 def _runs(
@@ -30,6 +32,7 @@ def _runs(
     start = size = steps = 0
     for index, piece in enumerate(pieces):
         is_full = size + piece.size > max_megabytes * 2**20 or steps + piece.steps > max_steps
+        is_full = is_full or index - start == _MAX_EPISODES_IN_A_FILE
         if index > start and (is_full or (kinds and kinds[index] != kinds[start])):
             yield range(start, index)
             start, size, steps = index, 0, 0
