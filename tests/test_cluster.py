@@ -21,11 +21,12 @@ from tests.test_faults import COMMANDS
 
 # Ends its worker, once, as the first episode is about to be committed.
 DIES_ONCE = """
-import os, signal, sys
+import contextlib, os, signal, sys
 def hook(event, arguments):
-    if event == "os.rename" and "receipts" in str(arguments[1]) and os.path.exists({trigger!r}):
-        os.remove({trigger!r})
-        os.kill(os.getpid(), signal.SIGKILL)
+    if event == "os.rename" and "receipts" in str(arguments[1]):
+        with contextlib.suppress(FileNotFoundError):
+            os.remove({trigger!r})
+            os.kill(os.getpid(), signal.SIGKILL)
 sys.addaudithook(hook)
 """
 

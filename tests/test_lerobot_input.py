@@ -157,6 +157,16 @@ def test_a_broken_file_is_named_and_costs_only_its_episode(out, tmp_path):
         assert cause in failure.reason
 
 
+def test_a_key_cannot_lead_outside_the_output(out, tmp_path):
+    source = export(DUMMY / "bridge", out / "source", format_version="v2.1")
+    features, template = source.features, source.info["video_path"].replace("{video_key}", "observation.images.images0")
+    features["../../../../escaped"] = features.pop("observation.images.images0")
+    (source.root / "meta/info.json").write_text(json.dumps(source.info | {"video_path": template}))
+    with pytest.raises(rd.ConversionError, match="outside the output folder"):
+        export(source.root, out / "a/b/c")
+    assert not list(tmp_path.rglob("escaped"))
+
+
 def test_wrong_names_and_paths_are_refused(out, tmp_path):
     info = export(DUMMY / "bridge", out).info
     for name, message in ((None, "needs --name"), ("My Robot", "lower-case"), ("bridge", "TFDS has a dataset called")):

@@ -17,6 +17,7 @@ from robo_datasets.jobs.summary import Summary
 from robo_datasets.jobs.target import Converted, Outcome, Target
 from robo_datasets.jobs.tasks import PackTask
 from robo_datasets.jobs.workers import Crash
+from robo_datasets.storage.paths import stays_inside
 
 
 def finish(job: Manifest, target: Target, episodes: Converted, summary: Summary, converter: Converter) -> None:
@@ -26,7 +27,7 @@ def finish(job: Manifest, target: Target, episodes: Converted, summary: Summary,
     if (old := store.published) and old.generation >= job.generation and (conflict := old.conflict(job)):
         raise ConversionError(f"meanwhile, {store.out} was made {conflict}. Use another folder")
     outputs = target.arrange(episodes)
-    _require_distinct_paths(outputs, episodes)
+    _check_paths(outputs, episodes)
     result = digest(
         [(output.path, output.key) for output in outputs],
         [(entry.number, entry.split) for entry, _ in episodes],
@@ -42,7 +43,10 @@ def finish(job: Manifest, target: Target, episodes: Converted, summary: Summary,
     tidy(store, converter.keys)
 
 
-def _require_distinct_paths(outputs: list[Output], episodes: Converted) -> None:
+def _check_paths(outputs: list[Output], episodes: Converted) -> None:
+    for output in outputs:
+        if not stays_inside(output.path):
+            raise ConversionError(f"a name in the input would put {output.path!r} outside the output folder; rename it")
     path, count = Counter(output.path for output in outputs).most_common(1)[0]
     if count > 1:
         pieces = {output.pieces[0] for output in outputs if output.path == path}

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
@@ -32,6 +33,18 @@ def _start_worker(parent: int) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Workers that start meanwhile inherit this, and so print no traceback if it comes during their imports."""
+    is_main = threading.current_thread() is threading.main_thread()
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN) if is_main and signal.getsignal(signal.SIGINT) else None
+    try:
+        yield
+    finally:
+        if handler is not None:
+            signal.signal(signal.SIGINT, handler)
+
+
 class Workers:
     """Processes start with the first task, so a finished job starts none."""
 
@@ -51,7 +64,8 @@ class Workers:
         return self._count
 
     def _submit(self, function: Callable[[T], R], task: T) -> Future[Any]:
-        return self._executor().submit(function, task)
+        with nullcontext() if self._given or self._own else _deaf_to_ctrl_c():
+            return self._executor().submit(function, task)
 
     def _result(self, future: Future[Any]) -> Any:
         return future.result()

@@ -60,12 +60,12 @@ class LeRobotSource(Source):
             for episode in episodes:
                 number, file = int(episode["episode_index"]), self.folder.data_file(episode)
                 clips = {key: self.folder.video(episode, key) for key in videos}
-                names = [file, INFO_FILE, self.folder.tasks_file, *(name for name, _ in clips.values())]
+                names = [self.folder.tasks_file, INFO_FILE, file, *(name for name, _ in clips.values())]
                 origin = json.loads(episode.get("source_metadata") or "{}") | {"episode_index": number}
                 origin["file_path"] = episode.get("source_path") or f"episode_{number}"
                 place = {"length": int(episode["length"]), "clips": clips, "origin": origin}
                 size = place["length"] * len(self._fields) * 10_000
-                stamps = (*map(stamp_of, names), json.dumps(place))
+                stamps = (*map(stamp_of, names), json.dumps(place))  # `_episode` needs the first and the last
                 entries.append(
                     Entry(f"episode_{number}", file, number, number, "train", stamps, size, origin["file_path"])
                 )
@@ -99,7 +99,7 @@ class LeRobotSource(Source):
                 cameras[self.paths[key]] = _pictures(key, field, table.pictures(key))
             else:
                 columns[self.paths[key]] = table.column(key, field)
-        tasks = _tasks(self.root, entry.stamp[2])
+        tasks = _tasks(self.root, entry.stamp[0])
         numbers = table.column("task_index", Field("int64")).tolist()
         if unknown := set(numbers) - tasks.keys():
             raise BadEpisode(f"task_index {min(unknown)} is not in {self.folder.tasks_file}")

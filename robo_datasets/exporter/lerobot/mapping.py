@@ -34,6 +34,10 @@ def _is_picture(field: Field) -> bool:
     return field.is_camera and fits_png(field.shape, field.dtype) and field.shape[2] in (1, 3)
 
 
+def _is_column(field: Field | None) -> bool:
+    return field is not None and not _is_picture(field) and len(field.shape) <= _MAX_RANK
+
+
 class FeatureMap:
     """Raises ValueError, when made, if the profile does not fit the fields."""
 
@@ -87,13 +91,13 @@ class FeatureMap:
 
     def _name_copies(self, fields: Fields) -> Iterator[tuple[str, str]]:
         """A field's path with dots; under `raw.` beside a profile's columns, or where that name is taken."""
+        if self.profile.features:
+            yield from ((key, path) for path, (key, _) in self.profile.features.items() if _is_column(fields.get(path)))
+            return
         taken = {*self.columns, *self.cameras, *BOOKKEEPING, "task"}
         for source, field in fields.items():
             key = source.replace("/", ".")
-            if _is_picture(field) or len(field.shape) > _MAX_RANK:
-                continue
-            if self.profile.features:
-                yield from ((original, source) for original, _ in filter(None, [self.profile.features.get(source)]))
+            if not _is_column(field):
                 continue
             if self.profile.keeps_every_field and [term.name for term in self.profile.columns.get(key, ())] == [source]:
                 continue
