@@ -19,9 +19,8 @@ from robo_datasets.inputs import open_input
 
 def episodes(folder: Path) -> Iterator[tuple[int, Episode]]:
     source = open_input(folder, None, InputOptions())
-    for entry in source.entries():
-        with source.open(entry.file) as read:
-            yield from ((entry.number, episode) for episode in source.curate(read(entry)))
+    for entry, read in source.read_each(source.entries()):
+        yield from ((entry.number, episode) for episode in source.curate(read()))
 
 
 def _decoded(paths: list[Path]) -> Iterator[np.ndarray]:

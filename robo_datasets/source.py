@@ -1,9 +1,11 @@
 """What the job mechanism needs from an input: a list of its episodes, and a way to read each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
 from typing import Any, TypeVar
 
 from robo_datasets.droid_video import curation, side_files
@@ -39,6 +41,16 @@ class Entry:
 Reader = Callable[[Entry], Episode]
 
 
+@dataclass(frozen=True)
+class Unopened:
+    """Stands for the reading of each episode in a file that cannot be opened."""
+
+    error: Exception
+
+    def __call__(self, *_: object) -> Episode:
+        raise self.error
+
+
 class Source(ABC):
     """Travels to the workers, so it holds no open file and no list of episodes."""
 
@@ -65,6 +77,24 @@ class Source(ABC):
     def open(self, file: str) -> AbstractContextManager[Reader]:
         """A reader of one file's episodes, whose cameras work until the context ends."""
 
+    def read_each(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Callable[[], Episode]]]:
+        """Each entry with a function that reads and selects it. Its cameras work until the next is asked for."""
+        for file, group in groupby(entries, key=lambda entry: entry.file):
+            with ExitStack() as stack:
+                try:
+                    read = stack.enter_context(self.open(file))
+                except Exception as error:
+                    read = Unopened(error)
+                for entry in group:
+                    yield entry, read if isinstance(read, Unopened) else partial(self._read_selected, read, entry)
+
+    def _read_selected(self, read: Reader, entry: Entry) -> Episode:
+        return self.select(read(entry))
+
+    def unit(self, entry: Entry) -> str:
+        """Names what must be held whole in order to read this episode."""
+        return entry.file if self.loads_whole_files else entry.id
+
     def attachments(self) -> dict[str, str]:
         """Text files that belong beside the episodes, by relative path."""
         return {}
@@ -77,9 +107,11 @@ class Source(ABC):
         """Whether an episode that lacks this field may have it filled in."""
         return False
 
-    def curate(self, episode: Episode) -> Iterator[Episode]:
-        """Applies the trim and the filters, as this source's builder does."""
+    def curate(self, episode: Episode, *, as_builder: bool = False) -> Iterator[Episode]:
+        """Applies the trim and the filters. `as_builder` adds those that DROID's builder applies unasked."""
         episode = curation.merge_annotations(episode, self.options)
+        if as_builder and self.kind == "droid":
+            curation.require_captioned_success(episode, self.options)
         filter_by_language_and_success(episode, self.options)
         return curation.split_into_ranges(episode, self.options)
 

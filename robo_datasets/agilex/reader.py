@@ -61,10 +61,10 @@ class AgilexSource(Source):
     def is_optional(self, key: str) -> bool:
         return key in _OPTIONAL.values() or "depth" in key
 
-    def curate(self, episode: Episode) -> Iterator[Episode]:
+    def curate(self, episode: Episode, *, as_builder: bool = False) -> Iterator[Episode]:
         if not self.options.no_trim:
             episode = trim_to_first_motion(episode, self.options.motion_threshold)
-        return super().curate(episode)
+        return super().curate(episode, as_builder=as_builder)
 
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:

@@ -68,6 +68,7 @@ class BridgeSource(Source):
             return _episode(entry, trajectories[entry.item])
 
         yield read
+        trajectories.clear()  # whoever still holds `read` must not keep this file beside the next
 
 
 def _episode(entry: Entry, trajectory: Any) -> Episode:

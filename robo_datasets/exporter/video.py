@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from robo_datasets.droid_video.curation import require_captioned_success
 from robo_datasets.droid_video.reader import CAMERAS
 from robo_datasets.episode import Episode, short_name
 from robo_datasets.errors import BadEpisode
@@ -40,11 +39,12 @@ class VideoExporter(Exporter):
     def settings(self) -> dict[str, Any]:
         return self._encoding.settings()
 
+    def curate(self, episode: Episode) -> Iterator[Episode]:
+        return self.source.curate(episode, as_builder=True)
+
     def write(self, episode: Episode, stage: Stage) -> Written:
         from robo_datasets.media.video import write_video
 
-        if self.source.kind == "droid":
-            require_captioned_success(episode, self.source.options)
         videos = []
         for key, camera in episode.cameras.items():
             if not camera.is_colour:

@@ -41,7 +41,7 @@ def default_workers(source: Source, entries: list[Entry]) -> int:
 
     held: Counter[str] = Counter()
     for entry in entries:
-        held[entry.file if source.loads_whole_files else entry.id] += entry.size
+        held[source.unit(entry)] += entry.size
     # What a worker reads whole, and as much again for what it makes of it.
     each = _IDLE_WORKER_BYTES + 2 * max(held.values(), default=0)
     return max(1, min(int(cpu_count()), (usable_memory() - _IDLE_WORKER_BYTES) // each))

@@ -31,10 +31,7 @@ def choose_entries(source: Source, entries: list[Entry], default_split: str | No
 def share_numbers(source: Source, entries: list[Entry], num_jobs: int) -> dict[str, int]:
     """The job of an array that each episode falls to, by id. They take turns, with what is best read together."""
     units: dict[str, int] = {}
-    return {
-        entry.id: units.setdefault(entry.file if source.loads_whole_files else entry.id, len(units)) % num_jobs
-        for entry in entries
-    }
+    return {entry.id: units.setdefault(source.unit(entry), len(units)) % num_jobs for entry in entries}
 
 
 def batches(source: Source, entries: list[Entry], workers: int) -> Iterator[list[Entry]]:
@@ -44,7 +41,7 @@ def batches(source: Source, entries: list[Entry], workers: int) -> Iterator[list
     batch: list[Entry] = []
     size = 0
     for entry in entries:
-        if source.loads_whole_files and batch and batch[-1].file == entry.file:
+        if batch and source.unit(batch[-1]) == source.unit(entry):
             is_full = len(batch) >= share
         else:
             is_full = len(batch) >= most or size + entry.size > _BATCH_BYTES

@@ -2,9 +2,7 @@
 
 import errno
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import groupby
 
 from robo_datasets.droid_video.curation import matches
 from robo_datasets.episode import Episode
@@ -12,7 +10,7 @@ from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.jobs.pieces import Packer, Span, digest
 from robo_datasets.jobs.staging import STATE_FOLDER, Receipt, Stage, Written, load, receipt_name, save, staged
 from robo_datasets.jobs.summary import Failure
-from robo_datasets.source import Entry, Reader, Source
+from robo_datasets.source import Entry, Source, Unopened
 from robo_datasets.storage.folder import Folder
 
 Convert = Callable[[Episode, Stage], Iterator[Written]]
@@ -37,22 +35,14 @@ class EpisodeTask:
     def __call__(self, batch: list[Entry]) -> list[Receipt | Failure]:
         if self.shares_receipts and all(found := [load(self.out, receipt_name(self.key(one))) for one in batch]):
             return list(map(Receipt.from_json, found))
-        results: list[Receipt | Failure] = []
-        for file, entries in groupby(batch, key=lambda entry: entry.file):
-            with ExitStack() as stack:
-                try:
-                    read = stack.enter_context(self.source.open(file))
-                except Exception as error:
-                    results += [Failure(file, self._cause(error)) for _ in entries]
-                    continue
-                results += [self._run(entry, read) for entry in entries]
-                del read  # or the next file would be loaded beside this one
-        return results
+        return [self._run(entry, read) for entry, read in self.source.read_each(batch)]
 
-    def _run(self, entry: Entry, read: Reader) -> Receipt | Failure:
+    def _run(self, entry: Entry, read: Callable[[], Episode]) -> Receipt | Failure:
+        if isinstance(read, Unopened):
+            return Failure(entry.file, self._cause(read.error))
         key, found = self.key(entry), {}
         try:
-            episode = self.source.select(read(entry))
+            episode = read()
             found = matches(episode, self.source.options)
             written = list(self.convert(episode, Stage(self.out, key)))
             receipt = Receipt(written, sorted(episode.warnings), matches=found)

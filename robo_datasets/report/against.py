@@ -16,7 +16,7 @@ from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.options import LeRobotOptions, VideoOptions
 from robo_datasets.profiles.profile import parse_profile
 from robo_datasets.report.compare import compare_episodes
-from robo_datasets.report.expectation import Expectation, options_from, read_each
+from robo_datasets.report.expectation import Expectation, options_from
 from robo_datasets.report.problem import Problem, Problems, cause_of
 from robo_datasets.source import Entry, Source
 from robo_datasets.storage.textfiles import read_text
@@ -89,13 +89,15 @@ class Comparison:
 
     def _compare(self, entry: Entry, expected: Episode) -> None:
         name = entry.id if expected.id in entry.id else f"{entry.id} (from {expected.id})"
-        for _, episode in read_each(self._stored, [entry]):
-            if isinstance(episode, Episode):  # or the check of its files has said why not
-                with self._problems.reading(name):
-                    compare_episodes(
-                        name, self._with_own_names(episode), expected, self._problems, every_frame=self._every_frame
-                    )
-                    self.compared += 1
+        for _, read in self._stored.read_each([entry]):
+            try:
+                episode = read()
+            except Exception:
+                return  # the check of its files has said why
+            with self._problems.reading(name):
+                found = self._with_own_names(episode)
+                compare_episodes(name, found, expected, self._problems, every_frame=self._every_frame)
+                self.compared += 1
 
     def _with_own_names(self, episode: Episode) -> Episode:
         if not isinstance(self._stored, LeRobotSource):

@@ -3,13 +3,12 @@
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
 import numpy as np
 
-from robo_datasets.droid_video.curation import require_captioned_success
 from robo_datasets.episode import Episode, repeated_text
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.exporter.base import range_suffix
@@ -35,22 +34,6 @@ def options_from(kind: type[T], settings: Mapping[str, Any]) -> T:
     return kind(**{name: value for name, value in settings.items() if name in names})
 
 
-def read_each(source: Source, entries: list[Entry]) -> Iterator[tuple[Entry, Episode | Exception]]:
-    """Each episode, whose cameras work until the next is asked for, or the reason why there is none."""
-    for file, group in groupby(entries, key=lambda entry: entry.file):
-        waiting = list(group)
-        try:
-            with source.open(file) as read:
-                while waiting:
-                    try:
-                        yield waiting[0], source.select(read(waiting[0]))
-                    except Exception as error:
-                        yield waiting[0], error
-                    del waiting[0]
-        except Exception as error:
-            yield from ((entry, error) for entry in waiting)
-
-
 class Expectation:
     """`form` is build, tfrecord, video or lerobot; only the last has an `exporter`."""
 
@@ -71,13 +54,9 @@ class Expectation:
             self._exporter = exporter
 
     def _kept(self) -> Iterator[tuple[Entry, list[Episode]]]:
-        for entry, episode in read_each(self._source, self._entries):
+        for entry, read in self._source.read_each(self._entries):
             try:
-                if isinstance(episode, Exception):
-                    raise episode
-                parts = list(self._exporter.curate(episode) if self._exporter else self._source.curate(episode))
-                if self._source.kind == "droid" and self._form in ("build", "video"):
-                    require_captioned_success(parts[0], self._source.options)
+                parts = list(self._curate(read()))
                 if self._fields and (odd := disagreement(fields_of(parts[0]), self._fields, self._source.is_optional)):
                     raise BadEpisode(odd)
                 if self._exporter:
@@ -88,6 +67,11 @@ class Expectation:
                 self.unreadable[entry.id] = cause_of(error)
                 continue
             yield entry, parts
+
+    def _curate(self, episode: Episode) -> Iterator[Episode]:
+        if self._exporter:
+            return self._exporter.curate(episode)
+        return self._source.curate(episode, as_builder=self._form in ("build", "video"))
 
     def __iter__(self) -> Iterator[tuple[str, Episode]]:
         """Each episode in its stored form, with the name under which the output's reader knows it."""

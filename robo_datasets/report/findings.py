@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from robo_datasets.camera import Camera
-from robo_datasets.droid_video.curation import require_captioned_success
 from robo_datasets.episode import Episode, require_finite, short_name
 from robo_datasets.errors import Filtered
 from robo_datasets.layout import Fields, fields_of
-from robo_datasets.report.expectation import read_each
 from robo_datasets.report.preview import Preview, main_series, spread
 from robo_datasets.report.problem import Problem, cause_of
 from robo_datasets.rlds.conventions import STEP_FIELDS
@@ -47,12 +45,10 @@ class Examine:
 
     def __call__(self, batch: list[Entry]) -> list[Finding]:
         findings = []
-        for entry, episode in read_each(self.source, batch):
+        for entry, read in self.source.read_each(batch):
             findings.append(finding := Finding(entry))
             try:
-                if isinstance(episode, Exception):
-                    raise episode
-                self._examine(episode, finding)
+                self._examine(read(), finding)
             except Filtered as reason:
                 finding.filtered = str(reason)
             except Exception as error:
@@ -96,9 +92,7 @@ class Examine:
     def _curated(self, episode: Episode, finding: Finding) -> list[Episode]:
         """What this source's builder would keep."""
         try:
-            kept = list(self.source.curate(episode))
-            if self.source.kind == "droid":
-                require_captioned_success(kept[0], self.source.options)
+            kept = list(self.source.curate(episode, as_builder=True))
         except Filtered as reason:
             finding.filtered = str(reason)
             return []

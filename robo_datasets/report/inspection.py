@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.episode import Episode, short_name
+from robo_datasets.episode import short_name
 from robo_datasets.jobs.capacity import default_workers
 from robo_datasets.jobs.console import Console
 from robo_datasets.jobs.plan import batches, choose_entries
@@ -17,7 +17,6 @@ from robo_datasets.layout import common_fields, disagreement
 from robo_datasets.options import RunOptions, changed_fields, flag
 from robo_datasets.profiles.choose import frame_rate
 from robo_datasets.report.estimates import estimate_exports
-from robo_datasets.report.expectation import read_each
 from robo_datasets.report.findings import Examine, Finding
 from robo_datasets.report.problem import Problem
 from robo_datasets.report.stored import format_of
@@ -82,7 +81,7 @@ def _sample(source: Source, entries: list[Entry]) -> list[Entry]:
     """Spread over the whole input, and bounded in the bytes that must be read."""
     units: dict[str, list[Entry]] = {}
     for entry in entries:
-        units.setdefault(entry.file if source.loads_whole_files else entry.id, []).append(entry)
+        units.setdefault(source.unit(entry), []).append(entry)
     size = max(1, sum(entry.size for entry in entries)) / max(1, len(units))
     chosen = _evenly(list(units.values()), min(_SAMPLE_EPISODES, max(_LEAST_FILES, int(_SAMPLE_BYTES / size))))
     return _evenly([entry for unit in chosen for entry in unit], 4 * _SAMPLE_EPISODES)  # a loaded file's are cheap
@@ -165,9 +164,8 @@ def _estimate(report: Inspection, source: Source, findings: list[Finding], scale
     trained = [one.entry.id for one in findings if one.entry.split == "train" or len(splits) == 1]
     totals = {"tfrecord": sum(steps.values()), "lerobot": sum(steps[name] for name in trained)}
     written = {name: round(scale * total) for name, total in totals.items()} | {"video": report.kept_steps}
-    for _, episode in read_each(source, kept[len(kept) // 2 :][:1]):
-        if isinstance(episode, Episode):
-            report.estimates = estimate_exports(source, next(source.curate(episode)), written, workers)
+    for _, read in source.read_each(kept[len(kept) // 2 :][:1]):
+        report.estimates = estimate_exports(source, next(source.curate(read())), written, workers)
 
 
 def next_command(source: Source, name: str, data_dir: str | None, suspects_file: str | None) -> str:

@@ -8,7 +8,6 @@ from robo_datasets.episode import Episode, require_finite
 from robo_datasets.jobs.console import Console
 from robo_datasets.jobs.store import Store
 from robo_datasets.lerobot.reader import LeRobotSource
-from robo_datasets.report.expectation import read_each
 from robo_datasets.report.problem import Problem, Problems
 from robo_datasets.report.statistics import check_statistics
 from robo_datasets.report.tfds_dataset import TfdsDecoder, check_shards
@@ -48,10 +47,9 @@ def check_episodes(stored: Source, problems: Problems, console: Console, *, ever
     )
     ends = _Ends()
     with console.progress("Checking", len(entries), "episodes") as advance:
-        for entry, episode in read_each(stored, entries):
+        for entry, read in stored.read_each(entries):
             with problems.reading(entry.id):
-                if isinstance(episode, Exception):
-                    raise episode
+                episode = read()
                 for key in episode.columns.keys() & statistics.get(entry.split, {}).keys():
                     columns[entry.split, key].append(episode.columns[key])
                 ends.add(episode)

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import fields as dataclass_fields
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -148,11 +147,9 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         schema = parse_schema(self.info.features.to_json())
 
         def examples(split: str) -> Examples:
-            for file, group in groupby((one for one in entries if one.split == split), key=lambda one: one.file):
-                with source.open(file) as read:
-                    for entry in group:
-                        with suppress(Filtered):
-                            yield from self._generate_examples([source.select(read(entry))], source.options, schema)
+            for _, read in source.read_each(entry for entry in entries if entry.split == split):
+                with suppress(Filtered):
+                    yield from self._generate_examples([read()], source.options, schema)
 
         return {split: examples(split) for split in dict.fromkeys(entry.split for entry in entries)}
 
