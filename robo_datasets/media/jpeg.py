@@ -45,10 +45,17 @@ def size(data: Bytes) -> tuple[int, int]:
     return height, width
 
 
-def decode(data: Bytes, *, swapped: bool = False, grey: bool = False, blocky_chroma: bool = False) -> np.ndarray:
+def decode(data: Bytes, *, swapped: bool = False, grey: bool = False) -> np.ndarray:
     """True-colour pixels. `swapped` says that red and blue are exchanged in the file."""
+    return _decode(data, "GRAY" if grey else _order(swapped))
+
+
+def _order(swapped: bool) -> str:
+    return "BGR" if swapped else "RGB"
+
+
+def _decode(data: Bytes, space: str, *, blocky_chroma: bool = False) -> np.ndarray:
     try:
-        space = "GRAY" if grey else "BGR" if swapped else "RGB"
         return np.asarray(simplejpeg.decode_jpeg(data, space, fastupsample=blocky_chroma))
     except ValueError as error:
         raise ValueError(f"is a damaged JPEG ({error})") from None
@@ -69,8 +76,8 @@ class Encoder:
         return self._measured(self._encode(pixels), lambda: pixels)
 
     def transcode(self, stored: Bytes, *, swapped: bool) -> bytes:
-        # Smoothing the chroma is wasted while it is about to be halved again.
-        pixels = decode(stored, swapped=swapped, blocky_chroma=self._rung == 0)
+        # Four bytes a pixel suit SIMD. Smoothing the chroma is wasted while it is about to be halved again.
+        pixels = _decode(stored, _order(swapped) + "X", blocky_chroma=self._rung == 0)
         return self._measured(self._encode(pixels), lambda: decode(stored, swapped=swapped))
 
     def _measured(self, data: bytes, exact: Callable[[], np.ndarray]) -> bytes:
@@ -87,10 +94,11 @@ class Encoder:
 
     def _encode(self, pixels: np.ndarray) -> bytes:
         quality, subsampling = _LADDER[self._rung]
-        return bytes(simplejpeg.encode_jpeg(pixels, quality, "BGR" if self._swapped else "RGB", subsampling, False))
+        space = _order(self._swapped) + "X" * (pixels.shape[2] == 4)
+        return bytes(simplejpeg.encode_jpeg(pixels, quality, space, subsampling, False))
 
     def _squared_error(self, pixels: np.ndarray, data: bytes) -> float:
         rows = slice(None, None, 3 if len(pixels) >= 240 else 1)
-        loaded = simplejpeg.decode_jpeg(data, "BGR" if self._swapped else "RGB", fastdct=True)
+        loaded = simplejpeg.decode_jpeg(data, _order(self._swapped), fastdct=True)
         error = np.subtract(loaded[rows], pixels[rows], dtype=np.float32)
-        return float(np.square(error).mean())
+        return float(np.square(error, out=error).mean())

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
@@ -17,53 +16,15 @@ from av.video.reformatter import ColorRange, VideoReformatter
 from robo_datasets.camera import Camera
 from robo_datasets.media.clip import Clip
 from robo_datasets.media.encoding import Encoding
+from robo_datasets.media.yuv import ToYuv
 
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream
-_LUMA = bytes(round(16 + level * 219 / 255) for level in range(256))
-_CHROMA = bytes(round(128 + (level - 128) * 224 / 255) for level in range(256))
 # The bit rate box would record where a packet came from, and so make a repacked file differ.
 _MUXER_OPTIONS = {"fflags": "+bitexact", "write_btrt": "0"}
 
 
 def _create(path: Path) -> OutputContainer:
     return av.open(f"file:{path}", "w", "mp4", options=_MUXER_OPTIONS)  # `file:`, so that no name reads as a URL
-
-
-class _ToYuv:
-    """Turns a camera's stored frames into limited-range YUV.
-
-    The usual true-colour JPEG is YUV 4:2:0 already, and never becomes RGB on the way.
-    """
-
-    def __init__(self, camera: Camera, pixel_format: str) -> None:
-        self._camera, self._pixel_format = camera, pixel_format
-        self._reformatter = VideoReformatter()
-        is_even = camera.shape[0] % 2 == camera.shape[1] % 2 == 0
-        self._is_direct = camera.encoding == "jpeg" and not camera.swapped and is_even
-        self._decoder = av.CodecContext.create("mjpeg", "r")
-        self._decoder.thread_count = 1
-        self._decoder.options = {"err_detect": "+explode+bitstream+buffer"}
-
-    def __call__(self, stored: Any) -> av.VideoFrame:
-        if self._is_direct:
-            try:
-                (frame,) = self._decoder.decode(av.Packet(bytes(stored)))
-            except (av.FFmpegError, ValueError):
-                raise ValueError("is a damaged JPEG") from None
-            if frame.format.name == "yuvj420p":
-                return _to_limited_range(frame)
-            self._is_direct = False
-        frame = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(self._camera.decode(stored)), "rgb24")
-        return self._reformatter.reformat(frame, format=self._pixel_format, dst_color_range=ColorRange.MPEG, threads=1)
-
-
-def _to_limited_range(frame: av.VideoFrame) -> av.VideoFrame:
-    """By table: swscale takes 127.5 for neutral chroma where JPEG takes 128, which tints everything magenta."""
-    planes = frame.to_ndarray()
-    data = planes[: frame.height].tobytes().translate(_LUMA) + planes[frame.height :].tobytes().translate(_CHROMA)
-    limited = av.VideoFrame.from_numpy_buffer(np.frombuffer(data, np.uint8).reshape(planes.shape), "yuv420p")
-    limited.color_range = ColorRange.MPEG
-    return limited
 
 
 class Sampler:
@@ -90,7 +51,7 @@ def write_video(camera: Camera, path: Path, encoding: Encoding, sampler: Sampler
         stream.height, stream.width, stream.pix_fmt = *camera.shape[:2], pixel_format
         context = stream.codec_context
         context.thread_count, context.color_range, context.colorspace = 1, ColorRange.MPEG, _BT601
-        for index, frame in enumerate(camera.map(_ToYuv(camera, pixel_format))):
+        for index, frame in enumerate(camera.map(ToYuv(camera, pixel_format))):
             if sampler:
                 sampler(index, frame)
             # A decoded JPEG says that it is a keyframe, and the encoder would obey.
