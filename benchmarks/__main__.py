@@ -32,6 +32,7 @@ def main() -> None:
     parser.add_argument("--work", type=path, default="bench", help="scratch folder, which needs 20 GB")
     arguments = parser.parse_args()
     os.environ.update(NO_GCE_CHECK="true", HF_HUB_OFFLINE="1", SVT_LOG="1")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile what it imports
     arguments.work.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=arguments.work) as scratch:
         work = Path(scratch)

@@ -12,7 +12,9 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -38,8 +40,10 @@ def measure(command: list[object], fresh: Path | None = None) -> Cost:
     return Cost(*json.loads(last), printed)
 
 
-def best(command: list[object], fresh: Path | None, repeats: int) -> Cost:
-    return min((measure(command, fresh) for _ in range(repeats)), key=lambda cost: cost.cpu)
+def in_turns(runs: Sequence[Callable[[], Cost] | None], repeats: int, by: str = "cpu") -> list[Cost | None]:
+    """The best of each. They take turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [[run and run() for run in runs] for _ in range(repeats)]
+    return [costs[0] and min(costs, key=attrgetter(by)) for costs in zip(*rounds, strict=True)]
 
 
 def ours(*arguments: object, workers: int = 2) -> list[object]:

@@ -4,12 +4,13 @@ import json
 import shutil
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from benchmarks.measure import Cost, best, measure, ours
+from benchmarks.measure import Cost, in_turns, measure, ours
 from dummy_data.generate import agilex_episode, write_hdf5
 
 HEADER = ("Check", "Result")
@@ -56,16 +57,19 @@ def _growth(small: Cost, large: Cost) -> str:
 def rows(inputs: dict[str, Path], work: Path, repeats: int) -> Iterator[tuple[str, str]]:
     agilex, droid, out = inputs["agilex"], inputs["droid"], work / "ours"
 
-    def export(kind: str, source: Path, workers: int = 2, runs: int = 1) -> Cost:
-        return min(
-            (measure(ours("export", kind, source, out, workers=workers), out) for _ in range(runs)),
-            key=lambda cost: cost.wall,
-        )
+    def export(kind: str, source: Path, workers: int = 2) -> Cost:
+        return measure(ours("export", kind, source, out, workers=workers), out)
+
+    def quickest(*command: object) -> float:
+        return min(measure(list(command)).wall for _ in range(repeats))
 
     shard = _repeated_droid(droid, work / "one_shard", 1, one_shard=True)
     for kind in ("video", "lerobot"):
-        one, two = (export(kind, shard, workers, repeats).wall for workers in (1, 2))
-        yield f"Two workers against one, `export {kind}` of DROID in one shard", f"{one / two:.2f}x the throughput"
+        one, two = in_turns([partial(export, kind, shard, workers) for workers in (1, 2)], repeats, by="wall")
+        yield (
+            f"Two workers against one, `export {kind}` of DROID in one shard",
+            f"{one.wall / two.wall:.2f}x the throughput, with {two.cpu / two.wall:.2f} cores busy",
+        )
     tenfold = _linked(agilex, work / "tenfold_agilex", list(map(str, range(10))))
     yield "Ten times the episodes, AgileX to TFRecord", _growth(export("tfrecord", agilex), export("tfrecord", tenfold))
     tenfold = _repeated_droid(droid, work / "tenfold_droid", 10)
@@ -83,5 +87,5 @@ def rows(inputs: dict[str, Path], work: Path, repeats: int) -> Iterator[tuple[st
         cost = export("lerobot", source)
         figures.append(f"{1000 * cost.cpu / count:.1f} ms each of {count:,} ({cost.megabytes:.0f} MB)")
     yield "Tiny AgileX episodes to LeRobot", "; ".join(figures)
-    yield "The finished job of 20,000, run again", f"{measure(ours('export', 'lerobot', source, out)).wall:.1f} s"
-    yield "`robo-datasets --help`", f"{best([sys.executable, '-m', 'robo_datasets', '--help'], None, 3).wall:.2f} s"
+    yield "The finished job of 20,000, run again", f"{quickest(*ours('export', 'lerobot', source, out)):.1f} s"
+    yield "`robo-datasets --help`", f"{quickest(sys.executable, '-m', 'robo_datasets', '--help'):.2f} s"

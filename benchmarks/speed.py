@@ -1,11 +1,12 @@
 """Each job beside its baseline and its floor."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import Cost, best, measure, module, ours
+from benchmarks.measure import Cost, in_turns, measure, module, ours
 from benchmarks.pictures import codec_seconds, droid_quality
 from robo_datasets import VideoOptions
 from robo_datasets.media.encoding import Encoding
@@ -14,6 +15,7 @@ from robo_datasets.media.video import write_video
 HEADER = ("Job", "Baseline", "Its CPU s (wall)", "Our CPU s (wall)", "Less CPU", "Floor, CPU s", "Our peak MB")
 JOBS = ("tfrecord", "build", "video", "lerobot_droid", "lerobot_agilex")
 Row = tuple[str, ...]
+Run = Callable[[], Cost]
 _READING = Path(__file__).with_name("reading.py")
 
 
@@ -32,90 +34,93 @@ class Comparison:
 
     def _tfrecord(self) -> Iterator[Row]:
         for kind, name in (("agilex", "AgileX"), ("bridge", "Bridge")):
-            copying = best(["cp", "-rL", self._inputs[kind], self._ours], self._ours, self._repeats).cpu
-            mine = self._run("export", "tfrecord", self._inputs[kind])
-            yield _row(f"{name} to TFRecord", "RDT's script", self._script(kind), mine, copying, "copy")
+            source = self._inputs[kind]
+            copy = partial(measure, ["cp", "-rL", source, self._ours], self._ours)
+            theirs, mine, floor = self._best(self._script(kind), self._job("export", "tfrecord", source), copy)
+            yield _row(f"{name} to TFRecord", "RDT's script", theirs, mine, floor.cpu, "copy")
 
     def _build(self) -> Iterator[Row]:
         agilex = self._inputs["agilex"]
-        plain = best(module("baseline_tfds", agilex, self._theirs), self._theirs, self._repeats)
-        mine, floor = (
-            self._run("build", "agilex", agilex, "--data-dir"),
-            codec_seconds(agilex, lambda one: list(one.jpegs())),
-        )
-        yield _row("`build agilex`", "plain TFDS builder", plain, mine, floor)
+        plain = partial(measure, module("baseline_tfds", agilex, self._theirs), self._theirs)
+        theirs, mine = self._best(plain, self._job("build", "agilex", agilex, "--data-dir"))
+        floor = codec_seconds(agilex, lambda camera: list(camera.jpegs()))
+        yield _row("`build agilex`", "plain TFDS builder", theirs, mine, floor)
         folders = [next(out.rglob("dataset_info.json")).parent for out in (self._ours, self._theirs)]
-        rates = map(float, measure([sys.executable, _READING, "tfds", *folders]).printed.split())
-        self.notes.append(
-            "`tfds.load` of AgileX, decoded: {:.0f} steps/s from ours, {:.0f} from the baseline's".format(*rates)
-        )
+        self._reading("`tfds.load` of AgileX, decoded, in steps a second", sys.executable, "tfds", folders)
 
     def _video(self) -> Iterator[Row]:
         droid = self._inputs["droid"]
+        theirs, mine = self._best(self._script("droid"), self._job("export", "video", droid))
         floor = self._codec(droid, Encoding.for_viewing(VideoOptions(), 15), captioned_only=True)
-        yield _row("DROID to MP4", "DROID script", self._script("droid"), self._run("export", "video", droid), floor)
-        self._quality("DROID to MP4", compare=bool(self._scripts))
+        yield _row("DROID to MP4", "DROID script", theirs, mine, floor)
+        self._quality("DROID to MP4", self._ours, compare=bool(theirs))
 
     def _lerobot_droid(self) -> Iterator[Row]:
-        droid = self._inputs["droid"]
-        mine, floor = (
-            self._run("export", "lerobot", droid),
-            self._codec(droid, Encoding.for_training(VideoOptions(), 15)),
+        droid, av1_out = self._inputs["droid"], self._work / "av1"
+        streaming, av1, usual, mine = self._best(
+            self._writer(droid, "--streaming"),
+            self._job("export", "lerobot", "--codec", "av1", droid, out=av1_out),
+            self._writer(droid),
+            self._job("export", "lerobot", droid),
         )
-        yield _row("DROID to LeRobot", "lerobot", self._writer(droid, self._repeats), mine, floor)
-        self._quality("DROID to LeRobot", compare=bool(self._lerobot))
-        if self._lerobot:
-            times = map(float, measure([self._lerobot, _READING, "lerobot", self._ours, self._theirs]).printed.split())
-            self.notes.append(
-                "Random frame by `LeRobotDataset`: {:.1f} ms from ours, {:.1f} from the baseline's".format(*times)
-            )
-        streaming = self._writer(droid, self._repeats, "--streaming")
+        floor = self._codec(droid, Encoding.for_training(VideoOptions(), 15))
+        yield _row("DROID to LeRobot", "lerobot", usual, mine, floor)
         yield _row("DROID to LeRobot", "lerobot, streaming", streaming, mine, floor)
-        mine = self._run("export", "lerobot", "--codec", "av1", droid)
         floor = self._codec(droid, Encoding.for_training(VideoOptions(codec="av1"), 15))
-        yield _row("The same, `--codec av1`", "lerobot, streaming", streaming, mine, floor)
-        self._quality("The same, `--codec av1`", compare=False)
+        yield _row("The same, `--codec av1`", "lerobot, streaming", streaming, av1, floor)
+        self._quality("DROID to LeRobot", self._ours, compare=bool(usual))
+        self._quality("The same, `--codec av1`", av1_out, compare=False)
+        self._random_frames("DROID")
 
     def _lerobot_agilex(self) -> Iterator[Row]:
         agilex = self._inputs["agilex"]
-        mine, floor = (
-            self._run("export", "lerobot", agilex),
-            self._codec(agilex, Encoding.for_training(VideoOptions(), 25)),
-        )
-        yield _row(
-            "AgileX to LeRobot", "lerobot, streaming (one run)", self._writer(agilex, 1, "--streaming"), mine, floor
-        )
+        theirs, mine = in_turns([self._writer(agilex, "--streaming"), self._job("export", "lerobot", agilex)], 1)
+        floor = self._codec(agilex, Encoding.for_training(VideoOptions(), 25))
+        yield _row("AgileX to LeRobot (one run)", "lerobot, streaming", theirs, mine, floor)
+        self._random_frames("AgileX")
 
-    def _run(self, *arguments: object) -> Cost:
-        return best(ours(*arguments, self._ours), self._ours, self._repeats)
+    def _best(self, *runs: Run | None) -> list[Cost | None]:
+        return in_turns(runs, self._repeats)
 
-    def _script(self, kind: str) -> Cost | None:
+    def _job(self, *arguments: object, out: Path | None = None) -> Run:
+        return partial(measure, ours(*arguments, out or self._ours), out or self._ours)
+
+    def _script(self, kind: str) -> Run | None:
         command = module("reference", kind, self._scripts, self._inputs[kind], self._theirs)
-        return best(command, self._theirs, self._repeats) if self._scripts else None
+        return partial(measure, command, self._theirs) if self._scripts else None
 
-    def _writer(self, source: Path, repeats: int, *flags: str) -> Cost | None:
-        def without_overhead(cost: Cost) -> Cost:
+    def _writer(self, source: Path, *flags: str) -> Run | None:
+        def without_overhead() -> Cost:
+            cost = measure(module("baseline_lerobot", source, self._theirs, self._lerobot, *flags), self._theirs)
             lines = [line.split() for line in cost.printed.splitlines() if line.startswith("overhead ")]
             return replace(cost, cpu=cost.cpu - sum(float(seconds) for _, seconds in lines))
 
-        command = module("baseline_lerobot", source, self._theirs, self._lerobot, *flags)
-        costs = [without_overhead(measure(command, self._theirs)) for _ in range(repeats if self._lerobot else 0)]
-        return min(costs, key=lambda cost: cost.cpu, default=None)
+        return without_overhead if self._lerobot else None
 
     def _codec(self, source: Path, encoding: Encoding, *, captioned_only: bool = False) -> float:
         path = self._work / "floor.mp4"
         return codec_seconds(source, lambda camera: write_video(camera, path, encoding), captioned_only=captioned_only)
 
-    def _quality(self, job: str, *, compare: bool) -> None:
+    def _quality(self, job: str, out: Path, *, compare: bool) -> None:
         source = self._inputs["droid"]
-        note = "{}: {:.2f} KB a picture at {:.2f} dB".format(job, *droid_quality(source, self._ours, fast_dct=False))
+        note = "{}: {:.2f} KB a picture at {:.2f} dB".format(job, *droid_quality(source, out, fast_dct=False))
         if compare:
             (size, given), (_, exact) = (droid_quality(source, self._theirs, fast_dct=fast) for fast in (True, False))
             note += f"; the baseline's {size:.2f} KB at {given:.2f} dB ({exact:.2f} dB against an exact decoding)"
         self.notes.append(note)
 
+    def _random_frames(self, source: str) -> None:
+        for backend in ("torchcodec", "pyav") if self._lerobot else ():
+            title = f"A random frame of {source} through `LeRobotDataset` with {backend}, in ms"
+            self._reading(title, self._lerobot, backend, [self._ours, self._theirs])
 
-def _row(job: str, baseline: str, theirs: Cost | None, mine: Cost, floor: float, of: str = "codec") -> tuple[str, ...]:
+    def _reading(self, title: str, python: object, reader: str, folders: list[Path]) -> None:
+        figures = measure([python, _READING, reader, *folders]).printed.split()
+        found = "{} from ours, {} from the baseline's".format(*figures) if figures else "its FFmpeg is not installed"
+        self.notes.append(f"{title}: {found}")
+
+
+def _row(job: str, baseline: str, theirs: Cost | None, mine: Cost, floor: float, of: str = "codec") -> Row:
     def shown(cost: Cost | None) -> str:
         return f"{cost.cpu:.1f} ({cost.wall:.1f})" if cost else "not run"
 
