@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 
 import numpy as np
 
@@ -38,14 +39,22 @@ def fields_of(episode: Episode) -> dict[str, Field]:
     return dict(sorted(found.items()))
 
 
-def common_fields(found: Sequence[Fields], is_optional: Callable[[str], bool]) -> dict[str, Field]:
-    """What most episodes have, plus the optional fields that any of those has."""
+def common_fields(
+    found: Sequence[Fields], is_optional: Callable[[str], bool], counts: Sequence[int] | None = None
+) -> dict[str, Field]:
+    """What most episodes have, plus the optional fields that any of those has. `counts` says how many have each."""
 
     def required(fields: Fields) -> tuple[tuple[str, Field], ...]:
         return tuple(item for item in fields.items() if not is_optional(item[0]))
 
-    usual = Counter(map(required, found)).most_common(1)[0][0]
-    votes = Counter(item for fields in found if required(fields) == usual for item in fields.items())
+    counted = list(zip(found, counts or repeat(1), strict=False))
+    layouts: Counter[object] = Counter()
+    for fields, count in counted:
+        layouts[required(fields)] += count
+    usual = layouts.most_common(1)[0][0]
+    votes: Counter[tuple[str, Field]] = Counter()
+    for fields, count in counted:
+        votes.update(dict.fromkeys(fields.items(), count) if required(fields) == usual else {})
     common: dict[str, Field] = {}
     for (key, kind), _ in votes.most_common():
         common.setdefault(key, kind)

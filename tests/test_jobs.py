@@ -12,6 +12,7 @@ import robo_datasets as rd
 from dummy_data.generate import SIDECAR, agilex_episode, write_hdf5
 from robo_datasets.bridge.reader import BridgeSource
 from robo_datasets.jobs import capacity
+from robo_datasets.jobs.store import Store
 from robo_datasets.source import Entry
 from tests.helpers import DUMMY, EXPORTS, OVERWRITE, QUICK, counts, files
 
@@ -40,6 +41,30 @@ def test_a_finished_job_reuses_everything_and_keeps_no_second_copy(job, raw, out
     assert stamps == {name: (out / name).stat().st_mtime_ns for name in files(out)}
     assert not list((first.folder / ".robo_datasets/staged").iterdir())
     assert everything(raw) == before
+
+
+@every_job
+def test_a_finished_job_reads_no_receipt_and_reports_as_if_it_had(job, out, monkeypatch, capsys):
+    talkative = rd.RunOptions(executor=QUICK.executor)
+
+    def report():
+        summary = run(job, DUMMY / "agilex", out, talkative, limit=2)
+        lines = capsys.readouterr().err.splitlines()
+        return summary, [line for line in lines if line.strip() and not line.startswith(("Reading", "Converting"))]
+
+    (report()[0].folder / ".robo_datasets/recap.json").unlink()
+    the_long_way = report()
+    monkeypatch.delattr(Store, "receipt")
+    assert report() == the_long_way and the_long_way[0].reused == 2
+
+
+def test_a_failure_is_tried_again_although_no_stamp_has_changed(raw, out):
+    path = raw / "agilex/roll_ball/episode_2.hdf5"
+    good = path.read_bytes()
+    for content, expected in ((bytes(len(good)), (2, 0, 1, 1)), (good, (1, 2, 1, 0))):
+        path.write_bytes(content)
+        os.utime(path, (1, 1))
+        assert counts(run("tfrecord", raw / "agilex", out)) == expected
 
 
 @every_job

@@ -49,8 +49,11 @@ class Console:
             return
         from tqdm import tqdm
 
+        class Bar(tqdm):  # type: ignore[misc]
+            monitor_interval = 0  # its thread would keep workers from being forked
+
         interval = 0.2 if sys.stderr.isatty() else 10  # a log file keeps every redraw
-        with tqdm(desc=title, total=total, unit=f" {unit}", mininterval=interval, smoothing=0.05) as bar:
+        with Bar(desc=title, total=total, unit=f" {unit}", mininterval=interval, miniters=1, smoothing=0.05) as bar:
             yield bar.update
 
     def report(self, summary: Summary) -> None:

@@ -56,14 +56,14 @@ def _check_paths(outputs: list[Output], episodes: Converted) -> None:
 
 def _pack(outputs: list[Output], converter: Converter) -> None:
     store, by_key = converter.store, {output.key: output for output in outputs}
-    tasks = [PackTask(store.folder, one.key, one.packer, list(map(store.span, one.pieces))) for one in outputs]
-    with converter.console.progress("Packing", len(tasks), "files") as advance:
+    tasks = (PackTask(store.folder, one.key, one.packer, list(map(store.span, one.pieces))) for one in outputs)
+    with converter.console.progress("Packing", len(outputs), "files") as advance:
         for task, size in converter.workers.map(PackTask.run, tasks):
             if isinstance(size, Crash):
                 raise ConversionError(f"a worker died twice while packing {by_key[task.key].path}; run this again")
             store.commit_pack(by_key[task.key], size)
             advance(1)
-    if tasks:
+    if outputs:
         store.folder.refresh()
 
 

@@ -3,7 +3,7 @@
 import errno
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from robo_datasets.jobs.console import Console
@@ -28,4 +28,8 @@ def locked(path: AnyPath, console: Console, *, exclusive: bool) -> Iterator[None
                 raise
             if exclusive:
                 console.note("This file system has no locks: let only one run finish this output at a time")
-        yield
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # closing is not enough: workers that were forked meanwhile have the file open too
+                fcntl.flock(file, fcntl.LOCK_UN)

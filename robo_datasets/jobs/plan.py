@@ -36,14 +36,14 @@ def share_numbers(source: Source, entries: list[Entry], num_jobs: int) -> dict[s
 
 def batches(source: Source, entries: list[Entry], workers: int) -> Iterator[list[Entry]]:
     """Large enough to hide the cost of a task, and small enough to keep every worker busy to the end."""
-    most = min(_BATCH_EPISODES, -(-len(entries) // (4 * workers)))
     share = -(-len(entries) // workers)
     batch: list[Entry] = []
     size = 0
-    for entry in entries:
+    for done, entry in enumerate(entries):
         if batch and source.unit(batch[-1]) == source.unit(entry):
             is_full = len(batch) >= share
         else:
+            most = min(_BATCH_EPISODES, (len(entries) - done + len(batch)) / (4 * workers))
             is_full = len(batch) >= most or size + entry.size > _BATCH_BYTES
         if batch and is_full:
             yield batch

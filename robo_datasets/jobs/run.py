@@ -12,6 +12,7 @@ from robo_datasets.jobs.lock import locked
 from robo_datasets.jobs.manifest import STATE_FORMAT, Origin
 from robo_datasets.jobs.pieces import digest
 from robo_datasets.jobs.plan import choose_entries, share_numbers
+from robo_datasets.jobs.recap import Recap
 from robo_datasets.jobs.side_files import only_read, require_matches
 from robo_datasets.jobs.store import LOCK, Store
 from robo_datasets.jobs.summary import Failure, NothingToWrite, Summary
@@ -69,32 +70,47 @@ class _Job:
         )
         origin = Origin.of(source.root, [digest(entry.id, entry.stamp) for entry in entries])
         self._manifest = converter.store.claim(settings, origin, target.marker, overwrite=options.overwrite)
+        self._recap = Recap.of(converter.store, target, entries, self._fingerprint("recap"))
+        self._notes: list[str] = []
 
     def run(self, summary: Summary) -> Summary:
-        store, console, options = self._converter.store, self._converter.console, self._options
-        store.begin(self._manifest)
+        console, options = self._converter.console, self._options
+        self._converter.store.begin(self._manifest)
+        if options.num_jobs:
+            self._convert_and_count(summary)
+            console.note(f"Share {options.job_index} of {options.num_jobs} is done; a run without --num-jobs finishes")
+        else:
+            if (notes := self._recap.restore(summary)) is None:
+                self._finish(self._convert_and_count(summary), summary)
+            for note in notes or ():
+                console.note(note)
+            episodes = counted(summary.written + summary.reused, "episode")
+            console.note(f"{episodes} ({counted(summary.steps, 'step')}) in {summary.folder}")
+        console.report(summary)
+        return summary
+
+    def _convert_and_count(self, summary: Summary) -> list[Kept]:
+        store, console, is_share = self._converter.store, self._converter.console, bool(self._options.num_jobs)
         try:
             with locked(store.out / LOCK, console, exclusive=False):
                 store.refresh()
                 kept = self._convert()
             self._count(kept, summary)
-            if not kept and not options.num_jobs:
+            if not kept and not is_share:
                 console.report(summary)
                 reasons = [*summary.filtered, *([f"{len(summary.failed)} failed"] if summary.failed else [])]
                 raise NothingToWrite(f"no episode of {self._source.root} is left ({'; '.join(reasons)})", summary)
         except ConversionError:
-            if not options.num_jobs:  # other shares may be at work
+            if not is_share:  # other shares may be at work
                 store.abandon()
             raise
-        if options.num_jobs:
-            console.note(f"Share {options.job_index} of {options.num_jobs} is done; a run without --num-jobs finishes")
-        else:
-            episodes = [(one.entry, written) for one in kept for written in one.receipt.episodes]
-            with locked(store.out / LOCK, console, exclusive=True):
-                finish(self._manifest, self._target, episodes, summary, self._converter)
-            console.note(f"{counted(len(episodes), 'episode')} ({counted(summary.steps, 'step')}) in {summary.folder}")
-        console.report(summary)
-        return summary
+        return kept
+
+    def _finish(self, kept: list[Kept], summary: Summary) -> None:
+        episodes = [(one.entry, written) for one in kept for written in one.receipt.episodes]
+        with locked(self._converter.store.out / LOCK, self._converter.console, exclusive=True):
+            finish(self._manifest, self._target, episodes, summary, self._converter)
+            self._recap.save(summary, self._notes)
 
     def _turns_to_wait(self, entry: Entry) -> int:
         """0 for an episode of this run's own share."""
@@ -107,23 +123,27 @@ class _Job:
             common = self._source.declared_fields()
             if common is None or needs_survey(common):
                 # Every share needs all of the survey. Each starts with its own part, and finds the others' done.
-                surveyed = self._each(
-                    "Reading", Survey(self._source), sorted(entries, key=self._turns_to_wait), "survey"
-                )
-                if not surveyed:
+                in_turn = sorted(entries, key=self._turns_to_wait)
+                if not (surveyed := self._each("Reading", Survey(self._source), in_turn, "survey")):
                     return []
                 common, entries = agree(self._source, surveyed, self._converter)
+                del surveyed  # a receipt for each episode
             fields = {key: astuple(field)[:-1] for key, field in common.items()}
-            for note in self._target.adopt(common):
+            self._notes = self._target.adopt(common)
+            for note in self._notes:
                 self._converter.console.note(note)
         own = [entry for entry in entries if not self._turns_to_wait(entry)]
         return self._each("Converting", self._target.convert, own, fields)
 
-    def _task(self, convert: Convert, salt: object) -> EpisodeTask:
+    def _fingerprint(self, salt: object) -> str:
         side_files = self._source.side_files().items()
-        fingerprint = digest(STATE_FORMAT, self._manifest.settings, self._manifest.generation, salt, *side_files)
+        return digest(STATE_FORMAT, self._manifest.settings, self._manifest.generation, salt, *side_files)
+
+    def _task(self, convert: Convert, salt: object) -> EpisodeTask:
         shares_receipts = isinstance(convert, Survey) and bool(self._shares)
-        return EpisodeTask(self._source, convert, self._converter.store.folder, fingerprint, shares_receipts)
+        return EpisodeTask(
+            self._source, convert, self._converter.store.folder, self._fingerprint(salt), shares_receipts
+        )
 
     def _each(self, title: str, convert: Convert, entries: list[Entry], salt: object) -> list[Kept]:
         task = self._task(convert, salt)

@@ -27,7 +27,9 @@ class Store:
         self.published: Manifest | None = None
         self._paths: dict[str, str] = {}
         self._pack_sizes: dict[str, int] = {}
-        self._packs_holding: dict[tuple[str, int], list[tuple[str, int]]] = {}
+        self._packs_holding: dict[str, list[tuple[str, int, int]]] = {}  # pack, size and start, by piece
+        self._receipts: set[str] = set()
+        self._found_packs: dict[str, str] = {}
         self._created: list[Path] = []
 
     def claim(self, settings: dict[str, Any], origin: Origin, marker: str | None, *, overwrite: bool) -> Manifest:
@@ -85,8 +87,9 @@ class Store:
         self.folder.refresh()
         self.published = self._manifest(MANIFEST)
         self._paths = {key: path for path, (key, _) in (self.published.files if self.published else {}).items()}
-        self._pack_sizes, self._packs_holding = {}, {}
-        names = [name for name in self.folder.names(RECEIPTS) if name.startswith(PACK)]
+        self._pack_sizes, self._packs_holding, self._found_packs = {}, {}, {}
+        self._receipts = set(self.folder.names(RECEIPTS))
+        names = sorted(name for name in self._receipts if name.startswith(PACK))
         packs = for_each(self.out, lambda name: load(self.folder, receipt_name(name)), names)
         for name, pack in zip(names, packs, strict=True):
             if pack:
@@ -98,7 +101,7 @@ class Store:
 
     def receipt(self, key: str) -> Receipt | None:
         """The receipt of finished work, if all that the work made is still there."""
-        stored = self.folder.size(receipt_name(key)) and load(self.folder, receipt_name(key))
+        stored = load(self.folder, receipt_name(key)) if key in self._receipts else None
         if not stored:
             return None
         receipt = Receipt.from_json(stored)
@@ -109,8 +112,9 @@ class Store:
         return next((name for name in (*places, staged(key)) if self.folder.size(name) == size), None)
 
     def _locate(self, piece: Piece) -> tuple[str, int] | None:
-        for key, start in self._packs_holding.get((piece.key, piece.size), ()):
-            if name := self._find(key, self._pack_sizes[key]):
+        for key, size, start in self._packs_holding.get(piece.key, ()):
+            if size == piece.size and (name := self._found_packs.get(key) or self._find(key, self._pack_sizes[key])):
+                self._found_packs[key] = name  # or it would be looked for once for each of its pieces
                 return name, start
         name = self._find(piece.key, piece.size)
         return (name, 0) if name else None
@@ -143,4 +147,4 @@ class Store:
     def _remember_pack(self, key: str, pack: dict[str, Any]) -> None:
         self._pack_sizes[key] = pack["size"]
         for piece_key, size, start in pack["pieces"]:
-            self._packs_holding.setdefault((piece_key, size), []).append((key, start))
+            self._packs_holding.setdefault(piece_key, []).append((key, size, start))

@@ -1,9 +1,9 @@
 """Finds the fields that a source's episodes share, before any picture is encoded."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
-from functools import cache
 
 from robo_datasets.episode import Episode
 from robo_datasets.jobs.convert import Converter, Kept
@@ -28,18 +28,20 @@ class Survey:
         yield stage.written(len(kept), fields=json.dumps({key: astuple(one) for key, one in fields_of(kept).items()}))
 
 
-@cache
 def _parsed(text: str) -> Fields:
     return {key: Field(dtype, tuple(shape), *rest) for key, (dtype, shape, *rest) in json.loads(text).items()}
 
 
 def agree(source: Source, surveyed: list[Kept], converter: Converter) -> tuple[Fields, list[Entry]]:
     """The common fields and the episodes that fit them. The others fail."""
-    found = [_parsed(kept.receipt.episodes[0].facts["fields"]) for kept in surveyed]
-    common = common_fields(found, source.is_optional)
+    found = [kept.receipt.episodes[0].facts["fields"] for kept in surveyed]
+    counts = Counter(found)
+    kinds = {text: _parsed(text) for text in counts}
+    common = common_fields(list(kinds.values()), source.is_optional, list(counts.values()))
+    problems = {text: disagreement(fields, common, source.is_optional) for text, fields in kinds.items()}
     fitting = []
-    for kept, fields in zip(surveyed, found, strict=True):
-        if problem := disagreement(fields, common, source.is_optional):
+    for kept, text in zip(surveyed, found, strict=True):
+        if problem := problems[text]:
             converter.left_out.append((kept.entry, failure(source, kept.entry, problem)))
         else:
             fitting.append(kept.entry)

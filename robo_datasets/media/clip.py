@@ -15,6 +15,10 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.storage.paths import AnyPath
 
 
+class NotWhole(OSError):
+    """A clip's packets cannot be decoded without others."""
+
+
 @dataclass(frozen=True)
 class Clip:
     path: AnyPath
@@ -64,14 +68,20 @@ class Clip:
                 if step in steps:
                     yield reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
 
-    def packets(self, container: InputContainer, stream: av.VideoStream, count: int) -> list[tuple[Any, int]] | None:
-        """The packets of the first `count` frames, each with its frame. None if they need others to be decoded."""
+    def packets(self, container: InputContainer, stream: av.VideoStream, count: int) -> Iterator[tuple[Any, int]]:
+        """The packets of the first `count` frames, each with its frame. Raises NotWhole if they need others."""
         self._seek(container, stream, self.first)
         numbered = (
             (packet, round(self.frame_number(packet.pts, stream)) - self.first)
             for packet in container.demux(stream)
             if packet.pts is not None
         )
-        found = list(islice(dropwhile(lambda item: item[1] < 0, numbered), count))
-        is_whole = sorted(frame for _, frame in found) == list(range(count))
-        return found if is_whole and found[0][0].is_keyframe and found[0][1] == 0 else None
+        missing = set(range(count))
+        for packet, frame in islice(dropwhile(lambda item: item[1] < 0, numbered), count):
+            starts_badly = len(missing) == count and not (frame == 0 and packet.is_keyframe)
+            if starts_badly or frame not in missing:
+                break
+            missing.remove(frame)
+            yield packet, frame
+        if missing:
+            raise NotWhole(f"{self.path} has lost frames; delete it")

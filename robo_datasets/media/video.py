@@ -14,7 +14,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from robo_datasets.camera import Camera
-from robo_datasets.media.clip import Clip
+from robo_datasets.media.clip import Clip, NotWhole
 from robo_datasets.media.encoding import Encoding
 from robo_datasets.media.yuv import ToYuv
 
@@ -72,9 +72,7 @@ def join_videos(clips: Sequence[tuple[Clip, int]], path: Path, rate: Fraction, d
                 if stream is None:
                     stream = container.add_stream_from_template(video, opaque=True)
                     stream.time_base = 1 / rate
-                if (packets := clip.packets(source, video, count)) is None:
-                    raise OSError(f"{clip.path} has lost frames; delete it")
-                for index, (packet, frame) in enumerate(packets):
+                for index, (packet, frame) in enumerate(clip.packets(source, video, count)):
                     packet.stream, packet.time_base = stream, 1 / rate
                     packet.pts, packet.dts, packet.duration = written + frame, written + index - delay, 1
                     container.mux(packet)
@@ -90,11 +88,14 @@ def copy_video(camera: Camera, path: Path, encoding: Encoding) -> tuple[str, int
         return None
     clip = replace(camera.load, first=camera.load.first + camera.steps.start)
     with clip.opened() as (source, video):
-        context, packets = video.codec_context, clip.packets(source, video, len(camera))
+        context = video.codec_context
         found = (context.codec.canonical_name, context.pix_fmt, context.height, context.width)
-        if packets is None or found != (encoding.codec, encoding.pixel_format(camera.shape), *camera.shape[:2]):
+        if found != (encoding.codec, encoding.pixel_format(camera.shape), *camera.shape[:2]):
             return None
         settings = hashlib.blake2b(context.extradata or b"", digest_size=8).hexdigest()
-    delay = max(index - frame for index, (_, frame) in enumerate(packets))
+        try:
+            delay = max(index - frame for index, (_, frame) in enumerate(clip.packets(source, video, len(camera))))
+        except NotWhole:
+            return None
     join_videos([(clip, len(camera))], path, encoding.rate, delay)
     return settings, delay

@@ -46,11 +46,9 @@ class Folder(ABC):
     def prune(self, name: str) -> None:  # noqa: B027 - a bucket has no folders
         """Removes the folders above a file that is gone, as far as they are empty."""
 
+    @abstractmethod
     def read(self, name: str) -> bytes | None:
-        try:
-            return (self.root / name).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        """None if there is no such file."""
 
     def write(self, name: str, data: bytes) -> None:
         with self.creating(name) as file:
@@ -83,6 +81,13 @@ class DiskFolder(Folder):
     def size(self, name: str) -> int | None:
         try:
             return os.stat(f"{self.root}/{name}").st_size  # noqa: PTH116 - several times faster, and called per piece
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            with open(f"{self.root}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 - likewise, per receipt
+                return file.readall()
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -129,6 +134,12 @@ class BucketFolder(Folder):
 
     def size(self, name: str) -> int | None:
         return self._sizes.get(name)
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            return (self.root / name).read_bytes()
+        except FileNotFoundError:
+            return None
 
     def names(self, folder: str) -> list[str]:
         prefix = f"{folder}/" if folder else ""

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, TypeVar
@@ -53,10 +54,12 @@ def is_litter(name: str) -> bool:
 
 def natural_key(path: str) -> list[tuple[list[int | str], str]]:
     """Sorts `episode_2` before `episode_10`, one folder level at a time."""
-    return [
-        ([int(run) if index % 2 else run for index, run in enumerate(re.split(r"([0-9]+)", part))], part)
-        for part in path.split("/")
-    ]
+    return list(map(_name_key, path.split("/")))
+
+
+@lru_cache(maxsize=4096)  # the same names come in folder after folder
+def _name_key(name: str) -> tuple[list[int | str], str]:
+    return [int(run) if index % 2 else run for index, run in enumerate(re.split(r"([0-9]+)", name))], name
 
 
 def walk(root: AnyPath) -> Iterator[str]:
@@ -72,7 +75,7 @@ def walk(root: AnyPath) -> Iterator[str]:
             return
         try:
             with os.scandir(folder) as listing:
-                items = sorted(listing, key=lambda item: natural_key(item.name))
+                items = sorted(listing, key=lambda item: _name_key(item.name))
         except OSError as error:
             raise ConversionError(f"cannot list {folder}: {error.strerror}") from None
         for item in items:
