@@ -1,5 +1,7 @@
 """The `robo-datasets` command: arguments in, library calls out."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -267,6 +269,7 @@ def verify(
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices, and idle threads spin
+    atexit.register(gc.freeze)  # spares the last collection, of memory that is about to go anyway
     try:
         if arguments in ([], ["export"]):
             app.help_print(arguments, console=app.error_console)

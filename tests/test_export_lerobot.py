@@ -91,7 +91,7 @@ def test_only_train_unless_told(split, episodes, filtered, out):
 def test_files_roll_over_into_chunks(codec, out, monkeypatch):
     monkeypatch.setattr("robo_datasets.exporter.lerobot.layout.CHUNK_SIZE", 2)
     monkeypatch.setattr("robo_datasets.exporter.lerobot.layout.MAX_VIDEO_SECONDS", 1.2)
-    dataset, _ = export(DUMMY / "droid", out, video={"codec": codec, "gop": 4}, data_file_mb=0.001)
+    dataset, _ = export(DUMMY / "droid", out, video={"codec": codec, "gop": 5}, data_file_mb=0.001)
     key = "observation.images.wrist_image_left"
     places = [
         [row[f"videos/{key}/{name}"] for name in ("chunk_index", "file_index", "from_timestamp")]

@@ -1,13 +1,16 @@
 """The short cuts that pictures take between codecs."""
 
+from dataclasses import replace
+
 import av
 import numpy as np
 import pytest
 import simplejpeg
 
 from dummy_data.generate import jpeg as reference_jpeg
+from robo_datasets.camera import Camera
 from robo_datasets.media import jpeg
-from robo_datasets.media.yuv import RangeLimiter
+from robo_datasets.media.yuv import RangeLimiter, ToYuv
 from tests.helpers import picture, psnr
 
 
@@ -31,3 +34,16 @@ def test_transcoding_exchanges_red_and_blue(is_swapped, to_swapped):
     made = jpeg.Encoder(swapped=to_swapped).transcode(stored, swapped=is_swapped)
     assert simplejpeg.decode_jpeg_header(made)[3] == "420"
     assert psnr(picture(made)[..., ::-1], picture(stored)) > 40
+
+
+@pytest.mark.parametrize("route", ["jpeg", "swapped jpeg", "raw"])
+def test_every_route_to_yuv_is_free_of_tint(route):
+    rows, columns = np.mgrid[:96, :128]
+    pixels = np.dstack([60 + columns, 70 + rows, 180 - (rows + columns) // 2]).astype(np.uint8)
+    stored = pixels if route == "raw" else reference_jpeg(pixels[..., ::-1] if "swapped" in route else pixels)
+    camera = replace(Camera.of("cam", route.split()[-1], pixels.shape, [stored]), swapped="swapped" in route)
+    red, green, blue = next(camera.pixels()).mean(axis=(0, 1))
+    luma = 0.299 * red + 0.587 * green + 0.114 * blue
+    expected = [16 + luma * 219 / 255, 128 + (blue - luma) / 1.772 * 224 / 255, 128 + (red - luma) / 1.402 * 224 / 255]
+    planes = np.split(ToYuv(camera, "yuv420p")(stored).to_ndarray(), [96, 120])
+    assert [plane.mean() for plane in planes] == pytest.approx(expected, abs=0.15)

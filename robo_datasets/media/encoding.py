@@ -27,7 +27,7 @@ class Encoding:
     def for_training(cls, options: VideoOptions, fps: float) -> Self:
         """Training reads single frames at random, so keyframes are close together. AV1's are lerobot's own settings."""
         codec = options.codec or "h264"
-        crf, gop = {"h264": (22, 6), "av1": (30, 2)}[codec]
+        crf, gop = {"h264": (22, 4), "av1": (30, 2)}[codec]
         return cls(codec, crf if options.crf is None else options.crf, options.gop or gop, fps, joinable=True)
 
     @property

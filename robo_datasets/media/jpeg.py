@@ -50,6 +50,11 @@ def decode(data: Bytes, *, swapped: bool = False, grey: bool = False) -> np.ndar
     return _decode(data, "GRAY" if grey else _order(swapped))
 
 
+def decode_padded(data: Bytes, *, swapped: bool, blocky_chroma: bool = False) -> np.ndarray:
+    """With an unused fourth byte in each pixel, which suits the SIMD code of this decoder and of what follows it."""
+    return _decode(data, _order(swapped) + "X", blocky_chroma=blocky_chroma)
+
+
 def _order(swapped: bool) -> str:
     return "BGR" if swapped else "RGB"
 
@@ -76,8 +81,8 @@ class Encoder:
         return self._measured(self._encode(pixels), lambda: pixels)
 
     def transcode(self, stored: Bytes, *, swapped: bool) -> bytes:
-        # Four bytes a pixel suit SIMD. Smoothing the chroma is wasted while it is about to be halved again.
-        pixels = _decode(stored, _order(swapped) + "X", blocky_chroma=self._rung == 0)
+        # Smoothing the chroma is wasted while it is about to be halved again.
+        pixels = decode_padded(stored, swapped=swapped, blocky_chroma=self._rung == 0)
         return self._measured(self._encode(pixels), lambda: decode(stored, swapped=swapped))
 
     def _measured(self, data: bytes, exact: Callable[[], np.ndarray]) -> bytes:

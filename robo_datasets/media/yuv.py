@@ -8,6 +8,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from robo_datasets.camera import Camera
+from robo_datasets.media import jpeg
 
 # Of each plane: (level * gain + offset) // 255 takes 0..255 to 16..235 or 16..240, rounded, and keeps 128 neutral.
 _LUMA, _CHROMA = (219, 16 * 255 + 127), (224, 128 * (255 - 224) + 127)
@@ -34,8 +35,19 @@ class ToYuv:
             if frame.format.name == "yuvj420p" and (frame.height, frame.width) == self._camera.shape[:2]:
                 return self._limiter(frame)
             self._is_direct = False
-        frame = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(self._camera.decode(stored)), "rgb24")
-        return self._reformatter.reformat(frame, format=self._pixel_format, dst_color_range=ColorRange.MPEG, threads=1)
+        return self._reformatter.reformat(
+            self._rgb(stored),
+            format=self._pixel_format,
+            dst_color_range=ColorRange.MPEG,
+            interpolation="AREA",
+            threads=1,
+        )
+
+    def _rgb(self, stored: Any) -> av.VideoFrame:
+        """Never `bgr24`, for which swscale has a short cut that rounds down."""
+        if self._camera.encoding == "jpeg":
+            return av.VideoFrame.from_numpy_buffer(jpeg.decode_padded(stored, swapped=self._camera.swapped), "rgba")
+        return av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(self._camera.decode(stored)), "rgb24")
 
     @cached_property
     def _decoder(self) -> av.VideoCodecContext:

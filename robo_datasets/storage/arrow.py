@@ -62,11 +62,19 @@ def to_numpy(chunks: pa.ChunkedArray) -> np.ndarray:
     """All numbers of a column, flat. Raises ValueError for anything but numbers in lists of one length."""
     array = chunks.combine_chunks()
     array = array.storage if isinstance(array, pa.ExtensionArray) else array
-    while pa.types.is_nested(array.type) and not pa.types.is_struct(array.type):
-        if hasattr(array, "offsets") and np.diff(_flat_values(array.offsets), 2).any():
-            raise ValueError("its lists differ in length")
-        array = array.flatten()
+    while isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray) and not array.null_count:
+        array = _items(array)
     return _flat_values(array)
+
+
+def _items(array: pa.Array) -> pa.Array:
+    """As `flatten`, which would import all of `pyarrow.compute`."""
+    if isinstance(array, pa.FixedSizeListArray):
+        return array.values.slice(array.offset * array.type.list_size, len(array) * array.type.list_size)
+    offsets = _flat_values(array.offsets)
+    if np.diff(offsets, 2).any():
+        raise ValueError("its lists differ in length")
+    return array.values.slice(offsets[0], offsets[-1] - offsets[0])
 
 
 def _flat_values(array: pa.Array) -> np.ndarray:
