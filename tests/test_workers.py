@@ -36,6 +36,21 @@ def test_workers_are_forked_unless_there_is_another_thread(has_thread):
     assert printed.split() == [str(not has_thread)]
 
 
+GROWS = """
+from robo_datasets.jobs.workers import Workers
+
+grow = "import os, sys, time; sys.held = getattr(sys, 'held', b'') + b'x' * 2**22; time.sleep(0.6); print(os.getpid())"
+with Workers(1, None) as workers:
+    list(workers.map(exec, [grow] * 4))
+"""
+
+
+def test_a_worker_that_grows_is_not_replaced_by_a_fork_of_the_running_pool():
+    environment = os.environ | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e6"}
+    printed = subprocess.check_output([sys.executable, "-c", GROWS], env=environment, text=True, timeout=60).split()
+    assert printed == [printed[0]] * 4
+
+
 def test_forked_and_fresh_workers_write_the_same_bytes(tmp_path):
     assert command("export", "lerobot", DUMMY / "agilex", tmp_path / "forked", "--workers", 2).returncode == 0
     QUICK.executor.submit(int).result()  # this process now has a second thread

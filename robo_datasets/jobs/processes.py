@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -50,6 +51,14 @@ def _start_worker(parent: int) -> None:
     os.environ.update(_ONE_THREAD)
     gc.freeze()  # or a collection would copy every page that is shared with the parent
     _keep_freed_memory()
+    _never_retire()
+
+
+def _never_retire() -> None:
+    """loky would replace a worker that has grown by forking from one of the pool's threads, which is not safe."""
+    from loky import process_executor
+
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
 
 
 def _keep_freed_memory() -> None:
