@@ -8,6 +8,8 @@ UV := .venv-uv/bin/uv
 export NO_GCE_CHECK := true
 export HF_HUB_OFFLINE := 1
 export TF_CPP_MIN_LOG_LEVEL ?= 2
+# Or every worker and test would compile what it imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Optional inputs of `test-interop` and `bench`: see docs/development.md.
 export REFERENCE

@@ -103,6 +103,13 @@ def test_any_deleted_or_torn_file_is_made_again(job, out):
         assert files(out) == whole
 
 
+def test_progress_ends_at_the_limit_when_episodes_were_filtered_on_the_way(out, capsys):
+    talkative = rd.RunOptions(executor=QUICK.executor)
+    summary = run("video", DUMMY / "droid", out, talkative, limit=2)
+    assert summary.filtered.total() > summary.filtered["beyond --limit"]
+    assert " 2/2 " in [line for line in capsys.readouterr().err.splitlines() if line.startswith("Converting")][-1]
+
+
 @every_job
 def test_other_options_are_refused_until_overwrite(job, out, tmp_path):
     folder = run(job, DUMMY / "agilex", out).folder

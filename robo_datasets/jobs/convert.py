@@ -40,7 +40,10 @@ class Converter:
             while start < len(entries) and len(kept) < limit:
                 chosen = entries[start : start + limit - len(kept)]
                 start += len(chosen)
-                kept += self._round(task, chosen, advance)
+                found = list(self._round(task, chosen, advance))
+                kept += found
+                if start < len(entries):
+                    advance(len(found) - len(chosen))  # others take the place of those left out
         self.left_out += [(entry, "beyond --limit") for entry in entries[start:]]
         return kept
 
