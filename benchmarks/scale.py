@@ -88,4 +88,5 @@ def rows(inputs: dict[str, Path], work: Path, repeats: int) -> Iterator[tuple[st
         figures.append(f"{1000 * cost.cpu / count:.1f} ms each of {count:,} ({cost.megabytes:.0f} MB)")
     yield "Tiny AgileX episodes to LeRobot", "; ".join(figures)
     yield "The finished job of 20,000, run again", f"{quickest(*ours('export', 'lerobot', source, out)):.1f} s"
-    yield "`robo-datasets --help`", f"{quickest(sys.executable, '-m', 'robo_datasets', '--help'):.2f} s"
+    for words in (["--help"], ["export", "lerobot", "--help"]):
+        yield f"`robo-datasets {' '.join(words)}`", f"{quickest(sys.executable, '-m', 'robo_datasets', *words):.2f} s"

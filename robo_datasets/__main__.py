@@ -1,3 +1,34 @@
-from robo_datasets.cli import main
+"""Starts the command. The overview is given here, so that it need not wait for the argument parser to load."""
 
-raise SystemExit(main())
+import sys
+
+OVERVIEW = """\
+Usage: robo-datasets COMMAND
+
+Convert robot recordings to TFDS datasets, TFRecord, LeRobot and captioned video.
+
+Commands:
+  build            Build raw recordings into a dataset that tfds.load opens.
+  export lerobot   Write a LeRobot dataset, and upload it if asked.
+  export tfrecord  Write one TFRecord file an episode and one record a step, as RDT reads them.
+  export video     Write one MP4 for each camera of each episode, and an index.json of captions.
+  inspect          Show what an input holds, what converting it would do, and what looks wrong.
+  verify           Check a built dataset or an export, from its own files and against its source.
+
+`robo-datasets COMMAND --help` lists a command's flags, and `--version` prints the version."""
+
+
+def main() -> int:
+    if sys.argv[1:] in (["--help"], ["-h"]):
+        print(OVERVIEW)
+        return 0
+    if not sys.argv[1:]:
+        print(OVERVIEW, file=sys.stderr)
+        return 2
+    from robo_datasets import cli
+
+    return cli.main()
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

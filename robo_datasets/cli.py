@@ -271,7 +271,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices, and idle threads spin
     atexit.register(gc.freeze)  # spares the last collection, of memory that is about to go anyway
     try:
-        if arguments in ([], ["export"]):
+        if arguments == ["export"]:
             app.help_print(arguments, console=app.error_console)
             return 2
         return app(arguments, exit_on_error=False, print_error=False) or 0

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from robo_datasets.cli import main
+from robo_datasets.cli import app, main
 from tests.helpers import DUMMY, LeRobot, command, files
 
 JOBS = [
@@ -32,6 +32,21 @@ def test_bytes_do_not_depend_on_workers_and_heavy_libraries_stay_out(job, tmp_pa
 def test_help_imports_nothing_heavy():
     result = command("export", "lerobot", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert result.returncode == 0 and "--format-version" in result.stdout and " numpy" not in result.stderr
+
+
+def test_the_overview_lists_every_command_without_loading_the_parser():
+    def commands(group, prefix=""):
+        for name in sorted(name for name in group if not name.startswith("-")):
+            if function := group[name].default_command:
+                yield f"{prefix}{name} {function.__doc__.splitlines()[0]}"
+            else:
+                yield from commands(group[name], f"{name} ")
+
+    result = command("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    listed = [" ".join(line.split()) for line in result.stdout.splitlines() if line.startswith("  ")]
+    assert result.returncode == 0 and listed == list(commands(app)) and "cyclopts" not in result.stderr
+    bare = command()
+    assert (bare.returncode, bare.stdout, bare.stderr) == (2, "", result.stdout)
 
 
 def test_a_bad_file_gives_status_1_and_the_summary(raw, out):
