@@ -85,7 +85,8 @@ def test_rate_codec_and_size(fps, codec, size, out):
     rd.export_video(DUMMY / "droid", out, inputs=inputs, video=rd.VideoOptions(codec=codec), run=QUICK)
     with av.open(str(out / index(out)[0]["path"])) as container:
         stream = container.streams.video[0]
-        assert (stream.average_rate, stream.codec.canonical_name, (stream.height, stream.width)) == (
+        context = stream.codec_context
+        assert (stream.average_rate, context.codec.canonical_name, (context.height, context.width)) == (
             fps or 15,
             codec,
             size,

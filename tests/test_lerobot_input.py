@@ -112,7 +112,7 @@ def test_reordered_frames_are_copied_and_an_episode_without_a_keyframe_is_encode
         stream = container.add_stream(
             "libx264", 15, {"crf": "15", "forced-idr": "1", "x264-params": "scenecut=0:b-adapt=0"}
         )
-        stream.height, stream.width = 36, 64
+        stream.codec_context.height, stream.codec_context.width = 36, 64
         for number, pixels in enumerate(np.concatenate(frames)):
             frame = av.VideoFrame.from_ndarray(pixels)
             frame.pts, frame.pict_type = number, int(number in keyframes)

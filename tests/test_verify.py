@@ -104,7 +104,7 @@ def edit_video(name, change=lambda frames: frames, fps=15):
         frames = change(video_frames(root / name))
         with av.open(str(root / name), "w") as container:
             stream = container.add_stream("libx264", Fraction(fps), {"crf": "10"})
-            stream.height, stream.width = frames[0].shape[:2]
+            stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
             for frame in frames:
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame))))
             container.mux(stream.encode())

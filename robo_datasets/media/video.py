@@ -48,8 +48,8 @@ def write_video(camera: Camera, path: Path, encoding: Encoding, sampler: Sampler
         encoder = "libsvtav1" if encoding.codec == "av1" else "libx264"
         stream = container.add_stream(encoder, encoding.rate, encoding.options())
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width, stream.pix_fmt = *camera.shape[:2], pixel_format
         context = stream.codec_context
+        context.height, context.width, context.pix_fmt = *camera.shape[:2], pixel_format
         context.thread_count, context.color_range, context.colorspace = 1, ColorRange.MPEG, _BT601
         for index, frame in enumerate(camera.map(ToYuv(camera, pixel_format))):
             if sampler:

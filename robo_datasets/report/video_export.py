@@ -41,7 +41,7 @@ class VideoFacts:
             fps = (len(times) - 1) / times[-1] if times[-1] > 0 else float(stream.average_rate or 1)
             if np.abs(times - np.arange(len(times)) / fps).max() > 1e-4:
                 raise BadEpisode(f"its frames do not come at a constant rate from 0 s: the first are at {times[:4]}")
-            return cls(len(times), round(float(fps), 4), (stream.height, stream.width))
+            return cls(len(times), round(float(fps), 4), (stream.codec_context.height, stream.codec_context.width))
 
 
 class VideoExport(Source):
