@@ -70,6 +70,7 @@ class _Job:
         )
         origin = Origin.of(source.root, [digest(entry.id, entry.stamp) for entry in entries])
         self._manifest = converter.store.claim(settings, origin, target.marker, overwrite=options.overwrite)
+        # Before anything is written, also for a share: asking for the source's fields refuses a wrong --cameras.
         self._recap = Recap.of(converter.store, target, entries, self._fingerprint("recap"))
         self._notes: list[str] = []
 
