@@ -21,6 +21,14 @@ BIN = Path(sys.executable).parent
 QUICK = rd.RunOptions(executor=ThreadPoolExecutor(1), workers=1, quiet=True)
 OVERWRITE = rd.RunOptions(executor=QUICK.executor, workers=1, quiet=True, overwrite=True)
 EXPORTS = {"tfrecord": rd.export_tfrecord, "video": rd.export_video, "lerobot": rd.export_lerobot}
+JOBS = ["build", *EXPORTS]
+
+
+def run(job, source, out, run=QUICK, **inputs):
+    """Builds take raw AgileX."""
+    if job == "build":
+        return rd.build("agilex", source, data_dir=out, inputs=rd.InputOptions(**inputs), run=run)
+    return EXPORTS[job](source, out, inputs=rd.InputOptions(**inputs), run=run)
 
 
 def command(*arguments, **keywords):

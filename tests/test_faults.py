@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, write_hdf5
 from tests.faults import run_with_fault
-from tests.helpers import DUMMY, OVERWRITE, QUICK, command, files
-from tests.test_jobs import JOBS, run
+from tests.helpers import DUMMY, JOBS, OVERWRITE, QUICK, command, files, run
 
 COMMANDS = {
     "build": ["build", "agilex", DUMMY / "agilex", "--data-dir"],

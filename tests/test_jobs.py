@@ -14,16 +14,9 @@ from robo_datasets.bridge.reader import BridgeSource
 from robo_datasets.jobs import capacity
 from robo_datasets.jobs.store import Store
 from robo_datasets.source import Entry
-from tests.helpers import DUMMY, EXPORTS, OVERWRITE, QUICK, counts, files
+from tests.helpers import DUMMY, JOBS, OVERWRITE, QUICK, counts, files, run
 
-JOBS = ["build", *EXPORTS]
 every_job = pytest.mark.parametrize("job", JOBS)
-
-
-def run(job, source, out, run=QUICK, **inputs):
-    if job == "build":
-        return rd.build("agilex", source, data_dir=out, inputs=rd.InputOptions(**inputs), run=run)
-    return EXPORTS[job](source, out, inputs=rd.InputOptions(**inputs), run=run)
 
 
 def everything(folder):
