@@ -9,8 +9,11 @@ from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.inputs import open_input, tfds_data_dir
 from robo_datasets.jobs.console import Console
 from robo_datasets.jobs.run import run_job
+from robo_datasets.jobs.store import Store
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
+from robo_datasets.patterns import escape
+from robo_datasets.source import Source
 from robo_datasets.storage.paths import StrPath, as_path
 
 if TYPE_CHECKING:
@@ -23,6 +26,13 @@ _BUILDERS = {
     "droid_video": ("builders", "DroidVideo"),
     "lerobot": ("lerobot.builder", "FromLeRobot"),
 }
+
+
+def _open_for(out: StrPath, source: StrPath, data_dir: StrPath | None, inputs: InputOptions, run: RunOptions) -> Source:
+    """In a week without new recordings, the input of an `append` may be an empty folder."""
+    with explaining_os_errors():
+        kind = Store(as_path(out)).kind_of_source() if run.append else None
+    return open_input(source, data_dir, inputs, if_empty=kind)
 
 
 def build(
@@ -61,7 +71,7 @@ def export_tfrecord(
     """Writes one TFRecord file an episode. `source` is a built dataset's name, or an RLDS, LeRobot or raw folder."""
     from robo_datasets.exporter.tfrecord import TFRecordExporter
 
-    return run_job(TFRecordExporter(open_input(source, data_dir, inputs)), as_path(out), run)
+    return run_job(TFRecordExporter(_open_for(out, source, data_dir, inputs, run)), as_path(out), run)
 
 
 def export_video(
@@ -76,7 +86,7 @@ def export_video(
     """Writes one MP4 for each camera of each episode, and `index.json` with their captions."""
     from robo_datasets.exporter.video import VideoExporter
 
-    return run_job(VideoExporter(open_input(source, data_dir, inputs), video), as_path(out), run)
+    return run_job(VideoExporter(_open_for(out, source, data_dir, inputs, run), video), as_path(out), run)
 
 
 def export_lerobot(
@@ -98,10 +108,14 @@ def export_lerobot(
         if hub.repo_id is None:
             raise ConversionError("give OUT, or --repo-id to write where lerobot looks for that name")
         out = lerobot_home() / hub.repo_id
-    exporter = LeRobotExporter(open_input(source, data_dir, inputs), options, video)
+    exporter = LeRobotExporter(_open_for(out, source, data_dir, inputs, run), options, video)
     # Checks the credentials before hours of work. A share of an array leaves the upload to the run that finishes.
     upload = Upload(hub, as_path(out)) if hub.push_to_hub and not run.num_jobs else None
     summary = run_job(exporter, as_path(out), run)
+    for name in ("public", "license"):
+        if getattr(hub, name) and not hub.push_to_hub:
+            summary.warnings[warning := f"--{name} does nothing without --push-to-hub"] = 0
+            Console(run.quiet).note(f"  warning: {warning}")
     if upload:
         upload.send(Console(run.quiet), is_open_x=exporter.profile.is_open_x)
     return summary
@@ -130,7 +144,7 @@ def inspect(
             Path(file).parent.mkdir(parents=True, exist_ok=True)
         if save_suspects:
             Path(save_suspects).write_text(
-                "".join(f"{name}\n" for name in report.suspects), "utf-8", "backslashreplace"
+                "".join(f"{escape(name)}\n" for name in report.suspects), "utf-8", "backslashreplace"
             )
         if html:
             from robo_datasets.report.page import render_page

@@ -38,7 +38,9 @@ class Running:
         data_dir: Where built datasets are. The default is TFDS_DATA_DIR, or ~/tensorflow_datasets.
         workers: Number of worker processes. The default fits the cores and the memory that we may use.
         overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
-        quiet: Print only failures and errors.
+        append: Keep OUT's episodes and their numbers, bring back those whose recordings are gone, and add new ones.
+        prune: Delete the episodes that are set aside.
+        quiet: Print only failures, errors and the episodes that leave OUT.
         scheduler: Run the work on the Dask cluster at this address.
         num_jobs: Do only one of this many shares of the work. A run without it then finishes the result.
         job_index: Which share, counted from 0.
@@ -48,6 +50,8 @@ class Running:
     data_dir: Annotated[str | None, Parameter(alias="--data_dir")] = None
     workers: Annotated[int | None, Parameter(name=["--workers", "--num_workers"])] = None
     overwrite: bool = False
+    append: bool = False
+    prune: bool = False
     quiet: bool = False
     scheduler: str | None = None
     num_jobs: int | None = None

@@ -16,6 +16,16 @@ class Filtered(Exception):
     """A rule leaves one episode out. The message is the reason that the summary counts."""
 
 
+class Excluded(Filtered):
+    """`--include` or `--exclude` leaves out an episode whose path was not known until it was read."""
+
+    REASON = "excluded"
+
+    def __init__(self, path: str) -> None:
+        super().__init__(self.REASON)
+        self.path = path
+
+
 def missing_extra(what: str, extra: str) -> ConversionError:
     return ConversionError(
         f"{what} needs the `{extra}` extra. In a clone of robo_datasets, run: pip install '.[{extra}]'"

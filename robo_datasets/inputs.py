@@ -9,6 +9,7 @@ from robo_datasets.droid_video.reader import DroidSource, is_droid
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.lerobot.folder import INFO_FILE as LEROBOT_INFO_FILE
 from robo_datasets.lerobot.reader import LeRobotSource
+from robo_datasets.neighbours import datasets_among
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.built import BuiltSource, build_metadata
 from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
@@ -23,7 +24,8 @@ def tfds_data_dir(given: StrPath | None) -> AnyPath:
 
 
 @explaining_os_errors()
-def open_input(name: StrPath, data_dir: StrPath | None, options: InputOptions) -> Source:
+def open_input(name: StrPath, data_dir: StrPath | None, options: InputOptions, if_empty: str | None = None) -> Source:
+    """`if_empty` is the kind of recordings that a folder with none is taken for."""
     path, root = as_input(as_path(name)), tfds_data_dir(data_dir)
     dataset, _, version = os.fspath(name).partition(":")
     is_name = isinstance(path, Path) and not path.is_absolute() and (data_dir or not path.exists())
@@ -35,7 +37,7 @@ def open_input(name: StrPath, data_dir: StrPath | None, options: InputOptions) -
         raise ConversionError(f"{path} is neither a folder nor a dataset built in {root}; check it, or pass --data-dir")
     if (path / LEROBOT_INFO_FILE).exists():
         return LeRobotSource(path, options)
-    return _open_rlds(path, options) if (path / INFO_FILE).exists() else _open_by_content(path, options)
+    return _open_rlds(path, options) if (path / INFO_FILE).exists() else _open_by_content(path, options, if_empty)
 
 
 def _built_folder(dataset: AnyPath, version: str) -> AnyPath:
@@ -47,9 +49,10 @@ def _built_folder(dataset: AnyPath, version: str) -> AnyPath:
     return folder
 
 
-def _open_by_content(folder: AnyPath, options: InputOptions) -> Source:
+def _open_by_content(folder: AnyPath, options: InputOptions, if_empty: str | None) -> Source:
     examples: dict[str, str] = {}
-    for file in walk(folder):
+    files = list(walk(folder))
+    for file in files:
         if agilex.is_recording(file):
             examples.setdefault("AgileX", file)
         elif bridge.is_recording(file):
@@ -65,7 +68,12 @@ def _open_by_content(folder: AnyPath, options: InputOptions) -> Source:
     if "Bridge" in examples:
         return bridge.BridgeSource(folder, options)
     if rlds := find_rlds_folder(folder):
-        return _open_rlds(rlds, options)
+        source = _open_rlds(rlds, options)
+        neighbours = datasets_among(folder.resolve(), files).items()
+        source.neighbours = {path: kind for path, kind in neighbours if kind != "RLDS"}
+        return source
+    if if_empty in ("agilex", "bridge"):
+        return (agilex.AgilexSource if if_empty == "agilex" else bridge.BridgeSource)(folder, options)
     raise ConversionError(
         f"{folder} holds no recordings: expected *.hdf5, out.npy or {INFO_FILE} at some depth, or {LEROBOT_INFO_FILE}"
     )
@@ -74,5 +82,6 @@ def _open_by_content(folder: AnyPath, options: InputOptions) -> Source:
 def _open_rlds(path: AnyPath, options: InputOptions) -> Source:
     folder = RldsFolder.read(path)
     if metadata := build_metadata(path):
-        return BuiltSource(folder, metadata, options)
+        was_optional = {"agilex": agilex.is_optional, "bridge": bridge.is_optional}.get(metadata["source"])
+        return BuiltSource(folder, metadata, options, was_optional)
     return (DroidSource if is_droid(folder.schema) else RldsSource)(folder, options)

@@ -216,12 +216,14 @@ class HubOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """How a job runs. None of these changes the bytes that it writes.
+    """How a job runs, and what it does with an earlier result.
 
     Attributes:
         workers: Number of worker processes. The default fits the cores and the memory that we may use.
         overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
-        quiet: Print only failures and errors.
+        append: Keep OUT's episodes and their numbers, bring back those whose recordings are gone, and add new ones.
+        prune: Delete the episodes that are set aside.
+        quiet: Print only failures, errors and the episodes that leave OUT.
         executor: Run the work here instead of in our own processes. Set `workers` to its size.
         scheduler: Run the work on the Dask cluster at this address.
         num_jobs: Do only one of this many shares of the work. A run without it then finishes the result.
@@ -230,6 +232,8 @@ class RunOptions:
 
     workers: int | None = None
     overwrite: bool = False
+    append: bool = False
+    prune: bool = False
     quiet: bool = False
     executor: "Executor | None" = None
     scheduler: str | None = None
@@ -239,6 +243,8 @@ class RunOptions:
     def __post_init__(self) -> None:
         if (self.num_jobs is None) != (self.job_index is None):
             raise ConversionError("--num-jobs and --job-index go together")
+        if self.append and self.overwrite:
+            raise ConversionError("give either --append, which keeps what OUT holds, or --overwrite, which replaces it")
         if self.executor and self.scheduler:
             raise ConversionError("give either an executor or a scheduler")
         _require_number(self, "num_jobs", 1, whole=True)

@@ -48,6 +48,11 @@ def captions(episode: Episode) -> list[str]:
     return non_blank(by_step + [text for text in whole_episode if isinstance(text, str)])
 
 
+def warn_if_unlabelled(episode: Episode, way_out: str = "--require-language leaves such episodes out") -> None:
+    if not captions(episode):
+        episode.warnings.add(f"no task: {way_out}")
+
+
 def require_language(episode: Episode) -> None:
     if not captions(episode):
         raise Filtered("no language")

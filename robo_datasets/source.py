@@ -1,21 +1,24 @@
 """What the job mechanism needs from an input: a list of its episodes, and a way to read each."""
 
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, TypeVar
 
+import numpy as np
+
 from robo_datasets.droid_video import curation, side_files
 from robo_datasets.episode import Episode, short_name
-from robo_datasets.errors import BadEpisode, ConversionError, Filtered
+from robo_datasets.errors import BadEpisode, ConversionError, Excluded
 from robo_datasets.layout import Fields
 from robo_datasets.options import InputOptions, changed_fields, flag
-from robo_datasets.patterns import Patterns, expand_lists
+from robo_datasets.patterns import Names, Patterns, expand_lists
 from robo_datasets.rules import filter_by_language_and_success
-from robo_datasets.storage.paths import AnyPath, as_input, as_path, stamp
+from robo_datasets.storage.paths import AnyPath, as_input, as_path, stamp, walk
 
 T = TypeVar("T")
 
@@ -36,6 +39,7 @@ class Entry:
     path: str | None = None  # the recording's path, if the listing tells it
     absent: str | None = None  # why there is nothing to read
     items_in_file: int = 1
+    shelf: str = ""  # in an output: a folder that keeps it apart from an earlier episode of the same name
 
 
 Reader = Callable[[Entry], Episode]
@@ -51,6 +55,10 @@ class Unopened:
         raise self.error
 
 
+def no_such_cameras(wanted: Iterable[str], found: Iterable[str]) -> str:
+    return f"--cameras names {', '.join(wanted)}, but the cameras are {', '.join(found) or 'none'}"
+
+
 class Source(ABC):
     """Travels to the workers, so it holds no open file and no list of episodes."""
 
@@ -60,6 +68,7 @@ class Source(ABC):
     usual_fps: float | None = None
     robot_type: str | None = None
     trims = False
+    is_cut = False  # its episodes are ranges of steps already
     loads_whole_files = False  # so the episodes of one file are best read together
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
@@ -67,7 +76,23 @@ class Source(ABC):
         self.options = replace(options, include=expand_lists(options.include), exclude=expand_lists(options.exclude))
         side_files = {name: str(as_path(path).resolve()) for name in _SIDE_FILES if (path := getattr(options, name))}
         self.options = replace(self.options, **side_files)  # type: ignore[arg-type]  # workers have other folders
-        self._include, self._exclude = Patterns(self.options.include), Patterns(self.options.exclude)
+        self.understand_patterns(())
+        self.neighbours: dict[AnyPath, str] = {}  # the format of each dataset that it passes over, by folder
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "files"}
+
+    @cached_property
+    def files(self) -> list[str]:
+        """Every file below the folder, in natural order."""
+        return list(walk(self.root))
+
+    def understand_patterns(self, entries: Sequence[Entry]) -> None:
+        """Settles what each entry of `--include` and `--exclude` means, by the names that the listing has."""
+        include, exclude = self.options.include, self.options.exclude
+        known = Names(name for entry in entries for name in (entry.id, entry.path or "") if include or exclude)
+        self._include, self._exclude = Patterns(include, self.root, known), Patterns(exclude, self.root, known)
+        self.options = replace(self.options, include=self._include.understood, exclude=self._exclude.understood)
 
     @abstractmethod
     def entries(self) -> list[Entry]:
@@ -103,6 +128,21 @@ class Source(ABC):
         """The step fields, if they are known without a look at the episodes."""
         return None
 
+    def traits(self) -> dict[str, Any]:
+        """What another input must share with this one, beside its steps' fields, to join it in one dataset."""
+        return {"frame rate": self.fps}
+
+    def content_of(self, episode: Episode) -> str:
+        """Equal for the same recording, whatever it is called, whenever it was copied and whatever its task says."""
+        content = hashlib.blake2b(digest_size=16)
+        for _, column in sorted(episode.columns.items()):
+            if column.dtype != object:
+                content.update(column.tobytes())
+        for key in sorted(episode.cameras)[:1]:  # for an arm that stands still
+            with suppress(BadEpisode):  # a broken frame that no output uses is no fault
+                content.update(np.asarray(next(episode.cameras[key][:1].map(lambda frame: frame))).tobytes())
+        return content.hexdigest()
+
     def is_optional(self, key: str) -> bool:
         """Whether an episode that lacks this field may have it filled in."""
         return False
@@ -134,8 +174,39 @@ class Source(ABC):
                 raise ConversionError(f"{flag(field)} applies to raw AgileX folders, and {self.root} is not one")
             if field in (*_SIDE_FILES, "drop_idle") and self.kind != "droid":
                 raise ConversionError(f"{flag(field)} applies to DROID, and {self.root} is not")
-            if field in ("keep_ranges", "drop_idle") and (applied.get("keep_ranges") or applied.get("drop_idle")):
+            if field in ("keep_ranges", "drop_idle") and self.is_cut:
                 raise ConversionError(f"{self.root} was cut into ranges when it was built; drop {flag(field)}")
+
+    def idle_options(self, *, as_builder: bool) -> Iterator[str]:
+        """A warning for each option that is harmless here, but does nothing."""
+        options = self.options
+        for field, opposite in (("keep_failures", "require_success"), ("keep_unlabelled", "require_language")):
+            if not getattr(options, field):
+                continue
+            if getattr(options, opposite):
+                yield f"{flag(field)} does nothing beside {flag(opposite)}"
+            elif not (as_builder and self.kind == "droid"):
+                yield f"{flag(field)} does nothing here: only DROID's build and video export leave such episodes out"
+            elif self.applied_options() and not self.applied_options().get(field):
+                yield f"{flag(field)} does nothing here: {self.root} was built without it"
+        if options.no_trim and self.kind != "agilex":
+            yield "--no-trim does nothing here: only AgileX recordings are trimmed"
+        if options.no_trim and "motion_threshold" in changed_fields(options):
+            yield "--motion-threshold does nothing beside --no-trim"
+
+    def idle_neighbours(self, out: AnyPath | None) -> Iterator[str]:
+        """A warning for each dataset that lies among the recordings, but for the job's own output."""
+        for path, kind in self.neighbours.items():
+            if path != out:
+                yield f"the {kind} dataset in {path} is not part of this input; convert it on its own"
+
+    def idle_patterns(self, names: Sequence[str], *, are_all: bool) -> list[str]:
+        """A warning for each entry of `--include` and `--exclude` that matches none of the names."""
+        what = "no episode" if are_all else "no episode that was read"
+        return [
+            *self._include.complaints("--include", names, what),
+            *self._exclude.complaints("--exclude", names, what),
+        ]
 
     def describe(self, entry: Entry) -> str:
         """How to find an episode in its file."""
@@ -146,13 +217,19 @@ class Source(ABC):
         return self.options.fps or self.usual_fps
 
     def is_excluded(self, *names: str) -> bool:
-        return self._exclude.match(*names) or (bool(self.options.include) and not self._include.match(*names))
+        return self.is_unwanted(*names) or (bool(self._include) and not self._include.match(*names))
+
+    def is_unwanted(self, *names: str) -> bool:
+        """Whether `--exclude` names it, rather than `--include` only not."""
+        return bool(self._exclude) and self._exclude.match(*names)
 
     def select(self, episode: Episode) -> Episode:
         """Applies the options that every source takes: paths, cameras and their size."""
         if self.is_excluded(episode.source, episode.id):
-            raise Filtered("excluded")
+            raise Excluded(episode.source)
         cameras = self.chosen_cameras(episode.cameras)
+        for name in set(self.options.cameras) - set(map(short_name, cameras)):
+            episode.warnings.add(f"--cameras names {name}, which is not recorded")
         if size := self.options.size:
             cameras = {key: camera.resized(*size) for key, camera in cameras.items()}
         return replace(episode, cameras=cameras)
@@ -163,6 +240,9 @@ class Source(ABC):
             cameras = self.chosen_cameras({key: field for key, field in fields.items() if field.is_camera})
         except BadEpisode as error:
             raise ConversionError(str(error)) from None
+        if self.options.cameras and not cameras:
+            names = [short_name(key) for key, field in fields.items() if field.is_camera]
+            raise ConversionError(no_such_cameras(self.options.cameras, names))
         if size := self.options.size:
             cameras = {key: replace(field, shape=(*size, field.shape[2])) for key, field in cameras.items()}
         return {key: cameras.get(key, field) for key, field in fields.items() if key in cameras or not field.is_camera}
@@ -171,5 +251,5 @@ class Source(ABC):
         wanted, names = self.options.cameras, {short_name(key): key for key in sorted(cameras)}
         for name in wanted:
             if name not in names and not self.is_optional(f"observation/{name}"):
-                raise BadEpisode(f"--cameras names {name}, but the cameras are {', '.join(names) or 'none'}")
+                raise BadEpisode(no_such_cameras([name], names))
         return {key: cameras[key] for name, key in names.items() if not wanted or name in wanted}

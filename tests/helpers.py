@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 import robo_datasets as rd
+from dummy_data.generate import agilex_episode, write_hdf5
 
 ROOT = Path(__file__).resolve().parent.parent
 DUMMY = ROOT / "dummy_data"
@@ -20,6 +22,7 @@ BIN = Path(sys.executable).parent
 # Threads spare most tests the start of worker processes.
 QUICK = rd.RunOptions(executor=ThreadPoolExecutor(1), workers=1, quiet=True)
 OVERWRITE = rd.RunOptions(executor=QUICK.executor, workers=1, quiet=True, overwrite=True)
+APPEND, PRUNE = replace(QUICK, append=True), replace(QUICK, prune=True)
 EXPORTS = {"tfrecord": rd.export_tfrecord, "video": rd.export_video, "lerobot": rd.export_lerobot}
 JOBS = ["build", *EXPORTS]
 
@@ -29,6 +32,37 @@ def run(job, source, out, run=QUICK, **inputs):
     if job == "build":
         return rd.build("agilex", source, data_dir=out, inputs=rd.InputOptions(**inputs), run=run)
     return EXPORTS[job](source, out, inputs=rd.InputOptions(**inputs), run=run)
+
+
+def record(folder, *seeds, name="episode_{}.hdf5", size=(48, 64), **changes):
+    """Small AgileX recordings. Each has 3 + seed steps after the trim, by which any output tells them apart."""
+    for seed in seeds:
+        write_hdf5(folder / name.format(seed), agilex_episode(seed, 6 + seed, size) | changes)
+    return folder
+
+
+def seeds_in(job, out):
+    """Of the episodes that an output of `record` holds: in its order, or sorted where it has none."""
+    if job == "lerobot":
+        lengths = [row["length"] for row in LeRobot(out).episodes]
+    elif job == "video":
+        rows = [row for row in json.loads((out / "index.json").read_text()) if "cam_high" in row["path"]]
+        lengths = [len(video_frames(out / path)) for path in dict.fromkeys(row["path"] for row in rows)]
+    elif job == "tfrecord":
+        lengths = sorted(len(records(path)) for path in out.rglob("*.tfrecord"))
+    else:
+        shards = out.glob("*/default/1.0.0/*.tfrecord-*")
+        lengths = sorted(len(episode["steps/is_first"]) for shard in shards for episode in records(shard))
+    return [length - 3 for length in lengths]
+
+
+def in_order(job, seeds):
+    return list(seeds) if job in ("lerobot", "video") else sorted(seeds)
+
+
+def state_size(out):
+    """Of the converted data that an output keeps beside its own files."""
+    return sum(path.stat().st_size for name in ("aside", "staged") for path in out.rglob(f".robo_datasets/{name}/*"))
 
 
 def command(*arguments, **keywords):

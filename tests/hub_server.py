@@ -20,7 +20,7 @@ class Hub(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def answer(self, method, path, body):
-        """Status, error code and JSON."""
+        """Status, error code, and JSON or a file."""
         match method, path.removeprefix(REPO).split("/")[1:]:
             case "GET", ["api", "whoami-v2"]:
                 return 200, None, {"name": "me", "orgs": [{"name": "lab", "roleInOrg": "write"}]}
@@ -38,6 +38,8 @@ class Hub(ThreadingHTTPServer):
                 asked = json.loads(body)
                 self.private = asked.get("private", asked.get("visibility") == "private")
                 return 200, None, {}
+            case "GET" | "HEAD", ["datasets", "lab", "arm", "resolve", _, name]:
+                return 200, None, self.commits[-1][name]
             case "GET", ["tree", "main"]:
                 return 200, None, [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in self.commits[-1]]
             case "POST", ["preupload", "main"]:
@@ -91,19 +93,21 @@ class Handler(BaseHTTPRequestHandler):
             status, code, value = self.server.answer(self.command, path, body)
         else:
             status, code, value = 401, None, {"error": "Invalid credentials"}
-        data = json.dumps(value).encode()
+        data = value if isinstance(value, bytes) else json.dumps(value).encode()
         self.send_response(status)
         for name, text in {
             "Content-Type": "application/json",
             "Content-Length": len(data),
             "X-Error-Code": code,
+            "X-Repo-Commit": self.server.head,
+            "ETag": f'"{hashlib.sha1(data).hexdigest()}"',
         }.items():
             if text is not None:
                 self.send_header(name, str(text))
         self.end_headers()
-        self.wfile.write(data)
+        self.wfile.write(b"" if self.command == "HEAD" else data)
 
-    do_GET = do_POST = do_PUT = do_DELETE = respond
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = respond
 
     def log_message(self, *_):
         pass

@@ -62,6 +62,9 @@ def test_a_bad_file_gives_status_1_and_the_summary(raw, out):
         "filtered": {"no motion": 1},
         "failed": [{"source": "roll_ball/bad \x1b[2J.hdf5", "reason": reason}],
         "warnings": {},
+        "removed": [],
+        "splits": {"train": 3},
+        "fps": 25,
     }
     assert result.stderr == f"  failed: roll_ball/bad \\x1b[2J.hdf5: {reason}\n"
 

@@ -55,7 +55,10 @@ def test_droid_has_the_tables_state_and_action(version, images, out):
     if images:
         assert [cell["bytes"] for cell in dataset.column(f"observation.images.{name}", 3)] == seen[name]
     assert dataset.tasks == ["Roll ball 0", "Roll ball 1", "", "Nudge the ball", "Roll ball 4"]
-    assert summary.warnings == {"task taken from another caption": 1}
+    assert summary.warnings == {
+        "task taken from another caption": 1,
+        "no task: --default-task gives one, and --require-language leaves them out": 1,
+    }
     assert dataset.column("index").tolist() == list(range(45)) and dataset.info["total_frames"] == summary.steps == 45
     np.testing.assert_array_equal(dataset.column("timestamp"), np.float32(dataset.column("frame_index") / 15))
     assert (dataset.info["codebase_version"], dataset.info["robot_type"]) == (version, "franka")

@@ -6,8 +6,11 @@ import os
 import random
 import resource
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +18,20 @@ from hypothesis import strategies as st
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, write_hdf5
 from tests.faults import run_with_fault
-from tests.helpers import DUMMY, JOBS, OVERWRITE, QUICK, command, files, run
+from tests.helpers import (
+    APPEND,
+    DUMMY,
+    JOBS,
+    OVERWRITE,
+    QUICK,
+    command,
+    files,
+    in_order,
+    record,
+    run,
+    seeds_in,
+    state_size,
+)
 
 COMMANDS = {
     "build": ["build", "agilex", DUMMY / "agilex", "--data-dir"],
@@ -61,6 +77,56 @@ def test_real_runs_resume(job, tmp_path):
 @pytest.mark.parametrize("job", JOBS)
 def test_real_runs_resume_at_many_moments(job, tmp_path):
     break_and_resume(job, ["kill all"] * 11 + ["kill parent"] * 4 + FAULTS[2:] * 3, 1, tmp_path)
+
+
+def append_and_break(job, faults, seed, tmp_path):
+    """The old recordings are gone, some are set aside, and a new one has an old one's name."""
+    source, before, out = record(tmp_path / "raw", 0, 1, 2), tmp_path / "before", tmp_path / "out"
+    arguments = ["export", job, source, "--append"]
+    if job == "build":
+        arguments = ["build", "agilex", source, "--append", "--data-dir"]
+    run(job, source, before)
+    (source / "episode_1.hdf5").unlink()
+    run(job, source, before)
+    shutil.rmtree(source)
+    record(record(source, 4), 3, name="episode_0.hdf5")
+    status, _, changes = run_with_fault(arguments, shutil.copytree(before, tmp_path / "whole"), tmp_path / "scratch")
+    whole = files(tmp_path / "whole")
+    assert status == 0 and seeds_in(job, tmp_path / "whole") == in_order(job, [0, 2, 1, 3, 4])
+    for fault, moment in zip(faults, random.Random(seed).sample(range(1, changes + 1), len(faults)), strict=True):
+        _, stderr, _ = run_with_fault(arguments, shutil.copytree(before, out), tmp_path / "scratch", fault, moment)
+        context = f"{fault} at change {moment} of {changes}: {stderr}"
+        assert_nothing_looks_finished(files(out), files(before), whole)
+        run(job, source, out, APPEND)
+        assert files(out) == whole and not state_size(out), context
+        shutil.rmtree(out)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_real_appends_resume(job, tmp_path):
+    append_and_break(job, [FAULTS[0], FAULTS[0], FAULTS[1 + JOBS.index(job)]], 0, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("job", JOBS)
+def test_real_appends_resume_at_many_moments(job, tmp_path):
+    append_and_break(job, ["kill all"] * 11 + ["kill parent"] * 4 + FAULTS[2:] * 3, 1, tmp_path)
+
+
+def test_a_worker_that_hangs_is_named_and_ends_with_its_parent(tmp_path, out):
+    source = record(tmp_path / "raw", 0, 2)
+    os.mkfifo(source / "episode_1.hdf5")  # h5py waits for it without letting another thread run
+    program = "from robo_datasets import cli; import robo_datasets.jobs.workers as w; w._PATIENCE_SECONDS = 1"
+    program += "; cli.main()"
+    arguments = [sys.executable, "-c", program, "export", "tfrecord", source, out, "--workers", "2"]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        assert any(f"Still waiting for {source}/episode_1.hdf5" in line for line in process.stderr)
+        workers = psutil.Process(process.pid).children()
+        locks = [file for worker in workers for file in worker.open_files() if file.path.endswith("/lock")]
+        process.kill()
+    _, alive = psutil.wait_procs(workers, timeout=5)
+    assert workers and not locks and not [one for one in alive if one.status() != psutil.STATUS_ZOMBIE]
+    assert run("tfrecord", source, out, exclude="episode_1.hdf5").splits == {"train": 2}
 
 
 def test_a_file_that_crashes_its_worker_costs_only_itself(out, tmp_path):

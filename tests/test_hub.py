@@ -53,6 +53,27 @@ def test_upload_is_private_unlicensed_and_tagged_and_a_second_one_replaces_it(hu
     assert DatasetCard(hub.tags["v3.0"]["README.md"].decode()).data.license == "cc-by-4.0"
 
 
+def test_a_second_upload_keeps_the_owners_card_licence_and_files(hub, push, out):
+    from huggingface_hub import DatasetCard
+
+    assert push("--license", "mit").returncode == 0
+    card = hub.commits[-1]["README.md"].replace(b"tags:", b"# ours\npretty_name: Arms\ntags:") + b"\n## Cite us \\1\n"
+    theirs = {"meta/modality.json": b"{}", "meta/tasks.jsonl": b"for older readers", "data/NOTES.md": b"notes"}
+    hub.commits.append(hub.commits[-1] | theirs | {"README.md": card})
+    result = push("--exclude", "*/take_0")
+    assert result.returncode == 0 and "no licence" not in result.stderr, result.stderr
+    assert without_card(hub.tags["v3.0"]) == files(out) | theirs
+    now = hub.tags["v3.0"]["README.md"]
+    assert now.partition(b"```json")[0] == card.partition(b"```json")[0] and now.endswith(b"## Cite us \\1\n")
+    assert json.loads(now.split(b"```")[1].removeprefix(b"json"))["total_episodes"] == 4
+
+    assert push("--overwrite", "--format-version", "v2.1", "--license", "cc0-1.0").returncode == 0
+    assert without_card(hub.tags["v2.1"]) == theirs | files(out)
+    parsed = DatasetCard(hub.tags["v2.1"]["README.md"].decode())
+    assert (parsed.data.license, parsed.data.pretty_name) == ("cc0-1.0", "Arms")
+    assert "A LeRobot v2.1 dataset" in parsed.text and "## Cite us" in parsed.text
+
+
 def test_a_broken_upload_resumes_without_sending_anything_twice(hub, push, out):
     hub.refuses_commits = True
     result = push()

@@ -47,7 +47,7 @@ def test_a_finished_job_reads_no_receipt_and_reports_as_if_it_had(job, out, monk
 
     (report()[0].folder / ".robo_datasets/recap.json").unlink()
     the_long_way = report()
-    monkeypatch.delattr(Store, "receipt")
+    monkeypatch.delattr(Store, "receipts")
     assert report() == the_long_way and the_long_way[0].reused == 2
 
 

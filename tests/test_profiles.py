@@ -185,7 +185,10 @@ def test_without_a_row_every_field_is_kept(own, out):
     assert dataset.column("raw.timestamp", 0).tolist() == [5, 6, 7]
     assert (dataset.column("raw.observation.depth") == 0.5).all()
     assert [json.loads(row["source_metadata"])["success"] for row in dataset.episodes] == [True, False]
-    assert summary.warnings == {"frame rate unknown, and taken as 10 fps: pass --fps": 2}
+    assert summary.warnings == {
+        "frame rate unknown, and taken as 10 fps: pass --fps": 2,
+        "no task: --default-task gives one, and --require-language leaves them out": 2,
+    }
 
 
 def test_a_missing_state_is_never_zeros(tmp_path, out):

@@ -12,6 +12,7 @@ import shutil
 import sys
 import tarfile
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ from dummy_data.generate import (
     write_rlds,
 )
 from robo_datasets.jobs.manifest import STATE_FORMAT
-from tests.helpers import EXPORTS, JOBS, QUICK, LeRobot, counts, files, is_red, load, run
+from tests.helpers import APPEND, EXPORTS, JOBS, QUICK, LeRobot, counts, files, is_red, load, record, run, seeds_in
 
 STORED = Path(__file__).parent / "stored"
 VERSIONS = range(1, STATE_FORMAT + 1)
@@ -87,6 +88,13 @@ def extract(version, source, folder):
         archive.extractall(folder, filter="data")
 
 
+def extract_in_place(version, source, folder):
+    """As if it had been made in this folder."""
+    extract(version, source, folder)
+    for state in (*folder.rglob("job.json"), *folder.rglob("manifest.json")):
+        state.write_text(state.read_text().replace("/moved", str(folder)))
+
+
 def convert(source, job, folder, out=None, run=QUICK):
     inputs, out = INPUTS.get(source, rd.InputOptions()), out or folder / job
     with contextlib.chdir(folder):
@@ -137,6 +145,57 @@ def test_the_same_flags_give_the_same_data(version, source, tmp_path):
     assert (now.info, now.tasks, now.rows) == (before.info, before.tasks, before.rows)
     assert files(tmp_path / "now/video")["index.json"] == files(tmp_path / "video")["index.json"]
     assert files(tmp_path / "now/tfrecord") == files(tmp_path / "tfrecord")
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("source", ["agilex", "bridge"])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_stored_episodes_outlive_recordings_that_went_before_the_upgrade(version, source, job, tmp_path):
+    extract_in_place(version, source, tmp_path)
+    shutil.rmtree(tmp_path / "raw")
+    if source == "agilex":
+        record(tmp_path / "raw", 6, name="z.hdf5", size=TINY)
+    else:
+        write_npy(tmp_path / "raw/z/train/out.npy", [bridge_trajectory(6, 9, TINY)])
+    gone = LENGTHS[source]
+    summary = convert(source, job, tmp_path)
+    assert (summary.steps, len(summary.removed), summary.set_aside) == (9, len(gone), len(gone))
+    if job != "video":  # whose state of format 1 knows only numbers
+        assert summary.removed[0] == {"agilex": "episode_0.hdf5", "bridge": "a/train/out.npy#0"}[source]
+    summary = convert(source, job, tmp_path, run=APPEND)
+    assert (summary.written, summary.reused, summary.steps) == (0, 1 + len(gone), 9 + sum(gone))
+    assert rd.verify(summary.folder, against=tmp_path / "raw", read_all=True, quiet=True).problems == []
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("source", ["bridge", "droid", "lerobot"])  # AgileX's videos are of an earlier encoder setting
+@pytest.mark.parametrize("version", VERSIONS)
+def test_stored_episodes_are_not_appended_again_when_their_recordings_were_touched(version, source, job, tmp_path):
+    extract(version, source, tmp_path)
+    before = files(tmp_path / job)
+    for path in (tmp_path / "raw").rglob("*"):
+        os.utime(path, (2, 2))
+    summary = convert(source, job, tmp_path, run=APPEND)
+    assert (summary.steps, summary.set_aside) == (sum(LENGTHS[source]), 0) and files(tmp_path / job) == before
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_stored_episode_stays_when_its_recording_is_torn(version, job, tmp_path):
+    extract_in_place(version, "agilex", tmp_path)
+    os.truncate(tmp_path / "raw/episode_0.hdf5", 99)
+    summary = convert("agilex", job, tmp_path)
+    assert (counts(summary), summary.removed, seeds_in(job, tmp_path / job)) == ((0, 1, 0, 1), [], [0, 1])
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("version", VERSIONS)
+def test_another_exclude_converts_only_what_a_stored_result_never_had(version, job, tmp_path, monkeypatch):
+    extract(version, "droid", tmp_path)
+    for exclude, expected in (("*/take_2", (1, 3, ["take_2"])), ((), (0, 5, []))):
+        monkeypatch.setitem(INPUTS, "droid", replace(INPUTS["droid"], exclude=exclude))
+        summary = convert("droid", job, tmp_path)
+        assert (summary.written, summary.reused, [name.split("/")[-2] for name in summary.removed]) == expected
 
 
 def store(version, source):

@@ -123,13 +123,26 @@ def test_tfds_command_takes_options_and_logs_failures_last(raw, tmp_path):
     assert [failure["source"] for failure in info.metadata["failed"]] == ["roll_ball/episode_3.hdf5"]
 
 
-def test_tfds_overwrite_with_a_mistyped_folder_loses_nothing(built, tmp_path):
+@pytest.mark.parametrize("spelling", ["--overwrite", "--overwrite=true", "--overwrite=1", "--overwr"])
+def test_tfds_overwrite_with_a_mistyped_folder_loses_nothing(spelling, built, tmp_path):
     data_dir = shutil.copytree(built, tmp_path / "data")
-    result = tfds_build(
-        "robo_datasets/bridge", "--manual_dir", tmp_path / "typo", "--data_dir", data_dir, "--overwrite"
-    )
+    result = tfds_build("robo_datasets/bridge", "--manual_dir", tmp_path / "typo", "--data_dir", data_dir, spelling)
     assert result.returncode == 2 and "typo is missing or empty. Pass --manual_dir" in result.stderr
     assert files(data_dir) == files(built)
+
+
+def test_tfds_overwrite_builds_anew_and_fail_if_exists_fails(built, tmp_path):
+    data_dir = shutil.copytree(built, tmp_path / "data")
+    arguments = [
+        "robo_datasets/bridge",
+        "--manual_dir",
+        DUMMY / "bridge/lab/kitchen/put_ball/01",
+        "--data_dir",
+        data_dir,
+    ]
+    assert "already exists" in tfds_build(*arguments, "--overwrite=1", "--fail_if").stderr
+    assert tfds_build(*arguments, "--overwrite=1").returncode == 0
+    assert len(load(data_dir / "bridge_numpy/default/1.0.0")) == 1
 
 
 def test_loading_an_unbuilt_dataset_says_what_to_pass(tmp_path):

@@ -10,9 +10,10 @@ from robo_datasets.agilex import sidecar
 from robo_datasets.agilex.trim import trim_to_first_motion
 from robo_datasets.episode import OBSERVATION, Episode, repeated_text, require_equal_lengths, require_finite
 from robo_datasets.errors import BadEpisode
+from robo_datasets.neighbours import datasets_among
 from robo_datasets.rules import non_blank
 from robo_datasets.source import Entry, Reader, Source
-from robo_datasets.storage.paths import stamp, walk
+from robo_datasets.storage.paths import stamp
 from robo_datasets.storage.textfiles import read_text
 
 if TYPE_CHECKING:
@@ -31,6 +32,10 @@ def is_recording(path: str) -> bool:
     return path.lower().endswith((".hdf5", ".h5"))
 
 
+def is_optional(key: str) -> bool:
+    return key in _OPTIONAL.values() or "depth" in key
+
+
 class AgilexSource(Source):
     kind = name = robot_type = "agilex"
     expected = "*.hdf5 or *.h5 files at some depth"
@@ -43,15 +48,15 @@ class AgilexSource(Source):
             found = sidecar.find_sidecar(self.root, folder)
             return stamp(self.root / found) if found else ()
 
-        entries = []
-        for number, file in enumerate(filter(is_recording, walk(self.root))):
+        self.neighbours, entries = datasets_among(self.root, self.files), []
+        for number, file in enumerate(filter(is_recording, self.files)):
             stamps = stamp(self.root / file) + sidecar_stamp(PurePosixPath(file).parent)
             entries.append(Entry(file, file, 0, number, "train", stamps, size=int(stamps[0]), path=file))
         return entries
 
     def attachments(self) -> dict[str, str]:
         texts = {}
-        for folder in (path.parent for path in map(PurePosixPath, walk(self.root)) if path.name in sidecar.NAMES):
+        for folder in (path.parent for path in map(PurePosixPath, self.files) if path.name in sidecar.NAMES):
             with suppress(BadEpisode):  # reported with each of the folder's episodes
                 sidecar.read_instructions(self.root, folder)
                 found = sidecar.find_sidecar(self.root, folder)
@@ -59,7 +64,7 @@ class AgilexSource(Source):
         return texts
 
     def is_optional(self, key: str) -> bool:
-        return key in _OPTIONAL.values() or "depth" in key
+        return is_optional(key)
 
     def curate(self, episode: Episode, *, as_builder: bool = False) -> Iterator[Episode]:
         if not self.options.no_trim:

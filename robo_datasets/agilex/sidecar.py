@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.storage.paths import AnyPath
+from robo_datasets.storage.paths import AnyPath, is_dead_link
 from robo_datasets.storage.textfiles import parse_object, read_text
 
 # Best first. RDT's tools look for the first name only.
@@ -13,7 +13,9 @@ KEYS = ("instruction", "simplified_instruction", "expanded_instruction")
 
 
 def find_sidecar(root: AnyPath, folder: PurePosixPath) -> PurePosixPath | None:
-    return next((folder / name for name in NAMES if (root / folder / name).exists()), None)
+    """A dead link counts, and then fails to be read: the task is not simply absent."""
+    paths = (folder / name for name in NAMES)
+    return next((path for path in paths if (root / path).exists() or is_dead_link(root / path)), None)
 
 
 def read_instructions(root: AnyPath, folder: PurePosixPath) -> dict[str, list[str]]:

@@ -11,16 +11,21 @@ from robo_datasets.bridge.unpickle import count_trajectories, load_trajectories
 from robo_datasets.camera import Camera
 from robo_datasets.episode import OBSERVATION, Episode, repeated_text, require_equal_lengths, require_finite
 from robo_datasets.errors import BadEpisode
+from robo_datasets.neighbours import datasets_among
 from robo_datasets.rules import non_blank
 from robo_datasets.source import Entry, Reader, Source
-from robo_datasets.storage.paths import for_each, open_binary, stamp, walk
+from robo_datasets.storage.paths import for_each, open_binary, stamp
 
 _SERIES = ("state", "qpos", "qvel", "eef_transform")
-_REQUIRED = ("action", "language_instruction", "observation/images0", "observation/state")
+_OPTIONAL = re.compile(r"observation/(qpos|qvel|eef_transform|images(?!0$)[0-9]+)")
 
 
 def is_recording(path: str) -> bool:
     return path.rpartition("/")[2].lower() == "out.npy"
+
+
+def is_optional(key: str) -> bool:
+    return _OPTIONAL.fullmatch(key) is not None
 
 
 class BridgeSource(Source):
@@ -32,7 +37,8 @@ class BridgeSource(Source):
 
     def entries(self) -> list[Entry]:
         entries: list[Entry] = []
-        files = list(filter(is_recording, walk(self.root)))
+        self.neighbours = datasets_among(self.root, self.files)
+        files = list(filter(is_recording, self.files))
         for file, count in zip(files, for_each(self.root, self._count, files), strict=True):
             stamps, split = stamp(self.root / file), (self.root / file).parent.name
             absent = None if split in ("train", "val") else "not in a train or val folder"
@@ -44,15 +50,17 @@ class BridgeSource(Source):
 
     def _count(self, file: str) -> int:
         """A file whose header is broken counts as one episode, which fails when it is opened."""
+        if not (size := stamp(self.root / file)[0]):
+            return 1  # also a pipe, which only a worker may wait for
         try:
             with open_binary(self.root / file, read_ahead=4096) as opened:
                 count = count_trajectories(opened)
         except (OSError, BadEpisode):
             return 1
-        return count if count <= stamp(self.root / file)[0] else 1
+        return count if count <= size else 1
 
     def is_optional(self, key: str) -> bool:
-        return key not in _REQUIRED
+        return is_optional(key)
 
     def describe(self, entry: Entry) -> str:
         return f"trajectory {entry.item}"

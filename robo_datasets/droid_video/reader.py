@@ -24,6 +24,8 @@ class DroidSource(RldsSource):
     def _episode(self, entry: Entry, shard: Shard) -> Episode:
         episode = super()._episode(entry, shard)
         folder = episode.metadata.get("recording_folderpath", "")
+        # A range's `source_steps` count in the recording that it was cut from, so it keeps that one's number too.
+        index = episode.metadata.get("source_index", entry.number) if self.is_cut else entry.number
         return episode.with_metadata(
-            captions=captions(episode), source_index=np.int64(entry.number), recording_folderpath=folder
+            captions=captions(episode), source_index=np.int64(index), recording_folderpath=folder
         )

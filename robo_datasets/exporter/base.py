@@ -17,7 +17,7 @@ class Exporter(Target):
             yield self.write(kept, stage)
 
     def curate(self, episode: Episode) -> Iterator[Episode]:
-        return self.source.curate(episode)
+        return self.source.curate(episode, as_builder=self.applies_builders_filters)
 
     @abstractmethod
     def write(self, episode: Episode, stage: Stage) -> Written: ...
@@ -27,6 +27,11 @@ def safe_path(path: str) -> str:
     if not stays_inside(path):
         raise BadEpisode(f"would be written to {path!r}, which is outside the output folder or hidden")
     return path
+
+
+def printable_name(name: str) -> str:
+    """For a camera's name that becomes part of a file's."""
+    return "".join(character if character.isprintable() else "_" for character in name)
 
 
 def plain_number(value: float) -> float:

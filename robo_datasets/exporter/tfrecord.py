@@ -16,8 +16,10 @@ from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.target import Converted, Outcome
 from robo_datasets.layout import Field, zero_filled
 from robo_datasets.media.jpeg import Bytes
+from robo_datasets.profiles.choose import frame_rate
 from robo_datasets.rlds import wire
 from robo_datasets.rlds.records import write_record
+from robo_datasets.rules import warn_if_unlabelled
 from robo_datasets.source import Entry
 from robo_datasets.storage.paths import stays_inside
 
@@ -108,22 +110,35 @@ def _own_fields(episode: Episode) -> Iterator[Series]:
 def record_path(kind: str, episode: Episode) -> str | None:
     """None where the file is named by the episode's number."""
     if kind == "agilex":
-        return safe_path(str(PurePosixPath(episode.source).with_suffix(".tfrecord")))
+        return safe_path(str(PurePosixPath(episode.id).with_suffix(".tfrecord")))
     if kind == "bridge":
         return safe_path(
-            str(PurePosixPath(episode.source).with_name(f"out_{episode.metadata['trajectory_index']}.tfrecord"))
+            str(PurePosixPath(episode.id).with_name(f"out_{episode.metadata['trajectory_index']}.tfrecord"))
         )
     return None
 
 
-def numbered_path(entry: Entry, suffix: str) -> str:
-    return f"{entry.split}/episode_{entry.number}{suffix}.tfrecord"
+def placed_path(entry: Entry, named: str | None, suffix: str) -> str:
+    """`named` is what `record_path` gave."""
+    return entry.shelf + named if named else f"{entry.split}/episode_{entry.number}{suffix}.tfrecord"
 
 
 class TFRecordExporter(Exporter):
     command = "export tfrecord"
+    keeps_attachments = True
+
+    @property
+    def fps(self) -> float | None:
+        rate, assumed = frame_rate(self.source)
+        return None if assumed else rate
+
+    def idle_options(self) -> Iterator[str]:
+        yield from super().idle_options()
+        if self.source.options.fps:
+            yield "--fps does nothing here: these records hold no frame rate"
 
     def write(self, episode: Episode, stage: Stage) -> Written:
+        warn_if_unlabelled(episode)
         series = {"agilex": _agilex, "bridge": _bridge}.get(self.source.kind, _own_fields)(episode)
         with stage.piece() as piece, piece.open("wb", buffering=1 << 20) as file:
             for features in zip(*series, strict=True):
@@ -134,15 +149,18 @@ class TFRecordExporter(Exporter):
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return [
-            Output(written.facts["path"] or numbered_path(entry, written.facts.get("part", "")), written.pieces)
+            Output(placed_path(entry, written.facts["path"], written.facts.get("part", "")), written.pieces)
             for entry, written in episodes
         ]
+
+    def numbers(self, episodes: Converted) -> list[int]:
+        return [entry.number for entry, written in episodes if not written.facts["path"]]
 
     def describe(self, outcome: Outcome, folder: Path) -> None:
         options = self.source.options
         is_narrowed = options.limit or options.include or options.exclude or options.start_episode
         used = {PurePosixPath(output.path).parent for output in outcome.outputs}
-        for path, text in self.source.attachments().items():
+        for path, text in outcome.attachments.items():
             if stays_inside(path) and (not is_narrowed or PurePosixPath(path).parent in used):
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 (folder / path).write_bytes(text.encode())

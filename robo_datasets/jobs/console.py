@@ -24,6 +24,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def size_text(count: float) -> str:
+    power = min(4, (len(str(int(count))) - 1) // 3)
+    return f"{count / 1000**power:.{int(power > 0)}f} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
+
+
 def say_failures(summary: Summary) -> None:
     for source, group in groupby(summary.failed, key=lambda failure: failure.source):
         reasons = [failure.reason for failure in group]
@@ -42,6 +47,13 @@ class Console:
         if not self._quiet:
             say(line)
 
+    def warn(self, line: str) -> None:
+        """Of a change to what OUT held, which even a quiet run must tell."""
+        say(line)
+
+    def still_waiting(self, file: object, seconds: float) -> None:
+        self.note(f"Still waiting for {file} after {seconds:.0f} s. If its store hangs, press Ctrl-C and --exclude it")
+
     @contextmanager
     def progress(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
         if self._quiet or not total:
@@ -59,9 +71,14 @@ class Console:
     def report(self, summary: Summary) -> None:
         left_out = f"{summary.filtered.total():,} filtered, {len(summary.failed):,} failed"
         self.note(f"  {summary.written:,} written, {summary.reused:,} reused, {left_out}")
+        if summary.splits:
+            splits = ", ".join(f"{name} {count:,}" for name, count in summary.splits.items())
+            self.note(f"  splits: {splits}; {f'{summary.fps:g} fps' if summary.fps else 'frame rate unknown'}")
+        if summary.set_aside:
+            self.note(f"  set aside: {counted(summary.set_aside, 'episode')}, until --prune")
         for label, counts in (("filtered", summary.filtered), ("warning", summary.warnings)):
             for reason, count in sorted(counts.items()):
-                self.note(f"  {label}: {reason} ({counted(count, 'episode')})")
+                self.note(f"  {label}: {reason} ({counted(count, 'episode')})" if count else f"  {label}: {reason}")
         for option, tally in summary.side_files.items():
             self.note(f"  {flag(option)}: {tally['matched']:,} matched, {tally['unmatched']:,} unmatched")
         say_failures(summary)

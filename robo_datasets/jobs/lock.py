@@ -2,12 +2,26 @@
 
 import errno
 import fcntl
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from robo_datasets.jobs.console import Console
 from robo_datasets.storage.paths import AnyPath
+
+_open_locks: set[int] = set()
+
+
+def _let_go_in_child() -> None:
+    """A forked worker shares its parent's lock, and one that cannot be ended would hold it for ever."""
+    for descriptor in _open_locks:
+        with Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), descriptor, inheritable=False)
+    _open_locks.clear()
+
+
+os.register_at_fork(after_in_child=_let_go_in_child)
 
 
 @contextmanager
@@ -28,8 +42,8 @@ def locked(path: AnyPath, console: Console, *, exclusive: bool) -> Iterator[None
                 raise
             if exclusive:
                 console.note("This file system has no locks: let only one run finish this output at a time")
+        _open_locks.add(file.fileno())
         try:
             yield
         finally:
-            with suppress(OSError):  # closing is not enough: workers that were forked meanwhile have the file open too
-                fcntl.flock(file, fcntl.LOCK_UN)
+            _open_locks.discard(file.fileno())

@@ -1,17 +1,24 @@
-"""What a job was asked to do, and the files that it published."""
+"""What a job was asked to do, and the files and episodes that it published."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from robo_datasets.errors import ConversionError
+from robo_datasets.jobs.pieces import digest
 from robo_datasets.options import flag
 from robo_datasets.storage.paths import AnyPath, stays_inside
 
-STATE_FORMAT = 1
-_SAMPLE = 64
+STATE_FORMAT = 2
+_KEY_FORMAT = 1  # part of every key: raise it only if pieces must be made again
+_PATTERNS = ("include", "exclude")
 
 Files = Mapping[str, tuple[str, int]]  # key and size, by relative path
+
+
+def without_patterns(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`--include` and `--exclude` choose episodes, and change none."""
+    return {name: value for name, value in settings.items() if name not in _PATTERNS}
 
 
 @dataclass(frozen=True)
@@ -19,14 +26,26 @@ class Origin:
     """An input. A moved one is known by its files; another one would look as if every recording had gone."""
 
     folder: str
-    sample: list[str]  # the lowest digests of its episodes, most of which stay when some come and go
+    sample: list[str]  # signatures of episodes: in a published manifest, of those in OUT
 
-    @classmethod
-    def of(cls, folder: AnyPath, digests: list[str]) -> "Origin":
-        return cls(str(folder), sorted(digests)[:_SAMPLE])
+    def is_continued_by(self, new: "Origin") -> bool:
+        return self.folder == new.folder or 2 * len(set(self.sample).intersection(new.sample)) > len(self.sample)
 
-    def matches(self, other: "Origin") -> bool:
-        return self.folder == other.folder or not set(self.sample).isdisjoint(other.sample)
+
+class Place(NamedTuple):
+    """A converted episode's place in OUT."""
+
+    key: str  # of its receipt
+    number: int
+    shelf: str = ""
+    may_lack_source: bool = False  # it was appended, or is the last good conversion of a recording that fails
+
+
+class Seal(NamedTuple):
+    """By which an edit of a data file is noticed."""
+
+    checksum: int | None  # None if it was never seen whole
+    version: int | str | None = None  # the file's time of change when it had that checksum
 
 
 @dataclass(frozen=True)
@@ -36,32 +55,64 @@ class Manifest:
     settings: dict[str, Any]  # the command, and the options that change its output
     origin: Origin
     generation: int  # part of every key, and raised by --overwrite
+    key_settings: dict[str, Any]  # the settings that keys are made of. In state format 1 they had the patterns too
+    kind: str | None = None  # of the source, for an --append from a folder that is empty
     files: Files = field(default_factory=dict)
     result: str | None = None  # digest of the finished result; None until every file is in place
+    seals: Mapping[str, Seal] = field(default_factory=dict)  # by path. The key of any other file is its content's
+    places: Sequence[Place] | None = ()  # None in state format 1
+    spent: Sequence[str] = ()  # receipts that are to be deleted
+    unreported: Sequence[Sequence[str]] = ()  # name and reason of episodes that left, until the run has ended
+
+    def fingerprint(self, *salt: object) -> str:
+        return digest(_KEY_FORMAT, self.key_settings, self.generation, *salt)
+
+    @property
+    def has_other_patterns(self) -> bool:
+        """Than the job that made its first keys."""
+        return any(self.settings.get(name) != self.key_settings.get(name) for name in _PATTERNS)
 
     def to_json(self) -> dict[str, Any]:
         return {"format": STATE_FORMAT} | vars(self) | {"origin": vars(self.origin)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], path: AnyPath) -> "Manifest":
-        if stored.get("format") != STATE_FORMAT:
+        if stored.get("format") not in range(1, STATE_FORMAT + 1):
             raise ConversionError(f"{path} was written by a newer robo_datasets; upgrade, or use another folder")
         files = {name: (key, size) for name, (key, size) in stored["files"].items()}
-        if not all(stays_inside(name) and stays_inside(key) for name, (key, _) in files.items()):
+        places = [Place(*place) for place in stored["places"]] if stored.get("places") is not None else None
+        names = [*files, *(key for key, _ in files.values()), *(place.shelf + place.key for place in places or ())]
+        if not all(map(stays_inside, names)):
             raise ConversionError(f"{path} names files outside its dataset; use another folder")
-        return cls(stored["settings"], Origin(**stored["origin"]), stored["generation"], files, stored["result"])
+        return cls(
+            settings=stored["settings"],
+            origin=Origin(**stored["origin"]),
+            generation=stored["generation"],
+            key_settings=stored.get("key_settings", stored["settings"]),
+            kind=stored.get("kind"),
+            files=files,
+            result=stored["result"],
+            seals={name: Seal(*seal) for name, seal in stored.get("seals", {}).items()},
+            places=None if places is None else tuple(places),
+            spent=tuple(stored.get("spent", ())),
+            unreported=tuple(stored.get("unreported", ())),
+        )
 
-    def conflict(self, new: "Manifest") -> str | None:
-        """How this job differs from a new one, to follow the words "was made"."""
-        before, now = self.settings, new.settings
+    def conflict(self, new: "Manifest", *, append: bool) -> str | None:
+        """How this job differs from a new one and the way out, to follow the words "was made"."""
+        before, now = without_patterns(self.settings), without_patterns(new.settings)
+        way_out = "Use another folder, or replace it with --overwrite"
         if before["command"] != now["command"]:
-            return f"by `{before['command']}`, not by `{now['command']}`"
-        if not self.origin.matches(new.origin):
-            return f"from {self.origin.folder}, not from {new.origin.folder}"
+            return f"by `{before['command']}`, not by `{now['command']}`. {way_out}"
+        if not (append or self.origin.is_continued_by(new.origin)):
+            return (
+                f"from {self.origin.folder}, not from {new.origin.folder}, which does not hold most of its episodes. "
+                f"{way_out}, or add to it with --append"
+            )
 
         def shown(settings: Mapping[str, Any], name: str) -> str:
             return f"{settings[name]!r:.80}" if name in settings else "the default"
 
         names = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
         changes = [f"{flag(name)} was {shown(before, name)} and is now {shown(now, name)}" for name in names]
-        return f"with other options: {'; '.join(changes)}" if changes else None
+        return f"with other options: {'; '.join(changes)}. {way_out}" if changes else None

@@ -13,7 +13,7 @@ def choose_entries(source: Source, entries: list[Entry], default_split: str | No
     """For each episode, the reason to leave it out unread, if there is one."""
     splits = sorted({entry.split for entry in entries})
     wanted = source.options.split or (default_split if len(splits) > 1 else None) or "all"
-    if wanted not in (*splits, "all"):
+    if entries and wanted not in (*splits, "all"):
         raise ConversionError(f"{source.root} has no split {wanted!r}; pass --split with one of: {', '.join(splits)}")
 
     def reason_to_skip(entry: Entry) -> str | None:

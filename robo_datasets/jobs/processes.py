@@ -15,6 +15,7 @@ from pathlib import Path
 # Each worker has one core, so libraries must not start a thread for every other.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_PR_SET_PDEATHSIG = 1
 _THREADS = Path("/proc/self/task")
 
 
@@ -41,17 +42,28 @@ def _is_only_thread() -> bool:
 
 
 def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends its workers
+    _end_with(parent)
+    os.environ.update(_ONE_THREAD)
+    gc.freeze()  # or a collection would copy every page that is shared with the parent
+    _keep_freed_memory()
+    _never_retire()
+
+
+def _end_with(parent: int) -> None:
+    """On Linux the kernel does it, since a read that hangs inside a library can keep every thread from running."""
+
     def follow_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.1)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends its workers
-    threading.Thread(target=follow_parent, daemon=True).start()
-    os.environ.update(_ONE_THREAD)
-    gc.freeze()  # or a collection would copy every page that is shared with the parent
-    _keep_freed_memory()
-    _never_retire()
+    if prctl := getattr(ctypes.CDLL(None), "prctl", None):
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+    if not prctl:
+        threading.Thread(target=follow_parent, daemon=True).start()
 
 
 def _never_retire() -> None:

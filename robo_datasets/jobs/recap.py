@@ -14,10 +14,11 @@ from robo_datasets.jobs.staging import STAGED, STATE_FOLDER, load, save
 from robo_datasets.jobs.store import Store
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.jobs.target import Target
+from robo_datasets.jobs.update import Update
 from robo_datasets.source import Entry
 
 _RECAP = f"{STATE_FOLDER}/recap.json"
-_RECAP_FORMAT = 1
+_RECAP_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,13 @@ class Recap:
     def of(cls, store: Store, target: Target, entries: Sequence[Entry], fingerprint: str) -> "Recap":
         listing = [(entry.id, entry.stamp, entry.number, entry.split, entry.path, entry.absent) for entry in entries]
         source = target.source
-        described = repr(source.declared_fields()), source.attachments()
+        described = repr(source.declared_fields()), source.traits()
         return cls(store, digest(_RECAP_FORMAT, __version__, fingerprint, target.limits_each_split, listing, described))
 
-    def save(self, summary: Summary, notes: Sequence[str]) -> None:
+    def save(self, summary: Summary, notes: Sequence[str], update: Update) -> None:
         """Failed episodes are tried again by every run, so a run with any leaves no recap."""
         assert self.store.published
-        if not summary.failed:
+        if not (summary.failed or update.warnings):
             report = summary.as_dict() | {"notes": notes}
             save(self.store.folder, _RECAP, report | {"key": self.key, "result": self.store.published.result})
 
@@ -48,5 +49,6 @@ class Recap:
         summary.reused, summary.steps = stored["written"] + stored["reused"], stored["steps"]
         summary.filtered.update(stored["filtered"])
         summary.warnings.update(stored["warnings"])
+        summary.splits, summary.fps, summary.set_aside = stored["splits"], stored["fps"], stored.get("set_aside", 0)
         summary.side_files = stored.get("side_files", {})
         return list(stored["notes"])

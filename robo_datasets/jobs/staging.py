@@ -7,15 +7,18 @@ twice, also at the same time, is harmless.
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from robo_datasets.jobs.pieces import Piece
+from robo_datasets.source import Entry
 from robo_datasets.storage.folder import Folder
 
 STATE_FOLDER = ".robo_datasets"
 STAGED, RECEIPTS = f"{STATE_FOLDER}/staged", f"{STATE_FOLDER}/receipts"
+ASIDE, CONDITIONS = f"{STATE_FOLDER}/aside", f"{STATE_FOLDER}/conditions"
+FAILED = "failed-"  # before the key, in the name of an empty receipt which shows that a worker has moved on
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,25 @@ class Written:
 
 
 @dataclass(frozen=True, slots=True)
+class Recording:
+    """What a receipt remembers of its source episode, so that the conversion can outlive it."""
+
+    entry: Entry
+    conditions: str  # the key of those under which it was converted
+    path: str | None  # None if only a release of state format 1 has read it, and did not note it
+    content: str | None = None  # equal for the same recording under any name; None if it was not worked out
+
+    def to_json(self) -> dict[str, Any]:
+        entry = {one.name: getattr(self.entry, one.name) for one in fields(Entry)}
+        return {"entry": entry, "conditions": self.conditions, "path": self.path, "content": self.content}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Recording":
+        entry = Entry(**stored["entry"] | {"stamp": tuple(stored["entry"]["stamp"])})
+        return cls(entry, stored["conditions"], stored["path"], stored["content"])
+
+
+@dataclass(frozen=True, slots=True)
 class Receipt:
     """The commit point of one source episode."""
 
@@ -35,10 +57,24 @@ class Receipt:
     warnings: list[str] = field(default_factory=list)
     filtered: str | None = None
     matches: dict[str, bool] = field(default_factory=dict)  # whether each side file knows the episode
+    recording: Recording | None = None  # None in state format 1
+
+    @property
+    def has_pieces(self) -> bool:
+        return any(written.pieces for written in self.episodes)
 
     def to_json(self) -> dict[str, Any]:
-        episodes = [[one.steps, [astuple(piece) for piece in one.pieces], one.facts] for one in self.episodes]
-        return {"episodes": episodes, "warnings": self.warnings, "filtered": self.filtered, "matches": self.matches}
+        episodes = [
+            [one.steps, [(piece.key, piece.size, piece.steps) for piece in one.pieces], one.facts]
+            for one in self.episodes
+        ]
+        return {
+            "episodes": episodes,
+            "warnings": self.warnings,
+            "filtered": self.filtered,
+            "matches": self.matches,
+            "recording": self.recording and self.recording.to_json(),
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Receipt":
@@ -46,12 +82,17 @@ class Receipt:
             Written(steps, tuple(Piece(*piece) for piece in pieces), facts)
             for steps, pieces, facts in stored["episodes"]
         ]
-        return cls(episodes, stored["warnings"], stored["filtered"], stored.get("matches", {}))
+        recording = Recording.from_json(stored["recording"]) if stored.get("recording") else None
+        return cls(episodes, stored["warnings"], stored["filtered"], stored.get("matches", {}), recording)
 
 
 def staged(key: str) -> str:
     """Without a suffix, so that no reader's glob finds it."""
     return f"{STAGED}/{key}"
+
+
+def aside(key: str) -> str:
+    return f"{ASIDE}/{key}"
 
 
 def receipt_name(key: str) -> str:

@@ -12,6 +12,7 @@ from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.layout import Fields
 from robo_datasets.source import Entry, Source
+from robo_datasets.storage.paths import AnyPath
 
 Converted = Sequence[tuple[Entry, Written]]  # in source order
 
@@ -22,6 +23,7 @@ class Outcome:
     outputs: Sequence[Output]
     summary: Summary
     spans: Mapping[Piece, Span]  # where to read each piece back
+    attachments: Mapping[str, str]  # the sources' text files that belong beside the episodes, by path
 
 
 class Target(ABC):
@@ -32,9 +34,18 @@ class Target(ABC):
     needs_common_fields = False
     default_split: str | None = None
     limits_each_split = False
+    keeps_attachments = False
+    applies_builders_filters = False
+    # Readers take any file in these folders that has such a suffix for part of the dataset.
+    data_folders: tuple[str, ...] = ()
+    data_suffixes: tuple[str, ...] = ()
 
     def __init__(self, source: Source) -> None:
         self.source = source
+
+    @property
+    def fps(self) -> float | None:
+        return self.source.fps
 
     def settings(self) -> dict[str, Any]:
         """The target's own options that change the output, as JSON, by field name."""
@@ -43,9 +54,21 @@ class Target(ABC):
     def check(self, entries: Sequence[Entry]) -> None:  # noqa: B027 - most targets take any source
         """Refuses a source that the options do not suit."""
 
+    def idle_options(self) -> Iterator[str]:
+        """A warning for each option that does nothing in this job."""
+        return self.source.idle_options(as_builder=self.applies_builders_filters)
+
+    def was_made_of(self, fields: Fields, out: AnyPath) -> bool:
+        """Whether the result in `out`, whose state does not tell, came from a source with these fields."""
+        return True
+
     def adopt(self, fields: Fields) -> list[str]:
         """Learns the fields that all episodes share, if it needs them, and returns notes for the user."""
         return []
+
+    def salt(self) -> dict[str, Any]:
+        """Whatever it made of those fields that keeps it from using an earlier release's pieces."""
+        return {}
 
     @abstractmethod
     def convert(self, episode: Episode, stage: Stage) -> Iterator[Written]:
@@ -54,6 +77,21 @@ class Target(ABC):
     @abstractmethod
     def arrange(self, episodes: Converted) -> list[Output]:
         """Names the files of the result, and the pieces in each."""
+
+    def alone(self, written: Written) -> list[Output]:
+        """Each piece of an episode as a file of its own, with no path."""
+        return [Output("", (piece,)) for piece in written.pieces]
+
+    def split_of(self, entry: Entry, written: Written) -> str:
+        return entry.split
+
+    def numbers(self, episodes: Converted) -> list[int]:
+        """By which readers know the episodes; none if they go by name."""
+        return []
+
+    def warnings(self, episodes: Converted) -> Iterator[str]:
+        """About the result as a whole."""
+        return iter(())
 
     @abstractmethod
     def describe(self, outcome: Outcome, folder: Path) -> None:

@@ -2,13 +2,24 @@
 
 import errno
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from robo_datasets.droid_video.curation import matches
 from robo_datasets.episode import Episode
-from robo_datasets.errors import BadEpisode, ConversionError, Filtered
+from robo_datasets.errors import BadEpisode, ConversionError, Excluded, Filtered
 from robo_datasets.jobs.pieces import Packer, Span, digest
-from robo_datasets.jobs.staging import STATE_FOLDER, Receipt, Stage, Written, load, receipt_name, save, staged
+from robo_datasets.jobs.staging import (
+    FAILED,
+    STATE_FOLDER,
+    Receipt,
+    Recording,
+    Stage,
+    Written,
+    load,
+    receipt_name,
+    save,
+    staged,
+)
 from robo_datasets.jobs.summary import Failure
 from robo_datasets.source import Entry, Source, Unopened
 from robo_datasets.storage.folder import Folder
@@ -27,6 +38,7 @@ class EpisodeTask:
     convert: Convert
     out: Folder
     salt: str  # stands for everything but the episode that changes what `convert` makes
+    conditions: str = ""  # their key, for a task that makes pieces
     shares_receipts: bool = False  # take those that other runs have written since this one looked; for surveys
 
     def key(self, entry: Entry) -> str:
@@ -35,23 +47,42 @@ class EpisodeTask:
     def __call__(self, batch: list[Entry]) -> list[Receipt | Failure]:
         if self.shares_receipts and all(found := [load(self.out, receipt_name(self.key(one))) for one in batch]):
             return list(map(Receipt.from_json, found))
-        return [self._run(entry, read) for entry, read in self.source.read_each(batch)]
+        results = []
+        for entry, read in self.source.read_each(batch):
+            results.append(result := self._run(entry, read))
+            if isinstance(result, Receipt):
+                save(self.out, receipt_name(self.key(entry)), result.to_json())
+            elif len(results) < len(batch):
+                self.out.write(receipt_name(FAILED + self.key(entry)), b"")
+        return results
+
+    def next_in(self, batch: list[Entry]) -> Entry:
+        """The episode that the worker of this batch is at."""
+        for entry in batch[:-1]:
+            if all(self.out.read(receipt_name(mark + self.key(entry))) is None for mark in ("", FAILED)):
+                return entry
+        return batch[-1]
 
     def _run(self, entry: Entry, read: Callable[[], Episode]) -> Receipt | Failure:
         if isinstance(read, Unopened):
             return Failure(entry.file, self._cause(read.error))
-        key, found = self.key(entry), {}
         try:
             episode = read()
-            found = matches(episode, self.source.options)
-            written = list(self.convert(episode, Stage(self.out, key)))
-            receipt = Receipt(written, sorted(episode.warnings), matches=found)
-        except Filtered as reason:
-            receipt = Receipt(filtered=str(reason), matches=found)
+            receipt = self._receipt(episode, Stage(self.out, self.key(entry)))
+            content = self.source.content_of(episode) if receipt.has_pieces or receipt.filtered else None
+        except Excluded as reason:
+            return Receipt(filtered=str(reason), recording=Recording(entry, self.conditions, reason.path))
         except Exception as error:
             return failure(self.source, entry, self._cause(error))
-        save(self.out, receipt_name(key), receipt.to_json())
-        return receipt
+        return replace(receipt, recording=Recording(entry, self.conditions, episode.source, content))
+
+    def _receipt(self, episode: Episode, stage: Stage) -> Receipt:
+        found = matches(episode, self.source.options)
+        try:
+            written = list(self.convert(episode, stage))
+        except Filtered as reason:
+            return Receipt(filtered=str(reason), matches=found)
+        return Receipt(written, sorted(episode.warnings), matches=found)
 
     def _cause(self, error: Exception) -> str:
         if isinstance(error, BadEpisode):
@@ -63,6 +94,25 @@ class EpisodeTask:
                 raise error
             return f"cannot be read ({error.strerror})"
         return f"cannot be converted ({type(error).__name__}: {error})"
+
+
+@dataclass(frozen=True)
+class Identify:
+    """Reads a batch of episodes for their paths, which receipts of state format 1 do not have."""
+
+    source: Source
+
+    def __call__(self, batch: list[Entry]) -> list[str | None]:
+        return [self._path(read) for _, read in self.source.read_each(batch)]
+
+    @staticmethod
+    def _path(read: Callable[[], Episode]) -> str | None:
+        try:
+            return read().source
+        except Excluded as reason:
+            return reason.path
+        except Exception:
+            return None  # converting it will name the cause
 
 
 def failure(source: Source, entry: Entry, cause: str) -> Failure:

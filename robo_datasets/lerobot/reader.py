@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -75,6 +76,14 @@ class LeRobotSource(Source):
 
     def declared_fields(self) -> Fields:
         return self.as_selected({self.paths[key]: field for key, field in self._fields.items()} | {TASK: Field(TEXT)})
+
+    def traits(self) -> dict[str, Any]:
+        features = self.folder.info["features"]
+        return super().traits() | {f"the axis names of {key}": features[key].get("names") for key in self.paths}
+
+    def content_of(self, episode: Episode) -> str:
+        """Without pictures: lerobot's editor encodes videos again."""
+        return super().content_of(replace(episode, cameras={}))
 
     def describe(self, entry: Entry) -> str:
         return f"episode {entry.number}"

@@ -11,6 +11,7 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter.base import range_suffix
 from robo_datasets.exporter.lerobot.exporter import LeRobotExporter
 from robo_datasets.jobs.console import Console
+from robo_datasets.jobs.ledger import Ledger
 from robo_datasets.lerobot.names import TASK
 from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.options import LeRobotOptions, VideoOptions
@@ -30,14 +31,20 @@ class Comparison:
         self.absent: list[Problem] = []  # because they are broken in the source
 
     def run(
-        self, source: Source, settings: Mapping[str, Any] | None, options: LeRobotOptions, console: Console
+        self,
+        source: Source,
+        settings: Mapping[str, Any] | None,
+        options: LeRobotOptions,
+        ledger: Ledger,
+        console: Console,
     ) -> None:
         """`options` are used only if the output keeps no `settings` of its own."""
-        expectation = Expectation(source, self._form, self._exporter(source, settings, options))
+        expectation = Expectation(source, self._form, self._exporter(source, settings, options), ledger)
         if self._stored.fps:
             self._problems.expect("", "fps", self._stored.fps, expectation.fps)
+        without_source = set(expectation.without_source())
         if self._form == "tfrecord":
-            self._compare_sidecars(source)
+            self._compare_sidecars(source, ledger)
         waiting = self._by_name()
         with console.progress("Comparing", len(waiting), "episodes") as advance:
             for position, (key, expected) in enumerate(expectation):
@@ -45,17 +52,24 @@ class Comparison:
                     self._compare(entry, expected)
                     advance(1)
                 else:
-                    self._account_for(expected)
-        for entry in waiting.values():
-            self._problems.add(entry.id, "", "is here, but the source has no such episode, or the options leave it out")
+                    self._account_for(expected, expectation)
+        for key, entry in waiting.items():
+            if key in without_source:
+                self.absent.append(Problem(entry.id, "", "is kept from an earlier run, and was not compared"))
+            else:
+                self._problems.add(
+                    entry.id, "", "is here, but the source has no such episode, or the options leave it out"
+                )
         self.absent += [Problem(name, "", cause) for name, cause in expectation.unreadable.items()]
 
-    def _compare_sidecars(self, source: Source) -> None:
+    def _compare_sidecars(self, source: Source, ledger: Ledger) -> None:
         folders = {entry.file.rpartition("/")[0] for entry in self._entries}
+        shelves = {""} | {one.entry.shelf for one in ledger.held}
         for path, text in source.attachments().items():
-            if path.rpartition("/")[0] in folders:
-                with self._problems.reading(path):
-                    self._problems.expect(path, "", read_text(self._stored.root / path), text)
+            paths = [shelf + path for shelf in sorted(shelves) if (shelf + path).rpartition("/")[0] in folders]
+            with self._problems.reading(path):
+                if paths and text not in (texts := [read_text(self._stored.root / one) for one in paths]):
+                    self._problems.expect(path, "", texts[0], text)
 
     def _exporter(
         self, source: Source, settings: Mapping[str, Any] | None, options: LeRobotOptions
@@ -106,13 +120,13 @@ class Comparison:
         columns = {keys[path]: column for path, column in episode.columns.items()}
         return replace(episode, columns=columns, cameras={keys[path]: one for path, one in episode.cameras.items()})
 
-    def _account_for(self, missing: Episode) -> None:
+    def _account_for(self, missing: Episode, expectation: Expectation) -> None:
         """An episode may be absent if it could not have been converted."""
         try:
             require_finite(missing.columns)
             for camera in missing.cameras.values():
                 camera.check(decode=True)
         except BadEpisode as error:
-            self.absent.append(Problem(missing.id, "", cause_of(error)))
+            expectation.unreadable[missing.id] = cause_of(error)
         else:
             self._problems.add(missing.id, "", "is in the source, but missing here")

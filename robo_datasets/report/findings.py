@@ -8,7 +8,7 @@ import numpy as np
 
 from robo_datasets.camera import Camera
 from robo_datasets.episode import Episode, require_finite, short_name
-from robo_datasets.errors import Filtered
+from robo_datasets.errors import Excluded, Filtered
 from robo_datasets.layout import Fields, fields_of
 from robo_datasets.report.preview import Preview, main_series, spread
 from robo_datasets.report.problem import Problem, cause_of
@@ -25,6 +25,7 @@ _WIDEST_SERIES = 64
 @dataclass
 class Finding:
     entry: Entry
+    path: str | None = None  # the recording's
     steps: int = 0
     kept_steps: int = 0
     filtered: str | None = None
@@ -49,13 +50,14 @@ class Examine:
             findings.append(finding := Finding(entry))
             try:
                 self._examine(read(), finding)
-            except Filtered as reason:
-                finding.filtered = str(reason)
+            except Excluded as reason:
+                finding.filtered, finding.path = str(reason), reason.path
             except Exception as error:
                 finding.failed, finding.kept_steps = cause_of(error), 0
         return findings
 
     def _examine(self, episode: Episode, finding: Finding) -> None:
+        finding.path = episode.source
         finding.steps, finding.captions, finding.fields = len(episode), captions(episode), fields_of(episode)
         require_finite(episode.columns)
         kept = self._curated(episode, finding)

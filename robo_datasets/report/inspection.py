@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -94,28 +95,53 @@ def inspect_source(
     reasons = {
         entry.id: reason for entry, reason in zip(entries, choose_entries(source, entries, None), strict=True) if reason
     }
-    wanted = [entry for entry in entries if entry.id not in reasons][: source.options.limit]
-    chosen, count = (
-        wanted if every_episode else _sample(source, wanted),
-        run.workers or default_workers(source, entries),
-    )
-    task = Examine(source, frozenset(entry.id for entry in _evenly(chosen, _PREVIEWS) if previews), every_episode)
+    waiting, limit = [entry for entry in entries if entry.id not in reasons], source.options.limit
+    count, console = run.workers or default_workers(source, entries), Console(run.quiet)
+    wanted: list[Entry] = []
+    findings: list[Finding] = []
+    kept = 0.0  # of `wanted`; an estimate if they were sampled
+    with Workers(count, run.executor) as workers:
+        # As in a conversion, others take the place of episodes that are filtered or fail.
+        while waiting and (missing := len(waiting) if limit is None else round(limit - kept)) > 0:
+            block, waiting = waiting[:missing], waiting[missing:]
+            chosen = block if every_episode else _sample(source, block)
+            shown = _evenly(chosen, _PREVIEWS - sum(one.preview is not None for one in findings)) if previews else []
+            found = _examine(
+                Examine(source, frozenset(one.id for one in shown), every_episode), chosen, workers, console
+            )
+            kept += len(block) * sum(one.kept_steps > 0 for one in found) / len(found)
+            wanted, findings = wanted + block, findings + found
+    findings.sort(key=lambda finding: (finding.entry.number, finding.entry.id))
+    scale = len(wanted) / max(1, len(findings))
+    report = Inspection(format_of(source), len(entries), len(findings), len(findings) < len(wanted), filtered=reasons)
+    _describe(report, source, findings, scale)
+    _find_problems(report, source, findings)
+    report.problems += [Problem("", "", warning) for warning in _unheeded(source, entries, findings)]
+    if source.kind not in ("tfrecord", "video"):
+        _estimate(report, source, findings, scale, count)
+    return report, findings
+
+
+def _examine(task: Examine, entries: list[Entry], workers: Workers, console: Console) -> list[Finding]:
+    def name_the_files(batch: list[Entry], seconds: float) -> None:
+        files = dict.fromkeys(str(task.source.root / entry.file) for entry in batch)
+        console.still_waiting(" or ".join(files), seconds)
+
     findings = []
-    with (
-        Workers(count, run.executor) as workers,
-        Console(run.quiet).progress("Reading", len(chosen), "episodes") as advance,
-    ):
-        for batch, found in workers.map(task, list(batches(source, chosen, count))):
+    with console.progress("Reading", len(entries), "episodes") as advance:
+        for batch, found in workers.map(task, list(batches(task.source, entries, workers.count)), name_the_files):
             crashed = "ended the worker that read it, or is beside an episode that did"
             findings += [Finding(entry, failed=crashed) for entry in batch] if isinstance(found, Crash) else found
             advance(len(batch))
-    findings.sort(key=lambda finding: (finding.entry.number, finding.entry.id))
-    report = Inspection(format_of(source), len(entries), len(chosen), len(chosen) < len(wanted), filtered=reasons)
-    _describe(report, source, findings, len(wanted) / max(1, len(chosen)))
-    _find_problems(report, source, findings)
-    if source.kind not in ("tfrecord", "video"):
-        _estimate(report, source, findings, len(wanted) / max(1, len(chosen)), count)
-    return report, findings
+    return findings
+
+
+def _unheeded(source: Source, entries: list[Entry], findings: list[Finding]) -> Iterator[str]:
+    """What a conversion would warn of."""
+    paths = {entry.id: entry.path for entry in entries} | {one.entry.id: one.path for one in findings if one.path}
+    yield from source.idle_patterns([*paths, *filter(None, paths.values())], are_all=all(paths.values()))
+    yield from source.idle_options(as_builder=True)
+    yield from source.idle_neighbours(None)
 
 
 def _describe(report: Inspection, source: Source, findings: list[Finding], scale: float) -> None:

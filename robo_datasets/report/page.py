@@ -5,9 +5,10 @@ from collections import Counter
 import jinja2
 import numpy as np
 
+from robo_datasets.jobs.console import size_text
 from robo_datasets.report.findings import Finding
 from robo_datasets.report.inspection import Inspection
-from robo_datasets.report.text import duration, size
+from robo_datasets.report.text import duration
 
 _BINS = 24
 
@@ -16,7 +17,7 @@ def render_page(name: str, report: Inspection, findings: list[Finding], jpeg_ord
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters.update(duration=duration, size=size, number="{:,}".format)
+    environment.filters.update(duration=duration, size=size_text, number="{:,}".format)
     lengths = [finding.steps for finding in findings if finding.steps] or [0]
     counts, edges = np.histogram(lengths, min(_BINS, max(lengths) - min(lengths) + 1), (min(lengths), max(lengths) + 1))
     page = environment.get_template("page.html").render(

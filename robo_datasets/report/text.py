@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from robo_datasets.jobs.console import counted
+from robo_datasets.jobs.console import counted, size_text
 from robo_datasets.report.inspection import Inspection
 from robo_datasets.report.verification import Verification
 
@@ -18,11 +18,6 @@ def duration(seconds: float) -> str:
         if seconds < 5400
         else f"{seconds / 3600:.1f} h"
     )
-
-
-def size(count: float) -> str:
-    power = min(4, (len(str(int(count))) - 1) // 3)
-    return f"{count / 1000**power:.{int(power > 0)}f} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
 
 
 def _block(title: str, lines: list[str], most: int | None = None) -> Iterator[str]:
@@ -49,7 +44,8 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     yield from _block("Removes", removed or ["nothing"])
     yield from _block("Problems", list(map(str, report.problems)) or ["none found"], _SHOWN_PROBLEMS)
     estimates = [
-        f"{name}: about {size(one['bytes'])} in {duration(one['seconds'])}" for name, one in report.estimates.items()
+        f"{name}: about {size_text(one['bytes'])} in {duration(one['seconds'])}"
+        for name, one in report.estimates.items()
     ]
     yield from _block("Exports", estimates)
     yield from _block("Next", [report.next_command])
@@ -57,7 +53,7 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
 
 def verification_lines(report: Verification) -> Iterator[str]:
     yield from _block("Problem", list(map(str, report.problems)), _SHOWN_PROBLEMS)
-    yield from _block("Absent", list(map(str, report.notes)), _SHOWN_PROBLEMS)
+    yield from _block("Note", list(map(str, report.notes)), _SHOWN_PROBLEMS)
     compared = f", {report.compared:,} compared with the source" * bool(report.compared)
     problems = counted(len(report.problems), "problem")
     yield f"{report.format}: {counted(report.episodes, 'episode')} checked{compared}; {problems}"

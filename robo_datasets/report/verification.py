@@ -7,6 +7,7 @@ from typing import Any
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.inputs import open_input
 from robo_datasets.jobs.console import Console
+from robo_datasets.jobs.ledger import Ledger
 from robo_datasets.jobs.store import JOB, Store
 from robo_datasets.options import InputOptions, LeRobotOptions
 from robo_datasets.report.against import Comparison
@@ -29,7 +30,8 @@ class Verification:
         episodes: How many it holds.
         compared: How many of them were compared with the source.
         problems: Every fault found. A sound output has none.
-        notes: Source episodes that are absent because they are broken themselves.
+        notes: Source episodes that are absent because they are broken themselves, and stored episodes that
+            were not compared because an update kept them without their recordings.
     """
 
     format: str
@@ -78,7 +80,8 @@ def verify_output(
     check_episodes(stored, problems, console, every_frame=every_frame, flags=source is None and form != "lerobot")
     if source:
         comparison = Comparison(stored, form, problems, every_frame=every_frame)
-        comparison.run(source, settings, options, console)
+        ledger = Ledger.read(store, store.published.fingerprint()) if store.published else Ledger()
+        comparison.run(source, settings, options, ledger, console)
         result.compared, result.notes = comparison.compared, comparison.absent
     result.problems = list(dict.fromkeys(problems))
     return result

@@ -20,7 +20,7 @@ from robo_datasets.storage.paths import AnyPath, stamp, stays_inside, walk
 from robo_datasets.storage.textfiles import read_text
 
 INDEX_FILE = "index.json"
-_NAME = re.compile(r"[^/]+/(episode_(\d+)(?:_steps_\d+-\d+)?)_(.+)_camera\.mp4")
+_NAME = re.compile(r"[^/]+/(episode_(\d+)(?:_steps_\d+-\d+)?)_(.+)_camera\.mp4", re.DOTALL)
 
 
 @dataclass(frozen=True)

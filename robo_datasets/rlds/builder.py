@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import fields as dataclass_fields
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -20,7 +21,7 @@ from robo_datasets.episode import Episode
 from robo_datasets.errors import ConversionError, Filtered, explaining_os_errors
 from robo_datasets.jobs.console import say, say_failures
 from robo_datasets.jobs.plan import choose_entries
-from robo_datasets.jobs.run import RESUMES, run_job
+from robo_datasets.jobs.run import RESUMES, list_entries, run_job
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.layout import Field, Fields
 from robo_datasets.options import BuildOptions, InputOptions, RunOptions
@@ -40,6 +41,12 @@ DEFAULT_CONFIG = BuildOptions().config
 
 def _is_tfds_command() -> bool:
     return "tensorflow_datasets.scripts.cli.build" in sys.modules
+
+
+@cache
+def _undeletable(kind: type) -> type:
+    """A kind of path whose `rmtree` does nothing. The build replaces the old dataset once the new one is whole."""
+    return type(kind.__name__, (kind,), {"rmtree": lambda *_, **__: None})
 
 
 class RldsConfig(tfds.core.BuilderConfig):  # type: ignore[misc]
@@ -142,7 +149,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         """The plain, serial route, with the features in `self.info`. A build gives the same examples."""
         source = self.open_source(as_path(dl_manager.manual_dir), self.builder_config.input_options)
-        listed = source.entries()
+        listed = list_entries(source)
         entries = [one for one, reason in zip(listed, choose_entries(source, listed, None), strict=True) if not reason]
         schema = parse_schema(self.info.features.to_json())
 
@@ -153,10 +160,15 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
         return {split: examples(split) for split in dict.fromkeys(entry.split for entry in entries)}
 
+    @property
+    def data_path(self) -> Any:
+        """`tfds build --overwrite` deletes this folder before it looks at anything, and then asks for a new build."""
+        path = super().data_path
+        kind: type = type(path)
+        return _undeletable(kind)(path) if _is_tfds_command() else path
+
     def is_prepared(self) -> bool:
-        """`tfds build --overwrite` deletes a prepared dataset at once. Told of none, it leaves that to us."""
-        is_replaced = _is_tfds_command() and "--overwrite" in sys.argv and "--fail_if_exists" not in sys.argv
-        return not is_replaced and (self.data_path / INFO_FILE).exists()
+        return bool((self.data_path / INFO_FILE).exists())
 
     def download_and_prepare(
         self,

@@ -1,5 +1,6 @@
 """Reads a dataset that we built as the episodes that went into it, in their order."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -31,10 +32,21 @@ def build_metadata(folder: AnyPath) -> dict[str, Any] | None:
 
 
 class BuiltSource(RldsSource):
-    def __init__(self, folder: RldsFolder, metadata: dict[str, Any], options: InputOptions) -> None:
+    def __init__(
+        self,
+        folder: RldsFolder,
+        metadata: dict[str, Any],
+        options: InputOptions,
+        was_optional: Callable[[str], bool] | None,
+    ) -> None:
+        """`was_optional` is `is_optional` of the recordings that it was built from."""
         super().__init__(folder, options)
+        self._was_optional = was_optional
         self.kind, self.usual_fps, self.robot_type = metadata["source"], metadata["fps"], metadata["robot_type"]
         self._build_options = metadata["options"]
+
+    def is_optional(self, key: str) -> bool:
+        return self._was_optional is not None and self._was_optional(key)
 
     def applied_options(self) -> dict[str, Any]:
         return dict(self._build_options)

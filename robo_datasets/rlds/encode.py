@@ -12,6 +12,7 @@ from robo_datasets.layout import TEXT, Field, conform
 from robo_datasets.media import jpeg
 from robo_datasets.rlds import wire
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema
+from robo_datasets.rules import warn_if_unlabelled
 
 Example = dict[str, Any]
 
@@ -37,6 +38,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 def to_example(episode: Episode, schema: Schema) -> Example:
     """What `_generate_examples` yields: steps as columns, and pictures as true-colour files."""
+    warn_if_unlabelled(episode)
     episode = conform(episode, schema.steps)
     require_finite(episode.columns)
     steps: dict[str, Any] = dict(episode.columns)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from typing import Any
 
 from robo_datasets.episode import Episode
 from robo_datasets.errors import BadEpisode
@@ -31,12 +32,13 @@ class RldsSource(Source):
         super().__init__(folder.path, options)
         self.name = folder.name
         self.schema = folder.schema
+        self.is_cut = "episode_metadata/source_steps" in folder.schema.episode
         self.decode: Callable[[memoryview, Schema], Decoded] = decode_record
         self._splits = folder.splits
         self._cycle_length = 1 if folder.is_ordered else CYCLE_LENGTH
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_splits": {}}  # thousands of names that no worker needs
+        return super().__getstate__() | {"_splits": {}}  # thousands of names that no worker needs
 
     def entries(self) -> list[Entry]:
         entries: list[Entry] = []
@@ -54,6 +56,9 @@ class RldsSource(Source):
 
     def declared_fields(self) -> Fields | None:
         return self.as_selected(self.schema.steps)
+
+    def traits(self) -> dict[str, Any]:
+        return super().traits() | {path: str(field) for path, field in self.schema.episode.items()}
 
     def describe(self, entry: Entry) -> str:
         return f"record {entry.item} (episode {entry.number})"

@@ -1,7 +1,7 @@
 """A TFDS dataset as the output of a job."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, cast
@@ -20,13 +20,14 @@ from robo_datasets.rlds.built import BUILD_FORMAT, INDEX_FILE
 from robo_datasets.rlds.conventions import STEP_FIELDS
 from robo_datasets.rlds.decode import decode_column
 from robo_datasets.rlds.encode import serialise
+from robo_datasets.rlds.features import features_dict
 from robo_datasets.rlds.folder import FEATURES_FILE, INFO_FILE, shard_name
 from robo_datasets.rlds.records import FOOTER_BYTES, HEADER_BYTES, read_record, write_record
-from robo_datasets.rlds.schema import STEPS
+from robo_datasets.rlds.schema import STEPS, parse_schema
 from robo_datasets.rlds.sharding import Sharding, is_held_out
 from robo_datasets.source import Entry, Source
 from robo_datasets.stats import Spool, Statistics, has_statistics
-from robo_datasets.storage.paths import for_each, open_binary
+from robo_datasets.storage.paths import AnyPath, for_each, open_binary
 from robo_datasets.storage.textfiles import read_object, write_json
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class _Reframe(Packer):
 
 class BuildTarget(Target):
     marker = INFO_FILE
-    needs_common_fields = True
+    needs_common_fields = keeps_attachments = applies_builders_filters = True
 
     def __init__(self, source: Source, builder: type["RldsBuilder"], options: BuildOptions, sharding: Sharding) -> None:
         super().__init__(source)
@@ -76,8 +77,16 @@ class BuildTarget(Target):
         return changed_fields(self._options) | changed_fields(self._sharding)
 
     def check(self, entries: Sequence[Entry]) -> None:
-        if self._options.val_fraction and (splits := sorted({entry.split for entry in entries})) != ["train"]:
+        if self._options.val_fraction and (splits := sorted({entry.split for entry in entries})) not in (["train"], []):
             raise ConversionError(f"--val-fraction needs a source with only `train`; this one has {', '.join(splits)}")
+
+    def was_made_of(self, fields: Fields, out: AnyPath) -> bool:
+        try:
+            stored = parse_schema(read_object(out / FEATURES_FILE))
+        except ValueError:
+            return False
+        expected = parse_schema(features_dict(self._builder.schema_for(self.source, fields)).to_json())
+        return stored == expected
 
     def adopt(self, fields: Fields) -> list[str]:
         self._schema = self._builder.schema_for(self.source, fields)
@@ -96,11 +105,24 @@ class BuildTarget(Target):
             steps = len(example["steps"]["is_first"])
             yield stage.written(steps, id=name, path=episode.source, checksum=checksum.hex(), numbers=numbers)
 
+    def split_of(self, entry: Entry, written: Written) -> str:
+        return "val" if is_held_out(written.facts["path"], self._options.val_fraction) else entry.split
+
+    def warnings(self, episodes: Converted) -> Iterator[str]:
+        if fraction := self._options.val_fraction:
+            for split in sorted({"train", "val"} - self._splits(episodes).keys()):
+                way_out = "raise" if split == "val" else "lower"
+                yield (
+                    f"--val-fraction {fraction:g} puts none of the {len(episodes):,} episodes in `{split}`, "
+                    f"so there is no such split; {way_out} it, with --overwrite"
+                )
+
     def _splits(self, episodes: Converted) -> dict[str, list[Written]]:
+        """Each episode's id is the one that it has in this dataset."""
         splits: dict[str, list[Written]] = {}
         for entry, written in episodes:
-            is_val = is_held_out(written.facts["path"], self._options.val_fraction)
-            splits.setdefault("val" if is_val else entry.split, []).append(written)
+            shelved = replace(written, facts=written.facts | {"id": entry.shelf + written.facts["id"]})
+            splits.setdefault(self.split_of(entry, written), []).append(shelved if entry.shelf else written)
         return dict(sorted(splits.items()))
 
     def _shards(self, split: str, episodes: list[Written]) -> list[Output]:
@@ -142,11 +164,17 @@ class BuildTarget(Target):
 
     def _write_index(self, outcome: Outcome, folder: Path) -> None:
         rows = {
-            one.pieces[0]: [one.facts["id"], one.facts["path"], entry.number, one.pieces[0].size, one.facts["checksum"]]
+            one.pieces[0]: [
+                entry.shelf + one.facts["id"],
+                one.facts["path"],
+                entry.number,
+                one.pieces[0].size,
+                one.facts["checksum"],
+            ]
             for entry, one in outcome.episodes
         }
         shards = {output.path: [rows[piece] for piece in output.pieces] for output in outcome.outputs}
-        write_json(folder / INDEX_FILE, {"shards": shards, "attachments": self.source.attachments()}, indent=None)
+        write_json(folder / INDEX_FILE, {"shards": shards, "attachments": outcome.attachments}, indent=None)
 
     def _statistics(self, episodes: list[Written], outcome: Outcome, scratch: Path) -> dict[str, Statistics]:
         """Of the stored values, without those that were filled in."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from robo_datasets.storage.paths import AnyPath
+from robo_datasets.storage.paths import AnyPath, walk
 from robo_datasets.storage.remote import RemotePath
 
 
@@ -30,6 +30,14 @@ class Folder(ABC):
         """None if there is no such file."""
 
     @abstractmethod
+    def version(self, name: str) -> int | str:
+        """Changes whenever the file is written. In a bucket, as of the last `refresh`."""
+
+    @abstractmethod
+    def below(self, folder: str) -> list[str]:
+        """The files at any depth in a folder."""
+
+    @abstractmethod
     def names(self, folder: str) -> list[str]:
         """What lies directly in a folder."""
 
@@ -42,6 +50,9 @@ class Folder(ABC):
 
     @abstractmethod
     def remove(self, name: str) -> None: ...
+
+    def make(self, folder: str) -> None:  # noqa: B027 - a bucket has no folders
+        """Makes sure that files can be put into a folder."""
 
     def prune(self, name: str) -> None:  # noqa: B027 - a bucket has no folders
         """Removes the folders above a file that is gone, as far as they are empty."""
@@ -91,11 +102,20 @@ class DiskFolder(Folder):
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    def version(self, name: str) -> int:
+        return os.stat(f"{self.root}/{name}").st_mtime_ns  # noqa: PTH116
+
+    def below(self, folder: str) -> list[str]:
+        return [f"{folder}/{name}" for name in walk(self.root / folder)] if (self.root / folder).is_dir() else []
+
     def names(self, folder: str) -> list[str]:
         return sorted(os.listdir(self.root / folder)) if (self.root / folder).is_dir() else []  # noqa: PTH208
 
     def put(self, file: Path, name: str) -> None:
         file.replace(self.root / name)
+
+    def make(self, folder: str) -> None:
+        (self.root / folder).mkdir(exist_ok=True)
 
     def move(self, old: str, new: str) -> None:
         (self.root / new).parent.mkdir(parents=True, exist_ok=True)
@@ -122,6 +142,7 @@ class BucketFolder(Folder):
     def __init__(self, root: RemotePath) -> None:
         self.root = root
         self._sizes: dict[str, int] = {}
+        self._versions: dict[str, str] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         return BucketFolder, (self.root,)  # workers only write
@@ -130,7 +151,9 @@ class BucketFolder(Folder):
         return Path(tempfile.gettempdir())
 
     def refresh(self) -> None:
-        self._sizes = {name: status.st_size for name, status in self.root.files().items()}
+        listing = self.root.files().items()
+        self._sizes = {name: status.st_size for name, status in listing}
+        self._versions = {name: status.st_mtime_ns for name, status in listing}
 
     def size(self, name: str) -> int | None:
         return self._sizes.get(name)
@@ -140,6 +163,12 @@ class BucketFolder(Folder):
             return (self.root / name).read_bytes()
         except FileNotFoundError:
             return None
+
+    def version(self, name: str) -> str:
+        return self._versions.get(name, "")
+
+    def below(self, folder: str) -> list[str]:
+        return sorted(name for name in self._sizes if name.startswith(f"{folder}/"))
 
     def names(self, folder: str) -> list[str]:
         prefix = f"{folder}/" if folder else ""

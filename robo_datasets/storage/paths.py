@@ -98,6 +98,10 @@ def stamp(path: AnyPath) -> tuple[int, int | str]:
     return status.st_size, status.st_mtime_ns
 
 
+def is_dead_link(path: AnyPath) -> bool:
+    return isinstance(path, Path) and path.is_symlink() and not os.path.exists(path)  # noqa: PTH110 - never raises
+
+
 def stays_inside(relative: str) -> bool:
     """Whether a name can be joined to a folder without leaving it or reaching hidden state."""
     path = PurePosixPath(relative)

@@ -1,5 +1,6 @@
 """A LeRobot dataset as the output of a job."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -8,20 +9,22 @@ from typing import Any, Literal
 from robo_datasets.episode import Episode, short_name
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.base import Exporter
-from robo_datasets.exporter.lerobot.info import dataset_info
+from robo_datasets.exporter.lerobot.info import dataset_features, dataset_info
 from robo_datasets.exporter.lerobot.layout import MAX_VIDEO_SECONDS, FileLayout
 from robo_datasets.exporter.lerobot.mapping import FeatureMap
+from robo_datasets.exporter.lerobot.packers import DataPacker, Numbering, VideoPacker
 from robo_datasets.jobs.pieces import Output
 from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.target import Converted, Outcome
 from robo_datasets.layout import Fields
 from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.media.encoding import Encoding
-from robo_datasets.options import LeRobotOptions, VideoOptions, changed_fields
+from robo_datasets.options import LeRobotOptions, VideoOptions, changed_fields, flag
 from robo_datasets.profiles.choose import choose_profile, frame_rate
 from robo_datasets.rules import captions, non_blank
-from robo_datasets.source import Source
-from robo_datasets.storage.textfiles import write_json
+from robo_datasets.source import Entry, Source
+from robo_datasets.storage.paths import AnyPath
+from robo_datasets.storage.textfiles import read_object, write_json
 
 _ALWAYS_KEPT = ("captions", "steps_trimmed", "trajectory_index", "recording_folderpath", "source_steps")
 
@@ -39,11 +42,12 @@ class LeRobotExporter(Exporter):
     marker = "meta/info.json"
     needs_common_fields = True
     default_split = "train"  # lerobot trains on all that it finds
+    data_folders, data_suffixes = ("data", "videos", "meta/episodes"), (".parquet", ".mp4")
     mapping: FeatureMap  # once it has adopted the fields
 
     def __init__(self, source: Source, options: LeRobotOptions, video: VideoOptions) -> None:
         super().__init__(source)
-        self._options = options
+        self._options, self._video = options, video
         self.profile = choose_profile(source, options.profile, as_published=options.as_published)
         fps, self._warnings = frame_rate(source, None if options.profile == "auto" else self.profile.fps)
         stored = _stored_codec(source)
@@ -62,10 +66,37 @@ class LeRobotExporter(Exporter):
         encoding |= {"crf": "as it is", "gop": "as it is"} if self._copies_packets else {}
         return changed_fields(self._options) | encoding | {"profile": self.profile.spec or self.profile.name}
 
-    def adopt(self, fields: Fields) -> list[str]:
-        options, profile = self._options, self.profile
+    def idle_options(self) -> Iterator[str]:
+        yield from super().idle_options()
+        options, given = self._options, changed_fields(self._options) | changed_fields(self._video)
+        for name in ("codec", "crf", "gop", "video_file_mb"):
+            if name in given and options.images:
+                yield f"{flag(name)} does nothing beside --images"
+        for name in ("data_file_mb", "video_file_mb"):
+            if name in given and options.format_version == "v2.1":
+                yield f"{flag(name)} does nothing in v2.1, which has files for each episode"
+        if options.as_published and not self.profile.is_open_x:
+            yield "--as-published does nothing here: it is for the profiles of Open X-Embodiment"
+
+    def was_made_of(self, fields: Fields, out: AnyPath) -> bool:
         try:
-            self.mapping = FeatureMap(profile, fields, keep_raw=options.keep_raw, default_task=options.default_task)
+            mapping, stored = self._mapping_of(fields), read_object(out / self.marker)
+        except ValueError:
+            return False
+        expected = json.dumps(dataset_features(mapping, self._encoding, self._options))
+        return bool(stored.get("features") == json.loads(expected))
+
+    def _mapping_of(self, fields: Fields) -> FeatureMap:
+        options = self._options
+        return FeatureMap(self.profile, fields, keep_raw=options.keep_raw, default_task=options.default_task)
+
+    def salt(self) -> dict[str, Any]:
+        return {"": self.mapping.renamed} if self.mapping.renamed else {}
+
+    def adopt(self, fields: Fields) -> list[str]:
+        profile = self.profile
+        try:
+            self.mapping = self._mapping_of(fields)
             for key, names in profile.axes.items() if not profile.is_built_in else ():
                 if key not in self.mapping.columns or not self.mapping.axes(key):
                     raise ValueError(f"its {len(names)} names for {key} are not one for each value")
@@ -117,6 +148,19 @@ class LeRobotExporter(Exporter):
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return self._layout(episodes).outputs
+
+    def alone(self, written: Written) -> list[Output]:
+        *videos, data = written.pieces
+        delay = max((delay for _, delay in written.facts.get("streams", {}).values()), default=0)
+        outputs = [Output("", (video,), VideoPacker(str(self._encoding.rate), delay)) for video in videos]
+        numbering = Numbering(0, 0, ((0, written.steps),))
+        return [*outputs, Output("", (data,), DataPacker((numbering,), self.fps))]
+
+    def split_of(self, entry: Entry, written: Written) -> str:
+        return "train"
+
+    def numbers(self, episodes: Converted) -> list[int]:
+        return list(range(len(episodes)))
 
     def describe(self, outcome: Outcome, folder: Path) -> None:
         from robo_datasets.exporter.lerobot.meta import write_v21, write_v30

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +16,15 @@ from robo_datasets.options import HubOptions
 from robo_datasets.storage.paths import AnyPath
 
 _FILES_PER_COMMIT = 100  # as the Hub advises
-_OUR_FOLDERS = ("data/", "videos/", "meta/")
+# The names that we write in each format version, beside meta/info.json and meta/stats.json.
+_OUR_NAMES = {
+    "v3.0": re.compile(r"(data|videos/[^/]+|meta/episodes)/chunk-\d+/file-\d+\.(parquet|mp4)|meta/tasks\.parquet"),
+    "v2.1": re.compile(
+        r"(data/chunk-\d+|videos/chunk-\d+/[^/]+)/episode_\d+\.(parquet|mp4)|meta/(tasks|episodes|episodes_stats)\.jsonl"
+    ),
+}
+_VERSION_LINE = re.compile(r"A LeRobot v[0-9.]+ dataset, converted with robo_datasets\.")
+_INFO_BLOCK = re.compile(r"\[meta/info\.json\]\(meta/info\.json\):\s*```json\r?\n.*?```", re.DOTALL)
 
 
 def lerobot_home() -> Path:
@@ -24,6 +34,16 @@ def lerobot_home() -> Path:
     return Path(os.environ.get("HF_LEROBOT_HOME") or hub_home / "lerobot").expanduser()
 
 
+def _version_line(info: dict[str, Any]) -> str:
+    return f"A LeRobot {info['codebase_version']} dataset, converted with robo_datasets."
+
+
+def _info_block(info: dict[str, Any]) -> str:
+    # Escaped backticks and brackets cannot end the block or open a tag.
+    quoted = json.dumps(info, indent=4).replace("`", "\\u0060").replace("<", "\\u003c")
+    return f"[meta/info.json](meta/info.json):\n\n```json\n{quoted}\n```"
+
+
 def dataset_card(info: dict[str, Any], license_name: str | None, *, is_open_x: bool) -> str:
     front = {"license": license_name} if license_name else {}
     matter: dict[str, Any] = front | {
@@ -31,11 +51,29 @@ def dataset_card(info: dict[str, Any], license_name: str | None, *, is_open_x: b
         "tags": ["LeRobot", "openx"] if is_open_x else ["LeRobot"],
         "configs": [{"config_name": "default", "data_files": "data/*/*.parquet"}],
     }
-    # JSON is valid YAML. Escaped backticks and brackets cannot end the block or open a tag.
-    quoted = json.dumps(info, indent=4).replace("`", "\\u0060").replace("<", "\\u003c")
-    lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in matter.items()), "---", ""]
-    lines += [f"A LeRobot {info['codebase_version']} dataset, converted with robo_datasets.", ""]
-    return "\n".join([*lines, "[meta/info.json](meta/info.json):", "", "```json", quoted, "```", ""])
+    lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in matter.items()), "---"]  # JSON is valid YAML
+    return "\n".join([*lines, "", _version_line(info), "", _info_block(info), ""])
+
+
+def updated_card(card: str, info: dict[str, Any], license_name: str | None) -> tuple[str, bool]:
+    """The owner's card, with only our own two passages renewed, and whether it states a licence."""
+    from huggingface_hub import DatasetCard
+
+    card = _VERSION_LINE.sub(lambda _: _version_line(info), card)
+    card = _INFO_BLOCK.sub(lambda _: _info_block(info), card)
+    parsed = DatasetCard(card, ignore_metadata_errors=True)
+    if license_name and parsed.data.get("license") != license_name:
+        parsed.data["license"] = license_name
+        card = str(parsed)
+    return card, bool(parsed.data.get("license"))
+
+
+def stale_files(on_hub: list[str], files: list[str]) -> list[str]:
+    """Those that an earlier upload of ours left. Metadata first: the data files tell which version that was."""
+    data = [path for path in on_hub if path.startswith(("data/", "videos/"))]
+    earlier = [names for names in _OUR_NAMES.values() if any(map(names.fullmatch, data))]
+    stale = {path for path in on_hub for names in earlier if names.fullmatch(path)} - set(files)
+    return sorted(stale, key=lambda path: (not path.startswith("meta/"), path))
 
 
 class Upload:
@@ -86,6 +124,11 @@ class Upload:
                     f"{self._options.repo_id} exists and is public; pass --public, or use another name"
                 )
 
+    def _card_on_hub(self) -> str:
+        with tempfile.TemporaryDirectory() as scratch:
+            file = self._api.hf_hub_download(**self._repo, filename="README.md", cache_dir=scratch)
+            return Path(str(file)).read_bytes().decode()
+
     def send(self, console: Console, *, is_open_x: bool) -> None:
         """Files that the Hub has already are not sent again. Readers follow the tag, which moves last."""
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
@@ -97,17 +140,21 @@ class Upload:
         assert store.published
         files = sorted(store.published.files, key=lambda path: (path.startswith("meta/"), path))
         info = json.loads((folder / "meta/info.json").read_bytes())
-        card = dataset_card(info, self._options.license, is_open_x=is_open_x)
         with self._explained(f"The dataset is whole in {folder}, and the same command resumes the upload"):
             self._api.create_repo(**self._repo, private=not self._options.public, exist_ok=True)
-            stale = {path for path in self._api.list_repo_files(**self._repo) if path.startswith(_OUR_FOLDERS)} - set(
-                files
-            )
-            operations: list[Any] = [*files, *sorted(stale)]
+            on_hub = self._api.list_repo_files(**self._repo)
+            if "README.md" in on_hub:
+                card, has_license = updated_card(self._card_on_hub(), info, self._options.license)
+            else:
+                card = dataset_card(info, self._options.license, is_open_x=is_open_x)
+                has_license = bool(self._options.license)
+            operations: list[Any] = [*files, *stale_files(on_hub, files)]
             with console.progress("Uploading", len(operations), "files") as advance:
                 for start in range(0, len(operations), _FILES_PER_COMMIT):
                     batch = [
-                        CommitOperationDelete(path) if path in stale else CommitOperationAdd(path, folder / path)
+                        CommitOperationAdd(path, folder / path)
+                        if path in store.published.files
+                        else CommitOperationDelete(path)
                         for path in operations[start : start + _FILES_PER_COMMIT]
                     ]
                     self._api.create_commit(**self._repo, operations=batch, commit_message="Upload dataset files")
@@ -120,5 +167,5 @@ class Upload:
             if self._options.public and self._api.repo_info(**self._repo).private:
                 self._api.update_repo_settings(**self._repo, private=False)
         console.note(f"Uploaded to {self._options.repo_id} ({'public' if self._options.public else 'private'})")
-        if not self._options.license:
+        if not has_license:
             console.note("  Its card states no licence; --license sets one")

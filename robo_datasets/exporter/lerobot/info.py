@@ -34,16 +34,21 @@ def _camera(key: str, field: Field, mapping: FeatureMap, encoding: Encoding, opt
     return feature | {"dtype": "video", "info": details}
 
 
-def dataset_info(
-    mapping: FeatureMap, layout: FileLayout, encoding: Encoding, options: LeRobotOptions, robot_type: str, frames: int
-) -> dict[str, Any]:
+def dataset_features(mapping: FeatureMap, encoding: Encoding, options: LeRobotOptions) -> dict[str, Any]:
     features = {key: _camera(key, field, mapping, encoding, options) for key, field in mapping.cameras.items()}
-    videos = sum(feature["dtype"] == "video" for feature in features.values())
     for key, field in mapping.columns.items():
         dtype = "string" if field.dtype == TEXT else field.dtype
         features[key] = {"dtype": dtype, "shape": field.shape or [1], "names": mapping.axes(key)}
     for key in BOOKKEEPING:
         features[key] = {"dtype": "float32" if key == "timestamp" else "int64", "shape": [1], "names": None}
+    return features
+
+
+def dataset_info(
+    mapping: FeatureMap, layout: FileLayout, encoding: Encoding, options: LeRobotOptions, robot_type: str, frames: int
+) -> dict[str, Any]:
+    features = dataset_features(mapping, encoding, options)
+    videos = sum(feature["dtype"] == "video" for feature in features.values())
     version, episodes = options.format_version, len(layout.numberings)
     if version == "v2.1":
         own = {"total_videos": videos * episodes, "total_chunks": math.ceil(episodes / CHUNK_SIZE)}

@@ -10,6 +10,7 @@ import numpy as np
 from robo_datasets.camera import Camera, fits_png
 from robo_datasets.episode import Episode, repeated_text, require_finite, short_name
 from robo_datasets.errors import BadEpisode, Filtered
+from robo_datasets.exporter.base import printable_name
 from robo_datasets.layout import TEXT, Field, Fields, conform
 from robo_datasets.profiles.choose import with_obvious_columns
 from robo_datasets.profiles.profile import ACTION, BOOKKEEPING, STATE, Profile
@@ -54,6 +55,7 @@ class FeatureMap:
         }
         if profile.language:
             profile.language.texts(sample)
+        self.renamed: dict[str, str] = {}  # cameras with control characters, which would reach the names of files
         self._camera_sources = dict(self._name_cameras(fields))
         self.cameras = {key: fields[source] for key, source in self._camera_sources.items()}
         all_cameras = [key for key, field in fields.items() if field.is_camera]
@@ -80,12 +82,14 @@ class FeatureMap:
         taken = set()
         for name, source in ({short_name(key): key for key in pictures} if chosen is None else chosen).items():
             key = resolve(source, pictures) if chosen else source
-            plain = name.removeprefix(IMAGES).replace("/", ".")
-            if not plain or "\0" in plain or plain in taken:
+            plain = printable_name(name.removeprefix(IMAGES).replace("/", "."))
+            if not plain or plain in taken:
                 raise ValueError(f"{name!r} cannot be a camera's name, or is that of two")
             taken.add(plain)
+            if not name.isprintable():
+                self.renamed[name] = plain
             if key in self.profile.features:
-                yield self.profile.features[key][0], key
+                yield printable_name(self.profile.features[key][0]), key
             else:
                 yield (IMAGES if fields[key].shape[2] == 3 else DEPTH) + plain, key
 
@@ -120,6 +124,8 @@ class FeatureMap:
         return names if names and (len(names),) == self.columns[key].shape else None
 
     def warnings(self) -> Iterator[str]:
+        for name, plain in self.renamed.items():
+            yield f"the camera {name} is called {plain}"
         for key in () if self.profile.features else (STATE, ACTION):
             recipe: Recipe | None = self.profile.columns.get(key)
             if recipe is None:
@@ -158,6 +164,11 @@ class FeatureMap:
         if self._default_task is not None and not all(task.strip() for task in tasks):
             episode.warnings.add("task filled with --default-task")
             tasks = [task if task.strip() else self._default_task for task in tasks]
+        if not all(task.strip() for task in tasks[slice(*self.profile.steps)]):
+            way_out = "--default-task gives one" + (
+                "" if non_blank(tasks) else ", and --require-language leaves them out"
+            )
+            episode.warnings.add(f"no task{' at some steps' if non_blank(tasks) else ''}: {way_out}")
         for task in set(tasks):
             if task.encode(errors="replace").decode() != task:
                 raise BadEpisode(f"the instruction {task!r:.60} is not UTF-8 text")
