@@ -12,9 +12,9 @@ import simplejpeg
 from av.video.reformatter import VideoReformatter
 
 from robo_datasets import InputOptions
-from robo_datasets.camera import Camera
-from robo_datasets.episode import Episode
-from robo_datasets.inputs import open_input
+from robo_datasets.catalog import open_input
+from robo_datasets.core.episode import Episode
+from robo_datasets.io.media.camera import Camera
 
 
 def episodes(folder: Path) -> Iterator[tuple[int, Episode]]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.measure import Cost, in_turns, measure, module, ours
 from benchmarks.pictures import codec_seconds, droid_quality
 from robo_datasets import VideoOptions
-from robo_datasets.media.encoding import Encoding
-from robo_datasets.media.video import write_video
+from robo_datasets.io.media.encoding import Encoding
+from robo_datasets.io.media.video import write_video
 
 HEADER = ("Job", "Baseline", "Its CPU s (wall)", "Our CPU s (wall)", "Less CPU", "Floor, CPU s", "Our peak MB")
 JOBS = ("tfrecord", "build", "video", "lerobot_droid", "lerobot_agilex")

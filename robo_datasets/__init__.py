@@ -11,9 +11,9 @@ from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobo
 
 if TYPE_CHECKING:
     from robo_datasets.api import build, export_lerobot, export_tfrecord, export_video, inspect, verify
+    from robo_datasets.core.problems import Problem
     from robo_datasets.jobs.summary import Failure, Summary
     from robo_datasets.report.inspection import Inspection
-    from robo_datasets.report.problem import Problem
     from robo_datasets.report.verification import Verification
 
 __version__ = "0.1.0"
@@ -41,7 +41,7 @@ _RESULTS = {
     "Failure": "jobs.summary",
     "Summary": "jobs.summary",
     "Inspection": "report.inspection",
-    "Problem": "report.problem",
+    "Problem": "core.problems",
     "Verification": "report.verification",
 }
 

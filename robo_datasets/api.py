@@ -5,16 +5,16 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from robo_datasets.catalog import open_input, tfds_data_dir
+from robo_datasets.core.selection import escape
+from robo_datasets.core.source import Source
 from robo_datasets.errors import ConversionError, explaining_os_errors
-from robo_datasets.inputs import open_input, tfds_data_dir
+from robo_datasets.io.storage.paths import StrPath, as_path
 from robo_datasets.jobs.console import Console
-from robo_datasets.jobs.run import run_job
-from robo_datasets.jobs.store import Store
+from robo_datasets.jobs.job import run_job
+from robo_datasets.jobs.state import Store
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
-from robo_datasets.patterns import escape
-from robo_datasets.source import Source
-from robo_datasets.storage.paths import StrPath, as_path
 
 if TYPE_CHECKING:
     from robo_datasets.report.inspection import Inspection
@@ -24,7 +24,7 @@ _BUILDERS = {
     "agilex": ("builders", "AgilexRdt"),
     "bridge": ("builders", "BridgeNumpy"),
     "droid_video": ("builders", "DroidVideo"),
-    "lerobot": ("lerobot.builder", "FromLeRobot"),
+    "lerobot": ("sources.lerobot.builder", "FromLeRobot"),
 }
 
 
@@ -69,7 +69,7 @@ def export_tfrecord(
     run: RunOptions = RunOptions(),
 ) -> Summary:
     """Writes one TFRecord file an episode. `source` is a built dataset's name, or an RLDS, LeRobot or raw folder."""
-    from robo_datasets.exporter.tfrecord import TFRecordExporter
+    from robo_datasets.exporter.tfrecord.exporter import TFRecordExporter
 
     return run_job(TFRecordExporter(_open_for(out, source, data_dir, inputs, run)), as_path(out), run)
 
@@ -84,7 +84,7 @@ def export_video(
     run: RunOptions = RunOptions(),
 ) -> Summary:
     """Writes one MP4 for each camera of each episode, and `index.json` with their captions."""
-    from robo_datasets.exporter.video import VideoExporter
+    from robo_datasets.exporter.video.exporter import VideoExporter
 
     return run_job(VideoExporter(_open_for(out, source, data_dir, inputs, run), video), as_path(out), run)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from robo_datasets.storage.paths import AnyPath
+from robo_datasets.io.storage.paths import AnyPath
 
 _MARKERS = {"/meta/info.json": "LeRobot", "/dataset_info.json": "RLDS"}
 

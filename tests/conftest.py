@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import robo_datasets as rd
-from tests.helpers import DUMMY, QUICK
+from tests.support.helpers import DUMMY, QUICK
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

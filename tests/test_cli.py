@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from robo_datasets.cli import app, main
-from tests.helpers import DUMMY, LeRobot, command, files
+from tests.support.helpers import DUMMY, LeRobot, command, files
 
 JOBS = [
     ("build", "agilex", DUMMY / "agilex", "--data-dir"),

@@ -9,7 +9,7 @@ import pytest
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, bridge_trajectory, film, jpeg, write_hdf5, write_npy
 from robo_datasets.cli import main
-from tests.helpers import DUMMY, EXPORTS, JOBS, QUICK, LeRobot, counts, files, load, record, run, seeds_in
+from tests.support.helpers import DUMMY, EXPORTS, JOBS, QUICK, LeRobot, counts, files, load, record, run, seeds_in
 
 every_job = pytest.mark.parametrize("job", JOBS)
 

@@ -4,8 +4,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.storage.paths import AnyPath, is_dead_link
-from robo_datasets.storage.textfiles import parse_object, read_text
+from robo_datasets.io.storage.paths import AnyPath, is_dead_link
+from robo_datasets.io.text import parse_object, read_text
 
 # Best first. RDT's tools look for the first name only.
 NAMES = ("expanded_instruction_gpt-4-turbo.json", "expanded_instruction.json")

@@ -5,17 +5,17 @@ from typing import ClassVar
 
 import tensorflow_datasets as tfds
 
-from robo_datasets.bridge.reader import BridgeSource
-from robo_datasets.episode import Episode
-from robo_datasets.layout import Field
+from robo_datasets.bridge.source import BridgeSource
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import Field
+from robo_datasets.core.source import Source
+from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.builder import Examples, RldsBuilder
 from robo_datasets.rlds.conventions import EPISODE_FIELDS, STEP_FIELDS, as_demonstration
 from robo_datasets.rlds.encode import to_example
 from robo_datasets.rlds.schema import Schema
-from robo_datasets.rules import filter_by_language_and_success
-from robo_datasets.source import Source
-from robo_datasets.storage.paths import AnyPath
+from robo_datasets.transforms.language import filter_by_language_and_success
 
 
 class BridgeNumpy(RldsBuilder):

@@ -5,20 +5,20 @@ from typing import ClassVar
 
 import tensorflow_datasets as tfds
 
-from robo_datasets.droid_video.curation import merge_annotations, require_captioned_success, split_into_ranges
-from robo_datasets.droid_video.reader import CAMERAS, DroidSource, is_droid
-from robo_datasets.episode import Episode
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import TEXT, Field, Fields
+from robo_datasets.core.source import Source
+from robo_datasets.droid_video.rules import merge_annotations, require_captioned_success, split_into_ranges
+from robo_datasets.droid_video.source import CAMERAS, DroidSource, is_droid
 from robo_datasets.errors import ConversionError
-from robo_datasets.layout import TEXT, Field, Fields
+from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.builder import Examples, RldsBuilder
 from robo_datasets.rlds.conventions import EPISODE_FIELDS, STEP_FIELDS, as_demonstration
 from robo_datasets.rlds.encode import to_example
 from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
 from robo_datasets.rlds.schema import Schema
-from robo_datasets.rules import filter_by_language_and_success
-from robo_datasets.source import Source
-from robo_datasets.storage.paths import AnyPath
+from robo_datasets.transforms.language import filter_by_language_and_success
 
 _PARTS = {
     "cartesian": (6, "of the end effector: x, y, z and Euler angles"),

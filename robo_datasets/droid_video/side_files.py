@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from robo_datasets.errors import ConversionError
-from robo_datasets.storage.paths import AnyPath, as_path, stamp
-from robo_datasets.storage.textfiles import read_object
+from robo_datasets.io.storage.paths import AnyPath, as_path, stamp
+from robo_datasets.io.text import read_object
 
 ANNOTATION_FILES = ("droid_language_annotations.json", "episode_id_to_path.json")
 _CAPTION_KEYS = ("language_instruction1", "language_instruction2", "language_instruction3")

@@ -4,11 +4,11 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from robo_datasets.episode import Episode
+from robo_datasets.core.episode import Episode
 from robo_datasets.errors import BadEpisode
+from robo_datasets.io.storage.paths import stays_inside
 from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.target import Target
-from robo_datasets.storage.paths import stays_inside
 
 
 class Exporter(Target):

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError
-from robo_datasets.source import Entry, Source
 
 WORKERS_VARIABLE = "ROBO_DATASETS_WORKERS"
 _IDLE_WORKER_BYTES = 250 << 20

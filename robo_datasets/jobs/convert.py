@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import Excluded
 from robo_datasets.jobs.console import Console
 from robo_datasets.jobs.plan import batches
 from robo_datasets.jobs.staging import Receipt, Recording
-from robo_datasets.jobs.store import Store
+from robo_datasets.jobs.state import Store
 from robo_datasets.jobs.summary import Failure
 from robo_datasets.jobs.tasks import EpisodeTask, Identify, failure
 from robo_datasets.jobs.workers import Crash, Workers
-from robo_datasets.source import Entry
 
 BEYOND_LIMIT = "beyond --limit"
 _CRASHED = "ended the worker that converted it, twice: a decoder crashed, or memory ran out (try fewer --workers)"

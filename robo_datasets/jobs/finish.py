@@ -8,21 +8,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.paths import stays_inside
 from robo_datasets.jobs.convert import Converter
-from robo_datasets.jobs.edits import NOT_OURS, content_key, require_cut_short, strays
 from robo_datasets.jobs.ledger import Conversion, signature
 from robo_datasets.jobs.manifest import Manifest, Place
+from robo_datasets.jobs.others_edits import NOT_OURS, content_key, require_cut_short, strays
 from robo_datasets.jobs.pieces import Output, digest
 from robo_datasets.jobs.publish import is_current, publish, tidy
 from robo_datasets.jobs.space import bytes_to_make, require_room
 from robo_datasets.jobs.staging import staged
-from robo_datasets.jobs.store import Store
+from robo_datasets.jobs.state import Store
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.jobs.target import Converted, Outcome, Target
 from robo_datasets.jobs.tasks import PackTask
 from robo_datasets.jobs.update import Update
 from robo_datasets.jobs.workers import Crash
-from robo_datasets.storage.paths import stays_inside
 
 
 def episodes_of(conversions: Sequence[Conversion]) -> Converted:

@@ -10,15 +10,15 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from robo_datasets.jobs.edits import is_as_written, seal_of
+from robo_datasets.core.source import Entry
+from robo_datasets.io.storage.paths import natural_key
 from robo_datasets.jobs.ledger import Conditions, Layout
 from robo_datasets.jobs.manifest import Manifest, Place
+from robo_datasets.jobs.others_edits import is_as_written, seal_of
 from robo_datasets.jobs.staging import Receipt, Recording, Written, save
-from robo_datasets.jobs.store import MANIFEST, Store
+from robo_datasets.jobs.state import MANIFEST, Store
 from robo_datasets.jobs.survey import majority, needs_survey, noted_fields
 from robo_datasets.jobs.target import Target
-from robo_datasets.source import Entry
-from robo_datasets.storage.paths import natural_key
 
 UNKNOWN_LAYOUT = Layout({"layout": "unknown"})
 

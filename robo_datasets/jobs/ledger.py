@@ -5,11 +5,11 @@ from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from robo_datasets.core.fields import Field, Fields
+from robo_datasets.core.source import Entry
 from robo_datasets.jobs.pieces import Piece, digest
 from robo_datasets.jobs.staging import CONDITIONS, Receipt, Recording, load, save
-from robo_datasets.jobs.store import Store
-from robo_datasets.layout import Field, Fields
-from robo_datasets.source import Entry
+from robo_datasets.jobs.state import Store
 
 
 def signature(entry: Entry) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.console import Console
-from robo_datasets.storage.paths import AnyPath
 
 _open_locks: set[int] = set()
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.paths import AnyPath, stays_inside
 from robo_datasets.jobs.pieces import digest
 from robo_datasets.options import flag
-from robo_datasets.storage.paths import AnyPath, stays_inside
 
 STATE_FORMAT = 2
 _KEY_FORMAT = 1  # part of every key: raise it only if pieces must be made again

@@ -11,7 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
-from robo_datasets.storage.paths import AnyPath
+from robo_datasets.io.storage.paths import AnyPath
 
 
 def digest(*values: Any) -> str:

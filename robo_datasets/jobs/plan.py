@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError
-from robo_datasets.source import Entry, Source
 
 _BATCH_BYTES = 8 << 20
 _BATCH_EPISODES = 64

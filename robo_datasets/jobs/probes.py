@@ -6,13 +6,13 @@ Each probe reads ever more episodes until one suits the option, which with a rig
 from collections.abc import Iterator
 from dataclasses import replace
 
-from robo_datasets.episode import OBSERVATION, Episode
+from robo_datasets.core.episode import OBSERVATION, Episode
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.jobs.convert import Converter
 from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.tasks import EpisodeTask
 from robo_datasets.options import flag
-from robo_datasets.source import Entry
 
 _FIRST_LOOK = 32
 

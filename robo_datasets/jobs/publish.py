@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from robo_datasets.errors import ConversionError
-from robo_datasets.jobs.edits import seal_of
+from robo_datasets.io.storage.paths import for_each
 from robo_datasets.jobs.manifest import Manifest, Seal
+from robo_datasets.jobs.others_edits import seal_of
 from robo_datasets.jobs.staging import ASIDE, CONDITIONS, RECEIPTS, STAGED, aside, receipt_name, save, staged
-from robo_datasets.jobs.store import MANIFEST, PACK, Store
-from robo_datasets.storage.paths import for_each
+from robo_datasets.jobs.state import MANIFEST, PACK, Store
 
 
 def is_current(store: Store, result: str) -> bool:

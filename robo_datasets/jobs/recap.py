@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from robo_datasets import __version__
+from robo_datasets.core.source import Entry
 from robo_datasets.jobs.pieces import digest
 from robo_datasets.jobs.publish import is_current
 from robo_datasets.jobs.staging import STAGED, STATE_FOLDER, load, save
-from robo_datasets.jobs.store import Store
+from robo_datasets.jobs.state import Store
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.jobs.target import Target
 from robo_datasets.jobs.update import Update
-from robo_datasets.source import Entry
 
 _RECAP = f"{STATE_FOLDER}/recap.json"
 _RECAP_FORMAT = 2

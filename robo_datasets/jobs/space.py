@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.jobs.console import size_text
 from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.pieces import Output
 from robo_datasets.jobs.staging import Written
-from robo_datasets.jobs.store import Store
+from robo_datasets.jobs.state import Store
 from robo_datasets.jobs.target import Target
-from robo_datasets.source import Entry
 
 
 def free_bytes(store: Store) -> float:

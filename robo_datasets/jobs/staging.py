@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from robo_datasets.core.source import Entry
+from robo_datasets.io.storage.folder import Folder
 from robo_datasets.jobs.pieces import Piece
-from robo_datasets.source import Entry
-from robo_datasets.storage.folder import Folder
 
 STATE_FOLDER = ".robo_datasets"
 STAGED, RECEIPTS = f"{STATE_FOLDER}/staged", f"{STATE_FOLDER}/receipts"

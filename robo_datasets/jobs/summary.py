@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from robo_datasets.errors import ConversionError
 
 if TYPE_CHECKING:
-    from robo_datasets.storage.paths import AnyPath
+    from robo_datasets.io.storage.paths import AnyPath
 
 
 @dataclass(frozen=True)

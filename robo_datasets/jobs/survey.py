@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cache
 
-from robo_datasets.episode import Episode, short_name
+from robo_datasets.core.episode import Episode, short_name
+from robo_datasets.core.fields import ANY, Fields, common_fields, disagreement, fields_of
+from robo_datasets.core.source import Entry, Source
 from robo_datasets.jobs.console import Console
 from robo_datasets.jobs.convert import BEYOND_LIMIT, Converter
 from robo_datasets.jobs.ledger import fields_from_json
 from robo_datasets.jobs.staging import Receipt, Stage, Written
 from robo_datasets.jobs.summary import Failure
 from robo_datasets.jobs.tasks import EpisodeTask, failure
-from robo_datasets.layout import ANY, Fields, common_fields, disagreement, fields_of
-from robo_datasets.source import Entry, Source
 
 VOTERS_BEYOND_LIMIT = 32  # so that the majority is not that of the first few episodes
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from robo_datasets.episode import Episode
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import Fields
+from robo_datasets.core.source import Entry, Source
+from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.pieces import Output, Piece, Span
 from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.summary import Summary
-from robo_datasets.layout import Fields
-from robo_datasets.source import Entry, Source
-from robo_datasets.storage.paths import AnyPath
 
 Converted = Sequence[tuple[Entry, Written]]  # in source order
 

@@ -4,9 +4,11 @@ import errno
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from robo_datasets.droid_video.curation import matches
-from robo_datasets.episode import Episode
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.source import Entry, Source, Unopened
+from robo_datasets.droid_video.rules import matches
 from robo_datasets.errors import BadEpisode, ConversionError, Excluded, Filtered
+from robo_datasets.io.storage.folder import Folder
 from robo_datasets.jobs.pieces import Packer, Span, digest
 from robo_datasets.jobs.staging import (
     FAILED,
@@ -21,8 +23,6 @@ from robo_datasets.jobs.staging import (
     staged,
 )
 from robo_datasets.jobs.summary import Failure
-from robo_datasets.source import Entry, Source, Unopened
-from robo_datasets.storage.folder import Folder
 
 Convert = Callable[[Episode, Stage], Iterator[Written]]
 

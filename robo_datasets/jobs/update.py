@@ -7,15 +7,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError, Excluded
+from robo_datasets.io.storage.paths import is_dead_link
 from robo_datasets.jobs.console import counted
 from robo_datasets.jobs.convert import LeftOut
 from robo_datasets.jobs.ledger import Conditions, Conversion, Ledger, signature
 from robo_datasets.jobs.staging import Recording
-from robo_datasets.jobs.store import Store
+from robo_datasets.jobs.state import Store
 from robo_datasets.jobs.summary import Failure
-from robo_datasets.source import Entry, Source
-from robo_datasets.storage.paths import is_dead_link
 
 GONE, REPLACED = "its recording is gone", "another recording has its name now"
 _FAILED = "it fails, and its last good conversion no longer fits the others"

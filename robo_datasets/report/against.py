@@ -6,21 +6,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from robo_datasets.episode import Episode, require_finite
+from robo_datasets.core.episode import Episode, require_finite
+from robo_datasets.core.problems import Problem, Problems, cause_of
+from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter.base import range_suffix
 from robo_datasets.exporter.lerobot.exporter import LeRobotExporter
+from robo_datasets.io.text import read_text
 from robo_datasets.jobs.console import Console
 from robo_datasets.jobs.ledger import Ledger
-from robo_datasets.lerobot.names import TASK
-from robo_datasets.lerobot.reader import LeRobotSource
 from robo_datasets.options import LeRobotOptions, VideoOptions
-from robo_datasets.profiles.profile import parse_profile
 from robo_datasets.report.compare import compare_episodes
 from robo_datasets.report.expectation import Expectation, options_from
-from robo_datasets.report.problem import Problem, Problems, cause_of
-from robo_datasets.source import Entry, Source
-from robo_datasets.storage.textfiles import read_text
+from robo_datasets.sources.lerobot.names import TASK
+from robo_datasets.sources.lerobot.source import LeRobotSource
+from robo_datasets.transforms.profiles.profile import parse_profile
 
 
 class Comparison:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robo_datasets.camera import Camera
-from robo_datasets.episode import Episode
-from robo_datasets.report.problem import Problems
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.problems import Problems
+from robo_datasets.io.media.camera import Camera
 
 _LEAST_DECIBELS = 22  # below any sensible encoding, and above an unrelated picture
 # Another frame explains a stored one if its error is below this share of the right frame's: over all frames looked

@@ -5,18 +5,18 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from robo_datasets.episode import Episode
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import fields_of
+from robo_datasets.core.source import Source
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.exporter.base import Exporter
 from robo_datasets.exporter.lerobot.exporter import LeRobotExporter
-from robo_datasets.exporter.tfrecord import TFRecordExporter
-from robo_datasets.exporter.video import VideoExporter
+from robo_datasets.exporter.tfrecord.exporter import TFRecordExporter
+from robo_datasets.exporter.video.exporter import VideoExporter
+from robo_datasets.io.storage.folder import DiskFolder
 from robo_datasets.jobs.staging import STAGED, Stage
 from robo_datasets.jobs.survey import with_found_shapes
-from robo_datasets.layout import fields_of
 from robo_datasets.options import LeRobotOptions, VideoOptions
-from robo_datasets.source import Source
-from robo_datasets.storage.folder import DiskFolder
 
 _STEPS = 48
 

@@ -10,23 +10,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from robo_datasets.episode import Episode, repeated_text
+from robo_datasets.core.episode import Episode, repeated_text
+from robo_datasets.core.fields import Fields, fields_of
+from robo_datasets.core.problems import cause_of
+from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.exporter.base import range_suffix
 from robo_datasets.exporter.lerobot.exporter import LeRobotExporter
-from robo_datasets.exporter.tfrecord import placed_path, record_path
-from robo_datasets.exporter.video import video_name
+from robo_datasets.exporter.tfrecord.exporter import placed_path, record_path
+from robo_datasets.exporter.video.exporter import video_name
+from robo_datasets.jobs.job import list_entries
 from robo_datasets.jobs.ledger import Ledger, signature
 from robo_datasets.jobs.plan import choose_entries
-from robo_datasets.jobs.run import list_entries
 from robo_datasets.jobs.survey import VOTERS_BEYOND_LIMIT, misfit, needs_survey, vote, with_found_shapes
-from robo_datasets.layout import Fields, fields_of
-from robo_datasets.lerobot.names import TASK
-from robo_datasets.profiles.choose import frame_rate
-from robo_datasets.report.problem import cause_of
 from robo_datasets.rlds.conventions import STEP_FIELDS, as_demonstration
-from robo_datasets.rules import captions
-from robo_datasets.source import Entry, Source
+from robo_datasets.sources.lerobot.names import TASK
+from robo_datasets.transforms.language import captions
+from robo_datasets.transforms.profiles.choose import frame_rate
 
 T = TypeVar("T")
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from robo_datasets.camera import Camera
-from robo_datasets.episode import Episode, require_finite, short_name
+from robo_datasets.core.episode import Episode, require_finite, short_name
+from robo_datasets.core.fields import Fields, fields_of
+from robo_datasets.core.problems import Problem, cause_of
+from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import Excluded, Filtered
-from robo_datasets.layout import Fields, fields_of
+from robo_datasets.io.media.camera import Camera
 from robo_datasets.report.preview import Preview, main_series, spread
-from robo_datasets.report.problem import Problem, cause_of
 from robo_datasets.rlds.conventions import STEP_FIELDS
-from robo_datasets.rules import captions
-from robo_datasets.source import Entry, Source
+from robo_datasets.transforms.language import captions
 
 _BLACK_LEVEL = 8
 _FROZEN_CHANGE = 0.02  # mean levels between frames; sensor noise alone gives far more

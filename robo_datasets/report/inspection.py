@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.episode import short_name
+from robo_datasets.core.episode import short_name
+from robo_datasets.core.fields import common_fields, disagreement
+from robo_datasets.core.problems import Problem
+from robo_datasets.core.source import Entry, Source
 from robo_datasets.jobs.capacity import default_workers
 from robo_datasets.jobs.console import Console
+from robo_datasets.jobs.job import list_entries
 from robo_datasets.jobs.plan import batches, choose_entries
-from robo_datasets.jobs.run import list_entries
 from robo_datasets.jobs.workers import Crash, Workers
-from robo_datasets.layout import common_fields, disagreement
 from robo_datasets.options import RunOptions, changed_fields, flag
-from robo_datasets.profiles.choose import frame_rate
 from robo_datasets.report.estimates import estimate_exports
 from robo_datasets.report.findings import Examine, Finding
-from robo_datasets.report.problem import Problem
 from robo_datasets.report.stored import format_of
-from robo_datasets.source import Entry, Source
+from robo_datasets.transforms.profiles.choose import frame_rate
 
 _SAMPLE_EPISODES, _SAMPLE_BYTES, _LEAST_FILES = 64, 2 << 30, 3
 _PREVIEWS = 6

@@ -4,17 +4,17 @@ from collections import defaultdict
 
 import numpy as np
 
-from robo_datasets.episode import Episode, require_finite
+from robo_datasets.core.episode import Episode, require_finite
+from robo_datasets.core.problems import Problem, Problems
+from robo_datasets.core.source import Source
+from robo_datasets.exporter.video.checker import VideoExport
 from robo_datasets.jobs.console import Console
-from robo_datasets.jobs.store import Store
-from robo_datasets.lerobot.reader import LeRobotSource
-from robo_datasets.report.problem import Problem, Problems
+from robo_datasets.jobs.state import Store
 from robo_datasets.report.statistics import check_statistics
-from robo_datasets.report.tfds_dataset import TfdsDecoder, check_shards
-from robo_datasets.report.video_export import VideoExport
 from robo_datasets.rlds.built import BuiltSource, build_metadata
-from robo_datasets.rlds.reader import RldsSource
-from robo_datasets.source import Source
+from robo_datasets.rlds.checker import TfdsDecoder, check_shards
+from robo_datasets.rlds.source import RldsSource
+from robo_datasets.sources.lerobot.source import LeRobotSource
 
 
 def check_structure(stored: Source, problems: Problems) -> None:
@@ -22,7 +22,7 @@ def check_structure(stored: Source, problems: Problems) -> None:
         stored.decode = TfdsDecoder(stored)
         check_shards(stored, problems)
     elif isinstance(stored, LeRobotSource):
-        from robo_datasets.report.lerobot_checks import LeRobotChecks
+        from robo_datasets.exporter.lerobot.checker import LeRobotChecks
 
         LeRobotChecks(stored.folder, problems).run()
     elif isinstance(stored, VideoExport):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robo_datasets.camera import Camera
-from robo_datasets.episode import Episode, short_name
+from robo_datasets.core.episode import Episode, short_name
+from robo_datasets.io.media.camera import Camera
 
 _STATES = ("observation/qpos", "observation/state", "observation/joint_position", "observation/proprio")
 _FRAMES, _WIDTH, _POINTS, _CURVES = 6, 240, 160, 16

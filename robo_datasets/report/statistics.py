@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.report.problem import Problems
+from robo_datasets.core.problems import Problems
 
 
 def check_statistics(

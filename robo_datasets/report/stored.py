@@ -1,15 +1,15 @@
 """Opens anything that `inspect` and `verify` take: every input, and our exports too."""
 
+from robo_datasets.catalog import open_input
+from robo_datasets.core.source import Source
 from robo_datasets.errors import ConversionError, explaining_os_errors
-from robo_datasets.inputs import open_input
-from robo_datasets.lerobot.reader import LeRobotSource
+from robo_datasets.exporter.tfrecord.checker import RecordExport
+from robo_datasets.exporter.video.checker import INDEX_FILE, VideoExport
+from robo_datasets.io.storage.paths import StrPath, as_path, walk
 from robo_datasets.options import InputOptions
-from robo_datasets.report.record_export import RecordExport
-from robo_datasets.report.video_export import INDEX_FILE, VideoExport
 from robo_datasets.rlds.built import BuiltSource
-from robo_datasets.rlds.reader import RldsSource
-from robo_datasets.source import Source
-from robo_datasets.storage.paths import StrPath, as_path, walk
+from robo_datasets.rlds.source import RldsSource
+from robo_datasets.sources.lerobot.source import LeRobotSource
 
 
 @explaining_os_errors()

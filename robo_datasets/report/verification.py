@@ -4,19 +4,19 @@ import os
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from robo_datasets.catalog import open_input
+from robo_datasets.core.problems import Problem, Problems
 from robo_datasets.errors import ConversionError, explaining_os_errors
-from robo_datasets.inputs import open_input
+from robo_datasets.io.storage.paths import StrPath, as_path
 from robo_datasets.jobs.console import Console
 from robo_datasets.jobs.ledger import Ledger
-from robo_datasets.jobs.store import JOB, Store
+from robo_datasets.jobs.state import JOB, Store
 from robo_datasets.options import InputOptions, LeRobotOptions
 from robo_datasets.report.against import Comparison
 from robo_datasets.report.expectation import options_from
 from robo_datasets.report.own_files import check_episodes, check_manifest, check_structure
-from robo_datasets.report.problem import Problem, Problems
 from robo_datasets.report.stored import format_of, open_anything
-from robo_datasets.rlds.reader import RldsSource
-from robo_datasets.storage.paths import StrPath, as_path
+from robo_datasets.rlds.source import RldsSource
 
 _SIGNS_OF_AN_OUTPUT = (JOB, "meta/info.json", "meta/stats.json", "index.json", "features.json")
 

@@ -16,14 +16,16 @@ from typing import Any, ClassVar
 
 import tensorflow_datasets as tfds
 
-from robo_datasets.camera import fits_png
-from robo_datasets.episode import Episode
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import Field, Fields
+from robo_datasets.core.source import Source
 from robo_datasets.errors import ConversionError, Filtered, explaining_os_errors
+from robo_datasets.io.media.camera import fits_png
+from robo_datasets.io.storage.paths import AnyPath, as_input, as_path
 from robo_datasets.jobs.console import say, say_failures
+from robo_datasets.jobs.job import RESUMES, list_entries, run_job
 from robo_datasets.jobs.plan import choose_entries
-from robo_datasets.jobs.run import RESUMES, list_entries, run_job
 from robo_datasets.jobs.summary import Summary
-from robo_datasets.layout import Field, Fields
 from robo_datasets.options import BuildOptions, InputOptions, RunOptions
 from robo_datasets.rlds.conventions import STEP_FIELDS
 from robo_datasets.rlds.encode import Example
@@ -32,8 +34,6 @@ from robo_datasets.rlds.folder import DEFAULT_CONFIG_FILE, FEATURES_FILE, INFO_F
 from robo_datasets.rlds.schema import Schema, parse_schema
 from robo_datasets.rlds.sharding import Sharding
 from robo_datasets.rlds.target import BuildTarget
-from robo_datasets.source import Source
-from robo_datasets.storage.paths import AnyPath, as_input, as_path
 
 Examples = Iterator[tuple[str, Example]]
 DEFAULT_CONFIG = BuildOptions().config
@@ -70,6 +70,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     SCHEMA: ClassVar[Schema]  # of the usual recordings; a build takes cameras and sizes from its source
     PICTURE_FORMAT: ClassVar[str]
     HOMEPAGE: ClassVar[str]
+    STORED_MODULE: ClassVar[str | None] = None  # `moduleName` in built datasets, if not the class's own
     BUILDER_CONFIGS: ClassVar[list[RldsConfig]] = [RldsConfig(DEFAULT_CONFIG)]
 
     @classmethod
@@ -100,7 +101,12 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     def dataset_info(cls, name: str, schema: Schema | None, config: str, folder: Path, metadata: dict[str, Any]) -> Any:
         notes = Path(inspect.getfile(cls)).parent
         identity = tfds.core.DatasetIdentity(
-            name, cls.VERSION, str(folder), cls._importable().__module__, config, release_notes=cls.RELEASE_NOTES
+            name,
+            cls.VERSION,
+            str(folder),
+            cls.STORED_MODULE or cls._importable().__module__,
+            config,
+            release_notes=cls.RELEASE_NOTES,
         )
         return _LocalInfo(
             builder=identity,

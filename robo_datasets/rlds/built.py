@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from robo_datasets.episode import Episode
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.paths import AnyPath, natural_key
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.folder import RldsFolder, read_description
-from robo_datasets.rlds.reader import RldsSource
 from robo_datasets.rlds.records import Shard
-from robo_datasets.source import Entry
-from robo_datasets.storage.paths import AnyPath, natural_key
+from robo_datasets.rlds.source import RldsSource
 
 METADATA_FILE = "metadata.json"  # TFDS's `info.metadata`
 # {"shards": {file: [[id, path, number, size, checksum], ...]}, "attachments": {path: text}}

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from robo_datasets.episode import Episode
-from robo_datasets.layout import ANY, TEXT, Field
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import ANY, TEXT, Field
 
 STEP_FIELDS = {
     "language_instruction": Field(TEXT, doc="The task; empty if the episode has no label."),

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.camera import Camera, sniff
+from robo_datasets.core.fields import ANY, TEXT, Field
 from robo_datasets.errors import BadEpisode
-from robo_datasets.layout import ANY, TEXT, Field
-from robo_datasets.limits import check_column_size
+from robo_datasets.io.limits import check_column_size
+from robo_datasets.io.media.camera import Camera, sniff
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema
 from robo_datasets.rlds.wire import Feature, parse_example
 

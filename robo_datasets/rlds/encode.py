@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.camera import Camera
-from robo_datasets.episode import Episode, require_finite, short_name
-from robo_datasets.layout import TEXT, Field, conform
-from robo_datasets.media import jpeg
+from robo_datasets.core.episode import Episode, require_finite, short_name
+from robo_datasets.core.fields import TEXT, Field, conform
+from robo_datasets.io.media import jpeg
+from robo_datasets.io.media.camera import Camera
 from robo_datasets.rlds import wire
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema
-from robo_datasets.rules import warn_if_unlabelled
+from robo_datasets.transforms.language import warn_if_unlabelled
 
 Example = dict[str, Any]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow_datasets as tfds
 
-from robo_datasets.layout import ANY, TEXT, Field
+from robo_datasets.core.fields import ANY, TEXT, Field
 from robo_datasets.rlds.encode import nest
 from robo_datasets.rlds.schema import Schema
 

@@ -5,9 +5,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.paths import AnyPath, stays_inside, walk
+from robo_datasets.io.text import read_object
 from robo_datasets.rlds.schema import Schema, parse_schema
-from robo_datasets.storage.paths import AnyPath, stays_inside, walk
-from robo_datasets.storage.textfiles import read_object
 
 INFO_FILE, FEATURES_FILE = "dataset_info.json", "features.json"
 DEFAULT_CONFIG_FILE = ".config/metadata.json"  # how `tfds.load` finds the config when this package is not imported

@@ -8,8 +8,8 @@ import google_crc32c
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.limits import MAX_RECORD_BYTES
-from robo_datasets.media.jpeg import Bytes
+from robo_datasets.io.limits import MAX_RECORD_BYTES
+from robo_datasets.io.media.jpeg import Bytes
 
 HEADER_BYTES, FOOTER_BYTES = 12, 4
 

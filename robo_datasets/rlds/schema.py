@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.layout import ANY, TEXT, Field, Fields
-from robo_datasets.limits import MAX_NESTING
+from robo_datasets.core.fields import ANY, TEXT, Field, Fields
+from robo_datasets.io.limits import MAX_NESTING
 
 STEPS, METADATA = "steps/", "episode_metadata/"
 

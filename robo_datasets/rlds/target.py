@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import tensorflow_datasets as tfds
 
-from robo_datasets.episode import Episode
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import Fields
+from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.statistics import Spool, Statistics, has_statistics
 from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
+from robo_datasets.io.text import read_object, write_json
 from robo_datasets.jobs.pieces import Concatenate, Output, Packer, Piece, Span
 from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.target import Converted, Outcome, Target
-from robo_datasets.layout import Fields
 from robo_datasets.options import BuildOptions, changed_fields
 from robo_datasets.rlds import wire
 from robo_datasets.rlds.built import BUILD_FORMAT, INDEX_FILE
@@ -25,10 +29,6 @@ from robo_datasets.rlds.folder import FEATURES_FILE, INFO_FILE, shard_name
 from robo_datasets.rlds.records import FOOTER_BYTES, HEADER_BYTES, read_record, write_record
 from robo_datasets.rlds.schema import STEPS, parse_schema
 from robo_datasets.rlds.sharding import Sharding, is_held_out
-from robo_datasets.source import Entry, Source
-from robo_datasets.stats import Spool, Statistics, has_statistics
-from robo_datasets.storage.paths import AnyPath, for_each, open_binary
-from robo_datasets.storage.textfiles import read_object, write_json
 
 if TYPE_CHECKING:
     from robo_datasets.rlds.builder import RldsBuilder

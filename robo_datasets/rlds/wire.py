@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robo_datasets.media.jpeg import Bytes
+from robo_datasets.io.media.jpeg import Bytes
 
 Chunks = list[Bytes]
 

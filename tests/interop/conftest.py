@@ -1,15 +1,8 @@
 """Settings from `make test-interop`."""
 
-import os
-from pathlib import Path
-
 import pytest
 
-
-def setting(name, what):
-    if not os.environ.get(name):
-        pytest.skip(f"{name} does not name {what}")
-    return Path(os.environ[name]).absolute()
+from tests.support.helpers import setting
 
 
 @pytest.fixture(scope="session")

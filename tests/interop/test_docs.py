@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import robo_datasets as rd
-from tests.helpers import BIN, DUMMY, QUICK, ROOT, LeRobot
+from tests.support.helpers import BIN, DUMMY, QUICK, ROOT, LeRobot
 
 pytestmark = pytest.mark.interop
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

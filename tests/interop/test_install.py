@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from tests.helpers import DUMMY, ROOT, LeRobot, load
-from tests.interop.conftest import setting
+from tests.support.helpers import DUMMY, ROOT, LeRobot, load, setting
 
 pytestmark = pytest.mark.interop
 

@@ -11,9 +11,7 @@ import tensorflow_datasets as tfds
 
 import robo_datasets as rd
 from dummy_data.generate import DROID_CAMERAS, agilex_episode, bridge_trajectory, film, write_hdf5, write_npy
-from tests.helpers import DUMMY, QUICK, load, picture, psnr, tfds_episodes
-from tests.interop.conftest import setting
-from tests.test_lerobot_input import packets
+from tests.support.helpers import DUMMY, QUICK, load, packets, picture, psnr, setting, tfds_episodes
 
 pytestmark = pytest.mark.interop
 HERE = Path(__file__).parent

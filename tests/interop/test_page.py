@@ -11,8 +11,8 @@ from PIL import Image
 
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, write_hdf5
-from tests.helpers import QUICK
-from tests.test_inspect import HOSTILE, write_troubled
+from tests.support.helpers import QUICK
+from tests.support.recordings import HOSTILE, write_troubled
 
 pytestmark = pytest.mark.interop
 OFFLINE = [

@@ -8,7 +8,7 @@ import pytest
 import robo_datasets as rd
 from benchmarks.reference import run_script
 from dummy_data.generate import AGILEX_CAMERAS, droid_episode, write_rlds
-from tests.helpers import DUMMY, QUICK, files, picture, psnr, records, tensors, video_frames
+from tests.support.helpers import DUMMY, QUICK, files, picture, psnr, records, tensors, video_frames
 
 pytestmark = pytest.mark.interop
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import robo_datasets as rd
-from tests.helpers import APPEND, BIN, OVERWRITE, QUICK, files, record, run, seeds_in
+from tests.support.helpers import APPEND, BIN, OVERWRITE, QUICK, files, record, run, seeds_in
 
 pytestmark = pytest.mark.interop
 

@@ -6,25 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from robo_datasets.episode import Episode, short_name
+from robo_datasets.core.episode import Episode, short_name
+from robo_datasets.core.fields import Fields
+from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.base import Exporter
 from robo_datasets.exporter.lerobot.info import dataset_features, dataset_info
 from robo_datasets.exporter.lerobot.layout import MAX_VIDEO_SECONDS, FileLayout
-from robo_datasets.exporter.lerobot.mapping import FeatureMap
 from robo_datasets.exporter.lerobot.packers import DataPacker, Numbering, VideoPacker
+from robo_datasets.io.media.encoding import Encoding
+from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.text import read_object, write_json
 from robo_datasets.jobs.pieces import Output
 from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.target import Converted, Outcome
-from robo_datasets.layout import Fields
-from robo_datasets.lerobot.reader import LeRobotSource
-from robo_datasets.media.encoding import Encoding
 from robo_datasets.options import LeRobotOptions, VideoOptions, changed_fields, flag
-from robo_datasets.profiles.choose import choose_profile, frame_rate
-from robo_datasets.rules import captions, non_blank
-from robo_datasets.source import Entry, Source
-from robo_datasets.storage.paths import AnyPath
-from robo_datasets.storage.textfiles import read_object, write_json
+from robo_datasets.sources.lerobot.source import LeRobotSource
+from robo_datasets.transforms.language import captions, non_blank
+from robo_datasets.transforms.profiles.choose import choose_profile, frame_rate
+from robo_datasets.transforms.profiles.mapping import FeatureMap
 
 _ALWAYS_KEPT = ("captions", "steps_trimmed", "trajectory_index", "recording_folderpath", "source_steps")
 

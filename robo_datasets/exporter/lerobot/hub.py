@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from robo_datasets.errors import ConversionError, missing_extra
+from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.console import Console
-from robo_datasets.jobs.store import Store
+from robo_datasets.jobs.state import Store
 from robo_datasets.options import HubOptions
-from robo_datasets.storage.paths import AnyPath
 
 _FILES_PER_COMMIT = 100  # as the Hub advises
 # The names that we write in each format version, beside meta/info.json and meta/stats.json.

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
+from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.exporter.base import plain_number
 from robo_datasets.exporter.lerobot.layout import CHUNK_SIZE, DATA_PATH, VIDEO_PATH, FileLayout
-from robo_datasets.exporter.lerobot.mapping import FeatureMap
-from robo_datasets.layout import TEXT, Field
-from robo_datasets.media.encoding import Encoding
+from robo_datasets.io.media.encoding import Encoding
 from robo_datasets.options import LeRobotOptions
-from robo_datasets.profiles.profile import BOOKKEEPING
+from robo_datasets.transforms.profiles.mapping import FeatureMap
+from robo_datasets.transforms.profiles.profile import BOOKKEEPING
 
 
 def _camera(key: str, field: Field, mapping: FeatureMap, encoding: Encoding, options: LeRobotOptions) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from robo_datasets.exporter.lerobot.packers import DataPacker, Numbering, VideoPacker
+from robo_datasets.io.media.encoding import Encoding
 from robo_datasets.jobs.pieces import Output, Piece
 from robo_datasets.jobs.staging import Written
-from robo_datasets.media.encoding import Encoding
 from robo_datasets.options import LeRobotOptions
 
 CHUNK_SIZE = 1000

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from robo_datasets.core.statistics import Statistics
 from robo_datasets.exporter.lerobot.data import parquet_writer
 from robo_datasets.exporter.lerobot.layout import FileLayout
+from robo_datasets.io import parquet as arrow
 from robo_datasets.jobs.target import Converted
-from robo_datasets.stats import Statistics
-from robo_datasets.storage import arrow
 
 Row = dict[str, Any]
 EpisodeStatistics = Iterator[dict[str, Statistics]]

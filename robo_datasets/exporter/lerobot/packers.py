@@ -53,8 +53,8 @@ class VideoPacker(Packer):
         return piece.steps
 
     def pack(self, spans: Sequence[Span], path: Path) -> None:
-        from robo_datasets.media.clip import Clip
-        from robo_datasets.media.video import join_videos
+        from robo_datasets.io.media.clip import Clip
+        from robo_datasets.io.media.video import join_videos
 
         rate = Fraction(self.rate)
         join_videos(

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.camera import Camera
 from robo_datasets.exporter.lerobot.data import write_piece
-from robo_datasets.exporter.lerobot.mapping import Table
 from robo_datasets.exporter.lerobot.pixels import EVERY_FRAME, Histogram, pixel_stride
+from robo_datasets.io.media import png
+from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.media.encoding import Encoding
+from robo_datasets.io.media.jpeg import Bytes
+from robo_datasets.io.media.video import Sampler, copy_video, write_video
 from robo_datasets.jobs.staging import Stage, Written
-from robo_datasets.media import png
-from robo_datasets.media.encoding import Encoding
-from robo_datasets.media.jpeg import Bytes
-from robo_datasets.media.video import Sampler, copy_video, write_video
+from robo_datasets.transforms.profiles.mapping import Table
 
 
 def write_pieces(

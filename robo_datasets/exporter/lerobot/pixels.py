@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robo_datasets.stats import Statistics, histogram_statistics
+from robo_datasets.core.statistics import Statistics, histogram_statistics
 
 EVERY_FRAME = 10  # one frame in so many is sampled, starting with an episode's first
 _SAMPLES_ACROSS = 80

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from robo_datasets.core.fields import TEXT, Field
+from robo_datasets.core.statistics import Spool, Statistics, column_statistics, has_statistics
 from robo_datasets.exporter.lerobot.data import read_columns
-from robo_datasets.exporter.lerobot.mapping import FeatureMap
 from robo_datasets.exporter.lerobot.pixels import Histogram
 from robo_datasets.jobs.target import Outcome
-from robo_datasets.layout import TEXT, Field
-from robo_datasets.profiles.profile import BOOKKEEPING
-from robo_datasets.stats import Spool, Statistics, column_statistics, has_statistics
+from robo_datasets.transforms.profiles.mapping import FeatureMap
+from robo_datasets.transforms.profiles.profile import BOOKKEEPING
 
 QUANTILES = (0.01, 0.1, 0.5, 0.9, 0.99)
 

@@ -1,0 +1,1 @@
+"""The ideas that everything else is made of: Episode, Source, Transform and Dataset."""

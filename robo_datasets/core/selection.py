@@ -1,0 +1,144 @@
+"""`--include` and `--exclude`: globs over source paths, as people type and paste them."""
+
+import difflib
+import fnmatch
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.text import read_text
+
+_DATA_FILE = re.compile(r"\.(hdf5|h5|npy|parquet|tfrecord(-\d+-of-\d+)?)$", re.IGNORECASE)
+_QUOTED = re.compile(r"""["'\u201c\u2018](.*)["'\u201d\u2019],?""")
+_COMMENT = re.compile(r"\s+#(\s.*|\D.*)?$")
+_MOST_SUGGESTIONS = 20  # each is a search through every name
+
+
+def expand_lists(patterns: Sequence[str]) -> tuple[str, ...]:
+    """Replaces each name of a text file with the globs in it, one a line."""
+    globs = []
+    for pattern in patterns:
+        path = Path(pattern)
+        if _DATA_FILE.search(pattern) or len(pattern) > 255 or not path.is_file():
+            globs.append(pattern)
+            continue
+        try:
+            lines = [line.strip() for line in read_text(path).splitlines()]
+        except ValueError as error:
+            raise ConversionError(f"{path} {error}") from None
+        # An empty list matches nothing, which is not the same as giving no list.
+        globs += [line for line in lines if line and not line.startswith("#")] or [""]
+    return tuple(globs)
+
+
+def escape(name: str) -> str:
+    """The line of a list that matches this name alone. A character that no line can hold becomes `?`."""
+    escaped = re.sub(r"[*?\[]|^[# ]| $", r"[\g<0>]", name)
+    return "".join(character if character.isprintable() else "?" for character in escaped)
+
+
+def _plain(pattern: str) -> str:
+    return pattern.removeprefix("./").rstrip("/")
+
+
+def _is_glob(pattern: str) -> bool:
+    return not set(pattern).isdisjoint("*?[")
+
+
+def _with_folders(names: Iterable[str]) -> Iterator[str]:
+    for name in names:
+        while name:
+            yield name
+            name = name.rpartition("/")[0]
+
+
+def _readings(typed: str, root: AnyPath) -> list[str]:
+    """What an entry may mean, the most literal first."""
+    bare = _COMMENT.sub("", typed).strip()
+    if quoted := _QUOTED.fullmatch(bare):
+        bare = quoted[1]
+    slashed = re.sub(r"\\+", "/", bare)
+    readings = [typed, bare, slashed]
+    for text in filter(None, (bare, slashed)):
+        readings += [path.removeprefix(f"{root}/") for path in _full_paths(text, root) if path.startswith(f"{root}/")]
+        readings += ["*" for path in _full_paths(text, root) if path == str(root)]
+    return list(dict.fromkeys(map(_plain, readings)))
+
+
+def _full_paths(text: str, root: AnyPath) -> Iterator[str]:
+    """With ever more of its links followed: one may lead to the input, and another out of it again."""
+    if not isinstance(root, Path):
+        yield text.rstrip("/")
+        return
+    path = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111 - these follow no link, and never raise
+    for folder in (*reversed(path.parents), path):
+        yield str(Path(os.path.realpath(folder)) / path.relative_to(folder))
+
+
+class Names:
+    """The paths and ids of some episodes, and the folders above them."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._all = set(_with_folders(names))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._all
+
+    def are_matched_by(self, pattern: str) -> bool:
+        return pattern in self._all or (_is_glob(pattern) and bool(fnmatch.filter(self._all, pattern)))
+
+    def nearest(self, pattern: str) -> str | None:
+        """One that ends in the same way, or else the most similar."""
+        if same_end := [name for name in self._all if name.endswith(f"/{pattern}") or pattern.endswith(f"/{name}")]:
+            return min(same_end)
+        return next(iter(difflib.get_close_matches(pattern, sorted(self._all), n=1, cutoff=0)), None)
+
+
+class Patterns:
+    """A pattern matches a whole path or a folder above it. `*` also matches `/`.
+
+    An entry has the first of its readings that matches one of `known`, and otherwise all of them: some paths are
+    known only once their episodes are read. An entry that is exactly a known name is no glob.
+    """
+
+    def __init__(self, entries: Sequence[str], root: AnyPath, known: Names) -> None:
+        self.understood: list[str] = []  # entries that mean the same from any working directory
+        self._readings: dict[str, list[str]] = {}
+        for typed in entries:
+            if known.are_matched_by(_plain(typed)):
+                readings, understood = [_plain(typed)], typed
+            elif found := next(filter(known.are_matched_by, _readings(typed, root)), None):
+                readings, understood = [found], found
+            else:
+                readings, understood = _readings(typed, root), typed
+            self._readings[typed] = readings
+            self.understood.append(understood)
+        # Lists of exact paths can be long, so only real globs go into the expression.
+        self._exact = {reading for readings in self._readings.values() for reading in readings} - {""}
+        globs = [fnmatch.translate(one) for one in sorted(self._exact) if _is_glob(one) and one not in known]
+        self._globs = re.compile("|".join(globs)) if globs else None
+
+    def __bool__(self) -> bool:
+        return bool(self._readings)
+
+    def match(self, *paths: str) -> bool:
+        return any(path in self._exact or (self._globs and self._globs.match(path)) for path in _with_folders(paths))
+
+    def complaints(self, flag: str, names: Collection[str], what: str) -> Iterator[str]:
+        """One for each entry that matches none of the names."""
+        known = Names(names if self else ())
+        unmatched = [
+            typed
+            for typed, readings in self._readings.items()
+            if typed and not any(map(known.are_matched_by, readings))
+        ]
+        for number, typed in enumerate(unmatched):
+            complaint = f"{flag} {typed} matches {what}"
+            if typed.lower().endswith(".txt"):
+                complaint += ", and there is no such list"
+            if number < _MOST_SUGGESTIONS and (nearest := known.nearest(self._readings[typed][-1])):
+                complaint += f"; the nearest source is {nearest}"
+            yield complaint

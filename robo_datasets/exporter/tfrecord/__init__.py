@@ -1,0 +1,1 @@
+"""One TFRecord file an episode."""

@@ -1,0 +1,1 @@
+"""Captioned videos."""

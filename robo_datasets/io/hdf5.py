@@ -1,0 +1,141 @@
+"""Series, text and pictures from an HDF5 file, in each way that recorders store them."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import h5py
+import numpy as np
+
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io.limits import MAX_NESTING, check_column_size
+from robo_datasets.io.media import jpeg, png
+from robo_datasets.io.media.camera import Camera, sniff
+
+_BLOCK_BYTES = 1 << 20  # few reads, and each still in the processor's cache when it is used
+
+
+def list_datasets(group: h5py.Group, prefix: str = "") -> dict[str, h5py.Dataset | str]:
+    """Every dataset by its path, or why it cannot be read. Links to other files are never followed."""
+    if prefix.count("/") > MAX_NESTING:
+        raise BadEpisode(f"{prefix} is nested more than {MAX_NESTING} groups deep")
+    found: dict[str, h5py.Dataset | str] = {}
+    for name in group:
+        key, link = prefix + name, group.get(name, getlink=True)
+        if isinstance(link, h5py.ExternalLink):
+            found[key] = f"links to another file, {link.filename}"
+        elif isinstance(link, h5py.SoftLink) and not _stays_in_file(group, link.path):
+            found[key] = f"links to {link.path}, which is missing or is another link"
+        elif isinstance(item := group[name], h5py.Group):
+            found |= list_datasets(item, f"{key}/")
+        elif isinstance(item, h5py.Dataset):
+            found[key] = "keeps its data in other files" if item.is_virtual or item.external else item
+    return found
+
+
+def _stays_in_file(group: h5py.Group, path: str) -> bool:
+    place = group.file if path.startswith("/") else group
+    for part in filter(None, path.split("/")):
+        if not (isinstance(place, h5py.Group) and isinstance(place.get(part, getlink=True), h5py.HardLink)):
+            return False
+        place = place[part]
+    return True
+
+
+def _described(dataset: h5py.Dataset) -> str:
+    return f"{dataset.dtype} of shape {dataset.shape}"
+
+
+def read_series(key: str, dataset: h5py.Dataset) -> np.ndarray:
+    if dataset.dtype.kind not in "fiu" or dataset.ndim != 2 or not dataset.shape[1]:
+        raise BadEpisode(f"{key} is {_described(dataset)}; expected numbers of shape (steps, values)")
+    check_column_size(key, dataset.nbytes)
+    values: np.ndarray = dataset[()]
+    return values.astype(np.float32 if values.dtype.kind == "f" and values.itemsize <= 4 else np.float64, copy=False)
+
+
+def read_string(key: str, stored: Any) -> str:
+    """A dataset or attribute of fixed or variable length, alone or in an array, or as an array of bytes."""
+    if isinstance(stored, h5py.Dataset):
+        check_column_size(key, stored.nbytes)
+        stored = stored[()]
+    if isinstance(stored, h5py.Empty):
+        return ""
+    if isinstance(stored, np.void) or (isinstance(stored, np.ndarray) and stored.dtype in (np.uint8, np.int8)):
+        stored = stored.tobytes().rstrip(b"\0")
+    elif isinstance(stored, np.ndarray) and stored.dtype.kind in "OSU":
+        distinct = list(dict.fromkeys(stored.ravel().tolist()))
+        if len(distinct) > 1:
+            raise BadEpisode(f"{key} holds {len(distinct)} different texts; expected one")
+        stored = distinct[0] if distinct else ""
+    if isinstance(stored, str):
+        stored = stored.encode(errors="surrogateescape")
+    if not isinstance(stored, bytes):
+        raise BadEpisode(f"{key} is {stored!r:.60}; expected text")
+    try:
+        return stored.decode()
+    except UnicodeDecodeError:
+        raise BadEpisode(f"{key} is {stored!r:.60}; expected UTF-8 text") from None
+
+
+def read_camera(key: str, dataset: h5py.Dataset, *, is_depth: bool, jpeg_order: str) -> Camera:
+    """Tells raw frames, padded rows, fixed-width strings and variable-length rows apart by shape and dtype."""
+    shape, dtype = tuple(dataset.shape or []), dataset.dtype
+    if shape and not shape[0]:
+        raise BadEpisode(f"{key} has no steps")
+    is_raw_colour = len(shape) == 4 and shape[3] == 3 and dtype == np.uint8
+    is_raw_grey = len(shape) in (3, 4) and shape[3:] in ((), (1,)) and dtype.name in ("uint8", "uint16")
+    if is_raw_colour or is_raw_grey:
+        frame_shape = (shape[1], shape[2], 3 if is_raw_colour else 1)
+        return Camera(key, "raw", frame_shape, range(shape[0]), partial(_raw_frames, key, dataset), dtype.name)
+    if (len(shape) == 2 and dtype == np.uint8) or (len(shape) == 1 and dtype.kind in "SV" and dtype.itemsize):
+        check_column_size(f"a frame of {key}", dataset.nbytes // shape[0])
+        load = partial(_padded_frames, key, dataset)
+    elif len(shape) == 1 and h5py.check_vlen_dtype(dtype) in (np.uint8, bytes):
+        load = partial(_variable_frames, key, dataset)
+    else:
+        expected = "(steps, height, width, 3) uint8, uint8 or uint16 depth, or one encoded picture a step"
+        raise BadEpisode(f"{key} is {_described(dataset)}; expected {expected}. --cameras can leave it out")
+    encoding, (height, width, channels), pixel_type = sniff(key, next(load(range(1))))
+    channels = 1 if is_depth and encoding == "jpeg" else channels
+    swapped = jpeg_order == "bgr" and channels == 3 and not is_depth
+    return Camera(key, encoding, (height, width, channels), range(shape[0]), load, pixel_type, swapped)
+
+
+def _read(key: str, dataset: h5py.Dataset, rows: slice | int, into: np.ndarray | None = None) -> Any:
+    try:
+        return dataset[rows] if into is None else dataset.read_direct(into, rows)
+    except OSError as error:
+        raise BadEpisode(f"{key} cannot be read ({error}); the file is damaged") from None
+
+
+def _raw_frames(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[np.ndarray]:
+    # Whole chunks at a time, or a compressed chunk would be inflated once for each of its frames.
+    block = dataset.chunks[0] if dataset.chunks and steps.step == 1 else 1
+    check_column_size(f"a chunk of {key}", block * dataset.nbytes // len(dataset))
+    for start in steps[::block]:
+        frames = _read(key, dataset, slice(start, min(start + block, steps.stop)))
+        yield from frames.astype(dataset.dtype.name, copy=False).reshape(*frames.shape[:3], -1)
+
+
+def _unpadded(buffer: bytes | bytearray, start: int, stop: int) -> memoryview:
+    view = memoryview(buffer)
+    codec = png if png.is_png(view[start:stop]) else jpeg
+    return view[start : codec.unpadded_end(buffer, start, stop)]
+
+
+def _padded_frames(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[memoryview]:
+    width = dataset.nbytes // len(dataset)
+    block = max(1, _BLOCK_BYTES // max(1, width)) if steps.step == 1 else 1
+    for start in steps[::block]:
+        count = min(block, steps.stop - start)
+        buffer = bytearray(count * width)
+        rows = np.frombuffer(buffer, dataset.dtype).reshape(count, *dataset.shape[1:])
+        _read(key, dataset, slice(start, start + count), rows)
+        yield from (_unpadded(buffer, row * width, (row + 1) * width) for row in range(count))
+
+
+def _variable_frames(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[memoryview]:
+    for step in steps:
+        row = bytes(_read(key, dataset, step))
+        yield _unpadded(row, 0, len(row))

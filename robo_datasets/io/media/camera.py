@@ -1,0 +1,146 @@
+"""A camera's frames, which stay unread and encoded until something needs them."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import repeat
+from typing import Any, Literal, Self, TypeVar
+
+import numpy as np
+
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io.limits import check_frame_size
+from robo_datasets.io.media import jpeg, png
+from robo_datasets.io.media.jpeg import Bytes
+
+T = TypeVar("T")
+Shape = tuple[int, int, int]
+Encoding = Literal["jpeg", "png", "raw"]
+
+
+def fits_png(shape: Sequence[int], dtype: str) -> bool:
+    """False for depth in floats or wide integers, which can only be stored as arrays."""
+    return (dtype == "uint8" and shape[2] <= 4) or (dtype == "uint16" and shape[2] == 1)
+
+
+def sniff(name: str, data: Bytes) -> tuple[Encoding, Shape, str]:
+    """Encoding, shape and dtype of a camera's first picture."""
+    try:
+        if png.is_png(data):
+            return "png", *png.header(data)
+        return "jpeg", (*jpeg.size(data), 3), "uint8"
+    except ValueError as error:
+        raise BadEpisode(f"{name}: frame 0 {error}") from None
+
+
+@dataclass(frozen=True)
+class Camera:
+    name: str  # as the source calls it, for error messages
+    encoding: Encoding
+    shape: Shape
+    steps: range
+    load: Callable[[range], Iterable[Any]]  # the stored frames of some steps: bytes, or arrays if raw
+    dtype: str = "uint8"
+    swapped: bool = False  # red and blue are exchanged in the stored frames
+
+    def __post_init__(self) -> None:
+        check_frame_size(self.name, *self.shape[:2])
+
+    @classmethod
+    def of(cls, name: str, encoding: Encoding, shape: Shape, frames: Sequence[Any], dtype: str = "uint8") -> Self:
+        """A camera whose frames are in memory already."""
+        return cls(name, encoding, shape, range(len(frames)), lambda steps: (frames[i] for i in steps), dtype)
+
+    @classmethod
+    def black(cls, name: str, shape: Shape, dtype: str, length: int) -> Self:
+        frame = png.encode(np.zeros(shape, dtype))
+        return cls(name, "png", shape, range(length), lambda steps: repeat(frame, len(steps)), dtype)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, steps: slice) -> Self:
+        return replace(self, steps=self.steps[steps])
+
+    @property
+    def is_colour(self) -> bool:
+        return self.shape[2] == 3 and self.dtype == "uint8"
+
+    @property
+    def fits_png(self) -> bool:
+        return fits_png(self.shape, self.dtype)
+
+    def map(self, convert: Callable[[Any], T]) -> Iterator[T]:
+        """`convert` of each stored frame, once it is checked. A ValueError becomes one that names the frame."""
+        for step, frame in zip(self.steps, self.load(self.steps), strict=True):
+            try:
+                self._check(frame)
+                converted = convert(frame)
+            except ValueError as error:
+                raise BadEpisode(f"{self.name}: frame {step} {error}") from None
+            yield converted
+
+    def check(self, *, decode: bool) -> None:
+        """Raises BadEpisode for a broken frame. Without `decode`, only picture files are looked at, by their ends."""
+        if decode or self.encoding != "raw":
+            deque(self.pixels() if decode else self.map(len), maxlen=0)
+
+    def pixels(self) -> Iterator[np.ndarray]:
+        """Height x width x channels arrays, in true colour."""
+        return self.map(self.decode)
+
+    def jpegs(self, *, swapped: bool = False) -> Iterator[Bytes]:
+        """JPEGs in the given channel order: the stored bytes if they fit."""
+        if self.encoding == "jpeg" and self.swapped == swapped:
+            return self.map(lambda frame: frame)
+        return self.encoded_by(jpeg.Encoder(swapped=swapped))
+
+    def encoded_by(self, encoder: jpeg.Encoder) -> Iterator[bytes]:
+        if self.encoding == "jpeg":
+            return self.map(lambda frame: encoder.transcode(frame, swapped=self.swapped))
+        return map(encoder, self.pixels())
+
+    def pngs(self) -> Iterator[Bytes]:
+        if self.encoding == "png" and not self.swapped:
+            return self.map(lambda frame: frame)
+        return map(png.encode, self.pixels())
+
+    def files(self) -> Iterator[Bytes]:
+        """True-colour picture files: JPEG where the source is JPEG, and otherwise lossless."""
+        return self.jpegs() if self.encoding == "jpeg" else self.pngs()
+
+    def resized(self, height: int, width: int) -> Self:
+        if self.shape[:2] == (height, width):
+            return self
+        from PIL import Image
+
+        def scale(pixels: np.ndarray) -> np.ndarray:
+            if self.is_colour:
+                return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
+            # Nearest neighbour: a blend of two depths is a surface that is not there.
+            rows = (2 * np.arange(height) + 1) * self.shape[0] // (2 * height)
+            columns = (2 * np.arange(width) + 1) * self.shape[1] // (2 * width)
+            return np.asarray(pixels[rows][:, columns])
+
+        def load(steps: range) -> Iterator[np.ndarray]:
+            return map(scale, replace(self, steps=steps).pixels())
+
+        return replace(self, encoding="raw", shape=(height, width, self.shape[2]), load=load, swapped=False)
+
+    def decode(self, frame: Any) -> np.ndarray:
+        """One stored frame as true-colour pixels."""
+        if self.encoding == "jpeg":
+            return jpeg.decode(frame, swapped=self.swapped, grey=self.shape[2] == 1)
+        pixels = png.decode(frame, self.shape[2]) if self.encoding == "png" else frame
+        return pixels[..., ::-1] if self.swapped else pixels
+
+    def _check(self, frame: Any) -> None:
+        if self.encoding == "raw":
+            if not isinstance(frame, np.ndarray) or (frame.shape, frame.dtype) != (self.shape, self.dtype):
+                found = f"{frame.dtype} {frame.shape}" if isinstance(frame, np.ndarray) else type(frame).__name__
+                raise ValueError(f"is {found}; expected {self.dtype} {self.shape}")
+            return
+        shape, dtype = png.header(frame) if self.encoding == "png" else (jpeg.size(frame), "uint8")
+        if (shape[:2], dtype) != (self.shape[:2], self.dtype):
+            expected = f"{self.shape[0]}x{self.shape[1]} {self.dtype}"
+            raise ValueError(f"is {shape[0]}x{shape[1]} {dtype}; expected {expected}")

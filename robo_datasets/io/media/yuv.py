@@ -1,0 +1,83 @@
+"""Turns a camera's stored frames into the limited-range YUV that video encoders take."""
+
+from functools import cached_property
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, VideoReformatter
+
+from robo_datasets.io.media import jpeg
+from robo_datasets.io.media.camera import Camera
+
+# Of each plane: (level * gain + offset) // 255 takes 0..255 to 16..235 or 16..240, rounded, and keeps 128 neutral.
+_LUMA, _CHROMA = (219, 16 * 255 + 127), (224, 128 * (255 - 224) + 127)
+
+
+class ToYuv:
+    """The usual true-colour JPEG is YUV 4:2:0 already, and never becomes RGB on the way.
+
+    A result is good until the next call, which is enough for encoders: they copy their input.
+    """
+
+    def __init__(self, camera: Camera, pixel_format: str) -> None:
+        self._camera, self._pixel_format = camera, pixel_format
+        self._reformatter = VideoReformatter()
+        is_even = camera.shape[0] % 2 == camera.shape[1] % 2 == 0
+        self._is_direct = camera.encoding == "jpeg" and not camera.swapped and is_even
+
+    def __call__(self, stored: Any) -> av.VideoFrame:
+        if self._is_direct:
+            try:
+                (frame,) = self._decoder.decode(av.Packet(bytes(stored)))
+            except (av.FFmpegError, ValueError):
+                raise ValueError("is a damaged JPEG") from None
+            if frame.format.name == "yuvj420p" and (frame.height, frame.width) == self._camera.shape[:2]:
+                return self._limiter(frame)
+            self._is_direct = False
+        return self._reformatter.reformat(
+            self._rgb(stored),
+            format=self._pixel_format,
+            dst_color_range=ColorRange.MPEG,
+            interpolation="AREA",
+            threads=1,
+        )
+
+    def _rgb(self, stored: Any) -> av.VideoFrame:
+        """Never `bgr24`, for which swscale has a short cut that rounds down."""
+        if self._camera.encoding == "jpeg":
+            return av.VideoFrame.from_numpy_buffer(jpeg.decode_padded(stored, swapped=self._camera.swapped), "rgba")
+        return av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(self._camera.decode(stored)), "rgb24")
+
+    @cached_property
+    def _decoder(self) -> av.VideoCodecContext:
+        decoder = av.CodecContext.create("mjpeg", "r")
+        decoder.thread_count = 1
+        decoder.options = {"err_detect": "+explode+bitstream+buffer"}
+        return decoder
+
+    @cached_property
+    def _limiter(self) -> "RangeLimiter":
+        return RangeLimiter(*self._camera.shape[:2])
+
+
+class RangeLimiter:
+    """Not swscale, which takes 127.5 for neutral chroma where JPEG takes 128, and so tints everything magenta."""
+
+    def __init__(self, height: int, width: int) -> None:
+        self._wide = np.empty(height * width * 3 // 2, np.uint16)
+        self._luma, self._chroma = np.split(self._wide, [height * width])
+        self._planes = (self._luma.reshape(height, width), *self._chroma.reshape(2, height // 2, width // 2))
+        self._levels = np.empty(len(self._wide), np.uint8)
+        self._frame = av.VideoFrame.from_numpy_buffer(self._levels.reshape(-1, width), "yuv420p")
+        self._frame.color_range = ColorRange.MPEG
+
+    def __call__(self, full_range: av.VideoFrame) -> av.VideoFrame:
+        for plane, wide in zip(full_range.planes, self._planes, strict=True):
+            wide[:] = np.ndarray(wide.shape, np.uint8, memoryview(plane), strides=(plane.line_size, 1))
+        for wide, (gain, offset) in ((self._luma, _LUMA), (self._chroma, _CHROMA)):
+            wide *= gain
+            wide += offset
+        self._wide //= 255
+        self._levels[:] = self._wide
+        return self._frame

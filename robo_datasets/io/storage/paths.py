@@ -1,0 +1,109 @@
+"""Paths of either kind, finding input files, and keeping names from inside files within their folder."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import IO, TypeVar
+
+from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.remote import RemotePath
+
+T = TypeVar("T")
+R = TypeVar("R")
+AnyPath = Path | RemotePath
+StrPath = str | os.PathLike[str]
+
+_LITTER = {"__MACOSX", "lost+found", "Thumbs.db"}
+_REQUESTS_AT_ONCE = 16
+
+
+def as_path(given: StrPath) -> AnyPath:
+    """Takes `etils.epath` paths too."""
+    text = os.fspath(given)
+    return RemotePath(text.rstrip("/")) if re.match(r"[a-z][a-z0-9]+://[^/]", text) else Path(text).expanduser()
+
+
+def as_input(path: AnyPath) -> AnyPath:
+    """A folder that is read and never changed, so that one listing of a bucket answers every question."""
+    return path.listed() if isinstance(path, RemotePath) else path
+
+
+def open_binary(path: AnyPath, read_ahead: int) -> IO[bytes]:
+    """`read_ahead` is the least that one request to a bucket fetches."""
+    return path.open(read_ahead=read_ahead) if isinstance(path, RemotePath) else path.open("rb")
+
+
+def for_each(place: AnyPath, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map` for small operations on files at `place`. In a bucket, several wait for their answers at once."""
+    if isinstance(place, Path):
+        yield from map(function, items)
+        return
+    waiting = iter(items)
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        while chunk := list(islice(waiting, 16 * _REQUESTS_AT_ONCE)):
+            yield from threads.map(function, chunk)
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name in _LITTER
+
+
+def natural_key(path: str) -> list[tuple[list[int | str], str]]:
+    """Sorts `episode_2` before `episode_10`, one folder level at a time."""
+    return list(map(_name_key, path.split("/")))
+
+
+@lru_cache(maxsize=4096)  # the same names come in folder after folder
+def _name_key(name: str) -> tuple[list[int | str], str]:
+    return [int(run) if index % 2 else run for index, run in enumerate(re.split(r"([0-9]+)", name))], name
+
+
+def walk(root: AnyPath) -> Iterator[str]:
+    """Relative paths of the files below `root`, in natural order. Follows links, but never in a circle."""
+    if isinstance(root, RemotePath):
+        return iter(
+            sorted((name for name in root.files() if not any(map(is_litter, name.split("/")))), key=natural_key)
+        )
+
+    def visit(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
+        real = os.path.realpath(folder)
+        if real in above:
+            return
+        try:
+            with os.scandir(folder) as listing:
+                items = sorted(listing, key=lambda item: _name_key(item.name))
+        except OSError as error:
+            raise ConversionError(f"cannot list {folder}: {error.strerror}") from None
+        for item in items:
+            if is_litter(item.name):
+                continue
+            if item.is_dir():
+                yield from visit(item.path, f"{prefix}{item.name}/", above | {real})
+            else:
+                yield prefix + item.name
+
+    return visit(os.fspath(root), "", frozenset())
+
+
+def stamp(path: AnyPath) -> tuple[int, int | str]:
+    """Size and time of change; zeros for a file that cannot be reached, which then fails when it is opened."""
+    try:
+        status = path.stat()
+    except OSError:
+        return 0, 0
+    return status.st_size, status.st_mtime_ns
+
+
+def is_dead_link(path: AnyPath) -> bool:
+    return isinstance(path, Path) and path.is_symlink() and not os.path.exists(path)  # noqa: PTH110 - never raises
+
+
+def stays_inside(relative: str) -> bool:
+    """Whether a name can be joined to a folder without leaving it or reaching hidden state."""
+    path = PurePosixPath(relative)
+    hidden = any(part.startswith(".") for part in path.parts)
+    return bool(path.parts) and not (path.is_absolute() or hidden or "\0" in relative)

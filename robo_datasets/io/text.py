@@ -1,0 +1,57 @@
+"""Text and JSON files, read as people and their editors save them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from robo_datasets.io.limits import MAX_JSON_BYTES
+from robo_datasets.io.storage.paths import AnyPath
+
+
+def read_text(path: AnyPath) -> str:
+    """UTF-8, -16 or -32, with or without a byte order mark. Raises ValueError with the cause."""
+    try:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise ValueError(f"is larger than {MAX_JSON_BYTES} bytes")
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise ValueError(f"cannot be read ({error.strerror or error})") from None
+    except UnicodeDecodeError as error:
+        raise ValueError(f"is not Unicode text (byte {error.start}); save it as UTF-8") from None
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found and found[key] != value:
+            raise ValueError(f"gives {key!r} twice, with different values; keep one")
+        found[key] = value
+    return found
+
+
+def parse_object(text: str) -> dict[str, Any]:
+    """A JSON object. Raises ValueError with the cause."""
+    try:
+        value = json.loads(text, object_pairs_hook=_unique_keys)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno})") from None
+    except RecursionError:
+        raise ValueError("is nested too deeply") from None
+    if not isinstance(value, dict):
+        raise ValueError(f"holds a {type(value).__name__}; expected a JSON object")
+    return value
+
+
+def read_object(path: AnyPath) -> dict[str, Any]:
+    return parse_object(read_text(path))
+
+
+def write_json(path: Path, value: Any, *, indent: int | None = 4, sort_keys: bool = False) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="ascii") as file:
+        if indent is None:
+            file.write(json.dumps(value, sort_keys=sort_keys))  # `dump` never uses the C encoder
+        else:
+            json.dump(value, file, indent=indent, sort_keys=sort_keys)
+        file.write("\n")

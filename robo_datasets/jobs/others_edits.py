@@ -1,0 +1,143 @@
+"""Tells a file that somebody has edited, which is never undone, from one that is cut short, which is made again."""
+
+import hashlib
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from typing import IO
+
+from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
+from robo_datasets.jobs.manifest import Files, Seal
+from robo_datasets.jobs.pieces import digest
+from robo_datasets.jobs.staging import STATE_FOLDER, staged
+from robo_datasets.jobs.state import Store
+from robo_datasets.jobs.target import Target
+
+NOT_OURS = f"{STATE_FOLDER}/not_ours"
+_SEALED_WHOLE, _SEALED_ENDS = 1 << 20, 1 << 16
+_LONGEST_JSON_WORD = 32
+
+
+def content_key(name: str, file: IO[bytes]) -> str:
+    """Of a target's own file, such as an index."""
+    return digest(name, hashlib.file_digest(file, "blake2b").hexdigest())  # type: ignore[call-overload]
+
+
+def checksum(path: AnyPath, size: int) -> int:
+    """Of a small data file, and of both ends of a large one: reading all of it would cost as much as writing it."""
+    with open_binary(path, read_ahead=_SEALED_ENDS) as file:
+        if size <= _SEALED_WHOLE:
+            return zlib.crc32(file.read(size))
+        head = file.read(_SEALED_ENDS)
+        file.seek(size - _SEALED_ENDS)
+        return zlib.crc32(head + file.read(_SEALED_ENDS))
+
+
+def is_as_written(store: Store, path: str) -> bool:
+    assert store.published
+    key, size = store.published.files[path]
+    if store.folder.size(path) != size:
+        return False
+    if (seal := store.published.seals.get(path)) is None:
+        with (store.out / path).open("rb") as file:
+            return content_key(path, file) == key
+    return seal.version == store.folder.version(path) or seal.checksum in (None, checksum(store.out / path, size))
+
+
+def seal_of(store: Store, name: str, size: int) -> Seal:
+    return Seal(checksum(store.out / name, size) if store.folder.size(name) == size else None)
+
+
+def _is_torn(path: AnyPath, size: int) -> bool:
+    """Whether it breaks off in the middle of what its format needs."""
+    with path.open("rb") as file:
+        if path.name.endswith((".json", ".jsonl")):
+            text = file.read().decode(errors="replace")
+            return _breaks_off(text.rstrip("\n").rpartition("\n")[2] if path.name.endswith("l") else text)
+        if path.name.endswith(".parquet") or ".parquet-" in path.name:
+            file.seek(max(0, size - 4))
+            return size < 12 or file.read() != b"PAR1"
+        if path.name.endswith(".mp4"):
+            boxes = dict(_mp4_boxes(file, size))
+            return b"moov" not in boxes or max(boxes.values()) != size
+        end = 0  # of a TFRecord's records
+        while ".tfrecord" in path.name and end < size:
+            file.seek(end)
+            end += int.from_bytes(file.read(8), "little") + 16
+        return end != size
+
+
+def _breaks_off(text: str) -> bool:
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        rest = text[error.pos :]
+        return error.msg.startswith("Unterminated") or (len(rest) < _LONGEST_JSON_WORD and set(rest).isdisjoint("]}"))
+    return False
+
+
+def _mp4_boxes(file: IO[bytes], size: int) -> Iterator[tuple[bytes, int]]:
+    """The type and the end of each."""
+    end = 0
+    while end < size:
+        file.seek(end, os.SEEK_SET)
+        header = file.read(16)
+        length = int.from_bytes(header[:4])
+        end += max(8, int.from_bytes(header[8:]) if length == 1 else length)
+        yield header[4:8], end
+
+
+def require_unedited(store: Store, target: Target) -> list[str]:
+    """Returns the files that are shorter, yet whole: only their new content tells whether they were cut short."""
+    if not (published := store.published):
+        return []
+    edited: list[str] = []
+    doubtful: list[str] = []
+
+    def look_at(path: str) -> None:
+        (key, size), found = published.files[path], store.folder.size(path)
+        is_to_be_replaced = not published.result and store.folder.size(staged(key)) is not None
+        if not found or is_to_be_replaced or is_as_written(store, path):
+            return
+        if found >= size:
+            edited.append(path)
+        elif not _is_torn(store.out / path, found):
+            (edited if path.endswith((".parquet", ".mp4")) else doubtful).append(path)
+
+    list(for_each(store.out, look_at, published.files))
+    if edited:
+        raise _refusal(store, sorted(edited + doubtful), "changed")
+    if added := strays(store, target):
+        raise _refusal(store, added, "added")
+    return doubtful
+
+
+def require_cut_short(store: Store, doubtful: list[str], new: Files) -> None:
+    """Each must be the start of the file that is to replace it."""
+    for path in doubtful:
+        name = store.find(*new[path]) if path in new else None
+        if not name or not _starts_with(store.out / name, store.out / path):
+            raise _refusal(store, [path], "changed")
+
+
+def _starts_with(whole: AnyPath, start: AnyPath) -> bool:
+    with whole.open("rb") as longer, start.open("rb") as shorter:
+        return all(longer.read(len(block)) == block for block in iter(lambda: shorter.read(1 << 20), b""))
+
+
+def strays(store: Store, target: Target) -> list[str]:
+    """Files that we did not write, and that readers would take for part of the dataset."""
+    ours = store.published.files if store.published else {}
+    found = (path for folder in target.data_folders for path in store.folder.below(folder))
+    return [path for path in found if path not in ours and path.endswith(target.data_suffixes)]
+
+
+def _refusal(store: Store, paths: list[str], verb: str) -> ConversionError:
+    others = f" (and {', '.join(paths[1:6])}{', …' if paths[6:] else ''})" if paths[1:] else ""
+    return ConversionError(
+        f"{store.out / paths[0]}{others} was {verb} by another program, and an update would undo or break that. "
+        "To keep it, leave this folder as it is and write to another. "
+        f"To give it up, delete what was {verb} and run this again, or pass --overwrite"
+    )

@@ -1,0 +1,86 @@
+"""Reads any RLDS folder as episodes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import Fields
+from robo_datasets.core.source import Entry, Reader, Source
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io.storage.paths import AnyPath, open_binary, stamp
+from robo_datasets.options import InputOptions
+from robo_datasets.rlds.decode import Decoded, decode_record
+from robo_datasets.rlds.folder import INFO_FILE, RldsFolder
+from robo_datasets.rlds.order import CYCLE_LENGTH, read_order
+from robo_datasets.rlds.records import Shard
+from robo_datasets.rlds.schema import Schema
+
+
+@lru_cache(maxsize=4 * CYCLE_LENGTH)
+def _known_offsets(_path: AnyPath, _stamp: tuple[int, int | str]) -> list[int]:
+    """Outlives a batch, so that a worker hops through a long shard once."""
+    return [0]
+
+
+class RldsSource(Source):
+    kind = "rlds"
+    expected = f"shard lengths in {INFO_FILE}"
+
+    def __init__(self, folder: RldsFolder, options: InputOptions) -> None:
+        super().__init__(folder.path, options)
+        self.name = folder.name
+        self.schema = folder.schema
+        self.is_cut = "episode_metadata/source_steps" in folder.schema.episode
+        self.decode: Callable[[memoryview, Schema], Decoded] = decode_record
+        self._splits = folder.splits
+        self._cycle_length = 1 if folder.is_ordered else CYCLE_LENGTH
+
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"_splits": {}}  # thousands of names that no worker needs
+
+    def entries(self) -> list[Entry]:
+        entries: list[Entry] = []
+        for split, shards in self._splits.items():
+            files, lengths = list(shards), list(shards.values())
+            stamps = [stamp(self.root / file) for file in files]
+            missing = {file for file in files if not (self.root / file).exists()}
+            reason = f"not downloaded ({len(missing)} of {len(files)} {split} shards are missing)"
+            for shard, item in read_order(lengths, self._cycle_length):
+                file, number, size = files[shard], len(entries), stamps[shard][0] // lengths[shard]
+                absent = reason if file in missing else None
+                place = (f"{file}#{item}", file, item, number, split)
+                entries.append(Entry(*place, (*stamps[shard], number), size, None, absent, lengths[shard]))
+        return entries
+
+    def declared_fields(self) -> Fields | None:
+        return self.as_selected(self.schema.steps)
+
+    def traits(self) -> dict[str, Any]:
+        return super().traits() | {path: str(field) for path, field in self.schema.episode.items()}
+
+    def describe(self, entry: Entry) -> str:
+        return f"record {entry.item} (episode {entry.number})"
+
+    @contextmanager
+    def open(self, file: str) -> Iterator[Reader]:
+        path = self.root / file
+        with open_binary(path, read_ahead=1 << 14) as opened:  # little, because most reads are of a header
+            shard = Shard(opened, _known_offsets(path, stamp(path)))
+            yield lambda entry: self._episode(entry, shard)
+
+    def _episode(self, entry: Entry, shard: Shard) -> Episode:
+        listed = entry.items_in_file
+        try:
+            if (record := shard.read(entry.item)) is None:
+                raise BadEpisode(f"the shard holds fewer than the {listed} records that {INFO_FILE} lists")
+        except BadEpisode as error:
+            raise BadEpisode(f"{error}. Copy or download it again") from None
+        warnings = {f"{key} left out: its feature type is not supported" for key in self.schema.unsupported}
+        if entry.item == listed - 1 and not shard.is_at_end():
+            warnings.add(f"records beyond those that {INFO_FILE} lists left out")
+        columns, cameras, metadata = self.decode(record, self.schema)
+        path = metadata.get("file_path")
+        source = path if isinstance(path, str) and path else entry.id
+        return Episode(entry.id, source, columns, cameras, metadata, warnings)

@@ -1,0 +1,1 @@
+"""General formats, whose datasets take the user's name."""

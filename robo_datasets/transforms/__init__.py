@@ -1,0 +1,1 @@
+"""Transforms that serve any source."""

@@ -1,0 +1,141 @@
+"""A profile, and the JSON form that the Open X-Embodiment table and users' files share."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from robo_datasets.transforms.profiles.recipe import Recipe, Term, parse_recipe
+
+STATE, ACTION = "observation.state", "action"
+BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+
+_POSE = ["x", "y", "z", "roll", "pitch", "yaw"]
+_AXES = {
+    "pos_euler": [*_POSE, "pad", "gripper"],
+    "pos_euler_fingers": [*_POSE, "gripper", "gripper"],
+    "pos_quat": ["x", "y", "z", "rx", "ry", "rz", "rw", "gripper"],
+    "joint": [*(f"motor_{index}" for index in range(7)), "gripper"],
+    "none": [f"motor_{index}" for index in range(8)],
+    "eef": [*_POSE, "gripper"],
+}
+_KEYS = (
+    "state", "state_names", "action", "action_names", "columns", "language",
+    "cameras", "bgr_cameras", "depth_unit", "drop_steps", "fps", "robot_type",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    spec: Mapping[str, Any] = field(default_factory=dict)  # as it was written
+    columns: Mapping[str, Recipe] = field(default_factory=dict)  # by LeRobot key
+    axes: Mapping[str, list[str]] = field(default_factory=dict)
+    language: Term | None = None
+    cameras: Mapping[str, str] | None = None  # the source's name, by new name; None takes all
+    bgr_cameras: tuple[str, ...] = ()
+    depth_unit: str | None = "mm"  # of 16-bit depth
+    steps: tuple[int, int | None] = (0, None)  # the slice that is kept
+    fps: float | None = None
+    robot_type: str | None = None
+    keeps_every_field: bool = False
+    features: Mapping[str, tuple[str, Mapping[str, Any]]] = field(default_factory=dict)  # a LeRobot source's, by field
+    is_built_in: bool = False  # written for the usual form of a dataset, not for the one at hand
+    is_open_x: bool = False
+
+
+def parse_profile(name: str, spec: Mapping[str, Any]) -> Profile:
+    """Raises ValueError with a message for the profile's author."""
+    for key in spec.keys() - set(_KEYS):
+        close = difflib.get_close_matches(key, _KEYS, n=1)
+        raise ValueError(
+            f"has the unknown key {key!r}; " + (f"did you mean {close[0]!r}?" if close else f"use {_KEYS}")
+        )
+    given = {key: value for key, value in spec.items() if value is not None}
+    recipes = {key: given[short] for key, short in ((STATE, "state"), (ACTION, "action")) if short in given}
+    columns = {key: _recipe(key, recipe) for key, recipe in (recipes | _object(given, "columns")).items()}
+    for key in columns:
+        if (
+            "/" in key
+            or key in (*BOOKKEEPING, "task", "")
+            or key.startswith(("observation.images.", "observation.depth."))
+        ):
+            raise ValueError(f"cannot have a column called {key!r}: LeRobot keeps that name, or has no / in names")
+    language = _recipe("language", given["language"]) if "language" in given else (None,)
+    if len(language) > 1:
+        raise ValueError("must have one field under 'language'")
+    dropped = _words(given, "drop_steps")
+    if set(dropped) - {"first", "last"}:
+        raise ValueError(f"has {dropped} under 'drop_steps'; expected 'first', 'last' or both")
+    drops_last = "last" in dropped or any("diff" in term.operations for one in columns.values() for term in one)
+    if spec.get("depth_unit") not in ("mm", "m", None):
+        raise ValueError("must have 'mm', 'm' or null under 'depth_unit'")
+    return Profile(
+        name=name,
+        spec=spec,
+        columns=columns,
+        axes={
+            key: _axes(given, short)
+            for key, short in ((STATE, "state_names"), (ACTION, "action_names"))
+            if short in given
+        },
+        language=language[0],
+        cameras=_cameras(given),
+        bgr_cameras=tuple(_words(given, "bgr_cameras")),
+        depth_unit=spec.get("depth_unit", "mm"),
+        steps=(int("first" in dropped), -1 if drops_last else None),
+        fps=_rate(given.get("fps")),
+        robot_type=" ".join(_words(given, "robot_type")) or None,
+    )
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, list) and all(isinstance(item, str) for item in value))
+
+
+def _words(given: Mapping[str, Any], key: str) -> list[str]:
+    value = given.get(key, [])
+    if not _is_texts(value):
+        raise ValueError(f"has {value!r:.60} under {key!r}; expected text or a list of texts")
+    return value.replace(",", " ").split() if isinstance(value, str) else list(value)
+
+
+def _object(given: Mapping[str, Any], key: str) -> dict[str, Any]:
+    value = given.get(key, {})
+    if not isinstance(value, dict):
+        raise ValueError(f"has {value!r:.60} under {key!r}; expected an object")
+    return value
+
+
+def _recipe(key: str, recipe: Any) -> Recipe:
+    try:
+        if not _is_texts(recipe):
+            raise ValueError(f"expected text or a list of texts, not {recipe!r:.60}")
+        return parse_recipe(recipe)
+    except ValueError as error:
+        raise ValueError(f"has a fault in {key}: {error}") from None
+
+
+def _axes(given: Mapping[str, Any], key: str) -> list[str]:
+    names = _words(given, key)
+    return _AXES.get(names[0], names) if len(names) == 1 else names
+
+
+def _cameras(given: Mapping[str, Any]) -> dict[str, str] | None:
+    if "cameras" not in given:
+        return None
+    if not isinstance(given["cameras"], dict):
+        return {re.sub(r"^(o\.|observation[./])", "", name): name for name in _words(given, "cameras")}
+    if not all(isinstance(name, str) for name in given["cameras"].values()):
+        raise ValueError("must map each new name to one camera under 'cameras'")
+    return dict(given["cameras"])
+
+
+def _rate(value: Any) -> float | None:
+    try:
+        if value is None or (not isinstance(value, bool) and 0.01 <= float(value) < 10_000):
+            return value and float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"has {value!r:.60} under 'fps'; expected a positive number, such as 12.5")

@@ -1,0 +1,138 @@
+"""Damaged input is read, or refused with one of our own errors. Nothing else may come of it."""
+
+import io
+import json
+import random
+import resource
+import shutil
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+import robo_datasets as rd
+from dummy_data.generate import SIDECAR, bridge_trajectory, film, jpeg, write_npy
+from robo_datasets.bridge.source import BridgeSource
+from robo_datasets.catalog import open_input
+from robo_datasets.errors import BadEpisode, Filtered
+from robo_datasets.exporter.lerobot.exporter import LeRobotExporter
+from robo_datasets.io.media import png
+from robo_datasets.io.media.camera import Camera, sniff
+from robo_datasets.rlds.decode import decode_record
+from robo_datasets.rlds.folder import RldsFolder
+from robo_datasets.rlds.records import read_record
+from tests.support.fuzzing import damaged_bytes, damaged_json
+from tests.support.helpers import DUMMY
+from tests.support.recordings import PROFILE
+
+DROID = DUMMY / "droid/1.0.0"
+
+
+def read_everything(source):
+    for entry in source.entries()[:2]:
+        if not entry.absent:
+            with source.open(entry.file) as read:
+                for episode in source.curate(source.select(read(entry))):
+                    for camera in episode.cameras.values():
+                        list(camera[:2].pixels())
+
+
+def record(_folder):
+    schema, valid = (
+        RldsFolder.read(DROID).schema,
+        bytes(read_record(io.BytesIO(min(DROID.glob("*.tfrecord*")).read_bytes()))),
+    )
+    return lambda rng: decode_record(memoryview(damaged_bytes(valid, rng)), schema)
+
+
+def pictures(_folder):
+    frame = film(0, 0, 1, (24, 32))[0]
+
+    def attempt(rng):
+        data = damaged_bytes(
+            rng.choice([jpeg(frame), png.encode(frame), png.encode(frame[..., :1].astype(np.uint16))]), rng
+        )
+        encoding, shape, dtype = sniff("camera", data)
+        list(Camera.of("camera", encoding, shape, [data], dtype).pixels())
+
+    return attempt
+
+
+def pickles(folder):
+    trajectory = bridge_trajectory(0, steps=2, size=(4, 4))
+    path = write_npy(folder / "train/out.npy", [trajectory])
+    valid = path.read_bytes()
+
+    def attempt(rng):
+        path.write_bytes(damaged_bytes(valid, rng))
+        read_everything(BridgeSource(folder, rd.InputOptions()))
+
+    return attempt
+
+
+def json_files(folder, source, names):
+    shutil.copytree(source, folder / "copy")
+
+    def attempt(rng):
+        name = rng.choice(names)
+        (folder / "copy" / name).write_text(damaged_json((source / name).read_text(), rng))
+        try:
+            read_everything(open_input(folder / "copy", None, rd.InputOptions()))
+        finally:
+            shutil.copy(source / name, folder / "copy" / name)
+
+    return attempt
+
+
+def descriptions(folder):
+    return json_files(folder, DROID, ["features.json", "dataset_info.json"])
+
+
+def sidecars(folder):
+    return json_files(folder, DUMMY / "agilex/roll_ball", [SIDECAR])
+
+
+def profiles(folder):
+    source = open_input(DROID, None, rd.InputOptions())
+    valid = {
+        "state": "o.joint_position[0:2] inv(a[-1:])",
+        "action": ["euler(a[0:4])", "zeros(2)"],
+        "cameras": {"w": "wrist_image_left"},
+    }
+    valid = json.dumps(
+        PROFILE
+        | valid
+        | {
+            "columns": {"r": "s.reward"},
+            "state_names": "a b c",
+            "language": "s.language_instruction",
+            "bgr_cameras": [],
+        }
+    )
+
+    def attempt(rng):
+        (folder / "p.json").write_bytes(
+            rng.choice([damaged_json(valid, rng).encode(), damaged_bytes(valid.encode(), rng)])
+        )
+        exporter = LeRobotExporter(source, rd.LeRobotOptions(profile=str(folder / "p.json")), rd.VideoOptions())
+        exporter.adopt(source.declared_fields())
+
+    return attempt
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("attempts", [150, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("parser", [record, pictures, pickles, descriptions, sidecars, profiles])
+def test_damage_gives_only_our_own_errors(parser, attempts, tmp_path):
+    attempt, surprises, accepted = parser(tmp_path), {}, 0
+    peak_before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for seed in range(attempts):
+        try:
+            with suppress(BadEpisode, Filtered, rd.ConversionError):
+                attempt(random.Random(seed))
+                accepted += 1
+        except Exception as error:
+            surprises.setdefault(f"{type(error).__name__} {error}"[:50], seed)
+    assert not surprises
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak_before < 1 << 20  # KiB
+    assert 0 < accepted < attempts

@@ -1,0 +1,106 @@
+"""Inputs and outputs in a bucket, against an emulator on loopback."""
+
+import os
+
+import pytest
+from etils import epath
+
+import robo_datasets as rd
+from dummy_data.generate import agilex_episode, write_hdf5
+from robo_datasets.io.storage import remote
+from tests.support.bucket_server import Bucket
+from tests.support.helpers import DUMMY, EXPORTS, QUICK, command, counts, files
+
+SOURCES = {"build": "agilex", "tfrecord": "bridge", "video": "droid", "lerobot": "agilex"}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Bucket() as bucket, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STORAGE_EMULATOR_HOST", bucket.url)
+        for name in ("agilex", "bridge", "droid"):
+            bucket.upload(DUMMY / name, f"raw data/{name}")
+        yield bucket
+        assert not bucket.credentials
+
+
+@pytest.fixture
+def bucket(server):
+    server.fault, server.served = lambda method, path: None, []
+    return server
+
+
+def run(job, source, out):
+    if job == "build":
+        return rd.build("agilex", source, data_dir=out, run=QUICK)
+    return EXPORTS[job](source, out, run=QUICK)
+
+
+@pytest.mark.parametrize("job", SOURCES)
+@pytest.mark.parametrize("refused", ["pack-", "manifest.json", "rewriteTo/b/lab/o/{prefix}/"])
+def test_a_job_from_bucket_to_bucket_resumes_to_the_bytes_of_a_local_run(job, refused, bucket, out, tmp_path):
+    expected, prefix = run(job, DUMMY / SOURCES[job], out), tmp_path.name
+    source, refused = f"gs://lab/raw data/{SOURCES[job]}", refused.format(prefix=prefix)
+    if refused == "pack-" and job in ("tfrecord", "video"):
+        refused = "DELETE /storage"  # they pack nothing; this cuts a move short between its copy and its deletion
+    bucket.fault = lambda method, path: 403 if method != "GET" and refused in f"{method} {path}" else None
+    with pytest.raises(rd.ConversionError, match=f"gs://lab/{prefix}/.*Forbidden.*the same command resumes"):
+        run(job, source, f"gs://lab/{prefix}")
+    assert not [name for name in bucket.files(prefix) if name.endswith(("info.json", "index.json"))]
+    bucket.fault = lambda method, path: None
+    summary = run(job, epath.Path(source), f"gs://lab/{prefix}/")
+    assert (summary.written, summary.reused) == (0, expected.written)
+    assert bucket.files(prefix) == files(out)
+    assert not [name for name in bucket.files(prefix, state=True) if "staged" in name]
+
+
+def test_a_new_recording_is_packed_in_with_the_old_ones(bucket, raw, out):
+    bucket.upload(raw / "agilex", "growing")
+    run("build", "gs://lab/growing", "gs://lab/tfds")
+    rd.export_lerobot("agilex_rdt", "gs://lab/grown", data_dir="gs://lab/tfds", run=QUICK)
+    bucket.upload(write_hdf5(raw / "agilex/a/new.hdf5", agilex_episode(7)).parent, "growing/a")
+    assert counts(run("build", "gs://lab/growing", "gs://lab/tfds")) == (1, 3, 1, 0)
+    assert counts(rd.export_lerobot("agilex_rdt", "gs://lab/grown", data_dir="gs://lab/tfds", run=QUICK)) == (
+        1,
+        3,
+        0,
+        0,
+    )
+    run("lerobot", run("build", raw / "agilex", out / "tfds").folder, out / "lerobot")
+    assert bucket.files("tfds") == files(out / "tfds") and bucket.files("grown") == files(out / "lerobot")
+
+
+def test_the_command_outlasts_passing_errors(bucket, out):
+    faults = {"prefix=raw": [429], "00001-of-00002?alt=media": ["drop", "drop"], "/upload/": [503]}
+    bucket.fault = lambda _, path: next((left.pop() for part, left in faults.items() if part in path and left), None)
+    result = command("export", "video", "gs://lab/raw data/droid", "gs://lab/flaky", "--workers", 2, env=os.environ)
+    assert result.returncode == 0 and not any(faults.values()), result.stderr
+    run("video", DUMMY / "droid", out)
+    assert bucket.files("flaky") == files(out)
+
+
+def test_shards_are_streamed(bucket, out):
+    rd.export_video("gs://lab/raw data/droid", out, inputs=rd.InputOptions(limit=1), run=QUICK)
+    (shard,) = (DUMMY / "droid").rglob("*00000-of-00002")
+    assert 0 < sum(size for path, size in bucket.served if ".tfrecord-" in path) < 0.7 * shard.stat().st_size
+
+
+def test_a_refusal_says_which_path_and_why(bucket, out):
+    bucket.fault = lambda _, path: 403 if "episode_10.hdf5?alt=media" in path else None
+    (failure,) = run("tfrecord", "gs://lab/raw data/agilex", out).failed
+    assert failure.source == "roll_ball/episode_10.hdf5" and "Forbidden" in failure.reason
+    with pytest.raises(rd.ConversionError, match="gs://lab/nothing is neither a folder"):
+        run("video", "gs://lab/nothing", out)
+    bucket.fault = lambda _, path: 403
+    with pytest.raises(rd.ConversionError, match=r"gs://lab/raw data/droid: Forbidden.*not now"):
+        run("video", "gs://lab/raw data/droid", out)
+
+
+def test_the_missing_extra_is_named(bucket, out, monkeypatch):
+    def no_gcsfs(*_, **__):
+        raise ImportError("gcsfs")
+
+    monkeypatch.setattr(remote, "_filesystem", remote._filesystem.__wrapped__)
+    monkeypatch.setattr("fsspec.filesystem", no_gcsfs)
+    with pytest.raises(rd.ConversionError, match=r"pip install '\.\[gcs\]'"):
+        run("video", "gs://lab/raw data/droid", out)

@@ -1,0 +1,109 @@
+"""Whatever happens in a lab, in whatever order, every episode that was converted can be had again, once."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import robo_datasets as rd
+from tests.support.helpers import APPEND, JOBS, QUICK, record, run, seeds_in, state_size
+
+NAMES = st.sampled_from(["a/episode_0.hdf5", "a/episode_1.hdf5", "b/episode_0.hdf5", "c.hdf5"])
+CHANGE = st.tuples(
+    st.sampled_from(["record", "record", "touch", "relabel", "break", "delete", "delete", "exclude"]), NAMES
+)
+# Some changes, whether the run appends, and the rename at which it is killed.
+WEEK = st.tuples(st.lists(CHANGE, max_size=3), st.booleans(), st.none() | st.integers(0, 25))
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def killed_at(rename):
+    budget, replace = iter(range(10**6 if rename is None else rename)), Path.replace
+
+    def limited(path, target):
+        if next(budget, None) is None:
+            raise Killed
+        return replace(path, target)
+
+    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Killed):
+        patch.setattr(Path, "replace", limited)
+        yield
+
+
+class Lab:
+    def __init__(self, folder):
+        self.folder, self.readable, self.excluded = folder, {}, set()
+        self.clock = self.seeds = 0
+
+    def change(self, action, name):
+        path = self.folder / name
+        if action == "exclude":
+            self.excluded ^= {name}
+        elif action == "record":
+            self.readable[name], self.seeds = self.seeds, self.seeds + 1
+            record(self.folder, self.readable[name], name=name)
+        elif action == "relabel" and name in self.readable:
+            record(self.folder, self.readable[name], name=name, instruction=f"Task {self.clock}")
+        elif action in ("break", "delete") and path.exists():
+            self.readable.pop(name, None)
+            os.truncate(path, 99) if action == "break" else path.unlink()
+        if action != "exclude" and path.exists():
+            self.clock += 1
+            os.utime(path, (self.clock, self.clock))
+
+    @property
+    def wanted(self):
+        return {seed for name, seed in self.readable.items() if name not in self.excluded}
+
+
+def live_through(folder, job, weeks):
+    lab, out = Lab(folder / "raw"), folder / "out"
+    for name in ("a/episode_0.hdf5", "c.hdf5"):
+        lab.change("record", name)
+    run(job, lab.folder, out)
+    converted, held = {0, 1}, [0, 1]  # `held` is None after a kill
+    for changes, append, kill in weeks:
+        for change in changes:
+            lab.change(*change)
+        summary = None
+        with killed_at(kill):
+            try:
+                summary = run(job, lab.folder, out, APPEND if append else QUICK, exclude=sorted(lab.excluded))
+            except rd.ConversionError as error:
+                assert not append and not lab.wanted, error
+                continue
+        before, held = held, seeds_in(job, out) if summary else None
+        if summary:
+            assert len(set(held)) == len(held) == summary.splits["train"] and lab.wanted <= set(held)
+            converted |= set(held)
+        if summary and before and append:
+            assert held[: len(before)] == before if job in ("lerobot", "video") else set(before) <= set(held)
+        if summary and before and not append:
+            assert len(set(held) - lab.wanted) <= len(summary.failed)
+            assert bool(set(before) - set(held)) == bool(summary.removed + summary.replaced)
+    summary = run(job, lab.folder, out, APPEND)
+    held = seeds_in(job, out)
+    assert converted <= set(held) and len(set(held)) == len(held) and not state_size(out)
+    assert rd.verify(summary.folder, read_all=True, quiet=True).problems == []
+
+
+@pytest.mark.parametrize("job", JOBS)
+@settings(max_examples=20)
+@given(weeks=st.lists(WEEK, min_size=2, max_size=6))
+def test_no_converted_episode_is_unrecoverable(tmp_path_factory, job, weeks):
+    live_through(tmp_path_factory.mktemp("lab"), job, weeks)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("job", JOBS)
+@settings(max_examples=250)
+@given(weeks=st.lists(WEEK, min_size=3, max_size=10))
+def test_nor_in_many_longer_sequences(tmp_path_factory, job, weeks):
+    live_through(tmp_path_factory.mktemp("lab"), job, weeks)

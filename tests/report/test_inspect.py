@@ -1,0 +1,86 @@
+"""`inspect`, in the terminal and as data. `tests/interop/test_page.py` opens its page in a browser."""
+
+import json
+import shlex
+
+import pytest
+
+import robo_datasets as rd
+from dummy_data.generate import agilex_episode, write_hdf5
+from robo_datasets.cli import main
+from tests.support.helpers import DUMMY, EXPORTS, QUICK, files
+from tests.support.recordings import HOSTILE, write_troubled
+
+
+def test_each_kind_of_trouble_is_pointed_out_and_can_be_excluded(tmp_path, out):
+    report = rd.inspect(write_troubled(tmp_path / "raw"), save_suspects=tmp_path / "suspects.txt", run=QUICK)
+    assert list(map(str, report.problems)) == [
+        "nan.hdf5: action holds NaN at step 5; expected finite numbers",
+        "black.hdf5: cam_high: black: its pictures show nothing",
+        "copy.hdf5: duplicate of a_sound.hdf5",
+        "frozen.hdf5: cam_left_wrist: frozen: its picture never changes",
+        "mute.hdf5: language_instruction: no caption",
+        "still.hdf5: qpos: still: the arm never moves",
+        "base_action: constant: values [0, 1] never change, so their spread is 0",
+    ]
+    assert (report.episodes, report.steps, report.kept_steps, report.seconds) == (7, 84, 55, 3.4)
+    assert report.filtered == {"still.hdf5": "no motion"} and list(report.failed) == ["nan.hdf5"]
+    assert main([*shlex.split(report.next_command)[1:], "--data-dir", str(out), "--workers", "1"]) == 0
+    assert rd.inspect("agilex_rdt", data_dir=out, run=QUICK).episodes == 1
+
+
+@pytest.mark.parametrize(
+    ("folder", "expected"),
+    [
+        ("agilex", ("agilex", 4, 51, 36, ["cam_high", "cam_left_wrist", "cam_right_wrist"])),
+        ("bridge", ("bridge", 5, 30, 30, ["images0"])),
+        ("droid", ("droid rlds", 5, 45, 33, ["exterior_image_1_left", "exterior_image_2_left", "wrist_image_left"])),
+    ],
+)
+def test_raw_folders_and_their_estimates(folder, expected, out):
+    report = rd.inspect(DUMMY / folder, run=QUICK)
+    assert (report.format, report.episodes, report.steps, report.kept_steps, list(report.cameras)) == expected
+    for name, suffixes in (("tfrecord", ".tfrecord"), ("video", ".mp4"), ("lerobot", ("mp4", "parquet"))):
+        EXPORTS[name](DUMMY / folder, out / name, run=QUICK)
+        size = sum(
+            len(data) for path, data in files(out / name).items() if path.endswith(suffixes) and "meta/" not in path
+        )
+        assert 0.6 < report.estimates[name]["bytes"] / size < 1.6
+
+
+@pytest.mark.parametrize(
+    ("export", "kind"), [("tfrecord", "tfrecord export"), ("video", "video export"), ("lerobot", "lerobot v3.0")]
+)
+def test_our_exports(export, kind, out):
+    EXPORTS[export](DUMMY / "agilex", out, run=QUICK)
+    report = rd.inspect(out, run=QUICK)
+    assert (report.format, report.episodes, report.steps, report.problems) == (kind, 3, 36, [])
+    assert report.cameras["cam_high"] == [48, 64, 3] and report.tasks["Roll ball 0 to the right."] == 1
+
+
+def test_a_large_input_is_sampled_and_says_so(tmp_path, capsys):
+    for seed in range(100):
+        write_hdf5(tmp_path / f"raw/{seed}.hdf5", agilex_episode(seed, 6, (16, 16)))
+    assert main(["inspect", str(tmp_path / "raw")]) == 0
+    assert (
+        "Episodes  100; a sample of 64 was read, and --all reads every one\nSteps     about 600"
+        in capsys.readouterr().out
+    )
+    assert main(["inspect", str(tmp_path / "raw"), "--all", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["sampled"], report["episodes_read"], report["steps"], report["format"]) == (
+        False,
+        100,
+        600,
+        "agilex",
+    )
+
+
+def test_captions_and_paths_stay_text(tmp_path, capsys):
+    folder = tmp_path / "my $(files); x"
+    write_hdf5(folder / "<b>.hdf5", agilex_episode(0) | {"instruction": HOSTILE})
+    assert main(["inspect", str(folder), "--html", str(tmp_path / "page.html"), "--workers", "1"]) == 0
+    printed, page = capsys.readouterr().out, (tmp_path / "page.html").read_text()
+    assert "\x1b" not in printed and "\\x1b[2J" in printed
+    assert shlex.split(printed.splitlines()[-1])[1:] == ["robo-datasets", "build", "agilex", str(folder)]
+    assert "<img src=x" not in page and "<b>" not in page and "{{ 7*7 }}" in page

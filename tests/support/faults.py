@@ -1,0 +1,75 @@
+"""Tools to break a real run of the command."""
+
+import os
+import signal
+import subprocess
+import time
+
+import psutil
+
+from tests.support.helpers import BIN
+
+# Loaded by every process of a run. Its Nth change to the output folder, counted over all of them, is its last.
+SITE = """
+import errno, os, signal, sys
+
+def hook(event, arguments):
+    path = str(arguments[0]) if arguments else ""
+    if event == "open" and path.endswith(os.environ["CRASH_ON"]) and os.getpid() != os.getpgid(0):
+        os.kill(os.getpid(), signal.SIGSEGV)
+    is_change = event in ("os.rename", "os.remove", "os.mkdir") or (event == "open" and "w" in str(arguments[1]))
+    if not (is_change and path.startswith(os.environ["WATCHED"])):
+        return
+    os.write(counter, b".")
+    moment, fault = int(os.environ["MOMENT"]), os.environ["FAULT"]
+    count = os.lseek(counter, 0, os.SEEK_CUR)
+    if fault == "full disk" and count >= moment and event != "os.remove":
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    if count == moment and fault == "kill all":
+        os.killpg(0, signal.SIGKILL)
+    if count == moment and fault == "kill parent":
+        os.kill(os.getpgid(0), signal.SIGKILL)
+    if count == moment and fault == "ctrl-c":
+        os.killpg(0, signal.SIGINT)
+    if count == moment and fault == "kill worker" and os.getpid() != os.getpgid(0):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+counter = os.open(os.environ["COUNTER"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+sys.addaudithook(hook)
+"""
+
+
+def run_with_fault(arguments, out, scratch, fault="none", moment=0, crash_on="?"):
+    """Status, standard error, and the number of changes made. Fails if a worker outlives the command."""
+    scratch.mkdir(exist_ok=True)
+    (scratch / "sitecustomize.py").write_text(SITE)
+    counter, log = scratch / "counter", scratch / "log"
+    counter.unlink(missing_ok=True)
+    settings = {
+        "PYTHONPATH": scratch,
+        "COUNTER": counter,
+        "WATCHED": out,
+        "FAULT": fault,
+        "MOMENT": moment,
+        "CRASH_ON": crash_on,
+    }
+    with log.open("w") as stderr:
+        process = subprocess.Popen(
+            [BIN / "robo-datasets", *map(str, arguments), out, "--workers", "2"],
+            env=os.environ | {name: str(value) for name, value in settings.items()},
+            stderr=stderr,
+            start_new_session=True,  # so that its signals reach only its own processes
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+    status, deadline = process.wait(120), time.monotonic() + 30
+    while survivors := [one for one in psutil.process_iter() if _is_alive_in_group(one, process.pid)]:
+        assert time.monotonic() < deadline, f"{survivors} outlived their parent"
+        time.sleep(0.05)
+    return status, log.read_text(), counter.stat().st_size
+
+
+def _is_alive_in_group(process, group):
+    try:
+        return os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE
+    except (ProcessLookupError, psutil.NoSuchProcess):
+        return False
