@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.measure import Cost, in_turns, measure, module, ours
 from benchmarks.pictures import codec_seconds, droid_quality
 from robo_datasets import VideoOptions
-from robo_datasets.io.media.encoding import Encoding
+from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.video import write_video
 
 HEADER = ("Job", "Baseline", "Its CPU s (wall)", "Our CPU s (wall)", "Less CPU", "Floor, CPU s", "Our peak MB")
@@ -51,7 +51,7 @@ class Comparison:
     def _video(self) -> Iterator[Row]:
         droid = self._inputs["droid"]
         theirs, mine = self._best(self._script("droid"), self._job("export", "video", droid))
-        floor = self._codec(droid, Encoding.for_viewing(VideoOptions(), 15), captioned_only=True)
+        floor = self._codec(droid, VideoSettings.for_viewing(VideoOptions(), 15), captioned_only=True)
         yield _row("DROID to MP4", "DROID script", theirs, mine, floor)
         self._quality("DROID to MP4", self._ours, compare=bool(theirs))
 
@@ -63,10 +63,10 @@ class Comparison:
             self._writer(droid),
             self._job("export", "lerobot", droid),
         )
-        floor = self._codec(droid, Encoding.for_training(VideoOptions(), 15))
+        floor = self._codec(droid, VideoSettings.for_training(VideoOptions(), 15))
         yield _row("DROID to LeRobot", "lerobot", usual, mine, floor)
         yield _row("DROID to LeRobot", "lerobot, streaming", streaming, mine, floor)
-        floor = self._codec(droid, Encoding.for_training(VideoOptions(codec="av1"), 15))
+        floor = self._codec(droid, VideoSettings.for_training(VideoOptions(codec="av1"), 15))
         yield _row("The same, `--codec av1`", "lerobot, streaming", streaming, av1, floor)
         self._quality("DROID to LeRobot", self._ours, compare=bool(usual))
         self._quality("The same, `--codec av1`", av1_out, compare=False)
@@ -75,7 +75,7 @@ class Comparison:
     def _lerobot_agilex(self) -> Iterator[Row]:
         agilex = self._inputs["agilex"]
         theirs, mine = in_turns([self._writer(agilex, "--streaming"), self._job("export", "lerobot", agilex)], 1)
-        floor = self._codec(agilex, Encoding.for_training(VideoOptions(), 25))
+        floor = self._codec(agilex, VideoSettings.for_training(VideoOptions(), 25))
         yield _row("AgileX to LeRobot (one run)", "lerobot, streaming", theirs, mine, floor)
         self._random_frames("AgileX")
 
@@ -97,7 +97,7 @@ class Comparison:
 
         return without_overhead if self._lerobot else None
 
-    def _codec(self, source: Path, encoding: Encoding, *, captioned_only: bool = False) -> float:
+    def _codec(self, source: Path, encoding: VideoSettings, *, captioned_only: bool = False) -> float:
         path = self._work / "floor.mp4"
         return codec_seconds(source, lambda camera: write_video(camera, path, encoding), captioned_only=captioned_only)
 

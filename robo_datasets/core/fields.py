@@ -32,7 +32,7 @@ Fields = Mapping[str, Field]
 
 def fields_of(episode: Episode) -> dict[str, Field]:
     """Floats count as float32, so that recorders of either width fit one dataset."""
-    found = {key: Field(camera.dtype, camera.shape, is_camera=True) for key, camera in episode.cameras.items()}
+    found = {key: Field(camera.dtype, camera.frame_shape, is_camera=True) for key, camera in episode.cameras.items()}
     for key, column in episode.columns.items():
         dtype = {"O": TEXT, "f": "float32"}.get(column.dtype.kind, column.dtype.name)
         found[key] = Field(dtype, column.shape[1:])
@@ -102,7 +102,7 @@ def conform(episode: Episode, fields: Fields) -> Episode:
     """The episode with exactly these fields, in their types."""
     episode = zero_filled(episode, fields)
     for key, kind in fields.items():
-        shape = episode.cameras[key].shape if kind.is_camera else episode.columns[key].shape[1:]
+        shape = episode.cameras[key].frame_shape if kind.is_camera else episode.columns[key].shape[1:]
         if len(shape) != len(kind.shape) or any(n not in (m, ANY) for m, n in zip(shape, kind.shape, strict=True)):
             raise BadEpisode(f"{key} has shape {shape}; expected {kind.shape}")
     columns = {

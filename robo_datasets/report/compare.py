@@ -29,10 +29,11 @@ def compare_episodes(name: str, stored: Episode, expected: Episode, problems: Pr
     for key in sorted(stored.metadata.keys() & expected.metadata.keys()):
         found, wanted = (np.array(one.metadata[key], object).ravel().tolist() for one in (stored, expected))
         problems.expect(name, key, found, wanted)
-    cameras = {key: Camera.black(key, one.shape, one.dtype, len(one)) for key, one in stored.cameras.items()}
+    cameras = {key: Camera.black(key, one.frame_shape, one.dtype, len(one)) for key, one in stored.cameras.items()}
     cameras |= {key: camera for key, camera in expected.cameras.items() if key in cameras}
     fitting = [
-        problems.expect(name, key, one.shape, cameras[key].shape, "its shape") for key, one in stored.cameras.items()
+        problems.expect(name, key, one.frame_shape, cameras[key].shape, "its shape")
+        for key, one in stored.cameras.items()
     ]
     if all(fitting):
         _compare_pictures(name, dict(stored.cameras), cameras, list(_blocks(name, len(stored), every_frame)), problems)
@@ -59,7 +60,7 @@ def _blocks(name: str, length: int, every_frame: bool) -> Iterator[range]:
 
 
 def _read(camera: Camera, steps: range) -> dict[int, np.ndarray]:
-    stride = max(1, min(camera.shape[:2]) // 120) if camera.is_colour else 1
+    stride = max(1, min(camera.frame_shape[:2]) // 120) if camera.is_colour else 1
     frames = camera[steps.start : steps.stop].pixels()
     return {step: pixels[::stride, ::stride].astype(np.float32) for step, pixels in zip(steps, frames, strict=True)}
 

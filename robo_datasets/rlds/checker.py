@@ -37,7 +37,7 @@ class TfdsDecoder:
                 columns[key] = _plain(parsed[STEPS + key].numpy())
             elif field.is_camera and (camera := cameras[key]).encoding != "raw":
                 cameras[key] = Camera.of(
-                    camera.name, camera.encoding, camera.shape, parsed[STEPS + key].numpy(), camera.dtype
+                    camera.name, camera.encoding, camera.frame_shape, parsed[STEPS + key].numpy(), camera.dtype
                 )
         for path in (path for path, field in schema.episode.items() if not field.encoding):
             value = _plain(parsed[path].numpy())

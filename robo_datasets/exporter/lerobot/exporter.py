@@ -14,7 +14,7 @@ from robo_datasets.exporter.base import Exporter
 from robo_datasets.exporter.lerobot.info import dataset_features, dataset_info
 from robo_datasets.exporter.lerobot.layout import MAX_VIDEO_SECONDS, FileLayout
 from robo_datasets.exporter.lerobot.packers import DataPacker, Numbering, VideoPacker
-from robo_datasets.io.media.encoding import Encoding
+from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import read_object, write_json
 from robo_datasets.jobs.pieces import Output
@@ -54,7 +54,9 @@ class LeRobotExporter(Exporter):
         self._copies_packets = stored is not None and replace(video, codec=video.codec or stored) == VideoOptions(
             codec=stored
         )
-        self._encoding = Encoding.for_training(replace(video, codec=stored) if self._copies_packets else video, fps)
+        self._encoding = VideoSettings.for_training(
+            replace(video, codec=stored) if self._copies_packets else video, fps
+        )
 
     @property
     def fps(self) -> float:

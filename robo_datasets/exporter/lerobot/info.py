@@ -6,13 +6,15 @@ from typing import Any
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.exporter.base import plain_number
 from robo_datasets.exporter.lerobot.layout import CHUNK_SIZE, DATA_PATH, VIDEO_PATH, FileLayout
-from robo_datasets.io.media.encoding import Encoding
+from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.options import LeRobotOptions
 from robo_datasets.transforms.profiles.mapping import FeatureMap
 from robo_datasets.transforms.profiles.profile import BOOKKEEPING
 
 
-def _camera(key: str, field: Field, mapping: FeatureMap, encoding: Encoding, options: LeRobotOptions) -> dict[str, Any]:
+def _camera(
+    key: str, field: Field, mapping: FeatureMap, encoding: VideoSettings, options: LeRobotOptions
+) -> dict[str, Any]:
     # Unless the last name is `channels`, policies take the shape as channel-first.
     feature: dict[str, Any] = {"dtype": "image", "shape": field.shape, "names": ["height", "width", "channels"]}
     if field.shape[2] == 1:
@@ -34,7 +36,7 @@ def _camera(key: str, field: Field, mapping: FeatureMap, encoding: Encoding, opt
     return feature | {"dtype": "video", "info": details}
 
 
-def dataset_features(mapping: FeatureMap, encoding: Encoding, options: LeRobotOptions) -> dict[str, Any]:
+def dataset_features(mapping: FeatureMap, encoding: VideoSettings, options: LeRobotOptions) -> dict[str, Any]:
     features = {key: _camera(key, field, mapping, encoding, options) for key, field in mapping.cameras.items()}
     for key, field in mapping.columns.items():
         dtype = "string" if field.dtype == TEXT else field.dtype
@@ -45,7 +47,12 @@ def dataset_features(mapping: FeatureMap, encoding: Encoding, options: LeRobotOp
 
 
 def dataset_info(
-    mapping: FeatureMap, layout: FileLayout, encoding: Encoding, options: LeRobotOptions, robot_type: str, frames: int
+    mapping: FeatureMap,
+    layout: FileLayout,
+    encoding: VideoSettings,
+    options: LeRobotOptions,
+    robot_type: str,
+    frames: int,
 ) -> dict[str, Any]:
     features = dataset_features(mapping, encoding, options)
     videos = sum(feature["dtype"] == "video" for feature in features.values())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from robo_datasets.exporter.lerobot.packers import DataPacker, Numbering, VideoPacker
-from robo_datasets.io.media.encoding import Encoding
+from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.jobs.pieces import Output, Piece
 from robo_datasets.jobs.staging import Written
 from robo_datasets.options import LeRobotOptions
@@ -49,7 +49,7 @@ class FileLayout:
 
     @classmethod
     def of(
-        cls, episodes: Sequence[Written], videos: Sequence[str], encoding: Encoding, options: LeRobotOptions
+        cls, episodes: Sequence[Written], videos: Sequence[str], encoding: VideoSettings, options: LeRobotOptions
     ) -> "FileLayout":
         tasks: dict[str, int] = {}
         numberings, frames = [], 0
@@ -91,7 +91,7 @@ class FileLayout:
             self.outputs.append(Output(path, tuple(pieces[index] for index in run), packer))
 
     def _pack_videos(
-        self, key: str, pieces: list[Piece], streams: list[Any], encoding: Encoding, max_megabytes: float
+        self, key: str, pieces: list[Piece], streams: list[Any], encoding: VideoSettings, max_megabytes: float
     ) -> None:
         """`streams` has the settings and the delay of each piece: see `copy_video`."""
         kinds = [settings for settings, _ in streams]

@@ -10,18 +10,18 @@ from robo_datasets.exporter.lerobot.data import write_piece
 from robo_datasets.exporter.lerobot.pixels import EVERY_FRAME, Histogram, pixel_stride
 from robo_datasets.io.media import png
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.encoding import Encoding
 from robo_datasets.io.media.jpeg import Bytes
+from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.video import Sampler, copy_video, write_video
 from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.transforms.profiles.mapping import Table
 
 
 def write_pieces(
-    table: Table, encoding: Encoding | None, stage: Stage, origin: dict[str, Any], *, copies_packets: bool
+    table: Table, encoding: VideoSettings | None, stage: Stage, origin: dict[str, Any], *, copies_packets: bool
 ) -> Written:
     """Videos first, in the order of the cameras, and the parquet piece last."""
-    histograms = {key: Histogram(camera.shape[2]) for key, camera in table.cameras.items()}
+    histograms = {key: Histogram(camera.frame_shape[2]) for key, camera in table.cameras.items()}
     pictures, streams = {}, {}
     for key, camera in table.cameras.items():
         if encoding and camera.is_colour:
@@ -34,7 +34,7 @@ def write_pieces(
                         camera,
                         path,
                         encoding,
-                        Sampler(EVERY_FRAME, pixel_stride(camera.shape), histograms[key].add_frame),
+                        Sampler(EVERY_FRAME, pixel_stride(camera.frame_shape), histograms[key].add_frame),
                     )
         else:
             pictures[key] = _picture_files(camera, histograms[key])
@@ -50,7 +50,7 @@ def write_pieces(
 
 
 def _sample(camera: Camera, histogram: Histogram) -> None:
-    stride = pixel_stride(camera.shape)
+    stride = pixel_stride(camera.frame_shape)
     for pixels in camera[::EVERY_FRAME].pixels():
         histogram.add_frame(pixels[::stride, ::stride])
 

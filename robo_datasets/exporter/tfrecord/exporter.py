@@ -66,7 +66,7 @@ def _agilex(episode: Episode) -> Iterator[Series]:
         if camera.encoding != "jpeg":
             episode.warnings.add(f"{short_name(key)} compressed to JPEG")
         yield _files(short_name(key), camera.jpegs(swapped=True))
-    if not all(key in episode.cameras and episode.cameras[key].shape == _RDT_SIZE for key in _RDT_CAMERAS):
+    if not all(key in episode.cameras and episode.cameras[key].frame_shape == _RDT_SIZE for key in _RDT_CAMERAS):
         episode.warnings.add("RDT's reader needs cam_high, cam_left_wrist and cam_right_wrist at 480x640")
     if {joints, episode.columns["action"].shape[1:]} != {(14,)}:
         episode.warnings.add("RDT's reader needs 14 joints")
@@ -80,7 +80,7 @@ def _bridge(episode: Episode) -> Iterator[Series]:
     episode = zero_filled(episode, required)
     # Observations, but not actions, have a leading axis of 1 in the files that RDT trained on.
     for key, camera in episode.cameras.items():
-        yield _tensors(f"observations/{short_name(key)}", camera.pixels(), "uint8", (1, *camera.shape))
+        yield _tensors(f"observations/{short_name(key)}", camera.pixels(), "uint8", (1, *camera.frame_shape))
     for key in ("observation/state", *required):
         yield _column(f"observations/{short_name(key)}", episode.columns[key][:, None])
     yield _column("actions", episode.columns["action"])
@@ -90,7 +90,9 @@ def _bridge(episode: Episode) -> Iterator[Series]:
 
 def _pictures(key: str, camera: Camera) -> Series:
     return (
-        _files(key, camera.files()) if camera.fits_png else _tensors(key, camera.pixels(), camera.dtype, camera.shape)
+        _files(key, camera.files())
+        if camera.fits_png
+        else _tensors(key, camera.pixels(), camera.dtype, camera.frame_shape)
     )
 
 

@@ -9,7 +9,7 @@ from robo_datasets.core.source import Entry, Source
 from robo_datasets.droid_video.source import CAMERAS
 from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter.base import Exporter, plain_number, printable_name, range_suffix
-from robo_datasets.io.media.encoding import Encoding
+from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.text import write_json
 from robo_datasets.jobs.pieces import Output
 from robo_datasets.jobs.staging import Stage, Written
@@ -36,7 +36,7 @@ class VideoExporter(Exporter):
     def __init__(self, source: Source, options: VideoOptions) -> None:
         super().__init__(source)
         fps, self._rate_warnings = frame_rate(source)
-        self._encoding = Encoding.for_viewing(options, fps)
+        self._encoding = VideoSettings.for_viewing(options, fps)
 
     def settings(self) -> dict[str, Any]:
         return self._encoding.settings()
@@ -57,7 +57,7 @@ class VideoExporter(Exporter):
                 episode.warnings.add(f"{short_name(key)} is called {video_name(self.source.kind, key)} in file names")
             with stage.piece() as path:
                 write_video(camera, path, self._encoding)
-            videos.append([video_name(self.source.kind, key), *camera.shape[:2]])
+            videos.append([video_name(self.source.kind, key), *camera.frame_shape[:2]])
         if not videos:
             raise BadEpisode("has no colour camera")
         warn_if_unlabelled(episode)

@@ -15,7 +15,7 @@ from robo_datasets.io.media.jpeg import Bytes
 
 T = TypeVar("T")
 Shape = tuple[int, int, int]
-Encoding = Literal["jpeg", "png", "raw"]
+FrameFormat = Literal["jpeg", "png", "raw"]
 
 
 def fits_png(shape: Sequence[int], dtype: str) -> bool:
@@ -23,8 +23,8 @@ def fits_png(shape: Sequence[int], dtype: str) -> bool:
     return (dtype == "uint8" and shape[2] <= 4) or (dtype == "uint16" and shape[2] == 1)
 
 
-def sniff(name: str, data: Bytes) -> tuple[Encoding, Shape, str]:
-    """Encoding, shape and dtype of a camera's first picture."""
+def sniff(name: str, data: Bytes) -> tuple[FrameFormat, Shape, str]:
+    """FrameFormat, shape and dtype of a camera's first picture."""
     try:
         if png.is_png(data):
             return "png", *png.header(data)
@@ -36,18 +36,18 @@ def sniff(name: str, data: Bytes) -> tuple[Encoding, Shape, str]:
 @dataclass(frozen=True)
 class Camera:
     name: str  # as the source calls it, for error messages
-    encoding: Encoding
-    shape: Shape
+    encoding: FrameFormat
+    frame_shape: Shape
     steps: range
     load: Callable[[range], Iterable[Any]]  # the stored frames of some steps: bytes, or arrays if raw
     dtype: str = "uint8"
     swapped: bool = False  # red and blue are exchanged in the stored frames
 
     def __post_init__(self) -> None:
-        check_frame_size(self.name, *self.shape[:2])
+        check_frame_size(self.name, *self.frame_shape[:2])
 
     @classmethod
-    def of(cls, name: str, encoding: Encoding, shape: Shape, frames: Sequence[Any], dtype: str = "uint8") -> Self:
+    def of(cls, name: str, encoding: FrameFormat, shape: Shape, frames: Sequence[Any], dtype: str = "uint8") -> Self:
         """A camera whose frames are in memory already."""
         return cls(name, encoding, shape, range(len(frames)), lambda steps: (frames[i] for i in steps), dtype)
 
@@ -64,11 +64,11 @@ class Camera:
 
     @property
     def is_colour(self) -> bool:
-        return self.shape[2] == 3 and self.dtype == "uint8"
+        return self.frame_shape[2] == 3 and self.dtype == "uint8"
 
     @property
     def fits_png(self) -> bool:
-        return fits_png(self.shape, self.dtype)
+        return fits_png(self.frame_shape, self.dtype)
 
     def map(self, convert: Callable[[Any], T]) -> Iterator[T]:
         """`convert` of each stored frame, once it is checked. A ValueError becomes one that names the frame."""
@@ -110,7 +110,7 @@ class Camera:
         return self.jpegs() if self.encoding == "jpeg" else self.pngs()
 
     def resized(self, height: int, width: int) -> Self:
-        if self.shape[:2] == (height, width):
+        if self.frame_shape[:2] == (height, width):
             return self
         from PIL import Image
 
@@ -118,29 +118,29 @@ class Camera:
             if self.is_colour:
                 return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
             # Nearest neighbour: a blend of two depths is a surface that is not there.
-            rows = (2 * np.arange(height) + 1) * self.shape[0] // (2 * height)
-            columns = (2 * np.arange(width) + 1) * self.shape[1] // (2 * width)
+            rows = (2 * np.arange(height) + 1) * self.frame_shape[0] // (2 * height)
+            columns = (2 * np.arange(width) + 1) * self.frame_shape[1] // (2 * width)
             return np.asarray(pixels[rows][:, columns])
 
         def load(steps: range) -> Iterator[np.ndarray]:
             return map(scale, replace(self, steps=steps).pixels())
 
-        return replace(self, encoding="raw", shape=(height, width, self.shape[2]), load=load, swapped=False)
+        return replace(self, encoding="raw", frame_shape=(height, width, self.frame_shape[2]), load=load, swapped=False)
 
     def decode(self, frame: Any) -> np.ndarray:
         """One stored frame as true-colour pixels."""
         if self.encoding == "jpeg":
-            return jpeg.decode(frame, swapped=self.swapped, grey=self.shape[2] == 1)
-        pixels = png.decode(frame, self.shape[2]) if self.encoding == "png" else frame
+            return jpeg.decode(frame, swapped=self.swapped, grey=self.frame_shape[2] == 1)
+        pixels = png.decode(frame, self.frame_shape[2]) if self.encoding == "png" else frame
         return pixels[..., ::-1] if self.swapped else pixels
 
     def _check(self, frame: Any) -> None:
         if self.encoding == "raw":
-            if not isinstance(frame, np.ndarray) or (frame.shape, frame.dtype) != (self.shape, self.dtype):
+            if not isinstance(frame, np.ndarray) or (frame.shape, frame.dtype) != (self.frame_shape, self.dtype):
                 found = f"{frame.dtype} {frame.shape}" if isinstance(frame, np.ndarray) else type(frame).__name__
-                raise ValueError(f"is {found}; expected {self.dtype} {self.shape}")
+                raise ValueError(f"is {found}; expected {self.dtype} {self.frame_shape}")
             return
         shape, dtype = png.header(frame) if self.encoding == "png" else (jpeg.size(frame), "uint8")
-        if (shape[:2], dtype) != (self.shape[:2], self.dtype):
-            expected = f"{self.shape[0]}x{self.shape[1]} {self.dtype}"
+        if (shape[:2], dtype) != (self.frame_shape[:2], self.dtype):
+            expected = f"{self.frame_shape[0]}x{self.frame_shape[1]} {self.dtype}"
             raise ValueError(f"is {shape[0]}x{shape[1]} {dtype}; expected {expected}")

@@ -15,7 +15,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import Clip, NotWhole
-from robo_datasets.io.media.encoding import Encoding
+from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.yuv import ToYuv
 
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream
@@ -40,16 +40,16 @@ class Sampler:
             self._take(pixels[:: self._every_pixel, :: self._every_pixel])
 
 
-def write_video(camera: Camera, path: Path, encoding: Encoding, sampler: Sampler | None = None) -> None:
+def write_video(camera: Camera, path: Path, encoding: VideoSettings, sampler: Sampler | None = None) -> None:
     """One codec thread, so that the bytes do not depend on the machine's cores."""
     os.environ.setdefault("SVT_LOG", "1")  # errors only
-    pixel_format, tick = encoding.pixel_format(camera.shape), 1 / encoding.rate
+    pixel_format, tick = encoding.pixel_format(camera.frame_shape), 1 / encoding.rate
     with _create(path) as container:
         encoder = "libsvtav1" if encoding.codec == "av1" else "libx264"
         stream = container.add_stream(encoder, encoding.rate, encoding.options())
         assert isinstance(stream, av.VideoStream)
         context = stream.codec_context
-        context.height, context.width, context.pix_fmt = *camera.shape[:2], pixel_format
+        context.height, context.width, context.pix_fmt = *camera.frame_shape[:2], pixel_format
         context.thread_count, context.color_range, context.colorspace = 1, ColorRange.MPEG, _BT601
         for index, frame in enumerate(camera.map(ToYuv(camera, pixel_format))):
             if sampler:
@@ -79,7 +79,7 @@ def join_videos(clips: Sequence[tuple[Clip, int]], path: Path, rate: Fraction, d
             written += count
 
 
-def copy_video(camera: Camera, path: Path, encoding: Encoding) -> tuple[str, int] | None:
+def copy_video(camera: Camera, path: Path, encoding: VideoSettings) -> tuple[str, int] | None:
     """Copies a camera that is a video's untouched frames, if it can.
 
     Returns a digest of the stream's settings, which must be equal for copies to be joined, and its delay.
@@ -90,7 +90,7 @@ def copy_video(camera: Camera, path: Path, encoding: Encoding) -> tuple[str, int
     with clip.opened() as (source, video):
         context = video.codec_context
         found = (context.codec.canonical_name, context.pix_fmt, context.height, context.width)
-        if found != (encoding.codec, encoding.pixel_format(camera.shape), *camera.shape[:2]):
+        if found != (encoding.codec, encoding.pixel_format(camera.frame_shape), *camera.shape[:2]):
             return None
         settings = hashlib.blake2b(context.extradata or b"", digest_size=8).hexdigest()
         try:

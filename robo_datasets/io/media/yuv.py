@@ -23,7 +23,7 @@ class ToYuv:
     def __init__(self, camera: Camera, pixel_format: str) -> None:
         self._camera, self._pixel_format = camera, pixel_format
         self._reformatter = VideoReformatter()
-        is_even = camera.shape[0] % 2 == camera.shape[1] % 2 == 0
+        is_even = camera.frame_shape[0] % 2 == camera.shape[1] % 2 == 0
         self._is_direct = camera.encoding == "jpeg" and not camera.swapped and is_even
 
     def __call__(self, stored: Any) -> av.VideoFrame:
@@ -32,7 +32,7 @@ class ToYuv:
                 (frame,) = self._decoder.decode(av.Packet(bytes(stored)))
             except (av.FFmpegError, ValueError):
                 raise ValueError("is a damaged JPEG") from None
-            if frame.format.name == "yuvj420p" and (frame.height, frame.width) == self._camera.shape[:2]:
+            if frame.format.name == "yuvj420p" and (frame.height, frame.width) == self._camera.frame_shape[:2]:
                 return self._limiter(frame)
             self._is_direct = False
         return self._reformatter.reformat(
@@ -58,7 +58,7 @@ class ToYuv:
 
     @cached_property
     def _limiter(self) -> "RangeLimiter":
-        return RangeLimiter(*self._camera.shape[:2])
+        return RangeLimiter(*self._camera.frame_shape[:2])
 
 
 class RangeLimiter:

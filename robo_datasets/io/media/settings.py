@@ -9,7 +9,7 @@ from robo_datasets.options import VideoOptions
 
 
 @dataclass(frozen=True)
-class Encoding:
+class VideoSettings:
     codec: str
     crf: int
     gop: int | None
