@@ -11,16 +11,15 @@ import numpy as np
 import simplejpeg
 from av.video.reformatter import VideoReformatter
 
-from robo_datasets import InputOptions
-from robo_datasets.catalog import open_input
+from robo_datasets import open_dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.io.media.camera import Camera
 
 
 def episodes(folder: Path) -> Iterator[tuple[int, Episode]]:
-    source = open_input(folder, None, InputOptions())
-    for entry, read in source.read_each(source.entries()):
-        yield from ((entry.number, episode) for episode in source.curate(read()))
+    dataset, entries = open_dataset(folder).listed()
+    for reading in dataset.read(entries, lambda episode: list(dataset.transformed(episode))):
+        yield from ((reading.entry.number, episode) for episode in reading.value or ())
 
 
 def _decoded(paths: list[Path]) -> Iterator[np.ndarray]:

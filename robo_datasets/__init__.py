@@ -6,20 +6,40 @@ The names here, and the classes in `robo_datasets.builders`, are the public inte
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from robo_datasets.errors import ConversionError
+from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
+from robo_datasets.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from robo_datasets.api import build, export_lerobot, export_tfrecord, export_video, inspect, verify
+    from robo_datasets.api import (
+        build,
+        export,
+        export_lerobot,
+        export_tfrecord,
+        export_video,
+        from_episodes,
+        inspect,
+        open_dataset,
+        verify,
+    )
+    from robo_datasets.core.dataset import Dataset
+    from robo_datasets.core.episode import Episode
+    from robo_datasets.core.failure import Failure
     from robo_datasets.core.problems import Problem
-    from robo_datasets.jobs.summary import Failure, Summary
+    from robo_datasets.core.source import Entry, Source
+    from robo_datasets.exporter.base import Exporter
+    from robo_datasets.jobs.summary import Summary
     from robo_datasets.report.inspection import Inspection
     from robo_datasets.report.verification import Verification
 
-__version__ = "0.1.0"
 __all__ = [
+    "BadEpisode",
     "BuildOptions",
     "ConversionError",
+    "Dataset",
+    "Entry",
+    "Episode",
+    "Exporter",
     "Failure",
     "HubOptions",
     "InputOptions",
@@ -27,21 +47,30 @@ __all__ = [
     "LeRobotOptions",
     "Problem",
     "RunOptions",
+    "Source",
     "Summary",
     "Verification",
     "VideoOptions",
     "build",
+    "export",
     "export_lerobot",
     "export_tfrecord",
     "export_video",
+    "from_episodes",
     "inspect",
+    "open_dataset",
     "verify",
 ]
-_RESULTS = {
-    "Failure": "jobs.summary",
-    "Summary": "jobs.summary",
+_CLASSES = {
+    "Dataset": "core.dataset",
+    "Entry": "core.source",
+    "Episode": "core.episode",
+    "Exporter": "exporter.base",
+    "Failure": "core.failure",
     "Inspection": "report.inspection",
     "Problem": "core.problems",
+    "Source": "core.source",
+    "Summary": "jobs.summary",
     "Verification": "report.verification",
 }
 
@@ -50,4 +79,8 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that the command starts fast."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_RESULTS.get(name, 'api')}"), name)
+    return getattr(import_module(f"{__name__}.{_CLASSES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

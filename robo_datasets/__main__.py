@@ -8,7 +8,7 @@ Usage: robo-datasets COMMAND
 Convert robot recordings to TFDS datasets, TFRecord, LeRobot and captioned video.
 
 Commands:
-  build            Build raw recordings into a dataset that tfds.load opens.
+  build            Build recordings, or any other input, into a dataset that tfds.load opens.
   export lerobot   Write a LeRobot dataset, and upload it if asked.
   export tfrecord  Write one TFRecord file an episode and one record a step, as RDT reads them.
   export video     Write one MP4 for each camera of each episode, and an index.json of captions.

@@ -1,81 +1,161 @@
-"""Each command as one function. They raise `ConversionError` where the command exits with status 2."""
+"""Each command as one function. They raise `ConversionError` where the command exits with status 2.
 
-import importlib
+Wherever one takes an input, that is a built dataset's name, a folder, or a `Dataset`.
+"""
+
 import os
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any
 
-from robo_datasets.catalog import open_input, tfds_data_dir
+from robo_datasets import catalog
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.problems import Problem
 from robo_datasets.core.selection import escape
 from robo_datasets.core.source import Source
 from robo_datasets.errors import ConversionError, explaining_os_errors
-from robo_datasets.io.storage.paths import StrPath, as_path
-from robo_datasets.jobs.console import Console
+from robo_datasets.io.storage.paths import AnyPath, StrPath, as_path
 from robo_datasets.jobs.job import run_job
-from robo_datasets.jobs.state import Store
-from robo_datasets.jobs.summary import Summary
-from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
+from robo_datasets.jobs.state import JOB, State
+from robo_datasets.jobs.summary import Console, Summary
+from robo_datasets.options import (
+    BuildOptions,
+    HubOptions,
+    InputOptions,
+    LeRobotOptions,
+    RunOptions,
+    VideoOptions,
+    options_from,
+)
+from robo_datasets.transforms.flags import dataset_of, reopened
+from robo_datasets.transforms.profiles.choose import choose_profile
 
 if TYPE_CHECKING:
     from robo_datasets.report.inspection import Inspection
     from robo_datasets.report.verification import Verification
 
-_BUILDERS = {
-    "agilex": ("builders", "AgilexRdt"),
-    "bridge": ("builders", "BridgeNumpy"),
-    "droid_video": ("builders", "DroidVideo"),
-    "lerobot": ("sources.lerobot.builder", "FromLeRobot"),
-}
+Input = StrPath | Dataset
+
+_SIGNS_OF_AN_OUTPUT = (JOB, "meta/info.json", "meta/stats.json", "index.json", "features.json")
 
 
-def _open_for(out: StrPath, source: StrPath, data_dir: StrPath | None, inputs: InputOptions, run: RunOptions) -> Source:
+def open_dataset(source: Input, *, data_dir: StrPath | None = None, inputs: InputOptions = InputOptions()) -> Dataset:
+    """Any input, trimmed and filtered as `export_lerobot` would, and with all its splits."""
+    return _open(source, data_dir, inputs)
+
+
+def from_episodes(
+    items: Iterable[Any],
+    load: Callable[[Any], Episode] | None = None,
+    *,
+    fps: float | None = None,
+    robot_type: str | None = None,
+    inputs: InputOptions = InputOptions(),
+) -> Dataset:
+    """A dataset of what `load` makes of each item, such as a path. Workers call it, and a rerun only for what is new.
+
+    Without `load`, the items are the episodes. They are then taken one by one, and wait in the temporary folder.
+    """
+    from robo_datasets.sources.python import LoadedItems, Stream
+
+    if isinstance(items, str | os.PathLike | Episode) or not isinstance(items, Iterable):
+        raise ConversionError(
+            f"from_episodes needs a list or another iterable of items, not one {type(items).__name__}"
+        )
+    InputOptions(fps=fps)  # refuses a wrong one
+    if load is None:
+        return dataset_of(Stream(items, inputs, fps, robot_type))
+    return dataset_of(LoadedItems(items, load, inputs, fps, robot_type))
+
+
+def _open(source: Input, data_dir: StrPath | None, inputs: InputOptions, if_empty: str | None = None) -> Dataset:
+    with explaining_os_errors():
+        if isinstance(source, Dataset):
+            dataset = reopened(source, inputs)
+        else:
+            dataset = dataset_of(catalog.open_source(_as_name(source), data_dir, inputs, if_empty))
+    dataset.info  # noqa: B018 - refuses options that its fields do not suit
+    return dataset
+
+
+def _as_name(source: object) -> StrPath:
+    if not isinstance(source, str | os.PathLike):
+        raise ConversionError(
+            f"an input is a name, a path or a Dataset, not a {type(source).__name__}; from_episodes makes a Dataset"
+        )
+    return source
+
+
+def _open_for(out: StrPath, source: Input, data_dir: StrPath | None, inputs: InputOptions, run: RunOptions) -> Dataset:
     """In a week without new recordings, the input of an `append` may be an empty folder."""
     with explaining_os_errors():
-        kind = Store(as_path(out)).kind_of_source() if run.append else None
-    return open_input(source, data_dir, inputs, if_empty=kind)
+        earlier = State(as_path(out)).kind_of_source() if run.append else None
+    return _open(source, data_dir, inputs, if_empty=earlier)
 
 
 def build(
-    source: Literal["agilex", "bridge", "droid_video", "lerobot"],
-    raw: StrPath,
+    source: Input,
+    raw: Input | None = None,
     *,
     data_dir: StrPath | None = None,
     inputs: InputOptions = InputOptions(),
     options: BuildOptions = BuildOptions(),
     run: RunOptions = RunOptions(),
 ) -> Summary:
-    """Builds the recordings in `raw` into a TFDS dataset, or brings that dataset up to date."""
-    if source not in _BUILDERS:
-        raise ConversionError(f"cannot build {source!r}; choose from {', '.join(_BUILDERS)}")
-    from robo_datasets.rlds.sharding import Sharding
+    """Builds any input into a TFDS dataset called `options.name`, or brings that dataset up to date.
 
-    if (source == "lerobot") != (options.name is not None):
-        raise ConversionError("`build lerobot` needs --name, and the other sources have names of their own")
-    module, name = _BUILDERS[source]
-    builder = getattr(importlib.import_module(f"robo_datasets.{module}"), name)
-    if options.name:
-        builder.require_free_name(options.name)
-    folder = tfds_data_dir(data_dir) / (options.name or builder.name) / options.config / str(builder.VERSION)
-    summary: Summary = builder.build(builder.target(as_path(raw), inputs, options, Sharding()), folder, run)
+    With `raw`, `source` says what that folder holds: agilex, bridge, droid_video or lerobot.
+    """
+    row = catalog.BUILD_COMMANDS.get(source) if isinstance(source, str) else None
+    if raw is not None and row is None:
+        raise ConversionError(
+            f"cannot build {source!r}; choose from {', '.join(catalog.BUILD_COMMANDS)}, or give only one input"
+        )
+    if row and raw is not None and not isinstance(raw, Dataset):
+        builder, name = catalog.builder_for(row, options.name)
+        dataset = builder.open_dataset(as_path(raw), inputs)
+    else:
+        out = catalog.tfds_data_dir(data_dir) / str(options.name) / options.config / "1.0.0"
+        dataset = _open_for(str(out), source if raw is None else raw, data_dir, inputs, run)
+        if raw is not None and catalog.row_of(dataset.source) != row:
+            raise ConversionError(f"{dataset.info.place} is not {source}; give only the dataset")
+        builder, name = catalog.builder_for(catalog.row_of(dataset.source), options.name)
+    folder = catalog.tfds_data_dir(data_dir) / (name or builder.name) / options.config / str(builder.VERSION)
+    summary: Summary = builder.build(builder.plan(dataset, replace(options, name=name)), folder, run)
     return summary
 
 
-def export_tfrecord(
-    source: StrPath,
+def export(
+    name: str,
+    source: Input,
     out: StrPath,
     *,
     data_dir: StrPath | None = None,
     inputs: InputOptions = InputOptions(),
     run: RunOptions = RunOptions(),
 ) -> Summary:
-    """Writes one TFRecord file an episode. `source` is a built dataset's name, or an RLDS, LeRobot or raw folder."""
-    from robo_datasets.exporter.tfrecord.exporter import TFRecordExporter
+    """Exports to the format of this name, with its default options. It may be one that another package adds."""
+    plan = catalog.planner(name)
+    return run_job(plan(_open_for(out, source, data_dir, inputs, run)), as_path(out), run)
 
-    return run_job(TFRecordExporter(_open_for(out, source, data_dir, inputs, run)), as_path(out), run)
+
+def export_tfrecord(
+    source: Input,
+    out: StrPath,
+    *,
+    data_dir: StrPath | None = None,
+    inputs: InputOptions = InputOptions(),
+    run: RunOptions = RunOptions(),
+) -> Summary:
+    """Writes one TFRecord file an episode, and one record a step."""
+    return export("tfrecord", source, out, data_dir=data_dir, inputs=inputs, run=run)
 
 
 def export_video(
-    source: StrPath,
+    source: Input,
     out: StrPath,
     *,
     data_dir: StrPath | None = None,
@@ -84,13 +164,12 @@ def export_video(
     run: RunOptions = RunOptions(),
 ) -> Summary:
     """Writes one MP4 for each camera of each episode, and `index.json` with their captions."""
-    from robo_datasets.exporter.video.exporter import VideoExporter
-
-    return run_job(VideoExporter(_open_for(out, source, data_dir, inputs, run), video), as_path(out), run)
+    dataset = _open_for(out, source, data_dir, inputs, run)
+    return run_job(catalog.planner("video")(dataset, video), as_path(out), run)
 
 
 def export_lerobot(
-    source: StrPath,
+    source: Input,
     out: StrPath | None = None,
     *,
     data_dir: StrPath | None = None,
@@ -101,28 +180,28 @@ def export_lerobot(
     run: RunOptions = RunOptions(),
 ) -> Summary:
     """Writes a LeRobot dataset, and uploads it if `hub` says so."""
-    from robo_datasets.exporter.lerobot.exporter import LeRobotExporter
     from robo_datasets.exporter.lerobot.hub import Upload, lerobot_home
 
     if out is None:
         if hub.repo_id is None:
             raise ConversionError("give OUT, or --repo-id to write where lerobot looks for that name")
         out = lerobot_home() / hub.repo_id
-    exporter = LeRobotExporter(_open_for(out, source, data_dir, inputs, run), options, video)
+    dataset = _open_for(out, source, data_dir, inputs, run)
+    profile = choose_profile(dataset.info, options.profile, as_published=options.as_published)
+    plan = catalog.planner("lerobot")(dataset, options, video, profile)
+    if not hub.push_to_hub:
+        idle = [f"--{name} does nothing without --push-to-hub" for name in ("public", "license") if getattr(hub, name)]
+        plan = replace(plan, warnings=[*plan.warnings, *idle])
     # Checks the credentials before hours of work. A share of an array leaves the upload to the run that finishes.
     upload = Upload(hub, as_path(out)) if hub.push_to_hub and not run.num_jobs else None
-    summary = run_job(exporter, as_path(out), run)
-    for name in ("public", "license"):
-        if getattr(hub, name) and not hub.push_to_hub:
-            summary.warnings[warning := f"--{name} does nothing without --push-to-hub"] = 0
-            Console(run.quiet).note(f"  warning: {warning}")
+    summary = run_job(plan, as_path(out), run)
     if upload:
-        upload.send(Console(run.quiet), is_open_x=exporter.profile.is_open_x)
+        upload.send(Console(run.quiet), is_open_x=profile.is_open_x)
     return summary
 
 
 def inspect(
-    source: StrPath,
+    source: Input,
     *,
     data_dir: StrPath | None = None,
     inputs: InputOptions = InputOptions(),
@@ -132,31 +211,53 @@ def inspect(
     run: RunOptions = RunOptions(),
 ) -> "Inspection":
     """Looks at any input or export. `html` and `save_suspects` name files to write."""
-    from robo_datasets.report.inspection import inspect_source, next_command
-    from robo_datasets.report.stored import open_anything
+    from robo_datasets.report.inspection import inspect_dataset
 
-    opened = open_anything(source, data_dir, inputs)
-    report, findings = inspect_source(opened, run, every_episode=read_all, previews=html is not None)
-    paths = (os.fspath(path) if path else None for path in (data_dir, save_suspects))
-    report.next_command = next_command(opened, os.fspath(source), *paths)
+    if isinstance(source, Dataset):
+        dataset, name = _open(source, data_dir, inputs), source.info.place
+    else:
+        dataset, name = dataset_of(catalog.open_source_or_export(_as_name(source), data_dir, inputs)), os.fspath(source)
+    row = catalog.EXPORTERS.get(dataset.source.name)
+    exports = {} if row and row.reader else {format_: catalog.planner(format_) for format_ in catalog.EXPORTERS}
     with explaining_os_errors():
+        report, findings = inspect_dataset(dataset, exports, run, every_episode=read_all, previews=html is not None)
+        if isinstance(source, Dataset):
+            report.next_command = 'robo_datasets.export_lerobot(dataset, "OUT")'
+        else:
+            report.next_command = _next_command(dataset.source, name, data_dir, save_suspects)
         for file in filter(None, (save_suspects, html)):
             Path(file).parent.mkdir(parents=True, exist_ok=True)
         if save_suspects:
-            Path(save_suspects).write_text(
-                "".join(f"{escape(name)}\n" for name in report.suspects), "utf-8", "backslashreplace"
-            )
+            lines = "".join(f"{escape(suspect)}\n" for suspect in report.suspects)
+            Path(save_suspects).write_text(lines, "utf-8")
         if html:
             from robo_datasets.report.page import render_page
 
-            Path(html).write_bytes(render_page(os.fspath(source), report, findings, inputs.jpeg_order))
+            Path(html).write_bytes(render_page(name, report, findings, dataset.options.jpeg_order))
     return report
 
 
+def _next_command(source: Source, name: str, data_dir: StrPath | None, suspects: StrPath | None) -> str:
+    from robo_datasets.report.inspection import as_flags
+
+    name = f"./{name}" if name.startswith("-") else name
+    if source.name in catalog.EXPORTERS:
+        return shlex.join(["robo-datasets", "verify", name])
+    builder = catalog.row_of(source).command
+    words = ["build", builder, name] if builder else ["export", "lerobot", name, "OUT"]
+    if data_dir:
+        words += ["--data-dir", os.fspath(data_dir)]
+    words += as_flags(source.given_options)
+    if suspects:
+        words += ["--exclude", os.fspath(suspects)]
+    return shlex.join(["robo-datasets", *words])
+
+
+@explaining_os_errors()
 def verify(
-    out: StrPath,
+    out: Input,
     *,
-    against: StrPath | None = None,
+    against: Input | None = None,
     data_dir: StrPath | None = None,
     inputs: InputOptions = InputOptions(),
     options: LeRobotOptions = LeRobotOptions(),
@@ -166,4 +267,37 @@ def verify(
     """Checks a built dataset or an export. `inputs` and `options` serve where it has lost its own record of them."""
     from robo_datasets.report.verification import verify_output
 
-    return verify_output(out, against, data_dir, inputs, options, Console(quiet), every_frame=read_all)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    name = out.info.place if isinstance(out, Dataset) else out
+    try:
+        stored = dataset_of(catalog.open_source_or_export(name, data_dir, InputOptions()))
+        list(stored.source.entries())
+    except (ConversionError, OSError) as error:
+        if not (as_path(name).is_dir() and any((as_path(name) / sign).exists() for sign in _SIGNS_OF_AN_OUTPUT)):
+            raise
+        return _verify_unreadable(as_path(name), error, against)
+    if not (checker := catalog.checker_for(stored.source)):
+        raise ConversionError(f"{stored.info.place} holds raw recordings; `inspect` checks those")
+
+    def open_input(settings: Mapping[str, Any]) -> Dataset:
+        assert against is not None
+        as_made = options_from(InputOptions, settings) if settings else inputs
+        if isinstance(against, Dataset):
+            return reopened(against, as_made, further_wins=True)
+        return _open(against, data_dir, as_made)
+
+    opener = None if against is None else open_input
+    return verify_output(stored, checker, opener, options, Console(quiet), every_frame=read_all)
+
+
+def _verify_unreadable(folder: AnyPath, error: Exception, against: Input | None) -> "Verification":
+    """An output so broken that it does not open is a fault found, not a wrong use of the command."""
+    from robo_datasets.report.verification import Verification, verify_by_state
+
+    state = State(folder)
+    state.reload_manifest()
+    if not (state.published and "exporter_version" in state.published.settings):
+        return Verification("unknown", problems=[Problem("", "", str(error))])
+    if against is not None:
+        raise ConversionError(f"{folder} is of another package's format, which we cannot read back; drop --against")
+    return verify_by_state(folder)

@@ -1,21 +1,153 @@
-"""Tells what an INPUT is: a built dataset's name, an RLDS folder or its parent, a LeRobot folder or a raw folder."""
+"""The one table of sources and exporters, and how an INPUT is told to be of one of them.
+
+Each is named here and imported only when it is needed. Other packages add theirs through entry points.
+"""
 
 import os
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib import metadata
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from robo_datasets.agilex import source as agilex
-from robo_datasets.bridge import source as bridge
-from robo_datasets.core.source import Source
+from robo_datasets.core.source import Source, datasets_among
 from robo_datasets.droid_video.source import DroidSource, is_droid
-from robo_datasets.errors import ConversionError, explaining_os_errors
+from robo_datasets.errors import BadEpisode, ConversionError, explaining_os_errors
+from robo_datasets.exporter.base import Exporter, plan_files
 from robo_datasets.io.lerobot import INFO_FILE as LEROBOT_INFO_FILE
-from robo_datasets.io.storage.paths import AnyPath, StrPath, as_input, as_path, stays_inside, walk
-from robo_datasets.neighbours import datasets_among
+from robo_datasets.io.storage.paths import AnyPath, StrPath, as_input, as_path, stamp, stays_inside, walk
+from robo_datasets.jobs.target import Checker, Plan
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.built import BuiltSource, build_metadata
-from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
+from robo_datasets.rlds.folder import INFO_FILE, find_rlds_folder
 from robo_datasets.rlds.source import RldsSource
-from robo_datasets.sources.lerobot.source import LeRobotSource
+
+SOURCES_GROUP, EXPORTERS_GROUP = "robo_datasets.sources", "robo_datasets.exporters"
+
+
+@dataclass(frozen=True)
+class SourceRow:
+    """Its classes, by names below `robo_datasets`."""
+
+    title: str
+    source: str
+    builder: str = "rlds.builder:AnyDataset"
+    command: str | None = None  # the word of `build WORD RAW`, which takes a folder for this format without looking
+    checker: str | None = None  # for a format that we also write
+
+
+@dataclass(frozen=True)
+class ExporterRow:
+    """Its `plan` function and its classes, by names below `robo_datasets`."""
+
+    plan: str
+    checker: str
+    reader: str | None = None  # if it is no source anyway
+
+
+SOURCES = {
+    "agilex": SourceRow("AgileX", "agilex.source:AgilexSource", "agilex.agilex_dataset_builder:AgilexRdt", "agilex"),
+    "bridge": SourceRow("Bridge", "bridge.source:BridgeSource", "bridge.bridge_dataset_builder:BridgeNumpy", "bridge"),
+    "droid": SourceRow(
+        "DROID",
+        "droid_video.source:DroidSource",
+        "droid_video.droid_video_dataset_builder:DroidVideo",
+        "droid_video",
+        "rlds.checker:RldsChecker",
+    ),
+    "rlds": SourceRow("RLDS", "rlds.source:RldsSource", checker="rlds.checker:RldsChecker"),
+    "built": SourceRow("built", "rlds.built:BuiltSource", checker="rlds.checker:RldsChecker"),
+    "lerobot": SourceRow(
+        "LeRobot", "sources.lerobot.source:LeRobotSource", "sources.lerobot.builder:FromLeRobot", "lerobot"
+    ),
+}
+EXPORTERS = {
+    "tfrecord": ExporterRow(
+        "exporter.tfrecord.exporter:plan",
+        "exporter.tfrecord.checker:RecordChecker",
+        "exporter.tfrecord.checker:RecordExport",
+    ),
+    "lerobot": ExporterRow("exporter.lerobot.exporter:plan", "exporter.lerobot.checker:LeRobotChecker"),
+    "video": ExporterRow(
+        "exporter.video.exporter:plan", "exporter.video.checker:VideoChecker", "exporter.video.checker:VideoExport"
+    ),
+}
+BUILD_COMMANDS = {row.command: row for row in SOURCES.values() if row.command}
+_RESERVED_NAMES = ("agilex_rdt", "bridge_numpy", "droid_video")  # of the builders that we register with TFDS
+
+
+def load(name: str) -> Any:
+    return pkgutil.resolve_name(f"robo_datasets.{name}")
+
+
+def _plugin(point: metadata.EntryPoint, base: type) -> Any:
+    try:
+        found = point.load()
+    except Exception as error:
+        raise ConversionError(
+            f"the {point.group} entry {point.name} = {point.value} cannot be loaded: {error!r}"
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ConversionError(
+            f"the {point.group} entry {point.name} = {point.value} is no robo_datasets.{base.__name__}"
+        )
+    return found
+
+
+def _source_classes(broken: list[str]) -> dict[str, type[Source]]:
+    """By title. Other packages' come first: they may know a special form of a format that we read too."""
+    classes: dict[str, type[Source]] = {}
+    for point in metadata.entry_points(group=SOURCES_GROUP):
+        try:
+            classes[point.name] = found = _plugin(point, Source)
+            if getattr(found, "name", None) is None:
+                found.name = point.name
+        except ConversionError as error:  # it must not keep anyone from converting other formats
+            broken.append(str(error))
+    return classes | {row.title: load(row.source) for row in SOURCES.values()}
+
+
+def exporter_names() -> list[str]:
+    return [*EXPORTERS, *(point.name for point in metadata.entry_points(group=EXPORTERS_GROUP))]
+
+
+def planner(name: str) -> Callable[..., Plan]:
+    """The function from a dataset, and the exporter's options if it has any, to a plan."""
+    if name in EXPORTERS:
+        plan: Callable[..., Plan] = load(EXPORTERS[name].plan)
+        return plan
+    for point in metadata.entry_points(group=EXPORTERS_GROUP, name=name):
+        return partial(plan_files, name=name, exporter=_plugin(point, Exporter))
+    raise ConversionError(f"cannot export to {name!r}; choose from {', '.join(exporter_names())}")
+
+
+def row_of(source: Source) -> SourceRow:
+    """Another package's source has no row of its own."""
+    row = SOURCES.get(source.name)
+    return row if row and type(source) is load(row.source) else SourceRow(source.name, "")
+
+
+def builder_for(row: SourceRow, name: str | None) -> tuple[Any, str | None]:
+    """The builder, and the name that it is given, if that is not its own."""
+    from robo_datasets.rlds.builder import require_free_name
+
+    builder = load(row.builder)
+    if builder.name in _RESERVED_NAMES and name in (None, builder.name):
+        return builder, None
+    if name is None:
+        raise ConversionError(
+            f"a dataset built from {row.title} needs --name; only AgileX, Bridge and DROID have their own"
+        )
+    require_free_name(name, _RESERVED_NAMES)
+    return builder, name
+
+
+def checker_for(stored: Source) -> Checker | None:
+    """None for raw recordings."""
+    name = EXPORTERS[stored.name].checker if stored.name in EXPORTERS else row_of(stored).checker
+    return load(name)(stored) if name else None
 
 
 def tfds_data_dir(given: StrPath | None) -> AnyPath:
@@ -24,8 +156,8 @@ def tfds_data_dir(given: StrPath | None) -> AnyPath:
 
 
 @explaining_os_errors()
-def open_input(name: StrPath, data_dir: StrPath | None, options: InputOptions, if_empty: str | None = None) -> Source:
-    """`if_empty` is the kind of recordings that a folder with none is taken for."""
+def open_source(name: StrPath, data_dir: StrPath | None, options: InputOptions, if_empty: str | None = None) -> Source:
+    """A built dataset's name, or a folder. `if_empty` names the source that an empty folder is taken for."""
     path, root = as_input(as_path(name)), tfds_data_dir(data_dir)
     dataset, _, version = os.fspath(name).partition(":")
     is_name = isinstance(path, Path) and not path.is_absolute() and (data_dir or not path.exists())
@@ -36,8 +168,23 @@ def open_input(name: StrPath, data_dir: StrPath | None, options: InputOptions, i
             raise ConversionError(f"{path} is a file; pass its folder, and choose files with --include")
         raise ConversionError(f"{path} is neither a folder nor a dataset built in {root}; check it, or pass --data-dir")
     if (path / LEROBOT_INFO_FILE).exists():
-        return LeRobotSource(path, options)
+        source: Source = load(SOURCES["lerobot"].source)(path, options)
+        return source
     return _open_rlds(path, options) if (path / INFO_FILE).exists() else _open_by_content(path, options, if_empty)
+
+
+@explaining_os_errors()
+def open_source_or_export(name: StrPath, data_dir: StrPath | None, options: InputOptions) -> Source:
+    """For `inspect` and `verify`, which read our exports back too."""
+    try:
+        return open_source(name, data_dir, options)
+    except ConversionError:
+        path = as_path(name)
+        for reader in (load(row.reader) for row in reversed(EXPORTERS.values()) if row.reader):
+            if path.is_dir() and reader.holds(path):
+                export: Source = reader(path, options)
+                return export
+        raise
 
 
 def _built_folder(dataset: AnyPath, version: str) -> AnyPath:
@@ -49,39 +196,71 @@ def _built_folder(dataset: AnyPath, version: str) -> AnyPath:
     return folder
 
 
+def _open_rlds(path: AnyPath, options: InputOptions) -> Source:
+    if built := build_metadata(path):
+        row = SOURCES.get(built["source"])
+        return BuiltSource(path, options, load(row.source) if row else Source)
+    source = RldsSource(path, options)
+    return DroidSource(path, options) if is_droid(source.schema) else source
+
+
+class _Look(NamedTuple):
+    """What a source makes of the files whose names suit it."""
+
+    recognised: str | None = None
+    foreign: str | None = None  # one that can be read, and is of another format
+    broken: str | None = None
+
+
+def _look_at(source: type[Source], folder: AnyPath, files: list[str]) -> _Look:
+    look = _Look()
+    for file in filter(source.may_hold, files):
+        try:
+            if not stamp(folder / file)[0]:  # also a pipe, which only a worker may wait for
+                raise BadEpisode("is empty")
+            if source.recognises(folder / file):
+                return _Look(recognised=file)
+            look = look._replace(foreign=look.foreign or file)
+        except Exception:
+            look = look._replace(broken=look.broken or file)
+    return look
+
+
 def _open_by_content(folder: AnyPath, options: InputOptions, if_empty: str | None) -> Source:
+    files, broken_plugins = list(walk(folder)), list[str]()
+    classes = _source_classes(broken_plugins)
+    looks = {title: _look_at(source, folder, files) for title, source in classes.items()}
     examples: dict[str, str] = {}
-    files = list(walk(folder))
-    for file in files:
-        if agilex.is_recording(file):
-            examples.setdefault("AgileX", file)
-        elif bridge.is_recording(file):
-            examples.setdefault("Bridge", file)
-        # What we built below a raw folder does not make that folder ambiguous.
-        elif file.endswith(f"/{INFO_FILE}") and not build_metadata((folder / file).parent):
-            examples.setdefault("RLDS", file)
+    for title, look in looks.items():
+        if look.recognised and not any(classes[other].may_hold(look.recognised) for other in examples):
+            examples[title] = look.recognised
+    # What we built below a raw folder does not make that folder ambiguous.
+    datasets = [file for file in files if file.endswith(f"/{INFO_FILE}")]
+    if theirs := next((file for file in datasets if not build_metadata((folder / file).parent)), None):
+        examples["RLDS"] = theirs
     if len(examples) > 1:
-        kinds = " and ".join(f"{kind} ({file})" for kind, file in examples.items())
+        kinds = " and ".join(f"{title} ({file})" for title, file in examples.items())
         raise ConversionError(f"{folder} mixes {kinds}; pass a folder that holds one kind")
-    if "AgileX" in examples:
-        return agilex.AgilexSource(folder, options)
-    if "Bridge" in examples:
-        return bridge.BridgeSource(folder, options)
+    # Files that are all broken are taken by their names, so that each is named with its fault.
+    by_name = [title for title, look in looks.items() if look.broken and not look.foreign]
+    by_earlier_run = [title for title, source in classes.items() if source.name == if_empty and source.finds_files()]
+    if "RLDS" not in examples and (titles := [*examples, *by_name, *by_earlier_run]):
+        return classes[titles[0]](folder, options)
     if rlds := find_rlds_folder(folder):
         source = _open_rlds(rlds, options)
         neighbours = datasets_among(folder.resolve(), files).items()
-        source.neighbours = {path: kind for path, kind in neighbours if kind != "RLDS"}
+        source.neighbours = {path: name for path, name in neighbours if name != "RLDS"}
         return source
-    if if_empty in ("agilex", "bridge"):
-        return (agilex.AgilexSource if if_empty == "agilex" else bridge.BridgeSource)(folder, options)
-    raise ConversionError(
-        f"{folder} holds no recordings: expected *.hdf5, out.npy or {INFO_FILE} at some depth, or {LEROBOT_INFO_FILE}"
-    )
+    raise ConversionError(". ".join([_nothing_found(folder, classes, looks), *broken_plugins]))
 
 
-def _open_rlds(path: AnyPath, options: InputOptions) -> Source:
-    folder = RldsFolder.read(path)
-    if metadata := build_metadata(path):
-        was_optional = {"agilex": agilex.is_optional, "bridge": bridge.is_optional}.get(metadata["source"])
-        return BuiltSource(folder, metadata, options, was_optional)
-    return (DroidSource if is_droid(folder.schema) else RldsSource)(folder, options)
+def _nothing_found(folder: AnyPath, classes: dict[str, type[Source]], looks: dict[str, _Look]) -> str:
+    for title, look in looks.items():
+        if look.foreign:
+            return (
+                f"{folder} holds no recordings that we can read: {look.foreign} is not in {title}'s layout. "
+                "Your own function can read it, through robo_datasets.from_episodes"
+            )
+    expected = [source.expected() for source in classes.values() if source.finds_files()]
+    expected += [f"{INFO_FILE} at some depth", LEROBOT_INFO_FILE]
+    return f"{folder} holds no recordings: expected {'; or '.join(expected)}"

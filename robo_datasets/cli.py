@@ -7,14 +7,13 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import App, CycloptsError, Parameter
 
 import robo_datasets
 from robo_datasets.errors import ConversionError
-from robo_datasets.jobs.console import printable, say
-from robo_datasets.jobs.summary import NothingToWrite, Summary
+from robo_datasets.jobs.summary import NothingToWrite, Summary, printable, say
 from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
 
 app = App(
@@ -97,18 +96,19 @@ _HIDDEN = Parameter(show=False)
 
 @app.command
 def build(
-    source: Literal["agilex", "bridge", "droid_video", "lerobot"],
-    raw: str,
+    source: Annotated[str, Parameter(name="INPUT")],
+    raw: str | None = None,
     /,
     *,
     inputs: Inputs = InputOptions(),
     options: Annotated[BuildOptions, Parameter(name="*", group="Dataset")] = BuildOptions(),
     run: Run = Running(),
 ) -> int:
-    """Build raw recordings into a dataset that tfds.load opens.
+    """Build recordings, or any other input, into a dataset that tfds.load opens.
 
     Args:
-        source: The kind of recordings.
+        source: A built dataset's name, or an RLDS, LeRobot or raw folder. Before RAW, the kind of recordings: agilex,
+            bridge, droid_video or lerobot.
         raw: The folder that holds them, at any depth.
     """
     summary = robo_datasets.build(source, raw, data_dir=run.data_dir, inputs=inputs, options=options, run=run.options)
@@ -270,11 +270,35 @@ def verify(
     return 1 if report.problems else 0
 
 
+def _add_other_packages_exporters() -> None:
+    from robo_datasets import catalog
+
+    def add(name: str) -> None:
+        def command(
+            source: Annotated[str, Parameter(name="INPUT")],
+            out: str,
+            /,
+            *,
+            inputs: Inputs = InputOptions(),
+            run: Run = Running(),
+        ) -> int:
+            summary = robo_datasets.export(name, source, out, data_dir=run.data_dir, inputs=inputs, run=run.options)
+            return run.status(summary)
+
+        export.command(command, name=name, help=f"Write the {name} format, which another package adds.")
+
+    for name in catalog.exporter_names():
+        if name not in export:
+            add(name)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices, and idle threads spin
     atexit.register(gc.freeze)  # spares the last collection, of memory that is about to go anyway
     try:
+        if arguments[:1] == ["export"] and not {"tfrecord", "video", "lerobot"} & set(arguments[1:2]):
+            _add_other_packages_exporters()
         if arguments == ["export"]:
             app.help_print(arguments, console=app.error_console)
             return 2

@@ -9,21 +9,11 @@ class ConversionError(Exception):
 
 
 class BadEpisode(Exception):
-    """One episode cannot be converted. The job names its file and goes on."""
+    """One episode cannot be converted. A reader raises it with the cause; the job names the file and goes on."""
 
 
 class Filtered(Exception):
     """A rule leaves one episode out. The message is the reason that the summary counts."""
-
-
-class Excluded(Filtered):
-    """`--include` or `--exclude` leaves out an episode whose path was not known until it was read."""
-
-    REASON = "excluded"
-
-    def __init__(self, path: str) -> None:
-        super().__init__(self.REASON)
-        self.path = path
 
 
 def missing_extra(what: str, extra: str) -> ConversionError:

@@ -3,14 +3,34 @@
 import dataclasses
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from robo_datasets.errors import ConversionError
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+
+T = TypeVar("T")
+
+SIDE_FILES = ("annotations", "keep_ranges")  # options that name files
+# Options that only some sources take, with those sources. Any other refuses them.
+SOURCES_OWN = {
+    "motion_threshold": "raw AgileX folders",
+    "jpeg_order": "raw AgileX folders",
+    "annotations": "DROID",
+    "keep_ranges": "DROID",
+    "drop_idle": "DROID",
+}
+# These ask for what happens anyway on any other source, which only warns.
+HARMLESS_ELSEWHERE = {
+    "no_trim": "only AgileX recordings are trimmed",
+    "keep_failures": "only DROID's build and video export leave such episodes out",
+    "keep_unlabelled": "only DROID's build and video export leave such episodes out",
+}
+OPPOSITES = {"keep_failures": "require_success", "keep_unlabelled": "require_language"}
 
 
 def flag(field: str) -> str:
@@ -21,6 +41,12 @@ def changed_fields(options: Any) -> dict[str, Any]:
     """The fields that differ from their defaults, so that a new option leaves stored jobs valid."""
     values = ((field, getattr(options, field.name)) for field in dataclasses.fields(options))
     return {field.name: value for field, value in values if value != field.default}
+
+
+def options_from(kind: type[T], settings: Mapping[str, Any]) -> T:
+    """Those of some stored settings that a class of options has."""
+    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in settings.items() if name in names})
 
 
 def require(options: object, field: str, holds: bool, expected: str) -> None:
@@ -119,14 +145,18 @@ class BuildOptions:
     """How a dataset is stored.
 
     Attributes:
-        name: The dataset's name. Only for `lerobot`, which needs one.
+        name: The dataset's name. AgileX, Bridge and DROID have their own by default; any other input needs one.
         config: Name of the TFDS config to write.
         val_fraction: Put about this share of the episodes in a `val` split, chosen by a hash of their paths.
+        profile: Store the state, action and cameras that this profile makes: auto, none, a name or a JSON file.
+        default_task: The task of episodes that have no instruction.
     """
 
     name: str | None = None
     config: str = "default"
     val_fraction: float = 0.0
+    profile: str | None = None
+    default_task: str | None = None
 
     def __post_init__(self) -> None:
         is_name = re.fullmatch(r"\w[\w.-]*", self.config, re.ASCII) is not None

@@ -5,18 +5,17 @@ from typing import ClassVar
 
 import tensorflow_datasets as tfds
 
+from robo_datasets.agilex.rules import Rules
 from robo_datasets.agilex.source import AgilexSource
+from robo_datasets.core.conventions import EPISODE_FIELDS, STEP_FIELDS
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import ANY, TEXT, Field
 from robo_datasets.core.source import Source
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.options import InputOptions
-from robo_datasets.rlds.builder import Examples, RldsBuilder
-from robo_datasets.rlds.conventions import EPISODE_FIELDS, STEP_FIELDS, as_demonstration
-from robo_datasets.rlds.encode import to_example
+from robo_datasets.rlds.builder import RldsBuilder
+from robo_datasets.rlds.encode import Encode, Examples
 from robo_datasets.rlds.schema import Schema
-from robo_datasets.transforms.language import filter_by_language_and_success
-from robo_datasets.transforms.motion import trim_to_first_motion
 
 
 def _camera(doc: str) -> Field:
@@ -65,8 +64,8 @@ class AgilexRdt(RldsBuilder):
     def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
         return AgilexSource(raw, options)
 
-    def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:
-        for episode in episodes:
-            kept = episode if options.no_trim else trim_to_first_motion(episode, options.motion_threshold)
-            filter_by_language_and_success(kept, options)
-            yield kept.id, to_example(as_demonstration(kept), schema)
+    def _generate_examples(self, episodes: Iterable[Episode], rules: Rules, encode: Encode) -> Examples:
+        episodes = rules.trim_to_first_motion.over(episodes)
+        episodes = rules.require_success.over(episodes)
+        episodes = rules.require_language.over(episodes)
+        yield from encode(episodes)

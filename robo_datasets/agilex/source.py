@@ -1,23 +1,28 @@
 """Reads a folder of AgileX or ALOHA recordings as episodes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from robo_datasets.agilex import sidecar
-from robo_datasets.core.episode import OBSERVATION, Episode, repeated_text, require_equal_lengths, require_finite
+from robo_datasets.agilex.rules import rules_for
+from robo_datasets.core.captions import non_blank, repeated_text
+from robo_datasets.core.episode import OBSERVATION, Episode, require_equal_lengths, require_finite
 from robo_datasets.core.source import Entry, Reader, Source
+from robo_datasets.core.transform import Transform
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.storage.paths import stamp
+from robo_datasets.io.storage.paths import AnyPath, stamp, walk
 from robo_datasets.io.text import read_text
-from robo_datasets.neighbours import datasets_among
-from robo_datasets.transforms.language import non_blank
-from robo_datasets.transforms.motion import trim_to_first_motion
+from robo_datasets.options import InputOptions, changed_fields
+from robo_datasets.transforms.pictures import chosen_cameras
 
 if TYPE_CHECKING:
     import h5py
+
+    from robo_datasets.io.hdf5 import OpenFile
 
 _REQUIRED = {"action": "action", "observations/qpos": "observation/qpos"}
 _OPTIONAL = {
@@ -28,19 +33,34 @@ _OPTIONAL = {
 _IMAGES, _DEPTH = "observations/images/", "observations/images_depth/"
 
 
-def is_recording(path: str) -> bool:
-    return path.lower().endswith((".hdf5", ".h5"))
-
-
-def is_optional(key: str) -> bool:
-    return key in _OPTIONAL.values() or "depth" in key
-
-
 class AgilexSource(Source):
-    kind = name = robot_type = "agilex"
-    expected = "*.hdf5 or *.h5 files at some depth"
-    usual_fps = 25
-    trims = True
+    name = "agilex"
+    suffixes = (".hdf5", ".h5")
+    fps = 25
+    robot_type = "agilex"
+    takes = ("motion_threshold", "no_trim", "jpeg_order")
+    usual_columns = frozenset((_REQUIRED | _OPTIONAL).values())
+
+    @classmethod
+    def recognises(cls, path: AnyPath) -> bool:
+        """By either of its two parts, so that a file that lacks the other is told so."""
+        from robo_datasets.io import hdf5
+
+        with hdf5.open_file(path) as file:
+            names = list(file)
+        return "observations" in names or "action" in names
+
+    @staticmethod
+    def is_optional(key: str) -> bool:
+        return key in _OPTIONAL.values() or "depth" in key
+
+    @classmethod
+    def rules(cls, options: InputOptions, *, as_builder: bool) -> Sequence[Transform]:
+        return rules_for(options)
+
+    def idle_options(self) -> Iterator[str]:
+        if self.options.no_trim and "motion_threshold" in changed_fields(self.options):
+            yield "--motion-threshold does nothing beside --no-trim"
 
     def entries(self) -> list[Entry]:
         @cache
@@ -48,49 +68,31 @@ class AgilexSource(Source):
             found = sidecar.find_sidecar(self.root, folder)
             return stamp(self.root / found) if found else ()
 
-        self.neighbours, entries = datasets_among(self.root, self.files), []
-        for number, file in enumerate(filter(is_recording, self.files)):
-            stamps = stamp(self.root / file) + sidecar_stamp(PurePosixPath(file).parent)
-            entries.append(Entry(file, file, 0, number, "train", stamps, size=int(stamps[0]), path=file))
-        return entries
+        return [
+            replace(entry, stamp=entry.stamp + sidecar_stamp(PurePosixPath(entry.file).parent))
+            for entry in super().entries()
+        ]
 
     def attachments(self) -> dict[str, str]:
         texts = {}
-        for folder in (path.parent for path in map(PurePosixPath, self.files) if path.name in sidecar.NAMES):
+        for folder in (path.parent for path in map(PurePosixPath, walk(self.root)) if path.name in sidecar.NAMES):
             with suppress(BadEpisode):  # reported with each of the folder's episodes
                 sidecar.read_instructions(self.root, folder)
                 found = sidecar.find_sidecar(self.root, folder)
                 texts[str(folder / sidecar.NAMES[0])] = read_text(self.root / str(found))
         return texts
 
-    def is_optional(self, key: str) -> bool:
-        return is_optional(key)
-
-    def curate(self, episode: Episode, *, as_builder: bool = False) -> Iterator[Episode]:
-        if not self.options.no_trim:
-            episode = trim_to_first_motion(episode, self.options.motion_threshold)
-        return super().curate(episode, as_builder=as_builder)
-
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:
-        import h5py
-
-        path = self.root / file
-        path.stat()  # a missing file is then named as such
-        try:
-            # Without locks, which read-only and network file systems often refuse.
-            opened = h5py.File(path if isinstance(path, Path) else path.open(), "r", locking=False)
-        except OSError as error:
-            if error.filename:  # the bucket's refusal, not the file's fault
-                raise
-            cause = str(error).partition("(")[2].rpartition(")")[0] or str(error)
-            raise BadEpisode(f"is not a readable HDF5 file ({cause}). Copy it again, or --exclude it") from None
-        with opened:
-            yield lambda entry: self._episode(entry, opened)
-
-    def _episode(self, entry: Entry, file: "h5py.File") -> Episode:
         from robo_datasets.io import hdf5
 
+        with closing(hdf5.OpenFile(self.root / file)) as opened:
+            yield lambda entry: self._episode(entry, opened)
+
+    def _episode(self, entry: Entry, opened: "OpenFile") -> Episode:
+        from robo_datasets.io import hdf5
+
+        file = opened.file
         unread, warnings = hdf5.list_datasets(file), set()
 
         def take(key: str) -> "h5py.Dataset":
@@ -107,9 +109,10 @@ class AgilexSource(Source):
         columns = {(_REQUIRED | _OPTIONAL)[key]: values for key, values in series.items()}
 
         picture_keys = {_camera_key(key): key for key in unread if f"{key}/".startswith((_IMAGES, _DEPTH))}
+        wanted = chosen_cameras(picture_keys, self.options.cameras, self.is_optional)  # the others may be unreadable
         cameras = {
-            name: hdf5.read_camera(key, take(key), is_depth="depth" in name, jpeg_order=self.options.jpeg_order)
-            for name, key in self.chosen_cameras(picture_keys).items()
+            name: hdf5.read_camera(opened, key, take(key), is_depth="depth" in name, jpeg_order=self.options.jpeg_order)
+            for name, key in wanted.items()
         }
         if clash := cameras.keys() & columns.keys():
             raise BadEpisode(f"{clash.pop()} is both a camera and a series; rename the camera")

@@ -5,17 +5,17 @@ from typing import ClassVar
 
 import tensorflow_datasets as tfds
 
+from robo_datasets.bridge.rules import Rules
 from robo_datasets.bridge.source import BridgeSource
+from robo_datasets.core.conventions import EPISODE_FIELDS, STEP_FIELDS
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Field
 from robo_datasets.core.source import Source
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.options import InputOptions
-from robo_datasets.rlds.builder import Examples, RldsBuilder
-from robo_datasets.rlds.conventions import EPISODE_FIELDS, STEP_FIELDS, as_demonstration
-from robo_datasets.rlds.encode import to_example
+from robo_datasets.rlds.builder import RldsBuilder
+from robo_datasets.rlds.encode import Encode, Examples
 from robo_datasets.rlds.schema import Schema
-from robo_datasets.transforms.language import filter_by_language_and_success
 
 
 class BridgeNumpy(RldsBuilder):
@@ -43,7 +43,7 @@ class BridgeNumpy(RldsBuilder):
     def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
         return BridgeSource(raw, options)
 
-    def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:
-        for episode in episodes:
-            filter_by_language_and_success(episode, options)
-            yield episode.id, to_example(as_demonstration(episode), schema)
+    def _generate_examples(self, episodes: Iterable[Episode], rules: Rules, encode: Encode) -> Examples:
+        episodes = rules.require_success.over(episodes)
+        episodes = rules.require_language.over(episodes)
+        yield from encode(episodes)

@@ -7,50 +7,74 @@ from typing import Any
 
 import numpy as np
 
+from robo_datasets.bridge.rules import rules_for
 from robo_datasets.bridge.unpickle import count_trajectories, load_trajectories
-from robo_datasets.core.episode import OBSERVATION, Episode, repeated_text, require_equal_lengths, require_finite
+from robo_datasets.core.captions import non_blank, repeated_text
+from robo_datasets.core.episode import OBSERVATION, Episode, require_equal_lengths, require_finite
 from robo_datasets.core.source import Entry, Reader, Source
+from robo_datasets.core.transform import Transform
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.storage.paths import for_each, open_binary, stamp
-from robo_datasets.neighbours import datasets_among
-from robo_datasets.transforms.language import non_blank
+from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
+from robo_datasets.options import InputOptions
 
 _SERIES = ("state", "qpos", "qvel", "eef_transform")
 _OPTIONAL = re.compile(r"observation/(qpos|qvel|eef_transform|images(?!0$)[0-9]+)")
 
 
-def is_recording(path: str) -> bool:
-    return path.rpartition("/")[2].lower() == "out.npy"
-
-
-def is_optional(key: str) -> bool:
-    return _OPTIONAL.fullmatch(key) is not None
-
-
 class BridgeSource(Source):
-    kind = name = "bridge"
+    name = "bridge"
+    suffixes = (".npy",)
+    fps = 5
     robot_type = "widowx"
-    expected = "train/out.npy or val/out.npy files at some depth"
-    usual_fps = 5
+    usual_columns = frozenset({"action", *(OBSERVATION + name for name in _SERIES)})
     loads_whole_files = True
+
+    @classmethod
+    def expected(cls) -> str:
+        return "train/out.npy or val/out.npy files at some depth"
+
+    @classmethod
+    def may_hold(cls, file: str) -> bool:
+        return file.rpartition("/")[2].lower() == "out.npy"
+
+    @classmethod
+    def recognises(cls, path: AnyPath) -> bool:
+        with open_binary(path, read_ahead=4096) as opened:
+            return count_trajectories(opened) >= 0
+
+    @staticmethod
+    def is_optional(key: str) -> bool:
+        return _OPTIONAL.fullmatch(key) is not None
+
+    @classmethod
+    def rules(cls, options: InputOptions, *, as_builder: bool) -> Sequence[Transform]:
+        return rules_for(options)
 
     def entries(self) -> list[Entry]:
         entries: list[Entry] = []
-        self.neighbours = datasets_among(self.root, self.files)
-        files = list(filter(is_recording, self.files))
+        files = self.files()
         for file, count in zip(files, for_each(self.root, self._count, files), strict=True):
-            stamps, split = stamp(self.root / file), (self.root / file).parent.name
-            absent = None if split in ("train", "val") else "not in a train or val folder"
-            entries += [
-                Entry(f"{file}#{item}", file, item, number, split, stamps, stamps[0] // count, file, absent, count)
-                for item, number in enumerate(range(len(entries), len(entries) + count))
-            ]
+            stamps, split = self.stamp(file), (self.root / file).parent.name
+            for item in range(count):
+                entry = Entry(
+                    id=f"{file}#{item}",
+                    file=file,
+                    number=len(entries),
+                    stamp=stamps,
+                    item=item,
+                    items_in_file=count,
+                    split=split,
+                    size=stamps[0] // count,
+                    path=file,
+                    absent=None if split in ("train", "val") else "not in a train or val folder",
+                )
+                entries.append(entry)
         return entries
 
     def _count(self, file: str) -> int:
         """A file whose header is broken counts as one episode, which fails when it is opened."""
-        if not (size := stamp(self.root / file)[0]):
+        if not (size := self.stamp(file)[0]):
             return 1  # also a pipe, which only a worker may wait for
         try:
             with open_binary(self.root / file, read_ahead=4096) as opened:
@@ -59,10 +83,7 @@ class BridgeSource(Source):
             return 1
         return count if count <= size else 1
 
-    def is_optional(self, key: str) -> bool:
-        return is_optional(key)
-
-    def describe(self, entry: Entry) -> str:
+    def locate(self, entry: Entry) -> str:
         return f"trajectory {entry.item}"
 
     @contextmanager

@@ -1,12 +1,16 @@
 """The one record type that every reader makes and every writer takes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 
+from robo_datasets.core.arrays import as_metadata, as_series, require_paths
+from robo_datasets.core.captions import LANGUAGE_KEYS, TASK, captions_of, non_blank, repeated_text
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 
@@ -16,12 +20,6 @@ OBSERVATION = "observation/"
 def short_name(key: str) -> str:
     """`cam_high` for `observation/cam_high`."""
     return key.removeprefix(OBSERVATION)
-
-
-def repeated_text(text: str, length: int) -> np.ndarray:
-    column = np.empty(length, object)
-    column[:] = text
-    return column
 
 
 def require_equal_lengths(lengths: Mapping[str, int]) -> None:
@@ -41,31 +39,153 @@ def require_finite(columns: Mapping[str, np.ndarray]) -> None:
             raise BadEpisode(f"{key} holds {kind} at step {place[0]}; expected finite numbers")
 
 
-@dataclass(frozen=True)
-class Episode:
-    """Columns and cameras are keyed by their RLDS paths below `steps`, and have time first."""
+def part_suffix(metadata: Mapping[str, Any]) -> str:
+    """What follows the name or number in the file names of a part of a recording."""
+    steps = "_steps_{}-{}".format(*metadata["source_steps"]) if "source_steps" in metadata else ""
+    return steps + (f"_part_{metadata['source_part']}" if metadata.get("source_part") else "")
 
-    id: str  # unique in its source, and stable when other episodes come and go
-    source: str  # the recording's path
-    columns: Mapping[str, np.ndarray]  # text is an object array of str
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episode:
+    """One demonstration: series and cameras with time first, keyed by their RLDS paths below `steps`.
+
+    `episode["action"]` is a numpy array. `episode["observation/top"]` is a camera, of which `[10]` is one true-colour
+    frame and `np.asarray` gives all. `episode[10:20]` is an episode of those steps.
+
+    Attributes:
+        id: Unique in its input, and stable when other episodes come and go.
+        source: The recording's path.
+        columns: The series. Text is an object array of `str`.
+        cameras: The cameras, whose pictures stay unread and encoded until they are needed.
+        metadata: Texts and numbers about the whole episode.
+        warnings: What was filled in, changed or left out. A job's summary counts the episodes that have each.
+        counters: Amounts by subject and outcome, which a job's summary adds up.
+    """
+
+    id: str
+    source: str
+    columns: Mapping[str, np.ndarray]
     cameras: Mapping[str, Camera]
     metadata: Mapping[str, Any]
-    # Shared with every episode derived from this one, and counted in the summary.
+    # Both are shared with every episode that is derived from this one.
     warnings: set[str] = field(default_factory=set)
+    counters: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
         lengths = {key: len(column) for key, column in self.columns.items()}
-        require_equal_lengths(lengths | {camera.name: len(camera) for camera in self.cameras.values()})
+        lengths |= {camera.name: len(camera) for camera in self.cameras.values()}
+        if not lengths:
+            raise BadEpisode("has no series and no camera; expected at least one")
+        require_equal_lengths(lengths)
+
+    @classmethod
+    def from_arrays(
+        cls, arrays: Mapping[str, Any], *, task: str | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> "Episode":
+        """A uint8 array of shape (T, H, W, 3), or a list of JPEG or PNG files' bytes, is a camera.
+
+        So is an array of shape (T, H, W) whose key has `depth` in it. Anything else is a series, with time first.
+        """
+        columns, cameras = _sorted_out(arrays)
+        episode = cls("", "", columns, cameras, as_metadata(metadata or {}))
+        return episode if task is None else episode.replace(task=task)
+
+    def replace(
+        self,
+        arrays: Mapping[str, Any] | None = None,
+        *,
+        task: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """A copy with these fields and metadata changed or added. The value None removes one."""
+        arrays, metadata = arrays or {}, metadata or {}
+        new_columns, new_cameras = _sorted_out({key: value for key, value in arrays.items() if value is not None})
+        for key in (key for key, value in arrays.items() if value is None and key not in self):
+            raise BadEpisode(f"{key} cannot be removed: the keys are {', '.join(self.keys())}")
+        columns = {key: column for key, column in self.columns.items() if key not in arrays} | new_columns
+        cameras = {key: camera for key, camera in self.cameras.items() if key not in arrays} | new_cameras
+        require_paths([*columns, *cameras])
+        kept = {name: value for name, value in self.metadata.items() if name not in metadata}
+        changed = dataclasses.replace(self, columns=columns, cameras=cameras, metadata=kept | as_metadata(metadata))
+        if task is not None and not isinstance(task, str):
+            raise BadEpisode(f"the task is {task!r:.60}; expected text")
+        if task is not None:
+            return changed._with_only_task(repeated_text(task, len(changed)))
+        return changed._with_only_task(columns[TASK]) if TASK in new_columns else changed
+
+    def _with_only_task(self, tasks: np.ndarray) -> Self:
+        """Other wordings were of the old task, so they go."""
+        columns = dict(self.columns)
+        for key in LANGUAGE_KEYS:
+            if key in columns and columns[key].dtype == object and columns[key].ndim == 1:
+                columns[key] = repeated_text("", len(self)) if key.startswith(f"{TASK}_") else tasks
+        metadata = {
+            name: tasks[0] if name in LANGUAGE_KEYS and isinstance(value, str) else value
+            for name, value in self.metadata.items()
+        }
+        metadata["captions"] = non_blank(list(tasks))
+        return dataclasses.replace(self, columns=columns | {TASK: tasks}, metadata=metadata)
+
+    def with_metadata(self, **values: Any) -> Self:
+        return dataclasses.replace(self, metadata={**self.metadata, **values})
+
+    @property
+    def captions(self) -> list[str]:
+        """Every distinct instruction, in the order in which the steps give them."""
+        return captions_of(self.columns, self.metadata)
+
+    @property
+    def task(self) -> str:
+        """The first instruction; empty if there is none."""
+        return next(iter(self.captions), "")
+
+    def keys(self) -> list[str]:
+        return sorted([*self.columns, *self.cameras])
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.columns or key in self.cameras
 
     def __len__(self) -> int:
         return next(chain(map(len, self.columns.values()), map(len, self.cameras.values())))
 
-    def __getitem__(self, steps: slice) -> Self:
-        columns = {key: column[steps] for key, column in self.columns.items()}
-        return replace(self, columns=columns, cameras={key: camera[steps] for key, camera in self.cameras.items()})
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Each step, as a dictionary."""
+        series: dict[str, Any] = {**self.columns, **self.cameras}
+        return (dict(zip(series, step, strict=True)) for step in zip(*series.values(), strict=True))
 
-    def with_metadata(self, **values: Any) -> Self:
-        return replace(self, metadata={**self.metadata, **values})
+    @overload
+    def __getitem__(self, index: str | int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | np.ndarray) -> Self: ...
+    def __getitem__(self, index: Any) -> Any:
+        """A field by its key, one step as a dictionary, or an episode of some steps: by a slice, numbers or a mask."""
+        if isinstance(index, str):
+            if index not in self:
+                raise KeyError(f"{index}; the keys are {', '.join(self.keys())}")
+            return self.columns[index] if index in self.columns else self.cameras[index]
+        if not isinstance(index, slice) and np.ndim(index) == 0:
+            return {key: self[key][index] for key in self.keys()}
+        return self._take(index if isinstance(index, slice) else np.arange(len(self))[np.asarray(index)].tolist())
+
+    def _take(self, steps: slice | list[int]) -> Self:
+        columns = {key: column[steps] for key, column in self.columns.items()}
+        cameras = {key: camera[steps] for key, camera in self.cameras.items()}
+        taken = dataclasses.replace(self, columns=columns, cameras=cameras)
+        return dataclasses.replace(taken, columns=columns | self._mended_flags(steps, len(taken)))
+
+    def _mended_flags(self, steps: slice | list[int], length: int) -> dict[str, np.ndarray]:
+        """The last step is terminal only if it stands for a terminal one: an episode that is cut short has none."""
+        step, flags = np.arange(length), {}
+        if "is_first" in self.columns:
+            flags["is_first"] = step == 0
+        if "is_last" in self.columns:
+            flags["is_last"] = step == length - 1
+        if (terminal := self.columns.get("is_terminal")) is not None and terminal.ndim == 1:
+            taken = terminal[steps].astype(bool)
+            if isinstance(steps, slice) and (span := range(len(self))[steps]).step > 1:
+                taken[-1] = terminal[span[-1] : span.stop].any()
+            flags["is_terminal"] = np.logical_and.accumulate(taken[::-1])[::-1]
+        return flags
 
     def float32(self, key: str) -> np.ndarray:
         """A column as float32, with a warning if that changes it."""
@@ -76,3 +196,20 @@ class Episode:
             require_finite({f"{key} as float32": narrow})
             self.warnings.add(f"{column.dtype} values rounded to float32")
         return narrow
+
+    def __repr__(self) -> str:
+        lines = [f"Episode {self.source or self.id}".strip() + f": {len(self):,} steps, task {self.task!r}"]
+        width = max(map(len, self.keys()))
+        for key in self.keys():
+            kind = "camera" if key in self.cameras else "text" if self[key].dtype == object else self[key].dtype
+            lines.append(f"  {key:<{width}}  {self[key].shape} {kind}")
+        return "\n".join(lines)
+
+
+def _sorted_out(arrays: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], dict[str, Camera]]:
+    if not isinstance(arrays, Mapping):
+        raise BadEpisode(f"its arrays are a {type(arrays).__name__}; expected a dictionary of them")
+    require_paths(arrays)
+    series = {key: as_series(key, value) for key, value in arrays.items()}
+    columns = {key: one for key, one in series.items() if isinstance(one, np.ndarray)}
+    return columns, {key: one for key, one in series.items() if isinstance(one, Camera)}

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import repeat
+from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.episode import Episode, repeated_text, short_name
+from robo_datasets.core.captions import repeated_text
+from robo_datasets.core.episode import Episode, short_name
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 
@@ -30,6 +31,28 @@ class Field:
 Fields = Mapping[str, Field]
 
 
+def are_complete(declared: Fields | None) -> bool:
+    """Whether nothing is left to find out by reading episodes."""
+    return declared is not None and not any(ANY in one.shape for one in declared.values())
+
+
+def fields_to_json(fields: Fields) -> dict[str, Any]:
+    """Without their documentation. Keys of stored work are made of this, so its order must not change."""
+    return {key: (one.dtype, one.shape, one.is_camera, one.encoding) for key, one in fields.items()}
+
+
+def fields_from_json(stored: Mapping[str, Any]) -> dict[str, Field]:
+    return {key: Field(dtype, tuple(shape), *rest) for key, (dtype, shape, *rest) in stored.items()}
+
+
+def metadata_field(value: Any) -> Field:
+    """Lists may differ in length from episode to episode, and no float is rounded."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf" or (isinstance(value, list) and not value):
+        return Field(TEXT, (ANY,) if array.ndim else ())
+    return Field(array.dtype.name, array.shape, encoding="bytes" if array.dtype == np.float64 else "")
+
+
 def fields_of(episode: Episode) -> dict[str, Field]:
     """Floats count as float32, so that recorders of either width fit one dataset."""
     found = {key: Field(camera.dtype, camera.frame_shape, is_camera=True) for key, camera in episode.cameras.items()}
@@ -39,22 +62,22 @@ def fields_of(episode: Episode) -> dict[str, Field]:
     return dict(sorted(found.items()))
 
 
-def common_fields(
-    found: Sequence[Fields], is_optional: Callable[[str], bool], counts: Sequence[int] | None = None
-) -> dict[str, Field]:
-    """What most episodes have, plus the optional fields that any of those has. `counts` says how many have each."""
+def common_fields(found: Sequence[Fields], is_optional: Callable[[str], bool]) -> dict[str, Field]:
+    """What most episodes have, plus the optional fields that any of those has."""
 
     def required(fields: Fields) -> tuple[tuple[str, Field], ...]:
         return tuple(item for item in fields.items() if not is_optional(item[0]))
 
-    counted = list(zip(found, counts or repeat(1), strict=False))
-    layouts: Counter[object] = Counter()
-    for fields, count in counted:
-        layouts[required(fields)] += count
-    usual = layouts.most_common(1)[0][0]
+    # Episodes that have the same fields usually share one object, which is then looked at once.
+    distinct, episodes = {id(fields): fields for fields in found}, Counter(map(id, found))
+    kinds: Counter[object] = Counter()
+    for identity, fields in distinct.items():
+        kinds[required(fields)] += episodes[identity]
+    usual = kinds.most_common(1)[0][0]
     votes: Counter[tuple[str, Field]] = Counter()
-    for fields, count in counted:
-        votes.update(dict.fromkeys(fields.items(), count) if required(fields) == usual else {})
+    for identity, fields in distinct.items():
+        if required(fields) == usual:
+            votes.update(dict.fromkeys(fields.items(), episodes[identity]))
     common: dict[str, Field] = {}
     for (key, kind), _ in votes.most_common():
         common.setdefault(key, kind)
@@ -102,7 +125,7 @@ def conform(episode: Episode, fields: Fields) -> Episode:
     """The episode with exactly these fields, in their types."""
     episode = zero_filled(episode, fields)
     for key, kind in fields.items():
-        shape = episode.cameras[key].frame_shape if kind.is_camera else episode.columns[key].shape[1:]
+        shape = episode.cameras[key].frame_shape if kind.is_camera else episode[key].shape[1:]
         if len(shape) != len(kind.shape) or any(n not in (m, ANY) for m, n in zip(shape, kind.shape, strict=True)):
             raise BadEpisode(f"{key} has shape {shape}; expected {kind.shape}")
     columns = {

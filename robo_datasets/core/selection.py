@@ -1,16 +1,21 @@
-"""`--include` and `--exclude`: globs over source paths, as people type and paste them."""
+"""Which episodes are taken: by split, by number, by globs as people type and paste them, and up to a limit."""
 
 import difflib
 import fnmatch
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import read_text
+from robo_datasets.options import InputOptions
 
+EXCLUDED, BEYOND_LIMIT = "excluded", "beyond --limit"
 _DATA_FILE = re.compile(r"\.(hdf5|h5|npy|parquet|tfrecord(-\d+-of-\d+)?)$", re.IGNORECASE)
 _QUOTED = re.compile(r"""["'\u201c\u2018](.*)["'\u201d\u2019],?""")
 _COMMENT = re.compile(r"\s+#(\s.*|\D.*)?$")
@@ -142,3 +147,64 @@ class Patterns:
             if number < _MOST_SUGGESTIONS and (nearest := known.nearest(self._readings[typed][-1])):
                 complaint += f"; the nearest source is {nearest}"
             yield complaint
+
+
+class Selection:
+    """`listing` settles what each entry of `--include` and `--exclude` means, by the names that it has."""
+
+    def __init__(self, options: InputOptions, root: AnyPath, listing: Sequence[Entry] = ()) -> None:
+        include, exclude = expand_lists(options.include), expand_lists(options.exclude)
+        known = Names(name for entry in listing for name in (entry.id, entry.path or "") if include or exclude)
+        self._include, self._exclude = Patterns(include, root, known), Patterns(exclude, root, known)
+        self.options = replace(options, include=self._include.understood, exclude=self._exclude.understood)
+        self._splits = sorted({entry.split for entry in listing})
+        self._root = root
+
+    def reason_to_skip(self, entry: Entry, default_split: str | None = None) -> str | None:
+        """Why an episode is left out unread, if it is. `default_split` counts only where there are several."""
+        wanted = self.options.split or (default_split if len(self._splits) > 1 else None) or "all"
+        if self._splits and wanted not in ("all", *self._splits):
+            choices = ", ".join(self._splits)
+            raise ConversionError(f"{self._root} has no split {wanted!r}; pass --split with one of: {choices}")
+        if wanted not in (entry.split, "all"):
+            return f"split {entry.split} left out"
+        if entry.number < self.options.start_episode:
+            return "before --start-episode"
+        if entry.path is not None and self.is_excluded(entry.path, entry.id):
+            return EXCLUDED
+        return entry.absent
+
+    def is_excluded(self, *names: str) -> bool:
+        return self.is_unwanted(*names) or (bool(self._include) and not self._include.match(*names))
+
+    def is_unwanted(self, *names: str) -> bool:
+        """Whether `--exclude` names it, rather than `--include` only not."""
+        return bool(self._exclude) and self._exclude.match(*names)
+
+    def idle_patterns(self, paths: dict[str, str | None]) -> list[str]:
+        """A warning for each entry that matches nothing. `paths` has each episode's, by id, or None if unknown."""
+        names = [*paths, *filter(None, paths.values())]
+        what = "no episode" if all(paths.values()) else "no episode that was read"
+        return [
+            *self._include.complaints("--include", names, what),
+            *self._exclude.complaints("--exclude", names, what),
+        ]
+
+
+class Rounds:
+    """Hands out as many episodes as `--limit` still lacks, so that others take the place of those that are left out.
+
+    The caller takes all of each round, and adds those that it keeps to `kept`.
+    """
+
+    def __init__(self, entries: Iterable[Entry], limit: int | None) -> None:
+        self.kept = 0.0  # an estimate, if the caller reads only a sample
+        self.rest = iter(entries)
+        self._limit = limit
+
+    def __iter__(self) -> Iterator[Iterable[Entry]]:
+        if self._limit is None:
+            yield self.rest
+            return
+        while (missing := round(self._limit - self.kept)) > 0 and (entries := list(islice(self.rest, missing))):
+            yield entries

@@ -1,24 +1,25 @@
 """The `droid_video` dataset."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import ClassVar
 
 import tensorflow_datasets as tfds
 
+from robo_datasets.core.conventions import EPISODE_FIELDS, STEP_FIELDS
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.fields import TEXT, Field, Fields
+from robo_datasets.core.fields import TEXT, Field
+from robo_datasets.core.info import Info
 from robo_datasets.core.source import Source
-from robo_datasets.droid_video.rules import merge_annotations, require_captioned_success, split_into_ranges
+from robo_datasets.droid_video.rules import Rules
 from robo_datasets.droid_video.source import CAMERAS, DroidSource, is_droid
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.options import InputOptions
-from robo_datasets.rlds.builder import Examples, RldsBuilder
-from robo_datasets.rlds.conventions import EPISODE_FIELDS, STEP_FIELDS, as_demonstration
-from robo_datasets.rlds.encode import to_example
-from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
+from robo_datasets.rlds.builder import RldsBuilder
+from robo_datasets.rlds.encode import Encode, Examples
+from robo_datasets.rlds.folder import INFO_FILE, find_rlds_folder
 from robo_datasets.rlds.schema import Schema
-from robo_datasets.transforms.language import filter_by_language_and_success
 
 _PARTS = {
     "cartesian": (6, "of the end effector: x, y, z and Euler angles"),
@@ -67,26 +68,22 @@ class DroidVideo(RldsBuilder):
         path = find_rlds_folder(raw)
         if path is None:
             raise ConversionError(f"{raw} holds no {INFO_FILE}; pass DROID's RLDS folder or its parent")
-        folder = RldsFolder.read(path)
-        if not is_droid(folder.schema):
+        source = DroidSource(path, options)
+        if not is_droid(source.schema):
             raise ConversionError(
                 f"{path} is not DROID: expected file_path, language_instruction, {', '.join(CAMERAS)}"
             )
-        return DroidSource(folder, options)
+        return source
 
     @classmethod
-    def schema_for(cls, source: Source, found: Fields) -> Schema:
-        """Keeps whatever else a home-made DROID set records, too."""
-        assert isinstance(source, DroidSource)
-        schema = super().schema_for(source, _OTHER_CAPTIONS | dict(found))
-        steps = {"episode_metadata/source_steps": Field("int64", (2,), doc="Its steps in the source, without the end.")}
-        is_cut = source.options.keep_ranges or source.options.drop_idle
-        return Schema(schema.steps, {**source.schema.episode, **schema.episode, **(steps if is_cut else {})})
+    def schema_for(cls, info: Info) -> Schema:
+        """Always with all three instructions, and with whatever else a home-made DROID set records."""
+        return super().schema_for(replace(info, fields=_OTHER_CAPTIONS | dict(info.fields or {})))
 
-    def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:
-        for recorded in episodes:
-            episode = merge_annotations(recorded, options)
-            require_captioned_success(episode, options)
-            filter_by_language_and_success(episode, options)
-            for part in split_into_ranges(episode, options):
-                yield part.id, to_example(as_demonstration(part), schema)
+    def _generate_examples(self, episodes: Iterable[Episode], rules: Rules, encode: Encode) -> Examples:
+        episodes = rules.count_matches.over(episodes)
+        episodes = rules.merge_annotations.over(episodes)
+        episodes = rules.require_success.over(episodes)
+        episodes = rules.require_language.over(episodes)
+        episodes = rules.split_into_ranges.over(episodes)
+        yield from encode(episodes)

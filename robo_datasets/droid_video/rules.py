@@ -1,28 +1,53 @@
 """Which DROID episodes, and which of their steps, are fit to train on."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from robo_datasets.core.episode import Episode, repeated_text
+from robo_datasets.core.captions import non_blank, repeated_text
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import Field
+from robo_datasets.core.info import Info
+from robo_datasets.core.transform import Transform, Unchanged
 from robo_datasets.droid_video import side_files
 from robo_datasets.droid_video.side_files import Ranges
-from robo_datasets.errors import BadEpisode, Filtered
-from robo_datasets.options import InputOptions
-from robo_datasets.transforms.language import captions, in_folder, non_blank, require_language
+from robo_datasets.errors import BadEpisode, ConversionError, Filtered
+from robo_datasets.io.storage.paths import as_path, stamp
+from robo_datasets.options import InputOptions, flag
+from robo_datasets.transforms.language import RequireLanguage, language_filter
+from robo_datasets.transforms.success import in_folder, success_filter
 
+SOURCE_STEPS = "episode_metadata/source_steps"
 _CAPTION_COLUMNS = ("language_instruction", "language_instruction_2", "language_instruction_3")
 # The constants of openpi's rule, by which the published ranges were made.
 _IDLE_CHANGE, _SHORTEST_PAUSE, _SHORTEST_RANGE, _DROPPED_AT_THE_END = 0.001, 7, 16, 10
 
 
-def require_captioned_success(episode: Episode, options: InputOptions) -> None:
-    # A whole folder name: "unsuccessful_runs/…/failure/…" is no success.
-    if not options.keep_failures and not in_folder(episode, "success"):
-        raise Filtered("not a success")
-    if not options.keep_unlabelled:
-        require_language(episode)
+class Rules(NamedTuple):
+    """In the order in which they apply."""
+
+    count_matches: Transform
+    merge_annotations: Transform
+    require_success: Transform
+    require_language: Transform
+    split_into_ranges: Transform
+
+
+def rules_for(options: InputOptions, *, as_builder: bool) -> Rules:
+    """The builder keeps only captioned successes, unless it is told otherwise."""
+    needs_success = as_builder and not options.keep_failures
+    needs_caption = as_builder and not options.keep_unlabelled
+    cut: Transform = DropIdle() if options.drop_idle else Unchanged()
+    return Rules(
+        count_matches=CountMatches(options.annotations, options.keep_ranges),
+        merge_annotations=MergeAnnotations(options.annotations) if options.annotations else Unchanged(),
+        require_success=RequireSuccessFolder(success_filter(options)) if needs_success else success_filter(options),
+        require_language=RequireLanguage() if needs_caption else language_filter(options),
+        split_into_ranges=KeepRanges(options.keep_ranges) if options.keep_ranges else cut,
+    )
 
 
 def _published_captions(episode: Episode, folder: str) -> list[str] | None:
@@ -33,27 +58,109 @@ def _published_ranges(episode: Episode, file: str) -> Ranges | None:
     return side_files.kept_ranges(file).get(f"{episode.metadata['recording_folderpath']}--{episode.source}")
 
 
-def matches(episode: Episode, options: InputOptions) -> dict[str, bool]:
-    """Whether each side file that is in use knows this episode, by option."""
-    found = {}
-    if options.annotations:
-        found["annotations"] = _published_captions(episode, options.annotations) is not None
-    if options.keep_ranges:
-        found["keep_ranges"] = _published_ranges(episode, options.keep_ranges) is not None
-    return found
+@dataclass(frozen=True)
+class CountMatches(Transform):
+    """Counts whether each side file knows an episode, before any filter can leave that out."""
+
+    annotations: str | None
+    keep_ranges: str | None
+
+    @property
+    def is_active(self) -> bool:
+        return False
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        found: dict[str, object] = {}
+        if self.annotations:
+            found["annotations"] = _published_captions(episode, self.annotations)
+        if self.keep_ranges:
+            found["keep_ranges"] = _published_ranges(episode, self.keep_ranges)
+        for option, entry in found.items():
+            episode.counters[option, "unmatched" if entry is None else "matched"] += 1
+        yield episode
+
+    def side_files(self) -> dict[str, object]:
+        stamps: dict[str, object] = {}
+        if self.annotations:
+            stamps["annotations"] = side_files.annotation_stamps(self.annotations)
+        if self.keep_ranges:
+            stamps["keep_ranges"] = stamp(as_path(self.keep_ranges))
+        return stamps
 
 
-def merge_annotations(episode: Episode, options: InputOptions) -> Episode:
+@dataclass(frozen=True)
+class MergeAnnotations(Transform):
     """Published captions fill the instructions that are blank. The episode's own stay, and `captions` lists both."""
-    published = _published_captions(episode, options.annotations) if options.annotations else None
-    if not published:
-        return episode
-    columns = dict(episode.columns)
-    for key, text in zip(_CAPTION_COLUMNS, published, strict=True):
-        if text.strip() and not non_blank(list(columns.get(key, ()))):
-            columns[key] = repeated_text(text, len(episode))
-    merged = replace(episode, columns=columns)
-    return merged.with_metadata(captions=non_blank(captions(merged) + published))
+
+    folder: str
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        if published := _published_captions(episode, self.folder):
+            columns = dict(episode.columns)
+            for key, text in zip(_CAPTION_COLUMNS, published, strict=True):
+                if text.strip() and not non_blank(list(columns.get(key, ()))):
+                    columns[key] = repeated_text(text, len(episode))
+            episode = replace(episode, columns=columns)
+            episode = episode.with_metadata(captions=non_blank(episode.captions + published))
+        yield episode
+
+
+@dataclass(frozen=True)
+class RequireSuccessFolder(Transform):
+    """By a whole folder name: "unsuccessful_runs/…/failure/…" is no success."""
+
+    then: Transform = field(repr=False)  # what `--require-success` asks for besides
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        if not in_folder(episode, "success"):
+            raise Filtered("not a success")
+        return self.then(episode)
+
+
+class _Cut(Transform):
+    """Makes each kept range an episode of its own, so that no action window spans a cut."""
+
+    @abstractmethod
+    def ranges(self, episode: Episode) -> Ranges: ...
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        if not (ranges := self.ranges(episode)):
+            raise Filtered("no range of steps is kept")
+        for start, end in ranges:
+            part = replace(episode[start:end], id=f"{episode.id}:{start}-{end}")
+            yield part.with_metadata(source_steps=np.array([start, end]))
+
+    def bound_to(self, info: Info) -> Transform:
+        if SOURCE_STEPS in info.metadata:
+            option = "keep_ranges" if info.options.keep_ranges else "drop_idle"
+            raise ConversionError(f"{info.place} was cut into ranges when it was built; drop {flag(option)}")
+        return self
+
+    def info_after(self, info: Info) -> Info:
+        steps = Field("int64", (2,), doc="Its steps in the source, without the end.")
+        return replace(info, metadata={**info.metadata, SOURCE_STEPS: steps})
+
+
+@dataclass(frozen=True)
+class KeepRanges(_Cut):
+    file: str
+
+    def ranges(self, episode: Episode) -> Ranges:
+        if (ranges := _published_ranges(episode, self.file)) is None:
+            raise Filtered("not listed in --keep-ranges")
+        if (end := max((end for _, end in ranges), default=0)) > len(episode):
+            raise BadEpisode(
+                f"--keep-ranges keeps steps up to {end}, but it has {len(episode)}: are they for this release?"
+            )
+        return ranges
+
+
+@dataclass(frozen=True)
+class DropIdle(_Cut):
+    def ranges(self, episode: Episode) -> Ranges:
+        if "action_dict/joint_velocity" not in episode.columns:
+            raise BadEpisode("has no action_dict/joint_velocity, which --drop-idle goes by")
+        return active_ranges(episode.columns["action_dict/joint_velocity"])
 
 
 def _runs(mask: np.ndarray) -> Ranges:
@@ -68,28 +175,3 @@ def active_ranges(joint_velocity: np.ndarray) -> Ranges:
     for start, end in _runs(is_idle):
         is_kept[start:end] = end - start < _SHORTEST_PAUSE
     return [(start, end - _DROPPED_AT_THE_END) for start, end in _runs(is_kept) if end - start >= _SHORTEST_RANGE]
-
-
-def split_into_ranges(episode: Episode, options: InputOptions) -> Iterator[Episode]:
-    """Each kept range as an episode of its own, so that no action window spans a cut."""
-    if options.keep_ranges:
-        if (ranges := _published_ranges(episode, options.keep_ranges)) is None:
-            raise Filtered("not listed in --keep-ranges")
-    elif options.drop_idle:
-        if "action_dict/joint_velocity" not in episode.columns:
-            raise BadEpisode("has no action_dict/joint_velocity, which --drop-idle goes by")
-        ranges = active_ranges(episode.columns["action_dict/joint_velocity"])
-    else:
-        yield episode
-        return
-    if not ranges:
-        raise Filtered("no range of steps is kept")
-    if (end := max(end for _, end in ranges)) > len(episode):
-        raise BadEpisode(
-            f"--keep-ranges keeps steps up to {end}, but it has {len(episode)}: are they for this release?"
-        )
-    for start, end in ranges:
-        part, step = episode[start:end], np.arange(start, end)
-        flags = {key: step == at for key, at in (("is_first", start), ("is_last", end - 1)) if key in part.columns}
-        part = replace(part, id=f"{episode.id}:{start}-{end}", columns={**part.columns, **flags})
-        yield part.with_metadata(source_steps=np.array([start, end]))

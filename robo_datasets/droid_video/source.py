@@ -1,13 +1,19 @@
 """Reads DROID, under whatever name it is stored."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
+from robo_datasets.core.transform import Transform
+from robo_datasets.droid_video.rules import SOURCE_STEPS, rules_for
+from robo_datasets.options import InputOptions
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import Schema
 from robo_datasets.rlds.source import RldsSource
-from robo_datasets.transforms.language import captions
 
 CAMERAS = ("observation/exterior_image_1_left", "observation/exterior_image_2_left", "observation/wrist_image_left")
 
@@ -17,15 +23,26 @@ def is_droid(schema: Schema) -> bool:
 
 
 class DroidSource(RldsSource):
-    kind = "droid"
+    name = "droid"
+    fps = 15
     robot_type = "franka"
-    usual_fps = 15
+    takes = ("annotations", "keep_ranges", "drop_idle", "keep_failures", "keep_unlabelled")
+    rules_may_repeat = True
+
+    @classmethod
+    def rules(cls, options: InputOptions, *, as_builder: bool) -> Sequence[Transform]:
+        return rules_for(options, as_builder=as_builder)
+
+    def info(self) -> Info:
+        return replace(super().info(), format="droid rlds")
 
     def _episode(self, entry: Entry, shard: Shard) -> Episode:
         episode = super()._episode(entry, shard)
         folder = episode.metadata.get("recording_folderpath", "")
         # A range's `source_steps` count in the recording that it was cut from, so it keeps that one's number too.
-        index = episode.metadata.get("source_index", entry.number) if self.is_cut else entry.number
+        index = (
+            episode.metadata.get("source_index", entry.number) if SOURCE_STEPS in self.schema.episode else entry.number
+        )
         return episode.with_metadata(
-            captions=captions(episode), source_index=np.int64(index), recording_folderpath=folder
+            captions=episode.captions, source_index=np.int64(index), recording_folderpath=folder
         )

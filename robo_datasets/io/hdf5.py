@@ -1,7 +1,9 @@
 """Series, text and pictures from an HDF5 file, in each way that recorders store them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -11,8 +13,56 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import MAX_NESTING, check_column_size
 from robo_datasets.io.media import jpeg, png
 from robo_datasets.io.media.camera import Camera, sniff
+from robo_datasets.io.storage.paths import AnyPath, stamp
 
 _BLOCK_BYTES = 1 << 20  # few reads, and each still in the processor's cache when it is used
+
+
+FrameReader = Callable[[str, h5py.Dataset, range], Iterator[Any]]
+
+
+def open_file(path: AnyPath) -> h5py.File:
+    path.stat()  # a missing file is then named as such
+    try:
+        # Without locks, which read-only and network file systems often refuse.
+        return h5py.File(path if isinstance(path, Path) else path.open(), "r", locking=False)
+    except OSError as error:
+        if error.filename:  # the bucket's refusal, not the file's fault
+            raise
+        cause = str(error).partition("(")[2].rpartition(")")[0] or str(error)
+        raise BadEpisode(f"is not a readable HDF5 file ({cause}). Copy it again, or --exclude it") from None
+
+
+class OpenFile:
+    """An open file whose cameras outlive it: once it is closed, each read opens it again."""
+
+    def __init__(self, path: AnyPath) -> None:
+        self._path, self._stamp = path, stamp(path)
+        self.file, self._is_open = open_file(path), True
+
+    def close(self) -> None:
+        self._is_open = False
+        self.file.close()
+
+    def frames(self, read: FrameReader, key: str, dataset: h5py.Dataset, steps: range) -> Iterator[Any]:
+        """Goes on from where it is if the file is closed meanwhile."""
+        done = 0
+        if self._is_open:
+            for frame in read(key, dataset, steps):
+                done += 1
+                yield frame
+                if not self._is_open:
+                    break
+        if done < len(steps):
+            with self._reopened() as file:
+                yield from read(key, file[key], steps[done:])
+
+    @contextmanager
+    def _reopened(self) -> Iterator[h5py.File]:
+        if stamp(self._path) != self._stamp:
+            raise BadEpisode(f"{self._path} has changed or gone since its episode was read; read that again")
+        with open_file(self._path) as file:
+            yield file
 
 
 def list_datasets(group: h5py.Group, prefix: str = "") -> dict[str, h5py.Dataset | str]:
@@ -78,7 +128,7 @@ def read_string(key: str, stored: Any) -> str:
         raise BadEpisode(f"{key} is {stored!r:.60}; expected UTF-8 text") from None
 
 
-def read_camera(key: str, dataset: h5py.Dataset, *, is_depth: bool, jpeg_order: str) -> Camera:
+def read_camera(opened: OpenFile, key: str, dataset: h5py.Dataset, *, is_depth: bool, jpeg_order: str) -> Camera:
     """Tells raw frames, padded rows, fixed-width strings and variable-length rows apart by shape and dtype."""
     shape, dtype = tuple(dataset.shape or []), dataset.dtype
     if shape and not shape[0]:
@@ -87,12 +137,13 @@ def read_camera(key: str, dataset: h5py.Dataset, *, is_depth: bool, jpeg_order: 
     is_raw_grey = len(shape) in (3, 4) and shape[3:] in ((), (1,)) and dtype.name in ("uint8", "uint16")
     if is_raw_colour or is_raw_grey:
         frame_shape = (shape[1], shape[2], 3 if is_raw_colour else 1)
-        return Camera(key, "raw", frame_shape, range(shape[0]), partial(_raw_frames, key, dataset), dtype.name)
+        load = partial(opened.frames, _raw_frames, key, dataset)
+        return Camera(key, "raw", frame_shape, range(shape[0]), load, dtype.name)
     if (len(shape) == 2 and dtype == np.uint8) or (len(shape) == 1 and dtype.kind in "SV" and dtype.itemsize):
         check_column_size(f"a frame of {key}", dataset.nbytes // shape[0])
-        load = partial(_padded_frames, key, dataset)
+        load = partial(opened.frames, _padded_frames, key, dataset)
     elif len(shape) == 1 and h5py.check_vlen_dtype(dtype) in (np.uint8, bytes):
-        load = partial(_variable_frames, key, dataset)
+        load = partial(opened.frames, _variable_frames, key, dataset)
     else:
         expected = "(steps, height, width, 3) uint8, uint8 or uint16 depth, or one encoded picture a step"
         raise BadEpisode(f"{key} is {_described(dataset)}; expected {expected}. --cameras can leave it out")

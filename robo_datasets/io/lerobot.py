@@ -2,18 +2,25 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, stays_inside, walk
-from robo_datasets.rlds.folder import read_description
+from robo_datasets.io.text import read_description
 
 INFO_FILE = "meta/info.json"
+BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+IMAGES, DEPTH = "observation.images.", "observation.depth."
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
 
 Row = dict[str, Any]
+
+
+def is_depth(feature: Mapping[str, Any]) -> bool:
+    details = feature.get("info") or {}
+    return bool(details.get("is_depth_map") or details.get("video.is_depth_map"))
 
 
 @dataclass(frozen=True)

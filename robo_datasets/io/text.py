@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from robo_datasets.errors import ConversionError
 from robo_datasets.io.limits import MAX_JSON_BYTES
 from robo_datasets.io.storage.paths import AnyPath
 
@@ -55,3 +56,21 @@ def write_json(path: Path, value: Any, *, indent: int | None = 4, sort_keys: boo
         else:
             json.dump(value, file, indent=indent, sort_keys=sort_keys)
         file.write("\n")
+
+
+def read_description(path: AnyPath) -> dict[str, Any]:
+    """A JSON file in which a dataset describes itself."""
+    try:
+        return read_object(path)
+    except ValueError as error:
+        raise ConversionError(f"{path} {error}. Copy or build the dataset again") from None
+
+
+def printable_name(name: str) -> str:
+    """For a camera's name that becomes part of a file's."""
+    return "".join(character if character.isprintable() else "_" for character in name)
+
+
+def plain_number(value: float) -> float:
+    """15 for 15.0: readers of our JSON use whole rates as integers."""
+    return int(value) if value == int(value) else value

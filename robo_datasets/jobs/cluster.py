@@ -10,10 +10,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
-import robo_datasets
 from robo_datasets.errors import ConversionError, missing_extra
-from robo_datasets.jobs.console import Console
+from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.workers import Crash, Workers
+from robo_datasets.version import __version__
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -24,10 +24,10 @@ _SECONDS_BETWEEN_COUNTS = 2
 @cache
 def code_version() -> str:
     """With a digest of the code, since two checkouts can differ under one version number."""
-    package, code = Path(robo_datasets.__file__).parent, hashlib.blake2b(digest_size=4)
+    package, code = Path(__file__).parents[1], hashlib.blake2b(digest_size=4)
     for path in sorted([*package.rglob("*.py"), *package.rglob("*.json")]):
         code.update(path.read_bytes())
-    return f"{robo_datasets.__version__} (code {code.hexdigest()}, av {metadata.version('av')})"
+    return f"{__version__} (code {code.hexdigest()}, av {metadata.version('av')})"
 
 
 def _guard(expected: str) -> Callable[[bytes], Any]:

@@ -1,19 +1,94 @@
 """Gets a receipt for each episode: from an earlier run if there is one, and otherwise from a worker."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 
-from robo_datasets.core.source import Entry
-from robo_datasets.errors import Excluded
-from robo_datasets.jobs.console import Console
-from robo_datasets.jobs.plan import batches
-from robo_datasets.jobs.staging import Receipt, Recording
-from robo_datasets.jobs.state import Store
-from robo_datasets.jobs.summary import Failure
-from robo_datasets.jobs.tasks import EpisodeTask, Identify, failure
+from robo_datasets.core.dataset import Dataset, Reading
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.failure import Failure
+from robo_datasets.core.selection import BEYOND_LIMIT, EXCLUDED, Rounds
+from robo_datasets.core.source import Entry, Source
+from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.folder import Folder
+from robo_datasets.jobs.state import FAILED, STATE_FOLDER, Receipt, Recording, State, load, receipt_name, save, staged
+from robo_datasets.jobs.summary import Console
+from robo_datasets.jobs.target import Stage, Written, digest
 from robo_datasets.jobs.workers import Crash, Workers
 
-BEYOND_LIMIT = "beyond --limit"
+RESUMES = "Finished work is kept; the same command resumes"
+
+Convert = Callable[[Episode, Stage], Iterable[Written]]
+
+
+@dataclass(frozen=True)
+class EpisodeTask:
+    """Runs in a worker: reads a batch of episodes, passes each to `convert`, and commits it with a receipt."""
+
+    dataset: Dataset
+    convert: Convert
+    out: Folder
+    salt: str  # stands for everything but the episode that changes what `convert` makes
+    conditions: str = ""  # their key, for a task that makes pieces
+    shares_receipts: bool = False  # take those that other runs have written since this one looked; for surveys
+
+    def key(self, entry: Entry) -> str:
+        return digest(self.salt, entry.id, entry.stamp)
+
+    def __call__(self, batch: list[Entry]) -> list[Receipt | Failure]:
+        if self.shares_receipts and all(found := [load(self.out, receipt_name(self.key(one))) for one in batch]):
+            return list(map(Receipt.from_json, found))
+        keys = {entry.id: self.key(entry) for entry in batch}
+
+        def convert(episode: Episode) -> list[Written]:
+            return list(self.convert(episode, Stage(self._create, keys[episode.id])))
+
+        results: list[Receipt | Failure] = []
+        for reading in self.dataset.read(batch, convert, with_content=True):
+            key = keys[reading.entry.id]
+            if reading.failure:
+                results.append(reading.failure)
+                if len(results) < len(batch):
+                    self.out.write(receipt_name(FAILED + key), b"")
+            else:
+                results.append(receipt := self._receipt(reading))
+                save(self.out, receipt_name(key), receipt.to_json())
+        return results
+
+    @contextmanager
+    def _create(self, key: str) -> Iterator[Path]:
+        """A fault of the output folder is none of the episode's."""
+        try:
+            with self.out.creating(staged(key)) as path:
+                yield path
+        except OSError as error:
+            if STATE_FOLDER not in str(error.filename):
+                raise
+            raise ConversionError(f"{error.filename}: {error.strerror}. {RESUMES}") from error
+
+    def _receipt(self, reading: Reading[list[Written]]) -> Receipt:
+        episode = reading.episode
+        recording = Recording(replace(reading.entry, payload=None), self.conditions, reading.path, reading.content)
+        warnings = sorted(episode.warnings) if episode and not reading.filtered else []
+        return Receipt(
+            reading.value or [], warnings, reading.filtered, dict(episode.counters) if episode else {}, recording
+        )
+
+    def next_in(self, batch: list[Entry]) -> Entry:
+        """The episode that the worker of this batch is at."""
+        for entry in batch[:-1]:
+            if all(self.out.read(receipt_name(mark + self.key(entry))) is None for mark in ("", FAILED)):
+                return entry
+        return batch[-1]
+
+
+def _paths_of(dataset: Dataset, batch: list[Entry]) -> list[str | None]:
+    """Runs in a worker, for receipts of state format 1, which do not have them."""
+    return [reading.path for reading in dataset.read(batch, len)]
+
+
 _CRASHED = "ended the worker that converted it, twice: a decoder crashed, or memory ran out (try fewer --workers)"
 
 LeftOut = tuple[Entry, str | Failure]  # with a filter's reason, or a failure
@@ -29,13 +104,13 @@ class Kept:
 
 @dataclass
 class Converter:
-    store: Store
+    state: State
     workers: Workers
     console: Console
     has_other_patterns: bool = False  # than those under which receipts of state format 1 were written
     keys: set[str] = field(default_factory=set)  # of every receipt that the job rests on
     left_out: list[LeftOut] = field(default_factory=list)
-    matches: dict[str, dict[str, bool]] = field(default_factory=dict)  # of side files, by episode id
+    counters: dict[str, Mapping[tuple[str, str], int]] = field(default_factory=dict)  # by episode id
     recordings: dict[str, Recording] = field(default_factory=dict)  # of the episodes that were read, by id
 
     def run(
@@ -51,18 +126,17 @@ class Converter:
         `admit` sees episodes before they are converted, and accounts for those that it does not return.
         """
         kept: list[Kept] = []
-        start, limit = 0, len(entries) if limit is None else limit
-        with self.console.progress(title, min(limit, len(entries)), "episodes") as advance:
-            while start < len(entries) and len(kept) < limit:
-                chosen = entries[start : start + limit - len(kept)]
-                start += len(chosen)
+        rounds, left = Rounds(entries, limit), len(entries)
+        with self.console.progress(title, len(entries) if limit is None else min(limit, left), "episodes") as advance:
+            for chosen in map(list, rounds):
                 admitted = admit(chosen)
                 advance(len(chosen) - len(admitted))
                 found = list(self._round(task, admitted, advance))
                 kept += found
-                if start < len(entries):
+                rounds.kept, left = len(kept), left - len(chosen)
+                if left:
                     advance(len(found) - len(chosen))  # others take the place of those left out
-        self.left_out += [(entry, BEYOND_LIMIT) for entry in entries[start:]]
+        self.left_out += [(entry, BEYOND_LIMIT) for entry in rounds.rest]
         return kept
 
     def _round(self, task: EpisodeTask, entries: list[Entry], advance: Callable[[int], object]) -> Iterator[Kept]:
@@ -81,9 +155,9 @@ class Converter:
                 self.left_out.append((entry, result))
                 continue
             if not receipt:
-                self.store.note_receipt(key, result)
-            if result.matches:
-                self.matches[entry.id] = result.matches
+                self.state.note_receipt(key, result)
+            if result.counters:
+                self.counters[entry.id] = result.counters
             if result.recording and result.recording.path is not None:
                 self.recordings[entry.id] = result.recording
             if result.filtered:
@@ -92,7 +166,7 @@ class Converter:
                 yield Kept(key, entry, result, is_reused=receipt is not None)
 
     def _batches(self, task: EpisodeTask, entries: list[Entry]) -> list[list[Entry]]:
-        return list(batches(task.source, entries, self.workers.count)) if entries else []
+        return list(batches(task.dataset.source, entries, self.workers.count)) if entries else []
 
     def _earlier(self, task: EpisodeTask, entries: list[Entry], keys: list[str]) -> list[Receipt | None]:
         """The receipts that still hold, as today's `--include` and `--exclude` would have made them."""
@@ -102,42 +176,72 @@ class Converter:
         def as_of_now(entry: Entry, receipt: Receipt) -> Receipt | None:
             path = receipt.recording.path if receipt.recording else None
             if entry.path is None and path is not None:
-                if task.source.is_excluded(path, entry.id):
-                    return Receipt(filtered=Excluded.REASON, recording=receipt.recording)
-                if receipt.filtered == Excluded.REASON:
+                if task.dataset.selection.is_excluded(path, entry.id):
+                    return Receipt(filtered=EXCLUDED, recording=receipt.recording)
+                if receipt.filtered == EXCLUDED:
                     return None
             elif entry.path is None and self.has_other_patterns:
                 return None  # it could not be read
-            return receipt if self.store.is_whole(receipt) else None
+            return receipt if self.state.is_whole(receipt) else None
 
-        receipts = self.store.receipts(keys)
+        receipts = self.state.receipts(keys)
         return [receipt and as_of_now(entry, receipt) for entry, receipt in zip(entries, receipts, strict=True)]
 
     def _learn_paths(self, task: EpisodeTask, entries: list[Entry], keys: list[str]) -> None:
         nameless = {
             entry.id: (entry, key, receipt)
-            for entry, key, receipt in zip(entries, keys, self.store.receipts(keys), strict=True)
+            for entry, key, receipt in zip(entries, keys, self.state.receipts(keys), strict=True)
             if receipt and entry.path is None and (not receipt.recording or receipt.recording.path is None)
         }
         work, amended = self._batches(task, [entry for entry, _, _ in nameless.values()]), {}
-        for batch, paths in self.workers.map(Identify(task.source), work):
+        for batch, paths in self.workers.map(partial(_paths_of, task.dataset), work):
             for entry, path in zip(batch, () if isinstance(paths, Crash) else paths, strict=False):
                 _, key, receipt = nameless[entry.id]
                 recording = receipt.recording or Recording(entry, task.conditions, None)
                 amended[key] = replace(receipt, recording=replace(recording, path=path))
-        self.store.amend_receipts(amended)
+        self.state.amend_receipts(amended)
 
     def _results(self, task: EpisodeTask, work: list[list[Entry]]) -> Iterator[tuple[Entry, Receipt | Failure]]:
         def name_the_file(batch: list[Entry], seconds: float) -> None:
-            self.console.still_waiting(task.source.root / task.next_in(batch).file, seconds)
+            self.console.still_waiting(task.dataset.source.root / task.next_in(batch).file, seconds)
 
         singles = []
         for batch, results in self.workers.map(task, work, name_the_file):
             if not isinstance(results, Crash):
                 yield from zip(batch, results, strict=True)
             elif len(batch) == 1:
-                yield batch[0], failure(task.source, batch[0], _CRASHED)
+                yield batch[0], task.dataset.failure(batch[0], _CRASHED)
             else:
                 singles += [[entry] for entry in batch]
         if singles:
             yield from self._results(task, singles)
+
+
+_BATCH_BYTES = 8 << 20
+_BATCH_EPISODES = 64
+
+
+def share_numbers(source: Source, entries: list[Entry], num_jobs: int) -> dict[str, int]:
+    """The job of an array that each episode falls to, by id. They take turns, with what is best read together."""
+    units: dict[str, int] = {}
+    return {entry.id: units.setdefault(source.unit(entry), len(units)) % num_jobs for entry in entries}
+
+
+def batches(source: Source, entries: list[Entry], workers: int) -> Iterator[list[Entry]]:
+    """Large enough to hide the cost of a task, and small enough to keep every worker busy to the end."""
+    share = -(-len(entries) // workers)
+    batch: list[Entry] = []
+    size = 0
+    for done, entry in enumerate(entries):
+        if batch and source.unit(batch[-1]) == source.unit(entry):
+            is_full = len(batch) >= share
+        else:
+            most = min(_BATCH_EPISODES, (len(entries) - done + len(batch)) / (4 * workers))
+            is_full = len(batch) >= most or size + entry.size > _BATCH_BYTES
+        if batch and is_full:
+            yield batch
+            batch, size = [], 0
+        batch.append(entry)
+        size += entry.size
+    if batch:
+        yield batch

@@ -10,29 +10,27 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
+from robo_datasets.core.fields import common_fields
 from robo_datasets.core.source import Entry
 from robo_datasets.io.storage.paths import natural_key
-from robo_datasets.jobs.ledger import Conditions, Layout
-from robo_datasets.jobs.manifest import Manifest, Place
 from robo_datasets.jobs.others_edits import is_as_written, seal_of
-from robo_datasets.jobs.staging import Receipt, Recording, Written, save
-from robo_datasets.jobs.state import MANIFEST, Store
-from robo_datasets.jobs.survey import majority, needs_survey, noted_fields
-from robo_datasets.jobs.target import Target
+from robo_datasets.jobs.state import MANIFEST, Conditions, Manifest, Place, Receipt, Recording, State, Structure, save
+from robo_datasets.jobs.survey import noted_fields
+from robo_datasets.jobs.target import Plan, Written
 
-UNKNOWN_LAYOUT = Layout({"layout": "unknown"})
+UNKNOWN_STRUCTURE = Structure({"structure": "unknown"})
 
 
-def migrate(store: Store, target: Target, entries: list[Entry], traits: dict[str, Any]) -> None:
+def migrate(state: State, plan: Plan, entries: list[Entry], traits: dict[str, Any]) -> None:
     """Needs the exclusive lock. Killed anywhere, it leaves a state of format 1."""
-    published = store.published
+    published = state.published
     assert published
     is_metadata = {path: path.startswith("meta/") or path.endswith((".json", "LICENSE")) for path in published.files}
-    seals = {path: seal_of(store, path, published.files[path][1]) for path in published.files if not is_metadata[path]}
-    store.published = published = replace(published, seals=seals)
-    receipts, out = _receipts(store), _Output(store, published, entries)
-    conditions = Conditions(published.fingerprint(), _layout(store, target, receipts, traits), out.attachments())
-    conditions.save(store)
+    seals = {path: seal_of(state, path, published.files[path][1]) for path in published.files if not is_metadata[path]}
+    state.published = published = replace(published, seals=seals)
+    receipts, out = _receipts(state), _Output(state, published, entries)
+    conditions = Conditions(published.fingerprint(), _structure(state, plan, receipts, traits), out.attachments())
+    state.save_conditions(conditions)
     recalled = sorted(out.recall(receipts), key=lambda found: (found[1].number, natural_key(found[1].id)))
     amended = {}
     places: list[Place] = []
@@ -41,48 +39,49 @@ def migrate(store: Store, target: Target, entries: list[Entry], traits: dict[str
         recording = Recording(replace(entry, number=number), conditions.key, entry.path)
         amended[key] = replace(receipts[key], recording=recording)
         places.append(Place(key, number))
-    store.amend_receipts(amended)
-    store.published = replace(published, places=tuple(places))
-    save(store.folder, MANIFEST, store.published.to_json())
+    state.amend_receipts(amended)
+    state.published = replace(published, places=tuple(places))
+    save(state.folder, MANIFEST, state.published.to_json())
 
 
-def paths_held(store: Store, entries: list[Entry]) -> list[str]:
+def paths_held(state: State, entries: list[Entry]) -> list[str]:
     """The names of OUT's episodes, as far as it tells them."""
-    assert store.published
-    recalled = _Output(store, store.published, entries).recall(_receipts(store))
+    assert state.published
+    recalled = _Output(state, state.published, entries).recall(_receipts(state))
     return sorted((entry.id for _, entry in recalled if entry.path), key=natural_key)
 
 
-def _receipts(store: Store) -> dict[str, Receipt]:
-    keys = sorted(store.receipt_keys())
-    return {key: receipt for key, receipt in zip(keys, store.receipts(keys), strict=True) if receipt}
+def _receipts(state: State) -> dict[str, Receipt]:
+    keys = sorted(state.receipt_keys())
+    return {key: receipt for key, receipt in zip(keys, state.receipts(keys), strict=True) if receipt}
 
 
-def _layout(store: Store, target: Target, receipts: dict[str, Receipt], traits: dict[str, Any]) -> Layout:
-    if not target.needs_common_fields:
-        return Layout(traits)
-    if not needs_survey(declared := target.source.declared_fields()):
-        return Layout(traits) if declared and target.was_made_of(declared, store.out) else UNKNOWN_LAYOUT
+def _structure(state: State, plan: Plan, receipts: dict[str, Receipt], traits: dict[str, Any]) -> Structure:
+    if not plan.needs_common_fields:
+        return Structure(traits)
+    if not plan.needs_survey:
+        target = plan.make_target(plan.finished().info)
+        return Structure(traits) if target.was_made_alike(state.out) else UNKNOWN_STRUCTURE
     surveyed = [one for one in receipts.values() if one.episodes and "fields" in one.episodes[0].facts]
     lengths = {one.episodes[0].steps for one in receipts.values() if one.has_pieces}
     converted = [one for one in surveyed if one.episodes[0].steps in lengths]  # the others must not break a tie
     found = list(map(noted_fields, converted or surveyed))
-    return Layout(traits, majority(found, target.source.is_optional)) if found else UNKNOWN_LAYOUT
+    return Structure(traits, common_fields(found, plan.dataset.info.is_optional)) if found else UNKNOWN_STRUCTURE
 
 
 class _Output:
     """The files of a result of format 1, which say where its episodes came from. A number of -1 is unknown."""
 
-    def __init__(self, store: Store, published: Manifest, entries: list[Entry]) -> None:
-        self._store, self._published = store, published
+    def __init__(self, state: State, published: Manifest, entries: list[Entry]) -> None:
+        self._state, self._published = state, published
         self._is_raw = all(entry.path == entry.file for entry in entries)
         self._files_by_stem = {entry.file.rpartition(".")[0]: entry.file for entry in entries if self._is_raw}
         self._index = json.loads(self._read("episodes.json") or "{}")
 
     def _read(self, path: str) -> bytes | None:
         """None if it is not as it was written."""
-        name = self._store.find(*self._published.files[path]) if path in self._published.files else None
-        return self._store.folder.read(name) if name and (name != path or is_as_written(self._store, path)) else None
+        name = self._state.find(*self._published.files[path]) if path in self._published.files else None
+        return self._state.folder.read(name) if name and (name != path or is_as_written(self._state, path)) else None
 
     def attachments(self) -> dict[str, str]:
         if self._published.settings["command"] != "export tfrecord":
@@ -97,7 +96,7 @@ class _Output:
         if command.startswith("build"):
             yield from self._of_build(converted)
             return
-        paths = {key: self._store.paths_of(written.pieces[-1]) for key, written in converted.items()}
+        paths = {key: self._state.paths_of(written.pieces[-1]) for key, written in converted.items()}
         held = {key: (converted[key], found[0]) for key, found in paths.items() if found}
         if command == "export lerobot":
             yield from self._of_lerobot(held)
@@ -109,14 +108,15 @@ class _Output:
         """Without a stamp, and without a file unless its recording was one."""
         name = path or f"episode_{number}"
         if not (path and self._is_raw):
-            return Entry(name, "", 0, number, split, (), 0, path)
-        return Entry(name if item is None else f"{name}#{item}", path, item or 0, number, split, (), 0, path)
+            return Entry(id=name, file="", number=number, stamp=(), split=split, path=path)
+        name = name if item is None else f"{name}#{item}"
+        return Entry(id=name, file=path, number=number, stamp=(), item=item or 0, split=split, path=path)
 
     def _of_build(self, converted: dict[str, Written]) -> Iterator[tuple[str, Entry]]:
         shards = self._index.get("shards", {}).items()
         rows = {(name, checksum): (number, shard) for shard, rows in shards for name, _, number, _, checksum in rows}
         for key, written in converted.items():
-            facts, paths = written.facts, self._store.paths_of(written.pieces[0])
+            facts, paths = written.facts, self._state.paths_of(written.pieces[0])
             number, shard = rows.get((facts["id"], facts["checksum"])) or (-1, paths[0] if paths else "")
             if shard:
                 split = shard.partition("-")[2].rpartition(".")[0]
@@ -128,7 +128,7 @@ class _Output:
     def _of_lerobot(self, held: dict[str, tuple[Written, str]]) -> Iterator[tuple[str, Entry]]:
         def place(key: str) -> tuple[str, int]:
             written, path = held[key]
-            return path, self._store.start_in(written.pieces[-1], path)
+            return path, self._state.start_in(written.pieces[-1], path)
 
         rows, position = self._episode_rows(), 0
         for key in sorted(held, key=place):
@@ -139,7 +139,7 @@ class _Output:
                 key,
                 self._entry(origin["path"], item, row.get("source_index", position), row.get("source_split", "train")),
             )
-            (receipt,) = self._store.receipts([key])
+            (receipt,) = self._state.receipts([key])
             position += len(receipt.episodes) if receipt else 1
 
     def _episode_rows(self) -> list[dict[str, Any]]:

@@ -1,65 +1,58 @@
-"""A job from start to end: plan, survey, convert, finish."""
+"""A job from start to end: list, survey, convert, publish."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from robo_datasets.core.fields import fields_to_json
 from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.jobs import format_1, space
-from robo_datasets.jobs.account import count_episodes, describe_changes
-from robo_datasets.jobs.capacity import default_workers
-from robo_datasets.jobs.console import Console, counted, size_text
-from robo_datasets.jobs.convert import Converter, Kept
-from robo_datasets.jobs.finish import are_alike, episodes_of, finish
-from robo_datasets.jobs.ledger import Conditions, Conversion, Layout, Ledger, fields_to_json, signature
-from robo_datasets.jobs.lock import locked
-from robo_datasets.jobs.manifest import Manifest, Origin, without_patterns
+from robo_datasets.jobs import format_1
+from robo_datasets.jobs.convert import RESUMES, Convert, Converter, EpisodeTask, share_numbers
 from robo_datasets.jobs.others_edits import require_unedited
-from robo_datasets.jobs.plan import choose_entries, share_numbers
-from robo_datasets.jobs.probes import count_cameras, only_read, require_a_camera, require_matches
-from robo_datasets.jobs.recap import Recap
-from robo_datasets.jobs.staging import Recording
-from robo_datasets.jobs.state import LOCK, Store
-from robo_datasets.jobs.summary import NothingToWrite, Summary
-from robo_datasets.jobs.survey import NoteFields, Survey, needs_survey, vote, with_found_shapes
-from robo_datasets.jobs.target import Target
-from robo_datasets.jobs.tasks import Convert, EpisodeTask
-from robo_datasets.jobs.update import Reading, Update, Updater, attachments_of
-from robo_datasets.jobs.workers import Workers
+from robo_datasets.jobs.publish import are_alike, finish, foresee, free_bytes, published_bytes, require_room
+from robo_datasets.jobs.state import Conditions, Manifest, Origin, State, Structure, locked, without_patterns
+from robo_datasets.jobs.summary import Console, NothingToWrite, Summary, counted, size_text
+from robo_datasets.jobs.survey import Survey, require_a_camera, require_matches
+from robo_datasets.jobs.target import Plan, Transforms, digest
+from robo_datasets.jobs.update import (
+    Intake,
+    Ledger,
+    Update,
+    Updater,
+    conversions_of,
+    count_episodes,
+    describe_changes,
+    episodes_of,
+    signature,
+)
+from robo_datasets.jobs.workers import Workers, default_workers
 from robo_datasets.options import RunOptions, changed_fields
+from robo_datasets.version import __version__
 
-RESUMES = "Finished work is kept; the same command resumes"
+_RECAP_FORMAT = 2
 
 
-def run_job(target: Target, out: AnyPath, options: RunOptions) -> Summary:
-    source, console, store = target.source, Console(options.quiet), Store(out.resolve())
-    if store.out == source.root:
+def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
+    dataset, console, state = plan.dataset, Console(options.quiet), State(out.resolve())
+    if str(state.out) == dataset.info.place:
         raise ConversionError(f"{out} is the input; write to another folder")
-    if options.num_jobs and source.options.limit:
+    if options.num_jobs and dataset.options.limit:
         raise ConversionError("--limit cannot be shared out with --num-jobs; use --include")
+    if dataset.source.is_stream and (options.scheduler or options.num_jobs):
+        raise ConversionError("an iterable of episodes is on this machine only; use from_episodes(items, load)")
     with explaining_os_errors():
-        may_be_empty = options.append and store.kind_of_source() is not None
-    entries = list_entries(source, may_be_empty=may_be_empty)
-    target.check(entries)
-    with explaining_os_errors(RESUMES), start_workers(options, source, entries, console) as workers:
-        return _Job(target, entries, Converter(store, workers, console), options).run(Summary(out))
+        may_be_empty = options.append and state.kind_of_source() is not None
+    dataset, entries = dataset.listed(may_be_empty=may_be_empty)
+    with explaining_os_errors(RESUMES), _start_workers(options, dataset.source, entries, console) as workers:
+        job = _Job(replace(plan, dataset=dataset), entries, Converter(state, workers, console), options)
+        return job.run(Summary(out))
 
 
-@explaining_os_errors()
-def list_entries(source: Source, *, may_be_empty: bool = False) -> list[Entry]:
-    source.check_options()
-    if not (entries := source.entries()) and not may_be_empty:
-        raise ConversionError(f"{source.root} holds no episodes; expected {source.expected}")
-    source.understand_patterns(entries)
-    return entries
-
-
-def start_workers(options: RunOptions, source: Source, entries: list[Entry], console: Console) -> Workers:
+def _start_workers(options: RunOptions, source: Source, entries: list[Entry], console: Console) -> Workers:
     if options.scheduler:
         from robo_datasets.jobs.cluster import Cluster
 
@@ -67,288 +60,279 @@ def start_workers(options: RunOptions, source: Source, entries: list[Entry], con
     return Workers(options.workers or default_workers(source, entries), options.executor)
 
 
-def _as_json(value: Any) -> Any:
-    return json.loads(json.dumps(value))
+def _as_json(value: dict[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(json.dumps(value)))
 
 
 class _Job:
-    """Claims its output folder when it is made."""
+    """Claims its output folder when it is made, and changes nothing until it runs."""
 
-    def __init__(self, target: Target, entries: list[Entry], converter: Converter, options: RunOptions) -> None:
-        self._target, self._converter, self._options = target, converter, options
-        self._source, self._store, self._console = target.source, converter.store, converter.console
-        self._listing = entries
-        reasons = list(zip(entries, choose_entries(self._source, entries, target.default_split), strict=True))
-        self._entries = [entry for entry, reason in reasons if not reason]
-        converter.left_out += [(entry, reason) for entry, reason in reasons if reason]
-        self._shares = share_numbers(self._source, entries, options.num_jobs) if options.num_jobs else {}
+    def __init__(self, plan: Plan, listing: list[Entry], converter: Converter, options: RunOptions) -> None:
+        self._plan, self._listing, self._converter, self._options = plan, listing, converter, options
+        self._dataset, self._state, self._console = plan.dataset, converter.state, converter.console
+        self._target = plan.make_target(plan.finished().info)  # made again once the common fields are known
+        self._target.check(listing)
+        self._entries = []
+        for entry in listing:
+            if reason := self._dataset.selection.reason_to_skip(entry, plan.default_split):
+                converter.left_out.append((entry, reason))
+            else:
+                self._entries.append(entry)
+        source = self._dataset.source
+        self._shares = share_numbers(source, listing, options.num_jobs) if options.num_jobs else {}
+        self._code = self._dataset.code_fingerprint()
         self._manifest = self._claim()
         converter.has_other_patterns = self._manifest.has_other_patterns
-        self._attachments = self._source.attachments() if target.keeps_attachments else {}
-        # Before anything is written, also for a share: asking for the source's fields refuses a wrong --cameras.
-        self._declared = self._source.declared_fields()
-        asked = self._manifest.settings, self._manifest.origin.folder, options.append, options.prune
-        self._recap = Recap.of(self._store, target, entries, self._fingerprint(["recap", asked, self._attachments]))
-        self._survey = Survey(self._task(NoteFields(self._source), "survey"), converter)
+        self._attachments = source.attachments() if self._target.keeps_attachments else {}
+        self._survey = Survey(self._dataset, converter, self._task, is_shared=bool(self._shares))
         self._notes: list[str] = []
 
     def _claim(self) -> Manifest:
-        source, options = self._source, self._options
-        settings = _as_json(
-            {"command": self._target.command} | changed_fields(source.options) | self._target.settings()
-        )
-        origin = Origin(str(source.root), list(map(signature, self._listing)))
-        new = Manifest(settings, origin, 1, without_patterns(settings), source.kind)
-        job = self._store.claim(new, self._target.marker, overwrite=options.overwrite, append=options.append)
-        old = self._store.published
+        dataset, target, options = self._dataset, self._target, self._options
+        settings = {"command": target.command} | changed_fields(dataset.options) | target.settings()
+        settings = _as_json(settings | dict(self._plan.settings))
+        origin = Origin(dataset.info.place, list(map(signature, self._listing)))
+        new = Manifest(settings, origin, 1, without_patterns(settings), dataset.source.name)
+        job = self._state.claim(new, target.marker, overwrite=options.overwrite, append=options.append)
+        old = self._state.published
         if options.append and old and not old.origin.is_continued_by(origin):
             # Or a run on the other folder that forgets --append would take that for the whole input.
             return replace(job, origin=replace(origin, folder=old.origin.folder))
         return job
 
     def run(self, summary: Summary) -> Summary:
-        store, console, options = self._store, self._console, self._options
+        state, console, options = self._state, self._console, self._options
         self._migrate()
-        if store.published and not options.overwrite:
-            with locked(store.out / LOCK, console, exclusive=False):
-                store.reload_manifest()
-                require_unedited(store, self._target)
-        store.begin(self._manifest)
+        if state.published and not options.overwrite:
+            with locked(state.out, console, exclusive=False):
+                state.reload_manifest()
+                require_unedited(state, self._target)
+        state.begin(self._manifest)
         if options.num_jobs:
             self._convert_share(summary)
             console.note(f"Share {options.job_index} of {options.num_jobs} is done; a run without --num-jobs finishes")
         else:
-            if (notes := self._recap.restore(summary)) is None:
-                self._convert_and_finish(summary)
-            for note in notes or ():
-                console.note(note)
+            self._convert_all(summary)
             episodes = counted(sum(summary.splits.values()), "episode")
             console.note(f"{episodes} ({counted(summary.steps, 'step')}) in {summary.folder}")
         summary.warnings.update(dict.fromkeys(self._idle(), 0))
         console.report(summary)
         return summary
 
+    def _idle(self) -> Iterator[str]:
+        """What was asked for, or lies in the input, and has no part in the result."""
+        yield from self._plan.warnings
+        yield from self._target.idle_options()
+        yield from self._dataset.idle_options(self._state.out)
+        if self._options.scheduler and self._options.workers:
+            yield "--workers does nothing beside --scheduler"
+
     @property
     def _is_update(self) -> bool:
-        published = self._store.published
+        published = self._state.published
         return published is not None and published.generation == self._manifest.generation
 
     def _migrate(self) -> None:
-        store = self._store
-        if self._is_update and store.published and store.published.places is None:
-            with locked(store.out / LOCK, self._console, exclusive=True):
-                store.refresh()
-                if store.published.places is None:
-                    format_1.migrate(store, self._target, self._listing, self._traits())
+        state = self._state
+        if self._is_update and state.published and state.published.places is None:
+            with locked(state.out, self._console, exclusive=True):
+                state.refresh()
+                if state.published.places is None:
+                    format_1.migrate(state, self._plan, self._listing, self._traits())
 
     def _convert_share(self, summary: Summary) -> None:
-        with locked(self._store.out / LOCK, self._console, exclusive=False):
-            reading = self._convert()
-        own = [(entry, reason) for entry, reason in reading.left_out if not self._turns_to_wait(entry)]
-        self._count(summary, reading, Update(held=list(reading.present), left_out=own))
+        with locked(self._state.out, self._console, exclusive=False):
+            intake = self._convert()
+        own = [(entry, reason) for entry, reason in intake.left_out if not self._turns_to_wait(entry)]
+        self._count(summary, intake, Update(held=list(intake.present), left_out=own))
 
-    def _convert_and_finish(self, summary: Summary) -> None:
-        store, lock = self._store, self._store.out / LOCK
+    def _convert_all(self, summary: Summary) -> None:
+        state, recap_key = self._state, self._recap_key()
+        if recap := state.recap(recap_key):
+            summary.restore(recap)
+            for note in recap["notes"]:
+                self._console.note(note)
+            return
         try:
-            with locked(lock, self._console, exclusive=False):
-                reading = self._convert()
+            with locked(state.out, self._console, exclusive=False):
+                intake = self._convert()
         except ConversionError:
-            store.abandon()
+            state.abandon()
             raise
-        with locked(lock, self._console, exclusive=True):
+        with locked(state.out, self._console, exclusive=True):
             try:
-                self._finish(reading, summary)
+                self._finish(intake, summary, recap_key)
             except (ConversionError, OSError):
-                store.drop_copies()
-                store.abandon()
+                state.drop_copies()
+                state.abandon()
                 raise
 
-    def _finish(self, reading: Reading, summary: Summary) -> None:
-        store, target, options, job = self._store, self._target, self._options, self._manifest
-        store.refresh()
-        old = store.published
-        if old and old.generation >= job.generation and (conflict := old.conflict(job, append=options.append)):
-            raise ConversionError(f"meanwhile, {store.out} was made {conflict}")
-        doubtful = [] if options.overwrite else require_unedited(store, target)
-        ledger = Ledger.read(store, job.fingerprint())
-        updater = Updater(reading, ledger, store, partial(are_alike, store, target))
-        update = updater.update(append=options.append, prune=options.prune or options.overwrite)
-        self._count(summary, reading, update)
-        summary.warnings.update(dict.fromkeys(self._unmatched(reading, ledger), 0))
-        if not update.held:
-            self._console.report(summary)
-            reasons = [*summary.filtered, *([f"{len(summary.failed)} failed"] if summary.failed else [])]
-            raise NothingToWrite(f"no episode of {self._source.root} is left ({'; '.join(reasons)})", summary)
-        if old:
-            update.departures += self._overwritten(old, update) if not self._is_update else []
-            update.departures += [(name, reason) for name, reason in old.unreported]
-        present = {one.key: one for one in reading.present}
-        attachments = self._attachments | attachments_of(update.held, present)
-        if not options.append:
-            attachments |= self._attachments
-        summary.warnings.update(dict.fromkeys(target.warnings(episodes_of(update.held)), 0))
-        finish(job, target, update, attachments, summary, self._converter, doubtful)
-        self._recap.save(summary, self._notes, update)
-        describe_changes(summary, update, ledger, target, self._console)
+    def _recap_key(self) -> str:
+        """Stands for everything that decides the result."""
+        manifest, options = self._manifest, self._options
+        listing = [(one.id, one.stamp, one.number, one.split, one.path, one.absent) for one in self._listing]
+        asked = manifest.settings, manifest.origin.folder, options.append, options.prune, self._plan.limits_each_split
+        described = self._traits(), self._dataset.info.robot_type, self._attachments
+        return digest(_RECAP_FORMAT, __version__, self._fingerprint("recap"), asked, listing, described)
 
-    def _overwritten(self, old: Manifest, update: Update) -> list[tuple[str, str]]:
-        """The episodes of the result that `--overwrite` replaces, as far as the new one lacks them."""
-        if old.places is None:
-            before = format_1.paths_held(self._store, self._listing)
-        else:
-            before = [one.name for one in Ledger.read(self._store, old.fingerprint()).held]
-        now = {one.name for one in update.held}
-        return [(name, "the new result lacks it") for name in before if name not in now]
+    def _convert(self) -> Intake:
+        state, converter, plan = self._state, self._converter, self._plan
+        state.refresh()
+        ledger = Ledger.read(state, self._manifest.fingerprint())
+        require_matches(self._dataset, self._entries, converter, self._task)
+        require_a_camera(self._dataset, self._entries, converter, self._task)
+        structure = self._structure(ledger)
+        conditions = Conditions(self._manifest.fingerprint(), structure, self._attachments)
+        task = replace(self._conversion_task(structure), conditions=conditions.key)
+        self._require_room(task, ledger, structure)
+        state.save_conditions(conditions)
+        admit = partial(self._survey.admit, structure.surveyed) if plan.needs_survey else list
+        kept = []
+        for entries, limit in self._groups(task, ledger):
+            kept += converter.run("Converting", task, entries, limit, admit)
+        kept.sort(key=lambda one: one.entry.number)
+        present = conversions_of(kept, conditions, ledger, state)
+        return Intake(self._dataset, conditions, present, converter.left_out, converter.recordings)
 
-    def _count(self, summary: Summary, reading: Reading, update: Update) -> None:
-        count_episodes(summary, update, self._target)
-        for one in reading.present:
-            summary.warnings.update(self._survey.further.get(one.entry.id, ()))
-        for entry in self._entries:
-            for option, is_match in self._converter.matches.get(entry.id, {}).items():
-                tally = summary.side_files.setdefault(option, {"matched": 0, "unmatched": 0})
-                tally["matched" if is_match else "unmatched"] += not self._turns_to_wait(entry)
+    def _traits(self) -> dict[str, Any]:
+        """What another input must share with this one, beside any surveyed fields, to join it in one result."""
+        info = self._dataset.info
+        traits: dict[str, Any] = {"the kind of source": info.kind}
+        if self._code:
+            traits["the fingerprint of its functions"] = self._code
+        if self._plan.needs_common_fields:
+            traits["the frame rate"] = info.fps
+            traits |= {key: str(one) for key, one in {**(info.fields or {}), **info.metadata}.items()}
+            traits |= {f"the axis names of {label.name}": label.axes for label in info.labels.values()}
+        return _as_json(traits)
 
-    def _idle(self) -> Iterator[str]:
-        """What was asked for, or lies in the input, and has no part in the result."""
-        yield from self._target.idle_options()
-        if self._options.scheduler and self._options.workers:
-            yield "--workers does nothing beside --scheduler"
-        yield from self._source.idle_neighbours(self._store.out)
+    def _structure(self, ledger: Ledger) -> Structure:
+        traits, old, append = self._traits(), ledger.structure, self._options.append
+        if append and old and old.traits != traits:
+            keys = sorted(key for key in traits.keys() | old.traits.keys() if traits.get(key) != old.traits.get(key))
+            changes = [f"{key} is {traits.get(key, 'absent')}, not {old.traits.get(key, 'absent')}" for key in keys]
+            cause = "its fields differ" if old == format_1.UNKNOWN_STRUCTURE else "; ".join(changes)
+            place = self._dataset.info.place
+            raise ConversionError(f"{place} cannot be appended to {self._state.out}: {cause}. Use another folder")
+        if not self._plan.needs_survey:
+            return Structure(traits)
+        # Every share needs all of the survey. Each starts with its own part, and finds the others' done.
+        in_turn = sorted(self._entries, key=self._turns_to_wait)
+        return self._survey.structure(self._by_split(in_turn), traits, ledger, append=append)
 
-    def _unmatched(self, reading: Reading, ledger: Ledger) -> list[str]:
-        """Entries of `--include` and `--exclude`."""
-        paths = {name: recording.path for name, recording in reading.recordings.items()}
-        paths |= {entry.id: entry.path for entry in self._listing if entry.path is not None}
-        earlier = [name for one in (*ledger.held, *ledger.aside) for name in (one.name, one.entry.id)]
-        names = [*(entry.id for entry in self._listing), *filter(None, paths.values()), *earlier]
-        return self._source.idle_patterns(names, are_all=all(entry.id in paths for entry in self._entries))
+    def _conversion_task(self, structure: Structure) -> EpisodeTask:
+        plan = self._plan
+        finished = plan.finished(structure.surveyed, structure.metadata)
+        self._target = plan.make_target(finished.info)
+        salt: dict[str, object] = {}
+        if plan.needs_common_fields and (structure.surveyed or not plan.needs_survey):
+            fields = self._dataset.info.settled(structure.surveyed)
+            salt = fields_to_json(fields) | fields_to_json(structure.metadata) | finished.salt()
+            self._notes = finished.notes()
+        for note in self._notes:
+            self._console.note(note)
+        transforms = Transforms(finished.rules, finished.bound_edits)
+        return self._task(partial(self._target.convert, transforms=transforms), salt)
+
+    def _task(self, convert: Convert, salt: object) -> EpisodeTask:
+        return EpisodeTask(self._dataset, convert, self._state.folder, self._fingerprint(salt))
+
+    def _fingerprint(self, salt: object) -> str:
+        """Transforms that flags stand for add nothing, since the settings have those."""
+        code = [self._code] if self._code else []
+        return self._manifest.fingerprint(salt, *self._dataset.side_files().items(), *code)
 
     def _turns_to_wait(self, entry: Entry) -> int:
         """0 for an episode of this run's own share."""
         return (self._shares.get(entry.id, 0) - (self._options.job_index or 0)) % (self._options.num_jobs or 1)
 
-    def _convert(self) -> Reading:
-        store, converter, target = self._store, self._converter, self._target
-        store.refresh()
-        ledger = Ledger.read(store, self._manifest.fingerprint())
-        require_matches(self._task(only_read, "matches"), self._entries, converter)
-        require_a_camera(self._task(count_cameras, "cameras"), self._entries, converter)
-        conditions = Conditions(self._manifest.fingerprint(), self._choose_layout(ledger), self._attachments)
-        surveyed, salt = conditions.layout.surveyed, {}
-        if target.needs_common_fields and (surveyed or not needs_survey(self._declared)):
-            fields = with_found_shapes(self._declared, surveyed)
-            self._notes = target.adopt(fields)
-            salt = fields_to_json(fields) | target.salt()
-            for note in self._notes:
-                self._console.note(note)
-        task = replace(self._task(target.convert, salt), conditions=conditions.key)
-        self._require_room(task, ledger, conditions.layout)
-        conditions.save(store)
-        admit = partial(self._survey.admit, surveyed) if self._is_surveyed else list
-        kept = []
-        for entries, limit in self._groups(task, ledger):
-            kept += converter.run("Converting", task, entries, limit, admit)
-        kept.sort(key=lambda one: one.entry.number)
-        present = self._conversions(kept, conditions, ledger)
-        return Reading(self._source, conditions, present, converter.left_out, converter.recordings)
-
-    @property
-    def _is_surveyed(self) -> bool:
-        return self._target.needs_common_fields and needs_survey(self._declared)
-
-    def _traits(self) -> dict[str, Any]:
-        traits = {"the kind of source": self._source.kind}
-        if self._target.needs_common_fields:
-            traits |= self._source.traits() | {key: str(one) for key, one in (self._declared or {}).items()}
-        return dict(_as_json(traits))
-
-    def _choose_layout(self, ledger: Ledger) -> Layout:
-        """That of the input, unless episodes must stay that cannot be converted again."""
-        traits, old, append = self._traits(), ledger.layout, self._options.append
-        if append and old and old.traits != traits:
-            keys = sorted(key for key in traits.keys() | old.traits.keys() if traits.get(key) != old.traits.get(key))
-            changes = [f"{key} is {traits.get(key, 'absent')}, not {old.traits.get(key, 'absent')}" for key in keys]
-            cause = "its fields differ" if old == format_1.UNKNOWN_LAYOUT else "; ".join(changes)
-            raise ConversionError(
-                f"{self._source.root} cannot be appended to {self._store.out}: {cause}. Use another folder"
-            )
-        if not self._is_surveyed:
-            return Layout(traits)
-        # Every share needs all of the survey. Each starts with its own part, and finds the others' done.
-        limit, in_turn = self._source.options.limit, sorted(self._entries, key=self._turns_to_wait)
-        found = self._survey.read(self._by_split(in_turn), limit)
-        if append and old:
-            return self._layout_of_gone(ledger) or old
-        is_needed = not found or not self._survey.failed.isdisjoint(one.entry.file for one in ledger.held)
-        if old and old.traits == traits and is_needed:
-            return old
-        return Layout(traits, vote(found, limit, self._source.is_optional) if found else {})
-
-    def _layout_of_gone(self, ledger: Ledger) -> Layout | None:
-        """That of the episodes that `--append` brings back, if all in OUT can be converted to it."""
-        entries = {signature(entry): entry for entry in self._entries}
-        listed = set(map(signature, self._listing))
-        gone = [one.conditions.layout for one in ledger.aside if signature(one.entry) not in listed]
-        if not gone:
-            return None
-        key = Counter(layout.key for layout in gone).most_common(1)[0][0]
-        layout = next(layout for layout in gone if layout.key == key)
-        held = [entries.get(signature(one.entry)) for one in ledger.held]
-        return layout if all(entry and self._survey.fits(entry, layout.surveyed) for entry in held) else None
-
     def _by_split(self, entries: list[Entry]) -> list[list[Entry]]:
         """The groups of which each has a `--limit` of its own."""
         groups: dict[str, list[Entry]] = {}
         for entry in entries:
-            groups.setdefault(entry.split if self._target.limits_each_split else "", []).append(entry)
+            groups.setdefault(entry.split if self._plan.limits_each_split else "", []).append(entry)
         return list(groups.values())
 
     def _groups(self, task: EpisodeTask, ledger: Ledger) -> list[tuple[list[Entry], int | None]]:
         """This run's episodes, with a limit for each group. Those that `--append` keeps count towards it first."""
-        own, limit = [entry for entry in self._entries if not self._turns_to_wait(entry)], self._source.options.limit
+        own, limit = [entry for entry in self._entries if not self._turns_to_wait(entry)], self._dataset.options.limit
         if not (self._options.append and limit):
             return [(group, limit) for group in self._by_split(own)]
         held = {one.key for one in ledger.held}
-        old, new = [entry for entry in own if task.key(entry) in held], [e for e in own if task.key(e) not in held]
+        old = [entry for entry in own if task.key(entry) in held]
+        new = [entry for entry in own if task.key(entry) not in held]
         return [(old, None), (new, max(0, limit - len(held)))]
 
-    def _require_room(self, task: EpisodeTask, ledger: Ledger, layout: Layout) -> None:
-        store, old = self._store, self._store.published
+    def _require_room(self, task: EpisodeTask, ledger: Ledger, structure: Structure) -> None:
+        state, old = self._state, self._state.published
         if not old or self._options.num_jobs:
             return
-        size, free = space.published_bytes(store), space.free_bytes(store)
-        if self._is_update and ledger.layout == layout and ledger.held:
+        size, free = published_bytes(state), free_bytes(state)
+        if self._is_update and ledger.structure == structure:
             if free < 2 * (size + sum(entry.size for entry in self._entries)):
                 keys = {task.key(entry): entry for entry in self._entries}
-                space.require_room(store, space.foresee(store, self._target, ledger, keys, append=self._options.append))
-        elif not old.conflict(self._manifest, append=False):
-            space.require_room(store, size - sum(one.size for one in ledger.aside if not self._is_update))
+                require_room(state, foresee(state, self._target, ledger, keys, append=self._options.append))
+        elif not (self._code or old.conflict(self._manifest, append=False)):  # all is converted again, to as much
+            require_room(state, size - sum(one.size for one in ledger.aside if not self._is_update))
         elif free < size:
             self._console.warn(
                 f"The disk has {size_text(free)} free, which may be too little: "
                 f"the old result, of {size_text(size)}, stays until the new one is whole"
             )
 
-    def _conversions(self, kept: list[Kept], conditions: Conditions, ledger: Ledger) -> list[Conversion]:
-        """Completes the receipts that do not yet know their recording, or today's layout."""
-        known = {one.key: one for one in (*ledger.held, *ledger.aside)}
-        conversions, amended = [], {}
-        for one in kept:
-            receipt, old = one.receipt, known.get(one.key)
-            if one.is_reused and not (old and old.entry.stamp and old.conditions.layout == conditions.layout):
-                path = one.entry.path or (receipt.recording and receipt.recording.path) or None
-                content = receipt.recording.content if receipt.recording else None
-                receipt = amended[one.key] = replace(
-                    receipt, recording=Recording(one.entry, conditions.key, path, content)
-                )
-            conversions.append(Conversion(one.key, one.entry, receipt, conditions, is_new=not one.is_reused))
-        self._store.amend_receipts(amended)
-        return conversions
+    def _finish(self, intake: Intake, summary: Summary, recap_key: str) -> None:
+        state, target, options, job = self._state, self._target, self._options, self._manifest
+        state.refresh()
+        old = state.published
+        if old and old.generation >= job.generation and (conflict := old.conflict(job, append=options.append)):
+            raise ConversionError(f"meanwhile, {state.out} was made {conflict}")
+        doubtful = [] if options.overwrite else require_unedited(state, target)
+        ledger = Ledger.read(state, job.fingerprint())
+        updater = Updater(intake, ledger, state, partial(are_alike, state, target))
+        update = updater.update(append=options.append, prune=options.prune or options.overwrite)
+        self._count(summary, intake, update)
+        summary.warnings.update(dict.fromkeys(self._idle_patterns(intake, ledger), 0))
+        if not update.held:
+            self._console.report(summary)
+            reasons = [*summary.filtered, *([f"{len(summary.failed)} failed"] if summary.failed else [])]
+            message = f"no episode of {self._dataset.info.place} is left ({'; '.join(reasons)})"
+            if summary.failed and self._dataset.info.is_users:
+                message += f". {summary.failed[0].source}: {summary.failed[0].reason}"
+            raise NothingToWrite(message, summary)
+        if old:
+            update.departures += [] if self._is_update else self._overwritten(old, update)
+            update.departures += [(name, reason) for name, reason in old.unreported]
+        summary.warnings.update(dict.fromkeys(target.warnings(episodes_of(update.held)), 0))
+        finish(job, target, update, summary, self._converter, doubtful)
+        if not (summary.failed or update.warnings):  # failed episodes are tried again by every run
+            state.save_recap(recap_key, summary.as_dict() | {"notes": self._notes})
+        describe_changes(summary, update, ledger, target, self._console)
 
-    def _fingerprint(self, salt: object) -> str:
-        return self._manifest.fingerprint(salt, *self._source.side_files().items())
+    def _overwritten(self, old: Manifest, update: Update) -> list[tuple[str, str]]:
+        """The episodes of the result that `--overwrite` replaces, as far as the new one lacks them."""
+        if old.places is None:
+            before = format_1.paths_held(self._state, self._listing)
+        else:
+            before = [one.name for one in Ledger.read(self._state, old.fingerprint()).held]
+        now = {one.name for one in update.held}
+        return [(name, "the new result lacks it") for name in before if name not in now]
 
-    def _task(self, convert: Convert, salt: object) -> EpisodeTask:
-        shares_receipts = isinstance(convert, NoteFields) and bool(self._shares)
-        return EpisodeTask(self._source, convert, self._store.folder, self._fingerprint(salt), "", shares_receipts)
+    def _count(self, summary: Summary, intake: Intake, update: Update) -> None:
+        count_episodes(summary, update, self._target)
+        for one in intake.present:
+            summary.warnings.update(self._survey.further.get(one.entry.id, ()))
+        summary.side_files = {option: {"matched": 0, "unmatched": 0} for option in self._dataset.side_files()}
+        for entry in self._entries:
+            counters = {} if self._turns_to_wait(entry) else self._converter.counters.get(entry.id, {})
+            for (subject, outcome), count in counters.items():
+                sums = summary.side_files.get(subject) or summary.counters.setdefault(subject, {})
+                sums[outcome] = sums.get(outcome, 0) + count
+
+    def _idle_patterns(self, intake: Intake, ledger: Ledger) -> list[str]:
+        """A pattern may also name an episode whose recording is gone."""
+        paths: dict[str, str | None] = {one.entry.id: one.name for one in (*ledger.held, *ledger.aside)}
+        paths |= {entry.id: entry.path or entry.id for entry in self._listing}
+        for entry in self._entries:
+            recording = intake.recordings.get(entry.id)
+            paths[entry.id] = entry.path or (recording.path if recording else None)
+        return self._dataset.selection.idle_patterns(paths)

@@ -9,11 +9,8 @@ from typing import IO
 
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
-from robo_datasets.jobs.manifest import Files, Seal
-from robo_datasets.jobs.pieces import digest
-from robo_datasets.jobs.staging import STATE_FOLDER, staged
-from robo_datasets.jobs.state import Store
-from robo_datasets.jobs.target import Target
+from robo_datasets.jobs.state import STATE_FOLDER, Files, Seal, State, staged
+from robo_datasets.jobs.target import Target, digest
 
 NOT_OURS = f"{STATE_FOLDER}/not_ours"
 _SEALED_WHOLE, _SEALED_ENDS = 1 << 20, 1 << 16
@@ -35,19 +32,19 @@ def checksum(path: AnyPath, size: int) -> int:
         return zlib.crc32(head + file.read(_SEALED_ENDS))
 
 
-def is_as_written(store: Store, path: str) -> bool:
-    assert store.published
-    key, size = store.published.files[path]
-    if store.folder.size(path) != size:
+def is_as_written(state: State, path: str) -> bool:
+    assert state.published
+    key, size = state.published.files[path]
+    if state.folder.size(path) != size:
         return False
-    if (seal := store.published.seals.get(path)) is None:
-        with (store.out / path).open("rb") as file:
+    if (seal := state.published.seals.get(path)) is None:
+        with (state.out / path).open("rb") as file:
             return content_key(path, file) == key
-    return seal.version == store.folder.version(path) or seal.checksum in (None, checksum(store.out / path, size))
+    return seal.version == state.folder.version(path) or seal.checksum in (None, checksum(state.out / path, size))
 
 
-def seal_of(store: Store, name: str, size: int) -> Seal:
-    return Seal(checksum(store.out / name, size) if store.folder.size(name) == size else None)
+def seal_of(state: State, name: str, size: int) -> Seal:
+    return Seal(checksum(state.out / name, size) if state.folder.size(name) == size else None)
 
 
 def _is_torn(path: AnyPath, size: int) -> bool:
@@ -89,37 +86,37 @@ def _mp4_boxes(file: IO[bytes], size: int) -> Iterator[tuple[bytes, int]]:
         yield header[4:8], end
 
 
-def require_unedited(store: Store, target: Target) -> list[str]:
+def require_unedited(state: State, target: Target) -> list[str]:
     """Returns the files that are shorter, yet whole: only their new content tells whether they were cut short."""
-    if not (published := store.published):
+    if not (published := state.published):
         return []
     edited: list[str] = []
     doubtful: list[str] = []
 
     def look_at(path: str) -> None:
-        (key, size), found = published.files[path], store.folder.size(path)
-        is_to_be_replaced = not published.result and store.folder.size(staged(key)) is not None
-        if not found or is_to_be_replaced or is_as_written(store, path):
+        (key, size), found = published.files[path], state.folder.size(path)
+        is_to_be_replaced = not published.result and state.folder.size(staged(key)) is not None
+        if not found or is_to_be_replaced or is_as_written(state, path):
             return
         if found >= size:
             edited.append(path)
-        elif not _is_torn(store.out / path, found):
+        elif not _is_torn(state.out / path, found):
             (edited if path.endswith((".parquet", ".mp4")) else doubtful).append(path)
 
-    list(for_each(store.out, look_at, published.files))
+    list(for_each(state.out, look_at, published.files))
     if edited:
-        raise _refusal(store, sorted(edited + doubtful), "changed")
-    if added := strays(store, target):
-        raise _refusal(store, added, "added")
+        raise _refusal(state, sorted(edited + doubtful), "changed")
+    if added := strays(state, target):
+        raise _refusal(state, added, "added")
     return doubtful
 
 
-def require_cut_short(store: Store, doubtful: list[str], new: Files) -> None:
+def require_cut_short(state: State, doubtful: list[str], new: Files) -> None:
     """Each must be the start of the file that is to replace it."""
     for path in doubtful:
-        name = store.find(*new[path]) if path in new else None
-        if not name or not _starts_with(store.out / name, store.out / path):
-            raise _refusal(store, [path], "changed")
+        name = state.find(*new[path]) if path in new else None
+        if not name or not _starts_with(state.out / name, state.out / path):
+            raise _refusal(state, [path], "changed")
 
 
 def _starts_with(whole: AnyPath, start: AnyPath) -> bool:
@@ -127,17 +124,17 @@ def _starts_with(whole: AnyPath, start: AnyPath) -> bool:
         return all(longer.read(len(block)) == block for block in iter(lambda: shorter.read(1 << 20), b""))
 
 
-def strays(store: Store, target: Target) -> list[str]:
+def strays(state: State, target: Target) -> list[str]:
     """Files that we did not write, and that readers would take for part of the dataset."""
-    ours = store.published.files if store.published else {}
-    found = (path for folder in target.data_folders for path in store.folder.below(folder))
+    ours = state.published.files if state.published else {}
+    found = (path for folder in target.data_folders for path in state.folder.below(folder))
     return [path for path in found if path not in ours and path.endswith(target.data_suffixes)]
 
 
-def _refusal(store: Store, paths: list[str], verb: str) -> ConversionError:
+def _refusal(state: State, paths: list[str], verb: str) -> ConversionError:
     others = f" (and {', '.join(paths[1:6])}{', …' if paths[6:] else ''})" if paths[1:] else ""
     return ConversionError(
-        f"{store.out / paths[0]}{others} was {verb} by another program, and an update would undo or break that. "
+        f"{state.out / paths[0]}{others} was {verb} by another program, and an update would undo or break that. "
         "To keep it, leave this folder as it is and write to another. "
         f"To give it up, delete what was {verb} and run this again, or pass --overwrite"
     )

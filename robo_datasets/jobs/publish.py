@@ -1,36 +1,190 @@
-"""How a new result replaces the old.
+"""From converted episodes to a published result: pack, write the metadata, and move the files into place.
 
-Publishing only moves files between `staged/` and their paths, so it can be killed anywhere and done again.
+The last step only moves files between `staged/` and their paths, so it can be killed anywhere and done again.
 """
 
-from collections.abc import Callable, Collection
-from dataclasses import replace
+import filecmp
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
-from robo_datasets.io.storage.paths import for_each
-from robo_datasets.jobs.manifest import Manifest, Seal
-from robo_datasets.jobs.others_edits import seal_of
-from robo_datasets.jobs.staging import ASIDE, CONDITIONS, RECEIPTS, STAGED, aside, receipt_name, save, staged
-from robo_datasets.jobs.state import MANIFEST, PACK, Store
+from robo_datasets.io.storage.folder import Folder
+from robo_datasets.io.storage.paths import for_each, stays_inside
+from robo_datasets.jobs.convert import Converter
+from robo_datasets.jobs.others_edits import NOT_OURS, content_key, require_cut_short, seal_of, strays
+from robo_datasets.jobs.state import (
+    ASIDE,
+    CONDITIONS,
+    MANIFEST,
+    PACK,
+    RECEIPTS,
+    STAGED,
+    Manifest,
+    Place,
+    Seal,
+    State,
+    aside,
+    receipt_name,
+    save,
+    staged,
+)
+from robo_datasets.jobs.summary import Summary, size_text
+from robo_datasets.jobs.target import Converted, Outcome, Output, Packer, Span, Target, Written, digest
+from robo_datasets.jobs.update import Conversion, Ledger, Update, episodes_of, signature
+from robo_datasets.jobs.workers import Crash
 
 
-def is_current(store: Store, result: str) -> bool:
-    old = store.published
-    return old is not None and old.result == result and all(map(store.is_intact, old.files))
+def finish(
+    job: Manifest,
+    target: Target,
+    update: Update,
+    summary: Summary,
+    converter: Converter,
+    doubtful: list[str],
+) -> None:
+    """Needs the exclusive lock. `doubtful` has the files that may have been edited."""
+    state, episodes = converter.state, episodes_of(update.held)
+    outputs = target.arrange(episodes)
+    _check_paths(outputs, episodes)
+    places = tuple(Place(one.key, one.entry.number, one.entry.shelf, one.may_lack_source) for one in update.held)
+    origin = replace(job.origin, sample=[signature(one.entry) for one in update.held])
+    result = digest(
+        [(output.path, output.key) for output in outputs],
+        [entry.split for entry, _ in episodes],
+        [places, job.settings, origin.folder, summary.exceptions(), update.attachments],
+    )
+    kept, extracts = _files_to_set_aside(update.aside, target, state)
+    _pack([*outputs, *extracts], converter)
+    if update.spent or not state.is_current(result):
+        files = {output.path: (output.key, state.size_of(output) or 0) for output in outputs}
+        spans = {piece: span for output in outputs for piece, span in state.spans_in(output).items()}
+        files |= _write_metadata(
+            target, Outcome(episodes, outputs, summary, spans, update.attachments, job.settings), state
+        )
+        require_cut_short(state, doubtful, files)
+        _displace_strays(state, target, job, converter)
+        job = replace(job, origin=origin, files=files, result=result, places=places)
+        job = replace(job, spent=tuple(update.spent), unreported=tuple(update.departures))
+        publish(state, job, target.marker, [output.path for output in outputs], kept)
+    remembered = [*update.held, *update.aside]
+    receipts = {name for one in remembered for name in (one.key, one.recording.conditions)}
+    tidy(state, (converter.keys - set(update.spent)) | receipts, kept)
 
 
-def publish(store: Store, job: Manifest, marker: str | None, data: Collection[str], kept: Collection[str]) -> None:
+def _check_paths(outputs: list[Output], episodes: Converted) -> None:
+    for output in outputs:
+        if not stays_inside(output.path):
+            raise ConversionError(f"a name in the input would put {output.path!r} outside the output folder; rename it")
+    path, count = Counter(output.path for output in outputs).most_common(1)[0]
+    if count > 1:
+        pieces = {output.pieces[0] for output in outputs if output.path == path}
+        names = " and ".join(entry.id for entry, written in episodes if pieces & set(written.pieces))
+        raise ConversionError(f"{names} would both be written to {path}; rename or --exclude one")
+
+
+def _files_to_set_aside(aside: Collection[Conversion], target: Target, state: State) -> tuple[set[str], list[Output]]:
+    """Their keys, and those of them that must first be taken out of files that hold other episodes too."""
+    wanted = {piece.key for one in aside for piece in one.pieces}
+    keys, extracts = set(), []
+    for one in aside:
+        for output in (output for written in one.receipt.episodes for output in target.alone(written)):
+            if not (key := state.file_of_only(output.pieces[0], wanted)):
+                extracts.append(replace(output, path=one.name))
+            keys.add(key or output.key)
+    return keys, extracts
+
+
+def are_alike(state: State, target: Target, first: Conversion, second: Conversion) -> bool:
+    """Whether two conversions have the same bytes."""
+    if [piece.size for piece in first.pieces] != [piece.size for piece in second.pieces]:
+        return False
+    if not state.is_whole(first.receipt):
+        return False
+    outputs = ([output for each in one.receipt.episodes for output in target.alone(each)] for one in (first, second))
+    with tempfile.TemporaryDirectory(dir=state.folder.scratch_parent()) as scratch:
+        copies = Path(scratch, "first"), Path(scratch, "second")
+        for pair in zip(*outputs, strict=True):
+            for output, copy in zip(pair, copies, strict=True):
+                output.packer.pack([state.span(output.pieces[0])], copy)
+            filecmp.clear_cache()
+            if not filecmp.cmp(*copies, shallow=False):
+                return False
+    return True
+
+
+def _pack(outputs: list[Output], converter: Converter) -> None:
+    state = converter.state
+    missing = {output.key: output for output in outputs if state.size_of(output) is None}
+    if not missing:
+        return
+    if state.published:  # an output of new pieces alone frees as much as it takes
+        copies = (output for output in missing.values() if any(map(state.paths_of, output.pieces)))
+        require_room(state, bytes_to_make(state, copies))
+    tasks = (PackTask(state.folder, one.key, one.packer, list(map(state.span, one.pieces))) for one in missing.values())
+    with converter.console.progress("Packing", len(missing), "files") as advance:
+        for task, size in converter.workers.map(PackTask.run, list(tasks)):
+            if isinstance(size, Crash):
+                raise ConversionError(f"a worker died twice while packing {missing[task.key].path}; run this again")
+            state.commit_pack(missing[task.key], size)
+            advance(1)
+    state.folder.refresh()
+
+
+def _write_metadata(target: Target, outcome: Outcome, state: State) -> dict[str, tuple[str, int]]:
+    """Stages the target's own files, each under a key made of its name and content."""
+    files = {}
+    with tempfile.TemporaryDirectory(dir=state.folder.scratch_parent()) as scratch:
+        target.write_metadata(outcome, Path(scratch))
+        for path in sorted(path for path in Path(scratch).rglob("*") if path.is_file()):
+            name = path.relative_to(scratch).as_posix()
+            with path.open("rb") as file:
+                key = content_key(name, file)
+            files[name] = key, path.stat().st_size
+            state.folder.put(path, staged(key))
+    return files
+
+
+def _displace_strays(state: State, target: Target, job: Manifest, converter: Converter) -> None:
+    """With `--overwrite`: they would spoil the new dataset, but are not ours to delete."""
+    if state.published and (paths := strays(state, target)):
+        place = f"{NOT_OURS}/{job.generation}"
+        for path in paths:
+            state.folder.move(path, f"{place}/{path}")
+            state.folder.prune(path)
+        converter.console.warn(f"Moved {', '.join(paths[:6])}, which another program added, to {state.out / place}")
+
+
+@dataclass(frozen=True)
+class PackTask:
+    out: Folder
+    key: str
+    packer: Packer
+    spans: list[Span]
+
+    def run(self) -> int:
+        """Returns the output's size."""
+        with self.out.creating(staged(self.key)) as path:
+            self.packer.pack(self.spans, path)
+            return path.stat().st_size
+
+
+def publish(state: State, job: Manifest, marker: str | None, data: Collection[str], kept: Collection[str]) -> None:
     """The marker, which says that a dataset is complete, goes first and comes back last.
 
     `data` has the paths that are to be sealed, and `kept` the keys of the files that are set aside.
     """
-    folder, before = store.folder, store.published
+    folder, before = state.folder, state.published
     old = before.files if before else {}
     for path in sorted(job.files.keys() - old.keys()):
         if folder.size(path) is not None:
-            raise ConversionError(f"{store.out / path} is in the way, and we did not write it; move it, and rerun")
+            raise ConversionError(f"{state.out / path} is in the way, and we did not write it; move it, and rerun")
     markers = {marker} if marker else set()
-    in_place = {path for path, file in old.items() if store.find(*file) == path}
+    in_place = {path for path, file in old.items() if state.find(*file) == path}
     stays = {path for path in in_place if job.files.get(path) == old[path]} - markers
     wanted = {*kept, *(key for key, _ in job.files.values())}
 
@@ -51,35 +205,94 @@ def publish(store: Store, job: Manifest, marker: str | None, data: Collection[st
         key, size = job.files[path]
         if before and path in stays and before.seals[path].checksum is not None:
             return before.seals[path]
-        return seal_of(store, path if path in stays else staged(key), size)
+        return seal_of(state, path if path in stays else staged(key), size)
 
     def place(path: str) -> None:
         folder.move(staged(job.files[path][0]), path)
 
     def each(action: Callable[[str], None], paths: Collection[str]) -> None:
-        list(for_each(store.out, action, sorted(paths)))
+        list(for_each(state.out, action, sorted(paths)))
 
     each(retire, markers & old.keys())
     each(retire, old.keys() - stays - markers)
     each(stage, job.files.keys() - stays)
-    seals = dict(zip(data, for_each(store.out, seal, data), strict=True))
+    seals = dict(zip(data, for_each(state.out, seal, data), strict=True))
     save(folder, MANIFEST, replace(job, seals=seals, result=None).to_json())
     each(place, job.files.keys() - stays - markers)
     each(place, markers)
     folder.refresh()
     seals = {path: Seal(one.checksum, folder.version(path)) for path, one in seals.items()}
-    store.published = replace(job, seals=seals, unreported=())
-    save(folder, MANIFEST, store.published.to_json())
+    state.published = replace(job, seals=seals, unreported=())
+    save(folder, MANIFEST, state.published.to_json())
 
 
-def tidy(store: Store, receipts: Collection[str], kept: Collection[str]) -> None:
+def tidy(state: State, receipts: Collection[str], kept: Collection[str]) -> None:
     """Keeps only these receipts and conditions, the published files, and those set aside, whose keys are `kept`."""
-    assert store.published
-    folder = store.folder
-    keep = {*receipts, *(PACK + key for key in kept), *(PACK + key for key, _ in store.published.files.values())}
-    list(for_each(store.out, lambda key: folder.move(staged(key), aside(key)), set(kept) & set(folder.names(STAGED))))
+    assert state.published
+    folder = state.folder
+    keep = {*receipts, *(PACK + key for key in kept), *(PACK + key for key, _ in state.published.files.values())}
+    list(for_each(state.out, lambda key: folder.move(staged(key), aside(key)), set(kept) & set(folder.names(STAGED))))
     spent = [receipt_name(name) for name in folder.names(RECEIPTS) if name not in keep]
     spent += [f"{CONDITIONS}/{name}" for name in folder.names(CONDITIONS) if name not in keep]
     spent += [aside(name) for name in folder.names(ASIDE) if name not in kept]
-    list(for_each(store.out, folder.remove, spent + [staged(name) for name in folder.names(STAGED)]))
+    list(for_each(state.out, folder.remove, spent + [staged(name) for name in folder.names(STAGED)]))
     folder.prune(aside("any"))
+
+
+def free_bytes(state: State) -> float:
+    """Infinite for a bucket, and for a mount that does not tell."""
+    if not isinstance(state.out, Path) or not (usage := shutil.disk_usage(state.out)).total:
+        return float("inf")
+    return usage.free
+
+
+def published_bytes(state: State) -> int:
+    return sum(size for _, size in state.published.files.values()) if state.published else 0
+
+
+def bytes_to_make(state: State, outputs: Iterable[Output]) -> int:
+    """Of the outputs that are not made yet, and of the metadata, which is written again if any is."""
+    assert state.published
+    missing = [output for output in outputs if state.size_of(output) is None]
+    metadata = sum(size for path, (_, size) in state.published.files.items() if path not in state.published.seals)
+    return sum(piece.size for output in missing for piece in output.pieces) + (metadata if missing else 0)
+
+
+def require_room(state: State, needed: int) -> None:
+    if needed > (free := free_bytes(state)):
+        raise ConversionError(
+            f"updating {state.out} needs about {size_text(needed)} of free disk space, because the old files "
+            f"stay until the new ones are whole, and {size_text(free)} is free. Nothing was changed; "
+            "free some space, or write to another disk"
+        )
+
+
+def foresee(state: State, target: Target, ledger: Ledger, keys: dict[str, Entry], *, append: bool) -> int:
+    """The bytes that an update will write, if the episodes not yet converted turn out like the others."""
+    known = {one.key: one for one in (*ledger.held, *ledger.aside)}
+    receipts = zip(keys.items(), state.receipts(list(keys)), strict=True)
+    filtered = {key: entry for (key, entry), receipt in receipts if receipt and receipt.filtered}
+    read = sum(one.entry.size for one in known.values()) + sum(entry.size for entry in filtered.values())
+    yield_per_byte = sum(one.size for one in known.values()) / read if read else 0
+    coming = [(key, entry) for key, entry in keys.items() if key not in filtered][: target.info.options.limit]
+    staying = {one.key: one.entry for one in ledger.held} if append else {}
+    episodes: list[tuple[Entry, Written]] = []
+    for key, entry in (staying | dict(coming)).items():
+        if one := known.get(key):
+            episodes += [(entry, written) for written in one.receipt.episodes]
+        else:
+            stand_in = _like(ledger.held[len(ledger.held) // 2], key, entry.size * yield_per_byte)
+            episodes.append((replace(entry, shelf=f"{key}/"), stand_in))  # the shelf keeps their names apart
+    outputs = target.arrange(episodes) if episodes else []
+    # A new piece that joins published ones is kept beside its copy until the end.
+    mixed = (output.pieces for output in outputs if any(map(state.paths_of, output.pieces)))
+    return bytes_to_make(state, outputs) + sum(
+        one.size for pieces in mixed for one in pieces if not state.paths_of(one)
+    )
+
+
+def _like(model: Conversion, key: str, size: float) -> Written:
+    written = model.receipt.episodes[0]
+    scale = size / sum(piece.size for piece in written.pieces) or 1
+    pieces = [replace(one, key=key + one.key, size=round(one.size * scale)) for one in written.pieces]
+    return replace(written, pieces=tuple(pieces))

@@ -1,39 +1,280 @@
-"""An output folder: whose it is, and where each of its files and pieces lies.
+"""The state folder, `OUT/.robo_datasets/`: whose OUT is, what was converted for it, and where each file lies.
 
-Every file has a key, and lies in `staged/`, at the path that the manifest gives it, or in `aside/`.
+Every file has a key that stands for its content, and lies in `staged/`, at the path that the manifest gives it, or in
+`aside/`. Everything appears whole, so doing the same work twice, also at the same time, is harmless.
 """
 
+import errno
+import fcntl
+import json
+import os
 import shutil
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from robo_datasets.core.fields import Fields, fields_from_json, fields_to_json
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
-from robo_datasets.io.storage.folder import open_folder
-from robo_datasets.io.storage.paths import AnyPath, for_each, is_litter
-from robo_datasets.jobs.manifest import Manifest
-from robo_datasets.jobs.pieces import Output, Piece, Span
-from robo_datasets.jobs.staging import (
-    CONDITIONS,
-    FAILED,
-    RECEIPTS,
-    STAGED,
-    STATE_FOLDER,
-    Receipt,
-    aside,
-    load,
-    receipt_name,
-    save,
-    staged,
-)
+from robo_datasets.io.storage.folder import Folder, open_folder
+from robo_datasets.io.storage.paths import AnyPath, for_each, is_litter, stays_inside
+from robo_datasets.jobs.summary import Console
+from robo_datasets.jobs.target import Output, Piece, Span, Written, digest
+from robo_datasets.options import flag
 
-JOB, MANIFEST, LOCK = (f"{STATE_FOLDER}/{name}" for name in ("job.json", "manifest.json", "lock"))
+STATE_FOLDER = ".robo_datasets"
+STAGED, RECEIPTS = f"{STATE_FOLDER}/staged", f"{STATE_FOLDER}/receipts"
+ASIDE, CONDITIONS = f"{STATE_FOLDER}/aside", f"{STATE_FOLDER}/conditions"
+JOB, MANIFEST = f"{STATE_FOLDER}/job.json", f"{STATE_FOLDER}/manifest.json"
+RECAP, LOCK = f"{STATE_FOLDER}/recap.json", f"{STATE_FOLDER}/lock"
 PACK = "pack-"  # before the key, in the name of an output's receipt
+FAILED = "failed-"  # before the key, in the name of an empty receipt which shows that a worker has moved on
 
 
-class Store:
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """What a receipt remembers of its source episode, so that the conversion can outlive it."""
+
+    entry: Entry
+    conditions: str  # the key of those under which it was converted
+    path: str | None  # None if only a release of state format 1 has read it, and did not note it
+    content: str | None = None  # equal for the same recording under any name; None if it was not worked out
+
+    def to_json(self) -> dict[str, Any]:
+        entry = {one.name: getattr(self.entry, one.name) for one in fields(Entry) if one.name != "payload"}
+        return {"entry": entry, "conditions": self.conditions, "path": self.path, "content": self.content}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Recording":
+        entry = Entry(**stored["entry"] | {"stamp": tuple(stored["entry"]["stamp"])})
+        return cls(entry, stored["conditions"], stored["path"], stored["content"])
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """The commit point of one source episode."""
+
+    episodes: list[Written] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    filtered: str | None = None
+    counters: Mapping[tuple[str, str], int] = field(default_factory=dict)  # see `Episode.counters`
+    recording: Recording | None = None  # None in state format 1
+
+    @property
+    def has_pieces(self) -> bool:
+        return any(written.pieces for written in self.episodes)
+
+    def to_json(self) -> dict[str, Any]:
+        episodes = [
+            [one.steps, [(piece.key, piece.size, piece.steps) for piece in one.pieces], one.facts]
+            for one in self.episodes
+        ]
+        return {
+            "episodes": episodes,
+            "warnings": self.warnings,
+            "filtered": self.filtered,
+            "counters": [[*name, count] for name, count in self.counters.items()],
+            "recording": self.recording and self.recording.to_json(),
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Receipt":
+        episodes = [
+            Written(steps, tuple(Piece(*piece) for piece in pieces), facts)
+            for steps, pieces, facts in stored["episodes"]
+        ]
+        recording = Recording.from_json(stored["recording"]) if stored.get("recording") else None
+        counters = {(subject, outcome): count for subject, outcome, count in stored.get("counters", ())}
+        for option, is_match in stored.get("matches", {}).items():  # state format 1
+            counters[option, "matched" if is_match else "unmatched"] = 1
+        return cls(episodes, stored["warnings"], stored["filtered"], counters, recording)
+
+
+def staged(key: str) -> str:
+    """Without a suffix, so that no reader's glob finds it."""
+    return f"{STAGED}/{key}"
+
+
+def aside(key: str) -> str:
+    return f"{ASIDE}/{key}"
+
+
+def receipt_name(key: str) -> str:
+    return f"{RECEIPTS}/{key}"
+
+
+def save(folder: Folder, name: str, value: Any) -> None:
+    folder.write(name, json.dumps(value).encode())
+
+
+def load(folder: Folder, name: str) -> Any:
+    """None for a file that is missing, or that a power cut has emptied: its work is then done again."""
+    try:
+        return json.loads(folder.read(name) or b"null")
+    except ValueError:
+        return None
+
+
+STATE_FORMAT = 2
+_KEY_FORMAT = 1  # part of every key: raise it only if pieces must be made again
+_PATTERNS = ("include", "exclude")
+
+Files = Mapping[str, tuple[str, int]]  # key and size, by relative path
+
+
+def without_patterns(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`--include` and `--exclude` choose episodes, and change none."""
+    return {name: value for name, value in settings.items() if name not in _PATTERNS}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An input. A moved one is known by its files; another one would look as if every recording had gone."""
+
+    folder: str
+    sample: list[str]  # signatures of episodes: in a published manifest, of those in OUT
+
+    def is_continued_by(self, new: "Origin") -> bool:
+        return self.folder == new.folder or 2 * len(set(self.sample).intersection(new.sample)) > len(self.sample)
+
+
+class Place(NamedTuple):
+    """A converted episode's place in OUT."""
+
+    key: str  # of its receipt
+    number: int
+    shelf: str = ""
+    may_lack_source: bool = False  # it was appended, or is the last good conversion of a recording that fails
+
+
+class Seal(NamedTuple):
+    """By which an edit of a data file is noticed."""
+
+    checksum: int | None  # None if it was never seen whole
+    version: int | str | None = None  # the file's time of change when it had that checksum
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`job.json` holds the job that was started last, and `manifest.json` the one whose files are in OUT."""
+
+    settings: dict[str, Any]  # the command, and the options that change its output
+    origin: Origin
+    generation: int  # part of every key, and raised by --overwrite
+    key_settings: dict[str, Any]  # the settings that keys are made of. In state format 1 they had the patterns too
+    kind: str | None = None  # of the source, for an --append from a folder that is empty
+    files: Files = field(default_factory=dict)
+    result: str | None = None  # digest of the finished result; None until every file is in place
+    seals: Mapping[str, Seal] = field(default_factory=dict)  # by path. The key of any other file is its content's
+    places: Sequence[Place] | None = ()  # None in state format 1
+    spent: Sequence[str] = ()  # receipts that are to be deleted
+    unreported: Sequence[Sequence[str]] = ()  # name and reason of episodes that left, until the run has ended
+
+    def fingerprint(self, *salt: object) -> str:
+        return digest(_KEY_FORMAT, self.key_settings, self.generation, *salt)
+
+    @property
+    def has_other_patterns(self) -> bool:
+        """Than the job that made its first keys."""
+        return any(self.settings.get(name) != self.key_settings.get(name) for name in _PATTERNS)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": STATE_FORMAT} | vars(self) | {"origin": vars(self.origin)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], path: AnyPath) -> "Manifest":
+        if stored.get("format") not in range(1, STATE_FORMAT + 1):
+            raise ConversionError(f"{path} was written by a newer robo_datasets; upgrade, or use another folder")
+        files = {name: (key, size) for name, (key, size) in stored["files"].items()}
+        places = [Place(*place) for place in stored["places"]] if stored.get("places") is not None else None
+        names = [*files, *(key for key, _ in files.values()), *(place.shelf + place.key for place in places or ())]
+        if not all(map(stays_inside, names)):
+            raise ConversionError(f"{path} names files outside its dataset; use another folder")
+        return cls(
+            settings=stored["settings"],
+            origin=Origin(**stored["origin"]),
+            generation=stored["generation"],
+            key_settings=stored.get("key_settings", stored["settings"]),
+            kind=stored.get("kind"),
+            files=files,
+            result=stored["result"],
+            seals={name: Seal(*seal) for name, seal in stored.get("seals", {}).items()},
+            places=None if places is None else tuple(places),
+            spent=tuple(stored.get("spent", ())),
+            unreported=tuple(stored.get("unreported", ())),
+        )
+
+    def conflict(self, new: "Manifest", *, append: bool) -> str | None:
+        """How this job differs from a new one and the way out, to follow the words "was made"."""
+        before, now = without_patterns(self.settings), without_patterns(new.settings)
+        way_out = "Use another folder, or replace it with --overwrite"
+        if before["command"] != now["command"]:
+            return f"by `{before['command']}`, not by `{now['command']}`. {way_out}"
+        if not (append or self.origin.is_continued_by(new.origin)):
+            return (
+                f"from {self.origin.folder}, not from {new.origin.folder}, which does not hold most of its episodes. "
+                f"{way_out}, or add to it with --append"
+            )
+
+        def shown(settings: Mapping[str, Any], name: str) -> str:
+            return f"{settings[name]!r:.80}" if name in settings else "the default"
+
+        names = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
+        changes = [f"{flag(name)} was {shown(before, name)} and is now {shown(now, name)}" for name in names]
+        return f"with other options: {'; '.join(changes)}. {way_out}" if changes else None
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What the episodes of one result have in common. Pieces of different structures cannot be joined."""
+
+    traits: dict[str, Any]  # of the source, as JSON
+    surveyed: Fields = field(default_factory=dict)  # empty where the source declares its fields
+    metadata: Fields = field(default_factory=dict)  # likewise, of whole episodes
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.to_json())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "traits": self.traits,
+            "surveyed": fields_to_json(self.surveyed),
+            "metadata": fields_to_json(self.metadata),
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Structure":
+        return cls(stored["traits"], fields_from_json(stored["surveyed"]), fields_from_json(stored["metadata"]))
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Under which a run converted. They are stored once, and each receipt names them."""
+
+    job: str  # its fingerprint
+    structure: Structure
+    attachments: dict[str, str]  # of the source
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.job, self.structure.key, self.attachments)
+
+    @cached_property
+    def _by_folder(self) -> dict[str, dict[str, str]]:
+        folders: dict[str, dict[str, str]] = {}
+        for path, text in self.attachments.items():
+            folders.setdefault(path.rpartition("/")[0], {})[path] = text
+        return folders
+
+    def attachments_beside(self, entry: Entry) -> dict[str, str]:
+        return self._by_folder.get(entry.id.rpartition("/")[0], {})
+
+
+class State:
     def __init__(self, out: AnyPath) -> None:
         self.out = out
         self.folder = open_folder(out, scratch=STAGED)
@@ -142,6 +383,33 @@ class Store:
         list(for_each(self.out, lambda key: save(self.folder, receipt_name(key), receipts[key].to_json()), receipts))
         self._read |= receipts
 
+    def conditions(self, key: str) -> Conditions | None:
+        stored = load(self.folder, f"{CONDITIONS}/{key}")
+        return Conditions(stored["job"], Structure.from_json(stored), stored["attachments"]) if stored else None
+
+    def save_conditions(self, conditions: Conditions) -> None:
+        if not self.conditions(conditions.key):
+            self.folder.make(CONDITIONS)
+            stored = {"job": conditions.job, "attachments": conditions.attachments} | conditions.structure.to_json()
+            save(self.folder, f"{CONDITIONS}/{conditions.key}", stored)
+
+    def is_current(self, result: str) -> bool:
+        published = self.published
+        return published is not None and published.result == result and all(map(self.is_intact, published.files))
+
+    def recap(self, key: str) -> dict[str, Any] | None:
+        """What the last run reported, if nothing has changed since: in OUT, or in what `key` stands for.
+
+        It is only a cache, which spares an unchanged rerun a receipt for each episode.
+        """
+        stored: dict[str, Any] = load(self.folder, RECAP) or {}
+        is_tidy = not self.folder.names(STAGED)
+        return stored if stored.get("key") == key and is_tidy and self.is_current(stored["result"]) else None
+
+    def save_recap(self, key: str, report: dict[str, Any]) -> None:
+        assert self.published
+        save(self.folder, RECAP, report | {"key": key, "result": self.published.result})
+
     def is_whole(self, receipt: Receipt) -> bool:
         """Whether all that the work made is still there."""
         return all(self._locate(piece) for one in receipt.episodes for piece in one.pieces)
@@ -233,3 +501,42 @@ class Store:
         self._pack_pieces[key] = [piece_key for piece_key, _, _ in pack["pieces"]]
         for piece_key, size, start in pack["pieces"]:
             self._packs_holding.setdefault(piece_key, []).append((key, size, start))
+
+
+_open_locks: set[int] = set()
+
+
+def _let_go_in_child() -> None:
+    """A forked worker shares its parent's lock, and one that cannot be ended would hold it for ever."""
+    for descriptor in _open_locks:
+        with Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), descriptor, inheritable=False)
+    _open_locks.clear()
+
+
+os.register_at_fork(after_in_child=_let_go_in_child)
+
+
+@contextmanager
+def locked(out: AnyPath, console: Console, *, exclusive: bool) -> Iterator[None]:
+    """Converting shares the lock; finishing needs it alone. A bucket has none."""
+    if not isinstance(out, Path):
+        yield
+        return
+    mode = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+    with (out / LOCK).open("a+b") as file:
+        try:
+            fcntl.flock(file, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            console.note("Waiting for another run on the same output folder")
+            fcntl.flock(file, mode)
+        except OSError as error:
+            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+            if exclusive:
+                console.note("This file system has no locks: let only one run finish this output at a time")
+        _open_locks.add(file.fileno())
+        try:
+            yield
+        finally:
+            _open_locks.discard(file.fileno())

@@ -1,21 +1,19 @@
-"""What became of every source episode."""
+"""What became of every episode, and how the user is told: progress and messages, all on standard error."""
 
+import sys
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from robo_datasets.core.failure import Failure
 from robo_datasets.errors import ConversionError
+from robo_datasets.options import flag
 
 if TYPE_CHECKING:
     from robo_datasets.io.storage.paths import AnyPath
-
-
-@dataclass(frozen=True)
-class Failure:
-    """An episode that could not be converted: its file, relative to the input, and the cause."""
-
-    source: str
-    reason: str
 
 
 @dataclass
@@ -38,6 +36,7 @@ class Summary:
         replaced: Sources whose names other recordings have taken in this run. Their episodes left the result too.
         renumbered: Episodes that this run gave another number.
         set_aside: Converted episodes that are not in the result, and are kept until `prune`.
+        counters: The sums of the episodes' other counters, by subject and outcome.
     """
 
     folder: "AnyPath"
@@ -54,14 +53,28 @@ class Summary:
     replaced: list[str] = field(default_factory=list)
     renumbered: int = 0
     set_aside: int = 0
+    counters: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         counts = {"written": self.written, "reused": self.reused, "steps": self.steps}
         result = {"removed": self.removed, "splits": self.splits, "fps": self.fps}
-        changes = {"replaced": self.replaced, "renumbered": self.renumbered, "set_aside": self.set_aside}
+        changes: dict[str, Any] = {
+            "replaced": self.replaced,
+            "renumbered": self.renumbered,
+            "set_aside": self.set_aside,
+        }
+        changes["counters"] = self.counters
         whole = counts | self.exceptions() | {"warnings": dict(sorted(self.warnings.items()))} | result
         return whole | {name: value for name, value in changes.items() if value}
+
+    def restore(self, report: dict[str, Any]) -> None:
+        """From `as_dict` of a run without failures, as the same run again would report it."""
+        self.reused, self.steps = report["written"] + report["reused"], report["steps"]
+        self.filtered.update(report["filtered"])
+        self.warnings.update(report["warnings"])
+        self.splits, self.fps, self.set_aside = report["splits"], report["fps"], report.get("set_aside", 0)
+        self.side_files, self.counters = report.get("side_files", {}), report.get("counters", {})
 
     def exceptions(self) -> dict[str, Any]:
         """The part that is about single episodes, and the same however often the job was run."""
@@ -78,3 +91,81 @@ class NothingToWrite(ConversionError):
     def __init__(self, message: str, summary: Summary) -> None:
         super().__init__(message)
         self.summary = summary
+
+
+_FAILURES_PER_FILE = 3
+
+
+def printable(line: str) -> str:
+    """Paths and captions come from files, so their control characters are shown, not obeyed."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+
+
+def say(line: str) -> None:
+    print(printable(line), file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size_text(count: float) -> str:
+    power = min(4, (len(str(int(count))) - 1) // 3)
+    return f"{count / 1000**power:.{int(power > 0)}f} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
+
+
+def say_failures(summary: Summary) -> None:
+    for file, group in groupby(summary.failed, key=lambda failure: failure.source):
+        reasons = [failure.reason for failure in group]
+        distinct = list(dict.fromkeys(reasons))[:_FAILURES_PER_FILE]
+        for reason in distinct:
+            say(f"  failed: {file}: {reason}")
+        if len(reasons) > len(distinct):
+            say(f"  failed: {file}: {counted(len(reasons), 'episode')} in all")
+
+
+class Console:
+    def __init__(self, quiet: bool) -> None:
+        self._quiet = quiet
+
+    def note(self, line: str) -> None:
+        if not self._quiet:
+            say(line)
+
+    def warn(self, line: str) -> None:
+        """Of a change to what OUT held, which even a quiet run must tell."""
+        say(line)
+
+    def still_waiting(self, file: object, seconds: float) -> None:
+        self.note(f"Still waiting for {file} after {seconds:.0f} s. If its store hangs, press Ctrl-C and --exclude it")
+
+    @contextmanager
+    def progress(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+        if self._quiet or not total:
+            yield lambda _count: None
+            return
+        from tqdm import tqdm
+
+        class Bar(tqdm):  # type: ignore[misc]
+            monitor_interval = 0  # its thread would keep workers from being forked
+
+        interval = 0.2 if sys.stderr.isatty() else 10  # a log file keeps every redraw
+        with Bar(desc=title, total=total, unit=f" {unit}", mininterval=interval, miniters=1, smoothing=0.05) as bar:
+            yield bar.update
+
+    def report(self, summary: Summary) -> None:
+        left_out = f"{summary.filtered.total():,} filtered, {len(summary.failed):,} failed"
+        self.note(f"  {summary.written:,} written, {summary.reused:,} reused, {left_out}")
+        if summary.splits:
+            splits = ", ".join(f"{name} {count:,}" for name, count in summary.splits.items())
+            self.note(f"  splits: {splits}; {f'{summary.fps:g} fps' if summary.fps else 'frame rate unknown'}")
+        if summary.set_aside:
+            self.note(f"  set aside: {counted(summary.set_aside, 'episode')}, until --prune")
+        for label, reasons in (("filtered", summary.filtered), ("warning", summary.warnings)):
+            for reason, count in sorted(reasons.items()):
+                self.note(f"  {label}: {reason} ({counted(count, 'episode')})" if count else f"  {label}: {reason}")
+        for option, tally in summary.side_files.items():
+            self.note(f"  {flag(option)}: {tally['matched']:,} matched, {tally['unmatched']:,} unmatched")
+        for subject, counts in summary.counters.items():
+            self.note(f"  {subject}: {', '.join(f'{count:,} {outcome}' for outcome, count in counts.items())}")
+        say_failures(summary)

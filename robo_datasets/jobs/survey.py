@@ -1,48 +1,112 @@
-"""Finds the fields that a source's episodes share, before any picture is encoded."""
+"""The look at the episodes before any picture is encoded: do the options suit them, and which fields do they share?"""
 
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
-from robo_datasets.core.episode import Episode, short_name
-from robo_datasets.core.fields import ANY, Fields, common_fields, disagreement, fields_of
-from robo_datasets.core.source import Entry, Source
-from robo_datasets.jobs.console import Console
-from robo_datasets.jobs.convert import BEYOND_LIMIT, Converter
-from robo_datasets.jobs.ledger import fields_from_json
-from robo_datasets.jobs.staging import Receipt, Stage, Written
-from robo_datasets.jobs.summary import Failure
-from robo_datasets.jobs.tasks import EpisodeTask, failure
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.episode import OBSERVATION, Episode, short_name
+from robo_datasets.core.failure import Failure
+from robo_datasets.core.fields import (
+    TEXT,
+    Fields,
+    common_fields,
+    disagreement,
+    fields_from_json,
+    fields_of,
+    fields_to_json,
+    metadata_field,
+)
+from robo_datasets.core.selection import BEYOND_LIMIT
+from robo_datasets.core.source import Entry
+from robo_datasets.core.transform import Transform, apply_all
+from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.jobs.convert import Convert, Converter, EpisodeTask
+from robo_datasets.jobs.state import Receipt, Structure
+from robo_datasets.jobs.summary import Console
+from robo_datasets.jobs.target import Stage, Written
+from robo_datasets.jobs.update import Ledger, signature
+from robo_datasets.options import flag
 
 VOTERS_BEYOND_LIMIT = 32  # so that the majority is not that of the first few episodes
+_FIRST_LOOK = 32
+
+MakeTask = Callable[[Convert, str], EpisodeTask]  # the text keeps its receipts apart from other tasks'
 
 
-def needs_survey(declared: Fields | None) -> bool:
-    return declared is None or any(ANY in field.shape for field in declared.values())
+def _ever_more(entries: list[Entry]) -> Iterator[list[Entry]]:
+    """A right option suits one of the first few."""
+    start = 0
+    while start < len(entries):
+        stop = _FIRST_LOOK + 4 * start
+        yield entries[start:stop]
+        start = stop
 
 
-def with_found_shapes(declared: Fields | None, found: Fields) -> Fields:
-    """The declared fields, which know their own types best, with the sizes that they leave open."""
-    if not declared:
-        return found
-    return {key: replace(field, shape=found.get(key, field).shape) for key, field in declared.items()}
+def _count_matches(counting: Sequence[Transform], episode: Episode, _stage: Stage) -> list[Written]:
+    list(apply_all(counting, [episode]))
+    return []
 
 
-@dataclass(frozen=True)
-class NoteFields:
+def require_matches(dataset: Dataset, entries: list[Entry], converter: Converter, make_task: MakeTask) -> None:
+    """Refuses a side file that matches no episode."""
+    unmatched = set(dataset.side_files())
+    task = make_task(partial(_count_matches, [rule for rule in dataset.rules if rule.side_files()]), "matches")
+    probe = replace(converter, left_out=[], counters={})
+    for some in _ever_more(entries):
+        if not unmatched:
+            return
+        probe.run("Matching", task, some)
+        unmatched -= {option for found in probe.counters.values() for option, outcome in found if outcome == "matched"}
+    if probe.counters and unmatched:
+        option = min(unmatched)
+        raise ConversionError(
+            f"{flag(option)} {getattr(dataset.options, option)} matches none of the {len(probe.counters)} episodes; "
+            "is it for another release of the dataset?"
+        )
+
+
+def _count_cameras(episode: Episode, stage: Stage) -> list[Written]:
+    return [stage.written(len(episode), cameras=len(episode.cameras))]
+
+
+def require_a_camera(dataset: Dataset, entries: list[Entry], converter: Converter, make_task: MakeTask) -> None:
+    """Refuses a `--cameras` that names only such as an episode may lack, if all episodes do."""
+    wanted = dataset.options.cameras
+    if not wanted or not all(dataset.info.is_optional(OBSERVATION + name) for name in wanted):
+        return
+    probe, read = replace(converter, left_out=[], counters={}), 0
+    for some in _ever_more(entries):
+        kept = probe.run("Looking for cameras", make_task(_count_cameras, "cameras"), some)
+        if any(one.receipt.episodes[0].facts["cameras"] for one in kept):
+            return
+        read += len(kept)
+    if read:
+        raise ConversionError(
+            f"--cameras names {', '.join(wanted)}, and none of the {read} episodes has such a camera; "
+            "`robo-datasets inspect` shows their names"
+        )
+
+
+def _note_fields(dataset: Dataset, episode: Episode, stage: Stage) -> list[Written]:
     """Stands in for a target's `convert`, and writes nothing."""
+    first, *others = dataset.transformed(episode)
+    fields = fields_of(first)
+    for other in others:
+        if problem := disagreement(fields_of(other), fields, lambda _: False):
+            raise BadEpisode(f"its parts differ: in {other.id}, {problem}")
+    facts = {"fields": json.dumps(fields_to_json(fields))}
+    if dataset.info.is_users:
+        metadata = {name: metadata_field(value) for name, value in first.metadata.items()}
+        facts["metadata"] = json.dumps(fields_to_json(metadata), sort_keys=True)
+    return [stage.written(len(first), **facts)]
 
-    source: Source
 
-    def __call__(self, episode: Episode, stage: Stage) -> Iterator[Written]:
-        kept = next(self.source.curate(episode))
-        yield stage.written(len(kept), fields=json.dumps({key: astuple(one) for key, one in fields_of(kept).items()}))
-
-
-def noted_fields(receipt: Receipt) -> Fields:
-    return _parsed(receipt.episodes[0].facts["fields"])
+def noted_fields(receipt: Receipt, kind: str = "fields") -> Fields:
+    return _parsed(receipt.episodes[0].facts.get(kind, "{}"))
 
 
 @cache  # most episodes have the same, and then share one object
@@ -50,19 +114,24 @@ def _parsed(text: str) -> Fields:
     return fields_from_json(json.loads(text))
 
 
-def majority(found: Sequence[Fields], is_optional: Callable[[str], bool]) -> Fields:
-    kinds = {id(fields): fields for fields in found}
-    return common_fields(list(kinds.values()), is_optional, list(Counter(map(id, found)).values()))
-
-
 def vote(groups: Sequence[Sequence[Fields]], limit: int | None, is_optional: Callable[[str], bool]) -> Fields:
     """What most episodes have, but no optional field that only those beyond the limit of their group have."""
-    common = majority([fields for group in groups for fields in group], is_optional)
+    common = common_fields([fields for group in groups for fields in group], is_optional)
     if limit is None:
         return common
     fitting = [[fields for fields in group if not disagreement(fields, common, is_optional)] for group in groups]
     taken = [fields for group in fitting for fields in group[:limit]]
-    return majority(taken, is_optional) if taken else common
+    return common_fields(taken, is_optional) if taken else common
+
+
+def _common_metadata(found: Sequence[Fields], declared: Fields) -> Fields:
+    """Every name that any episode has, by its RLDS path. Whole numbers beside fractions are stored as those."""
+    common = common_fields(found, lambda _: True)
+    for fields in {id(fields): fields for fields in found}.values():
+        for name, one in fields.items():
+            if one.dtype == "float64" and common[name].dtype != TEXT and one.shape == common[name].shape:
+                common[name] = one
+    return {f"episode_metadata/{name}": one for name, one in common.items() if name not in declared}
 
 
 def further_optional(found: Fields, common: Fields, is_optional: Callable[[str], bool]) -> list[str]:
@@ -78,26 +147,55 @@ def misfit(found: Fields, common: Fields, is_optional: Callable[[str], bool]) ->
 class Survey:
     """Reads episodes for their fields, and then lets only those be converted that fit."""
 
-    def __init__(self, task: EpisodeTask, converter: Converter) -> None:
-        self._task, self._converter, self._is_optional = task, converter, task.source.is_optional
+    def __init__(self, dataset: Dataset, converter: Converter, make_task: MakeTask, *, is_shared: bool) -> None:
+        """`is_shared` says that other runs may survey the same episodes meanwhile."""
+        self._dataset, self._converter, self._is_optional = dataset, converter, dataset.info.is_optional
+        self._task = replace(make_task(partial(_note_fields, dataset), "survey"), shares_receipts=is_shared)
         self._found: dict[str, Fields | str | Failure] = {}  # by id: the fields, or why it is left out
-        self.failed: set[str] = set()  # files
+        self._metadata: list[Fields] = []
+        self._failed_files: set[str] = set()
         self.further: dict[str, list[str]] = {}  # by id: a warning for each field that the dataset has no place for
 
-    def read(self, groups: list[list[Entry]], limit: int | None) -> list[list[Fields]]:
-        """The fields of enough episodes of each group, in source order."""
-        found = (self._read(entries, limit, self._converter.console) for entries in groups)
-        return [fields for fields in found if fields]
+    def structure(
+        self, groups: list[list[Entry]], traits: dict[str, Any], ledger: Ledger, *, append: bool
+    ) -> Structure:
+        """That of the input, unless episodes must stay that cannot be converted again."""
+        limit, old = self._dataset.options.limit, ledger.structure
+        found = [fields for group in groups if (fields := self._read(group, limit, self._converter.console))]
+        if append and old:
+            return self._structure_of_gone([entry for group in groups for entry in group], traits, ledger) or old
+        is_needed = not found or any(one.entry.file in self._failed_files for one in ledger.held)
+        if old and old.traits == traits and is_needed:
+            return old
+        if not found:
+            return Structure(traits)
+        metadata = _common_metadata(self._metadata, self._dataset.info.metadata)
+        return Structure(traits, vote(found, limit, self._is_optional), metadata)
+
+    def _structure_of_gone(self, entries: list[Entry], traits: dict[str, Any], ledger: Ledger) -> Structure | None:
+        """That of the episodes that `--append` brings back, if all in OUT can be converted to it."""
+        listed = {signature(entry): entry for entry in entries}
+        listed_at_all = {*listed, *(signature(entry) for entry, _ in self._converter.left_out)}
+        gone = [one.conditions.structure for one in ledger.aside if signature(one.entry) not in listed_at_all]
+        if not (gone := [structure for structure in gone if structure.traits == traits]):
+            return None
+        key = Counter(structure.key for structure in gone).most_common(1)[0][0]
+        structure = next(structure for structure in gone if structure.key == key)
+        held = [listed.get(signature(one.entry)) for one in ledger.held]
+        return structure if all(entry and self._fits(entry, structure.surveyed) for entry in held) else None
 
     def _read(self, entries: list[Entry], limit: int | None, console: Console) -> list[Fields]:
+        """The fields of enough episodes, in source order."""
         reader = replace(self._converter, console=console, left_out=[])
         kept = reader.run("Reading", self._task, entries, limit and limit + VOTERS_BEYOND_LIMIT)
+        kept.sort(key=lambda one: one.entry.number)
         self._found |= {entry.id: reason for entry, reason in reader.left_out if reason != BEYOND_LIMIT}
         self._found |= {one.entry.id: noted_fields(one.receipt) for one in kept}
-        self.failed |= {entry.file for entry, reason in reader.left_out if isinstance(reason, Failure)}
-        return [noted_fields(one.receipt) for one in sorted(kept, key=lambda one: one.entry.number)]
+        self._metadata += [noted_fields(one.receipt, "metadata") for one in kept]
+        self._failed_files |= {entry.file for entry, reason in reader.left_out if isinstance(reason, Failure)}
+        return [noted_fields(one.receipt) for one in kept]
 
-    def fits(self, entry: Entry, common: Fields) -> bool:
+    def _fits(self, entry: Entry, common: Fields) -> bool:
         found = self._found.get(entry.id, "")
         return not isinstance(found, str | Failure) and not misfit(found, common, self._is_optional)
 
@@ -111,7 +209,7 @@ class Survey:
             if isinstance(found, str | Failure):
                 self._converter.left_out.append((entry, found))
             elif found != common and (problem := misfit(found, common, self._is_optional)):
-                self._converter.left_out.append((entry, failure(self._task.source, entry, problem)))
+                self._converter.left_out.append((entry, self._dataset.failure(entry, problem)))
             else:
                 admitted.append(entry)
                 if further := further_optional(found, common, self._is_optional):

@@ -1,20 +1,153 @@
-"""What the job mechanism needs from an output format."""
+"""What the job mechanism needs from an output format.
 
+Converting an episode makes *pieces*, files that depend on no other episode. *Outputs*, the files that users get, are
+pieces joined without encoding again.
+"""
+
+import hashlib
+import json
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, ClassVar, NamedTuple
 
+from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.fields import Fields
+from robo_datasets.core.fields import Fields, are_complete
+from robo_datasets.core.info import Info
+from robo_datasets.core.problems import Problems
 from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.transform import Transform
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.jobs.pieces import Output, Piece, Span
-from robo_datasets.jobs.staging import Stage, Written
 from robo_datasets.jobs.summary import Summary
+from robo_datasets.options import LeRobotOptions
 
-Converted = Sequence[tuple[Entry, Written]]  # in source order
+
+def digest(*values: Any) -> str:
+    return hashlib.blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=16).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    key: str
+    size: int
+    steps: int
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Where a piece is now: alone in a file, or inside an output. `start` is in its packer's units."""
+
+    path: AnyPath
+    start: int
+    piece: Piece
+
+
+class Packer(ABC):
+    """Joins pieces into an output. A frozen dataclass: its name and its fields are part of stored keys."""
+
+    keeps_pieces: ClassVar[bool] = True  # whether `pack` can take a piece out of an output again
+
+    @abstractmethod
+    def extent(self, piece: Piece) -> int:
+        """How far the piece moves the `start` of the next."""
+
+    @abstractmethod
+    def pack(self, spans: Sequence[Span], path: Path) -> None: ...
+
+
+@dataclass(frozen=True)
+class Concatenate(Packer):
+    def extent(self, piece: Piece) -> int:
+        return piece.size
+
+    def pack(self, spans: Sequence[Span], path: Path) -> None:
+        with path.open("wb", buffering=0) as out:
+            for span in spans:
+                with span.path.open("rb") as file:
+                    _copy(file, span.start, span.piece.size, out)
+
+
+def _copy(file: IO[bytes], start: int, size: int, out: IO[bytes]) -> None:
+    while size:
+        try:  # within the kernel, or on the file server
+            copied = os.copy_file_range(file.fileno(), out.fileno(), size, start)
+        except (AttributeError, OSError):
+            copied = 0
+        if not copied:
+            file.seek(start)
+            copied = out.write(file.read(min(size, 1 << 20)))
+        if not copied:
+            raise OSError(f"{file.name} is shorter than it was")
+        start, size = start + copied, size - copied
+
+
+@dataclass(frozen=True)
+class Output:
+    path: str  # relative to OUT
+    pieces: tuple[Piece, ...]
+    packer: Packer = Concatenate()
+
+    def starts(self) -> Iterator[tuple[Piece, int]]:
+        """The pieces that can be taken out again, each with its place."""
+        pieces = self.pieces if self.packer.keeps_pieces else ()
+        return zip(pieces, accumulate(map(self.packer.extent, pieces), initial=0), strict=False)
+
+    @cached_property
+    def key(self) -> str:
+        """Stands for the content. A piece that is an output as it is keeps its key, and is only renamed."""
+        if len(self.pieces) == 1 and self.packer == Concatenate():
+            return self.pieces[0].key
+        return digest(type(self.packer).__name__, vars(self.packer), [(piece.key, piece.size) for piece in self.pieces])
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    """One converted episode."""
+
+    steps: int
+    pieces: tuple[Piece, ...]
+    facts: dict[str, Any]  # JSON: what the target needs to know in order to finish
+
+
+class Stage:
+    """Collects the pieces of one source episode."""
+
+    def __init__(self, create: Callable[[str], AbstractContextManager[Path]], key: str) -> None:
+        """`create` gives the file to write for a key."""
+        self._create = create
+        self._key = key
+        self._count = 0
+        self._sizes: dict[str, int] = {}
+
+    @contextmanager
+    def piece(self) -> Iterator[Path]:
+        key = f"{self._key}-{self._count}"
+        self._count += 1
+        with self._create(key) as path:
+            yield path
+            self._sizes[key] = path.stat().st_size
+
+    def written(self, steps: int, **facts: Any) -> Written:
+        """Closes an episode, which owns the pieces made since the last one."""
+        pieces = tuple(Piece(key, size, steps) for key, size in self._sizes.items())
+        self._sizes = {}
+        return Written(steps, pieces, facts)
+
+
+Converted = Sequence[tuple[Entry, Written]]  # in the order of the result
+
+
+class Transforms(NamedTuple):
+    """Those that are still to be applied to a selected episode."""
+
+    rules: Sequence[Transform]
+    edits: Sequence[Transform]
 
 
 @dataclass(frozen=True)
@@ -23,60 +156,56 @@ class Outcome:
     outputs: Sequence[Output]
     summary: Summary
     spans: Mapping[Piece, Span]  # where to read each piece back
-    attachments: Mapping[str, str]  # the sources' text files that belong beside the episodes, by path
+    attachments: Mapping[str, str]  # the inputs' text files that belong beside the episodes, by path
+    settings: Mapping[str, Any]  # all of the job's
 
 
 class Target(ABC):
-    """`convert` runs in the workers; everything else runs in the process that was started."""
+    """Made of the info of the episodes that it will get, which has their common fields if its plan needs them.
+
+    `convert` runs in the workers; everything else runs in the process that was started.
+    """
 
     command: str
     marker: str | None = None  # the file that says that the result is complete
-    needs_common_fields = False
-    default_split: str | None = None
-    limits_each_split = False
     keeps_attachments = False
-    applies_builders_filters = False
     # Readers take any file in these folders that has such a suffix for part of the dataset.
     data_folders: tuple[str, ...] = ()
     data_suffixes: tuple[str, ...] = ()
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, info: Info) -> None:
+        self.info = info
 
     @property
     def fps(self) -> float | None:
-        return self.source.fps
+        return self.info.fps
 
     def settings(self) -> dict[str, Any]:
-        """The target's own options that change the output, as JSON, by field name."""
+        """Its own options that change the output, as JSON, by field name."""
         return {}
 
-    def check(self, entries: Sequence[Entry]) -> None:  # noqa: B027 - most targets take any source
-        """Refuses a source that the options do not suit."""
+    def check(self, entries: Sequence[Entry]) -> None:  # noqa: B027 - most targets take any episodes
+        """Refuses a listing that its options do not suit."""
 
     def idle_options(self) -> Iterator[str]:
-        """A warning for each option that does nothing in this job."""
-        return self.source.idle_options(as_builder=self.applies_builders_filters)
+        """A warning for each option that does nothing in this format."""
+        return iter(())
 
-    def was_made_of(self, fields: Fields, out: AnyPath) -> bool:
-        """Whether the result in `out`, whose state does not tell, came from a source with these fields."""
+    def was_made_alike(self, out: AnyPath) -> bool:
+        """Whether the result in `out`, whose state does not tell, has the fields that this would give it."""
         return True
 
-    def adopt(self, fields: Fields) -> list[str]:
-        """Learns the fields that all episodes share, if it needs them, and returns notes for the user."""
-        return []
-
-    def salt(self) -> dict[str, Any]:
-        """Whatever it made of those fields that keeps it from using an earlier release's pieces."""
-        return {}
-
     @abstractmethod
-    def convert(self, episode: Episode, stage: Stage) -> Iterator[Written]:
-        """Applies the trim and the filters, and writes pieces that do not depend on any other episode."""
+    def convert(self, episode: Episode, stage: Stage, transforms: Transforms) -> Iterator[Written]:
+        """Applies the transforms, and writes the pieces of each episode that comes of it."""
 
     @abstractmethod
     def arrange(self, episodes: Converted) -> list[Output]:
         """Names the files of the result, and the pieces in each."""
+
+    @abstractmethod
+    def write_metadata(self, outcome: Outcome, folder: Path) -> None:
+        """Below `folder`, which stands for OUT."""
 
     def alone(self, written: Written) -> list[Output]:
         """Each piece of an episode as a file of its own, with no path."""
@@ -93,6 +222,80 @@ class Target(ABC):
         """About the result as a whole."""
         return iter(())
 
+
+@dataclass(frozen=True)
+class _Settled(Transform):
+    """Stands where a survey has looked at the episodes, and tells the later transforms what it found."""
+
+    fields: Fields
+    metadata: Fields
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        yield episode
+
+    def info_after(self, info: Info) -> Info:
+        return replace(info, fields=info.settled(self.fields), metadata={**self.metadata, **info.metadata})
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A dataset on its way into one format."""
+
+    dataset: Dataset
+    make_target: Callable[[Info], Target]
+    finishing: tuple[Transform, ...] = ()  # applied last, when the common fields are known
+    needs_common_fields: bool = False
+    default_split: str | None = None
+    limits_each_split: bool = False
+    settings: Mapping[str, Any] = field(default_factory=dict)  # that stand for the transforms that it has added
+    warnings: Sequence[str] = ()
+
+    @property
+    def needs_survey(self) -> bool:
+        """A user's code is held to common fields in any format, since episodes that differ are then a fault."""
+        info = self.dataset.info
+        return (self.needs_common_fields or info.is_users) and not are_complete(info.fields)
+
+    def finished(self, fields: Fields | None = None, metadata: Fields | None = None) -> Dataset:
+        """With what a survey found, if there was one."""
+        settled = [_Settled(fields, metadata or {})] if fields else []
+        return self.dataset.then(*settled, *self.finishing)
+
+
+class Checker(ABC):
+    """What `verify` needs to know of a format. `stored` reads a result back as episodes."""
+
+    checks_flags = True  # whether the first and the last step must be marked as such
+
+    def __init__(self, stored: Source) -> None:
+        self.stored = stored
+
+    def check_files(self, problems: Problems) -> None:  # noqa: B027 - reading the episodes may be all
+        """Against each other."""
+
+    def statistics(self) -> Mapping[str, Mapping[str, Any]]:
+        """Stored ones that the episodes must give again, by split and field."""
+        return {}
+
     @abstractmethod
-    def describe(self, outcome: Outcome, folder: Path) -> None:
-        """Writes indexes and metadata below `folder`, which stands for OUT."""
+    def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
+        """By which the result was made. `options` serve if it has lost its `settings`, which are then empty."""
+
+    @abstractmethod
+    def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
+        """The name of a transformed episode in the result, and what reading it back should give."""
+
+    @abstractmethod
+    def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
+        """The same name, from a receipt."""
+
+    def stored_names(self, entries: Sequence[Entry], problems: Problems) -> list[str]:
+        """The same name, of each stored episode; `#0`, `#1` and so on if the result does not tell."""
+        return [entry.id for entry in entries]
+
+    def comparable(self, episode: Episode) -> Episode:
+        """A stored episode under the keys that `expected` gives."""
+        return episode
+
+    def check_attachments(self, attachments: Mapping[str, str], shelves: set[str], problems: Problems) -> None:  # noqa: B027
+        """Against the input's, in a format that has them as files."""

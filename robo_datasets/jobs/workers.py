@@ -1,13 +1,23 @@
-"""Runs tasks on an executor, a few at a time, and outlives the death of a worker."""
+"""Runs tasks a few at a time, in as many processes as fit the machine, and outlives the death of any."""
 
+import ctypes
+import gc
+import os
+import signal
+import sys
+import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
-from robo_datasets.jobs.processes import deaf_to_ctrl_c, local_pool
+from robo_datasets.core.source import Entry, Source
+from robo_datasets.errors import ConversionError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -116,3 +126,126 @@ class Workers:
         finally:
             if self._given:  # it is not ours to kill, and its tasks must not write after we have left
                 wait([future for future in running if not future.cancel()])
+
+
+# Each worker has one core, so libraries must not start a thread for every other.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+# loky would replace a worker that has grown by forking from one of the pool's threads, which is not safe.
+_NEVER_RETIRE = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_PR_SET_PDEATHSIG = 1
+_THREADS = Path("/proc/self/task")
+
+
+@cache
+def _loky() -> tuple[Any, bool]:
+    """The library, and whether it has read our setting, as it does when it is first imported."""
+    is_first, before = "loky" not in sys.modules, dict(os.environ)
+    os.environ.update(_NEVER_RETIRE)
+    try:
+        import loky
+    finally:
+        for name in _NEVER_RETIRE:
+            os.environ.pop(name)
+        os.environ.update({name: before[name] for name in _NEVER_RETIRE if name in before})
+    return loky, is_first
+
+
+def local_pool(count: int) -> Executor:
+    """Forked workers need not import everything again, which is a third of a small job.
+
+    But a fork inherits the locks of other threads, such as TensorFlow's or a bucket client's, and would wait for them
+    for ever. Workers then start afresh, in loky's way, which does not import `__main__` again.
+    """
+    from multiprocessing import get_context
+
+    loky, never_retires = _loky()
+    context = get_context("fork") if never_retires and _is_only_thread() else None
+    pool: Executor = loky.ProcessPoolExecutor(
+        count, context=context, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD | _NEVER_RETIRE
+    )
+    return pool
+
+
+def _is_only_thread() -> bool:
+    """False where the system does not tell."""
+    return _THREADS.is_dir() and len(list(_THREADS.iterdir())) == 1
+
+
+def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends its workers
+    _end_with(parent)
+    os.environ.update(_ONE_THREAD)
+    gc.freeze()  # or a collection would copy every page that is shared with the parent
+    _keep_freed_memory()
+
+
+def _end_with(parent: int) -> None:
+    """On Linux the kernel does it, since a read that hangs inside a library can keep every thread from running."""
+
+    def follow_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    if prctl := getattr(ctypes.CDLL(None), "prctl", None):
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+    if not prctl:
+        threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def _keep_freed_memory() -> None:
+    """Or glibc hands each freed picture back to the kernel, and pays a page fault for every 4 KB of the next."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
+
+@contextmanager
+def deaf_to_ctrl_c() -> Iterator[None]:
+    """Workers that start meanwhile inherit this, and so print no traceback if it comes during their imports."""
+    is_main = threading.current_thread() is threading.main_thread()
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN) if is_main and signal.getsignal(signal.SIGINT) else None
+    try:
+        yield
+    finally:
+        if handler is not None:
+            signal.signal(signal.SIGINT, handler)
+
+
+WORKERS_VARIABLE = "ROBO_DATASETS_WORKERS"
+_IDLE_WORKER_BYTES = 250 << 20
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+def _container_limits() -> Iterator[int]:
+    """Of our control group and those above it, which is where containers and Slurm put theirs."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        group, name = Path(path.lstrip("/")), "memory.limit_in_bytes" if controllers else "memory.max"
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # absent, or "max"
+                yield int((_CGROUPS / controllers / folder / name).read_text())
+
+
+def usable_memory() -> int:
+    import psutil
+
+    return int(min([psutil.virtual_memory().available, *_container_limits()]))
+
+
+def default_workers(source: Source, entries: list[Entry]) -> int:
+    if given := os.environ.get(WORKERS_VARIABLE):
+        if not given.isdecimal() or int(given) < 1:
+            raise ConversionError(f"{WORKERS_VARIABLE} must be a whole number of at least 1, not {given!r}")
+        return int(given)
+    held: Counter[str] = Counter()
+    for entry in entries:
+        held[source.unit(entry)] += entry.size
+    # What a worker reads whole, and as much again for what it makes of it.
+    each = _IDLE_WORKER_BYTES + 2 * max(held.values(), default=0)
+    return max(1, min(int(_loky()[0].cpu_count()), (usable_memory() - _IDLE_WORKER_BYTES) // each))

@@ -1,132 +1,150 @@
-"""An output against its source: every episode accounted for, and each compared."""
+"""An output against its input: every episode accounted for, and each compared with what it should be."""
 
-import json
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from itertools import count, islice
 
+from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, require_finite
-from robo_datasets.core.problems import Problem, Problems, cause_of
-from robo_datasets.core.source import Entry, Source
-from robo_datasets.errors import BadEpisode
-from robo_datasets.exporter.base import range_suffix
-from robo_datasets.exporter.lerobot.exporter import LeRobotExporter
-from robo_datasets.io.text import read_text
-from robo_datasets.jobs.console import Console
-from robo_datasets.jobs.ledger import Ledger
-from robo_datasets.options import LeRobotOptions, VideoOptions
+from robo_datasets.core.fields import Fields, fields_of
+from robo_datasets.core.info import Info
+from robo_datasets.core.problems import Problem, Problems
+from robo_datasets.core.selection import Rounds
+from robo_datasets.core.source import Entry
+from robo_datasets.core.transform import apply_all
+from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.jobs.summary import Console
+from robo_datasets.jobs.survey import VOTERS_BEYOND_LIMIT, misfit, vote
+from robo_datasets.jobs.target import Checker, Plan
+from robo_datasets.jobs.update import Ledger, signature
 from robo_datasets.report.compare import compare_episodes
-from robo_datasets.report.expectation import Expectation, options_from
-from robo_datasets.sources.lerobot.names import TASK
-from robo_datasets.sources.lerobot.source import LeRobotSource
-from robo_datasets.transforms.profiles.profile import parse_profile
 
 
 class Comparison:
-    def __init__(self, stored: Source, form: str, problems: Problems, *, every_frame: bool) -> None:
-        self._stored, self._form, self._problems, self._every_frame = stored, form, problems, every_frame
-        self._entries = stored.entries()
-        self.compared = 0
-        self.absent: list[Problem] = []  # because they are broken in the source
+    """`ledger` has what the output's state says of its episodes, and is empty without one."""
 
-    def run(
-        self,
-        source: Source,
-        settings: Mapping[str, Any] | None,
-        options: LeRobotOptions,
-        ledger: Ledger,
-        console: Console,
+    def __init__(
+        self, checker: Checker, stored: Dataset, ledger: Ledger, problems: Problems, *, every_frame: bool
     ) -> None:
-        """`options` are used only if the output keeps no `settings` of its own."""
-        expectation = Expectation(source, self._form, self._exporter(source, settings, options), ledger)
-        if self._stored.fps:
-            self._problems.expect("", "fps", self._stored.fps, expectation.fps)
-        without_source = set(expectation.without_source())
-        if self._form == "tfrecord":
-            self._compare_sidecars(source, ledger)
-        waiting = self._by_name()
-        with console.progress("Comparing", len(waiting), "episodes") as advance:
-            for position, (key, expected) in enumerate(expectation):
-                if entry := waiting.pop(key, None) or waiting.pop(f"#{position}", None):
-                    self._compare(entry, expected)
-                    advance(1)
-                else:
-                    self._account_for(expected, expectation)
-        for key, entry in waiting.items():
-            if key in without_source:
-                self.absent.append(Problem(entry.id, "", "is kept from an earlier run, and was not compared"))
-            else:
-                self._problems.add(
-                    entry.id, "", "is here, but the source has no such episode, or the options leave it out"
-                )
-        self.absent += [Problem(name, "", cause) for name, cause in expectation.unreadable.items()]
+        self._checker, self._stored, self._ledger = checker, stored, ledger
+        self._problems, self._every_frame = problems, every_frame
+        self._follows_input = not any(one.may_lack_source for one in ledger.held)
+        self.compared = 0
+        self.notes: list[Problem] = []
 
-    def _compare_sidecars(self, source: Source, ledger: Ledger) -> None:
-        folders = {entry.file.rpartition("/")[0] for entry in self._entries}
-        shelves = {""} | {one.entry.shelf for one in ledger.held}
-        for path, text in source.attachments().items():
-            paths = [shelf + path for shelf in sorted(shelves) if (shelf + path).rpartition("/")[0] in folders]
-            with self._problems.reading(path):
-                if paths and text not in (texts := [read_text(self._stored.root / one) for one in paths]):
-                    self._problems.expect(path, "", texts[0], text)
-
-    def _exporter(
-        self, source: Source, settings: Mapping[str, Any] | None, options: LeRobotOptions
-    ) -> LeRobotExporter | None:
-        if self._form != "lerobot":
-            return None
-        if settings is None or isinstance(settings["profile"], str):
-            return LeRobotExporter(
-                source, options_from(LeRobotOptions, settings) if settings else options, VideoOptions()
-            )
-        exporter = LeRobotExporter(
-            source, options_from(LeRobotOptions, {**settings, "profile": "none"}), VideoOptions()
+    def run(self, plan: Plan, console: Console) -> None:
+        dataset, listing = plan.dataset.listed()
+        plan = replace(plan, dataset=dataset)
+        entries = self._placed(
+            [one for one in listing if not dataset.selection.reason_to_skip(one, plan.default_split)]
         )
-        exporter.profile = replace(parse_profile("as stored", settings["profile"]), is_built_in=True, is_open_x=True)
-        return exporter
+        common = self._common_fields(dataset, entries) if plan.needs_survey else {}
+        if plan.needs_survey and not common:
+            raise ConversionError(
+                f"no episode of {dataset.info.place} can be read, so there is nothing to compare with"
+            )
+        finished = plan.finished(common)
+        if self._stored.fps:
+            self._problems.expect("", "fps", self._stored.fps, plan.make_target(finished.info).fps)
+        shelves = {"", *(one.entry.shelf for one in self._ledger.held)}
+        self._checker.check_attachments(dataset.source.attachments(), shelves, self._problems)
 
-    def _by_name(self) -> dict[str, Entry]:
-        """By the names that `Expectation` gives; by position where the output does not say where episodes came from."""
-        if isinstance(self._stored, LeRobotSource):
-            rows = sorted(self._stored.folder.episodes(), key=lambda row: row["episode_index"])
-            if not all("source_metadata" in row for row in rows):
-                return {f"#{position}": entry for position, entry in enumerate(self._entries)}
-            numbers = [row["source_index"] for row in rows]
-            self._problems.expect("meta/episodes", "source_index", numbers, sorted(numbers), "the order of episodes")
-            names = [f"episode_{row['source_index']}{range_suffix(json.loads(row['source_metadata']))}" for row in rows]
-        else:
-            names = [entry.id for entry in self._entries]
-        for name, count in Counter(names).items():
-            self._problems.expect(name, "", count, 1, "the number of its copies")
-        return dict(zip(names, self._entries, strict=True))
+        def expect(episode: Episode) -> list[Episode]:
+            fitted = [_fitted(one, common, dataset.info) for one in dataset.transformed(episode)]
+            return list(apply_all(finished.bound_edits[len(dataset.edits) :], fitted))
+
+        waiting = self._stored_by_name()
+        with console.progress("Comparing", len(waiting), "episodes") as advance:
+            rounds, position = Rounds(entries, dataset.options.limit), count()
+            for reading in (reading for some in rounds for reading in dataset.read(some, expect)):
+                if reading.cause:
+                    self.notes.append(Problem(reading.entry.id, "", reading.cause))
+                are_sound = []
+                for episode in reading.value or ():
+                    name, expected = self._checker.expected(finished.info, reading.entry, episode)
+                    place = f"#{next(position)}"
+                    if entry := waiting.pop(name, None) or waiting.pop(place, None):
+                        self._compare(entry, expected)
+                        advance(1)
+                    are_sound.append(entry is not None or self._is_sound(expected))
+                rounds.kept += bool(are_sound) and all(are_sound)
+        self._account_for_rest(waiting)
+
+    def _placed(self, entries: list[Entry]) -> list[Entry]:
+        """With the numbers that `--append` gave them. One that OUT lacks follows the others."""
+        if self._follows_input:
+            return entries
+        held = [one.entry for one in self._ledger.held]
+        by_signature, by_id = {signature(one): one for one in held}, {one.id: one for one in held}
+        placed = []
+        for entry in entries:
+            place = by_signature.get(signature(entry)) or by_id.get(entry.id)
+            number = place.number if place else held[-1].number + 1 + entry.number
+            placed.append(replace(entry, number=number, shelf=place.shelf if place else ""))
+        return sorted(placed, key=lambda entry: entry.number)
+
+    def _common_fields(self, dataset: Dataset, entries: list[Entry]) -> Fields:
+        if not self._follows_input and self._ledger.structure:
+            return self._ledger.structure.surveyed
+        limit = dataset.options.limit
+        readings = dataset.read(entries, lambda episode: fields_of(next(dataset.transformed(episode))))
+        found = list(islice(filter(None, (one.value for one in readings)), limit and limit + VOTERS_BEYOND_LIMIT))
+        return vote([found], limit, dataset.info.is_optional) if found else {}
+
+    def _stored_by_name(self) -> dict[str, Entry]:
+        entries = list(self._stored.source.entries())
+        names = self._checker.stored_names(entries, self._problems)
+        for name, copies in Counter(names).items():
+            self._problems.expect(name, "", copies, 1, "the number of its copies")
+        return dict(zip(names, entries, strict=True))
 
     def _compare(self, entry: Entry, expected: Episode) -> None:
+        """Of a stored episode that cannot be read, the check of its files has said why."""
         name = entry.id if expected.id in entry.id else f"{entry.id} (from {expected.id})"
-        for _, read in self._stored.read_each([entry]):
-            try:
-                episode = read()
-            except Exception:
-                return  # the check of its files has said why
+
+        def compare(episode: Episode) -> None:
             with self._problems.reading(name):
-                found = self._with_own_names(episode)
+                found = self._checker.comparable(episode)
                 compare_episodes(name, found, expected, self._problems, every_frame=self._every_frame)
                 self.compared += 1
 
-    def _with_own_names(self, episode: Episode) -> Episode:
-        if not isinstance(self._stored, LeRobotSource):
-            return episode
-        keys = {path: key for key, path in self._stored.paths.items()} | {TASK: "task"}
-        columns = {keys[path]: column for path, column in episode.columns.items()}
-        return replace(episode, columns=columns, cameras={keys[path]: one for path, one in episode.cameras.items()})
+        list(self._stored.read([entry], compare))
 
-    def _account_for(self, missing: Episode, expectation: Expectation) -> None:
-        """An episode may be absent if it could not have been converted."""
+    def _is_sound(self, missing: Episode) -> bool:
+        """An episode may be absent only if it could not have been converted."""
         try:
             require_finite(missing.columns)
             for camera in missing.cameras.values():
                 camera.check(decode=True)
         except BadEpisode as error:
-            expectation.unreadable[missing.id] = cause_of(error)
-        else:
-            self._problems.add(missing.id, "", "is in the source, but missing here")
+            self.notes.append(Problem(missing.id, "", str(error)))
+            return False
+        self._problems.add(missing.id, "", "is in the source, but missing here")
+        return True
+
+    def _account_for_rest(self, unmatched: dict[str, Entry]) -> None:
+        may_lack_source = {
+            self._checker.name_of(one.entry, written.facts)
+            for one in self._ledger.held
+            if one.may_lack_source
+            for written in one.receipt.episodes
+        }
+        for name, entry in unmatched.items():
+            if name in may_lack_source:
+                self.notes.append(Problem(entry.id, "", "is kept from an earlier run, and was not compared"))
+            else:
+                self._problems.add(
+                    entry.id, "", "is here, but the source has no such episode, or the options leave it out"
+                )
+
+
+def _fitted(episode: Episode, common: Fields, info: Info) -> Episode:
+    """Without optional fields that the output has no place for. Raises BadEpisode if it does not fit."""
+    if not common:
+        return episode
+    if odd := misfit(fields_of(episode), common, info.is_optional):
+        raise BadEpisode(odd)
+    columns = {key: column for key, column in episode.columns.items() if key in common}
+    return replace(
+        episode, columns=columns, cameras={key: one for key, one in episode.cameras.items() if key in common}
+    )

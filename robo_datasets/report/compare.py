@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,10 @@ _BLOCK = 16
 def compare_episodes(name: str, stored: Episode, expected: Episode, problems: Problems, *, every_frame: bool) -> None:
     if not problems.expect(name, "", len(stored), len(expected), "its number of steps"):
         return
+    # An array that is large enough to be a picture is read back as one.
+    arrays = {key: np.asarray(camera) for key, camera in stored.cameras.items() if key in expected.columns}
+    pictures = {key: camera for key, camera in stored.cameras.items() if key not in arrays}
+    stored = replace(stored, columns={**stored.columns, **arrays}, cameras=pictures)
     for key in sorted({*expected.columns, *expected.cameras} - {*stored.columns, *stored.cameras}):
         problems.add(name, key, "is in the source, but missing here")
     for key, column in stored.columns.items():
@@ -32,7 +37,7 @@ def compare_episodes(name: str, stored: Episode, expected: Episode, problems: Pr
     cameras = {key: Camera.black(key, one.frame_shape, one.dtype, len(one)) for key, one in stored.cameras.items()}
     cameras |= {key: camera for key, camera in expected.cameras.items() if key in cameras}
     fitting = [
-        problems.expect(name, key, one.frame_shape, cameras[key].shape, "its shape")
+        problems.expect(name, key, one.frame_shape, cameras[key].frame_shape, "its shape")
         for key, one in stored.cameras.items()
     ]
     if all(fitting):
@@ -47,9 +52,8 @@ def _compare_values(name: str, key: str, found: np.ndarray, expected: np.ndarray
     if len(wrong := np.argwhere(found != expected)):
         step, axis = wrong[0]
         values = f"{found[step].tolist()[axis]!r}; the source has {expected[step].tolist()[axis]!r}"
-        problems.add(
-            name, key, f"step {step}, value {axis} is {values}" + f" ({len(wrong)} values differ)" * (len(wrong) > 1)
-        )
+        others = f" ({len(wrong)} values differ)" if len(wrong) > 1 else ""
+        problems.add(name, key, f"step {step}, value {axis} is {values}{others}")
 
 
 def _blocks(name: str, length: int, every_frame: bool) -> Iterator[range]:

@@ -2,45 +2,53 @@
 
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import fields_of
-from robo_datasets.core.source import Source
-from robo_datasets.errors import BadEpisode, ConversionError, Filtered
-from robo_datasets.exporter.base import Exporter
-from robo_datasets.exporter.lerobot.exporter import LeRobotExporter
-from robo_datasets.exporter.tfrecord.exporter import TFRecordExporter
-from robo_datasets.exporter.video.exporter import VideoExporter
-from robo_datasets.io.storage.folder import DiskFolder
-from robo_datasets.jobs.staging import STAGED, Stage
-from robo_datasets.jobs.survey import with_found_shapes
-from robo_datasets.options import LeRobotOptions, VideoOptions
+from robo_datasets.errors import ConversionError
+from robo_datasets.jobs.target import Plan, Stage, Transforms
+from robo_datasets.report.findings import Finding
 
 _STEPS = 48
 
 
 def estimate_exports(
-    source: Source, episode: Episode, steps: dict[str, int], workers: int
+    plans: Mapping[str, Plan], findings: list[Finding], scale: float, workers: int
 ) -> dict[str, dict[str, float]]:
-    """`steps` is how many each export would write."""
-    exporters: dict[str, Exporter] = {
-        "tfrecord": TFRecordExporter(source),
-        "lerobot": LeRobotExporter(source, LeRobotOptions(), VideoOptions()),
-        "video": VideoExporter(source, VideoOptions()),
-    }
+    """`findings` are of a sample, which stands for `scale` times as many episodes."""
     estimates = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, STAGED).mkdir(parents=True)
-        stage = Stage(DiskFolder(Path(scratch), STAGED), "trial")
-        for name, exporter in exporters.items():
-            with suppress(BadEpisode, ConversionError, Filtered):  # the export itself will say why it cannot run
-                exporter.adopt(with_found_shapes(source.declared_fields(), fields_of(episode)))
-                exporter.write(episode[:3], stage)  # pays for the imports
-                start = time.process_time()
-                written = exporter.write(episode[:_STEPS], stage)
-                seconds, scale = time.process_time() - start, steps[name] / written.steps
-                size = sum(piece.size for piece in written.pieces)
-                estimates[name] = {"bytes": round(size * scale), "seconds": round(1 + seconds * scale / workers, 1)}
+    kept = [finding.entry for finding in findings if finding.kept_steps]
+    for name, plan in plans.items() if kept else ():
+        with suppress(ConversionError):  # the export itself will say why it cannot run
+            (reading,) = plan.dataset.read([kept[len(kept) // 2]], partial(_cost_of_a_step, plan))
+            if reading.value:
+                (size, seconds), steps = reading.value, scale * _steps_written(plan, findings)
+                estimates[name] = {"bytes": round(size * steps), "seconds": round(1 + seconds * steps / workers, 1)}
     return estimates
+
+
+def _steps_written(plan: Plan, findings: list[Finding]) -> int:
+    dataset = plan.dataset
+    is_as_builder = tuple(dataset.rules) == tuple(dataset.source.default_transforms(as_builder=True))
+    if plan.default_split and len({finding.entry.split for finding in findings}) > 1:
+        findings = [finding for finding in findings if finding.entry.split == plan.default_split]
+    return sum(finding.kept_steps if is_as_builder else finding.plain_steps for finding in findings)
+
+
+def _cost_of_a_step(plan: Plan, recorded: Episode) -> tuple[float, float]:
+    """Bytes and seconds."""
+    episode = next(plan.dataset.transformed(recorded))
+    finished = plan.finished(fields_of(episode))
+    target = plan.make_target(finished.info)
+    transforms = Transforms((), finished.bound_edits[len(plan.dataset.edits) :])
+    with tempfile.TemporaryDirectory() as scratch:
+        stage = Stage(lambda key: nullcontext(Path(scratch, key)), "trial")
+        list(target.convert(episode[:3], stage, transforms))  # pays for the imports
+        start = time.process_time()
+        (written,) = target.convert(episode[:_STEPS], stage, transforms)
+        seconds = time.process_time() - start
+    return sum(piece.size for piece in written.pieces) / written.steps, seconds / written.steps

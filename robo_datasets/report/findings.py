@@ -2,19 +2,21 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from robo_datasets.core.captions import TASK
+from robo_datasets.core.conventions import STEP_FIELDS
+from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, require_finite, short_name
 from robo_datasets.core.fields import Fields, fields_of
-from robo_datasets.core.problems import Problem, cause_of
-from robo_datasets.core.source import Entry, Source
-from robo_datasets.errors import Excluded, Filtered
+from robo_datasets.core.problems import Problem
+from robo_datasets.core.source import Entry
+from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.report.preview import Preview, main_series, spread
-from robo_datasets.rlds.conventions import STEP_FIELDS
-from robo_datasets.transforms.language import captions
 
 _BLACK_LEVEL = 8
 _FROZEN_CHANGE = 0.02  # mean levels between frames; sensor noise alone gives far more
@@ -27,7 +29,8 @@ class Finding:
     entry: Entry
     path: str | None = None  # the recording's
     steps: int = 0
-    kept_steps: int = 0
+    kept_steps: int = 0  # by the builder
+    plain_steps: int = 0  # by an export that leaves out only what it must
     filtered: str | None = None
     failed: str | None = None
     captions: list[str] = field(default_factory=list)
@@ -40,27 +43,28 @@ class Finding:
 
 @dataclass(frozen=True)
 class Examine:
-    source: Source
+    dataset: Dataset  # with the rules of its builder
+    plain: Dataset  # with those of an export that leaves out only what it must
     previews: frozenset[str]  # of these episodes
     every_frame: bool
 
     def __call__(self, batch: list[Entry]) -> list[Finding]:
-        findings = []
-        for entry, read in self.source.read_each(batch):
-            findings.append(finding := Finding(entry))
-            try:
-                self._examine(read(), finding)
-            except Excluded as reason:
-                finding.filtered, finding.path = str(reason), reason.path
-            except Exception as error:
-                finding.failed, finding.kept_steps = cause_of(error), 0
-        return findings
+        findings = {entry.id: Finding(replace(entry, payload=None)) for entry in batch}
+        for reading in self.dataset.read(batch, lambda episode: self._examine(episode, findings[episode.id])):
+            finding = findings[reading.entry.id]
+            finding.path, finding.filtered = reading.path, finding.filtered or reading.filtered
+            if reading.cause:
+                finding.failed, finding.kept_steps, finding.plain_steps = reading.cause, 0, 0
+        return list(findings.values())
 
-    def _examine(self, episode: Episode, finding: Finding) -> None:
-        finding.path = episode.source
-        finding.steps, finding.captions, finding.fields = len(episode), captions(episode), fields_of(episode)
+    def _examine(self, recorded: Episode, finding: Finding) -> None:
+        finding.steps = len(recorded)
+        kept = self._kept(recorded, finding)
+        # What a user's function makes of an episode is what its faults are looked for in.
+        episode = kept[0] if kept and self.dataset.users_edits else recorded
+        if kept or not self.dataset.users_edits:
+            finding.captions, finding.fields = episode.captions, fields_of(episode)
         require_finite(episode.columns)
-        kept = self._curated(episode, finding)
         series = {
             key: column
             for key, column in episode.columns.items()
@@ -78,27 +82,30 @@ class Examine:
             frames = list(spread(camera, 6).pixels())
             content.update(frames[0].tobytes() + frames[-1].tobytes())
             finding.problems += [
-                Problem(episode.id, short_name(key), message) for message in _camera_faults(camera, frames)
+                Problem(recorded.id, short_name(key), message) for message in _camera_faults(camera, frames)
             ]
         finding.content = content.hexdigest()
         state = main_series(episode).get("state")
         is_still = state is not None and len(episode) > 1 and np.ptp(episode.columns[state], axis=0).max() < _STILL
         if is_still or finding.filtered == "no motion":
-            finding.problems.append(Problem(episode.id, short_name(state or ""), "still: the arm never moves"))
-        if not finding.captions and not any(map(captions, kept)):
-            finding.problems.append(Problem(episode.id, "language_instruction", "no caption"))
-        if finding.entry.id in self.previews:
-            trimmed = kept[0].metadata["steps_trimmed"] if kept and self.source.trims else 0
-            finding.preview = Preview.of(episode, trimmed, both_orders=self.source.trims)
+            finding.problems.append(Problem(recorded.id, short_name(state or ""), "still: the arm never moves"))
+        if not episode.captions and not any(one.captions for one in kept):
+            finding.problems.append(Problem(recorded.id, TASK, "no caption"))
+        if recorded.id in self.previews:
+            first_kept = kept[0] if kept else recorded
+            trimmed = first_kept.metadata.get("steps_trimmed", 0) - episode.metadata.get("steps_trimmed", 0)
+            finding.preview = Preview.of(episode, trimmed, both_orders="jpeg_order" in self.dataset.source.takes)
 
-    def _curated(self, episode: Episode, finding: Finding) -> list[Episode]:
-        """What this source's builder would keep."""
+    def _kept(self, episode: Episode, finding: Finding) -> list[Episode]:
+        kept = []
         try:
-            kept = list(self.source.curate(episode, as_builder=True))
+            kept = list(self.dataset.transformed(episode))
         except Filtered as reason:
             finding.filtered = str(reason)
-            return []
-        finding.kept_steps = sum(map(len, kept))
+        finding.kept_steps = finding.plain_steps = sum(map(len, kept))
+        if not kept and tuple(self.plain.rules) != tuple(self.dataset.rules):
+            with suppress(Filtered, BadEpisode):
+                finding.plain_steps = sum(map(len, self.plain.transformed(episode)))
         return kept
 
 

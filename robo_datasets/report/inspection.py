@@ -1,27 +1,28 @@
 """`inspect`: what an input holds, what a conversion would do to it, and what looks wrong."""
 
-import shlex
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import short_name
-from robo_datasets.core.fields import common_fields, disagreement
+from robo_datasets.core.fields import Field, common_fields, disagreement
+from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problem
+from robo_datasets.core.selection import Rounds
 from robo_datasets.core.source import Entry, Source
-from robo_datasets.jobs.capacity import default_workers
-from robo_datasets.jobs.console import Console
-from robo_datasets.jobs.job import list_entries
-from robo_datasets.jobs.plan import batches, choose_entries
-from robo_datasets.jobs.workers import Crash, Workers
-from robo_datasets.options import RunOptions, changed_fields, flag
+from robo_datasets.jobs.convert import batches
+from robo_datasets.jobs.summary import Console
+from robo_datasets.jobs.target import Plan
+from robo_datasets.jobs.workers import Crash, Workers, default_workers
+from robo_datasets.options import InputOptions, RunOptions, changed_fields, flag
 from robo_datasets.report.estimates import estimate_exports
 from robo_datasets.report.findings import Examine, Finding
-from robo_datasets.report.stored import format_of
-from robo_datasets.transforms.profiles.choose import frame_rate
+from robo_datasets.transforms.flags import with_rules
+from robo_datasets.transforms.profiles.choose import known_rate
 
 _SAMPLE_EPISODES, _SAMPLE_BYTES, _LEAST_FILES = 64, 2 << 30, 3
 _PREVIEWS = 6
@@ -88,75 +89,79 @@ def _sample(source: Source, entries: list[Entry]) -> list[Entry]:
     return _evenly([entry for unit in chosen for entry in unit], 4 * _SAMPLE_EPISODES)  # a loaded file's are cheap
 
 
-def inspect_source(
-    source: Source, run: RunOptions, *, every_episode: bool, previews: bool
+def inspect_dataset(
+    plain: Dataset,
+    exports: Mapping[str, Callable[[Dataset], Plan]],
+    run: RunOptions,
+    *,
+    every_episode: bool,
+    previews: bool,
 ) -> tuple[Inspection, list[Finding]]:
-    entries = list_entries(source)
-    reasons = {
-        entry.id: reason for entry, reason in zip(entries, choose_entries(source, entries, None), strict=True) if reason
-    }
-    waiting, limit = [entry for entry in entries if entry.id not in reasons], source.options.limit
-    count, console = run.workers or default_workers(source, entries), Console(run.quiet)
-    wanted: list[Entry] = []
+    """`exports` are those to estimate."""
+    plain, entries = plain.listed()
+    dataset, source, console = with_rules(plain, as_builder=True), plain.source, Console(run.quiet)
+    dataset.code_fingerprint()  # so that the workers get users' functions as they are now
+    reasons = {entry.id: reason for entry in entries if (reason := dataset.selection.reason_to_skip(entry))}
+    rounds = Rounds((entry for entry in entries if entry.id not in reasons), dataset.options.limit)
     findings: list[Finding] = []
-    kept = 0.0  # of `wanted`; an estimate if they were sampled
-    with Workers(count, run.executor) as workers:
-        # As in a conversion, others take the place of episodes that are filtered or fail.
-        while waiting and (missing := len(waiting) if limit is None else round(limit - kept)) > 0:
-            block, waiting = waiting[:missing], waiting[missing:]
-            chosen = block if every_episode else _sample(source, block)
+    wanted = 0
+    with Workers(run.workers or default_workers(source, entries), run.executor) as workers:
+        for some in filter(None, map(list, rounds)):
+            chosen = some if every_episode else _sample(source, some)
             shown = _evenly(chosen, _PREVIEWS - sum(one.preview is not None for one in findings)) if previews else []
-            found = _examine(
-                Examine(source, frozenset(one.id for one in shown), every_episode), chosen, workers, console
-            )
-            kept += len(block) * sum(one.kept_steps > 0 for one in found) / len(found)
-            wanted, findings = wanted + block, findings + found
+            task = Examine(dataset, plain, frozenset(entry.id for entry in shown), every_episode)
+            found = _examine(task, chosen, workers, console)
+            rounds.kept += len(some) * sum(one.kept_steps > 0 for one in found) / len(found)
+            wanted, findings = wanted + len(some), findings + found
     findings.sort(key=lambda finding: (finding.entry.number, finding.entry.id))
-    scale = len(wanted) / max(1, len(findings))
-    report = Inspection(format_of(source), len(entries), len(findings), len(findings) < len(wanted), filtered=reasons)
-    _describe(report, source, findings, scale)
-    _find_problems(report, source, findings)
-    report.problems += [Problem("", "", warning) for warning in _unheeded(source, entries, findings)]
-    if source.kind not in ("tfrecord", "video"):
-        _estimate(report, source, findings, scale, count)
+    scale = wanted / max(1, len(findings))
+    report = Inspection(dataset.info.format, len(entries), len(findings), len(findings) < wanted, filtered=reasons)
+    _sum_up(report, dataset.info, findings, scale)
+    _find_problems(report, dataset.info, findings)
+    report.problems += [Problem("", "", warning) for warning in _unheeded(dataset, entries, findings)]
+    plans = {name: plan(plain) for name, plan in exports.items()}
+    by_id = {entry.id: entry for entry in entries}  # with what their reader needs
+    sample = [replace(finding, entry=by_id[finding.entry.id]) for finding in findings]
+    report.estimates = estimate_exports(plans, sample, scale, workers.count)
     return report, findings
 
 
 def _examine(task: Examine, entries: list[Entry], workers: Workers, console: Console) -> list[Finding]:
     def name_the_files(batch: list[Entry], seconds: float) -> None:
-        files = dict.fromkeys(str(task.source.root / entry.file) for entry in batch)
+        files = dict.fromkeys(str(task.dataset.source.root / entry.file) for entry in batch)
         console.still_waiting(" or ".join(files), seconds)
 
     findings = []
     with console.progress("Reading", len(entries), "episodes") as advance:
-        for batch, found in workers.map(task, list(batches(task.source, entries, workers.count)), name_the_files):
+        for batch, found in workers.map(
+            task, list(batches(task.dataset.source, entries, workers.count)), name_the_files
+        ):
             crashed = "ended the worker that read it, or is beside an episode that did"
             findings += [Finding(entry, failed=crashed) for entry in batch] if isinstance(found, Crash) else found
             advance(len(batch))
     return findings
 
 
-def _unheeded(source: Source, entries: list[Entry], findings: list[Finding]) -> Iterator[str]:
+def _unheeded(dataset: Dataset, entries: list[Entry], findings: list[Finding]) -> Iterator[str]:
     """What a conversion would warn of."""
     paths = {entry.id: entry.path for entry in entries} | {one.entry.id: one.path for one in findings if one.path}
-    yield from source.idle_patterns([*paths, *filter(None, paths.values())], are_all=all(paths.values()))
-    yield from source.idle_options(as_builder=True)
-    yield from source.idle_neighbours(None)
+    yield from dataset.selection.idle_patterns(paths)
+    yield from dataset.idle_options()
 
 
-def _describe(report: Inspection, source: Source, findings: list[Finding], scale: float) -> None:
+def _sum_up(report: Inspection, info: Info, findings: list[Finding], scale: float) -> None:
     report.steps = round(scale * sum(finding.steps for finding in findings))
     report.kept_steps = round(scale * sum(finding.kept_steps for finding in findings))
-    fps, assumed = frame_rate(source)
-    report.fps, report.seconds = (None, None) if assumed else (fps, round(report.steps / fps, 1))
+    if fps := known_rate(info):
+        report.fps, report.seconds = float(fps), round(report.steps / fps, 1)
     report.tasks = dict(Counter(finding.captions[0] for finding in findings if finding.captions).most_common())
     report.filtered |= {finding.entry.id: finding.filtered for finding in findings if finding.filtered}
     report.failed = {finding.entry.id: finding.failed for finding in findings if finding.failed}
 
 
-def _find_problems(report: Inspection, source: Source, findings: list[Finding]) -> None:
-    readable = [finding for finding in findings if finding.steps and not finding.failed]
-    common = common_fields([finding.fields for finding in readable], source.is_optional) if readable else {}
+def _find_problems(report: Inspection, info: Info, findings: list[Finding]) -> None:
+    readable = [finding for finding in findings if finding.fields and not finding.failed]
+    common = common_fields([finding.fields for finding in readable], info.is_optional) if readable else {}
     report.cameras = {short_name(key): list(one.shape) for key, one in common.items() if one.is_camera}
     report.features = {key: str(one) for key, one in common.items() if not one.is_camera}
     problems = [Problem(name, "", cause) for name, cause in report.failed.items()]
@@ -164,51 +169,28 @@ def _find_problems(report: Inspection, source: Source, findings: list[Finding]) 
     for finding in readable:
         name = finding.entry.id
         problems += finding.problems
-        if odd := disagreement(finding.fields, common, source.is_optional):
+        if odd := disagreement(finding.fields, common, info.is_optional):
             problems.append(Problem(name, "", odd))
         if first_with.setdefault(finding.content, name) != name:
             problems.append(Problem(name, "", f"duplicate of {first_with[finding.content]}"))
     report.suspects = list(dict.fromkeys(problem.episode for problem in problems))
-    for key in report.features:
-        bounds = [one.bounds[key] for one in readable if key in one.bounds and one.fields[key] == common[key]]
-        if (
-            bounds
-            and sum(one.steps for one in readable) > 1
-            and (axes := np.flatnonzero(np.ptp(np.vstack(bounds), axis=0) == 0).tolist())
-        ):
-            problems.append(Problem("", key, f"constant: values {axes} never change, so their spread is 0"))
+    if sum(finding.steps for finding in readable) > 1:
+        problems += [problem for key in report.features for problem in _constant_values(key, common[key], readable)]
     report.problems = problems
 
 
-def _estimate(report: Inspection, source: Source, findings: list[Finding], scale: float, workers: int) -> None:
-    kept = [finding.entry for finding in findings if finding.kept_steps]
-    # Only the builder and the video export filter DROID unasked.
-    steps = {
-        one.entry.id: one.kept_steps or one.steps * (source.kind == "droid" and not one.failed) for one in findings
-    }
-    splits = {finding.entry.split for finding in findings}
-    trained = [one.entry.id for one in findings if one.entry.split == "train" or len(splits) == 1]
-    totals = {"tfrecord": sum(steps.values()), "lerobot": sum(steps[name] for name in trained)}
-    written = {name: round(scale * total) for name, total in totals.items()} | {"video": report.kept_steps}
-    for _, read in source.read_each(kept[len(kept) // 2 :][:1]):
-        report.estimates = estimate_exports(source, next(source.curate(read())), written, workers)
+def _constant_values(key: str, usual: Field, findings: list[Finding]) -> Iterator[Problem]:
+    bounds = [one.bounds[key] for one in findings if key in one.bounds and one.fields[key] == usual]
+    if bounds and (axes := np.flatnonzero(np.ptp(np.vstack(bounds), axis=0) == 0).tolist()):
+        yield Problem("", key, f"constant: values {axes} never change, so their spread is 0")
 
 
-def next_command(source: Source, name: str, data_dir: str | None, suspects_file: str | None) -> str:
-    flags = ["--data-dir", data_dir] if data_dir else []
-    for option, value in changed_fields(source.given_options).items():
-        flags += (
-            [flag(option)]
-            if value is True
-            else [
-                word for item in (value if isinstance(value, tuple) else [value]) for word in (flag(option), str(item))
-            ]
-        )
-    flags += ["--exclude", suspects_file] if suspects_file else []
-    name, kind = f"./{name}" if name.startswith("-") else name, format_of(source)
-    if kind.endswith("export") or (source.kind == "lerobot" and not kind.startswith("built")):
-        return shlex.join(["robo-datasets", "verify", name])
-    builder = {"agilex": "agilex", "bridge": "bridge", "droid rlds": "droid_video"}.get(kind)
-    return shlex.join(
-        ["robo-datasets", *(["build", builder, name] if builder else ["export", "lerobot", name, "OUT"]), *flags]
-    )
+def as_flags(options: InputOptions) -> list[str]:
+    words = []
+    for name, value in changed_fields(options).items():
+        if value is True:
+            words.append(flag(name))
+            continue
+        for item in value if isinstance(value, tuple) else [value]:
+            words += [flag(name), str(item)]
+    return words

@@ -4,59 +4,45 @@ from collections import defaultdict
 
 import numpy as np
 
+from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, require_finite
-from robo_datasets.core.problems import Problem, Problems
-from robo_datasets.core.source import Source
-from robo_datasets.exporter.video.checker import VideoExport
-from robo_datasets.jobs.console import Console
-from robo_datasets.jobs.state import Store
-from robo_datasets.report.statistics import check_statistics
-from robo_datasets.rlds.built import BuiltSource, build_metadata
-from robo_datasets.rlds.checker import TfdsDecoder, check_shards
-from robo_datasets.rlds.source import RldsSource
-from robo_datasets.sources.lerobot.source import LeRobotSource
+from robo_datasets.core.problems import Problem, Problems, check_statistics
+from robo_datasets.jobs.state import State
+from robo_datasets.jobs.summary import Console
+from robo_datasets.jobs.target import Checker
 
 
-def check_structure(stored: Source, problems: Problems) -> None:
-    if isinstance(stored, RldsSource):
-        stored.decode = TfdsDecoder(stored)
-        check_shards(stored, problems)
-    elif isinstance(stored, LeRobotSource):
-        from robo_datasets.exporter.lerobot.checker import LeRobotChecks
-
-        LeRobotChecks(stored.folder, problems).run()
-    elif isinstance(stored, VideoExport):
-        stored.check(problems)
-
-
-def check_manifest(store: Store, problems: Problems) -> None:
-    if store.published and not store.published.result:
+def check_manifest(state: State, problems: Problems) -> None:
+    if state.published and not state.published.result:
         problems.add("", "", "its last run stopped while finishing; run it again")
-    for path, (_, size) in store.published.files.items() if store.published else ():
-        found = store.folder.size(path)
+    for path, (_, size) in state.published.files.items() if state.published else ():
+        found = state.folder.size(path)
         problems.expect(path, "", "missing" if found is None else f"{found} bytes", f"{size} bytes")
 
 
-def check_episodes(stored: Source, problems: Problems, console: Console, *, every_frame: bool, flags: bool) -> None:
+def check_episodes(
+    stored: Dataset, checker: Checker, problems: Problems, console: Console, *, every_frame: bool, flags: bool
+) -> None:
     """Reads each episode. `flags` also checks those that mark its first and last step."""
-    metadata = build_metadata(stored.root) if isinstance(stored, BuiltSource) else None
-    statistics = metadata["statistics"] if metadata else {}
+    statistics, ends = checker.statistics(), _Ends()
     columns: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
-    entries = sorted(
-        (entry for entry in stored.entries() if not entry.absent), key=lambda entry: (entry.file, entry.item)
-    )
-    ends = _Ends()
+    entries = [entry for entry in stored.source.entries() if not entry.absent]
+    entries.sort(key=lambda entry: (entry.file, entry.item))
+
+    def check(episode: Episode) -> None:
+        ends.add(episode)
+        require_finite(episode.columns)
+        for camera in episode.cameras.values():
+            camera.check(decode=every_frame)
+            camera[:1].check(decode=True)
+
     with console.progress("Checking", len(entries), "episodes") as advance:
-        for entry, read in stored.read_each(entries):
-            with problems.reading(entry.id):
-                episode = read()
-                for key in episode.columns.keys() & statistics.get(entry.split, {}).keys():
-                    columns[entry.split, key].append(episode.columns[key])
-                ends.add(episode)
-                require_finite(episode.columns)
-                for camera in episode.cameras.values():
-                    camera.check(decode=every_frame)
-                    camera[:1].check(decode=True)
+        for reading in stored.read(entries, check):
+            entry, found = reading.entry, reading.episode.columns if reading.episode else {}
+            for key in found.keys() & statistics.get(entry.split, {}).keys():
+                columns[entry.split, key].append(found[key])
+            if reading.cause:
+                problems.add(entry.id, "", reading.cause)
             advance(1)
     problems += ends.problems() if flags else []
     for (split, key), parts in sorted(columns.items()):

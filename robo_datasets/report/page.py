@@ -5,7 +5,7 @@ from collections import Counter
 import jinja2
 import numpy as np
 
-from robo_datasets.jobs.console import size_text
+from robo_datasets.jobs.summary import size_text
 from robo_datasets.report.findings import Finding
 from robo_datasets.report.inspection import Inspection
 from robo_datasets.report.text import duration

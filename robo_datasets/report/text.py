@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from robo_datasets.jobs.console import counted, size_text
+from robo_datasets.jobs.summary import counted, size_text
 from robo_datasets.report.inspection import Inspection
 from robo_datasets.report.verification import Verification
 
@@ -11,13 +11,9 @@ _SHOWN_TASKS, _SHOWN_PROBLEMS = 5, 30
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 90
-        else f"{seconds / 60:.0f} min"
-        if seconds < 5400
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def _block(title: str, lines: list[str], most: int | None = None) -> Iterator[str]:
@@ -27,11 +23,10 @@ def _block(title: str, lines: list[str], most: int | None = None) -> Iterator[st
 
 
 def inspection_lines(report: Inspection) -> Iterator[str]:
-    about, rate = (
-        "about " * report.sampled,
-        f", {duration(report.seconds or 0)} at {report.fps:g} fps" if report.fps else "",
-    )
-    sample = f"; a sample of {report.episodes_read:,} was read, and --all reads every one" * report.sampled
+    about = sample = ""
+    if report.sampled:
+        about, sample = "about ", f"; a sample of {report.episodes_read:,} was read, and --all reads every one"
+    rate = f", {duration(report.seconds or 0)} at {report.fps:g} fps" if report.fps else ""
     yield from _block("Format", [report.format])
     yield from _block("Episodes", [f"{report.episodes:,}{sample}"])
     yield from _block("Steps", [f"{about}{report.steps:,}{rate}"])
@@ -54,6 +49,6 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
 def verification_lines(report: Verification) -> Iterator[str]:
     yield from _block("Problem", list(map(str, report.problems)), _SHOWN_PROBLEMS)
     yield from _block("Note", list(map(str, report.notes)), _SHOWN_PROBLEMS)
-    compared = f", {report.compared:,} compared with the source" * bool(report.compared)
+    compared = f", {report.compared:,} compared with the source" if report.compared else ""
     problems = counted(len(report.problems), "problem")
     yield f"{report.format}: {counted(report.episodes, 'episode')} checked{compared}; {problems}"

@@ -1,24 +1,20 @@
 """`verify`: an output against its own metadata, and against its source."""
 
-import os
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from robo_datasets.catalog import open_input
+from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.problems import Problem, Problems
-from robo_datasets.errors import ConversionError, explaining_os_errors
-from robo_datasets.io.storage.paths import StrPath, as_path
-from robo_datasets.jobs.console import Console
-from robo_datasets.jobs.ledger import Ledger
-from robo_datasets.jobs.state import JOB, Store
-from robo_datasets.options import InputOptions, LeRobotOptions
+from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.jobs.others_edits import is_as_written
+from robo_datasets.jobs.state import State
+from robo_datasets.jobs.summary import Console
+from robo_datasets.jobs.target import Checker
+from robo_datasets.jobs.update import Ledger
+from robo_datasets.options import LeRobotOptions
 from robo_datasets.report.against import Comparison
-from robo_datasets.report.expectation import options_from
-from robo_datasets.report.own_files import check_episodes, check_manifest, check_structure
-from robo_datasets.report.stored import format_of, open_anything
-from robo_datasets.rlds.source import RldsSource
-
-_SIGNS_OF_AN_OUTPUT = (JOB, "meta/info.json", "meta/stats.json", "index.json", "features.json")
+from robo_datasets.report.own_files import check_episodes, check_manifest
 
 
 @dataclass
@@ -45,43 +41,43 @@ class Verification:
         return asdict(self)
 
 
-@explaining_os_errors()
 def verify_output(
-    out: StrPath,
-    against: StrPath | None,
-    data_dir: StrPath | None,
-    inputs: InputOptions,
+    stored: Dataset,
+    checker: Checker,
+    open_input: Callable[[Mapping[str, Any]], Dataset] | None,
     options: LeRobotOptions,
     console: Console,
     *,
     every_frame: bool,
 ) -> Verification:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    try:
-        stored = open_anything(out, data_dir, InputOptions())
-        result = Verification(format_of(stored), len(stored.entries()))
-    except (ConversionError, OSError) as error:
-        # An output so broken that it does not open is a fault found, not a wrong use of the command.
-        if as_path(out).is_dir() and any((as_path(out) / name).exists() for name in _SIGNS_OF_AN_OUTPUT):
-            return Verification("unknown", problems=[Problem("", "", str(error))])
-        raise
-    form = "build" if isinstance(stored, RldsSource) else stored.kind
-    if form not in ("build", "tfrecord", "video", "lerobot"):
-        raise ConversionError(f"{stored.root} holds raw recordings; `inspect` checks those")
-    store, problems = Store(stored.root), Problems()
-    store.refresh()
-    settings = store.published.settings if store.published else stored.applied_options() or None
-    source = None
-    if against is not None:  # opened first, so that a mistyped name costs no waiting
-        source = open_input(against, data_dir, options_from(InputOptions, settings) if settings else inputs)
-    check_manifest(store, problems)
-    check_structure(stored, problems)
-    # A source says exactly what the flags should be, and a LeRobot profile may drop the steps that have them.
-    check_episodes(stored, problems, console, every_frame=every_frame, flags=source is None and form != "lerobot")
-    if source:
-        comparison = Comparison(stored, form, problems, every_frame=every_frame)
-        ledger = Ledger.read(store, store.published.fingerprint()) if store.published else Ledger()
-        comparison.run(source, settings, options, ledger, console)
-        result.compared, result.notes = comparison.compared, comparison.absent
+    """`open_input` opens what it was made from, with the settings that it has stored, if any."""
+    result = Verification(stored.info.format, len(list(stored.source.entries())))
+    state, problems = State(stored.source.root), Problems()
+    state.refresh()
+    settings = state.published.settings if state.published else stored.source.applied_options()
+    # Opened first, so that a mistyped name costs no waiting.
+    plan = checker.plan(open_input(settings), settings, options) if open_input else None
+    check_manifest(state, problems)
+    checker.check_files(problems)
+    # The input says exactly what the flags should be.
+    check_episodes(stored, checker, problems, console, every_frame=every_frame, flags=checker.checks_flags and not plan)
+    if plan:
+        ledger = Ledger.read(state, state.published.fingerprint()) if state.published else Ledger()
+        comparison = Comparison(checker, stored, ledger, problems, every_frame=every_frame)
+        comparison.run(plan, console)
+        result.compared, result.notes = comparison.compared, comparison.notes
     result.problems = list(dict.fromkeys(problems))
     return result
+
+
+def verify_by_state(folder: AnyPath) -> Verification:
+    """For a format that we cannot read back: only whether its files are as they were written."""
+    state, problems = State(folder), Problems()
+    state.refresh()
+    assert state.published
+    check_manifest(state, problems)
+    for path in filter(state.is_intact, state.published.files):
+        if not is_as_written(state, path):
+            problems.add(path, "", "has changed since it was written")
+    note = Problem("", "", "its format has no reader, so only its files' sizes and checksums were checked")
+    return Verification(state.published.settings["command"], len(state.published.files), 0, problems, [note])

@@ -4,66 +4,59 @@ import atexit
 import importlib
 import inspect
 import json
-import sys
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import fields as dataclass_fields
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import tensorflow_datasets as tfds
 
+from robo_datasets.core.conventions import EPISODE_FIELDS, STEP_FIELDS
+from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.fields import Field, Fields
+from robo_datasets.core.fields import Field
+from robo_datasets.core.info import Info
 from robo_datasets.core.source import Source
-from robo_datasets.errors import ConversionError, Filtered, explaining_os_errors
+from robo_datasets.core.transform import Transform, apply_all
+from robo_datasets.errors import BadEpisode, ConversionError, explaining_os_errors
 from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.storage.paths import AnyPath, as_input, as_path
-from robo_datasets.jobs.console import say, say_failures
-from robo_datasets.jobs.job import RESUMES, list_entries, run_job
-from robo_datasets.jobs.plan import choose_entries
-from robo_datasets.jobs.summary import Summary
+from robo_datasets.jobs.convert import RESUMES
+from robo_datasets.jobs.job import run_job
+from robo_datasets.jobs.summary import Summary, say, say_failures
+from robo_datasets.jobs.target import Plan
 from robo_datasets.options import BuildOptions, InputOptions, RunOptions
-from robo_datasets.rlds.conventions import STEP_FIELDS
-from robo_datasets.rlds.encode import Example
+from robo_datasets.rlds import tfds_compat
+from robo_datasets.rlds.encode import Encode, Examples, encode_episodes
 from robo_datasets.rlds.features import features_dict
 from robo_datasets.rlds.folder import DEFAULT_CONFIG_FILE, FEATURES_FILE, INFO_FILE
 from robo_datasets.rlds.schema import Schema, parse_schema
 from robo_datasets.rlds.sharding import Sharding
 from robo_datasets.rlds.target import BuildTarget
+from robo_datasets.transforms.flags import dataset_of, with_rules
+from robo_datasets.transforms.language import DefaultTask
+from robo_datasets.transforms.profiles.apply import ApplyProfile, prepared_for
+from robo_datasets.transforms.profiles.choose import choose_profile, setting_of
 
-Examples = Iterator[tuple[str, Example]]
 DEFAULT_CONFIG = BuildOptions().config
 
 
-def _is_tfds_command() -> bool:
-    return "tensorflow_datasets.scripts.cli.build" in sys.modules
-
-
-@cache
-def _undeletable(kind: type) -> type:
-    """A kind of path whose `rmtree` does nothing. The build replaces the old dataset once the new one is whole."""
-    return type(kind.__name__, (kind,), {"rmtree": lambda *_, **__: None})
-
-
 class RldsConfig(tfds.core.BuilderConfig):  # type: ignore[misc]
-    """Takes `val_fraction` and the fields of `InputOptions`: `--config '{"name": "raw", "no_trim": true}'`."""
+    """Takes `val_fraction`, `profile`, `default_task` and the fields of `InputOptions`, as keys of `--config`."""
 
     def __init__(self, name: str, description: str | None = None, val_fraction: float = 0.0, **options: Any) -> None:
         super().__init__(name=name, description=description)
+        own: dict[str, Any] = {key: options.pop(key, None) for key in ("profile", "default_task")} | {
+            "val_fraction": val_fraction
+        }
         known = [field.name for field in dataclass_fields(InputOptions)]
         if unknown := options.keys() - set(known):
-            raise ConversionError(f"unknown option {min(unknown)!r}; choose from val_fraction, {', '.join(known)}")
+            raise ConversionError(f"unknown option {min(unknown)!r}; choose from {', '.join([*own, *known])}")
         self.input_options = InputOptions(**options)
-        self.build_options = BuildOptions(config=name, val_fraction=val_fraction)
-
-
-class _LocalInfo(tfds.core.DatasetInfo):  # type: ignore[misc]
-    def initialize_from_bucket(self) -> None:
-        """TFDS's public bucket knows nothing of a user's recordings, so it is never asked."""
+        self.build_options = BuildOptions(config=name, **own)
 
 
 class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[misc,call-arg]
@@ -74,28 +67,37 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     BUILDER_CONFIGS: ClassVar[list[RldsConfig]] = [RldsConfig(DEFAULT_CONFIG)]
 
     @classmethod
-    @abstractmethod
-    def open_source(cls, raw: AnyPath, options: InputOptions) -> Source: ...
+    def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
+        """For a builder of one format, which takes a folder for that without looking."""
+        raise NotImplementedError
 
     @abstractmethod
-    def _generate_examples(self, episodes: Iterable[Episode], options: InputOptions, schema: Schema) -> Examples:
-        """Trims and filters. Raises `Filtered` for an episode that is left out, so jobs pass one at a time."""
+    def _generate_examples(self, episodes: Iterable[Episode], rules: Any, encode: Encode) -> Examples:
+        """Applies the source's rules, which every export applies too. `encode` adds the user's edits.
+
+        Raises `Filtered` for an episode that is left out, so jobs pass one at a time.
+        """
 
     @classmethod
-    def schema_for(cls, source: Source, found: Fields) -> Schema:
-        """The fields found in a source, with the documentation and the formats of this builder."""
+    def schema_for(cls, info: Info) -> Schema:
+        """The fields of a dataset, with the documentation and the formats of this builder."""
+        steps = STEP_FIELDS | {key: cls._stored(key, field, info) for key, field in (info.fields or {}).items()}
+        return Schema(dict(sorted(steps.items())), {**info.metadata, **cls.SCHEMA.episode})
 
-        def stored(key: str, field: Field) -> Field:
-            usual = cls.SCHEMA.steps.get(key, field)
-            encoding = field.encoding.replace("ragged", "")
-            if field.is_camera and not fits_png(field.shape, field.dtype):
-                raise ConversionError(f"{key} is {field}, which no picture format holds; leave it out with --cameras")
-            if field.is_camera:
-                encoding = cls.PICTURE_FORMAT if (field.shape[2], field.dtype) == (3, "uint8") else "png"
-            return replace(field, encoding=encoding, doc=usual.doc or ("A camera." if field.is_camera else ""))
+    @classmethod
+    def _stored(cls, key: str, field: Field, info: Info) -> Field:
+        is_usual = info.kind != "profiled" or key in STEP_FIELDS or field.is_camera
+        doc = cls.SCHEMA.steps.get(key, field).doc if is_usual else field.doc
+        if not field.is_camera:
+            return replace(field, encoding=field.encoding.replace("ragged", ""), doc=doc)
+        if not fits_png(field.shape, field.dtype):  # such as depth in floats
+            return replace(field, is_camera=False, encoding="zlib", doc=doc)
+        is_colour = (field.shape[2], field.dtype) == (3, "uint8")
+        return replace(field, encoding=cls.picture_format(field) if is_colour else "png", doc=doc or "A camera.")
 
-        steps = STEP_FIELDS | {key: stored(key, field) for key, field in found.items()}
-        return Schema(dict(sorted(steps.items())), cls.SCHEMA.episode)
+    @classmethod
+    def picture_format(cls, camera: Field) -> str:
+        return cls.PICTURE_FORMAT
 
     @classmethod
     def dataset_info(cls, name: str, schema: Schema | None, config: str, folder: Path, metadata: dict[str, Any]) -> Any:
@@ -108,7 +110,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
             config,
             release_notes=cls.RELEASE_NOTES,
         )
-        return _LocalInfo(
+        return tfds_compat.LocalInfo(
             builder=identity,
             description=(notes / "README.md").read_text("utf-8"),
             features=features_dict(schema) if schema else None,
@@ -126,16 +128,29 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         return found
 
     @classmethod
-    def target(cls, raw: AnyPath, inputs: InputOptions, options: BuildOptions, sharding: Sharding) -> BuildTarget:
+    def open_dataset(cls, raw: AnyPath, inputs: InputOptions) -> Dataset:
         with explaining_os_errors():
             if not (raw := as_input(raw)).is_dir():
                 raise ConversionError(f"{raw} is not a folder")
-            return BuildTarget(cls.open_source(raw, inputs), cls._importable(), options, sharding)
+            return dataset_of(cls.open_source(raw, inputs))
 
     @classmethod
-    def build(cls, target: BuildTarget, folder: AnyPath, run: RunOptions) -> Summary:
+    def plan(cls, dataset: Dataset, options: BuildOptions, sharding: Sharding = Sharding()) -> Plan:
+        dataset = with_rules(dataset, as_builder=True)
+        settings = {}
+        if options.profile is not None:
+            profile = choose_profile(dataset.info, options.profile)
+            dataset = prepared_for(profile, dataset).then(ApplyProfile(profile))
+            settings["profile"] = setting_of(profile)
+        if options.default_task is not None:
+            dataset = dataset.then(DefaultTask(options.default_task))
+        make_target = partial(BuildTarget, builder=cls._importable(), options=options, sharding=sharding)
+        return Plan(dataset, make_target, needs_common_fields=True, settings=settings)
+
+    @classmethod
+    def build(cls, plan: Plan, folder: AnyPath, run: RunOptions) -> Summary:
         """Builds or updates `DATA_DIR/name/config/version`."""
-        summary = run_job(target, folder, run)
+        summary = run_job(plan, folder, run)
         note = folder.parent.parent / DEFAULT_CONFIG_FILE
         content = json.dumps({"default_config_name": DEFAULT_CONFIG}).encode()
         with explaining_os_errors(RESUMES):
@@ -154,24 +169,27 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         """The plain, serial route, with the features in `self.info`. A build gives the same examples."""
-        source = self.open_source(as_path(dl_manager.manual_dir), self.builder_config.input_options)
-        listed = list_entries(source)
-        entries = [one for one, reason in zip(listed, choose_entries(source, listed, None), strict=True) if not reason]
-        schema = parse_schema(self.info.features.to_json())
+        opened = self.open_dataset(as_path(dl_manager.manual_dir), self.builder_config.input_options)
+        dataset, listing = with_rules(opened, as_builder=True).listed()
+        entries = [entry for entry in listing if not dataset.selection.reason_to_skip(entry)]
+        encode = partial(encode_episodes, schema=parse_schema(self.info.features.to_json()))
 
         def examples(split: str) -> Examples:
-            for _, read in source.read_each(entry for entry in entries if entry.split == split):
-                with suppress(Filtered):
-                    yield from self._generate_examples([read()], source.options, schema)
+            of_split = (entry for entry in entries if entry.split == split)
+            for reading in dataset.read(
+                of_split, lambda one: list(self._generate_examples([one], dataset.rules, encode))
+            ):
+                if reading.failure:
+                    raise BadEpisode(f"{reading.failure.source}: {reading.failure.reason}")
+                yield from reading.value or ()
 
         return {split: examples(split) for split in dict.fromkeys(entry.split for entry in entries)}
 
     @property
     def data_path(self) -> Any:
-        """`tfds build --overwrite` deletes this folder before it looks at anything, and then asks for a new build."""
+        """Our build replaces the old dataset once the new one is whole, so the command must not delete it first."""
         path = super().data_path
-        kind: type = type(path)
-        return _undeletable(kind)(path) if _is_tfds_command() else path
+        return tfds_compat.undeletable(path) if tfds_compat.is_tfds_command() else path
 
     def is_prepared(self) -> bool:
         return bool((self.data_path / INFO_FILE).exists())
@@ -190,20 +208,17 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         try:
             summary = self._prepare(download_dir, download_config or tfds.download.DownloadConfig(), file_format)
         except ConversionError as error:
-            if not _is_tfds_command():
+            if not tfds_compat.is_tfds_command():
                 raise
             say(f"error: {error}")
             raise SystemExit(2) from None
-        if _is_tfds_command():  # which prints the dataset's description after we return
+        if tfds_compat.is_tfds_command():  # which prints the dataset's description after we return
             atexit.register(say_failures, summary)
 
     def _prepare(self, download_dir: Any, config: tfds.download.DownloadConfig, file_format: Any) -> Summary:
-        manager = self._make_download_manager(download_dir=download_dir, download_config=config)
-        try:
-            raw = as_path(manager.manual_dir)
-        except AssertionError:
+        if (raw := tfds_compat.manual_dir(self, download_dir, config)) is None:
             place = config.manual_dir or "TFDS's manual folder"
-            raise ConversionError(f"{place} is missing or empty. {self.MANUAL_DOWNLOAD_INSTRUCTIONS}") from None
+            raise ConversionError(f"{place} is missing or empty. {self.MANUAL_DOWNLOAD_INSTRUCTIONS}")
         inputs, per_split = self.builder_config.input_options, config.max_examples_per_split
         sharding = Sharding(
             config.num_shards, file_format=tfds.core.FileFormat(file_format or self.info.file_format).value
@@ -211,17 +226,33 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         if config.max_shard_size != tfds.download.DownloadConfig().max_shard_size:
             sharding = replace(sharding, max_shard_size=config.max_shard_size)
         inputs = inputs if per_split is None else replace(inputs, limit=per_split)
-        target = self.target(raw, inputs, self.builder_config.build_options, sharding)
-        target.limits_each_split = per_split is not None
-        summary = self.build(
-            target, as_path(self.data_dir), RunOptions(overwrite=config.download_mode.overwrite_dataset)
-        )
-        self._reload_info()
-        return summary
-
-    def _reload_info(self) -> None:
-        """TFDS keeps one `info` for a builder's life, so that very object must learn what was built."""
+        plan = self.plan(self.open_dataset(as_path(raw), inputs), self.builder_config.build_options, sharding)
+        plan = replace(plan, limits_each_split=per_split is not None)
+        summary = self.build(plan, as_path(self.data_dir), RunOptions(overwrite=config.download_mode.overwrite_dataset))
         fresh = self._info()
         fresh.read_from_directory(self.data_dir)
-        self.info.__dict__.update(vars(fresh))
-        self.__dict__.pop("_example_specs", None)
+        tfds_compat.replace_info(self, fresh)
+        return summary
+
+
+class AnyDataset(RldsBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """For an input that has no builder of its own. Its name is the user's, so it is not registered with TFDS."""
+
+    VERSION = tfds.core.Version("1.0.0")
+    HOMEPAGE = "https://github.com/google-research/rlds"
+    PICTURE_FORMAT = "png"
+    SCHEMA = Schema(steps=STEP_FIELDS, episode=EPISODE_FIELDS)
+
+    @classmethod
+    def picture_format(cls, camera: Field) -> str:
+        """Frames that have been through a lossy codec already gain nothing from a lossless one."""
+        return "jpeg" if camera.encoding == "jpeg" else cls.PICTURE_FORMAT
+
+    def _generate_examples(self, episodes: Iterable[Episode], rules: Sequence[Transform], encode: Encode) -> Examples:
+        yield from encode(apply_all(rules, episodes))
+
+
+def require_free_name(name: str, taken: Iterable[str]) -> None:
+    """`tfds.load` would prefer the code of a dataset that it knows to the files of ours."""
+    if name in (*tfds.list_builders(with_community_datasets=False), *taken):
+        raise ConversionError(f"TFDS has a dataset called {name} already; choose another --name")

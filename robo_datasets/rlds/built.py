@@ -1,15 +1,17 @@
 """Reads a dataset that we built as the episodes that went into it, in their order."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.source import Entry
+from robo_datasets.core.info import Info
+from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.transform import Transform
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, natural_key
-from robo_datasets.options import InputOptions
-from robo_datasets.rlds.folder import RldsFolder, read_description
+from robo_datasets.io.text import read_description
+from robo_datasets.options import InputOptions, changed_fields, flag
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.source import RldsSource
 
@@ -32,40 +34,74 @@ def build_metadata(folder: AnyPath) -> dict[str, Any] | None:
 
 
 class BuiltSource(RldsSource):
-    def __init__(
-        self,
-        folder: RldsFolder,
-        metadata: dict[str, Any],
-        options: InputOptions,
-        was_optional: Callable[[str], bool] | None,
-    ) -> None:
-        """`was_optional` is `is_optional` of the recordings that it was built from."""
-        super().__init__(folder, options)
-        self._was_optional = was_optional
-        self.kind, self.usual_fps, self.robot_type = metadata["source"], metadata["fps"], metadata["robot_type"]
-        self._build_options = metadata["options"]
+    """`recorded_as` is the class of the source that it was built from, if that has ways of its own."""
 
-    def is_optional(self, key: str) -> bool:
-        return self._was_optional is not None and self._was_optional(key)
+    name = "built"
+
+    def __init__(self, root: AnyPath, options: InputOptions, recorded_as: type[Source] = Source) -> None:
+        super().__init__(root, options)
+        metadata = build_metadata(self.root) or {}
+        self.fps, self.robot_type = metadata["fps"], metadata["robot_type"]
+        self._kind, self._build_options, self._names = (
+            metadata["source"],
+            metadata["options"],
+            metadata.get("names", ()),
+        )
+        self._recorded_as = recorded_as
+        self.takes = recorded_as.takes if recorded_as.rules_may_repeat else ()
+
+    def reopened(self, options: InputOptions) -> Self:
+        return type(self)(self.root, options, self._recorded_as)
+
+    def info(self) -> Info:
+        info = super().info()
+        return replace(
+            info,
+            kind=self._kind,
+            format=f"built {self._kind}",
+            names=(*self._names, *info.names),
+            is_optional=self._recorded_as.is_optional,
+            usual_columns=self._recorded_as.usual_columns,
+        )
+
+    def default_transforms(self, *, as_builder: bool) -> Sequence[Transform]:
+        return (
+            self._recorded_as.rules(self.options, as_builder=as_builder) if self._recorded_as.rules_may_repeat else ()
+        )
 
     def applied_options(self) -> dict[str, Any]:
         return dict(self._build_options)
 
+    def check_options(self) -> None:
+        """A rule that was applied when it was built cannot be changed now."""
+        for name, value in changed_fields(self.options).items():
+            if name in self._recorded_as.takes and name not in self.takes and self._build_options.get(name) != value:
+                raise ConversionError(f"{flag(name)} applies to raw recordings, and {self.root} was built without it")
+
     def entries(self) -> list[Entry]:
         shards = read_description(self.root / INDEX_FILE)["shards"]
         entries = [
-            # The record's checksum, not the shard's stamp: a rebuild moves episodes between shards.
-            Entry(id_, file, item, number, split, (size, checksum), size, path, None, files[file])
+            Entry(
+                id=name,
+                file=file,
+                number=number,
+                stamp=(size, checksum),  # the record's, not the shard's: a rebuild moves episodes between shards
+                item=item,
+                items_in_file=files[file],
+                split=split,
+                size=size,
+                path=path,
+            )
             for split, files in self._splits.items()
             for file in files
-            for item, (id_, path, number, size, checksum) in enumerate(shards[file])
+            for item, (name, path, number, size, checksum) in enumerate(shards[file])
         ]
         return sorted(entries, key=lambda entry: (entry.number, natural_key(entry.id)))
 
     def attachments(self) -> dict[str, str]:
         return dict(read_description(self.root / INDEX_FILE)["attachments"])
 
-    def describe(self, entry: Entry) -> str:
+    def locate(self, entry: Entry) -> str:
         return f"record {entry.item} ({entry.id})"
 
     def _episode(self, entry: Entry, shard: Shard) -> Episode:

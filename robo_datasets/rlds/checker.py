@@ -1,18 +1,26 @@
 """Reads an RLDS dataset back with TFDS's own parser, and checks it against its description."""
 
-import tempfile
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from robo_datasets.core.conventions import as_demonstration
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problems
-from robo_datasets.exporter.tfrecord.checker import tensorflow_records
+from robo_datasets.core.source import Entry
+from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.text import write_json
+from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.text import read_description
+from robo_datasets.jobs.target import Checker, Plan
+from robo_datasets.options import BuildOptions, LeRobotOptions
+from robo_datasets.rlds.built import build_metadata
 from robo_datasets.rlds.decode import Decoded, decode_record
-from robo_datasets.rlds.encode import flatten
-from robo_datasets.rlds.folder import FEATURES_FILE, RldsFolder, read_description
+from robo_datasets.rlds.encode import flatten, with_task
+from robo_datasets.rlds.folder import FEATURES_FILE, RldsFolder
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema
 from robo_datasets.rlds.source import RldsSource
 
@@ -21,17 +29,13 @@ class TfdsDecoder:
     """Stands in for our own `decode_record`. Tensors and pictures in unusual encodings still go through that."""
 
     def __init__(self, source: RldsSource) -> None:
-        import tensorflow_datasets as tfds
+        from robo_datasets.rlds.tfds_compat import record_parser
 
-        description = read_description(source.root / FEATURES_FILE)
-        with tempfile.TemporaryDirectory() as folder:
-            write_json(Path(folder, FEATURES_FILE), description)
-            features = tfds.features.FeatureConnector.from_config(folder)
-        self._parser = tfds.core.example_parser.ExampleParser(features.get_serialized_info())
+        self._parse = record_parser(read_description(source.root / FEATURES_FILE))
 
     def __call__(self, record: memoryview, schema: Schema) -> Decoded:
         columns, cameras, metadata = decode_record(record, schema)
-        parsed = dict(flatten(self._parser.parse_example(bytes(record))))
+        parsed = dict(flatten(self._parse(bytes(record))))
         for key, field in schema.steps.items():
             if not field.encoding and not field.is_camera:
                 columns[key] = _plain(parsed[STEPS + key].numpy())
@@ -52,10 +56,39 @@ def _plain(value: Any) -> np.ndarray:
     return np.array([text.decode(errors="surrogateescape") for text in array.ravel()], object).reshape(array.shape)
 
 
-def check_shards(source: RldsSource, problems: Problems) -> None:
-    """Checksums and counts, by TensorFlow's reader."""
-    for shards in RldsFolder.read(source.root).splits.values():
-        for file, length in shards.items():
-            with problems.reading(file):
-                found = sum(1 for _ in tensorflow_records(source.root / file))
-                problems.expect(file, "", found, length, "its number of records")
+def tensorflow_records(path: AnyPath) -> Iterator[bytes]:
+    import tensorflow as tf
+
+    try:
+        yield from tf.data.TFRecordDataset(str(path)).as_numpy_iterator()
+    except tf.errors.OpError as error:
+        cause = error.message.rpartition("}} ")[2].partition("[Op:")[0].strip()
+        raise BadEpisode(f"TensorFlow cannot read it: {cause}") from None
+
+
+class RldsChecker(Checker):
+    stored: RldsSource
+
+    def check_files(self, problems: Problems) -> None:
+        """Checksums and counts, by TensorFlow's reader. From here on, episodes go through TFDS's parser."""
+        self.stored.decode = TfdsDecoder(self.stored)
+        for shards in RldsFolder.read(self.stored.root).splits.values():
+            for file, length in shards.items():
+                with problems.reading(file):
+                    found = sum(1 for _ in tensorflow_records(self.stored.root / file))
+                    problems.expect(file, "", found, length, "its number of records")
+
+    def statistics(self) -> Mapping[str, Mapping[str, Any]]:
+        return dict((build_metadata(self.stored.root) or {}).get("statistics", {}))
+
+    def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
+        from robo_datasets.rlds.builder import AnyDataset
+
+        edits = BuildOptions(profile=settings.get("profile"), default_task=settings.get("default_task"))
+        return AnyDataset.plan(dataset, edits)
+
+    def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
+        return f"{entry.shelf}{facts['id']}"
+
+    def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
+        return entry.shelf + episode.id, as_demonstration(with_task(episode))

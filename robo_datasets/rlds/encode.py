@@ -1,13 +1,18 @@
 """From an episode to a TFDS example, and from that to the record that TFDS would write."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from robo_datasets.core.captions import TASK, language_columns, non_blank, repeated_text
+from robo_datasets.core.conventions import as_demonstration
 from robo_datasets.core.episode import Episode, require_finite, short_name
-from robo_datasets.core.fields import TEXT, Field, conform
+from robo_datasets.core.fields import ANY, TEXT, Field, conform, metadata_field
+from robo_datasets.core.transform import Transform, apply_all
+from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media import jpeg
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.rlds import wire
@@ -15,6 +20,8 @@ from robo_datasets.rlds.schema import METADATA, STEPS, Schema
 from robo_datasets.transforms.language import warn_if_unlabelled
 
 Example = dict[str, Any]
+Examples = Iterator[tuple[str, Example]]
+Encode = Callable[[Iterable[Episode]], Examples]
 
 
 def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,16 +43,54 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + name, value
 
 
-def to_example(episode: Episode, schema: Schema) -> Example:
+def encode_episodes(episodes: Iterable[Episode], schema: Schema, edits: Sequence[Transform] = ()) -> Examples:
     """What `_generate_examples` yields: steps as columns, and pictures as true-colour files."""
-    warn_if_unlabelled(episode)
-    episode = conform(episode, schema.steps)
-    require_finite(episode.columns)
+    for episode in apply_all(edits, episodes):
+        yield episode.id, _to_example(as_demonstration(with_task(episode)), schema)
+
+
+def with_task(episode: Episode) -> Episode:
+    """In the places where every dataset of ours has it, whatever the source calls it."""
+    warn_if_unlabelled(episode, has_default=True)
+    listed = episode.metadata.get("captions")
+    captions = non_blank([*(listed if isinstance(listed, list) else ()), *episode.captions])
+    if TASK not in episode.columns:
+        tasks = next(iter(language_columns(episode.columns)), repeated_text(episode.task, len(episode)))
+        episode = replace(episode, columns={**episode.columns, TASK: tasks})
+    return episode.with_metadata(captions=captions, file_path=episode.source)
+
+
+def _to_example(episode: Episode, schema: Schema) -> Example:
+    arrays = {
+        key: np.asarray(one)
+        for key, one in episode.cameras.items()
+        if key in schema.steps and not schema.steps[key].is_camera
+    }
+    require_finite({key: column for key, column in episode.columns.items() if key in schema.steps})
+    cameras = {key: camera for key, camera in episode.cameras.items() if key not in arrays}
+    episode = conform(replace(episode, columns={**episode.columns, **arrays}, cameras=cameras), schema.steps)
     steps: dict[str, Any] = dict(episode.columns)
     for key, camera in episode.cameras.items():
         steps[key] = _picture_files(key, camera, schema.steps[key].encoding, episode.warnings)
-    metadata = {path: episode.metadata[path.removeprefix(METADATA)] for path in schema.episode}
+    metadata = {path: _metadata_value(episode, path, field) for path, field in schema.episode.items()}
     return nest({STEPS + key: value for key, value in steps.items()} | metadata)
+
+
+def _metadata_value(episode: Episode, path: str, field: Field) -> Any:
+    name = path.removeprefix(METADATA)
+    if name not in episode.metadata:
+        if name != "source_part":  # which a whole recording has none of
+            episode.warnings.add(f"the metadata {name} filled with {'empty text' if field.dtype == TEXT else 'zeros'}")
+        shape = tuple(max(size, 0) for size in field.shape)
+        return np.full(shape, "", object).tolist() if field.dtype == TEXT else np.zeros(shape, field.dtype)
+    value = episode.metadata[name]
+    found, shape = metadata_field(value), np.shape(value)
+    has_shape = len(shape) == len(field.shape) and all(m in (n, ANY) for n, m in zip(shape, field.shape, strict=True))
+    is_text, wants_text = found.dtype == TEXT, field.dtype == TEXT
+    loses_fraction = found.dtype.startswith("float") and not field.dtype.startswith("float")
+    if not has_shape or (np.size(value) and is_text != wants_text) or loses_fraction:
+        raise BadEpisode(f"the metadata {name} is {found}; expected {field}, as most episodes have")
+    return value
 
 
 def _picture_files(key: str, camera: Camera, encoding: str, warnings: set[str]) -> list[bytes]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, stays_inside, walk
-from robo_datasets.io.text import read_object
+from robo_datasets.io.text import read_description
 from robo_datasets.rlds.schema import Schema, parse_schema
 
 INFO_FILE, FEATURES_FILE = "dataset_info.json", "features.json"
@@ -22,13 +22,6 @@ def shard_name(dataset: str, split: str, index: int, count: int, suffix: str, te
     for name, value in (values | {"SHARD_X_OF_Y": f"{number}-of-{total}"}).items():
         template = template.replace(f"{{{name}}}", value)
     return template
-
-
-def read_description(path: AnyPath) -> dict[str, Any]:
-    try:
-        return read_object(path)
-    except ValueError as error:
-        raise ConversionError(f"{path} {error}. Copy or build the dataset again") from None
 
 
 @dataclass(frozen=True)

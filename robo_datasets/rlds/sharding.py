@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from robo_datasets.jobs.pieces import Piece
+from robo_datasets.jobs.target import Piece
 
 _BITS = 64
 

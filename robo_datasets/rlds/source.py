@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.fields import Fields
+from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry, Reader, Source
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, open_binary, stamp
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.decode import Decoded, decode_record
-from robo_datasets.rlds.folder import INFO_FILE, RldsFolder
+from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, is_version
 from robo_datasets.rlds.order import CYCLE_LENGTH, read_order
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import Schema
@@ -25,42 +25,51 @@ def _known_offsets(_path: AnyPath, _stamp: tuple[int, int | str]) -> list[int]:
 
 
 class RldsSource(Source):
-    kind = "rlds"
-    expected = f"shard lengths in {INFO_FILE}"
+    name = "rlds"
 
-    def __init__(self, folder: RldsFolder, options: InputOptions) -> None:
-        super().__init__(folder.path, options)
-        self.name = folder.name
+    def __init__(self, root: AnyPath, options: InputOptions) -> None:
+        super().__init__(root, options)
+        folder = RldsFolder.read(self.root)
         self.schema = folder.schema
-        self.is_cut = "episode_metadata/source_steps" in folder.schema.episode
         self.decode: Callable[[memoryview, Schema], Decoded] = decode_record
-        self._splits = folder.splits
+        self._dataset_name, self._splits = folder.name, folder.splits
         self._cycle_length = 1 if folder.is_ordered else CYCLE_LENGTH
 
     def __getstate__(self) -> dict[str, object]:
-        return super().__getstate__() | {"_splits": {}}  # thousands of names that no worker needs
+        return vars(self) | {"_splits": {}}  # thousands of names that no worker needs
+
+    @classmethod
+    def expected(cls) -> str:
+        return f"shard lengths in {INFO_FILE}"
+
+    def info(self) -> Info:
+        folder = self.root.parent if is_version(self.root.name) else self.root
+        names = (self._dataset_name, folder.name)
+        return replace(super().info(), names=names, fields=self.schema.steps, metadata=self.schema.episode)
 
     def entries(self) -> list[Entry]:
         entries: list[Entry] = []
         for split, shards in self._splits.items():
             files, lengths = list(shards), list(shards.values())
-            stamps = [stamp(self.root / file) for file in files]
+            stamps = list(map(self.stamp, files))
             missing = {file for file in files if not (self.root / file).exists()}
             reason = f"not downloaded ({len(missing)} of {len(files)} {split} shards are missing)"
             for shard, item in read_order(lengths, self._cycle_length):
-                file, number, size = files[shard], len(entries), stamps[shard][0] // lengths[shard]
-                absent = reason if file in missing else None
-                place = (f"{file}#{item}", file, item, number, split)
-                entries.append(Entry(*place, (*stamps[shard], number), size, None, absent, lengths[shard]))
+                entry = Entry(
+                    id=f"{files[shard]}#{item}",
+                    file=files[shard],
+                    number=len(entries),
+                    stamp=(*stamps[shard], len(entries)),
+                    item=item,
+                    items_in_file=lengths[shard],
+                    split=split,
+                    size=stamps[shard][0] // lengths[shard],
+                    absent=reason if files[shard] in missing else None,
+                )
+                entries.append(entry)
         return entries
 
-    def declared_fields(self) -> Fields | None:
-        return self.as_selected(self.schema.steps)
-
-    def traits(self) -> dict[str, Any]:
-        return super().traits() | {path: str(field) for path, field in self.schema.episode.items()}
-
-    def describe(self, entry: Entry) -> str:
+    def locate(self, entry: Entry) -> str:
         return f"record {entry.item} (episode {entry.number})"
 
     @contextmanager
@@ -82,5 +91,6 @@ class RldsSource(Source):
             warnings.add(f"records beyond those that {INFO_FILE} lists left out")
         columns, cameras, metadata = self.decode(record, self.schema)
         path = metadata.get("file_path")
-        source = path if isinstance(path, str) and path else entry.id
-        return Episode(entry.id, source, columns, cameras, metadata, warnings)
+        return Episode(
+            entry.id, path if isinstance(path, str) and path else entry.id, columns, cameras, metadata, warnings
+        )

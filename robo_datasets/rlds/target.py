@@ -1,43 +1,52 @@
 """A TFDS dataset as the output of a job."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import tensorflow_datasets as tfds
 
+from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.fields import Fields
-from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.info import Info
+from robo_datasets.core.source import Entry
 from robo_datasets.core.statistics import Spool, Statistics, has_statistics
+from robo_datasets.core.transform import Transform
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
 from robo_datasets.io.text import read_object, write_json
-from robo_datasets.jobs.pieces import Concatenate, Output, Packer, Piece, Span
-from robo_datasets.jobs.staging import Stage, Written
-from robo_datasets.jobs.target import Converted, Outcome, Target
+from robo_datasets.jobs.target import (
+    Concatenate,
+    Converted,
+    Outcome,
+    Output,
+    Packer,
+    Piece,
+    Span,
+    Stage,
+    Target,
+    Transforms,
+    Written,
+)
 from robo_datasets.options import BuildOptions, changed_fields
-from robo_datasets.rlds import wire
+from robo_datasets.rlds import tfds_compat, wire
 from robo_datasets.rlds.built import BUILD_FORMAT, INDEX_FILE
-from robo_datasets.rlds.conventions import STEP_FIELDS
 from robo_datasets.rlds.decode import decode_column
-from robo_datasets.rlds.encode import serialise
+from robo_datasets.rlds.encode import encode_episodes, serialise
 from robo_datasets.rlds.features import features_dict
 from robo_datasets.rlds.folder import FEATURES_FILE, INFO_FILE, shard_name
 from robo_datasets.rlds.records import FOOTER_BYTES, HEADER_BYTES, read_record, write_record
-from robo_datasets.rlds.schema import STEPS, parse_schema
+from robo_datasets.rlds.schema import METADATA, STEPS, Schema, parse_schema
 from robo_datasets.rlds.sharding import Sharding, is_held_out
-
-if TYPE_CHECKING:
-    from robo_datasets.rlds.builder import RldsBuilder
+from robo_datasets.transforms.profiles.choose import known_rate, matching_row
 
 _QUANTILES = (0.01, 0.99)
 
 
 @cache
-def _worker_builder(builder_class: Callable[..., "RldsBuilder"]) -> "RldsBuilder":
+def _worker_builder(builder_class: Any) -> Any:
     """Only there to run `_generate_examples`, so it gets a folder in which no dataset can be."""
     return builder_class(data_dir=Path(__file__).with_suffix(".none"))
 
@@ -53,25 +62,46 @@ class _Reframe(Packer):
         return 1
 
     def pack(self, spans: Sequence[Span], path: Path) -> None:
-        def records() -> Iterator[tuple[int, bytes]]:
-            for index, span in enumerate(spans):
+        def records() -> Iterator[bytes]:
+            for span in spans:
                 with span.path.open("rb") as file:
-                    yield index, bytes(read_record(file) or b"")
+                    yield bytes(read_record(file) or b"")
 
-        adapters = tfds.core.file_adapters
-        adapters.ADAPTER_FOR_FORMAT[adapters.FileFormat(self.file_format)].write_examples(path, records())
+        tfds_compat.write_records(self.file_format, path, records())
+
+
+@dataclass(frozen=True)
+class _NoteUnstored(Transform):
+    """Warns of a user's metadata that the dataset has no feature for, as when it is appended to."""
+
+    paths: frozenset[str]
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        for name in episode.metadata:
+            if name not in self.paths and METADATA + name not in self.paths:
+                episode.warnings.add(f"the metadata {name} left out")
+        yield episode
 
 
 class BuildTarget(Target):
     marker = INFO_FILE
-    needs_common_fields = keeps_attachments = applies_builders_filters = True
+    keeps_attachments = True
 
-    def __init__(self, source: Source, builder: type["RldsBuilder"], options: BuildOptions, sharding: Sharding) -> None:
-        super().__init__(source)
+    def __init__(self, info: Info, builder: Any, options: BuildOptions, sharding: Sharding) -> None:
+        """`builder` is a subclass of `RldsBuilder`."""
+        super().__init__(info)
         self.name: str = options.name or builder.name
         self.command = f"build {self.name}"
         self._builder, self._options, self._sharding = builder, options, sharding
-        self._schema = builder.SCHEMA
+
+    @cached_property
+    def _schema(self) -> Schema:
+        schema: Schema = self._builder.schema_for(self.info)
+        return schema
+
+    @property
+    def fps(self) -> float | None:
+        return known_rate(self.info)
 
     def settings(self) -> dict[str, Any]:
         return changed_fields(self._options) | changed_fields(self._sharding)
@@ -80,22 +110,21 @@ class BuildTarget(Target):
         if self._options.val_fraction and (splits := sorted({entry.split for entry in entries})) not in (["train"], []):
             raise ConversionError(f"--val-fraction needs a source with only `train`; this one has {', '.join(splits)}")
 
-    def was_made_of(self, fields: Fields, out: AnyPath) -> bool:
+    def was_made_alike(self, out: AnyPath) -> bool:
         try:
-            stored = parse_schema(read_object(out / FEATURES_FILE))
+            return parse_schema(read_object(out / FEATURES_FILE)) == parse_schema(features_dict(self._schema).to_json())
         except ValueError:
             return False
-        expected = parse_schema(features_dict(self._builder.schema_for(self.source, fields)).to_json())
-        return stored == expected
 
-    def adopt(self, fields: Fields) -> list[str]:
-        self._schema = self._builder.schema_for(self.source, fields)
-        return []
-
-    def convert(self, episode: Episode, stage: Stage) -> Iterator[Written]:
-        examples = _worker_builder(cast(Any, self._builder))._generate_examples(
-            [episode], self.source.options, self._schema
+    def convert(self, episode: Episode, stage: Stage, transforms: Transforms) -> Iterator[Written]:
+        """The builder applies the rules, so that its `_generate_examples` shows them."""
+        edits = (
+            (*transforms.edits, _NoteUnstored(frozenset(self._schema.episode)))
+            if self.info.is_users
+            else transforms.edits
         )
+        encode = partial(encode_episodes, schema=self._schema, edits=edits)
+        examples = _worker_builder(self._builder)._generate_examples([episode], transforms.rules, encode)
         for name, example in examples:
             light, pictures = serialise(example, self._schema)
             record = wire.example(light + pictures)
@@ -137,16 +166,21 @@ class BuildTarget(Target):
     def arrange(self, episodes: Converted) -> list[Output]:
         return [shard for split, members in self._splits(episodes).items() for shard in self._shards(split, members)]
 
-    def describe(self, outcome: Outcome, folder: Path) -> None:
+    def write_metadata(self, outcome: Outcome, folder: Path) -> None:
         splits = self._splits(outcome.episodes)
-        metadata = {
+        metadata: dict[str, Any] = {
             "robo_datasets_format": BUILD_FORMAT,
-            "source": self.source.kind,
-            "fps": self.source.fps,
-            "robot_type": self.source.robot_type,
-            "options": vars(self.source.options) | {"val_fraction": self._options.val_fraction},
+            "source": self.info.kind,
+            "fps": self.fps,
+            "robot_type": self.info.robot_type,
+            "options": vars(self.info.options) | {"val_fraction": self._options.val_fraction},
             "statistics": {split: self._statistics(members, outcome, folder) for split, members in splits.items()},
         }
+        metadata["options"] |= {
+            key: outcome.settings[key] for key in ("profile", "default_task") if key in outcome.settings
+        }
+        if (row := matching_row(self.info)) and row != self.info.kind:  # or its new name would hide its profile
+            metadata["names"] = [row]
         info = self._builder.dataset_info(
             self.name, self._schema, self._options.config, folder, metadata | outcome.summary.exceptions()
         )

@@ -1,84 +1,54 @@
-"""The language and success filters, which serve every source."""
+"""Transforms that go by an episode's instructions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robo_datasets.core.captions import TASK, non_blank, repeated_text
 from robo_datasets.core.episode import Episode
-from robo_datasets.errors import BadEpisode, Filtered
+from robo_datasets.core.fields import TEXT, Field
+from robo_datasets.core.info import Info
+from robo_datasets.core.transform import Transform, Unchanged
+from robo_datasets.errors import Filtered
 from robo_datasets.options import InputOptions
 
-# Where RLDS datasets keep their instructions, best first.
-LANGUAGE_KEYS = (
-    "language_instruction",
-    "language_instruction_2",
-    "language_instruction_3",
-    "observation/natural_language_instruction",
-    "natural_language_instruction",
-    "observation/language_instruction",
-    "observation/instruction",
-    "instruction",
-    "task",
-)
+
+@dataclass(frozen=True)
+class RequireLanguage(Transform):
+    """Leaves out episodes that have no instruction."""
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        if not episode.captions:
+            raise Filtered("no language")
+        yield episode
 
 
-def non_blank(texts: list[str]) -> list[str]:
-    """The distinct texts that say something, in order."""
-    return [text for text in dict.fromkeys(texts) if text.strip()]
+def language_filter(options: InputOptions) -> Transform:
+    return RequireLanguage() if options.require_language else Unchanged()
 
 
-def decode_codes(codes: np.ndarray) -> np.ndarray:
-    """Text from rows of character codes, each ending at its first 0."""
+@dataclass(frozen=True)
+class DefaultTask(Transform):
+    """Fills the steps whose instruction is blank, unless the episode has its task elsewhere."""
 
-    def text(row: list[int]) -> str:
-        return "".join(map(chr, row[: row.index(0)] if 0 in row else row))
+    text: str
 
-    return np.array([text(row) for row in codes.tolist()], object)
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        tasks = list(episode.columns.get(TASK, repeated_text("", len(episode))))
+        if all(task.strip() for task in tasks) or (episode.captions and not non_blank(tasks)):
+            yield episode
+            return
+        episode.warnings.add("task filled with --default-task")
+        filled = np.array([task if task.strip() else self.text for task in tasks], object)
+        yield replace(episode, columns={**episode.columns, TASK: filled})
 
-
-def language_columns(episode: Episode) -> list[np.ndarray]:
-    columns = [episode.columns[key] for key in LANGUAGE_KEYS if key in episode.columns]
-    texts = [column for column in columns if column.dtype == object and column.ndim == 1]
-    return texts or [decode_codes(column) for column in columns if column.dtype.kind in "iu" and column.ndim == 2]
-
-
-def captions(episode: Episode) -> list[str]:
-    """Every distinct instruction, in the order in which the steps give them."""
-    by_step = [text for step in zip(*language_columns(episode), strict=True) for text in step]
-    listed = episode.metadata.get("captions")
-    whole_episode = [episode.metadata.get(key) for key in LANGUAGE_KEYS] + (listed if isinstance(listed, list) else [])
-    return non_blank(by_step + [text for text in whole_episode if isinstance(text, str)])
+    def info_after(self, info: Info) -> Info:
+        return replace(info, fields={TASK: Field(TEXT), **info.fields}) if info.fields else info
 
 
-def warn_if_unlabelled(episode: Episode, way_out: str = "--require-language leaves such episodes out") -> None:
-    if not captions(episode):
-        episode.warnings.add(f"no task: {way_out}")
-
-
-def require_language(episode: Episode) -> None:
-    if not captions(episode):
-        raise Filtered("no language")
-
-
-def in_folder(episode: Episode, name: str) -> bool:
-    return name in episode.source.split("/")[:-1]
-
-
-def require_success(episode: Episode) -> None:
-    """Goes by a `success` field, or else by a `success` or `failure` folder in the path."""
-    if "success" in episode.metadata:
-        succeeded = bool(np.all(episode.metadata["success"]))
-    elif "success" in episode.columns:
-        succeeded = bool(np.all(episode.columns["success"][-1]))
-    elif in_folder(episode, "success") or in_folder(episode, "failure"):
-        succeeded = in_folder(episode, "success")
-    else:
-        raise BadEpisode("has no `success` field and lies in no success or failure folder; drop --require-success")
-    if not succeeded:
-        raise Filtered("not a success")
-
-
-def filter_by_language_and_success(episode: Episode, options: InputOptions) -> None:
-    """Raises `Filtered` as `--require-language` and `--require-success` ask."""
-    if options.require_success:
-        require_success(episode)
-    if options.require_language:
-        require_language(episode)
+def warn_if_unlabelled(episode: Episode, *, has_default: bool = False) -> None:
+    """`has_default` says that the command takes `--default-task`."""
+    if not episode.captions:
+        way_out = "--default-task gives one, and " if has_default else ""
+        episode.warnings.add(f"no task: {way_out}--require-language leaves such episodes out")

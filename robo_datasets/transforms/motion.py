@@ -1,8 +1,12 @@
 """The first-motion trim."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.transform import Transform
 from robo_datasets.errors import Filtered
 
 
@@ -14,6 +18,13 @@ def last_still_step(qpos: np.ndarray, threshold: float) -> int:
     return int(moved.argmax()) - 1
 
 
-def trim_to_first_motion(episode: Episode, threshold: float) -> Episode:
-    start = last_still_step(episode.columns["observation/qpos"], threshold)
-    return episode[start:].with_metadata(steps_trimmed=start)
+@dataclass(frozen=True)
+class TrimToFirstMotion(Transform):
+    """Cuts the still opening, and leaves out episodes that never move."""
+
+    state: str
+    threshold: float
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        start = last_still_step(episode.columns[self.state], self.threshold)
+        yield episode[start:].with_metadata(steps_trimmed=start)

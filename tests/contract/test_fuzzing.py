@@ -13,14 +13,14 @@ import pytest
 import robo_datasets as rd
 from dummy_data.generate import SIDECAR, bridge_trajectory, film, jpeg, write_npy
 from robo_datasets.bridge.source import BridgeSource
-from robo_datasets.catalog import open_input
+from robo_datasets.catalog import open_source, planner
 from robo_datasets.errors import BadEpisode, Filtered
-from robo_datasets.exporter.lerobot.exporter import LeRobotExporter
 from robo_datasets.io.media import png
 from robo_datasets.io.media.camera import Camera, sniff
 from robo_datasets.rlds.decode import decode_record
 from robo_datasets.rlds.folder import RldsFolder
 from robo_datasets.rlds.records import read_record
+from robo_datasets.transforms.flags import dataset_of
 from tests.support.fuzzing import damaged_bytes, damaged_json
 from tests.support.helpers import DUMMY
 from tests.support.recordings import PROFILE
@@ -29,10 +29,12 @@ DROID = DUMMY / "droid/1.0.0"
 
 
 def read_everything(source):
-    for entry in source.entries()[:2]:
+    """Not through the dataset's own loop, which would take any exception for a failed episode."""
+    dataset = dataset_of(source)
+    for entry in list(source.entries())[:2]:
         if not entry.absent:
             with source.open(entry.file) as read:
-                for episode in source.curate(source.select(read(entry))):
+                for episode in dataset.transformed(read(entry)):
                     for camera in episode.cameras.values():
                         list(camera[:2].pixels())
 
@@ -77,7 +79,7 @@ def json_files(folder, source, names):
         name = rng.choice(names)
         (folder / "copy" / name).write_text(damaged_json((source / name).read_text(), rng))
         try:
-            read_everything(open_input(folder / "copy", None, rd.InputOptions()))
+            read_everything(open_source(folder / "copy", None, rd.InputOptions()))
         finally:
             shutil.copy(source / name, folder / "copy" / name)
 
@@ -93,7 +95,7 @@ def sidecars(folder):
 
 
 def profiles(folder):
-    source = open_input(DROID, None, rd.InputOptions())
+    dataset = rd.open_dataset(DROID)
     valid = {
         "state": "o.joint_position[0:2] inv(a[-1:])",
         "action": ["euler(a[0:4])", "zeros(2)"],
@@ -114,8 +116,8 @@ def profiles(folder):
         (folder / "p.json").write_bytes(
             rng.choice([damaged_json(valid, rng).encode(), damaged_bytes(valid.encode(), rng)])
         )
-        exporter = LeRobotExporter(source, rd.LeRobotOptions(profile=str(folder / "p.json")), rd.VideoOptions())
-        exporter.adopt(source.declared_fields())
+        plan = planner("lerobot")(dataset, rd.LeRobotOptions(profile=str(folder / "p.json")))
+        plan.make_target(plan.finished().info)
 
     return attempt
 

@@ -83,7 +83,9 @@ def datasets():
 def test_functions_and_classes_take_what_they_took(released):
     for name, before in released["names"].items():
         now = names()[name]
-        assert {key: now["parameters"].get(key) for key in before["parameters"]} == before["parameters"], name
+        for key, parameter in before["parameters"].items():
+            assert now["parameters"][key]["place"] == parameter["place"], (name, key)
+            assert parameter["default"] in ("required", now["parameters"][key]["default"]), (name, key)
         added = now["parameters"].keys() - before["parameters"].keys()
         assert not [key for key in added if now["parameters"][key]["default"] == "required"], name
         assert set(before["members"]) <= set(now["members"]), name

@@ -27,7 +27,7 @@ from dummy_data.generate import (
     write_npy,
     write_rlds,
 )
-from robo_datasets.jobs.manifest import STATE_FORMAT
+from robo_datasets.jobs.state import STATE_FORMAT
 from tests.support.helpers import (
     APPEND,
     EXPORTS,

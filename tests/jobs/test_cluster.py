@@ -89,7 +89,7 @@ def test_a_cluster_gives_the_bytes_of_a_local_run_though_a_worker_dies(job, dask
 
 def test_it_waits_for_workers_and_refuses_another_version(tmp_path, out):
     other = shutil.copytree(ROOT / "robo_datasets", tmp_path / "other/robo_datasets")
-    (other / "__init__.py").write_text((other / "__init__.py").read_text().replace(rd.__version__, "0.0.1"))
+    (other / "version.py").write_text((other / "version.py").read_text().replace(rd.__version__, "0.0.1"))
     with Dask(tmp_path) as cluster:
         arguments = [BIN / "robo-datasets", *COMMANDS["video"], out, "--scheduler", cluster.address]
         with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:

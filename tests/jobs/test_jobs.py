@@ -12,8 +12,8 @@ import robo_datasets as rd
 from dummy_data.generate import SIDECAR, agilex_episode, write_hdf5
 from robo_datasets.bridge.source import BridgeSource
 from robo_datasets.core.source import Entry
-from robo_datasets.jobs import capacity
-from robo_datasets.jobs.state import Store
+from robo_datasets.jobs import workers
+from robo_datasets.jobs.state import State
 from tests.support.helpers import DUMMY, JOBS, OVERWRITE, QUICK, counts, files, run
 
 every_job = pytest.mark.parametrize("job", JOBS)
@@ -47,7 +47,7 @@ def test_a_finished_job_reads_no_receipt_and_reports_as_if_it_had(job, out, monk
 
     (report()[0].folder / ".robo_datasets/recap.json").unlink()
     the_long_way = report()
-    monkeypatch.delattr(Store, "receipts")
+    monkeypatch.delattr(State, "receipts")
     assert report() == the_long_way and the_long_way[0].reused == 2
 
 
@@ -212,9 +212,9 @@ def test_default_workers_fit_the_container(own, limit_file, gigabytes, expected,
     (tmp_path / "own").write_text(f"5:cpu:/\n{own}\n")
     (tmp_path / limit_file).parent.mkdir(exist_ok=True)
     (tmp_path / limit_file).write_text(f"{gigabytes << 30}\n")
-    monkeypatch.setattr(capacity, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(capacity, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(workers, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(workers, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr("loky.cpu_count", lambda: 16)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1 << 40))
-    one_gigabyte_file = [Entry(str(item), "out.npy", item, item, "train", (), 1 << 28) for item in range(4)]
-    assert capacity.default_workers(BridgeSource(tmp_path, rd.InputOptions()), one_gigabyte_file) == expected
+    one_gigabyte_file = [Entry(id=str(item), file="out.npy", number=item, stamp=(), size=1 << 28) for item in range(4)]
+    assert workers.default_workers(BridgeSource(tmp_path, rd.InputOptions()), one_gigabyte_file) == expected

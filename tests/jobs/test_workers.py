@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 import robo_datasets as rd
 from robo_datasets.agilex.source import AgilexSource
 from robo_datasets.core.source import Entry
-from robo_datasets.jobs.plan import batches
+from robo_datasets.jobs.convert import batches
 from tests.support.helpers import DUMMY, EXPORTS, QUICK, command, files
 
 INHERITS = """
 import os, sys, threading, time
-from robo_datasets.jobs.console import Console
+from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.workers import Workers
 
 if sys.argv[1] == "True":
@@ -60,7 +60,7 @@ def test_forked_and_fresh_workers_write_the_same_bytes(tmp_path):
 
 @given(st.integers(1, 2000), st.integers(1, 8))
 def test_batches_keep_the_order_and_shrink_so_that_workers_end_together(count, workers):
-    entries = [Entry(str(number), str(number), 0, number, "train", (), 100) for number in range(count)]
+    entries = [Entry(id=str(number), file=str(number), number=number, stamp=(), size=100) for number in range(count)]
     found = list(batches(AgilexSource(DUMMY, rd.InputOptions()), entries, workers))
     sizes = list(map(len, found))
     assert [entry for batch in found for entry in batch] == entries

@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 import robo_datasets as rd
 from dummy_data.generate import film, write_rlds
-from robo_datasets.catalog import open_input
+from robo_datasets.catalog import open_source
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media import png
 from robo_datasets.rlds import wire
@@ -39,7 +39,7 @@ NUMBERS = [
 
 
 def read_all(folder):
-    source = open_input(folder, None, rd.InputOptions())
+    source = open_source(folder, None, rd.InputOptions())
     for entry in source.entries():
         with source.open(entry.file) as read:
             yield read(entry)

@@ -9,7 +9,7 @@ import tensorflow_datasets as tfds
 
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, film, write_hdf5
-from robo_datasets.sources.lerobot.names import rlds_paths
+from robo_datasets.core.info import paths_of
 from tests.support.helpers import (
     DUMMY,
     QUICK,
@@ -51,7 +51,7 @@ def test_names():
         "index",
         "language_instruction",
     ]
-    assert rlds_paths(keys) == {
+    assert paths_of(keys) == {
         "observation.images.state": "observation.images.state",
         "observation.state": "observation/state",
         "observation.images.top": "observation/top",

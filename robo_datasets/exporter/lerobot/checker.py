@@ -2,25 +2,78 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from robo_datasets.core.problems import Problems
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.episode import Episode, part_suffix
+from robo_datasets.core.fields import TEXT
+from robo_datasets.core.info import Info
+from robo_datasets.core.problems import Problems, check_statistics
+from robo_datasets.core.source import Entry
 from robo_datasets.core.statistics import has_statistics
-from robo_datasets.exporter.video.checker import VideoFacts
-from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder, Row
+from robo_datasets.exporter.base import numbered_name
+from robo_datasets.exporter.lerobot import exporter
+from robo_datasets.exporter.lerobot.features import Features
+from robo_datasets.io.lerobot import BOOKKEEPING, INFO_FILE, LeRobotFolder, Row, is_depth
+from robo_datasets.io.media.facts import VideoFacts
 from robo_datasets.io.storage.paths import walk
-from robo_datasets.report.statistics import check_statistics
-from robo_datasets.rlds.folder import read_description
-from robo_datasets.sources.lerobot.names import field_of, is_depth
+from robo_datasets.io.text import read_description
+from robo_datasets.jobs.target import Checker, Plan
+from robo_datasets.options import LeRobotOptions, options_from
+from robo_datasets.transforms.profiles.choose import choose_profile
 
 
-class LeRobotChecks:
-    def __init__(self, folder: LeRobotFolder, problems: Problems) -> None:
-        self._folder, self._problems = folder, problems
+class LeRobotChecker(Checker):
+    checks_flags = False  # a profile may drop the steps that have them
+
+    @cached_property
+    def _folder(self) -> LeRobotFolder:
+        return LeRobotFolder.read(self.stored.root)
+
+    @cached_property
+    def _features(self) -> Features:
+        return Features.of(self.stored.info())
+
+    def check_files(self, problems: Problems) -> None:
+        _FileChecks(self._folder, self._features, problems).run()
+
+    def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
+        if not settings:
+            return exporter.plan(dataset, options)
+        profile = choose_profile(dataset.info, settings["profile"])
+        return exporter.plan(dataset, options_from(LeRobotOptions, settings), profile=profile)
+
+    def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
+        metadata = {key: value for key, value in episode.metadata.items() if key == "source_steps"}
+        named = replace(Features.of(info).renamed(episode), metadata=metadata)
+        return numbered_name(entry, part_suffix(episode.metadata)), named
+
+    def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
+        return numbered_name(entry, part_suffix(json.loads(facts["origin"])))
+
+    def stored_names(self, entries: Sequence[Entry], problems: Problems) -> list[str]:
+        rows = sorted(self._folder.episodes(), key=lambda row: row["episode_index"])
+        if not all("source_metadata" in row for row in rows):
+            return [f"#{position}" for position in range(len(entries))]
+        numbers = [row["source_index"] for row in rows]
+        problems.expect("meta/episodes", "source_index", numbers, sorted(numbers), "the order of episodes")
+        return [f"episode_{row['source_index']}{part_suffix(json.loads(row['source_metadata']))}" for row in rows]
+
+    def comparable(self, episode: Episode) -> Episode:
+        return self._features.renamed(episode)
+
+
+class _FileChecks:
+    def __init__(self, folder: LeRobotFolder, readable: Features, problems: Problems) -> None:
+        self._folder, self._readable, self._problems = folder, readable, problems
         self._info, self._features = folder.info, folder.info["features"]
         self._episodes = folder.episodes()
         self._is_ours = bool(self._episodes) and "source_metadata" in self._episodes[0]
@@ -58,13 +111,9 @@ class LeRobotChecks:
         for file in sorted(set(found) - set(expected)) if self._folder.is_packed else ():
             problems.add(file, "", "belongs to no episode, but lerobot reads it as data")
         numeric = [
-            key
-            for key, feature in self._features.items()
-            if (field := field_of(key, feature))
-            and not field.is_camera
-            and field.dtype != "text"
-            and has_statistics(feature["shape"])
+            key for key, one in self._readable.columns.items() if one.dtype != TEXT and has_statistics(one.shape)
         ]
+        numeric += [key for key in BOOKKEEPING if key in self._features]
         parts = defaultdict(list)
         for file in sorted(expected):
             with (self._folder.path / file).open("rb") as opened:
@@ -129,7 +178,7 @@ class LeRobotChecks:
                     )
             for file, frames in ends.items():
                 with problems.reading(file, key):
-                    facts, field = VideoFacts.of(self._folder.path / file), field_of(key, self._features[key])
+                    facts, field = VideoFacts.of(self._folder.path / file), self._readable.cameras.get(key)
                     problems.expect(file, key, round(facts.fps, 2), round(fps, 2), "its rate")
                     problems.expect(file, key, facts.frames, frames, "its number of frames")
                     problems.expect(file, key, facts.size, field.shape[:2] if field else facts.size, "its size")

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from robo_datasets.core.fields import Fields
-from robo_datasets.exporter.lerobot.packers import Numbering
-from robo_datasets.io import parquet as arrow
+from robo_datasets.exporter.lerobot.numbering import Numbering
+from robo_datasets.io import arrow
+from robo_datasets.io.lerobot import BOOKKEEPING
 from robo_datasets.io.media.jpeg import Bytes
-from robo_datasets.jobs.pieces import Span
-from robo_datasets.transforms.profiles.profile import BOOKKEEPING
+from robo_datasets.jobs.target import Span
 
 
 @contextmanager

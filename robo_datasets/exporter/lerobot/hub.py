@@ -11,8 +11,8 @@ from typing import Any
 
 from robo_datasets.errors import ConversionError, missing_extra
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.jobs.console import Console
-from robo_datasets.jobs.state import Store
+from robo_datasets.jobs.state import State
+from robo_datasets.jobs.summary import Console
 from robo_datasets.options import HubOptions
 
 _FILES_PER_COMMIT = 100  # as the Hub advises
@@ -135,10 +135,10 @@ class Upload:
         from huggingface_hub.errors import RevisionNotFoundError
 
         folder = self._folder
-        store = Store(folder)
-        store.refresh()
-        assert store.published
-        files = sorted(store.published.files, key=lambda path: (path.startswith("meta/"), path))
+        state = State(folder)
+        state.refresh()
+        assert state.published
+        files = sorted(state.published.files, key=lambda path: (path.startswith("meta/"), path))
         info = json.loads((folder / "meta/info.json").read_bytes())
         with self._explained(f"The dataset is whole in {folder}, and the same command resumes the upload"):
             self._api.create_repo(**self._repo, private=not self._options.public, exist_ok=True)
@@ -153,7 +153,7 @@ class Upload:
                 for start in range(0, len(operations), _FILES_PER_COMMIT):
                     batch = [
                         CommitOperationAdd(path, folder / path)
-                        if path in store.published.files
+                        if path in state.published.files
                         else CommitOperationDelete(path)
                         for path in operations[start : start + _FILES_PER_COMMIT]
                     ]

@@ -4,31 +4,29 @@ import math
 from typing import Any
 
 from robo_datasets.core.fields import TEXT, Field
-from robo_datasets.exporter.base import plain_number
+from robo_datasets.core.info import Label
+from robo_datasets.exporter.lerobot.features import Features
 from robo_datasets.exporter.lerobot.layout import CHUNK_SIZE, DATA_PATH, VIDEO_PATH, FileLayout
+from robo_datasets.io.lerobot import BOOKKEEPING
 from robo_datasets.io.media.settings import VideoSettings
+from robo_datasets.io.text import plain_number
 from robo_datasets.options import LeRobotOptions
-from robo_datasets.transforms.profiles.mapping import FeatureMap
-from robo_datasets.transforms.profiles.profile import BOOKKEEPING
 
 
-def _camera(
-    key: str, field: Field, mapping: FeatureMap, encoding: VideoSettings, options: LeRobotOptions
-) -> dict[str, Any]:
+def _camera(field: Field, label: Label, video: VideoSettings, options: LeRobotOptions) -> dict[str, Any]:
     # Unless the last name is `channels`, policies take the shape as channel-first.
     feature: dict[str, Any] = {"dtype": "image", "shape": field.shape, "names": ["height", "width", "channels"]}
     if field.shape[2] == 1:
-        unit = mapping.profile.depth_unit if field.dtype == "uint16" else None
-        unit = (mapping.original(key).get("info") or {}).get("depth_unit") if mapping.original(key) else unit
-        return feature | {"info": {"is_depth_map": True} | ({"depth_unit": unit} if unit else {})}
+        unit = {"depth_unit": label.depth_unit} if label.depth_unit else {}
+        return feature | {"info": {"is_depth_map": True} | unit}
     if options.images:
         return feature
     details = {
         "video.height": field.shape[0],
         "video.width": field.shape[1],
-        "video.codec": encoding.codec,
-        "video.pix_fmt": encoding.pixel_format(field.shape),
-        "video.fps": plain_number(encoding.fps),
+        "video.codec": video.codec,
+        "video.pix_fmt": video.pixel_format(field.shape),
+        "video.fps": plain_number(video.fps),
         "video.channels": 3,
         "has_audio": False,
         "is_depth_map" if options.format_version == "v3.0" else "video.is_depth_map": False,
@@ -36,26 +34,26 @@ def _camera(
     return feature | {"dtype": "video", "info": details}
 
 
-def dataset_features(mapping: FeatureMap, encoding: VideoSettings, options: LeRobotOptions) -> dict[str, Any]:
-    features = {key: _camera(key, field, mapping, encoding, options) for key, field in mapping.cameras.items()}
-    for key, field in mapping.columns.items():
+def declared_features(features: Features, video: VideoSettings, options: LeRobotOptions) -> dict[str, Any]:
+    declared = {name: _camera(one, features.labels[name], video, options) for name, one in features.cameras.items()}
+    for name, field in features.columns.items():
         dtype = "string" if field.dtype == TEXT else field.dtype
-        features[key] = {"dtype": dtype, "shape": field.shape or [1], "names": mapping.axes(key)}
-    for key in BOOKKEEPING:
-        features[key] = {"dtype": "float32" if key == "timestamp" else "int64", "shape": [1], "names": None}
-    return features
+        declared[name] = {"dtype": dtype, "shape": field.shape or [1], "names": features.labels[name].axes}
+    for name in BOOKKEEPING:
+        declared[name] = {"dtype": "float32" if name == "timestamp" else "int64", "shape": [1], "names": None}
+    return declared
 
 
 def dataset_info(
-    mapping: FeatureMap,
+    features: Features,
     layout: FileLayout,
-    encoding: VideoSettings,
+    video: VideoSettings,
     options: LeRobotOptions,
     robot_type: str,
     frames: int,
 ) -> dict[str, Any]:
-    features = dataset_features(mapping, encoding, options)
-    videos = sum(feature["dtype"] == "video" for feature in features.values())
+    declared = declared_features(features, video, options)
+    videos = sum(feature["dtype"] == "video" for feature in declared.values())
     version, episodes = options.format_version, len(layout.numberings)
     if version == "v2.1":
         own = {"total_videos": videos * episodes, "total_chunks": math.ceil(episodes / CHUNK_SIZE)}
@@ -70,9 +68,9 @@ def dataset_info(
         "total_tasks": len(layout.tasks),
         "chunks_size": CHUNK_SIZE,
         **own,
-        "fps": plain_number(encoding.fps),
+        "fps": plain_number(video.fps),
         "splits": {"train": f"0:{episodes}"},
         "data_path": DATA_PATH[version],
         "video_path": VIDEO_PATH[version] if videos else None,
-        "features": features,
+        "features": declared,
     }

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from robo_datasets.exporter.lerobot.packers import DataPacker, Numbering, VideoPacker
+from robo_datasets.exporter.lerobot.numbering import Numbering
+from robo_datasets.exporter.lerobot.packers import DataPacker, VideoPacker
 from robo_datasets.io.media.settings import VideoSettings
-from robo_datasets.jobs.pieces import Output, Piece
-from robo_datasets.jobs.staging import Written
+from robo_datasets.jobs.target import Output, Piece, Written
 from robo_datasets.options import LeRobotOptions
 
 CHUNK_SIZE = 1000
@@ -49,7 +49,7 @@ class FileLayout:
 
     @classmethod
     def of(
-        cls, episodes: Sequence[Written], videos: Sequence[str], encoding: VideoSettings, options: LeRobotOptions
+        cls, episodes: Sequence[Written], videos: Sequence[str], video: VideoSettings, options: LeRobotOptions
     ) -> "FileLayout":
         tasks: dict[str, int] = {}
         numberings, frames = [], 0
@@ -61,12 +61,12 @@ class FileLayout:
         data = [episode.pieces[-1] for episode in episodes]
         clips = {key: [episode.pieces[index] for episode in episodes] for index, key in enumerate(videos)}
         if options.format_version == "v2.1":
-            layout._one_file_each(data, clips, encoding.fps)
+            layout._one_file_each(data, clips, video.fps)
         else:
-            layout._pack_data(data, encoding.fps, options.data_file_mb)
+            layout._pack_data(data, video.fps, options.data_file_mb)
             for key, pieces in clips.items():
                 streams = [episode.facts.get("streams", {}).get(key, ["ours", 0]) for episode in episodes]
-                layout._pack_videos(key, pieces, streams, encoding, options.video_file_mb)
+                layout._pack_videos(key, pieces, streams, video, options.video_file_mb)
         return layout
 
     def _one_file_each(self, data: list[Piece], clips: dict[str, list[Piece]], fps: float) -> None:
@@ -91,16 +91,16 @@ class FileLayout:
             self.outputs.append(Output(path, tuple(pieces[index] for index in run), packer))
 
     def _pack_videos(
-        self, key: str, pieces: list[Piece], streams: list[Any], encoding: VideoSettings, max_megabytes: float
+        self, key: str, pieces: list[Piece], streams: list[Any], video: VideoSettings, max_megabytes: float
     ) -> None:
         """`streams` has the settings and the delay of each piece: see `copy_video`."""
         kinds = [settings for settings, _ in streams]
-        for number, run in enumerate(_runs(pieces, max_megabytes, MAX_VIDEO_SECONDS * encoding.fps, kinds)):
+        for number, run in enumerate(_runs(pieces, max_megabytes, MAX_VIDEO_SECONDS * video.fps, kinds)):
             path = VIDEO_PATH["v3.0"].format(video_key=key, **self._place(f"videos/{key}", number, run))
-            packer = VideoPacker(str(encoding.rate), max(streams[index][1] for index in run))
+            packer = VideoPacker(str(video.rate), max(streams[index][1] for index in run))
             self.outputs.append(Output(path, tuple(pieces[index] for index in run), packer))
             frames = 0
             for index in run:
-                self.places.setdefault(f"videos/{key}/from_timestamp", []).append(frames / encoding.fps)
+                self.places.setdefault(f"videos/{key}/from_timestamp", []).append(frames / video.fps)
                 frames += pieces[index].steps
-                self.places.setdefault(f"videos/{key}/to_timestamp", []).append(frames / encoding.fps)
+                self.places.setdefault(f"videos/{key}/to_timestamp", []).append(frames / video.fps)

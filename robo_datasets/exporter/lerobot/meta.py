@@ -13,7 +13,7 @@ import pyarrow as pa
 from robo_datasets.core.statistics import Statistics
 from robo_datasets.exporter.lerobot.data import parquet_writer
 from robo_datasets.exporter.lerobot.layout import FileLayout
-from robo_datasets.io import parquet as arrow
+from robo_datasets.io import arrow
 from robo_datasets.jobs.target import Converted
 
 Row = dict[str, Any]

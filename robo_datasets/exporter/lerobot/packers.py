@@ -4,30 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from robo_datasets.jobs.pieces import Packer, Piece, Span
-
-
-class Numbering(NamedTuple):
-    """An episode's place in the dataset, which its piece knows nothing of."""
-
-    episode: int
-    first_frame: int
-    tasks: tuple[tuple[int, int], ...]  # task index and steps, run by run
-
-    def columns(self, fps: float) -> dict[str, np.ndarray]:
-        task_index = np.repeat(*np.array(self.tasks, np.int64).T)
-        frames = np.arange(len(task_index))
-        return {
-            "timestamp": (frames / fps).astype(np.float32),
-            "frame_index": frames,
-            "episode_index": np.full_like(frames, self.episode),
-            "index": frames + self.first_frame,
-            "task_index": task_index,
-        }
+from robo_datasets.exporter.lerobot.numbering import Numbering
+from robo_datasets.jobs.target import Packer, Piece, Span
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from pathlib import Path
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.statistics import Spool, Statistics, column_statistics, has_statistics
 from robo_datasets.exporter.lerobot.data import read_columns
+from robo_datasets.exporter.lerobot.features import Features
 from robo_datasets.exporter.lerobot.pixels import Histogram
+from robo_datasets.io.lerobot import BOOKKEEPING
 from robo_datasets.jobs.target import Outcome
-from robo_datasets.transforms.profiles.mapping import FeatureMap
-from robo_datasets.transforms.profiles.profile import BOOKKEEPING
 
 QUANTILES = (0.01, 0.1, 0.5, 0.9, 0.99)
 
@@ -17,11 +17,11 @@ QUANTILES = (0.01, 0.1, 0.5, 0.9, 0.99)
 class DatasetStatistics:
     """Numbers are read back from the data files, so the statistics are of what is really stored."""
 
-    def __init__(self, mapping: FeatureMap, scratch: Path) -> None:
+    def __init__(self, features: Features, scratch: Path) -> None:
         self._fields = {
-            key: field for key, field in mapping.columns.items() if field.dtype != TEXT and has_statistics(field.shape)
+            key: field for key, field in features.columns.items() if field.dtype != TEXT and has_statistics(field.shape)
         } | {key: Field("float32" if key == "timestamp" else "int64") for key in BOOKKEEPING}
-        self._channels = {key: field.shape[2] for key, field in mapping.cameras.items()}
+        self._channels = {key: field.shape[2] for key, field in features.cameras.items()}
         self._spools = {key: Spool(scratch) for key in self._fields}
         self._histograms = {key: Histogram(channels) for key, channels in self._channels.items()}
 

@@ -1,31 +1,27 @@
 """Reads a per-step TFRecord export back, with TensorFlow's own reader and parsers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.episode import OBSERVATION, Episode
-from robo_datasets.core.source import Entry, Reader, Source
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.episode import Episode, part_suffix
+from robo_datasets.core.info import Info
+from robo_datasets.core.problems import Problems
+from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import BadEpisode
+from robo_datasets.exporter import scripts
+from robo_datasets.exporter.tfrecord import exporter
+from robo_datasets.exporter.tfrecord.exporter import file_path
 from robo_datasets.io.media.camera import Camera, sniff
-from robo_datasets.io.storage.paths import AnyPath, stamp, walk
+from robo_datasets.io.storage.paths import AnyPath, walk
+from robo_datasets.io.text import read_text
+from robo_datasets.jobs.target import Checker, Plan
+from robo_datasets.options import LeRobotOptions
+from robo_datasets.rlds.checker import tensorflow_records
 from robo_datasets.rlds.schema import METADATA
-
-_RENAMED = {"instruction": "language_instruction", "language": "language_instruction", "actions": "action"}
-_LAST_STEP = ("terminate_episode", "truncates")
-
-
-def tensorflow_records(path: AnyPath) -> Iterator[bytes]:
-    import tensorflow as tf
-
-    try:
-        yield from tf.data.TFRecordDataset(str(path)).as_numpy_iterator()
-    except tf.errors.OpError as error:
-        cause = error.message.rpartition("}} ")[2].partition("[Op:")[0].strip()
-        raise BadEpisode(f"TensorFlow cannot read it: {cause}") from None
 
 
 def _value(feature: Any) -> Any:
@@ -40,42 +36,59 @@ def _value(feature: Any) -> Any:
 
 
 class RecordExport(Source):
-    kind = "tfrecord"
-    expected = "*.tfrecord files"
+    name = "tfrecord"
+    suffixes = (".tfrecord",)
 
-    def entries(self) -> list[Entry]:
-        files = [file for file in walk(self.root) if file.endswith(".tfrecord")]
-        return [Entry(file, file, 0, n, "train", (), stamp(self.root / file)[0], file) for n, file in enumerate(files)]
+    @classmethod
+    def holds(cls, folder: AnyPath) -> bool:
+        return any(map(cls.may_hold, walk(folder)))
 
-    @contextmanager
-    def open(self, file: str) -> Iterator[Reader]:
-        yield self._episode
+    def info(self) -> Info:
+        return replace(super().info(), format="tfrecord export")
 
-    def _episode(self, entry: Entry) -> Episode:
-        """Under the keys of the source that it was made from."""
+    def read(self, path: AnyPath) -> Episode:
+        """Under the keys of the episodes that it was made from."""
         import tensorflow as tf
 
-        records = map(tf.train.Example.FromString, tensorflow_records(self.root / entry.file))
-        steps = [{key: _value(one) for key, one in record.features.feature.items()} for record in records]
+        examples = map(tf.train.Example.FromString, tensorflow_records(path))
+        steps = [{key: _value(one) for key, one in example.features.feature.items()} for example in examples]
         if not steps or any(step.keys() != steps[0].keys() for step in steps):
             raise BadEpisode("its records differ in their features" if steps else "has no records")
-        is_agilex, is_bridge = (key in steps[0] for key in _LAST_STEP)
+        records = next((one for one in scripts.RECORDS.values() if one.last_step in steps[0]), None)
         columns, cameras, metadata = {}, {}, {}
         for name in sorted(steps[0]):
-            values, key = [step[name] for step in steps], _RENAMED.get(name, name) if is_agilex or is_bridge else name
-            if is_bridge and name.startswith("observations/"):
-                values, key = [value[0] for value in values], name.replace("observations/", OBSERVATION)
-            if is_agilex and key not in ("action", "base_action", "language_instruction", *_LAST_STEP):
-                key = OBSERVATION + name
+            key, values = name, [step[name] for step in steps]
+            if records:
+                key, values = records.read_back(name, values)
             if name.startswith(METADATA):
                 metadata[name.removeprefix(METADATA)] = values[0]
             elif isinstance(values[0], bytes):
                 encoding, shape, dtype = sniff(name, values[0])
-                cameras[key] = replace(Camera.of(name, encoding, shape, values, dtype), swapped=is_agilex)
+                camera = Camera.of(name, encoding, shape, values, dtype)
+                cameras[key] = replace(camera, swapped=bool(records and records.are_swapped))
             elif np.ndim(values[0]) == 3 and min(values[0].shape[:2]) >= 8:
                 cameras[key] = Camera.of(name, "raw", values[0].shape, values, values[0].dtype.name)
             else:
-                columns["is_last" if name in _LAST_STEP else key] = np.array(
-                    values, object if isinstance(values[0], str | list) else None
-                )
-        return Episode(entry.id, entry.file, columns, cameras, metadata)
+                columns[key] = np.array(values, object if isinstance(values[0], str | list) else None)
+        return Episode("", "", columns, cameras, metadata)
+
+
+class RecordChecker(Checker):
+    def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
+        return exporter.plan(dataset)
+
+    def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
+        if records := scripts.RECORDS.get(info.kind):
+            return file_path(entry, records.path(episode), ""), records.as_stored(episode)
+        return file_path(entry, None, part_suffix(episode.metadata)), episode
+
+    def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
+        return file_path(entry, facts["path"], facts.get("part", ""))
+
+    def check_attachments(self, attachments: Mapping[str, str], shelves: set[str], problems: Problems) -> None:
+        folders = {file.rpartition("/")[0] for file in self.stored.files()}
+        for path, text in attachments.items():
+            paths = [shelf + path for shelf in sorted(shelves) if (shelf + path).rpartition("/")[0] in folders]
+            with problems.reading(path):
+                if paths and text not in (texts := [read_text(self.stored.root / one) for one in paths]):
+                    problems.expect(path, "", texts[0], text)

@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
-from typing import Any, Literal, Self, TypeVar
+from itertools import groupby, repeat
+from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
 
@@ -33,13 +33,15 @@ def sniff(name: str, data: Bytes) -> tuple[FrameFormat, Shape, str]:
         raise BadEpisode(f"{name}: frame 0 {error}") from None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Camera:
+    """Behaves as an array of true-colour frames, time first, and decodes only those that are asked for."""
+
     name: str  # as the source calls it, for error messages
     encoding: FrameFormat
     frame_shape: Shape
-    steps: range
-    load: Callable[[range], Iterable[Any]]  # the stored frames of some steps: bytes, or arrays if raw
+    steps: range | tuple[int, ...]
+    load: Callable[[range], Iterable[Any]]  # the stored frames of rising steps: bytes, or arrays if raw
     dtype: str = "uint8"
     swapped: bool = False  # red and blue are exchanged in the stored frames
 
@@ -59,8 +61,38 @@ class Camera:
     def __len__(self) -> int:
         return len(self.steps)
 
-    def __getitem__(self, steps: slice) -> Self:
-        return replace(self, steps=self.steps[steps])
+    @overload
+    def __getitem__(self, steps: slice | Sequence[int]) -> Self: ...
+    @overload
+    def __getitem__(self, steps: int) -> np.ndarray: ...
+    def __getitem__(self, steps: Any) -> Any:
+        """One frame, or a camera of some steps. With further indexes, such as for a crop, an array."""
+        if isinstance(steps, tuple):
+            if steps[0] is Ellipsis:
+                return np.asarray(self)[steps]
+            chosen = self[steps[0]]
+            return np.asarray(chosen)[(slice(None), *steps[1:]) if isinstance(chosen, Camera) else steps[1:]]
+        if isinstance(steps, slice):
+            return replace(self, steps=self.steps[steps])
+        if np.ndim(steps) == 0:
+            return np.array(next(replace(self, steps=(self.steps[steps],)).pixels()))
+        return replace(self, steps=tuple(np.array(self.steps, int)[steps].tolist()))
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return self.pixels()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        frames = np.empty(self.shape, dtype or self.dtype)
+        for step, pixels in enumerate(self.pixels()):
+            frames[step] = pixels
+        return frames
+
+    def __repr__(self) -> str:
+        return f"Camera({self.name}, shape={self.shape}, dtype={self.dtype})"
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        return len(self), *self.frame_shape
 
     @property
     def is_colour(self) -> bool:
@@ -72,13 +104,21 @@ class Camera:
 
     def map(self, convert: Callable[[Any], T]) -> Iterator[T]:
         """`convert` of each stored frame, once it is checked. A ValueError becomes one that names the frame."""
-        for step, frame in zip(self.steps, self.load(self.steps), strict=True):
+        for step, frame in zip(self.steps, self._stored(), strict=True):
             try:
                 self._check(frame)
                 converted = convert(frame)
             except ValueError as error:
                 raise BadEpisode(f"{self.name}: frame {step} {error}") from None
             yield converted
+
+    def _stored(self) -> Iterator[Any]:
+        if isinstance(self.steps, range) and self.steps.step > 0:
+            yield from self.load(self.steps)
+            return
+        for _, run in groupby(enumerate(self.steps), key=lambda item: item[1] - item[0]):
+            steps = [step for _, step in run]
+            yield from self.load(range(steps[0], steps[-1] + 1))
 
     def check(self, *, decode: bool) -> None:
         """Raises BadEpisode for a broken frame. Without `decode`, only picture files are looked at, by their ends."""

@@ -46,5 +46,5 @@ class VideoSettings:
         tools = "deblock=0,0" if self.joinable else "deblock=0,0:subme=1:bframes=3:pbratio=1.2:8x8dct=1"
         return options | {"preset": "ultrafast", "tune": "psnr", "x264-params": tools}
 
-    def settings(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
         return {"codec": self.codec, "crf": self.crf, "gop": self.gop, "fps": self.fps}

@@ -40,13 +40,13 @@ class Sampler:
             self._take(pixels[:: self._every_pixel, :: self._every_pixel])
 
 
-def write_video(camera: Camera, path: Path, encoding: VideoSettings, sampler: Sampler | None = None) -> None:
+def write_video(camera: Camera, path: Path, settings: VideoSettings, sampler: Sampler | None = None) -> None:
     """One codec thread, so that the bytes do not depend on the machine's cores."""
     os.environ.setdefault("SVT_LOG", "1")  # errors only
-    pixel_format, tick = encoding.pixel_format(camera.frame_shape), 1 / encoding.rate
+    pixel_format, tick = settings.pixel_format(camera.frame_shape), 1 / settings.rate
     with _create(path) as container:
-        encoder = "libsvtav1" if encoding.codec == "av1" else "libx264"
-        stream = container.add_stream(encoder, encoding.rate, encoding.options())
+        encoder = "libsvtav1" if settings.codec == "av1" else "libx264"
+        stream = container.add_stream(encoder, settings.rate, settings.options())
         assert isinstance(stream, av.VideoStream)
         context = stream.codec_context
         context.height, context.width, context.pix_fmt = *camera.frame_shape[:2], pixel_format
@@ -79,23 +79,24 @@ def join_videos(clips: Sequence[tuple[Clip, int]], path: Path, rate: Fraction, d
             written += count
 
 
-def copy_video(camera: Camera, path: Path, encoding: VideoSettings) -> tuple[str, int] | None:
+def copy_video(camera: Camera, path: Path, settings: VideoSettings) -> tuple[str, int] | None:
     """Copies a camera that is a video's untouched frames, if it can.
 
     Returns a digest of the stream's settings, which must be equal for copies to be joined, and its delay.
     """
-    if not isinstance(camera.load, Clip) or camera.swapped:
+    is_one_run = isinstance(camera.steps, range) and camera.steps.step == 1
+    if not isinstance(camera.load, Clip) or camera.swapped or not is_one_run:
         return None
-    clip = replace(camera.load, first=camera.load.first + camera.steps.start)
+    clip = replace(camera.load, first=camera.load.first + camera.steps[0])
     with clip.opened() as (source, video):
         context = video.codec_context
         found = (context.codec.canonical_name, context.pix_fmt, context.height, context.width)
-        if found != (encoding.codec, encoding.pixel_format(camera.frame_shape), *camera.shape[:2]):
+        if found != (settings.codec, settings.pixel_format(camera.frame_shape), *camera.frame_shape[:2]):
             return None
-        settings = hashlib.blake2b(context.extradata or b"", digest_size=8).hexdigest()
+        header = hashlib.blake2b(context.extradata or b"", digest_size=8).hexdigest()
         try:
             delay = max(index - frame for index, (_, frame) in enumerate(clip.packets(source, video, len(camera))))
         except NotWhole:
             return None
-    join_videos([(clip, len(camera))], path, encoding.rate, delay)
-    return settings, delay
+    join_videos([(clip, len(camera))], path, settings.rate, delay)
+    return header, delay

@@ -23,7 +23,7 @@ class ToYuv:
     def __init__(self, camera: Camera, pixel_format: str) -> None:
         self._camera, self._pixel_format = camera, pixel_format
         self._reformatter = VideoReformatter()
-        is_even = camera.frame_shape[0] % 2 == camera.shape[1] % 2 == 0
+        is_even = camera.frame_shape[0] % 2 == camera.frame_shape[1] % 2 == 0
         self._is_direct = camera.encoding == "jpeg" and not camera.swapped and is_even
 
     def __call__(self, stored: Any) -> av.VideoFrame:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.parquet import to_numpy
+from robo_datasets.io.arrow import to_numpy
 
 
 @dataclass(frozen=True)

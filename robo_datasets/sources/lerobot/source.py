@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from robo_datasets.core.captions import TASK
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.fields import TEXT, Field, Fields
+from robo_datasets.core.fields import TEXT, Field
+from robo_datasets.core.info import Info, Label, paths_of
 from robo_datasets.core.source import Entry, Reader, Source
 from robo_datasets.errors import BadEpisode, ConversionError
-from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder
+from robo_datasets.io.lerobot import BOOKKEEPING, INFO_FILE, LeRobotFolder
 from robo_datasets.io.media.camera import Camera, sniff
 from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.options import InputOptions
-from robo_datasets.sources.lerobot.names import TASK, field_of, rlds_paths
-from robo_datasets.transforms.language import captions
+from robo_datasets.sources.lerobot.features import field_of
 
 if TYPE_CHECKING:
     from robo_datasets.sources.lerobot.rows import Rows
@@ -30,19 +31,36 @@ def _tasks(path: AnyPath, _stamp: object) -> dict[int, str]:
 
 
 class LeRobotSource(Source):
-    kind = "lerobot"
-    expected = "episodes under meta/"
+    name = "lerobot"
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         super().__init__(root, options)
         self.folder = LeRobotFolder.read(self.root)
-        self.name, self.usual_fps = self.root.name, self.folder.info["fps"]
-        self.robot_type, features = self.folder.info.get("robot_type"), self.folder.info["features"]
+        self.fps, self.robot_type = self.folder.info["fps"], self.folder.info.get("robot_type")
         with self._explained():
-            found = {key: field_of(key, feature) for key, feature in features.items()}
-        self.paths = rlds_paths([key for key, field in found.items() if field])  # by LeRobot key
-        self._fields = {key: field for key in self.paths if (field := found[key])}
+            found = {key: field_of(key, feature) for key, feature in self.folder.info["features"].items()}
+        self._fields = {key: field for key, field in found.items() if field and key not in BOOKKEEPING}
+        self.paths = paths_of(list(self._fields))  # by LeRobot key
         self._unsupported = [key for key, field in found.items() if not field]
+
+    @classmethod
+    def expected(cls) -> str:
+        return "episodes under meta/"
+
+    def info(self) -> Info:
+        features, labels = self.folder.info["features"], {}
+        for key, path in self.paths.items():
+            unit = (features[key].get("info") or {}).get("depth_unit")
+            labels[path] = Label(key, features[key].get("names"), unit)
+        details = [features[key].get("info") or features[key].get("video_info") or {} for key in self.folder.video_keys]
+        codecs = {one.get("video.codec") for one in details}
+        return replace(
+            super().info(),
+            format=f"lerobot {self.folder.info['codebase_version']}",
+            fields={self.paths[key]: field for key, field in self._fields.items()} | {TASK: Field(TEXT)},
+            labels=labels,
+            video_codec=codecs.pop() if codecs in ({"h264"}, {"av1"}) else None,
+        )
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -68,24 +86,25 @@ class LeRobotSource(Source):
                 size = place["length"] * len(self._fields) * 10_000
                 stamps = (*map(stamp_of, names), json.dumps(place))  # `_episode` needs the first and the last
                 entries.append(
-                    Entry(f"episode_{number}", file, number, number, "train", stamps, size, origin["file_path"])
+                    Entry(
+                        id=f"episode_{number}",
+                        file=file,
+                        number=number,
+                        stamp=stamps,
+                        item=number,
+                        size=size,
+                        path=origin["file_path"],
+                    )
                 )
             if len({entry.id for entry in entries}) < len(entries):
                 raise ValueError("an episode is listed twice")
         return entries
 
-    def declared_fields(self) -> Fields:
-        return self.as_selected({self.paths[key]: field for key, field in self._fields.items()} | {TASK: Field(TEXT)})
-
-    def traits(self) -> dict[str, Any]:
-        features = self.folder.info["features"]
-        return super().traits() | {f"the axis names of {key}": features[key].get("names") for key in self.paths}
-
     def content_of(self, episode: Episode) -> str:
         """Without pictures: lerobot's editor encodes videos again."""
         return super().content_of(replace(episode, cameras={}))
 
-    def describe(self, entry: Entry) -> str:
+    def locate(self, entry: Entry) -> str:
         return f"episode {entry.number}"
 
     @contextmanager
@@ -119,7 +138,7 @@ class LeRobotSource(Source):
             warnings.add("timestamps that are not frame / fps left out")
         metadata: dict[str, Any] = {"captions": []} | place["origin"]
         episode = Episode(entry.id, metadata["file_path"], columns, cameras, metadata, warnings)
-        return episode.with_metadata(captions=captions(episode))
+        return episode.with_metadata(captions=episode.captions)
 
     def _video(self, key: str, field: Field, file: str, first: int, length: int) -> Camera:
         from robo_datasets.io.media.clip import Clip

@@ -3,20 +3,19 @@
 import difflib
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from robo_datasets.core.captions import LANGUAGE_KEYS
 from robo_datasets.core.episode import OBSERVATION, short_name
 from robo_datasets.core.fields import TEXT, Fields
-from robo_datasets.core.source import Source
+from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.text import read_object
-from robo_datasets.rlds.folder import is_version
-from robo_datasets.sources.lerobot.source import LeRobotSource
-from robo_datasets.transforms.language import LANGUAGE_KEYS
 from robo_datasets.transforms.profiles.profile import ACTION, STATE, Profile, parse_profile
 from robo_datasets.transforms.profiles.recipe import Term
 
@@ -50,21 +49,31 @@ def open_x_profile(name: str, *, as_published: bool = False) -> Profile:
     return replace(parse_profile(name, row | published if as_published else row), is_built_in=True, is_open_x=True)
 
 
-def matching_row(source: Source) -> str | None:
-    """By the dataset's own name, then by its folder's, then by DROID's fields."""
-    if source.kind in (*_OWN_SOURCES, "lerobot"):
+def matching_row(info: Info) -> str | None:
+    """By the dataset's own name, then by its folder's, then by its kind."""
+    if info.kind in (*_OWN_SOURCES, "lerobot"):
         return None
-    names = (source.name, (source.root.parent if is_version(source.root.name) else source.root).name, source.kind)
-    return next(filter(None, map(row_name, names)), None)
+    return next(filter(None, map(row_name, (*info.names, info.kind))), None)
 
 
-def choose_profile(source: Source, choice: str, *, as_published: bool) -> Profile:
-    if choice in ("auto", AS_IT_IS) and isinstance(source, LeRobotSource):
-        features = {path: (key, source.folder.info["features"][key]) for key, path in source.paths.items()}
-        return Profile(AS_IT_IS, keeps_every_field=True, features=features)
-    if choice == "auto" and source.kind in _OWN_SOURCES:
-        return replace(parse_profile(source.kind, _OWN_SOURCES[source.kind]), is_built_in=True)
-    if row := (matching_row(source) if choice == "auto" else row_name(choice)):
+def choose_profile(info: Info, choice: str | Mapping[str, Any], *, as_published: bool = False) -> Profile:
+    """`choice` is what `--profile` takes, or what `setting_of` stored."""
+    if not isinstance(choice, str):
+        return replace(parse_profile("as stored", choice), is_built_in=True, is_open_x=True, is_named=True)
+    return replace(_find_profile(info, choice, as_published), is_named=choice != "auto")
+
+
+def setting_of(profile: Profile) -> str | Mapping[str, Any]:
+    """Its content, not its name: a file may be edited, or moved."""
+    return profile.spec or profile.name
+
+
+def _find_profile(info: Info, choice: str, as_published: bool) -> Profile:
+    if choice in ("auto", AS_IT_IS) and info.labels:
+        return Profile(AS_IT_IS, keeps_every_field=True, keeps_labels=True)
+    if choice == "auto" and info.kind in _OWN_SOURCES:
+        return replace(parse_profile(info.kind, _OWN_SOURCES[info.kind]), is_built_in=True)
+    if row := (matching_row(info) if choice == "auto" else row_name(choice)):
         return open_x_profile(row, as_published=as_published)
     if choice in ("auto", "none"):
         return Profile("none", keeps_every_field=True)
@@ -79,24 +88,29 @@ def choose_profile(source: Source, choice: str, *, as_published: bool) -> Profil
         raise ConversionError(f"{path} {error}") from None
 
 
-def frame_rate(source: Source, chosen: float | None = None) -> tuple[float, list[str]]:
-    """The rate, and a warning if it is only assumed. `chosen` is that of a profile that the user named."""
-    row = matching_row(source)
-    known = source.options.fps or chosen or source.fps or (open_x_table()[row].get("fps") if row else None)
-    warning = f"frame rate unknown, and taken as {_ASSUMED_FPS} fps: pass --fps"
-    return (float(known), []) if known else (float(_ASSUMED_FPS), [warning])
+def known_rate(info: Info) -> float | None:
+    row = matching_row(info)
+    return info.fps or (open_x_table()[row].get("fps") if row else None)
+
+
+def frame_rate(info: Info) -> tuple[float, list[str]]:
+    """For an output that needs one: the rate, and a warning if it is only assumed."""
+    if known := known_rate(info):
+        return float(known), []
+    return float(_ASSUMED_FPS), [f"frame rate unknown, and taken as {_ASSUMED_FPS} fps: pass --fps"]
 
 
 def with_obvious_columns(profile: Profile, fields: Fields) -> Profile:
     """Adds a state and an action where the profile has none, if the source has fields for them."""
-    if profile.features:
+    if profile.keeps_labels:
         return profile
     widths = {key: math.prod(one.shape) for key, one in fields.items() if not one.is_camera and one.dtype != TEXT}
     small = [key for key, width in widths.items() if width <= _WIDEST_STATE_PART and key not in LANGUAGE_KEYS]
+    named_state = [key for key in _STATE_FIELDS if key in widths][:1]
+    named_action = [key for key in _ACTION_FIELDS if key in widths][:1]
     parts: dict[str, list[str]] = {
-        STATE: [key for key in _STATE_FIELDS if key in widths][:1]
-        or [key for key in small if key.startswith(OBSERVATION)],
-        ACTION: [key for key in _ACTION_FIELDS if key in widths][:1] or [k for k in widths if k.startswith("action/")],
+        STATE: named_state or [key for key in small if key.startswith(OBSERVATION)],
+        ACTION: named_action or [key for key in widths if key.startswith("action/")],
     }
     columns, axes = {}, {}
     for name, keys in parts.items():

@@ -1,184 +1,198 @@
-"""A profile applied to a source's fields: which LeRobot feature is made of what."""
+"""A profile fitted to some fields: which of the new fields is made of what."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from robo_datasets.core.episode import Episode, repeated_text, require_finite, short_name
+from robo_datasets.core.captions import LANGUAGE_KEYS, TASK, language_columns, non_blank, repeated_text
+from robo_datasets.core.conventions import STEP_FIELDS
+from robo_datasets.core.episode import Episode, require_finite, short_name
 from robo_datasets.core.fields import TEXT, Field, Fields, conform
-from robo_datasets.errors import BadEpisode, Filtered
-from robo_datasets.exporter.base import printable_name
-from robo_datasets.io.media.camera import Camera, fits_png
-from robo_datasets.rlds.conventions import STEP_FIELDS
-from robo_datasets.transforms.language import LANGUAGE_KEYS, captions, language_columns, non_blank
+from robo_datasets.core.info import Info, Label, paths_of
+from robo_datasets.errors import Filtered
+from robo_datasets.io.lerobot import BOOKKEEPING, DEPTH, IMAGES
+from robo_datasets.io.media.camera import fits_png
+from robo_datasets.io.text import printable_name
 from robo_datasets.transforms.profiles.choose import with_obvious_columns
-from robo_datasets.transforms.profiles.profile import ACTION, BOOKKEEPING, STATE, Profile
-from robo_datasets.transforms.profiles.recipe import Recipe, evaluate, resolve
+from robo_datasets.transforms.profiles.profile import ACTION, STATE, Profile
+from robo_datasets.transforms.profiles.recipe import evaluate, resolve
 
-IMAGES, DEPTH, RAW = "observation.images.", "observation.depth.", "raw."
+RAW = "raw."
 _MAX_RANK = 5  # of lerobot's array features
-
-
-@dataclass(frozen=True)
-class Table:
-    """An episode under its LeRobot keys."""
-
-    columns: dict[str, np.ndarray]
-    cameras: dict[str, Camera]
-    tasks: list[str]  # one a step
+_RESERVED = (IMAGES, DEPTH, "language_persistent", "language_events")
 
 
 def _is_picture(field: Field) -> bool:
     return field.is_camera and fits_png(field.shape, field.dtype) and field.shape[2] in (1, 3)
 
 
-def _is_column(field: Field | None) -> bool:
-    return field is not None and not _is_picture(field) and len(field.shape) <= _MAX_RANK
+def _is_column(field: Field) -> bool:
+    return not _is_picture(field) and len(field.shape) <= _MAX_RANK
 
 
-class FeatureMap:
-    """Raises ValueError, when made, if the profile does not fit the fields."""
+def instructions(profile: Profile, episode: Episode) -> list[str]:
+    """Each step's, as recorded."""
+    columns = [profile.language.texts(episode.columns)] if profile.language else language_columns(episode.columns)
+    return list(columns[0] if columns else repeated_text("", len(episode)))
 
-    def __init__(self, profile: Profile, fields: Fields, *, keep_raw: bool, default_task: str | None) -> None:
+
+class FieldMap:
+    """Raises ValueError, when made, if the profile does not fit the fields.
+
+    A profile speaks in LeRobot's dotted names. `fields` and `labels` have the new fields by their paths.
+    """
+
+    def __init__(self, profile: Profile, info: Info, fields: Fields, *, keep_raw: bool) -> None:
         self.profile = profile = with_obvious_columns(profile, fields)
-        self._default_task = default_task
+        self._info, self._old = info, fields
+        self._known = info.labels if profile.keeps_labels else {}
+        self.renamed: dict[str, str] = {}  # cameras with control characters, which would reach the names of files
         sample = {
             key: np.zeros((2, *field.shape), object if field.dtype == TEXT else field.dtype)
             for key, field in fields.items()
             if not field.is_camera
         }
-        self.columns = {
-            key: Field("float32", evaluate(one, sample, 2).shape[1:]) for key, one in profile.columns.items()
-        }
+        made = {name: Field("float32", evaluate(one, sample, 2).shape[1:]) for name, one in profile.columns.items()}
+        language = []
         if profile.language:
             profile.language.texts(sample)
-        self.renamed: dict[str, str] = {}  # cameras with control characters, which would reach the names of files
-        self._camera_sources = dict(self._name_cameras(fields))
-        self.cameras = {key: fields[source] for key, source in self._camera_sources.items()}
-        all_cameras = [key for key, field in fields.items() if field.is_camera]
-        self._swapped = {resolve(name, all_cameras) for name in profile.bgr_cameras if self._has(name, all_cameras)}
-        self._copies = dict(self._name_copies(fields)) if keep_raw or profile.keeps_every_field else {}
-        for key, source in self._copies.items():
-            self.columns[key] = (
-                Field(TEXT) if fields[source].dtype == TEXT else replace(fields[source], is_camera=False)
-            )
+            language.append(resolve(profile.language.name, sample))
+        self._cameras = dict(self._name_cameras())  # the old key, by new name
+        self._swapped = self._swapped_cameras()
+        self._copies = dict(self._name_copies({*made, *self._cameras}, keep_raw))  # likewise
         terms = [term for recipe in profile.columns.values() for term in recipe if not term.constant_width]
         self._inputs = {resolve(term.name, sample) for term in terms}
-        language = [resolve(profile.language.name, sample)] if profile.language else []
-        used = {*self._copies.values(), *self._camera_sources.values(), *self._inputs, *language}
+        used = {*self._copies.values(), *self._cameras.values(), *self._inputs, *language}
         self._used = {key: field for key, field in fields.items() if key in used}
         self.left_out = sorted(fields.keys() - used - {*STEP_FIELDS, *LANGUAGE_KEYS})
 
-    def _has(self, name: str, cameras: list[str]) -> bool:
-        """A table row's camera may have been left out with --cameras; in a user's file it would be a typo."""
-        return not self.profile.is_open_x or f"observation/{name}" in cameras
+        named = {name: fields[key] for name, key in self._cameras.items()} | made
+        for name, key in self._copies.items():
+            named[name] = Field(TEXT) if fields[key].dtype == TEXT else replace(fields[key], is_camera=False)
+        self._paths = paths_of(list(named))
+        self.labels = {self._paths[name]: self._label(name, field) for name, field in named.items()}
+        # RLDS's flags and further captions have no label, so only outputs that have a place for them take them.
+        conventional = [key for key in fields if key in STEP_FIELDS or key.startswith(f"{TASK}_")]
+        self._passed = [key for key in conventional if key not in self.labels and key != TASK]
+        self.fields = {key: fields[key] for key in self._passed} | {TASK: Field(TEXT)}
+        self.fields |= {self._paths[name]: field for name, field in named.items()}
+        self._require_fitting_axes()
 
-    def _name_cameras(self, fields: Fields) -> Iterator[tuple[str, str]]:
-        pictures = [key for key, field in fields.items() if _is_picture(field)]
-        chosen = self.profile.cameras
+    def _swapped_cameras(self) -> set[str]:
+        """A table row's camera may have been left out with --cameras; in a user's file it would be a typo."""
+        cameras = [key for key, field in self._old.items() if field.is_camera]
+        names = self.profile.bgr_cameras
+        if self.profile.is_open_x:
+            names = tuple(name for name in names if f"observation/{name}" in cameras)
+        return {resolve(name, cameras) for name in names}
+
+    def _name_cameras(self) -> Iterator[tuple[str, str]]:
+        pictures = [key for key, field in self._old.items() if _is_picture(field)]
+        if self.profile.cameras is None:
+            chosen = {short_name(key): key for key in pictures}
+        else:
+            chosen = {name: resolve(old, pictures) for name, old in self.profile.cameras.items()}
         taken = set()
-        for name, source in ({short_name(key): key for key in pictures} if chosen is None else chosen).items():
-            key = resolve(source, pictures) if chosen else source
+        for name, key in chosen.items():
             plain = printable_name(name.removeprefix(IMAGES).replace("/", "."))
             if not plain or plain in taken:
                 raise ValueError(f"{name!r} cannot be a camera's name, or is that of two")
             taken.add(plain)
             if not name.isprintable():
                 self.renamed[name] = plain
-            if key in self.profile.features:
-                yield printable_name(self.profile.features[key][0]), key
+            if key in self._known:
+                yield printable_name(self._known[key].name), key
             else:
-                yield (IMAGES if fields[key].shape[2] == 3 else DEPTH) + plain, key
+                yield (IMAGES if self._old[key].shape[2] == 3 else DEPTH) + plain, key
 
-    def _name_copies(self, fields: Fields) -> Iterator[tuple[str, str]]:
+    def _name_copies(self, taken: set[str], keep_raw: bool) -> Iterator[tuple[str, str]]:
         """A field's path with dots; under `raw.` beside a profile's columns, or where that name is taken."""
-        if self.profile.features:
-            yield from ((key, path) for path, (key, _) in self.profile.features.items() if _is_column(fields.get(path)))
-            return
-        taken = {*self.columns, *self.cameras, *BOOKKEEPING, "task"}
-        for source, field in fields.items():
-            key = source.replace("/", ".")
-            if not _is_column(field):
+        columns = {key: field for key, field in self._old.items() if _is_column(field)}
+        labelled = {label.name: key for key, label in self._known.items() if key in columns}
+        yield from labelled.items()
+        taken = {*taken, *labelled, *BOOKKEEPING, "task"}
+        for key, field in columns.items():
+            name = key.replace("/", ".")
+            is_wanted_as_it_is = self._info.is_users_own(key) or (self.profile.keeps_every_field and not self._known)
+            if key in self._known or not (is_wanted_as_it_is or (keep_raw and not self._known)):
                 continue
-            if self.profile.keeps_every_field and [term.name for term in self.profile.columns.get(key, ())] == [source]:
+            if key == TASK and self._info.is_users and not self._info.earlier_fields:
+                continue  # it is only how the user's task got here
+            if is_wanted_as_it_is and [term.name for term in self.profile.columns.get(name, ())] == [key]:
                 continue
             # lerobot would take an array of depths for a picture, or for part of the state.
-            is_reserved = field.is_camera or key.startswith((IMAGES, DEPTH, "language_persistent", "language_events"))
-            key = key if self.profile.keeps_every_field and not is_reserved else RAW + key
-            while key in taken:
-                key = RAW + key
-            taken.add(key)
-            yield key, source
+            if not is_wanted_as_it_is or field.is_camera or name.startswith(_RESERVED):
+                name = RAW + name
+            while name in taken:
+                name = RAW + name
+            taken.add(name)
+            yield name, key
 
-    def original(self, key: str) -> Mapping[str, Any]:
-        """The feature as a LeRobot source declares it; empty for any other source."""
-        return next((feature for original, feature in self.profile.features.values() if original == key), {})
+    def _label(self, name: str, field: Field) -> Label:
+        key = self._cameras.get(name) or self._copies.get(name) or ""
+        if key in self._known:
+            earlier = self._info.earlier_fields.get(key, field)
+            return replace(self._known[key], name=name) if earlier.shape == field.shape else Label(name)
+        if field.is_camera:
+            return Label(name, depth_unit=self.profile.depth_unit if field.dtype == "uint16" else None)
+        axes = self.profile.axes.get(name)
+        return Label(name, axes if axes and (len(axes),) == field.shape else None)
 
-    def axes(self, key: str) -> Any:
-        if self.profile.features:
-            return self.original(key).get("names")
-        names = self.profile.axes.get(key)
-        return names if names and (len(names),) == self.columns[key].shape else None
+    def _require_fitting_axes(self) -> None:
+        if self.profile.is_built_in:
+            return  # it is for the usual form of a dataset, and this one's names are only left out
+        for name, axes in self.profile.axes.items():
+            if name not in self._paths or not self.labels[self._paths[name]].axes:
+                raise ValueError(f"its {len(axes)} names for {name} are not one for each value")
 
     def warnings(self) -> Iterator[str]:
         for name, plain in self.renamed.items():
             yield f"the camera {name} is called {plain}"
-        for key in () if self.profile.features else (STATE, ACTION):
-            recipe: Recipe | None = self.profile.columns.get(key)
-            if recipe is None:
-                yield f"no {key}: the source has no obvious field for it; name one with --profile FILE"
-            elif all(term.constant_width for term in recipe):
-                yield f"{key} filled with zeros: the dataset records none"
+        if self._known:
+            return
+        for name in (STATE, ACTION):
+            recipe = self.profile.columns.get(name)
+            if recipe is None and name not in self._paths:
+                yield f"no {name}: the source has no obvious field for it; name one with --profile FILE"
+            elif recipe and all(term.constant_width for term in recipe):
+                yield f"{name} filled with zeros: the dataset records none"
 
-    def instructions(self, episode: Episode) -> list[str]:
-        """Each step's instruction as recorded."""
-        language = self.profile.language
-        columns = [language.texts(episode.columns)] if language else language_columns(episode)
-        return list(columns[0] if columns else repeated_text("", len(episode)))
-
-    def apply(self, episode: Episode) -> Table:
+    def apply(self, episode: Episode) -> Episode:
         steps, tasks = slice(*self.profile.steps), self._tasks(episode)
         if not tasks[steps]:
             raise Filtered("too short for the profile, which drops steps")
-        episode = conform(episode, self._used)
-        require_finite(episode.columns)
-        inputs = {key: episode.float32(key) for key in self._inputs}
-        recipes = self.profile.columns.items()
-        columns = {key: evaluate(recipe, inputs, len(tasks)).astype(np.float32) for key, recipe in recipes}
-        columns |= {key: _copy(episode, source) for key, source in self._copies.items()}
-        cameras = {
-            key: replace(camera, swapped=camera.swapped != (source in self._swapped))[steps]
-            for key, source in self._camera_sources.items()
-            for camera in [episode.cameras[source]]
+        episode.warnings.update(self.warnings())
+        old = conform(episode, self._used) if self._used else episode
+        require_finite({key: old.columns[key] for key in self._used if key in old.columns})
+        inputs = {key: old.float32(key) for key in self._inputs}
+        columns = {
+            name: evaluate(one, inputs, len(tasks)).astype(np.float32) for name, one in self.profile.columns.items()
         }
-        return Table({key: column[steps] for key, column in columns.items()}, cameras, tasks[steps])
+        columns |= {name: _copy(old, key) for name, key in self._copies.items()}
+        cameras = {}
+        for name, key in self._cameras.items():
+            camera = old.cameras[key]
+            cameras[self._paths[name]] = replace(camera, swapped=camera.swapped != (key in self._swapped))[steps]
+
+        passed = {key: episode.columns[key] for key in self._passed if key in episode.columns}
+        kept = replace(episode, columns=passed | {TASK: np.array(tasks, object)}, cameras={})[steps]
+        made = {self._paths[name]: column[steps] for name, column in columns.items()}
+        return replace(kept, columns={**kept.columns, **made}, cameras=cameras)
 
     def _tasks(self, episode: Episode) -> list[str]:
-        tasks = self.instructions(episode)
-        if not non_blank(tasks) and (others := captions(episode)):
+        tasks = instructions(self.profile, episode)
+        if not non_blank(tasks) and (others := episode.captions):
             episode.warnings.add("task taken from another caption")
-            tasks = [others[0]] * len(tasks)
-        if self._default_task is not None and not all(task.strip() for task in tasks):
-            episode.warnings.add("task filled with --default-task")
-            tasks = [task if task.strip() else self._default_task for task in tasks]
-        if not all(task.strip() for task in tasks[slice(*self.profile.steps)]):
-            way_out = "--default-task gives one" + (
-                "" if non_blank(tasks) else ", and --require-language leaves them out"
-            )
-            episode.warnings.add(f"no task{' at some steps' if non_blank(tasks) else ''}: {way_out}")
-        for task in set(tasks):
-            if task.encode(errors="replace").decode() != task:
-                raise BadEpisode(f"the instruction {task!r:.60} is not UTF-8 text")
+            return [others[0]] * len(tasks)
         return tasks
 
 
-def _copy(episode: Episode, source: str) -> np.ndarray:
-    if source in episode.cameras:
-        return np.stack(list(episode.cameras[source].pixels()))
-    column = episode.columns[source]
+def _copy(episode: Episode, key: str) -> np.ndarray:
+    if key in episode.cameras:
+        return np.asarray(episode.cameras[key])
+    column = episode.columns[key]
     if column.dtype != object:
         return column
     # lerobot has no lists of texts, and parquet no bytes in a text.

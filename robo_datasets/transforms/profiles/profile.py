@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from robo_datasets.io.lerobot import BOOKKEEPING, DEPTH, IMAGES
 from robo_datasets.transforms.profiles.recipe import Recipe, Term, parse_recipe
 
 STATE, ACTION = "observation.state", "action"
-BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 
 _POSE = ["x", "y", "z", "roll", "pitch", "yaw"]
 _AXES = {
@@ -40,7 +40,8 @@ class Profile:
     fps: float | None = None
     robot_type: str | None = None
     keeps_every_field: bool = False
-    features: Mapping[str, tuple[str, Mapping[str, Any]]] = field(default_factory=dict)  # a LeRobot source's, by field
+    keeps_labels: bool = False  # the source's fields have LeRobot's names already
+    is_named: bool = False  # by the user, so that its rate and robot come before the source's
     is_built_in: bool = False  # written for the usual form of a dataset, not for the one at hand
     is_open_x: bool = False
 
@@ -56,11 +57,7 @@ def parse_profile(name: str, spec: Mapping[str, Any]) -> Profile:
     recipes = {key: given[short] for key, short in ((STATE, "state"), (ACTION, "action")) if short in given}
     columns = {key: _recipe(key, recipe) for key, recipe in (recipes | _object(given, "columns")).items()}
     for key in columns:
-        if (
-            "/" in key
-            or key in (*BOOKKEEPING, "task", "")
-            or key.startswith(("observation.images.", "observation.depth."))
-        ):
+        if "/" in key or key in (*BOOKKEEPING, "task", "") or key.startswith((IMAGES, DEPTH)):
             raise ValueError(f"cannot have a column called {key!r}: LeRobot keeps that name, or has no / in names")
     language = _recipe("language", given["language"]) if "language" in given else (None,)
     if len(language) > 1:

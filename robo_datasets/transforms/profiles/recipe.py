@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robo_datasets.transforms.language import decode_codes
+from robo_datasets.core.captions import decode_codes
 from robo_datasets.transforms.profiles.operations import OPERATIONS
 
 _PREFIXES = {"o": "observation/", "a": "action/", "s": ""}

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from robo_datasets.io.parquet import to_numpy
+from robo_datasets.io.arrow import to_numpy
 
 KINDS = [pa.list_, pa.large_list, lambda item: pa.list_(item, 2)]
 

@@ -6,14 +6,7 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.core.fields import TEXT, Field
-from robo_datasets.transforms.profiles.profile import BOOKKEEPING
-
-TASK = "language_instruction"
-
-
-def is_depth(feature: Mapping[str, Any]) -> bool:
-    details = feature.get("info") or {}
-    return bool(details.get("is_depth_map") or details.get("video.is_depth_map"))
+from robo_datasets.io.lerobot import is_depth
 
 
 def field_of(key: str, feature: Mapping[str, Any]) -> Field | None:
@@ -33,18 +26,3 @@ def field_of(key: str, feature: Mapping[str, Any]) -> Field | None:
     # LeRobot cannot tell a scalar from a vector of one. States and actions are vectors.
     is_scalar = shape == (1,) and not key.startswith(("observation.", "action"))
     return Field(dtype, () if is_scalar else shape, encoding="bytes" if dtype == "float64" else "")  # or TFDS rounds it
-
-
-def rlds_paths(keys: list[str]) -> dict[str, str]:
-    """The path of each key. Dots nest, except where the name before them is a field itself."""
-    paths: dict[str, str] = {}
-    for key in sorted(
-        set(keys) - set(BOOKKEEPING), key=lambda key: (key.startswith("observation.images."), len(key), key)
-    ):
-        short = key.replace("observation.images.", "observation.", 1).replace("observation.depth.", "observation.", 1)
-        taken = [TASK, *paths.values()]
-        for path in (short.replace(".", "/"), short.replace("observation.", "observation/", 1), key, f"raw/{key}"):
-            if not any(f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/") for other in taken):
-                break
-        paths[key] = path
-    return {key: paths[key] for key in keys if key in paths}

@@ -1,0 +1,121 @@
+"""From what users give, such as lists and tensors, to columns, cameras and metadata.
+
+Every function raises BadEpisode with the key, what was found and what was expected.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robo_datasets.core.captions import TASK
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io.media.camera import Camera, sniff
+
+FLAGS = ("is_first", "is_last", "is_terminal")
+_SMALLEST_PICTURE = 8
+_CAMERA = "a uint8 array of shape (steps, height, width, 3), or a list of JPEG or PNG files' bytes"
+
+
+def require_paths(keys: Collection[Any]) -> None:
+    """Keys nest at `/`, so none may also be the folder of another."""
+    for key in keys:
+        if not isinstance(key, str) or not all(key.split("/")):
+            raise BadEpisode(f"{key!r} is no key; expected text such as 'action' or 'observation/state'")
+    for key in keys:
+        if inner := next((other for other in keys if other.startswith(f"{key}/")), None):
+            raise BadEpisode(f"{key} is a field, so {inner} cannot be a part of it; rename one")
+
+
+def as_series(key: str, value: Any) -> np.ndarray | Camera:
+    if isinstance(value, Camera):
+        return replace(value, name=key)
+    is_list = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    if is_list and len(value) and isinstance(value[0], bytes | bytearray | memoryview):
+        return _picture_files(key, value)
+    array = _as_array(key, value)
+    if array.ndim == 0:
+        raise BadEpisode(f"{key} is a single {type(value).__name__}; expected one value a step, time first")
+    if 0 in array.shape[1:]:
+        raise BadEpisode(f"{key} is {_described(array)}; expected at least one value a step")
+    if array.ndim > 2 and array.dtype != object and (camera := _frames(key, array)):
+        return camera
+    return _conventional(key, array)
+
+
+def as_metadata(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Texts, numbers and lists of either. Dictionaries become paths."""
+    if not isinstance(given, Mapping):
+        raise BadEpisode(f"metadata is a {type(given).__name__}; expected a dictionary")
+    found: dict[str, Any] = {}
+    for name, value in given.items():
+        if isinstance(value, Mapping):
+            found |= as_metadata(value, f"{prefix}{name}/")
+        elif isinstance(value, list) and not value:
+            found[f"{prefix}{name}"] = []
+        elif value is not None:
+            array = _as_array(f"the metadata {prefix}{name}", value)
+            found[f"{prefix}{name}"] = array.tolist() if array.dtype == object else array[()]
+    require_paths(found)
+    return found
+
+
+def _described(array: np.ndarray) -> str:
+    return f"{'text' if array.dtype == object else array.dtype} of shape {array.shape}"
+
+
+def _as_array(key: str, value: Any) -> np.ndarray:
+    """Numbers, or text as objects."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        shapes = sorted({np.shape(row) for row in value}) if isinstance(value, list | tuple) else []
+        found = f"has steps of the shapes {', '.join(map(str, shapes[:4]))}" if shapes[1:] else f"is no array ({error})"
+        raise BadEpisode(f"{key} {found}; expected one shape at every step") from None
+    if array.dtype.kind in "biuf":
+        return array.astype(array.dtype.newbyteorder("="), copy=False)
+    if array.dtype.kind in "UO":
+        items = np.asarray(value, object)
+        if not (others := [item for item in items.flat if not isinstance(item, str)]):
+            return np.array([str(item) for item in items.flat], object).reshape(items.shape)
+        raise BadEpisode(f"{key} holds a {type(others[0]).__name__}; expected only numbers, or only text")
+    raise BadEpisode(f"{key} is {_described(array)}; expected numbers or text")
+
+
+def _picture_files(key: str, files: Any) -> Camera:
+    for step, file in enumerate(files):
+        if not isinstance(file, bytes | bytearray | memoryview):
+            raise BadEpisode(f"{key} has a {type(file).__name__} at step {step}; expected {_CAMERA}")
+    files = list(map(bytes, files))
+    encoding, shape, dtype = sniff(key, files[0])
+    return Camera.of(key, encoding, shape, files, dtype)
+
+
+def _frames(key: str, array: np.ndarray) -> Camera | None:
+    """None for an array that is no picture. One that looks like a picture in another form is refused."""
+    height, width, *channels = array.shape[1:]
+    is_large = min(height, width) >= _SMALLEST_PICTURE
+    if array.dtype == np.uint8 and channels == [3]:
+        return Camera.of(key, "raw", (height, width, 3), array)  # type: ignore[arg-type]
+    if is_large and "depth" in key and channels in ([], [1]):
+        depths = array.reshape(len(array), height, width, 1)
+        return Camera.of(key, "raw", (height, width, 1), depths, array.dtype.name)  # type: ignore[arg-type]
+    is_channel_first = len(channels) == 1 and height == 3 and min(width, channels[0]) >= _SMALLEST_PICTURE
+    if is_channel_first or (is_large and channels in ([3], [4])):
+        raise BadEpisode(f"{key} is {_described(array)}; expected {_CAMERA}")
+    return None
+
+
+def _conventional(key: str, array: np.ndarray) -> np.ndarray:
+    """The keys that readers rely on must have their usual types."""
+    is_text = array.dtype == object
+    if key == TASK and not (is_text and array.ndim == 1):
+        raise BadEpisode(f"{key} is {_described(array)}; expected one text a step")
+    if key in FLAGS:
+        if is_text or array.ndim != 1 or not np.isin(array, (0, 1)).all():
+            raise BadEpisode(f"{key} is {_described(array)}; expected true or false at each step")
+        return array.astype(bool)
+    if is_text and key in ("action", "observation/state", "reward", "discount"):
+        raise BadEpisode(f"{key} is {_described(array)}; expected numbers")
+    return array

@@ -1,0 +1,11 @@
+"""Apart from the rest of `core`, so that the command's help need not import numpy."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An episode that could not be converted: its file, relative to the input, and the cause."""
+
+    source: str
+    reason: str

@@ -1,0 +1,148 @@
+"""Users' own functions as transforms: how they reach the workers, and how their faults are told."""
+
+import dataclasses
+import importlib
+import os
+import pickle
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fingerprint import Fingerprint, is_users_file
+from robo_datasets.core.info import Info
+from robo_datasets.core.transform import Transform
+from robo_datasets.errors import BadEpisode, ConversionError, Filtered
+
+
+@contextmanager
+def blaming_the_users_line(lines: dict[tuple[str, int], str]) -> Iterator[None]:
+    """Turns any exception into BadEpisode. `lines` serves where Python has no source, as for a notebook's cell."""
+    try:
+        yield
+    except (Filtered, ConversionError):
+        raise
+    except Exception as error:
+        cause = str(error) if isinstance(error, BadEpisode) else f"{type(error).__name__}: {error}"
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(frame.filename)]
+        # Libraries that are compiled name files that are not there.
+        frames = [one for one in frames if not one.filename.endswith((".pyx", ".pxi", ".pxd"))]
+        if frames:
+            last = frames[-1]
+            line = lines.get((last.filename, last.lineno or 0)) or last.line
+            cause += f", in {last.name} at {last.filename}:{last.lineno}" + (f": {line}" if line else "")
+        raise BadEpisode(cause) from error
+
+
+class UsersFunction:
+    """Is pickled by value, so that lambdas and a notebook's functions run on every kind of worker."""
+
+    def __init__(self, function: Callable[..., Any], role: str) -> None:
+        if not callable(function):
+            raise ConversionError(f"{role} needs a function, not {function!r:.60}")
+        self.function = function
+        self._lines: dict[tuple[str, int], str] = {}
+        self._pickled: bytes | None = None
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def blaming(self) -> Any:
+        return blaming_the_users_line(self._lines)
+
+    def snapshot(self) -> str:
+        """Its fingerprint, as it is now. So the workers get it, whatever changes while the job runs."""
+        import cloudpickle
+
+        found = Fingerprint(self.function)
+        values = {}
+        for place, value in found.module_values.items():
+            with suppress(Exception):  # a worker then has what importing the module gives
+                values[place] = cloudpickle.dumps(value)
+        try:
+            self._pickled = cloudpickle.dumps((self.function, values, found.lines, os.getpid()))
+        except Exception as error:
+            raise ConversionError(
+                f"{self.name} cannot be sent to the workers ({error}). Open files and connections inside it"
+            ) from None
+        return str(found)
+
+    def __getstate__(self) -> bytes | None:
+        if self._pickled is None:
+            self.snapshot()
+        return self._pickled
+
+    def __setstate__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+        self.function, values, self._lines, process = pickle.loads(pickled)
+        if process == os.getpid():
+            return
+        # A worker that starts afresh imports users' modules again, and would miss what was set in them since.
+        for (module, name), value in values.items():
+            with suppress(ImportError, ValueError):
+                setattr(importlib.import_module(module), name, pickle.loads(value))
+
+
+@dataclass(frozen=True, repr=False)
+class Map(Transform):
+    function: UsersFunction
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        with self.function.blaming():
+            result = self.function.function(episode)
+            is_several = isinstance(result, Iterable) and not isinstance(result, Episode | dict | str | np.ndarray)
+            results = list(result) if is_several else [result]
+        for one in results:
+            if not isinstance(one, Episode):
+                found = "None" if one is None else f"a {type(one).__name__}"
+                raise BadEpisode(f"{self!r} gave {found}; expected an Episode, or a list of none or more")
+        if not results:
+            raise Filtered(f"left out by {self!r}")
+        for number, one in enumerate(results):
+            yield _derived(one, episode, part=number if len(results) > 1 else None)
+
+    def info_after(self, info: Info) -> Info:
+        declared = info.fields or info.earlier_fields
+        usual = frozenset(declared) if info.usual_columns is None and declared else info.usual_columns
+        return dataclasses.replace(info, fields=None, earlier_fields=declared, usual_columns=usual, is_users=True)
+
+    def __repr__(self) -> str:
+        return f"map({self.function.name})"
+
+
+def _derived(result: Episode, original: Episode, part: int | None) -> Episode:
+    """A function's result, which may be made anew from arrays, as an episode of the same recording."""
+    original.warnings.update(result.warnings)
+    metadata = result.metadata
+    if result.warnings is not original.warnings:
+        metadata = {**original.metadata, **({"captions": []} if result.captions else {}), **metadata}
+    derived = dataclasses.replace(original, columns=result.columns, cameras=result.cameras, metadata=metadata)
+    if part is None:
+        return derived
+    earlier = original.metadata.get("source_part")
+    derived = derived.with_metadata(source_part=f"{earlier}_{part}" if earlier else str(part))
+    return dataclasses.replace(derived, id=f"{original.id}:part_{part}")
+
+
+@dataclass(frozen=True, repr=False)
+class Filter(Transform):
+    function: UsersFunction
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        with self.function.blaming():
+            answer = self.function.function(episode)
+        if isinstance(answer, Episode) or (isinstance(answer, np.ndarray) and answer.size != 1):
+            raise BadEpisode(
+                f"{self!r} gave {'an Episode' if isinstance(answer, Episode) else 'an array'}; expected true or false"
+            )
+        if not answer:
+            raise Filtered(f"left out by {self!r}")
+        yield episode
+
+    def __repr__(self) -> str:
+        return f"filter({self.function.name})"

@@ -1,0 +1,76 @@
+"""What a dataset says about itself. A source gives it, each transform may change it, and a target is made of it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any
+
+from robo_datasets.core.captions import LANGUAGE_KEYS, TASK
+from robo_datasets.core.conventions import STEP_FIELDS
+from robo_datasets.core.fields import Field, Fields
+from robo_datasets.io.lerobot import DEPTH, IMAGES
+from robo_datasets.options import InputOptions
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a field is called in LeRobot's dotted names, and what else that format says of it."""
+
+    name: str
+    axes: Any = None  # their names, in any of the forms that datasets use
+    depth_unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Info:
+    kind: str  # which fields to expect, whether raw or built. Builds store it
+    format: str  # as `inspect` shows it
+    place: str  # for messages
+    options: InputOptions  # with which it is read
+    is_optional: Callable[[str], bool]  # whether an episode that lacks a field may have it filled in
+    fps: float | None = None
+    robot_type: str | None = None
+    names: tuple[str, ...] = ()  # by which a shipped profile is found
+    fields: Fields | None = None  # of the steps, as far as they are known without a look at the episodes
+    metadata: Fields = field(default_factory=dict)  # declared fields of whole episodes, by their RLDS paths
+    labels: Mapping[str, Label] = field(default_factory=dict)  # by field
+    usual_columns: frozenset[str] | None = None  # any other is a user's own. None: all are usual
+    is_users: bool = False  # a user's code makes its episodes, which may have any fields and metadata
+    earlier_fields: Fields = field(default_factory=dict)  # those that were declared before that code changed them
+    video_codec: str | None = None  # of its cameras, if they are videos whose packets can be copied
+
+    def is_users_own(self, key: str) -> bool:
+        is_conventional = key in STEP_FIELDS or key in LANGUAGE_KEYS
+        return self.usual_columns is not None and key not in self.usual_columns and not is_conventional
+
+    def settled(self, found: Fields) -> Fields:
+        """The fields that a survey found, in the types that are declared for them."""
+        if self.fields:
+            return {key: replace(one, shape=found.get(key, one).shape) for key, one in self.fields.items()}
+        return {key: _as_declared(one, self.earlier_fields.get(key)) for key, one in found.items()}
+
+
+def _as_declared(found: Field, declared: Field | None) -> Field:
+    if declared is None or (declared.shape, declared.is_camera) != (found.shape, found.is_camera):
+        return found
+    are_floats = found.dtype.startswith("float") and declared.dtype.startswith("float")
+    return declared if are_floats or declared.dtype == found.dtype else found
+
+
+def paths_of(names: list[str]) -> dict[str, str]:
+    """The field that each dotted name becomes. Dots nest, except where the name before them is a field itself."""
+    paths: dict[str, str] = {}
+
+    def is_free(path: str) -> bool:
+        taken = [TASK, *paths.values()]
+        return not any(f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/") for other in taken)
+
+    for name in sorted(names, key=lambda name: (name.startswith(IMAGES), len(name), name)):
+        paths[name] = next(filter(is_free, _possible_paths(name)))
+    return {name: paths[name] for name in names}
+
+
+def _possible_paths(name: str) -> Iterator[str]:
+    short = name.replace(IMAGES, "observation.", 1).replace(DEPTH, "observation.", 1)
+    yield from (short.replace(".", "/"), short.replace("observation.", "observation/", 1), name, f"raw/{name}")
+    yield from (f"raw_{number}/{name}" for number in count(2))

@@ -1,0 +1,34 @@
+"""The features of a LeRobot dataset, by their dotted names, and an episode under those."""
+
+from dataclasses import dataclass, replace
+
+from robo_datasets.core.captions import TASK
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import Field
+from robo_datasets.core.info import Info, Label
+
+
+@dataclass(frozen=True)
+class Features:
+    """The fields that have a label."""
+
+    cameras: dict[str, Field]
+    columns: dict[str, Field]
+    labels: dict[str, Label]
+    paths: dict[str, str]
+
+    @classmethod
+    def of(cls, info: Info) -> "Features":
+        fields = {label.name: (info.fields or {})[path] for path, label in info.labels.items()}
+        return cls(
+            cameras={name: one for name, one in fields.items() if one.is_camera},
+            columns={name: one for name, one in fields.items() if not one.is_camera},
+            labels={label.name: label for label in info.labels.values()},
+            paths={label.name: path for path, label in info.labels.items()},
+        )
+
+    def renamed(self, episode: Episode) -> Episode:
+        """With the task of each step under `task`."""
+        columns = {name: episode.columns[self.paths[name]] for name in self.columns}
+        cameras = {name: episode.cameras[self.paths[name]] for name in self.cameras}
+        return replace(episode, columns=columns | {"task": episode.columns[TASK]}, cameras=cameras)

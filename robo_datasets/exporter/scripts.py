@@ -1,0 +1,182 @@
+"""The records and file names of the conversion scripts that we replace, which their readers rely on.
+
+This module is closed: any other source gets the general forms.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import repeat
+from pathlib import PurePosixPath
+from typing import Any, ClassVar
+
+import numpy as np
+
+from robo_datasets.core.captions import TASK, repeated_text
+from robo_datasets.core.conventions import STEP_FIELDS
+from robo_datasets.core.episode import OBSERVATION, Episode, part_suffix, require_finite, short_name
+from robo_datasets.core.fields import Field, zero_filled
+from robo_datasets.core.info import Info
+from robo_datasets.errors import BadEpisode
+from robo_datasets.exporter.features import (
+    Series,
+    any_series,
+    file_series,
+    last_step_series,
+    number_series,
+    tensor_series,
+    text_feature,
+)
+from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.storage.paths import stays_inside
+from robo_datasets.io.text import printable_name
+
+_RDT_CAMERAS = ("observation/cam_high", "observation/cam_left_wrist", "observation/cam_right_wrist")
+_RDT_SIZE = (480, 640, 3)
+_SIDECAR_TEXTS = ("instruction", "simplified_instruction", "expanded_instruction")
+_DROID_VIDEOS = {
+    "observation/exterior_image_1_left": "left",
+    "observation/exterior_image_2_left": "right",
+    "observation/wrist_image_left": "arm",
+}
+
+
+def video_folder(kind: str) -> str:
+    return "droid_videos" if kind == "droid" else "videos"
+
+
+def video_name(kind: str, key: str) -> str:
+    """A camera's name in the names of its files."""
+    if kind == "droid" and key in _DROID_VIDEOS:
+        return _DROID_VIDEOS[key]
+    return printable_name(short_name(key).replace("/", "_"))
+
+
+class ScriptRecords(ABC):
+    """The records that RDT's readers take for one source. A user's own series follow, under their paths."""
+
+    needed: ClassVar[tuple[str, ...]]
+    unused: ClassVar[str]  # a usual series that they have no place for
+    keys: ClassVar[dict[str, str]]  # the field of each feature that is not called by its path
+    last_step: ClassVar[str]  # the feature that marks it
+    are_swapped: ClassVar[bool] = False  # red and blue, in JPEGs
+
+    def series(self, episode: Episode, info: Info) -> Iterator[Series]:
+        for key in self.needed:
+            if key not in episode.columns:
+                raise BadEpisode(f"has no {key}, which RDT's records need")
+        yield from self._usual_series(episode)
+        own = {key: column for key, column in sorted(episode.columns.items()) if info.is_users_own(key)}
+        require_finite(own)
+        for key, column in own.items():
+            if key in (*self.keys, self.last_step, *map(short_name, episode.cameras)):
+                raise BadEpisode(f"{key} is also the name of a feature of RDT's records; rename it")
+            yield any_series(key, column)
+
+    def path(self, episode: Episode) -> str:
+        """Of its file, which follows the recording's."""
+        recording = PurePosixPath(episode.id.partition(":part_")[0])
+        path = str(recording.with_name(f"{self._stem(recording, episode)}{part_suffix(episode.metadata)}.tfrecord"))
+        if not stays_inside(path):
+            raise BadEpisode(f"would be written to {path!r}, which is outside the output folder or hidden")
+        return path
+
+    def as_stored(self, episode: Episode) -> Episode:
+        """What reading its records back gives."""
+        columns = {key: column for key, column in episode.columns.items() if key not in (self.unused, *STEP_FIELDS)}
+        columns[TASK] = repeated_text(self._instruction(episode), len(episode))
+        columns["is_last"] = np.arange(len(episode)) == len(episode) - 1
+        cameras = {OBSERVATION + short_name(key): one for key, one in episode.cameras.items() if self._holds(key, one)}
+        return replace(episode, columns=columns, cameras=cameras)
+
+    def read_back(self, name: str, values: list[Any]) -> tuple[str, list[Any]]:
+        """A feature's field, and its value at each step."""
+        return "is_last" if name == self.last_step else self.keys.get(name, name), values
+
+    def _instruction(self, episode: Episode) -> str:
+        return str(episode.columns[TASK][0])
+
+    def _holds(self, key: str, camera: Camera) -> bool:
+        return True
+
+    @abstractmethod
+    def _usual_series(self, episode: Episode) -> Iterator[Series]: ...
+
+    @abstractmethod
+    def _stem(self, recording: PurePosixPath, episode: Episode) -> str: ...
+
+
+class _AgilexRecords(ScriptRecords):
+    needed = ("action", "observation/qpos", TASK)
+    unused = "observation/effort"
+    keys: ClassVar = {"instruction": TASK, "qpos": "observation/qpos", "qvel": "observation/qvel"}
+    last_step = "terminate_episode"
+    are_swapped = True
+
+    def _usual_series(self, episode: Episode) -> Iterator[Series]:
+        joints = episode.columns["observation/qpos"].shape[1:]
+        optional = {"base_action": Field("float32", (2,)), "observation/qvel": Field("float32", joints)}
+        episode = zero_filled(episode, optional)
+        for key in ("action", "base_action", "observation/qpos", "observation/qvel"):
+            yield number_series(short_name(key), episode.float32(key))
+        for key, camera in episode.cameras.items():
+            if not self._holds(key, camera):
+                episode.warnings.add(f"{short_name(key)} left out")
+                continue
+            if short_name(key) in (*self.keys, self.last_step, "action", "base_action"):
+                raise BadEpisode(f"a camera is called {short_name(key)}, as a feature is; rename it")
+            if camera.encoding != "jpeg":
+                episode.warnings.add(f"{short_name(key)} compressed to JPEG")
+            yield file_series(short_name(key), camera.jpegs(swapped=True))
+        if not all(key in episode.cameras and episode.cameras[key].frame_shape == _RDT_SIZE for key in _RDT_CAMERAS):
+            episode.warnings.add("RDT's reader needs cam_high, cam_left_wrist and cam_right_wrist at 480x640")
+        if {joints, episode.columns["action"].shape[1:]} != {(14,)}:
+            episode.warnings.add("RDT's reader needs 14 joints")
+        yield repeat(text_feature("instruction", self._instruction(episode)), len(episode))
+        yield last_step_series(self.last_step, len(episode))
+
+    def _instruction(self, episode: Episode) -> str:
+        """A file's own blank text stays, since RDT's reader takes the sidecar's itself."""
+        task, recorded = super()._instruction(episode), episode.metadata.get("recorded_instruction")
+        is_sidecars = any(task in episode.metadata.get(key, ()) for key in _SIDECAR_TEXTS)
+        return str(recorded[0]) if recorded and not recorded[0].strip() and (is_sidecars or not task) else task
+
+    def _holds(self, key: str, camera: Camera) -> bool:
+        return camera.is_colour and "depth" not in key
+
+    def _stem(self, recording: PurePosixPath, episode: Episode) -> str:
+        return recording.stem
+
+    def read_back(self, name: str, values: list[Any]) -> tuple[str, list[Any]]:
+        return (OBSERVATION + name, values) if isinstance(values[0], bytes) else super().read_back(name, values)
+
+
+class _BridgeRecords(ScriptRecords):
+    needed = ("action", "observation/state", TASK)
+    unused = "observation/qvel"
+    keys: ClassVar = {"language": TASK, "actions": "action"}
+    last_step = "truncates"
+
+    def _usual_series(self, episode: Episode) -> Iterator[Series]:
+        optional = {"observation/qpos": Field("float32", (6,)), "observation/eef_transform": Field("float32", (4, 4))}
+        episode = zero_filled(episode, optional)
+        # Observations, but not actions, have a leading axis of 1 in the files that RDT trained on.
+        for key, camera in episode.cameras.items():
+            shape = (1, *camera.frame_shape)
+            yield tensor_series(f"observations/{short_name(key)}", camera.pixels(), camera.dtype, shape)
+        for key in ("observation/state", *optional):
+            yield number_series(f"observations/{short_name(key)}", episode.float32(key)[:, None])
+        yield number_series("actions", episode.float32("action"))
+        yield repeat(text_feature("language", self._instruction(episode)), len(episode))
+        yield last_step_series(self.last_step, len(episode))
+
+    def _stem(self, recording: PurePosixPath, episode: Episode) -> str:
+        return f"out_{episode.metadata['trajectory_index']}"
+
+    def read_back(self, name: str, values: list[Any]) -> tuple[str, list[Any]]:
+        if name.startswith("observations/"):
+            return name.replace("observations/", OBSERVATION), [value[0] for value in values]
+        return super().read_back(name, values)
+
+
+RECORDS: dict[str, ScriptRecords] = {"agilex": _AgilexRecords(), "bridge": _BridgeRecords()}  # by kind
