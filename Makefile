@@ -30,10 +30,11 @@ demo: $(VENV)/ready
 	$(BIN)/robo-datasets export tfrecord agilex_rdt demo/tfrecord --data-dir demo/tfds --overwrite
 	$(BIN)/robo-datasets export lerobot bridge_numpy demo/lerobot --data-dir demo/tfds --overwrite
 	$(BIN)/robo-datasets export video droid_video demo/video --data-dir demo/tfds --overwrite
+	$(BIN)/python examples/own_format.py demo/own_format
 	@printf '\n%s\n' 'Look in:'
 	@printf '  %s\n' 'demo/tfds      the three datasets, for tfds.load(NAME, data_dir="demo/tfds")' \
 		'demo/tfrecord  AgileX, one record a step' 'demo/lerobot   Bridge, as a LeRobot v3.0 dataset' \
-		'demo/video     DROID, as MP4 files and index.json'
+		'demo/video     DROID, as MP4 files and index.json' 'demo/own_format  a made-up format, converted from Python'
 
 test: $(VENV)/ready
 	$(BIN)/pytest -q -n 2

@@ -42,7 +42,7 @@ def is_users_file(file: str) -> bool:
     return not file.startswith(_library_folders())
 
 
-def _is_users_module(name: str | None) -> bool:
+def is_users_module(name: str | None) -> bool:
     module = sys.modules.get(name or "")
     if module is None or name == "__main__":
         return True
@@ -73,12 +73,12 @@ class Fingerprint:
 
     Attributes:
         module_values: What they take from users' modules, by module and name.
-        lines: Their source, by file and line, where Python has it.
+        lines: The file and the text of their lines, by function and line number.
     """
 
     def __init__(self, *values: object) -> None:
         self.module_values: dict[tuple[str, str], object] = {}
-        self.lines: dict[tuple[str, int], str] = {}
+        self.lines: dict[tuple[str, int], tuple[str, str]] = {}
         self._digest = hashlib.blake2b(digest_size=16)
         self._open: dict[int, int] = {}  # the depth of each value that is being walked, for those that hold themselves
         self._seen: dict[int, int] = {}  # the number of each function and class
@@ -158,7 +158,7 @@ class Fingerprint:
             self._add([list(part) if isinstance(part, Iterator) else part for part in parts])
 
     def _add_module(self, module: ModuleType) -> None:
-        if _is_users_module(module.__name__):
+        if is_users_module(module.__name__):
             self._modules[module.__name__] = module
             self._write("module", module.__name__)
         else:
@@ -171,7 +171,7 @@ class Fingerprint:
         self._seen[id(value)] = len(self._seen)
         if isinstance(value, FunctionType) and is_users_file(value.__code__.co_filename):
             self._add_function(value)
-        elif isinstance(value, type) and _is_users_module(value.__module__):
+        elif isinstance(value, type) and is_users_module(value.__module__):
             self._add_class(value)
         else:
             self._add_library_definition(value)
@@ -194,8 +194,9 @@ class Fingerprint:
             self._names.update(code.co_names)
             self._names.update(constant for constant in code.co_consts if isinstance(constant, str))  # for `getattr`
             for _, _, line in code.co_lines():
-                if line and (text := linecache.getline(code.co_filename, line).strip()):
-                    self.lines[code.co_filename, line] = text
+                if line:
+                    text = linecache.getline(code.co_filename, line).strip()
+                    self.lines[f"{module}.{code.co_qualname}", line] = code.co_filename, text
             for instruction in dis.get_instructions(code):
                 name = instruction.argval
                 if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__:

@@ -2,40 +2,47 @@
 
 import dataclasses
 import importlib
+import linecache
 import os
 import pickle
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.fingerprint import Fingerprint, is_users_file
+from robo_datasets.core.fingerprint import Fingerprint, is_users_file, is_users_module
 from robo_datasets.core.info import Info
 from robo_datasets.core.transform import Transform
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 
+Lines = dict[tuple[str, int], tuple[str, str]]  # see `Fingerprint.lines`
+
 
 @contextmanager
-def blaming_the_users_line(lines: dict[tuple[str, int], str]) -> Iterator[None]:
-    """Turns any exception into BadEpisode. `lines` serves where Python has no source, as for a notebook's cell."""
+def blaming_the_users_line(lines: Lines) -> Iterator[None]:
+    """Turns any exception into BadEpisode. `lines` serves on a worker, which has no source of a notebook's cells."""
     try:
         yield
     except (Filtered, ConversionError):
         raise
     except Exception as error:
         cause = str(error) if isinstance(error, BadEpisode) else f"{type(error).__name__}: {error}"
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(frame.filename)]
-        # Libraries that are compiled name files that are not there.
-        frames = [one for one in frames if not one.filename.endswith((".pyx", ".pxi", ".pxd"))]
-        if frames:
-            last = frames[-1]
-            line = lines.get((last.filename, last.lineno or 0)) or last.line
-            cause += f", in {last.name} at {last.filename}:{last.lineno}" + (f": {line}" if line else "")
-        raise BadEpisode(cause) from error
+        raise BadEpisode(cause + _users_line(error, lines)) from error
+
+
+def _users_line(error: Exception, lines: Lines) -> str:
+    """The innermost one."""
+    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+        code, module = frame.f_code, frame.f_globals.get("__name__", "")
+        if is_users_file(code.co_filename) and is_users_module(module):
+            here = code.co_filename, linecache.getline(code.co_filename, number).strip()
+            file, text = here if here[1] else lines.get((f"{module}.{code.co_qualname}", number), here)
+            return f", in {code.co_name} at {file}:{number}" + (f": {text}" if text else "")
+    return ""
 
 
 class UsersFunction:
@@ -45,14 +52,14 @@ class UsersFunction:
         if not callable(function):
             raise ConversionError(f"{role} needs a function, not {function!r:.60}")
         self.function = function
-        self._lines: dict[tuple[str, int], str] = {}
+        self._lines: Lines = {}
         self._pickled: bytes | None = None
 
     @property
     def name(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
 
-    def blaming(self) -> Any:
+    def blaming(self) -> AbstractContextManager[None]:
         return blaming_the_users_line(self._lines)
 
     def snapshot(self) -> str:

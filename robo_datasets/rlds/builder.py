@@ -121,7 +121,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     @classmethod
     def _importable(cls) -> type["RldsBuilder"]:
-        """`tfds build FOLDER` imports a builder as `agilex.…`, under which name no worker can find it."""
+        """`tfds build FOLDER` imports a builder as `FOLDER.…`, under which name no worker can find it."""
         if Path(inspect.getfile(cls)).parts[-3:-2] != ("robo_datasets",) or cls.__module__.startswith("robo_datasets."):
             return cls
         found: type[RldsBuilder] = getattr(importlib.import_module(f"robo_datasets.{cls.__module__}"), cls.__name__)

@@ -48,7 +48,6 @@ def test_names():
         "action",
         "action.move",
         "next.reward",
-        "index",
         "language_instruction",
     ]
     assert paths_of(keys) == {

@@ -1,0 +1,168 @@
+"""A lab's own format, through a function or an iterable."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import robo_datasets as rd
+from dummy_data.generate import film, jpeg
+from tests.support.helpers import APPEND, JOBS, QUICK, ROOT, LeRobot, counts, files, load, psnr
+
+every_job = pytest.mark.parametrize("job", JOBS)
+
+
+def make(seed, **changes):
+    steps = 4 + seed
+    arrays = {
+        "observation/state": np.float32(np.arange(steps)[:, None] + [seed, 0.5]),
+        "observation/top": film(seed, 0, steps, (48, 64)),
+        "observation/wrist": list(map(jpeg, film(seed, 1, steps, (48, 64)))),
+        "observation/top_depth": np.full((steps, 48, 64), 1000 + seed, np.uint16),
+        "action": np.float32(np.arange(steps)[:, None] + [0, 1, 2]),
+        "force": np.arange(steps) * 3,
+    }
+    metadata = {"operator": "A", "started": 1.7e9 + 0.25, "level": 1 if seed else 0.5} | (
+        {"tags": ["a"]} if seed else {}
+    )
+    return rd.Episode.from_arrays(arrays | changes, task=f"Pour {seed}", metadata=metadata)
+
+
+def load_file(path):
+    return make(int(path.read_text()))
+
+
+def convert(job, data, out, run=QUICK):
+    if job == "build":
+        return rd.build(data, data_dir=out, options=rd.BuildOptions(name="my_robot"), run=run)
+    return rd.export(job, data, out, run=run)
+
+
+@pytest.fixture
+def paths(tmp_path):
+    (tmp_path / "raw").mkdir()
+    for seed in range(3):
+        (tmp_path / f"raw/take_{seed}.txt").write_text(str(seed))
+    return sorted((tmp_path / "raw").iterdir())
+
+
+@every_job
+@pytest.mark.parametrize("form", ["load", "generator"])
+def test_it_converts_resumes_and_verifies(form, job, paths, out):
+    def dataset():
+        return (
+            rd.from_episodes(paths, load_file, fps=30)
+            if form == "load"
+            else rd.from_episodes(map(load_file, paths), fps=30)
+        )
+
+    data = dataset()
+    summary = convert(job, data, out, rd.RunOptions(workers=2, quiet=True))
+    assert (counts(summary), summary.steps, summary.fps) == ((3, 0, 0, 0), 15, 30)
+    report = rd.verify(summary.folder, against=data, read_all=True, quiet=True)
+    assert (report.problems, report.compared) == ([], 3)
+    paths[1].write_text("5")
+    assert counts(convert(job, dataset(), out)) == (1, 2, 0, 0)
+
+
+def test_what_a_build_holds(paths, out):
+    summary = convert("build", rd.from_episodes(paths, load_file, fps=30), out)
+    first, second, _ = load(summary.folder)
+    np.testing.assert_array_equal(second["steps/observation/top"], film(1, 0, 5, (48, 64)))
+    assert psnr(second["steps/observation/wrist"], film(1, 1, 5, (48, 64))) > 29
+    assert (second["steps/force"].tolist(), second["steps/observation/top_depth"].max()) == ([0, 3, 6, 9, 12], 1001)
+    assert (second["steps/language_instruction"][0], second["steps/is_last"].tolist()) == (b"Pour 1", [0, 0, 0, 0, 1])
+    metadata = [second[f"episode_metadata/{name}"] for name in ("file_path", "operator", "started", "level")]
+    assert metadata == [os.fsencode(paths[1]), b"A", 1.7e9 + 0.25, 1.0] and first["episode_metadata/level"] == 0.5
+    assert summary.warnings == {"the metadata tags filled with empty text": 1}
+
+
+def test_what_a_lerobot_dataset_holds(paths, out):
+    summary = rd.export_lerobot(rd.from_episodes(paths, load_file, fps=30, robot_type="arm"), out, run=QUICK)
+    dataset = LeRobot(out)
+    own = [
+        "observation.images.top",
+        "observation.depth.top_depth",
+        "observation.images.wrist",
+        "observation.state",
+        "action",
+        "force",
+    ]
+    assert list(dataset.features)[:-5] == own and (dataset.info["robot_type"], summary.warnings) == ("arm", {})
+    assert dataset.column("force", 1).tolist() == [0, 3, 6, 9, 12] and dataset.tasks == ["Pour 0", "Pour 1", "Pour 2"]
+    assert '"operator": "A"' in dataset.episodes[0]["source_metadata"]
+
+
+@every_job
+@pytest.mark.parametrize(
+    ("load_odd", "message"),
+    [
+        (lambda: make(0, action=np.zeros((4, 5))), "action is 5 float32 where most episodes have 3 float32"),
+        (lambda: make(0, force=["a"] * 4), "force is scalar text where most episodes have scalar int64"),
+        (lambda: make(0, action=np.zeros((3, 3))), "action has 3 steps; expected 4"),
+        (lambda: {"action": 1}, "gave a dict; expected an Episode"),
+        (lambda: {}["qpos"], """KeyError: 'qpos', in <lambda> at"""),
+    ],
+)
+def test_a_fault_of_the_loader_costs_only_its_episode(load_odd, message, job, out):
+    summary = convert(job, rd.from_episodes(range(4), lambda seed: make(seed) if seed else load_odd(), fps=30), out)
+    (failure,) = summary.failed
+    assert (summary.written, failure.source) == (3, "0") and message in failure.reason
+
+
+def test_append_needs_no_old_item(paths, out):
+    rd.export_lerobot(rd.from_episodes(paths[1:], load_file, fps=30), out, run=QUICK)
+    summary = rd.export_lerobot(rd.from_episodes(paths[:1], load_file, fps=30), out, run=APPEND)
+    assert counts(summary) == (1, 2, 0, 0) and LeRobot(out).tasks == ["Pour 1", "Pour 2", "Pour 0"]
+
+
+def test_an_item_that_is_a_folder_or_holds_a_path_is_loaded_again_when_a_file_changes(paths, out):
+    def dataset():
+        return rd.from_episodes([paths[0].parent, (paths[2], 0), 7], lambda item: make(1), fps=30)
+
+    rd.export_video(dataset(), out, run=QUICK)
+    paths[2].write_text("changed")
+    assert counts(rd.export_video(dataset(), out, run=QUICK)) == (2, 1, 0, 0)
+
+
+def test_an_iterable_is_taken_one_by_one_and_may_be_used_again(out):
+    taken = []
+    data = rd.from_episodes((make(seed) for seed in range(3) if taken.append(seed) is None), fps=30)
+    assert "python" in repr(data) and not taken
+    assert (len(next(iter(data))), taken) == (4, [0])
+    assert [one.task for one in data] == [one.task for one in data] == ["Pour 0", "Pour 1", "Pour 2"]
+    assert rd.inspect(data, run=QUICK).steps == 15 and taken == [0, 1, 2]
+
+
+def test_an_iterable_that_breaks_off_never_gives_a_smaller_dataset(out):
+    rd.export_video(rd.from_episodes(map(make, range(3)), fps=30), out, run=QUICK)
+    before, data = files(out), rd.from_episodes((make(seed + 0 // (1 - seed)) for seed in range(3)), fps=30)
+    for _ in range(2):
+        with pytest.raises(rd.ConversionError, match=r"stopped at episode 1: ZeroDivisionError.*test_python\.py"):
+            rd.export_video(data, out, run=QUICK)
+    assert files(out) == before
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda out: rd.from_episodes("raw/", load_file), "needs a list or another iterable"),
+        (lambda out: rd.from_episodes([1], "load"), "needs a function"),
+        (lambda out: rd.from_episodes([1], make, fps=0), "--fps must be"),
+        (lambda out: rd.export_video([make(0)], out), "from_episodes makes a Dataset"),
+        (lambda out: rd.export_video(rd.from_episodes([], make), out), "holds no episodes"),
+        (lambda out: rd.build(rd.from_episodes([1], make), data_dir=out), "needs --name"),
+    ],
+)
+def test_wrong_use(call, message, out):
+    with pytest.raises(rd.ConversionError, match=message):
+        call(out)
+    assert not out.exists()
+
+
+def test_the_example(tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples/own_format.py", tmp_path], check=True)
+    assert [row["length"] for row in LeRobot(tmp_path / "lerobot").episodes] == [13, 18, 23]
+    assert load(tmp_path / "tfds/my_robot/default/1.0.0")[0]["steps/action"][1, 0] == 0.25
