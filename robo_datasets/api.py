@@ -114,6 +114,12 @@ def build(
         raise ConversionError(
             f"cannot build {source!r}; choose from {', '.join(catalog.BUILD_COMMANDS)}, or give only one input"
         )
+    if (
+        row
+        and raw is None
+        and not (as_path(str(source)).exists() or (catalog.tfds_data_dir(data_dir) / str(source)).exists())
+    ):
+        raise ConversionError(f"give the folder of the recordings too: build {source} RAW")
     if row and raw is not None and not isinstance(raw, Dataset):
         builder, name = catalog.builder_for(row, options.name)
         dataset = builder.open_dataset(as_path(raw), inputs)

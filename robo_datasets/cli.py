@@ -107,9 +107,8 @@ def build(
     """Build recordings, or any other input, into a dataset that tfds.load opens.
 
     Args:
-        source: A built dataset's name, or an RLDS, LeRobot or raw folder. Before RAW, the kind of recordings: agilex,
-            bridge, droid_video or lerobot.
-        raw: The folder that holds them, at any depth.
+        source: A built dataset's name, or any folder. Before RAW: agilex, bridge, droid_video or lerobot.
+        raw: The folder that holds recordings of that kind, at any depth.
     """
     summary = robo_datasets.build(source, raw, data_dir=run.data_dir, inputs=inputs, options=options, run=run.options)
     return run.status(summary)

@@ -23,7 +23,7 @@ class ApplyProfile(Transform):
     """Makes the state, the action, the cameras and the task that the profile names, and leaves out the rest."""
 
     profile: Profile
-    keep_raw: bool = False
+    keep_raw: bool | None = None  # None where the command has no such flag
     # Once it is bound. Where the fields are not known by then, each episode is mapped by its own.
     info: Info | None = field(default=None, repr=False, compare=False)
     mapping: FieldMap | None = field(default=None, repr=False, compare=False)
@@ -41,7 +41,7 @@ class ApplyProfile(Transform):
 
     def _mapping_of(self, fields: Fields) -> FieldMap:
         assert self.info
-        return FieldMap(self.profile, self.info, fields, keep_raw=self.keep_raw)
+        return FieldMap(self.profile, self.info, fields, keep_raw=bool(self.keep_raw))
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         try:
@@ -69,12 +69,14 @@ class ApplyProfile(Transform):
         profile = self.profile
         notes = [f"Profile: {profile.name}{' (Open X-Embodiment)' if profile.is_open_x else ''}"]
         for name, recipe in self.mapping.profile.columns.items() if self.mapping else ():
-            if name not in profile.columns:
-                notes.append(f"  {name} is made of {', '.join(term.name for term in recipe)}")
+            parts = [term.name for term in recipe]
+            if name not in profile.columns and parts != [name.replace(".", "/")]:
+                notes.append(f"  {name} is made of {', '.join(parts)}")
         if dropped := [end for end, bound in zip(("first", "last"), profile.steps, strict=True) if bound]:
             notes.append(f"  It drops each episode's {' and '.join(dropped)} step")
         if self.mapping and self.mapping.left_out:
-            notes.append(f"  It leaves out {', '.join(map(short_name, self.mapping.left_out))}; --keep-raw adds fields")
+            way_out = "" if self.keep_raw is None else "; --keep-raw adds fields"
+            notes.append(f"  It leaves out {', '.join(map(short_name, self.mapping.left_out))}{way_out}")
         return notes
 
     def salt(self) -> dict[str, object]:
