@@ -114,11 +114,8 @@ def build(
         raise ConversionError(
             f"cannot build {source!r}; choose from {', '.join(catalog.BUILD_COMMANDS)}, or give only one input"
         )
-    if (
-        row
-        and raw is None
-        and not (as_path(str(source)).exists() or (catalog.tfds_data_dir(data_dir) / str(source)).exists())
-    ):
+    places = (as_path("."), catalog.tfds_data_dir(data_dir))
+    if row and raw is None and not any((place / str(source)).exists() for place in places):
         raise ConversionError(f"give the folder of the recordings too: build {source} RAW")
     if row and raw is not None and not isinstance(raw, Dataset):
         builder, name = catalog.builder_for(row, options.name)
