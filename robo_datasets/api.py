@@ -7,6 +7,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -223,7 +224,10 @@ def inspect(
     row = catalog.EXPORTERS.get(dataset.source.name)
     exports = {} if row and row.reader else {format_: catalog.planner(format_) for format_ in catalog.EXPORTERS}
     with explaining_os_errors():
-        report, findings = inspect_dataset(dataset, exports, run, every_episode=read_all, previews=html is not None)
+        builder = partial(catalog.load, catalog.row_of(dataset.source).builder)
+        report, findings = inspect_dataset(
+            dataset, exports, builder, run, every_episode=read_all, previews=html is not None
+        )
         if isinstance(source, Dataset):
             report.next_command = 'robo_datasets.export_lerobot(dataset, "OUT")'
         else:

@@ -150,6 +150,7 @@ class BuildOptions:
         val_fraction: Put about this share of the episodes in a `val` split, chosen by a hash of their paths.
         profile: Store the state, action and cameras that this profile makes: auto, none, a name or a JSON file.
         default_task: The task of episodes that have no instruction.
+        picture_format: Store every colour camera so. By default, one that JPEG would harm is kept lossless.
     """
 
     name: str | None = None
@@ -157,8 +158,10 @@ class BuildOptions:
     val_fraction: float = 0.0
     profile: str | None = None
     default_task: str | None = None
+    picture_format: Literal["jpeg", "png"] | None = None
 
     def __post_init__(self) -> None:
+        require(self, "picture_format", self.picture_format in ("jpeg", "png", None), "jpeg or png")
         is_name = re.fullmatch(r"\w[\w.-]*", self.config, re.ASCII) is not None
         require(self, "config", is_name, "a name of letters, digits, _, - and .")
         is_name = self.name is None or re.fullmatch(r"[a-z][a-z0-9_]*", self.name) is not None

@@ -103,9 +103,13 @@ class AgilexSource(Source):
                 raise BadEpisode(f"has no {key}; expected the AgileX/ALOHA layout, but found {list(file)[:12]}")
             return unread.pop(key)
 
-        series = {key: hdf5.read_series(key, take(key)) for key in [*_REQUIRED, *filter(unread.get, _OPTIONAL)]}
-        require_equal_lengths({key: len(values) for key, values in series.items()})
-        require_finite(series)
+        datasets = {key: take(key) for key in [*_REQUIRED, *filter(unread.get, _OPTIONAL)]}
+        for key in [key for key in _OPTIONAL if key in datasets and not datasets[key].size]:
+            del datasets[key]
+            warnings.add(f"{key} is empty, and counts as not recorded")
+        require_equal_lengths({key: hdf5.series_length(key, dataset) for key, dataset in datasets.items()})
+        series = {key: hdf5.read_series(key, dataset) for key, dataset in datasets.items()}
+        require_finite({key: series[key] for key in _REQUIRED})  # the others by the outputs that use them
         columns = {(_REQUIRED | _OPTIONAL)[key]: values for key, values in series.items()}
 
         picture_keys = {_camera_key(key): key for key in unread if f"{key}/".startswith((_IMAGES, _DEPTH))}

@@ -122,6 +122,8 @@ def _episode(entry: Entry, trajectory: Any) -> Episode:
             cameras[OBSERVATION + name] = _camera(f"observations/{name}", series(name))
         elif name != "time_stamp":
             warnings.add(f"observations/{name} left out")
+    # The other series are checked by the outputs that use them.
+    require_finite({"actions": columns["action"], "observations/state": columns["observation/state"]})
     captions = _captions(trajectory.get("language"))
     columns["language_instruction"] = repeated_text(captions[0] if captions else "", len(actions))
     metadata = {"file_path": entry.file, "trajectory_index": entry.item, "captions": captions}
@@ -144,7 +146,6 @@ def _numbers(key: str, rows: Sequence[Any]) -> np.ndarray:
         raise BadEpisode(f"{key} is not numbers of one shape ({error})") from None
     if column.ndim < 2 or not column.size:
         raise BadEpisode(f"{key} has shape {column.shape}; expected an array at each step")
-    require_finite({key: column})
     return column
 
 

@@ -3,7 +3,7 @@
 import errno
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from robo_datasets.core.selection import EXCLUDED, Rounds, Selection
 from robo_datasets.core.source import Entry, Reader, Source
 from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered, explaining_os_errors
+from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.options import HARMLESS_ELSEWHERE, OPPOSITES, InputOptions, changed_fields, flag
 
@@ -142,8 +143,8 @@ class Dataset:
         """With edits that flags stand for."""
         return replace(self, edits=(*self.edits, *edits))
 
-    def idle_options(self, out: AnyPath | None = None) -> Iterator[str]:
-        """A warning for each option that does nothing, and for each dataset among the recordings but `out`."""
+    def job_warnings(self, out: AnyPath | None = None) -> Iterator[str]:
+        """A warning for each option that does nothing, each disagreement, and each dataset in the input but `out`."""
         source, given = self.source, changed_fields(self.options)
         is_as_builder = tuple(self.rules) == tuple(source.default_transforms(as_builder=True))
         for name, why in HARMLESS_ELSEWHERE.items():
@@ -156,6 +157,8 @@ class Dataset:
             elif source.applied_options():
                 yield f"{flag(name)} does nothing here: {source.root} was built without it"
         yield from source.idle_options()
+        yield from source.disagreements()
+        yield from left_out_warnings(source.left_out())
         for path, name in source.neighbours.items():
             if path != out:
                 yield f"the {name} dataset in {path} is not part of this input; convert it on its own"
@@ -200,7 +203,7 @@ class Dataset:
                 try:
                     read = stack.enter_context(self.source.open(file))
                 except Exception as error:
-                    cause = _cause(error)
+                    cause = self._cause_in(file, error)
                     yield from (Reading(entry, failure=Failure(file, cause), cause=cause) for entry in group)
                     continue
                 for entry in group:
@@ -210,7 +213,7 @@ class Dataset:
                     except Filtered as reason:
                         reading.filtered = str(reason)
                     except Exception as error:
-                        reading.cause = _cause(error)
+                        reading.cause = self._cause_in(file, error)
                         reading.failure = self.failure(entry, reading.cause)
                     yield reading
 
@@ -231,9 +234,18 @@ class Dataset:
         (reading.episode,) = apply_all(self._bound[0][: len(self.choices)], [episode])
         return reading.episode
 
+    def _cause_in(self, file: str, error: Exception) -> str:
+        cause = _cause(error)
+        return POINTER if is_lfs_pointer(self.source.root / file) else cause
+
     def failure(self, entry: Entry, cause: str) -> Failure:
         place = self.source.locate(entry)
         return Failure(entry.file, f"{place}: {cause}" if place else cause)
+
+
+def left_out_warnings(reasons: Mapping[str, str]) -> Iterator[str]:
+    for reason in dict.fromkeys(reasons.values()):
+        yield f"{', '.join(name for name in reasons if reasons[name] == reason)} left out: {reason}"
 
 
 def _cause(error: Exception) -> str:

@@ -60,6 +60,7 @@ class Episode:
         metadata: Texts and numbers about the whole episode.
         warnings: What was filled in, changed or left out. A job's summary counts the episodes that have each.
         counters: Amounts by subject and outcome, which a job's summary adds up.
+        bookkeeping: Each step's `timestamp` and `task_index` in a LeRobot input, and its episode's `length` there.
     """
 
     id: str
@@ -70,6 +71,7 @@ class Episode:
     # Both are shared with every episode that is derived from this one.
     warnings: set[str] = field(default_factory=set)
     counters: Counter[tuple[str, str]] = field(default_factory=Counter)
+    bookkeeping: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         lengths = {key: len(column) for key, column in self.columns.items()}
@@ -77,6 +79,8 @@ class Episode:
         if not lengths:
             raise BadEpisode("has no series and no camera; expected at least one")
         require_equal_lengths(lengths)
+        if any(len(values) != len(self) for values in self.bookkeeping.values()):  # its steps were made anew
+            object.__setattr__(self, "bookkeeping", {})
 
     @classmethod
     def from_arrays(
@@ -170,7 +174,8 @@ class Episode:
     def _take(self, steps: slice | list[int]) -> Self:
         columns = {key: column[steps] for key, column in self.columns.items()}
         cameras = {key: camera[steps] for key, camera in self.cameras.items()}
-        taken = dataclasses.replace(self, columns=columns, cameras=cameras)
+        bookkeeping = {key: values[steps] for key, values in self.bookkeeping.items()}
+        taken = dataclasses.replace(self, columns=columns, cameras=cameras, bookkeeping=bookkeeping)
         return dataclasses.replace(taken, columns=columns | self._mended_flags(steps, len(taken)))
 
     def _mended_flags(self, steps: slice | list[int], length: int) -> dict[str, np.ndarray]:

@@ -24,6 +24,10 @@ class Field:
     encoding: str = ""  # in an RLDS record: "" for plain lists, "bytes", "zlib", "jpeg" or "png"
     doc: str = field(default="", compare=False)
 
+    def holds_depth(self, key: str) -> bool:
+        """An 8-bit camera with one channel is grey, unless its name says otherwise."""
+        return self.is_camera and self.shape[2] == 1 and (self.dtype != "uint8" or "depth" in key.lower())
+
     def __str__(self) -> str:
         return f"{'x'.join(map(str, self.shape)) or 'scalar'} {self.dtype}"
 

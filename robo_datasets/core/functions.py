@@ -116,7 +116,9 @@ class Map(Transform):
     def info_after(self, info: Info) -> Info:
         declared = info.fields or info.earlier_fields
         usual = frozenset(declared) if info.usual_columns is None and declared else info.usual_columns
-        return dataclasses.replace(info, fields=None, earlier_fields=declared, usual_columns=usual, is_users=True)
+        return dataclasses.replace(
+            info, fields=None, earlier_fields=declared, usual_columns=usual, is_users=True, is_edited=True
+        )
 
     def __repr__(self) -> str:
         return f"map({self.function.name})"
@@ -128,7 +130,9 @@ def _derived(result: Episode, original: Episode, part: int | None) -> Episode:
     metadata = result.metadata
     if result.warnings is not original.warnings:
         metadata = {**original.metadata, **({"captions": []} if result.captions else {}), **metadata}
-    derived = dataclasses.replace(original, columns=result.columns, cameras=result.cameras, metadata=metadata)
+    derived = dataclasses.replace(
+        original, columns=result.columns, cameras=result.cameras, metadata=metadata, bookkeeping=result.bookkeeping
+    )
     if part is None:
         return derived
     earlier = original.metadata.get("source_part")

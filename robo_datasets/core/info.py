@@ -19,6 +19,25 @@ class Label:
     name: str
     axes: Any = None  # their names, in any of the forms that datasets use
     depth_unit: str | None = None
+    is_depth: bool = False
+    is_tensor: bool = False  # a camera whose pixels were stored as a column of numbers
+    is_language: bool = False  # each step's text is a JSON list of messages
+    indexes_tasks: bool = False  # its values are numbers in the task table
+    further: Mapping[str, Any] = field(default_factory=dict)  # keys of its description that we only pass on
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a dataset has beside its episodes. The large parts are read when they are needed."""
+
+    tasks: Callable[[], Mapping[int, str]] = dict  # the table, with those that no step has
+    is_task_table_indexed: bool = False  # by other columns than `task_index`
+    files: Callable[[], Mapping[str, bytes]] = dict  # by their paths in a LeRobot dataset
+    file_names: tuple[str, ...] = ()
+    description: Mapping[str, Any] = field(default_factory=dict)  # further keys of `meta/info.json`
+    # What those files may speak of.
+    episodes: int = 0
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by dotted name
 
 
 @dataclass(frozen=True)
@@ -36,8 +55,11 @@ class Info:
     labels: Mapping[str, Label] = field(default_factory=dict)  # by field
     usual_columns: frozenset[str] | None = None  # any other is a user's own. None: all are usual
     is_users: bool = False  # a user's code makes its episodes, which may have any fields and metadata
+    is_edited: bool = False  # its steps or their numbers may differ from the source's
     earlier_fields: Fields = field(default_factory=dict)  # those that were declared before that code changed them
     video_codec: str | None = None  # of its cameras, if they are videos whose packets can be copied
+    float_depth_is_array: bool = False  # a profile takes it for a camera only if it names it as one
+    extras: Extras = Extras()
 
     def is_users_own(self, key: str) -> bool:
         is_conventional = key in STEP_FIELDS or key in LANGUAGE_KEYS

@@ -46,26 +46,37 @@ class Problems(list[Problem]):
 
 def cause_of(error: Exception) -> str:
     text = " ".join(str(getattr(error, "message", None) or error).split())
-    is_ours = type(error).__module__.startswith("robo_datasets")
+    is_ours = type(error).__module__.startswith("robo_datasets") or type(error) is ValueError
+    if type(error) is KeyError:
+        return f"lacks {text}"
     return text if is_ours else f"cannot be read ({type(error).__name__}: {text})"
 
 
 def check_statistics(
-    name: str, field: str, stored: Mapping[str, Any], values: np.ndarray, problems: Problems, *, is_exact: bool
+    name: str,
+    field: str,
+    stored: Mapping[str, Any],
+    values: np.ndarray,
+    problems: Problems,
+    *,
+    is_exact: bool,
+    count: int | None = None,
 ) -> None:
-    """lerobot sums in float32 and only estimates quantiles, so others' statistics get room, and ours none."""
+    """lerobot sums in float32 and only estimates quantiles, so others' statistics get room, and ours only float32's."""
     values = values.reshape(len(values), -1).astype(np.float64)
+    is_finite = np.isfinite(values).all(axis=0)
+    values = np.where(is_finite, values, 0)
     found = {statistic: getattr(values, statistic)(axis=0) for statistic in ("min", "max", "mean", "std")}
     quantiles = [key for key in stored if key[0] == "q" and key[1:].isdigit()] if is_exact else []
-    found |= {key: np.quantile(values, int(key[1:]) / 100, axis=0) for key in quantiles}
-    room = (1e-9 if is_exact else 2e-3) * np.abs(values).max(axis=0) + 1e-12
-    for statistic, value in (found | {"count": np.array([len(values)])}).items():
-        if statistic not in stored and statistic == "count":
-            continue
+    found |= dict(zip(quantiles, np.quantile(values, [int(key[1:]) / 100 for key in quantiles], axis=0), strict=True))
+    room = (2e-7 if is_exact else 2e-3) * np.abs(values).max(axis=0) + 1e-12
+    for statistic, value in found.items():
         given = np.array(stored.get(statistic, ()), np.float64).ravel()
         if given.shape != value.shape:
             problems.add(name, field, f"its stored {statistic} has {given.size} values; expected {value.size}")
-        elif len(wrong := np.flatnonzero(~(np.abs(given - value) <= (0 if statistic == "count" else room)))):
+        elif len(wrong := np.flatnonzero(is_finite & ~(np.abs(given - value) <= room))):
             at = wrong[0]
             problems.add(name, field, f"its stored {statistic}[{at}] is {given[at]:.9g}; the data's is {value[at]:.9g}")
             return
+    if "count" in stored:
+        problems.expect(name, field, np.ravel(stored["count"]).tolist(), [count or len(values)], "its stored count")

@@ -1,7 +1,7 @@
 """An input format: how its files are recognised, which episodes they hold, and how one is read."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
@@ -10,6 +10,7 @@ import numpy as np
 
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import Info
+from robo_datasets.core.problems import Problems
 from robo_datasets.core.transform import Transform
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, as_input, as_path, stamp, walk
@@ -186,6 +187,17 @@ class Source:
     def idle_options(self) -> Iterator[str]:
         """A warning for each of its own options that does nothing."""
         return iter(())
+
+    def disagreements(self) -> list[str]:
+        """Between what the input says about itself and its data, which is what counts."""
+        return []
+
+    def left_out(self) -> Mapping[str, str]:
+        """The fields and files that it does not read from any episode, each with the reason."""
+        return {}
+
+    def cross_check(self, entries: Sequence[Entry], problems: Problems) -> None:
+        """Compares what it reads with the files, in a plainer way that shares no code with its reader."""
 
     def applied_options(self) -> dict[str, Any]:
         """Those of the build that made it."""

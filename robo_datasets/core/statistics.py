@@ -25,6 +25,7 @@ def quantile_name(quantile: float) -> str:
 
 def _summarise(values: np.ndarray, quantiles: Sequence[float]) -> dict[str, np.ndarray]:
     """Of each row of a float64 array, which is sorted in place. Quantiles are numpy's default, linear kind."""
+    values[~np.isfinite(values).all(axis=1)] = np.nan
     found = {"mean": values.mean(axis=1), "std": values.std(axis=1)}
     values.sort(axis=1)
     last = values.shape[1] - 1
@@ -76,9 +77,9 @@ class Spool:
             yield values
 
 
-def histogram_statistics(counts: np.ndarray, scale: float, quantiles: Sequence[float]) -> dict[str, np.ndarray]:
-    """Of each row of `counts`, where bin i counts the value i * scale."""
-    levels, totals = np.arange(counts.shape[1]) * scale, counts.sum(axis=1)
+def histogram_statistics(counts: np.ndarray, levels: np.ndarray, quantiles: Sequence[float]) -> dict[str, np.ndarray]:
+    """Of each row of `counts`, where bin i counts the value `levels[i]`, and those rise."""
+    totals = counts.sum(axis=1)
     ranks = np.cumsum(counts, axis=1)
 
     def value_at(rank: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ class DroidVideo(RldsBuilder):
         return source
 
     @classmethod
-    def schema_for(cls, info: Info) -> Schema:
+    def schema_for(cls, info: Info, picture_format: str | None = None) -> Schema:
         """Always with all three instructions, and with whatever else a home-made DROID set records."""
         return super().schema_for(replace(info, fields=_OTHER_CAPTIONS | dict(info.fields or {})))
 

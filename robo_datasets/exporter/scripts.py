@@ -65,9 +65,9 @@ class ScriptRecords(ABC):
         for key in self.needed:
             if key not in episode.columns:
                 raise BadEpisode(f"has no {key}, which RDT's records need")
+        require_finite({key: column for key, column in episode.columns.items() if key != self.unused})
         yield from self._usual_series(episode)
         own = {key: column for key, column in sorted(episode.columns.items()) if info.is_users_own(key)}
-        require_finite(own)
         for key, column in own.items():
             if key in (*self.keys, self.last_step, *map(short_name, episode.cameras)):
                 raise BadEpisode(f"{key} is also the name of a feature of RDT's records; rename it")

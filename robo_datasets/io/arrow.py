@@ -60,11 +60,28 @@ def pictures(files: Sequence[Bytes]) -> pa.Array:
 
 def to_numpy(chunks: pa.ChunkedArray) -> np.ndarray:
     """All numbers of a column, flat. Raises ValueError for anything but numbers in lists of one length."""
-    array = chunks.combine_chunks()
+    return to_array(chunks).ravel()
+
+
+def to_array(chunks: pa.ChunkedArray) -> np.ndarray:
+    """The same in their shape, rows first. Empty cells among floats are NaN."""
+    array, shape = chunks.combine_chunks(), [len(chunks)]
     array = array.storage if isinstance(array, pa.ExtensionArray) else array
+    array = array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+    if 0 < array.null_count < len(array):
+        present = to_array(pa.chunked_array([array.drop_null()]))
+        if present.dtype.kind != "f":
+            raise ValueError("it holds empty values")
+        values = np.full((len(array), *present.shape[1:]), np.nan, present.dtype)
+        values[_flat_values(array.is_valid())] = present
+        return values
     while isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray) and not array.null_count:
-        array = _items(array)
-    return _flat_values(array)
+        items = _items(array)
+        shape.append(len(items) // max(1, len(array)))
+        array = items
+    if array.null_count and pa.types.is_floating(array.type):
+        array = array.fill_null(float("nan"))
+    return _flat_values(array).reshape(shape)
 
 
 def _items(array: pa.Array) -> pa.Array:

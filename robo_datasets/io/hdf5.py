@@ -1,7 +1,9 @@
 """Series, text and pictures from an HDF5 file, in each way that recorders store them."""
 
+import os
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ import h5py
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.limits import MAX_NESTING, check_column_size
+from robo_datasets.io.limits import MAX_LINKED_GROUPS, MAX_NESTING, MAX_TEXT_BYTES, check_column_size
 from robo_datasets.io.media import jpeg, png
 from robo_datasets.io.media.camera import Camera, sniff
 from robo_datasets.io.storage.paths import AnyPath, stamp
@@ -24,13 +26,26 @@ FrameReader = Callable[[str, h5py.Dataset, range], Iterator[Any]]
 def open_file(path: AnyPath) -> h5py.File:
     path.stat()  # a missing file is then named as such
     try:
-        # Without locks, which read-only and network file systems often refuse.
-        return h5py.File(path if isinstance(path, Path) else path.open(), "r", locking=False)
+        return _opened(path)
     except OSError as error:
         if error.filename:  # the bucket's refusal, not the file's fault
             raise
         cause = str(error).partition("(")[2].rpartition(")")[0] or str(error)
+        if "already open for write" in cause:
+            way_out = "Let it finish; after a crash, run `h5clear -s` on the file"
+            raise BadEpisode(f"is open for writing in another program. {way_out}") from None
         raise BadEpisode(f"is not a readable HDF5 file ({cause}). Copy it again, or --exclude it") from None
+
+
+def _opened(path: AnyPath) -> h5py.File:
+    if not isinstance(path, Path):
+        return h5py.File(path.open(), "r", locking=False)
+    # HDF5 shares one handle within a process, and refuses to open a file again in another way.
+    for handle in h5py.h5f.get_obj_ids(types=h5py.h5f.OBJ_FILE):
+        with suppress(OSError, ValueError):
+            if path.samefile(os.fsdecode(handle.name)):
+                return h5py.File(handle.reopen())
+    return h5py.File(path, "r", locking=False)  # read-only and network file systems often refuse locks
 
 
 class OpenFile:
@@ -65,21 +80,32 @@ class OpenFile:
             yield file
 
 
-def list_datasets(group: h5py.Group, prefix: str = "") -> dict[str, h5py.Dataset | str]:
+def list_datasets(root: h5py.Group) -> dict[str, h5py.Dataset | str]:
     """Every dataset by its path, or why it cannot be read. Links to other files are never followed."""
-    if prefix.count("/") > MAX_NESTING:
-        raise BadEpisode(f"{prefix} is nested more than {MAX_NESTING} groups deep")
     found: dict[str, h5py.Dataset | str] = {}
-    for name in group:
-        key, link = prefix + name, group.get(name, getlink=True)
-        if isinstance(link, h5py.ExternalLink):
-            found[key] = f"links to another file, {link.filename}"
-        elif isinstance(link, h5py.SoftLink) and not _stays_in_file(group, link.path):
-            found[key] = f"links to {link.path}, which is missing or is another link"
-        elif isinstance(item := group[name], h5py.Group):
-            found |= list_datasets(item, f"{key}/")
-        elif isinstance(item, h5py.Dataset):
-            found[key] = "keeps its data in other files" if item.is_virtual or item.external else item
+    visits: Counter[h5py.Group] = Counter()
+
+    def visit(group: h5py.Group, prefix: str) -> None:
+        visits[group] += 1
+        if prefix.count("/") > MAX_NESTING:
+            raise BadEpisode(f"{prefix} is nested more than {MAX_NESTING} groups deep")
+        if visits[group] > 1 and visits.total() - len(visits) > MAX_LINKED_GROUPS:
+            raise BadEpisode(
+                f"links lead to the same groups more than {MAX_LINKED_GROUPS:,} times, "
+                f"below {prefix.partition('/')[0]}. Delete those links, or --exclude the file"
+            )
+        for name in group:
+            key, link = prefix + name, group.get(name, getlink=True)
+            if isinstance(link, h5py.ExternalLink):
+                found[key] = f"links to another file, {link.filename}"
+            elif isinstance(link, h5py.SoftLink) and not _stays_in_file(group, link.path):
+                found[key] = f"links to {link.path}, which is missing or is another link"
+            elif isinstance(item := group[name], h5py.Group):
+                visit(item, f"{key}/")
+            elif isinstance(item, h5py.Dataset):
+                found[key] = "keeps its data in other files" if item.is_virtual or item.external else item
+
+    visit(root, "")
     return found
 
 
@@ -96,19 +122,30 @@ def _described(dataset: h5py.Dataset) -> str:
     return f"{dataset.dtype} of shape {dataset.shape}"
 
 
-def read_series(key: str, dataset: h5py.Dataset) -> np.ndarray:
+def series_length(key: str, dataset: h5py.Dataset) -> int:
+    """Without reading it. Refuses what is no series, or would not fit in memory."""
     if dataset.dtype.kind not in "fiu" or dataset.ndim != 2 or not dataset.shape[1]:
         raise BadEpisode(f"{key} is {_described(dataset)}; expected numbers of shape (steps, values)")
-    check_column_size(key, dataset.nbytes)
-    values: np.ndarray = dataset[()]
-    return values.astype(np.float32 if values.dtype.kind == "f" and values.itemsize <= 4 else np.float64, copy=False)
+    check_column_size(key, dataset.size * _float_type(dataset).itemsize)
+    return len(dataset)
+
+
+def _float_type(dataset: h5py.Dataset) -> np.dtype[Any]:
+    return np.dtype(np.float32 if dataset.dtype.kind == "f" and dataset.dtype.itemsize <= 4 else np.float64)
+
+
+def read_series(key: str, dataset: h5py.Dataset) -> np.ndarray:
+    series_length(key, dataset)
+    values: np.ndarray = _read(key, dataset, ())
+    return values.astype(_float_type(dataset), copy=False)
 
 
 def read_string(key: str, stored: Any) -> str:
     """A dataset or attribute of fixed or variable length, alone or in an array, or as an array of bytes."""
     if isinstance(stored, h5py.Dataset):
-        check_column_size(key, stored.nbytes)
-        stored = stored[()]
+        if (stored.size or 0) * stored.dtype.itemsize > MAX_TEXT_BYTES:
+            raise BadEpisode(f"{key} is {_described(stored)}; the limit for a text is {MAX_TEXT_BYTES} bytes")
+        stored = _read(key, stored, ())
     if isinstance(stored, h5py.Empty):
         return ""
     if isinstance(stored, np.void) or (isinstance(stored, np.ndarray) and stored.dtype in (np.uint8, np.int8)):
@@ -133,10 +170,11 @@ def read_camera(opened: OpenFile, key: str, dataset: h5py.Dataset, *, is_depth: 
     shape, dtype = tuple(dataset.shape or []), dataset.dtype
     if shape and not shape[0]:
         raise BadEpisode(f"{key} has no steps")
-    is_raw_colour = len(shape) == 4 and shape[3] == 3 and dtype == np.uint8
-    is_raw_grey = len(shape) in (3, 4) and shape[3:] in ((), (1,)) and dtype.name in ("uint8", "uint16")
+    is_raw_colour = len(shape) == 4 and shape[3] in (3, 4) and dtype == np.uint8
+    is_level = dtype.name in ("uint8", "uint16") or (is_depth and dtype.kind in "fiu")
+    is_raw_grey = len(shape) in (3, 4) and shape[3:] in ((), (1,)) and is_level
     if is_raw_colour or is_raw_grey:
-        frame_shape = (shape[1], shape[2], 3 if is_raw_colour else 1)
+        frame_shape = (shape[1], shape[2], shape[3] if is_raw_colour else 1)
         load = partial(opened.frames, _raw_frames, key, dataset)
         return Camera(key, "raw", frame_shape, range(shape[0]), load, dtype.name)
     if (len(shape) == 2 and dtype == np.uint8) or (len(shape) == 1 and dtype.kind in "SV" and dtype.itemsize):
@@ -145,19 +183,40 @@ def read_camera(opened: OpenFile, key: str, dataset: h5py.Dataset, *, is_depth: 
     elif len(shape) == 1 and h5py.check_vlen_dtype(dtype) in (np.uint8, bytes):
         load = partial(opened.frames, _variable_frames, key, dataset)
     else:
-        expected = "(steps, height, width, 3) uint8, uint8 or uint16 depth, or one encoded picture a step"
+        expected = (
+            "(steps, height, width, 3) uint8, (steps, height, width) grey or depth, or one encoded picture a step"
+        )
         raise BadEpisode(f"{key} is {_described(dataset)}; expected {expected}. --cameras can leave it out")
     encoding, (height, width, channels), pixel_type = sniff(key, next(load(range(1))))
     channels = 1 if is_depth and encoding == "jpeg" else channels
-    swapped = jpeg_order == "bgr" and channels == 3 and not is_depth
+    swapped = jpeg_order == "bgr" and channels >= 3 and not is_depth
     return Camera(key, encoding, (height, width, channels), range(shape[0]), load, pixel_type, swapped)
 
 
-def _read(key: str, dataset: h5py.Dataset, rows: slice | int, into: np.ndarray | None = None) -> Any:
-    try:
+def _read(key: str, dataset: h5py.Dataset, rows: Any, into: np.ndarray | None = None) -> Any:
+    def read() -> Any:
         return dataset[rows] if into is None else dataset.read_direct(into, rows)
+
+    try:
+        try:
+            return read()
+        except OSError:
+            if not _missing_filters(dataset):
+                raise
+        import hdf5plugin  # noqa: F401 - adds zstd, Blosc, LZ4 and others, and is slow to load
+
+        return read()
     except OSError as error:
+        if missing := _missing_filters(dataset):
+            way_out = "Set HDF5_PLUGIN_PATH to its folder, or repack the file with `h5repack -f GZIP=1`"
+            raise BadEpisode(f"{key} needs the compression filter {missing[0]}. {way_out}") from None
         raise BadEpisode(f"{key} cannot be read ({error}); the file is damaged") from None
+
+
+def _missing_filters(dataset: h5py.Dataset) -> list[int]:
+    settings = dataset.id.get_create_plist()
+    filters = [settings.get_filter(index)[0] for index in range(settings.get_nfilters())]
+    return [number for number in filters if not h5py.h5z.filter_avail(number)]
 
 
 def _raw_frames(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[np.ndarray]:

@@ -6,7 +6,12 @@ MAX_FRAME_PIXELS = 8192 * 8192
 MAX_RECORD_BYTES = 2**31 - 1  # protobuf's own limit
 MAX_COLUMN_BYTES = 2**31  # one numeric series of one episode, decompressed
 MAX_JSON_BYTES = 2**30
+MAX_TEXT_BYTES = 2**24  # an instruction, or its copies at every step
 MAX_NESTING = 32
+MAX_LINKED_GROUPS = 1000  # the HDF5 groups that are met again under another name
+MAX_SIDE_FILE_BYTES = 2**27
+MAX_TASKS = 10_000_000
+MIN_FPS, MAX_FPS = 0.01, 10_000
 
 
 def check_frame_size(name: str, height: int, width: int) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.limits import MAX_JSON_BYTES
+from robo_datasets.io.storage.lfs import POINTER, POINTER_START
 from robo_datasets.io.storage.paths import AnyPath
 
 
@@ -15,6 +16,8 @@ def read_text(path: AnyPath) -> str:
         if path.stat().st_size > MAX_JSON_BYTES:
             raise ValueError(f"is larger than {MAX_JSON_BYTES} bytes")
         data = path.read_bytes()
+        if data.startswith(POINTER_START):
+            raise ValueError(POINTER)
         return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise ValueError(f"cannot be read ({error.strerror or error})") from None

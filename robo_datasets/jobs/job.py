@@ -83,7 +83,7 @@ class _Job:
         self._code = self._dataset.code_fingerprint()
         self._manifest = self._claim()
         converter.has_other_patterns = self._manifest.has_other_patterns
-        self._attachments = source.attachments() if self._target.keeps_attachments else {}
+        self._attachments = self._target.attachments(source.attachments)
         self._survey = Survey(self._dataset, converter, self._task, is_shared=bool(self._shares))
         self._notes: list[str] = []
 
@@ -123,7 +123,8 @@ class _Job:
         """What was asked for, or lies in the input, and has no part in the result."""
         yield from self._plan.warnings
         yield from self._target.idle_options()
-        yield from self._dataset.idle_options(self._state.out)
+        yield from self._target.extras_left_out()
+        yield from self._dataset.job_warnings(self._state.out)
         if self._options.scheduler and self._options.workers:
             yield "--workers does nothing beside --scheduler"
 
@@ -302,7 +303,7 @@ class _Job:
         if old:
             update.departures += [] if self._is_update else self._overwritten(old, update)
             update.departures += [(name, reason) for name, reason in old.unreported]
-        summary.warnings.update(dict.fromkeys(target.warnings(episodes_of(update.held)), 0))
+        summary.warnings.update(dict.fromkeys(target.warnings(episodes_of(update.held), update.attachments), 0))
         finish(job, target, update, summary, self._converter, doubtful)
         if not (summary.failed or update.warnings):  # failed episodes are tried again by every run
             state.save_recap(recap_key, summary.as_dict() | {"notes": self._notes})

@@ -169,6 +169,7 @@ class Target(ABC):
     command: str
     marker: str | None = None  # the file that says that the result is complete
     keeps_attachments = False
+    task_table_place: str | None = None  # where it keeps the input's
     # Readers take any file in these folders that has such a suffix for part of the dataset.
     data_folders: tuple[str, ...] = ()
     data_suffixes: tuple[str, ...] = ()
@@ -218,7 +219,19 @@ class Target(ABC):
         """By which readers know the episodes; none if they go by name."""
         return []
 
-    def warnings(self, episodes: Converted) -> Iterator[str]:
+    def attachments(self, of_source: Callable[[], dict[str, str]]) -> dict[str, str]:
+        """The texts that it will need beside the episodes, by path. They are kept for as long as those are."""
+        return of_source() if self.keeps_attachments else {}
+
+    def extras_left_out(self) -> Iterator[str]:
+        """A warning for what the input has beside its episodes, and the result does not."""
+        if names := self.info.extras.file_names:
+            yield f"{', '.join(names)} left out: only a LeRobot export has a place for such files"
+        if columns := [label.name for label in self.info.labels.values() if label.indexes_tasks]:
+            place = f"{self.task_table_place} has" if self.task_table_place else "is left out"
+            yield f"{', '.join(columns)}: the values are numbers in the input's task table, which {place}"
+
+    def warnings(self, episodes: Converted, attachments: Mapping[str, str]) -> Iterator[str]:
         """About the result as a whole."""
         return iter(())
 
@@ -266,12 +279,22 @@ class Checker(ABC):
     """What `verify` needs to know of a format. `stored` reads a result back as episodes."""
 
     checks_flags = True  # whether the first and the last step must be marked as such
+    others_may_edit = False  # its own library changes it in place, so a file that differs from our record is no fault
 
     def __init__(self, stored: Source) -> None:
         self.stored = stored
 
     def check_files(self, problems: Problems) -> None:  # noqa: B027 - reading the episodes may be all
         """Against each other."""
+
+    def must_be_finite(self, key: str) -> bool:
+        return True
+
+    def check_episode(self, entry: Entry, episode: Episode) -> None:  # noqa: B027
+        """Each that can be read, after `check_files`, to whose problems it adds."""
+
+    def check_whole(self) -> None:  # noqa: B027
+        """After the last of those."""
 
     def statistics(self) -> Mapping[str, Mapping[str, Any]]:
         """Stored ones that the episodes must give again, by split and field."""
@@ -289,13 +312,22 @@ class Checker(ABC):
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
         """The same name, from a receipt."""
 
-    def stored_names(self, entries: Sequence[Entry], problems: Problems) -> list[str]:
-        """The same name, of each stored episode; `#0`, `#1` and so on if the result does not tell."""
+    def stored_names(self, entries: Sequence[Entry], problems: Problems) -> list[str | None]:
+        """The same name, of each stored episode.
+
+        `#0`, `#1` and so on if the result does not tell, and None for one that another program has added.
+        """
         return [entry.id for entry in entries]
 
-    def comparable(self, episode: Episode) -> Episode:
-        """A stored episode under the keys that `expected` gives."""
+    def first_numbers(self) -> dict[str, int]:
+        """The number that the first episode of each recording had in the input, by path, if the result tells."""
+        return {}
+
+    def comparable(self, entry: Entry, episode: Episode, expected: Episode) -> Episode:
+        """A stored episode in the form of the expected one."""
         return episode
 
-    def check_attachments(self, attachments: Mapping[str, str], shelves: set[str], problems: Problems) -> None:  # noqa: B027
+    def check_attachments(  # noqa: B027
+        self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
+    ) -> None:
         """Against the input's, in a format that has them as files."""

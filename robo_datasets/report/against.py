@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import count, islice
 
-from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.dataset import Dataset, left_out_warnings
 from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.fields import Fields, fields_of
 from robo_datasets.core.info import Info
@@ -44,16 +44,20 @@ class Comparison:
                 f"no episode of {dataset.info.place} can be read, so there is nothing to compare with"
             )
         finished = plan.finished(common)
+        target = plan.make_target(finished.info)
         if self._stored.fps:
-            self._problems.expect("", "fps", self._stored.fps, plan.make_target(finished.info).fps)
+            self._problems.expect("", "fps", self._stored.fps, target.fps)
         shelves = {"", *(one.entry.shelf for one in self._ledger.held)}
-        self._checker.check_attachments(dataset.source.attachments(), shelves, self._problems)
+        attachments = target.attachments(dataset.source.attachments)
+        self._checker.check_attachments(finished.info, attachments, shelves, self._problems)
+        left_out = [*left_out_warnings(dataset.source.left_out()), *target.extras_left_out()]
+        self.notes += [Problem("", "", message) for message in left_out]
 
         def expect(episode: Episode) -> list[Episode]:
             fitted = [_fitted(one, common, dataset.info) for one in dataset.transformed(episode)]
             return list(apply_all(finished.bound_edits[len(dataset.edits) :], fitted))
 
-        waiting = self._stored_by_name()
+        waiting, matched = self._stored_by_name(), set()
         with console.progress("Comparing", len(waiting), "episodes") as advance:
             rounds, position = Rounds(entries, dataset.options.limit), count()
             for reading in (reading for some in rounds for reading in dataset.read(some, expect)):
@@ -65,23 +69,32 @@ class Comparison:
                     place = f"#{next(position)}"
                     if entry := waiting.pop(name, None) or waiting.pop(place, None):
                         self._compare(entry, expected)
+                        matched.add(reading.entry.id)
                         advance(1)
                     are_sound.append(entry is not None or self._is_sound(expected))
                 rounds.kept += bool(are_sound) and all(are_sound)
         self._account_for_rest(waiting)
+        dataset.source.cross_check([entry for entry in listing if entry.id in matched], self._problems)
 
     def _placed(self, entries: list[Entry]) -> list[Entry]:
-        """With the numbers that `--append` gave them. One that OUT lacks follows the others."""
-        if self._follows_input:
-            return entries
+        """With the numbers that they have in OUT, whatever came or went since. One that OUT lacks follows those."""
         held = [one.entry for one in self._ledger.held]
+        if not held:
+            return self._placed_by_path(entries)
         by_signature, by_id = {signature(one): one for one in held}, {one.id: one for one in held}
         placed = []
         for entry in entries:
             place = by_signature.get(signature(entry)) or by_id.get(entry.id)
             number = place.number if place else held[-1].number + 1 + entry.number
             placed.append(replace(entry, number=number, shelf=place.shelf if place else ""))
-        return sorted(placed, key=lambda entry: entry.number)
+        return placed if self._follows_input else sorted(placed, key=lambda entry: entry.number)
+
+    def _placed_by_path(self, entries: list[Entry]) -> list[Entry]:
+        """Without a state. A recording whose path OUT does not name keeps its number, if that is free."""
+        first = self._checker.first_numbers()
+        known = {one.id: first[one.file] + one.item for one in entries if one.path == one.file and one.file in first}
+        taken, beyond = set(known.values()), max([0, *known.values(), *first.values(), len(entries)]) + 1
+        return [replace(one, number=known.get(one.id, one.number + beyond * (one.number in taken))) for one in entries]
 
     def _common_fields(self, dataset: Dataset, entries: list[Entry]) -> Fields:
         if not self._follows_input and self._ledger.structure:
@@ -94,9 +107,11 @@ class Comparison:
     def _stored_by_name(self) -> dict[str, Entry]:
         entries = list(self._stored.source.entries())
         names = self._checker.stored_names(entries, self._problems)
-        for name, copies in Counter(names).items():
+        for name, copies in Counter(filter(None, names)).items():
             self._problems.expect(name, "", copies, 1, "the number of its copies")
-        return dict(zip(names, entries, strict=True))
+        for entry in (entry for name, entry in zip(names, entries, strict=True) if not name):
+            self.notes.append(Problem(entry.id, "", "was added by another program, and was not compared"))
+        return {name: entry for name, entry in zip(names, entries, strict=True) if name}
 
     def _compare(self, entry: Entry, expected: Episode) -> None:
         """Of a stored episode that cannot be read, the check of its files has said why."""
@@ -104,7 +119,7 @@ class Comparison:
 
         def compare(episode: Episode) -> None:
             with self._problems.reading(name):
-                found = self._checker.comparable(episode)
+                found = self._checker.comparable(entry, episode, expected)
                 compare_episodes(name, found, expected, self._problems, every_frame=self._every_frame)
                 self.compared += 1
 

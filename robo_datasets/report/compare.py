@@ -33,7 +33,9 @@ def compare_episodes(name: str, stored: Episode, expected: Episode, problems: Pr
         _compare_values(name, key, column, expected.columns.get(key, filler), problems)
     for key in sorted(stored.metadata.keys() & expected.metadata.keys()):
         found, wanted = (np.array(one.metadata[key], object).ravel().tolist() for one in (stored, expected))
-        problems.expect(name, key, found, wanted)
+        are_floats = len(found) == len(wanted) and all(isinstance(one, float | np.floating) for one in found + wanted)
+        if not are_floats or _differ(np.array(found, float), np.array(wanted, float)).any():
+            problems.expect(name, key, found, wanted)
     cameras = {key: Camera.black(key, one.frame_shape, one.dtype, len(one)) for key, one in stored.cameras.items()}
     cameras |= {key: camera for key, camera in expected.cameras.items() if key in cameras}
     fitting = [
@@ -48,12 +50,20 @@ def _compare_values(name: str, key: str, found: np.ndarray, expected: np.ndarray
     found, expected = found.reshape(len(found), -1), expected.reshape(len(expected), -1)
     if not problems.expect(name, key, found.shape[1], expected.shape[1], "its width"):
         return
-    expected = expected.astype(np.float32) if found.dtype == np.float32 else expected
-    if len(wrong := np.argwhere(found != expected)):
+    if len(wrong := np.argwhere(_differ(found, expected))):
         step, axis = wrong[0]
         values = f"{found[step].tolist()[axis]!r}; the source has {expected[step].tolist()[axis]!r}"
         others = f" ({len(wrong)} values differ)" if len(wrong) > 1 else ""
         problems.add(name, key, f"step {step}, value {axis} is {values}{others}")
+
+
+def _differ(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """A float may have been rounded to float32 on its way."""
+    differ: np.ndarray = found != expected
+    if found.dtype.kind == "f" and expected.dtype != object:
+        with np.errstate(over="ignore"):
+            differ &= (found != expected.astype(np.float32)) & ~(np.isnan(found) & np.isnan(expected))
+    return differ
 
 
 def _blocks(name: str, length: int, every_frame: bool) -> Iterator[range]:
@@ -66,7 +76,8 @@ def _blocks(name: str, length: int, every_frame: bool) -> Iterator[range]:
 def _read(camera: Camera, steps: range) -> dict[int, np.ndarray]:
     stride = max(1, min(camera.frame_shape[:2]) // 120) if camera.is_colour else 1
     frames = camera[steps.start : steps.stop].pixels()
-    return {step: pixels[::stride, ::stride].astype(np.float32) for step, pixels in zip(steps, frames, strict=True)}
+    small = (np.nan_to_num(pixels[::stride, ::stride].astype(np.float32), nan=-1, posinf=-2) for pixels in frames)
+    return dict(zip(steps, small, strict=True))
 
 
 def _error(first: np.ndarray, second: np.ndarray) -> float:

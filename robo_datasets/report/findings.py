@@ -1,9 +1,10 @@
 """What a worker learns from one episode for `inspect`."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from robo_datasets.core.source import Entry
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.report.preview import Preview, main_series, spread
+from robo_datasets.rlds.pictures import may_be_too_large, too_large
 
 _BLACK_LEVEL = 8
 _FROZEN_CHANGE = 0.02  # mean levels between frames; sensor noise alone gives far more
@@ -47,6 +49,7 @@ class Examine:
     plain: Dataset  # with those of an export that leaves out only what it must
     previews: frozenset[str]  # of these episodes
     every_frame: bool
+    builder: Callable[[], Any]  # gives the class that would build it, which is slow to import
 
     def __call__(self, batch: list[Entry]) -> list[Finding]:
         findings = {entry.id: Finding(replace(entry, payload=None)) for entry in batch}
@@ -91,10 +94,18 @@ class Examine:
             finding.problems.append(Problem(recorded.id, short_name(state or ""), "still: the arm never moves"))
         if not episode.captions and not any(one.captions for one in kept):
             finding.problems.append(Problem(recorded.id, TASK, "no caption"))
+        finding.problems += [Problem(recorded.id, "", one) for one in map(self._too_large, kept) if one]
         if recorded.id in self.previews:
             first_kept = kept[0] if kept else recorded
             trimmed = first_kept.metadata.get("steps_trimmed", 0) - episode.metadata.get("steps_trimmed", 0)
             finding.preview = Preview.of(episode, trimmed, both_orders="jpeg_order" in self.dataset.source.takes)
+
+    def _too_large(self, episode: Episode) -> str | None:
+        if not may_be_too_large(episode):
+            return None
+        info = self.dataset.info
+        steps = self.builder().schema_for(replace(info, fields=info.settled(fields_of(episode)))).steps
+        return too_large(episode, {key: steps[key].encoding for key in episode.cameras if steps[key].is_camera}, None)
 
     def _kept(self, episode: Episode, finding: Finding) -> list[Episode]:
         kept = []

@@ -92,12 +92,13 @@ def _sample(source: Source, entries: list[Entry]) -> list[Entry]:
 def inspect_dataset(
     plain: Dataset,
     exports: Mapping[str, Callable[[Dataset], Plan]],
+    builder: Callable[[], Any],
     run: RunOptions,
     *,
     every_episode: bool,
     previews: bool,
 ) -> tuple[Inspection, list[Finding]]:
-    """`exports` are those to estimate."""
+    """`exports` are those to estimate, and `builder` gives the class that would build it."""
     plain, entries = plain.listed()
     dataset, source, console = with_rules(plain, as_builder=True), plain.source, Console(run.quiet)
     dataset.code_fingerprint()  # so that the workers get users' functions as they are now
@@ -109,7 +110,7 @@ def inspect_dataset(
         for some in filter(None, map(list, rounds)):
             chosen = some if every_episode else _sample(source, some)
             shown = _evenly(chosen, _PREVIEWS - sum(one.preview is not None for one in findings)) if previews else []
-            task = Examine(dataset, plain, frozenset(entry.id for entry in shown), every_episode)
+            task = Examine(dataset, plain, frozenset(entry.id for entry in shown), every_episode, builder)
             found = _examine(task, chosen, workers, console)
             rounds.kept += len(some) * sum(one.kept_steps > 0 for one in found) / len(found)
             wanted, findings = wanted + len(some), findings + found
@@ -146,7 +147,7 @@ def _unheeded(dataset: Dataset, entries: list[Entry], findings: list[Finding]) -
     """What a conversion would warn of."""
     paths = {entry.id: entry.path for entry in entries} | {one.entry.id: one.path for one in findings if one.path}
     yield from dataset.selection.idle_patterns(paths)
-    yield from dataset.idle_options()
+    yield from dataset.job_warnings()
 
 
 def _sum_up(report: Inspection, info: Info, findings: list[Finding], scale: float) -> None:

@@ -12,12 +12,14 @@ from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Checker
 
 
-def check_manifest(state: State, problems: Problems) -> None:
+def check_manifest(state: State, problems: Problems, edits: Problems | None = None) -> None:
+    """A file that has another size than we gave it goes to `edits`, if that is given."""
     if state.published and not state.published.result:
         problems.add("", "", "its last run stopped while finishing; run it again")
     for path, (_, size) in state.published.files.items() if state.published else ():
         found = state.folder.size(path)
-        problems.expect(path, "", "missing" if found is None else f"{found} bytes", f"{size} bytes")
+        listed_in = problems if edits is None or found is None else edits
+        listed_in.expect(path, "", "missing" if found is None else f"{found} bytes", f"{size} bytes")
 
 
 def check_episodes(
@@ -29,12 +31,15 @@ def check_episodes(
     entries = [entry for entry in stored.source.entries() if not entry.absent]
     entries.sort(key=lambda entry: (entry.file, entry.item))
 
+    by_id = {entry.id: entry for entry in entries}
+
     def check(episode: Episode) -> None:
         ends.add(episode)
-        require_finite(episode.columns)
+        require_finite({key: column for key, column in episode.columns.items() if checker.must_be_finite(key)})
         for camera in episode.cameras.values():
             camera.check(decode=every_frame)
             camera[:1].check(decode=True)
+        checker.check_episode(by_id[episode.id], episode)
 
     with console.progress("Checking", len(entries), "episodes") as advance:
         for reading in stored.read(entries, check):
@@ -44,6 +49,8 @@ def check_episodes(
             if reading.cause:
                 problems.add(entry.id, "", reading.cause)
             advance(1)
+    with problems.reading(""):
+        checker.check_whole()
     problems += ends.problems() if flags else []
     for (split, key), parts in sorted(columns.items()):
         values = np.concatenate(parts)

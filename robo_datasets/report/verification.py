@@ -26,8 +26,8 @@ class Verification:
         episodes: How many it holds.
         compared: How many of them were compared with the source.
         problems: Every fault found. A sound output has none.
-        notes: Source episodes that are absent because they are broken themselves, and stored episodes that
-            were not compared because an update kept them without their recordings.
+        notes: What is no fault: source episodes that are absent because they are broken themselves, fields and files
+            that the output has no place for, and stored episodes that were not compared.
     """
 
     format: str
@@ -57,7 +57,13 @@ def verify_output(
     settings = state.published.settings if state.published else stored.source.applied_options()
     # Opened first, so that a mistyped name costs no waiting.
     plan = checker.plan(open_input(settings), settings, options) if open_input else None
-    check_manifest(state, problems)
+    edits = Problems()
+    check_manifest(state, problems, edits if checker.others_may_edit else None)
+    if edits:
+        result.notes.append(
+            Problem("", "", f"another program has changed {', '.join(one.episode for one in edits[:5])}")
+        )
+    problems += [Problem("", "", message) for message in stored.source.disagreements()]
     checker.check_files(problems)
     # The input says exactly what the flags should be.
     check_episodes(stored, checker, problems, console, every_frame=every_frame, flags=checker.checks_flags and not plan)
@@ -65,7 +71,8 @@ def verify_output(
         ledger = Ledger.read(state, state.published.fingerprint()) if state.published else Ledger()
         comparison = Comparison(checker, stored, ledger, problems, every_frame=every_frame)
         comparison.run(plan, console)
-        result.compared, result.notes = comparison.compared, comparison.notes
+        result.compared = comparison.compared
+        result.notes += comparison.notes
     result.problems = list(dict.fromkeys(problems))
     return result
 

@@ -45,13 +45,12 @@ DEFAULT_CONFIG = BuildOptions().config
 
 
 class RldsConfig(tfds.core.BuilderConfig):  # type: ignore[misc]
-    """Takes `val_fraction`, `profile`, `default_task` and the fields of `InputOptions`, as keys of `--config`."""
+    """Takes the fields of `InputOptions` and the last four of `BuildOptions`, as keys of `--config`."""
 
     def __init__(self, name: str, description: str | None = None, val_fraction: float = 0.0, **options: Any) -> None:
         super().__init__(name=name, description=description)
-        own: dict[str, Any] = {key: options.pop(key, None) for key in ("profile", "default_task")} | {
-            "val_fraction": val_fraction
-        }
+        own: dict[str, Any] = {key: options.pop(key, None) for key in ("profile", "default_task", "picture_format")}
+        own["val_fraction"] = val_fraction
         known = [field.name for field in dataclass_fields(InputOptions)]
         if unknown := options.keys() - set(known):
             raise ConversionError(f"unknown option {min(unknown)!r}; choose from {', '.join([*own, *known])}")
@@ -79,13 +78,13 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         """
 
     @classmethod
-    def schema_for(cls, info: Info) -> Schema:
+    def schema_for(cls, info: Info, picture_format: str | None = None) -> Schema:
         """The fields of a dataset, with the documentation and the formats of this builder."""
-        steps = STEP_FIELDS | {key: cls._stored(key, field, info) for key, field in (info.fields or {}).items()}
-        return Schema(dict(sorted(steps.items())), {**info.metadata, **cls.SCHEMA.episode})
+        stored = {key: cls._stored(key, field, info, picture_format) for key, field in (info.fields or {}).items()}
+        return Schema(dict(sorted((STEP_FIELDS | stored).items())), {**info.metadata, **cls.SCHEMA.episode})
 
     @classmethod
-    def _stored(cls, key: str, field: Field, info: Info) -> Field:
+    def _stored(cls, key: str, field: Field, info: Info, picture_format: str | None) -> Field:
         is_usual = info.kind != "profiled" or key in STEP_FIELDS or field.is_camera
         doc = cls.SCHEMA.steps.get(key, field).doc if is_usual else field.doc
         if not field.is_camera:
@@ -93,7 +92,8 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         if not fits_png(field.shape, field.dtype):  # such as depth in floats
             return replace(field, is_camera=False, encoding="zlib", doc=doc)
         is_colour = (field.shape[2], field.dtype) == (3, "uint8")
-        return replace(field, encoding=cls.picture_format(field) if is_colour else "png", doc=doc or "A camera.")
+        encoding = (picture_format or cls.picture_format(field)) if is_colour else "png"
+        return replace(field, encoding=encoding, doc=doc or "A camera.")
 
     @classmethod
     def picture_format(cls, camera: Field) -> str:
@@ -172,7 +172,8 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         opened = self.open_dataset(as_path(dl_manager.manual_dir), self.builder_config.input_options)
         dataset, listing = with_rules(opened, as_builder=True).listed()
         entries = [entry for entry in listing if not dataset.selection.reason_to_skip(entry)]
-        encode = partial(encode_episodes, schema=parse_schema(self.info.features.to_json()))
+        schema, chosen = parse_schema(self.info.features.to_json()), self.builder_config.build_options.picture_format
+        encode = partial(encode_episodes, schema=schema, picture_format=chosen)
 
         def examples(split: str) -> Examples:
             of_split = (entry for entry in entries if entry.split == split)

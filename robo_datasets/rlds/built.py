@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.info import Info
+from robo_datasets.core.info import Extras, Info
 from robo_datasets.core.source import Entry, Source
 from robo_datasets.core.transform import Transform
 from robo_datasets.errors import ConversionError
@@ -19,6 +20,7 @@ METADATA_FILE = "metadata.json"  # TFDS's `info.metadata`
 # {"shards": {file: [[id, path, number, size, checksum], ...]}, "attachments": {path: text}}
 INDEX_FILE = "episodes.json"
 BUILD_FORMAT = 1
+TASK_TABLE = "task_table"  # in the metadata of a dataset whose columns hold numbers of tasks
 
 
 def build_metadata(folder: AnyPath) -> dict[str, Any] | None:
@@ -31,6 +33,10 @@ def build_metadata(folder: AnyPath) -> dict[str, Any] | None:
     if metadata["robo_datasets_format"] != BUILD_FORMAT:
         raise ConversionError(f"{folder} was built by a newer robo_datasets; upgrade to read it")
     return metadata
+
+
+def _task_table(folder: AnyPath) -> dict[int, str]:
+    return {int(number): text for number, text in read_description(folder / METADATA_FILE)[TASK_TABLE].items()}
 
 
 class BuiltSource(RldsSource):
@@ -47,7 +53,7 @@ class BuiltSource(RldsSource):
             metadata["options"],
             metadata.get("names", ()),
         )
-        self._recorded_as = recorded_as
+        self._recorded_as, self._has_task_table = recorded_as, TASK_TABLE in metadata
         self.takes = recorded_as.takes if recorded_as.rules_may_repeat else ()
 
     def reopened(self, options: InputOptions) -> Self:
@@ -62,6 +68,9 @@ class BuiltSource(RldsSource):
             names=(*self._names, *info.names),
             is_optional=self._recorded_as.is_optional,
             usual_columns=self._recorded_as.usual_columns,
+            extras=Extras(tasks=partial(_task_table, self.root), is_task_table_indexed=True)
+            if self._has_task_table
+            else Extras(),
         )
 
     def default_transforms(self, *, as_builder: bool) -> Sequence[Transform]:

@@ -33,11 +33,11 @@ class TfdsDecoder:
 
         self._parse = record_parser(read_description(source.root / FEATURES_FILE))
 
-    def __call__(self, record: memoryview, schema: Schema) -> Decoded:
-        columns, cameras, metadata = decode_record(record, schema)
+    def __call__(self, record: memoryview, schema: Schema, warnings: set[str]) -> Decoded:
+        columns, cameras, metadata = decode_record(record, schema, warnings)
         parsed = dict(flatten(self._parse(bytes(record))))
         for key, field in schema.steps.items():
-            if not field.encoding and not field.is_camera:
+            if not (field.encoding or field.is_camera or STEPS + key in schema.optional):
                 columns[key] = _plain(parsed[STEPS + key].numpy())
             elif field.is_camera and (camera := cameras[key]).encoding != "raw":
                 cameras[key] = Camera.of(

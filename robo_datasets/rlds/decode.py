@@ -12,32 +12,62 @@ from robo_datasets.core.fields import ANY, TEXT, Field
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_column_size
 from robo_datasets.io.media.camera import Camera, sniff
+from robo_datasets.io.media.tensors import channels_last
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema
 from robo_datasets.rlds.wire import Feature, parse_example
 
 Decoded = tuple[dict[str, np.ndarray], dict[str, Camera], dict[str, Any]]  # columns, cameras, metadata
 
 
-def decode_record(record: memoryview, schema: Schema) -> Decoded:
+def decode_record(record: memoryview, schema: Schema, warnings: set[str] | None = None) -> Decoded:
     try:
         features = parse_example(record)
     except ValueError as error:
         raise BadEpisode(f"the record is not a TensorFlow Example ({error})") from None
-    columns, cameras, metadata = {}, {}, {}
+    columns, cameras, metadata, absent = {}, {}, {}, {}
     for path, field in ({STEPS + key: field for key, field in schema.steps.items()} | dict(schema.episode)).items():
         feature = features.get(f"{path}/ragged_flat_values" if field.encoding == "ragged" else path)
+        if feature is None and path in schema.optional:
+            absent[path] = field
+            continue
         try:
             if feature is None:
                 raise ValueError("is missing from the record, though features.json lists it")
             if path in schema.episode:
                 metadata[path.removeprefix(METADATA)] = _episode_value(feature, field)
             elif field.is_camera:
-                cameras[path.removeprefix(STEPS)] = _camera(path, feature, field)
+                camera = _camera(path, feature, field)
+                if path in schema.channel_first:
+                    camera = camera.converted(channels_last, camera.frame_shape)
+                cameras[path.removeprefix(STEPS)] = camera
             else:
                 columns[path.removeprefix(STEPS)] = decode_column(feature, field)
         except ValueError as error:
             raise BadEpisode(f"{path} {error}") from None
+    length = max([0, *map(len, columns.values()), *map(len, cameras.values())])
+    for path, field in absent.items():
+        value = _stand_in(field)
+        if path in schema.episode:
+            metadata[path.removeprefix(METADATA)] = value.tolist() if field.dtype == TEXT else value[()]
+        elif field.is_camera:
+            cameras[path.removeprefix(STEPS)] = Camera.of(path, "raw", value.shape, [value] * length, field.dtype)
+        else:
+            columns[path.removeprefix(STEPS)] = np.repeat(value[None], length, axis=0)
+        if warnings is not None:
+            warnings.add(f"the optional {path} is absent, and has TFDS's stand-in: the lowest value of its type")
     return columns, cameras, metadata
+
+
+def _stand_in(field: Field) -> np.ndarray:
+    """What TFDS gives for an optional value that is absent."""
+    shape = tuple(max(size, 0) for size in field.shape)
+    if field.dtype == TEXT:
+        return np.full(shape, "", object)
+    check_column_size("an optional value", _size(field))
+    if field.dtype == "bool":
+        return np.zeros(shape, bool)
+    limits = np.finfo(field.dtype) if field.dtype.startswith("float") else np.iinfo(field.dtype)
+    return np.full(shape, limits.min, field.dtype)
 
 
 def _values(feature: Feature, field: Field) -> np.ndarray:

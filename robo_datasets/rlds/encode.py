@@ -9,13 +9,12 @@ import numpy as np
 
 from robo_datasets.core.captions import TASK, language_columns, non_blank, repeated_text
 from robo_datasets.core.conventions import as_demonstration
-from robo_datasets.core.episode import Episode, require_finite, short_name
+from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.fields import ANY, TEXT, Field, conform, metadata_field
 from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.media import jpeg
-from robo_datasets.io.media.camera import Camera
 from robo_datasets.rlds import wire
+from robo_datasets.rlds.pictures import picture_files
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema
 from robo_datasets.transforms.language import warn_if_unlabelled
 
@@ -43,10 +42,12 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + name, value
 
 
-def encode_episodes(episodes: Iterable[Episode], schema: Schema, edits: Sequence[Transform] = ()) -> Examples:
+def encode_episodes(
+    episodes: Iterable[Episode], schema: Schema, edits: Sequence[Transform] = (), picture_format: str | None = None
+) -> Examples:
     """What `_generate_examples` yields: steps as columns, and pictures as true-colour files."""
     for episode in apply_all(edits, episodes):
-        yield episode.id, _to_example(as_demonstration(with_task(episode)), schema)
+        yield episode.id, _to_example(as_demonstration(with_task(episode)), schema, picture_format)
 
 
 def with_task(episode: Episode) -> Episode:
@@ -60,7 +61,7 @@ def with_task(episode: Episode) -> Episode:
     return episode.with_metadata(captions=captions, file_path=episode.source)
 
 
-def _to_example(episode: Episode, schema: Schema) -> Example:
+def _to_example(episode: Episode, schema: Schema, picture_format: str | None) -> Example:
     arrays = {
         key: np.asarray(one)
         for key, one in episode.cameras.items()
@@ -70,8 +71,8 @@ def _to_example(episode: Episode, schema: Schema) -> Example:
     cameras = {key: camera for key, camera in episode.cameras.items() if key not in arrays}
     episode = conform(replace(episode, columns={**episode.columns, **arrays}, cameras=cameras), schema.steps)
     steps: dict[str, Any] = dict(episode.columns)
-    for key, camera in episode.cameras.items():
-        steps[key] = _picture_files(key, camera, schema.steps[key].encoding, episode.warnings)
+    encodings = {key: schema.steps[key].encoding for key in episode.cameras}
+    steps |= picture_files(episode, encodings, picture_format)
     metadata = {path: _metadata_value(episode, path, field) for path, field in schema.episode.items()}
     return nest({STEPS + key: value for key, value in steps.items()} | metadata)
 
@@ -91,20 +92,6 @@ def _metadata_value(episode: Episode, path: str, field: Field) -> Any:
     if not has_shape or (np.size(value) and is_text != wants_text) or loses_fraction:
         raise BadEpisode(f"the metadata {name} is {found}; expected {field}, as most episodes have")
     return value
-
-
-def _picture_files(key: str, camera: Camera, encoding: str, warnings: set[str]) -> list[bytes]:
-    """TFDS's decoder goes by each file's own header, so a PNG may stand in for a JPEG."""
-    if encoding != "jpeg" or (camera.encoding == "jpeg" and not camera.swapped):
-        return list(map(bytes, camera.files()))
-    encoder = jpeg.Encoder(swapped=False)
-    files = list(camera.encoded_by(encoder))
-    if not encoder.is_faithful:
-        warnings.add(f"{short_name(key)} stored as PNG: it is too noisy for JPEG at 40 dB")
-        return list(map(bytes, camera.pngs()))
-    if camera.encoding != "jpeg":
-        warnings.add(f"{short_name(key)} compressed to JPEG")
-    return files
 
 
 def serialise(example: Example, schema: Schema) -> tuple[wire.Chunks, wire.Chunks]:

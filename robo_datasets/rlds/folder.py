@@ -7,6 +7,7 @@ from typing import Any
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, stays_inside, walk
 from robo_datasets.io.text import read_description
+from robo_datasets.rlds.renamed_shards import shards_as_found
 from robo_datasets.rlds.schema import Schema, parse_schema
 
 INFO_FILE, FEATURES_FILE = "dataset_info.json", "features.json"
@@ -31,6 +32,7 @@ class RldsFolder:
     schema: Schema
     splits: dict[str, dict[str, int]]  # the number of records in each shard of each split; `train` first
     is_ordered: bool  # TFDS then reads shard after shard
+    disagreements: list[str]  # between the listing and the files
 
     @classmethod
     def read(cls, path: AnyPath) -> "RldsFolder":
@@ -43,10 +45,14 @@ class RldsFolder:
         file = FEATURES_FILE
         try:
             schema, file = parse_schema(features), INFO_FILE
-            return cls(path, str(info["name"]), schema, _splits(info), bool(info.get("disableShuffling")))
+            splits = _splits(info)
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ConversionError(f"{path / file} does not describe an RLDS dataset: {cause}") from None
+        found = {split: shards_as_found(path, split, shards) for split, shards in splits.items()}
+        splits = {split: shards for split, (shards, _) in found.items()}
+        notes = [note for _, notes in found.values() for note in notes]
+        return cls(path, str(info["name"]), schema, splits, bool(info.get("disableShuffling")), notes)
 
 
 def _splits(info: dict[str, Any]) -> dict[str, dict[str, int]]:

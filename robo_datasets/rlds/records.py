@@ -27,7 +27,7 @@ def write_record(file: IO[bytes], chunks: Sequence[Bytes]) -> bytes:
     if size > MAX_RECORD_BYTES:
         raise BadEpisode(
             f"would need a record of {size} bytes, and one record holds {MAX_RECORD_BYTES}. "
-            "Use --resize or --cameras, or export straight from the raw folder"
+            "Use --picture-format jpeg, --resize or --cameras, or export straight from the raw folder"
         )
     length, checksum = struct.pack("<Q", size), _checksum(chunks)
     file.writelines([length + _checksum([length]), *chunks, checksum])

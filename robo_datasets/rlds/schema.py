@@ -8,6 +8,7 @@ import numpy as np
 
 from robo_datasets.core.fields import ANY, TEXT, Field, Fields
 from robo_datasets.io.limits import MAX_NESTING
+from robo_datasets.io.media.tensors import frame_shape_of_tensor, is_channel_first
 
 STEPS, METADATA = "steps/", "episode_metadata/"
 
@@ -17,14 +18,20 @@ class Schema:
     steps: Fields  # by path below `steps`
     episode: Fields  # everything else, by whole path
     unsupported: tuple[str, ...] = ()
+    optional: frozenset[str] = frozenset()  # whole paths of the values that a record may lack
+    channel_first: frozenset[str] = frozenset()  # whole paths of the tensors that are cameras in that order
 
 
 def parse_schema(features: dict[str, Any]) -> Schema:
     """Raises ValueError, KeyError, TypeError or AttributeError if this is not an RLDS feature tree."""
-    if "proto_cls" in features:  # as `FeaturesDict.to_json` gives it
+    if isinstance(features.get("content"), dict) and "proto_cls" in features:  # as `FeaturesDict.to_json` gives it
         features = {"featuresDict": features["content"]}
+    if "type" in features:  # from before TFDS 4.5
+        from robo_datasets.rlds.tfds_compat import modern_features
+
+        features = modern_features(features)
     if "featuresDict" not in features:
-        raise ValueError("it is not in the form that TFDS 4.5 and later write")
+        raise ValueError("it has no `featuresDict`")
     top = dict(features["featuresDict"]["features"])
     if "sequence" not in top.get("steps", {}):
         raise ValueError("it has no sequence called `steps`")
@@ -33,7 +40,27 @@ def parse_schema(features: dict[str, Any]) -> Schema:
     if not any(steps.values()):
         raise ValueError("its steps have no feature that can be read")
     left_out = [key for key, field in (steps | episode).items() if field is None]
-    return Schema(_supported(steps), _supported(episode), tuple(sorted(left_out)))
+    specs = dict(_specs(features, ""))
+    return Schema(
+        _supported(steps),
+        _supported(episode),
+        tuple(sorted(left_out)),
+        optional=frozenset(path for path, spec in specs.items() if spec.get("optional")),
+        channel_first=frozenset(path for path, spec in specs.items() if is_channel_first(_shape(spec))),
+    )
+
+
+def _specs(node: dict[str, Any], path: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Of each tensor and text, by whole path."""
+    for name, child in node.get("featuresDict", {}).get("features", {}).items():
+        yield from _specs(child, f"{path}/{name}" if path else name)
+    if "sequence" in node:
+        yield from _specs(node["sequence"]["feature"], path)
+    yield from ((path, node[kind]) for kind in ("tensor", "text") if kind in node)
+
+
+def _shape(spec: dict[str, Any]) -> tuple[int, ...]:
+    return tuple(max(int(size), ANY) for size in spec.get("shape", {}).get("dimensions", ()))
 
 
 def _supported(fields: dict[str, Field | None]) -> Fields:
@@ -72,8 +99,7 @@ def _leaf(node: dict[str, Any], path: str) -> Field | None:
     spec = node.get("image", node.get("tensor"))
     if spec is None:
         return None
-    shape = tuple(max(int(size), ANY) for size in spec.get("shape", {}).get("dimensions", ()))
-    dtype = spec["dtype"]
+    shape, dtype = _shape(spec), spec["dtype"]
     if "image" in node:
         encoding = spec.get("encodingFormat") or "png"
         return Field(np.dtype(dtype).name, shape, True, encoding, doc) if len(shape) == 3 and shape[2] > 0 else None
@@ -84,5 +110,7 @@ def _leaf(node: dict[str, Any], path: str) -> Field | None:
     encoding = spec.get("encoding", "none").replace("none", "")
     is_large = len(shape) in (2, 3) and min(shape[:2]) >= 8
     is_picture = is_large and dtype == "uint8" and shape[2:] == (3,)
+    if not is_picture and (frame := frame_shape_of_tensor(path, dtype, shape)):
+        return Field(dtype, frame, True, encoding, doc)
     is_depth = is_large and "depth" in path and shape[2:] in ((), (1,))
     return Field(dtype, (*shape[:2], 1) if is_depth else shape, is_picture or is_depth, encoding, doc)

@@ -31,8 +31,8 @@ class RldsSource(Source):
         super().__init__(root, options)
         folder = RldsFolder.read(self.root)
         self.schema = folder.schema
-        self.decode: Callable[[memoryview, Schema], Decoded] = decode_record
-        self._dataset_name, self._splits = folder.name, folder.splits
+        self.decode: Callable[[memoryview, Schema, set[str]], Decoded] = decode_record
+        self._dataset_name, self._splits, self._disagreements = folder.name, folder.splits, folder.disagreements
         self._cycle_length = 1 if folder.is_ordered else CYCLE_LENGTH
 
     def __getstate__(self) -> dict[str, object]:
@@ -45,7 +45,16 @@ class RldsSource(Source):
     def info(self) -> Info:
         folder = self.root.parent if is_version(self.root.name) else self.root
         names = (self._dataset_name, folder.name)
-        return replace(super().info(), names=names, fields=self.schema.steps, metadata=self.schema.episode)
+        return replace(
+            super().info(),
+            names=names,
+            fields=self.schema.steps,
+            metadata=self.schema.episode,
+            float_depth_is_array=True,
+        )
+
+    def disagreements(self) -> list[str]:
+        return self._disagreements
 
     def entries(self) -> list[Entry]:
         entries: list[Entry] = []
@@ -89,7 +98,7 @@ class RldsSource(Source):
         warnings = {f"{key} left out: its feature type is not supported" for key in self.schema.unsupported}
         if entry.item == listed - 1 and not shard.is_at_end():
             warnings.add(f"records beyond those that {INFO_FILE} lists left out")
-        columns, cameras, metadata = self.decode(record, self.schema)
+        columns, cameras, metadata = self.decode(record, self.schema, warnings)
         path = metadata.get("file_path")
         return Episode(
             entry.id, path if isinstance(path, str) and path else entry.id, columns, cameras, metadata, warnings

@@ -1,6 +1,6 @@
 """A TFDS dataset as the output of a job."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -32,7 +32,7 @@ from robo_datasets.jobs.target import (
 )
 from robo_datasets.options import BuildOptions, changed_fields
 from robo_datasets.rlds import tfds_compat, wire
-from robo_datasets.rlds.built import BUILD_FORMAT, INDEX_FILE
+from robo_datasets.rlds.built import BUILD_FORMAT, INDEX_FILE, METADATA_FILE, TASK_TABLE
 from robo_datasets.rlds.decode import decode_column
 from robo_datasets.rlds.encode import encode_episodes, serialise
 from robo_datasets.rlds.features import features_dict
@@ -86,6 +86,7 @@ class _NoteUnstored(Transform):
 class BuildTarget(Target):
     marker = INFO_FILE
     keeps_attachments = True
+    task_table_place = f"`{TASK_TABLE}` in {METADATA_FILE}"
 
     def __init__(self, info: Info, builder: Any, options: BuildOptions, sharding: Sharding) -> None:
         """`builder` is a subclass of `RldsBuilder`."""
@@ -96,7 +97,7 @@ class BuildTarget(Target):
 
     @cached_property
     def _schema(self) -> Schema:
-        schema: Schema = self._builder.schema_for(self.info)
+        schema: Schema = self._builder.schema_for(self.info, self._options.picture_format)
         return schema
 
     @property
@@ -123,7 +124,7 @@ class BuildTarget(Target):
             if self.info.is_users
             else transforms.edits
         )
-        encode = partial(encode_episodes, schema=self._schema, edits=edits)
+        encode = partial(encode_episodes, schema=self._schema, edits=edits, picture_format=self._options.picture_format)
         examples = _worker_builder(self._builder)._generate_examples([episode], transforms.rules, encode)
         for name, example in examples:
             light, pictures = serialise(example, self._schema)
@@ -137,7 +138,7 @@ class BuildTarget(Target):
     def split_of(self, entry: Entry, written: Written) -> str:
         return "val" if is_held_out(written.facts["path"], self._options.val_fraction) else entry.split
 
-    def warnings(self, episodes: Converted) -> Iterator[str]:
+    def warnings(self, episodes: Converted, attachments: Mapping[str, str]) -> Iterator[str]:
         if fraction := self._options.val_fraction:
             for split in sorted({"train", "val"} - self._splits(episodes).keys()):
                 way_out = "raise" if split == "val" else "lower"
@@ -181,6 +182,8 @@ class BuildTarget(Target):
         }
         if (row := matching_row(self.info)) and row != self.info.kind:  # or its new name would hide its profile
             metadata["names"] = [row]
+        if self.info.extras.is_task_table_indexed:
+            metadata[TASK_TABLE] = {str(number): text for number, text in self.info.extras.tasks().items()}
         info = self._builder.dataset_info(
             self.name, self._schema, self._options.config, folder, metadata | outcome.summary.exceptions()
         )

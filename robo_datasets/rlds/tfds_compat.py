@@ -1,5 +1,7 @@
 """Every use of TFDS's insides. Each has a test, and `pyproject.toml` caps TFDS at the release that passes them."""
 
+import json
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -63,3 +65,19 @@ def record_parser(features: dict[str, Any]) -> Callable[[bytes], Any]:
         connector.get_serialized_info()
     ).parse_example
     return parse
+
+
+def modern_features(features: dict[str, Any]) -> dict[str, Any]:
+    """A `features.json` from before TFDS 4.5, in today's form. Raises ValueError."""
+    from google.protobuf import json_format
+
+    # TFDS imports the module of any class that the file names.
+    for name in re.findall(r'"(?:type|python_?class_?name)\\*": \\*"([^"\\]*)', json.dumps(features), re.IGNORECASE):
+        if not re.fullmatch(r"tensorflow_datasets\.core\.features\.[\w.]+", name):
+            raise ValueError(
+                f"it names the class {name}, which is not TFDS's. Save it again with `features.save_config`"
+            )
+    try:
+        return dict(json_format.MessageToDict(tfds.features.FeatureConnector.from_json(features).to_proto()))
+    except Exception as error:
+        raise ValueError(f"TFDS cannot read it ({error})") from None

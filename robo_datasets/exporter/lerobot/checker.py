@@ -1,38 +1,38 @@
-"""The mistakes in a LeRobot dataset that lerobot loads without complaint. Read with pyarrow and av."""
+"""What `verify` knows of a LeRobot dataset: its own checks, and what it should hold of its input."""
 
 import json
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, part_suffix
-from robo_datasets.core.fields import TEXT
 from robo_datasets.core.info import Info
-from robo_datasets.core.problems import Problems, check_statistics
+from robo_datasets.core.problems import Problems
 from robo_datasets.core.source import Entry
-from robo_datasets.core.statistics import has_statistics
 from robo_datasets.exporter.base import numbered_name
 from robo_datasets.exporter.lerobot import exporter
+from robo_datasets.exporter.lerobot.carried import CarriedFiles, episode_fields
 from robo_datasets.exporter.lerobot.features import Features
-from robo_datasets.io.lerobot import BOOKKEEPING, INFO_FILE, LeRobotFolder, Row, is_depth
-from robo_datasets.io.media.facts import VideoFacts
-from robo_datasets.io.storage.paths import walk
-from robo_datasets.io.text import read_description
+from robo_datasets.exporter.lerobot.file_checks import FileChecks
+from robo_datasets.exporter.lerobot.info import split_ranges
+from robo_datasets.exporter.lerobot.language import retimed
+from robo_datasets.exporter.lerobot.statistics_checks import StatisticsChecks
+from robo_datasets.exporter.lerobot.tasks import TASK_INDEX, references
+from robo_datasets.io.lerobot import EPISODE_FIELDS, INFO_FILE, LeRobotFolder, Row, whole_number
 from robo_datasets.jobs.target import Checker, Plan
 from robo_datasets.options import LeRobotOptions, options_from
 from robo_datasets.transforms.profiles.choose import choose_profile
+from robo_datasets.transforms.profiles.profile import is_state_or_action
 
 
 class LeRobotChecker(Checker):
     checks_flags = False  # a profile may drop the steps that have them
+    others_may_edit = True
+    _keeps_task_numbers = False
 
     @cached_property
     def _folder(self) -> LeRobotFolder:
@@ -42,8 +42,33 @@ class LeRobotChecker(Checker):
     def _features(self) -> Features:
         return Features.of(self.stored.info())
 
+    @cached_property
+    def _tasks(self) -> Mapping[int, str]:
+        return self.stored.info().extras.tasks()
+
+    @cached_property
+    def _rows(self) -> dict[int | None, Row]:
+        """Of the episodes that we wrote, by number."""
+        rows = self._folder.episodes(complain=lambda _: None)
+        ours = (row for row in rows if row.get("source_metadata") and isinstance(row.get("source_index"), int))
+        return {whole_number(row.get("episode_index")): row for row in ours}
+
     def check_files(self, problems: Problems) -> None:
-        _FileChecks(self._folder, self._features, problems).run()
+        files = FileChecks(self._folder, problems)
+        files.run()
+        self._statistics = StatisticsChecks(self._folder, files, problems)
+        self._statistics.check_numbers()
+
+    def must_be_finite(self, key: str) -> bool:
+        return any(path == key and is_state_or_action(name) for name, path in self._features.paths.items())
+
+    def check_episode(self, entry: Entry, episode: Episode) -> None:
+        for key, camera in self._features.renamed(episode).cameras.items():
+            if not self._features.labels[key].is_tensor:
+                self._statistics.check_camera(entry.number, key, camera, is_depth=self._features.labels[key].is_depth)
+
+    def check_whole(self) -> None:
+        self._statistics.check_cameras_as_a_whole()
 
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
         if not settings:
@@ -51,167 +76,98 @@ class LeRobotChecker(Checker):
         profile = choose_profile(dataset.info, settings["profile"])
         return exporter.plan(dataset, options_from(LeRobotOptions, settings), profile=profile)
 
+    def check_attachments(
+        self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
+    ) -> None:
+        """And the task table, unless it is joined from several."""
+        if shelves != {""}:
+            return
+        is_whole = [row["source_index"] for row in self._rows.values()] == list(range(info.extras.episodes))
+        for path, content in CarriedFiles.of(attachments, info, has_same_episodes=is_whole).files.items():
+            if not (self._folder.path / path).exists():
+                problems.add(path, "", "is in the source, but missing here")
+            elif (self._folder.path / path).read_bytes() != content:
+                problems.add(path, "", "differs from the source's")
+        for key, value in info.extras.description.items() if attachments else ():
+            problems.expect(INFO_FILE, key, self._folder.info.get(key), value)
+        tasks = info.extras.tasks()
+        self._keeps_task_numbers = bool(tasks) and not info.is_edited and all(map(str.strip, tasks.values()))
+        for number, text in tasks.items() if self._keeps_task_numbers else ():
+            problems.expect(self._folder.tasks_file, "", self._tasks.get(number), text, f"task {number}")
+
     def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
+        features = Features.of(info)
+        named = features.renamed(episode)
+        columns = dict(named.columns)
+        steps = references(named, features.task_columns, info.extras.tasks())
+        for key in features.task_columns:
+            columns[key] = np.array(
+                [one.text if one.text is not None else str(one.number) for one in steps[key]], object
+            )
+        if self._keeps_task_numbers and all(one.number is not None for one in steps[TASK_INDEX]):
+            columns[TASK_INDEX] = np.array([one.number for one in steps[TASK_INDEX]])
+        for key in (key for key in features.columns if features.labels[key].is_language):
+            columns[key] = _plain_messages(retimed(named, key, info.fps or 1))
         metadata = {key: value for key, value in episode.metadata.items() if key == "source_steps"}
-        named = replace(Features.of(info).renamed(episode), metadata=metadata)
-        return numbered_name(entry, part_suffix(episode.metadata)), named
+        metadata |= {"source_path": episode.source, "source_split": entry.split}
+        metadata["its split"] = entry.split if info.extras.episodes else "train"
+        if info.extras.episodes:
+            metadata |= {
+                f"its {key}": value for key, value in json.loads(episode_fields(episode, info) or "{}").items()
+            }
+        return numbered_name(entry, part_suffix(episode.metadata)), replace(named, columns=columns, metadata=metadata)
+
+    def comparable(self, entry: Entry, episode: Episode, expected: Episode) -> Episode:
+        named = self._features.renamed(episode)
+        columns = dict(named.columns)
+        for key, column in named.columns.items():
+            if key != "task" and self._features.labels[key].is_language:
+                columns[key] = _plain_messages(column)
+            elif column.dtype.kind in "iu" and key in expected.columns and expected[key].dtype == object:
+                columns[key] = np.array([self._tasks.get(one, str(one)) for one in column.ravel().tolist()], object)
+        if TASK_INDEX in expected.columns and TASK_INDEX in episode.bookkeeping:
+            columns[TASK_INDEX] = episode.bookkeeping[TASK_INDEX]
+        further = json.loads(episode.metadata.get(EPISODE_FIELDS, "{}"))
+        metadata = dict(episode.metadata)
+        for name in (name for name in expected.metadata if name.startswith("its ")):
+            value = further.get(name.removeprefix("its "))
+            metadata[name] = expected.metadata[name] if value == json.dumps(expected.metadata[name]) else value
+        metadata["its split"] = entry.split if self._are_splits_ranges else expected.metadata["its split"]
+        row = self._rows.get(entry.number, {})
+        metadata |= {key: row[key] for key in ("source_path", "source_split") if key in row}
+        return replace(named, columns=columns, metadata=metadata)
+
+    @cached_property
+    def _are_splits_ranges(self) -> bool:
+        return split_ranges([row.get("source_split", "") for row in self._rows.values()]) is not None
 
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
         return numbered_name(entry, part_suffix(json.loads(facts["origin"])))
 
-    def stored_names(self, entries: Sequence[Entry], problems: Problems) -> list[str]:
-        rows = sorted(self._folder.episodes(), key=lambda row: row["episode_index"])
-        if not all("source_metadata" in row for row in rows):
+    def stored_names(self, entries: Sequence[Entry], problems: Problems) -> list[str | None]:
+        if not self._rows:
             return [f"#{position}" for position in range(len(entries))]
-        numbers = [row["source_index"] for row in rows]
+        rows = [self._rows.get(entry.number) for entry in entries]
+        numbers = [row["source_index"] for row in rows if row]
         problems.expect("meta/episodes", "source_index", numbers, sorted(numbers), "the order of episodes")
-        return [f"episode_{row['source_index']}{part_suffix(json.loads(row['source_metadata']))}" for row in rows]
+        return [f"episode_{row['source_index']}{part_suffix(_origin(row))}" if row else None for row in rows]
 
-    def comparable(self, episode: Episode) -> Episode:
-        return self._features.renamed(episode)
-
-
-class _FileChecks:
-    def __init__(self, folder: LeRobotFolder, readable: Features, problems: Problems) -> None:
-        self._folder, self._readable, self._problems = folder, readable, problems
-        self._info, self._features = folder.info, folder.info["features"]
-        self._episodes = folder.episodes()
-        self._is_ours = bool(self._episodes) and "source_metadata" in self._episodes[0]
-        self._columns: dict[str, np.ndarray] = {}
-
-    def run(self) -> None:
-        for check in (self._episode_rows, self._cameras, self._data, self._tasks, self._videos, self._statistics):
-            with self._problems.reading("", check.__name__.strip("_").replace("_", " ")):
-                check()
-
-    def _episode_rows(self) -> None:
-        expect, episodes = self._problems.expect, self._episodes
-        expect(INFO_FILE, "total_episodes", self._info["total_episodes"], len(episodes))
-        expect(INFO_FILE, "total_frames", self._info["total_frames"], sum(row["length"] for row in episodes))
-        for position, (row, end) in enumerate(
-            zip(episodes, accumulate(row["length"] for row in episodes), strict=True)
-        ):
-            if not expect("meta/episodes", "episode_index", row["episode_index"], position, f"row {position}'s"):
-                return  # lerobot finds rows by position, so every later one is wrong too
-            if self._folder.is_packed:
-                span = (row["dataset_from_index"], row["dataset_to_index"])
-                expect(_name(row), "dataset_from_index, dataset_to_index", span, (end - row["length"], end))
-
-    def _cameras(self) -> None:
-        for key, feature in self._features.items():
-            if feature["dtype"] in ("video", "image") and feature["shape"][2] <= 4:
-                last = (feature["names"] or [None])[-1]
-                if last not in ("channel", "channels"):
-                    self._problems.add(INFO_FILE, key, f"its last axis is named {last!r}; policies need 'channels'")
-
-    def _data(self) -> None:
-        """As lerobot reads them: every file that the glob finds, in name order."""
-        problems, expected = self._problems, list(dict.fromkeys(map(self._folder.data_file, self._episodes)))
-        found = sorted(f"data/{name}" for name in walk(self._folder.path / "data") if name.endswith(".parquet"))
-        for file in sorted(set(found) - set(expected)) if self._folder.is_packed else ():
-            problems.add(file, "", "belongs to no episode, but lerobot reads it as data")
-        numeric = [
-            key for key, one in self._readable.columns.items() if one.dtype != TEXT and has_statistics(one.shape)
-        ]
-        numeric += [key for key in BOOKKEEPING if key in self._features]
-        parts = defaultdict(list)
-        for file in sorted(expected):
-            with (self._folder.path / file).open("rb") as opened:
-                parquet = pq.ParquetFile(opened)
-                self._schema(file, parquet.schema_arrow)
-                table = parquet.read(numeric)
-            for key in numeric:
-                parts[key].append(np.array(table[key].to_pylist(), self._features[key]["dtype"]))
-        self._columns = {key: np.concatenate(values) for key, values in parts.items()}
-        lengths = [row["length"] for row in self._episodes]
-        frames = np.concatenate([np.arange(length) for length in lengths])
-        wanted = {"index": np.arange(len(frames)), "episode_index": np.repeat(np.arange(len(lengths)), lengths)}
-        for key, values in (wanted | {"frame_index": frames, "timestamp": frames / self._info["fps"]}).items():
-            if not problems.expect("data", "", len(self._columns[key]), len(values), "the number of rows"):
-                return
-            for row in np.flatnonzero(
-                ~np.isclose(self._columns[key].ravel(), values, 1e-7 * (key == "timestamp"), 1e-4)
-            )[:1]:
-                episode = f"episode_{wanted['episode_index'][row]}"
-                problems.add(episode, key, f"row {row} has {self._columns[key][row]}; expected {values[row]}")
-
-    def _schema(self, file: str, schema: pa.Schema) -> None:
-        stored = sorted(key for key, feature in self._features.items() if feature["dtype"] != "video")
-        self._problems.expect(file, "", sorted(set(schema.names) ^ set(stored)), [], "what only it or info.json lists")
-        for key in set(schema.names) & set(stored):
-            if (
-                self._folder.is_packed
-                and self._features[key]["shape"] == [1]
-                and pa.types.is_nested(schema.field(key).type)
-            ):
-                self._problems.add(file, key, "is a list of one; lerobot needs a scalar")
-
-    def _tasks(self) -> None:
-        problems, tasks, file = self._problems, self._folder.tasks(), self._folder.tasks_file
-        if self._folder.is_packed:
-            with (self._folder.path / file).open("rb") as opened:
-                index = json.loads((pq.read_schema(opened).metadata or {}).get(b"pandas", "{}")).get("index_columns")
-            if index not in (["task"], ["__index_level_0__"]):
-                problems.add(file, "task", "is not the pandas index, so lerobot gives each task's number as its text")
-        problems.expect(file, "task_index", list(tasks), list(range(self._info["total_tasks"])))
-        for row, used in zip(self._episodes, self._by_episode("task_index"), strict=False):
-            problems.expect(
-                _name(row), "tasks", {tasks.get(int(number)) for number in np.unique(used)}, set(row["tasks"])
-            )
-
-    def _by_episode(self, key: str) -> list[np.ndarray]:
-        ends = np.cumsum([row["length"] for row in self._episodes])
-        return np.split(self._columns[key], ends[:-1]) if key in self._columns else []
-
-    def _videos(self) -> None:
-        problems, fps = self._problems, self._info["fps"]
-        for key in self._folder.video_keys:
-            ends: dict[str, int] = {}
-            for row in self._episodes:
-                file, first = self._folder.video(row, key)
-                if first < ends.get(file, 0) or (self._is_ours and first != ends.get(file, 0)):
-                    problems.expect(_name(row), key, first, ends.get(file, 0), f"its first frame in {file}")
-                ends[file] = first + row["length"]
-                if self._folder.is_packed:
-                    problems.expect(
-                        _name(row), key, round(row[f"videos/{key}/to_timestamp"] * fps), ends[file], "its end frame"
-                    )
-            for file, frames in ends.items():
-                with problems.reading(file, key):
-                    facts, field = VideoFacts.of(self._folder.path / file), self._readable.cameras.get(key)
-                    problems.expect(file, key, round(facts.fps, 2), round(fps, 2), "its rate")
-                    problems.expect(file, key, facts.frames, frames, "its number of frames")
-                    problems.expect(file, key, facts.size, field.shape[:2] if field else facts.size, "its size")
-
-    def _is_comparable(self, key: str) -> bool:
-        """lerobot pools the rows of a matrix, in a way that differs between its releases."""
-        return self._is_ours or len(self._features[key]["shape"]) == 1
-
-    def _statistics(self) -> None:
-        problems, stats_file = self._problems, self._folder.path / "meta/stats.json"
-        if self._info["codebase_version"] != "v2.1" or self._is_ours:
-            whole = read_description(stats_file)
-            for key, values in self._columns.items():
-                if key in whole and self._is_comparable(key):
-                    check_statistics("meta/stats.json", key, whole[key], values, problems, is_exact=self._is_ours)
-                elif key not in whole and key.startswith(("observation.", "action")):
-                    problems.add("meta/stats.json", key, "has no statistics, which policies need")
-            for key in (
-                key for key, one in self._features.items() if one["dtype"] in ("video", "image") and not is_depth(one)
-            ):
-                mean = np.array(whole.get(key, {}).get("mean", ()))
-                if mean.shape[1:] != (1, 1) or not ((mean >= 0) & (mean <= 1)).all():
-                    problems.add(
-                        "meta/stats.json", key, f"its mean is {mean.tolist()}; expected shape [3, 1, 1], in 0..1"
-                    )
-        if self._info["codebase_version"] == "v2.1":
-            rows = list(self._folder.rows("meta/episodes_stats.jsonl"))
-            problems.expect("meta/episodes_stats.jsonl", "", len(rows), len(self._episodes), "its number of lines")
-            for key in self._columns:
-                for row, values in zip(rows, self._by_episode(key), strict=False):
-                    if key in row["stats"] and self._is_comparable(key):
-                        check_statistics(_name(row), key, row["stats"][key], values, problems, is_exact=self._is_ours)
+    def first_numbers(self) -> dict[str, int]:
+        rows = self._rows.values()
+        return {
+            row.get("source_path", ""): row["source_index"] - _origin(row).get("trajectory_index", 0) for row in rows
+        }
 
 
-def _name(row: Row) -> str:
-    return f"episode_{row['episode_index']}"
+def _origin(row: Row) -> dict[str, Any]:
+    return dict(json.loads(row["source_metadata"]))
+
+
+def _plain_messages(column: np.ndarray) -> np.ndarray:
+    """Equal for the same messages, in whatever order and with whatever empty parts they were stored."""
+
+    def plain(message: dict[str, Any]) -> dict[str, Any]:
+        parts = {name: value for name, value in message.items() if value is not None}
+        return parts | ({"timestamp": float(np.float32(parts["timestamp"]))} if "timestamp" in parts else {})
+
+    return np.array([json.dumps(list(map(plain, json.loads(text))), sort_keys=True) for text in column], object)

@@ -11,10 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from robo_datasets.core.fields import Fields
-from robo_datasets.exporter.lerobot.numbering import Numbering
+from robo_datasets.exporter.lerobot.numbering import Numbering, Runs, column_of
 from robo_datasets.io import arrow
 from robo_datasets.io.lerobot import BOOKKEEPING
-from robo_datasets.io.media.jpeg import Bytes
 from robo_datasets.jobs.target import Span
 
 
@@ -32,12 +31,8 @@ def parquet_writer(path: Path, schema: pa.Schema, *, compression: str = "snappy"
         yield writer
 
 
-def write_piece(
-    path: Path, columns: Mapping[str, np.ndarray], pictures: Mapping[str, Sequence[Bytes]], steps: int
-) -> None:
-    arrays = {key: arrow.column(values) for key, values in columns.items()}
-    arrays |= {key: arrow.pictures(files) for key, files in pictures.items()}
-    arrays["frame_index"] = arrow.column(np.arange(steps))  # so that there is a column in any case
+def write_piece(path: Path, features: Mapping[str, pa.Array], steps: int) -> None:
+    arrays = {**features, "frame_index": arrow.column(np.arange(steps))}  # so that there is a column in any case
     table = pa.Table.from_arrays(list(arrays.values()), list(arrays))
     with parquet_writer(path, table.schema, compression="none") as writer:
         writer.write_table(table, row_group_size=steps)
@@ -50,11 +45,19 @@ def _row_groups(spans: Sequence[Span], keys: Sequence[str] | None = None) -> Ite
             yield from (parquet.read_row_group(span.start, keys, use_threads=False) for span in group)
 
 
-def write_data_file(spans: Sequence[Span], numberings: Sequence[Numbering], fps: float, path: Path) -> None:
+def write_data_file(
+    spans: Sequence[Span],
+    numberings: Sequence[Numbering],
+    fps: float,
+    path: Path,
+    task_columns: Sequence[Mapping[str, Runs]] = (),
+) -> None:
     with ExitStack() as stack:
         writer = None
-        for piece, numbering in zip(_row_groups(spans), numberings, strict=True):
+        for position, (piece, numbering) in enumerate(zip(_row_groups(spans), numberings, strict=True)):
             arrays = {key: piece[key] for key in piece.column_names if key not in BOOKKEEPING}
+            for key, runs in task_columns[position].items() if task_columns else ():
+                arrays[key] = arrow.column(column_of(runs).astype(str(piece[key].type)))
             # Readers of v2.1 take types from the file, and know pictures only by this note.
             images = {key: {"_type": "Image"} for key, array in arrays.items() if pa.types.is_struct(array.type)}
             note = {"huggingface": json.dumps({"info": {"features": images}})} if images else None

@@ -1,10 +1,11 @@
 """A LeRobot dataset as the output of a job."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from robo_datasets.core.captions import TASK, non_blank
 from robo_datasets.core.dataset import Dataset
@@ -14,13 +15,17 @@ from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import Transform
 from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter.base import ExportTarget
+from robo_datasets.exporter.lerobot.cameras import FitCameras
+from robo_datasets.exporter.lerobot.carried import CarriedFiles, as_attachments, episode_fields
 from robo_datasets.exporter.lerobot.features import Features
-from robo_datasets.exporter.lerobot.info import dataset_info, declared_features
+from robo_datasets.exporter.lerobot.info import dataset_info, declared_features, split_ranges
 from robo_datasets.exporter.lerobot.layout import MAX_VIDEO_SECONDS, FileLayout
 from robo_datasets.exporter.lerobot.numbering import Numbering
 from robo_datasets.exporter.lerobot.packers import DataPacker, VideoPacker
+from robo_datasets.exporter.lerobot.tasks import TaskTable, as_facts, references
+from robo_datasets.io.lerobot import EPISODE_FIELDS, LISTED_TASKS, is_taken_for_colour
 from robo_datasets.io.media.settings import VideoSettings
-from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.storage.paths import AnyPath, stays_inside
 from robo_datasets.io.text import read_object, write_json
 from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Written
 from robo_datasets.options import LeRobotOptions, VideoOptions, changed_fields, flag
@@ -32,6 +37,14 @@ from robo_datasets.transforms.profiles.profile import Profile
 _ALWAYS_KEPT = ("captions", "steps_trimmed", "trajectory_index", "recording_folderpath", "source_steps", "source_part")
 
 
+class Keeping(NamedTuple):
+    """What is kept of the input."""
+
+    metadata: bool
+    splits: bool  # of a LeRobot input, whose readers take them all
+    everything: bool  # it is a LeRobot dataset, as it is
+
+
 def plan(
     dataset: Dataset,
     options: LeRobotOptions = LeRobotOptions(),
@@ -41,20 +54,23 @@ def plan(
     """`profile` stands in for the one that `options` name."""
     profile = profile or choose_profile(dataset.info, options.profile, as_published=options.as_published)
     finishing: list[Transform] = [ApplyProfile(profile, options.keep_raw)]
+    finishing.append(FitCameras(keeps_alpha=options.images and profile.keeps_labels))
     if options.default_task is not None:
         finishing.append(DefaultTask(options.default_task))
     warnings = []
     if options.as_published and not profile.is_open_x:
         warnings.append("--as-published does nothing here: it is for the profiles of Open X-Embodiment")
-    keeps_metadata = options.keep_raw or profile.keeps_every_field or dataset.info.is_users
+    keeping = Keeping(
+        metadata=options.keep_raw or profile.keeps_every_field or dataset.info.is_users,
+        splits=bool(dataset.info.labels),
+        everything=profile.keeps_labels,
+    )
     return Plan(
         prepared_for(profile, dataset),
-        partial(
-            LeRobotTarget, options=options, video=video, keeps_metadata=keeps_metadata, is_copy=profile.keeps_labels
-        ),
+        partial(LeRobotTarget, options=options, video=video, keeping=keeping),
         finishing=tuple(finishing),
         needs_common_fields=True,
-        default_split="train",  # lerobot trains on all that it finds
+        default_split=None if keeping.splits else "train",  # lerobot trains on all that it finds
         settings={"profile": setting_of(profile)},
         warnings=warnings,
     )
@@ -67,13 +83,9 @@ class LeRobotTarget(ExportTarget):
     marker = "meta/info.json"
     data_folders, data_suffixes = ("data", "videos", "meta/episodes"), (".parquet", ".mp4")
 
-    def __init__(
-        self, info: Info, options: LeRobotOptions, video: VideoOptions, *, keeps_metadata: bool, is_copy: bool
-    ) -> None:
-        """`is_copy` says that the episodes come from a LeRobot dataset, as they are."""
+    def __init__(self, info: Info, options: LeRobotOptions, video: VideoOptions, keeping: Keeping) -> None:
         super().__init__(info)
-        self._options, self._video_options = options, video
-        self._keeps_metadata, self._is_copy = keeps_metadata, is_copy
+        self._options, self._video_options, self._keeping = options, video, keeping
         self._features = Features.of(info)
         fps, self._rate_warnings = frame_rate(info)
         stored: Any = info.video_codec
@@ -107,20 +119,28 @@ class LeRobotTarget(ExportTarget):
             return False
 
     def write(self, episode: Episode, stage: Stage) -> Written:
-        from robo_datasets.exporter.lerobot.pieces import write_pieces
+        from robo_datasets.exporter.lerobot.pieces import PieceWriter
 
         _check_tasks(episode)
         episode.warnings.update(self._rate_warnings)
         if len(episode) > MAX_VIDEO_SECONDS * self.fps and self._videos:
             episode.warnings.add(f"longer than {MAX_VIDEO_SECONDS} s: older readers need a wider tolerance_s")
-        video = None if self._options.images else self._video
         named = self._features.renamed(episode)
-        return write_pieces(named, video, stage, self._origin(episode), copies_packets=self._copies_packets)
+        facts = PieceWriter(self._features, self._options, self._video, self._copies_packets).write(named, stage)
+        facts["tasks"] = [[task, len(list(run))] for task, run in groupby(episode.columns[TASK])]
+        if table := self.info.extras.tasks():
+            facts["references"] = as_facts(references(named, self._features.task_columns, table))
+            facts[LISTED_TASKS] = [task for task in episode.metadata.get(LISTED_TASKS, ()) if task in table.values()]
+        if self.info.extras.episodes and (further := episode_fields(episode, self.info)):
+            facts[EPISODE_FIELDS] = further
+        origin = json.dumps(self._origin(episode), sort_keys=True, default=lambda value: value.tolist())
+        return stage.written(len(episode), origin=origin, **facts)
 
     def _origin(self, episode: Episode) -> dict[str, Any]:
-        origin = {key: value for key, value in episode.metadata.items() if self._keeps_metadata or key in _ALWAYS_KEPT}
-        if self._is_copy:  # its reader made these two, from the episode's row
-            origin = {key: value for key, value in origin.items() if key not in ("file_path", "episode_index")}
+        origin = {key: one for key, one in episode.metadata.items() if self._keeping.metadata or key in _ALWAYS_KEPT}
+        if self.info.extras.episodes:  # its reader made these, from the episode's row
+            made = (EPISODE_FIELDS, LISTED_TASKS, *(("file_path", "episode_index") if self._keeping.everything else ()))
+            origin = {key: value for key, value in origin.items() if key not in made}
         if "path" in origin and self.info.is_users:
             episode.warnings.add("the metadata path is stored as own_path")
             origin["own_path"] = origin["path"]
@@ -133,7 +153,9 @@ class LeRobotTarget(ExportTarget):
         ]
 
     def _layout(self, episodes: Converted) -> FileLayout:
-        return FileLayout.of([written for _, written in episodes], self._videos, self._video, self._options)
+        written = [one for _, one in episodes]
+        tasks = TaskTable(written, self.info.extras.tasks())
+        return FileLayout.of(written, tasks, self._videos, self._video, self._options)
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return self._layout(episodes).outputs
@@ -146,7 +168,34 @@ class LeRobotTarget(ExportTarget):
         return [*outputs, Output("", (data,), DataPacker((numbering,), self.fps))]
 
     def split_of(self, entry: Entry, written: Written) -> str:
-        return "train"
+        return entry.split if self._keeping.splits else "train"
+
+    def attachments(self, of_source: Callable[[], dict[str, str]]) -> dict[str, str]:
+        return as_attachments(self.info.extras.files()) if self._keeping.everything else {}
+
+    def extras_left_out(self) -> Iterator[str]:
+        if not self._keeping.everything and (names := [*self.info.extras.file_names, *self.info.extras.description]):
+            yield f"{', '.join(names)} left out: they describe the input's features, and the profile makes others"
+
+    def _carried(self, episodes: Converted, attachments: Mapping[str, str]) -> CarriedFiles:
+        is_whole = [entry.number for entry, _ in episodes] == list(range(self.info.extras.episodes))
+        return CarriedFiles.of(attachments, self.info, has_same_episodes=is_whole)
+
+    def warnings(self, episodes: Converted, attachments: Mapping[str, str]) -> Iterator[str]:
+        from robo_datasets.exporter.lerobot.meta import further_columns
+
+        yield from self._carried(episodes, attachments).warnings
+        if split_ranges([self.split_of(*episode) for episode in episodes]) is None:
+            yield "all episodes are stated to be `train`, as a split must be one range; source_split has their own"
+        tasks = self.info.extras.tasks()
+        if tasks and (unused := TaskTable([written for _, written in episodes], tasks).unused_numbers):
+            yield f"the input's task table skips {unused:,} numbers, which hold empty tasks so that the others stay"
+        if self._options.format_version == "v2.1":
+            for key in filter(is_taken_for_colour, self._features.columns):
+                yield f"{key} has no statistics of single episodes: readers of v2.1 would take it for a camera"
+        else:
+            for key in further_columns(episodes)[1]:
+                yield f"the episode field {key} stored as JSON text: its values are of no one parquet type"
 
     def numbers(self, episodes: Converted) -> list[int]:
         return list(range(len(episodes)))
@@ -157,9 +206,15 @@ class LeRobotTarget(ExportTarget):
 
         layout, options = self._layout(outcome.episodes), self._options
         robot = options.robot_type or self.info.robot_type or "unknown"
-        info = dataset_info(self._features, layout, self._video, options, robot, outcome.summary.steps)
-        write_json(folder / self.marker, info)
-        statistics = DatasetStatistics(self._features, folder)
+        splits = split_ranges([self.split_of(*episode) for episode in outcome.episodes])
+        splits = splits or {"train": f"0:{len(outcome.episodes)}"}
+        info = dataset_info(self._features, layout, self._video, options, robot, outcome.summary.steps, splits)
+        write_json(folder / self.marker, info | dict(self.info.extras.description if self._keeping.everything else {}))
+        for path, content in self._carried(outcome.episodes, outcome.attachments).files.items():
+            if stays_inside(path):
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(content)
+        statistics = DatasetStatistics(self._features, options.format_version, folder)
         write_tables = write_v21 if options.format_version == "v2.1" else write_v30
         write_tables(folder / "meta", outcome.episodes, layout, statistics.of_episodes(outcome))
         write_json(folder / "meta/stats.json", statistics.of_all())

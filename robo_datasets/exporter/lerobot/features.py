@@ -27,6 +27,11 @@ class Features:
             paths={label.name: path for path, label in info.labels.items()},
         )
 
+    @property
+    def task_columns(self) -> list[str]:
+        """Those that hold numbers of the task table, beside `task_index`."""
+        return [key for key, one in self.columns.items() if self.labels[key].indexes_tasks and "int" in one.dtype]
+
     def renamed(self, episode: Episode) -> Episode:
         """With the task of each step under `task`."""
         columns = {name: episode.columns[self.paths[name]] for name in self.columns}

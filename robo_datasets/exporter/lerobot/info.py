@@ -1,13 +1,15 @@
 """`meta/info.json`."""
 
 import math
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Label
 from robo_datasets.exporter.lerobot.features import Features
-from robo_datasets.exporter.lerobot.layout import CHUNK_SIZE, DATA_PATH, VIDEO_PATH, FileLayout
-from robo_datasets.io.lerobot import BOOKKEEPING
+from robo_datasets.exporter.lerobot.layout import FileLayout
+from robo_datasets.io.lerobot import BOOKKEEPING, CHUNK_SIZE, DATA_PATH, VIDEO_PATH
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.text import plain_number
 from robo_datasets.options import LeRobotOptions
@@ -16,10 +18,10 @@ from robo_datasets.options import LeRobotOptions
 def _camera(field: Field, label: Label, video: VideoSettings, options: LeRobotOptions) -> dict[str, Any]:
     # Unless the last name is `channels`, policies take the shape as channel-first.
     feature: dict[str, Any] = {"dtype": "image", "shape": field.shape, "names": ["height", "width", "channels"]}
-    if field.shape[2] == 1:
+    if label.is_depth:
         unit = {"depth_unit": label.depth_unit} if label.depth_unit else {}
         return feature | {"info": {"is_depth_map": True} | unit}
-    if options.images:
+    if options.images or field.shape[2] != 3:
         return feature
     details = {
         "video.height": field.shape[0],
@@ -37,8 +39,12 @@ def _camera(field: Field, label: Label, video: VideoSettings, options: LeRobotOp
 def declared_features(features: Features, video: VideoSettings, options: LeRobotOptions) -> dict[str, Any]:
     declared = {name: _camera(one, features.labels[name], video, options) for name, one in features.cameras.items()}
     for name, field in features.columns.items():
-        dtype = "string" if field.dtype == TEXT else field.dtype
+        is_language = features.labels[name].is_language and options.format_version != "v2.1"
+        dtype = "language" if is_language else "string" if field.dtype == TEXT else field.dtype
         declared[name] = {"dtype": dtype, "shape": field.shape or [1], "names": features.labels[name].axes}
+    for name, feature in declared.items():
+        for key, value in features.labels[name].further.items():
+            feature[key] = value | feature.get(key, {}) if key == "info" else value
     for name in BOOKKEEPING:
         declared[name] = {"dtype": "float32" if name == "timestamp" else "int64", "shape": [1], "names": None}
     return declared
@@ -51,6 +57,7 @@ def dataset_info(
     options: LeRobotOptions,
     robot_type: str,
     frames: int,
+    splits: dict[str, str],
 ) -> dict[str, Any]:
     declared = declared_features(features, video, options)
     videos = sum(feature["dtype"] == "video" for feature in declared.values())
@@ -65,12 +72,23 @@ def dataset_info(
         "robot_type": robot_type,
         "total_episodes": episodes,
         "total_frames": frames,
-        "total_tasks": len(layout.tasks),
+        "total_tasks": len(layout.tasks.texts),
         "chunks_size": CHUNK_SIZE,
         **own,
         "fps": plain_number(video.fps),
-        "splits": {"train": f"0:{episodes}"},
+        "splits": splits,
         "data_path": DATA_PATH[version],
         "video_path": VIDEO_PATH[version] if videos else None,
         "features": declared,
     }
+
+
+def split_ranges(splits: Sequence[str]) -> dict[str, str] | None:
+    """From each episode's split; None if a split is not one run of episodes."""
+    ranges, start = {}, 0
+    for name, run in groupby(splits):
+        if name in ranges:
+            return None
+        stop = start + len(list(run))
+        ranges[name], start = f"{start}:{stop}", stop
+    return ranges

@@ -4,21 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from robo_datasets.exporter.lerobot.numbering import Numbering
-from robo_datasets.exporter.lerobot.packers import DataPacker, VideoPacker
+from robo_datasets.exporter.lerobot.numbering import Numbering, Runs
+from robo_datasets.exporter.lerobot.packers import DataPacker, TaskColumnsPacker, VideoPacker
+from robo_datasets.exporter.lerobot.tasks import TASK_INDEX, TaskTable
+from robo_datasets.io.lerobot import CHUNK_SIZE, DATA_PATH, VIDEO_PATH
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.jobs.target import Output, Piece, Written
 from robo_datasets.options import LeRobotOptions
 
-CHUNK_SIZE = 1000
-DATA_PATH = {
-    "v3.0": "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
-    "v2.1": "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
-}
-VIDEO_PATH = {
-    "v3.0": "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
-    "v2.1": "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
-}
 # Readers compare times as float32 to within 1e-4 s, which fails past 1024 s.
 MAX_VIDEO_SECONDS = 1000
 # A parquet footer lists every row group, and its writer and every reader hold all of it.
@@ -43,21 +36,26 @@ def _runs(
 @dataclass
 class FileLayout:
     outputs: list[Output]
-    tasks: list[str]
+    tasks: TaskTable
     numberings: list[Numbering]
+    task_columns: list[dict[str, Runs]]  # of each episode, beside `task_index`
     places: dict[str, list[Any]]  # v3.0: the columns of `meta/episodes` that say where each episode is
 
     @classmethod
     def of(
-        cls, episodes: Sequence[Written], videos: Sequence[str], video: VideoSettings, options: LeRobotOptions
+        cls,
+        episodes: Sequence[Written],
+        tasks: TaskTable,
+        videos: Sequence[str],
+        video: VideoSettings,
+        options: LeRobotOptions,
     ) -> "FileLayout":
-        tasks: dict[str, int] = {}
-        numberings, frames = [], 0
+        layout, frames = cls([], tasks, [], [], {}), 0
         for index, episode in enumerate(episodes):
-            runs = tuple((tasks.setdefault(task, len(tasks)), steps) for task, steps in episode.facts["tasks"])
-            numberings.append(Numbering(index, frames, runs))
+            columns = dict(tasks.columns(episode))
+            layout.numberings.append(Numbering(index, frames, columns.pop(TASK_INDEX)))
+            layout.task_columns.append(columns)
             frames += episode.steps
-        layout = cls([], list(tasks), numberings, {})
         data = [episode.pieces[-1] for episode in episodes]
         clips = {key: [episode.pieces[index] for episode in episodes] for index, key in enumerate(videos)}
         if options.format_version == "v2.1":
@@ -70,11 +68,9 @@ class FileLayout:
         return layout
 
     def _one_file_each(self, data: list[Piece], clips: dict[str, list[Piece]], fps: float) -> None:
-        for index, numbering in enumerate(self.numberings):
+        for index, piece in enumerate(data):
             place = {"episode_chunk": index // CHUNK_SIZE, "episode_index": index}
-            self.outputs.append(
-                Output(DATA_PATH["v2.1"].format(**place), (data[index],), DataPacker((numbering,), fps))
-            )
+            self.outputs.append(Output(DATA_PATH["v2.1"].format(**place), (piece,), self._data_packer([index], fps)))
             for key, pieces in clips.items():
                 self.outputs.append(Output(VIDEO_PATH["v2.1"].format(video_key=key, **place), (pieces[index],)))
 
@@ -87,8 +83,12 @@ class FileLayout:
     def _pack_data(self, pieces: list[Piece], fps: float, max_megabytes: float) -> None:
         for number, run in enumerate(_runs(pieces, max_megabytes)):
             path = DATA_PATH["v3.0"].format(**self._place("data", number, run))
-            packer = DataPacker(tuple(self.numberings[index] for index in run), fps)
-            self.outputs.append(Output(path, tuple(pieces[index] for index in run), packer))
+            self.outputs.append(Output(path, tuple(pieces[index] for index in run), self._data_packer(run, fps)))
+
+    def _data_packer(self, episodes: Sequence[int], fps: float) -> DataPacker:
+        numberings = tuple(self.numberings[index] for index in episodes)
+        columns = tuple(self.task_columns[index] for index in episodes)
+        return TaskColumnsPacker(numberings, fps, columns) if any(columns) else DataPacker(numberings, fps)
 
     def _pack_videos(
         self, key: str, pieces: list[Piece], streams: list[Any], video: VideoSettings, max_megabytes: float

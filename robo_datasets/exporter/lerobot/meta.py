@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from robo_datasets.core.statistics import Statistics
 from robo_datasets.exporter.lerobot.data import parquet_writer
 from robo_datasets.exporter.lerobot.layout import FileLayout
 from robo_datasets.io import arrow
+from robo_datasets.io.lerobot import EPISODE_FIELDS, LISTED_TASKS
 from robo_datasets.jobs.target import Converted
 
 Row = dict[str, Any]
@@ -33,9 +35,10 @@ _TASK_IS_THE_INDEX = {
 def _episode_rows(episodes: Converted) -> Iterator[Row]:
     for index, (entry, written) in enumerate(episodes):
         origin = json.loads(written.facts["origin"])
+        tasks = [*(task for task, _ in written.facts["tasks"]), *written.facts.get(LISTED_TASKS, ())]
         yield {
             "episode_index": index,
-            "tasks": list(dict.fromkeys(task for task, _ in written.facts["tasks"])),
+            "tasks": list(dict.fromkeys(tasks)),
             "length": written.steps,
             "source_path": origin.pop("path"),
             "source_split": entry.split,
@@ -44,18 +47,39 @@ def _episode_rows(episodes: Converted) -> Iterator[Row]:
         }
 
 
+def _further_fields(episodes: Converted) -> list[Row]:
+    return [json.loads(written.facts.get(EPISODE_FIELDS, "{}")) for _, written in episodes]
+
+
+def further_columns(episodes: Converted) -> tuple[dict[str, pa.Array], list[str]]:
+    """The further fields of the input's rows, and those of them that parquet holds only as JSON text."""
+    rows, columns, as_text = _further_fields(episodes), {}, []
+    for key in dict.fromkeys(key for row in rows for key in row):
+        values = [row.get(key) for row in rows]
+        try:
+            columns[key] = pa.array(values)
+            pq.write_table(pa.table({key: columns[key]}), pa.MockOutputStream())
+            if json.dumps(columns[key].to_pylist()).count("null") != json.dumps(values).count("null"):
+                raise ValueError("its objects differ in their keys")
+        except (pa.ArrowException, ValueError, OverflowError):
+            columns[key] = arrow.texts(list(map(json.dumps, values)))
+            as_text.append(key)
+    return columns, as_text
+
+
 def write_v21(meta: Path, episodes: Converted, layout: FileLayout, statistics: EpisodeStatistics) -> None:
     def write_lines(name: str, rows: Iterable[Row]) -> None:
         with (meta / name).open("w", encoding="ascii") as file:
             file.writelines(json.dumps(row) + "\n" for row in rows)
 
-    write_lines("tasks.jsonl", ({"task_index": index, "task": task} for index, task in enumerate(layout.tasks)))
-    write_lines("episodes.jsonl", _episode_rows(episodes))
+    write_lines("tasks.jsonl", ({"task_index": index, "task": task} for index, task in enumerate(layout.tasks.texts)))
+    rows = zip(_episode_rows(episodes), _further_fields(episodes), strict=True)
+    write_lines("episodes.jsonl", (row | further for row, further in rows))
     write_lines("episodes_stats.jsonl", ({"episode_index": i, "stats": one} for i, one in enumerate(statistics)))
 
 
 def write_v30(meta: Path, episodes: Converted, layout: FileLayout, statistics: EpisodeStatistics) -> None:
-    tasks = [arrow.column(np.arange(len(layout.tasks))), arrow.texts(layout.tasks)]
+    tasks = [arrow.column(np.arange(len(layout.tasks.texts))), arrow.texts(layout.tasks.texts)]
     table = pa.Table.from_arrays(tasks, ["task_index", "task"], metadata={"pandas": json.dumps(_TASK_IS_THE_INDEX)})
     with parquet_writer(meta / "tasks.parquet", table.schema) as writer:
         writer.write_table(table)
@@ -69,11 +93,11 @@ def write_v30(meta: Path, episodes: Converted, layout: FileLayout, statistics: E
         for row, numbering, found in zip(_episode_rows(episodes), layout.numberings, statistics, strict=True)
     )
     with ExitStack() as stack:
-        writer = None
+        writer, (further, _) = None, further_columns(episodes)
         while group := list(islice(rows, _ROWS_PER_GROUP)):
-            table = pa.Table.from_arrays(
-                [_array(name, [row[name] for row in group]) for name in group[0]], list(group[0])
-            )
+            arrays = {name: _array(name, [row[name] for row in group]) for name in group[0]}
+            arrays |= {name: one.slice(group[0]["episode_index"], len(group)) for name, one in further.items()}
+            table = pa.Table.from_arrays(list(arrays.values()), list(arrays))
             writer = writer or stack.enter_context(
                 parquet_writer(meta / "episodes/chunk-000/file-000.parquet", table.schema)
             )

@@ -4,16 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+Runs = tuple[tuple[int, int], ...]  # of a column: a value, and the steps for which it stays
+
+
+def column_of(runs: Runs) -> np.ndarray:
+    return np.repeat(*np.array(runs, np.int64).T)
+
 
 class Numbering(NamedTuple):
     """An episode's place in the dataset, which its piece knows nothing of."""
 
     episode: int
     first_frame: int
-    tasks: tuple[tuple[int, int], ...]  # task index and steps, run by run
+    tasks: Runs
 
     def columns(self, fps: float) -> dict[str, np.ndarray]:
-        task_index = np.repeat(*np.array(self.tasks, np.int64).T)
+        task_index = column_of(self.tasks)
         frames = np.arange(len(task_index))
         return {
             "timestamp": (frames / fps).astype(np.float32),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-from robo_datasets.exporter.lerobot.numbering import Numbering
+from robo_datasets.exporter.lerobot.numbering import Numbering, Runs
 from robo_datasets.jobs.target import Packer, Piece, Span
 
 
@@ -21,6 +21,18 @@ class DataPacker(Packer):
         from robo_datasets.exporter.lerobot.data import write_data_file
 
         write_data_file(spans, self.numberings, self.fps, path)
+
+
+@dataclass(frozen=True)
+class TaskColumnsPacker(DataPacker):
+    """For episodes with further columns of task numbers."""
+
+    task_columns: tuple[dict[str, Runs], ...]  # of each
+
+    def pack(self, spans: Sequence[Span], path: Path) -> None:
+        from robo_datasets.exporter.lerobot.data import write_data_file
+
+        write_data_file(spans, self.numberings, self.fps, path, self.task_columns)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from robo_datasets.core.fields import Field
 from robo_datasets.core.statistics import Statistics, histogram_statistics
 
 EVERY_FRAME = 10  # one frame in so many is sampled, starting with an episode's first
@@ -16,34 +17,43 @@ def pixel_stride(shape: Sequence[int]) -> int:
     return max(1, max(shape[:2]) // _SAMPLES_ACROSS)
 
 
-class Histogram:
-    """Of three 8-bit colours, or of one 16-bit depth. Histograms add up exactly, in any order."""
+# Depth in floats is counted by the nearest float16, which has three digits.
+_HALF_FLOATS = np.arange(65536, dtype=np.uint16).view(np.float16)
 
-    def __init__(self, channels: int) -> None:
-        self._counts = np.zeros((channels, 256 if channels == 3 else 65536), np.int64)
+
+class Histogram:
+    """Of 8-bit colours or grey, or of depth. Histograms add up exactly, in any order."""
+
+    def __init__(self, camera: Field, *, is_depth: bool) -> None:
+        self._is_depth, self._is_float = is_depth, camera.dtype == "float32"
+        self._counts = np.zeros((min(camera.shape[2], 3), 65536 if is_depth else 256), np.int64)
         self._frames = 0
 
     def add_frame(self, pixels: np.ndarray) -> None:
+        if self._is_float:  # no reading counts as 0, as it does in whole numbers
+            largest = float(np.finfo(np.float16).max)
+            pixels = (
+                np.nan_to_num(pixels, posinf=0, neginf=0).clip(-largest, largest).astype(np.float16).view(np.uint16)
+            )
         for channel, counts in enumerate(self._counts):
             counts += np.bincount(pixels[..., channel].ravel(), minlength=len(counts))
         self._frames += 1
-
-    def add(self, other: "Histogram") -> None:
-        self._counts += other._counts
-        self._frames += other._frames
 
     def dump(self) -> str:
         numbers = np.append(self._counts, self._frames).astype("<u4")
         return base64.b64encode(zlib.compress(numbers.tobytes(), 1)).decode()
 
-    @classmethod
-    def load(cls, channels: int, dumped: str) -> "Histogram":
-        histogram, numbers = cls(channels), np.frombuffer(zlib.decompress(base64.b64decode(dumped)), "<u4")
-        histogram._counts += numbers[:-1].reshape(channels, -1)
-        histogram._frames = int(numbers[-1])
-        return histogram
+    def add_dumped(self, dumped: str) -> None:
+        numbers = np.frombuffer(zlib.decompress(base64.b64decode(dumped)), "<u4")
+        self._counts += numbers[:-1].reshape(self._counts.shape)
+        self._frames += int(numbers[-1])
 
     def statistics(self, quantiles: Sequence[float]) -> Statistics:
-        """Colour is scaled to 0..1; depth keeps its unit."""
-        found = histogram_statistics(self._counts, 1 / 255 if len(self._counts) == 3 else 1, quantiles)
+        """Colour and grey are scaled to 0..1; depth keeps its unit."""
+        counts, levels = self._counts, np.arange(self._counts.shape[1]) * (1 if self._is_depth else 1 / 255)
+        if self._is_float:
+            order = np.argsort(_HALF_FLOATS)
+            order = order[np.isfinite(_HALF_FLOATS[order])]
+            counts, levels = counts[:, order], _HALF_FLOATS[order].astype(np.float64)
+        found = histogram_statistics(counts, levels, quantiles)
         return {name: values.reshape(-1, 1, 1).tolist() for name, values in found.items()} | {"count": [self._frames]}

@@ -85,7 +85,9 @@ class RecordChecker(Checker):
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
         return file_path(entry, facts["path"], facts.get("part", ""))
 
-    def check_attachments(self, attachments: Mapping[str, str], shelves: set[str], problems: Problems) -> None:
+    def check_attachments(
+        self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
+    ) -> None:
         folders = {file.rpartition("/")[0] for file in self.stored.files()}
         for path, text in attachments.items():
             paths = [shelf + path for shelf in sorted(shelves) if (shelf + path).rpartition("/")[0] in folders]

@@ -16,7 +16,7 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.base import numbered_name
 from robo_datasets.exporter.scripts import video_name
 from robo_datasets.exporter.video import exporter
-from robo_datasets.exporter.video.exporter import INDEX_FILE, recording_folder
+from robo_datasets.exporter.video.exporter import INDEX_FILE, recording_folder, shown_cameras
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import Clip
 from robo_datasets.io.media.facts import VideoFacts
@@ -85,7 +85,7 @@ class VideoChecker(Checker):
         return exporter.plan(dataset)
 
     def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
-        cameras = {video_name(info.kind, key): camera for key, camera in episode.cameras.items() if camera.is_colour}
+        cameras = {video_name(info.kind, key): camera for key, camera in shown_cameras(episode).items()}
         metadata = {"captions": episode.captions, "recording_folder": recording_folder(episode)}
         name = numbered_name(entry, part_suffix(episode.metadata))
         return name, replace(episode, columns={}, cameras=cameras, metadata=metadata)

@@ -7,11 +7,13 @@ from typing import Any
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, part_suffix, short_name
+from robo_datasets.core.fields import fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter.base import ExportTarget, numbered_name
 from robo_datasets.exporter.scripts import video_folder, video_name
+from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.text import plain_number, printable_name, write_json
 from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Written
@@ -30,6 +32,19 @@ def plan(dataset: Dataset, options: VideoOptions = VideoOptions()) -> Plan:
 
 def recording_folder(episode: Episode) -> str:
     return str(episode.metadata.get("recording_folderpath", PurePosixPath(episode.source).parent))
+
+
+def shown_cameras(episode: Episode) -> dict[str, Camera]:
+    """All but depth, in colour."""
+    cameras = {}
+    for key, field in fields_of(episode).items():
+        if field.is_camera and (field.holds_depth(key) or field.dtype != "uint8"):
+            episode.warnings.add(f"{short_name(key)} left out: it is not a colour camera")
+        elif field.is_camera:
+            cameras[key] = episode.cameras[key].in_colour()
+            if field.shape[2] in (2, 4):
+                episode.warnings.add(f"{short_name(key)}: alpha channel left out")
+    return cameras
 
 
 class VideoTarget(ExportTarget):
@@ -52,10 +67,7 @@ class VideoTarget(ExportTarget):
         from robo_datasets.io.media.video import write_video
 
         videos = []
-        for key, camera in episode.cameras.items():
-            if not camera.is_colour:
-                episode.warnings.add(f"{short_name(key)} left out: it is not a colour camera")
-                continue
+        for key, camera in shown_cameras(episode).items():
             if not key.isprintable():
                 episode.warnings.add(f"{short_name(key)} is called {video_name(self.info.kind, key)} in file names")
             with stage.piece() as path:

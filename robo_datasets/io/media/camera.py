@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, repeat
+from itertools import groupby
 from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
@@ -55,8 +55,19 @@ class Camera:
 
     @classmethod
     def black(cls, name: str, shape: Shape, dtype: str, length: int) -> Self:
-        frame = png.encode(np.zeros(shape, dtype))
-        return cls(name, "png", shape, range(length), lambda steps: repeat(frame, len(steps)), dtype)
+        pixels = np.zeros(shape, dtype)
+        if not fits_png(shape, dtype):
+            return cls.of(name, "raw", shape, [pixels] * length, dtype)
+        return cls.of(name, "png", shape, [png.encode(pixels)] * length, dtype)
+
+    @classmethod
+    def unreadable(cls, name: str, shape: Shape, dtype: str, length: int, cause: str) -> Self:
+        """Its fault costs an episode only where its pictures are needed."""
+
+        def load(_: range) -> Iterator[Any]:
+            raise BadEpisode(cause)
+
+        return cls(name, "raw", shape, range(length), load, dtype)
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -162,17 +173,31 @@ class Camera:
             columns = (2 * np.arange(width) + 1) * self.frame_shape[1] // (2 * width)
             return np.asarray(pixels[rows][:, columns])
 
-        def load(steps: range) -> Iterator[np.ndarray]:
-            return map(scale, replace(self, steps=steps).pixels())
+        return self.converted(scale, (height, width, self.frame_shape[2]))
 
-        return replace(self, encoding="raw", frame_shape=(height, width, self.frame_shape[2]), load=load, swapped=False)
+    def converted(self, convert: Callable[[np.ndarray], np.ndarray], shape: Shape, dtype: str | None = None) -> Self:
+        """A camera of what `convert` makes of each true-colour frame."""
+
+        def load(steps: range) -> Iterator[np.ndarray]:
+            return map(convert, replace(self, steps=steps).pixels())
+
+        return replace(self, encoding="raw", frame_shape=shape, load=load, dtype=dtype or self.dtype, swapped=False)
+
+    def in_colour(self) -> Self:
+        """Of 8-bit pictures: without alpha, and with grey in all three channels."""
+        if self.is_colour:
+            return self
+        channels = [0, 1, 2] if self.frame_shape[2] > 3 else [0, 0, 0]
+        return self.converted(lambda pixels: pixels[..., channels], (*self.frame_shape[:2], 3))
 
     def decode(self, frame: Any) -> np.ndarray:
         """One stored frame as true-colour pixels."""
         if self.encoding == "jpeg":
             return jpeg.decode(frame, swapped=self.swapped, grey=self.frame_shape[2] == 1)
         pixels = png.decode(frame, self.frame_shape[2]) if self.encoding == "png" else frame
-        return pixels[..., ::-1] if self.swapped else pixels
+        if not self.swapped:
+            return pixels
+        return pixels[..., [2, 1, 0, 3]] if self.frame_shape[2] == 4 else pixels[..., ::-1]
 
     def _check(self, frame: Any) -> None:
         if self.encoding == "raw":

@@ -1,12 +1,61 @@
-"""The length, rate and size of a video, measured from its packets."""
+"""The length, rate and size of a video: as its header states them, and as its packets show them."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.clip import Clip
-from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.storage.paths import AnyPath, stamp
+
+
+@dataclass(frozen=True)
+class VideoHeader:
+    frames: int  # 0 if it does not tell
+    rate: float
+    start: float
+    size: tuple[int, int]
+    codec: str
+    pixel_format: str
+    has_sound: bool
+
+    @staticmethod
+    def of(path: AnyPath) -> "VideoHeader":
+        return _header(path, stamp(path))
+
+    def is_steady_at(self, fps: float) -> bool:
+        """Whether frame k is shown at k / fps, as far as a header tells."""
+        return self.frames > 0 and abs(self.start * fps) < 0.1 and abs(self.frames * (self.rate / fps - 1)) < 0.1
+
+
+@lru_cache(maxsize=16)  # one file may serve many episodes
+def _header(path: AnyPath, _stamp: object) -> VideoHeader:
+    with Clip(path, 0, 1).opened() as (container, stream):
+        if not (context := stream.codec_context):
+            raise BadEpisode(f"the video {path} is of a codec that FFmpeg cannot decode")
+        return VideoHeader(
+            frames=stream.frames,
+            rate=float(stream.average_rate or 0),
+            start=float((stream.start_time or 0) * (stream.time_base or 0)),
+            size=(context.height, context.width),
+            codec=context.codec.canonical_name,
+            pixel_format=context.pix_fmt or "",
+            has_sound=bool(container.streams.audio),
+        )
+
+
+def frame_times(path: AnyPath) -> np.ndarray:
+    """In seconds, rising."""
+    return _frame_times(path, stamp(path))
+
+
+@lru_cache(maxsize=16)
+def _frame_times(path: AnyPath, _stamp: object) -> np.ndarray:
+    with Clip(path, 0, 1).opened() as (container, stream):
+        assert stream.time_base
+        ticks = [packet.pts for packet in container.demux(stream) if packet.pts is not None and not packet.is_discard]
+        return np.sort(np.multiply(ticks, float(stream.time_base)))
 
 
 @dataclass(frozen=True)

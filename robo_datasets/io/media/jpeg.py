@@ -1,6 +1,7 @@
 """JPEG through libjpeg-turbo. Every function raises ValueError on a broken picture."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import simplejpeg
@@ -13,6 +14,7 @@ _START, _END = b"\xff\xd8", b"\xff\xd9"
 _LADDER = ((93, "420"), (93, "444"), (97, "444"))
 # A little above the 40 dB that we promise, because only some frames are measured.
 _MAX_SQUARED_ERROR = 255**2 / 10 ** (41 / 10)
+_MODEST_RUNG = 1  # the last makes noise nearly as large as PNG does
 _MEASURE_EVERY = 64
 _SCENE_CHANGE = 0.15
 
@@ -39,7 +41,7 @@ def size(data: Bytes) -> tuple[int, int]:
         if len(data) < 4:
             raise ValueError("is a JPEG that is cut short (it has no end marker)")
     try:
-        height, width, *_ = simplejpeg.decode_jpeg_header(data)
+        height, width, *_ = _past_padding(simplejpeg.decode_jpeg_header, data)
     except (ValueError, KeyError) as error:
         raise ValueError(f"is a JPEG with a broken header ({error})") from None
     return height, width
@@ -61,16 +63,27 @@ def _order(swapped: bool) -> str:
 
 def _decode(data: Bytes, space: str, *, blocky_chroma: bool = False) -> np.ndarray:
     try:
-        return np.asarray(simplejpeg.decode_jpeg(data, space, fastupsample=blocky_chroma))
+        return np.asarray(_past_padding(simplejpeg.decode_jpeg, data, space, fastupsample=blocky_chroma))
     except ValueError as error:
         raise ValueError(f"is a damaged JPEG ({error})") from None
+
+
+def _past_padding(read: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Webcams leave bytes between a JPEG's parts, of which libjpeg warns. Any other warning is of damage."""
+    try:
+        return read(*arguments, **options)
+    except ValueError as warning:
+        if "extraneous bytes" not in str(warning):
+            raise
+    return read(*arguments, **options, strict=False)
 
 
 class Encoder:
     """Encodes one camera's frames at 40 dB or better, raising the quality where the footage needs it."""
 
-    def __init__(self, *, swapped: bool) -> None:
-        self._swapped = swapped
+    def __init__(self, *, swapped: bool, insists: bool = False) -> None:
+        """`insists` says that the files are used in any case. If no quality will do, they then get a modest one."""
+        self._swapped, self._insists = swapped, insists
         self.is_faithful = True  # until a frame misses 40 dB even at the best quality
         self._rung = 0
         self._count = 0
@@ -92,6 +105,8 @@ class Encoder:
             while self.is_faithful and self._squared_error(pixels, data) > _MAX_SQUARED_ERROR:
                 self.is_faithful = self._rung + 1 < len(_LADDER)
                 self._rung += self.is_faithful
+                if self._insists and not self.is_faithful:
+                    self._rung = _MODEST_RUNG
                 data = self._encode(pixels)
             self._measured_size = len(data)
         self._count += 1

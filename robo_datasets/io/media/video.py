@@ -11,7 +11,7 @@ import av
 import numpy as np
 from av.container import OutputContainer
 from av.video.frame import PictureType
-from av.video.reformatter import ColorRange, VideoReformatter
+from av.video.reformatter import ColorRange
 
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import Clip, NotWhole
@@ -32,12 +32,10 @@ class Sampler:
 
     def __init__(self, every_frame: int, every_pixel: int, take: Callable[[np.ndarray], None]) -> None:
         self._every_frame, self._every_pixel, self._take = every_frame, every_pixel, take
-        self._reformatter = VideoReformatter()
 
-    def __call__(self, index: int, frame: av.VideoFrame) -> None:
+    def __call__(self, index: int, to_yuv: ToYuv) -> None:
         if index % self._every_frame == 0:
-            pixels = self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-            self._take(pixels[:: self._every_pixel, :: self._every_pixel])
+            self._take(to_yuv.last_pixels()[:: self._every_pixel, :: self._every_pixel])
 
 
 def write_video(camera: Camera, path: Path, settings: VideoSettings, sampler: Sampler | None = None) -> None:
@@ -51,9 +49,10 @@ def write_video(camera: Camera, path: Path, settings: VideoSettings, sampler: Sa
         context = stream.codec_context
         context.height, context.width, context.pix_fmt = *camera.frame_shape[:2], pixel_format
         context.thread_count, context.color_range, context.colorspace = 1, ColorRange.MPEG, _BT601
-        for index, frame in enumerate(camera.map(ToYuv(camera, pixel_format))):
+        to_yuv = ToYuv(camera, pixel_format)
+        for index, frame in enumerate(camera.map(to_yuv)):
             if sampler:
-                sampler(index, frame)
+                sampler(index, to_yuv)
             # A decoded JPEG says that it is a keyframe, and the encoder would obey.
             frame.pts, frame.time_base, frame.pict_type = index, tick, PictureType.NONE
             container.mux(stream.encode(frame))
@@ -86,6 +85,8 @@ def copy_video(camera: Camera, path: Path, settings: VideoSettings) -> tuple[str
     """
     is_one_run = isinstance(camera.steps, range) and camera.steps.step == 1
     if not isinstance(camera.load, Clip) or camera.swapped or not is_one_run:
+        return None
+    if camera.load.container_format != "mp4":
         return None
     clip = replace(camera.load, first=camera.load.first + camera.steps[0])
     with clip.opened() as (source, video):

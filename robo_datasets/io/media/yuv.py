@@ -22,26 +22,33 @@ class ToYuv:
 
     def __init__(self, camera: Camera, pixel_format: str) -> None:
         self._camera, self._pixel_format = camera, pixel_format
-        self._reformatter = VideoReformatter()
+        self._reformatter, self._to_rgb = VideoReformatter(), VideoReformatter()
         is_even = camera.frame_shape[0] % 2 == camera.frame_shape[1] % 2 == 0
         self._is_direct = camera.encoding == "jpeg" and not camera.swapped and is_even
 
     def __call__(self, stored: Any) -> av.VideoFrame:
-        if self._is_direct:
-            try:
-                (frame,) = self._decoder.decode(av.Packet(bytes(stored)))
-            except (av.FFmpegError, ValueError):
-                raise ValueError("is a damaged JPEG") from None
-            if frame.format.name == "yuvj420p" and (frame.height, frame.width) == self._camera.frame_shape[:2]:
-                return self._limiter(frame)
-            self._is_direct = False
+        if self._is_direct and (frame := self._as_it_is(stored)):
+            self._last = self._limiter(frame)
+            return self._last
+        self._is_direct, self._last = False, self._rgb(stored)
         return self._reformatter.reformat(
-            self._rgb(stored),
-            format=self._pixel_format,
-            dst_color_range=ColorRange.MPEG,
-            interpolation="AREA",
-            threads=1,
+            self._last, format=self._pixel_format, dst_color_range=ColorRange.MPEG, interpolation="AREA", threads=1
         )
+
+    def last_pixels(self) -> np.ndarray:
+        """The last frame as RGB, with all the colour detail that it came with."""
+        if self._is_direct:
+            return self._to_rgb.reformat(self._last, format="rgb24", threads=1).to_ndarray()
+        return self._last.to_ndarray()[..., :3]
+
+    def _as_it_is(self, stored: Any) -> av.VideoFrame | None:
+        """None for a JPEG in another form, and for one that this decoder doubts: libjpeg then judges it."""
+        try:
+            (frame,) = self._decoder.decode(av.Packet(bytes(stored)))
+        except (av.FFmpegError, ValueError):
+            return None
+        is_usual = frame.format.name == "yuvj420p" and (frame.height, frame.width) == self._camera.frame_shape[:2]
+        return frame if is_usual else None
 
     def _rgb(self, stored: Any) -> av.VideoFrame:
         """Never `bgr24`, for which swscale has a short cut that rounds down."""

@@ -80,7 +80,10 @@ class ApplyProfile(Transform):
         return notes
 
     def salt(self) -> dict[str, object]:
-        return {"": self.mapping.renamed} if self.mapping and self.mapping.renamed else {}
+        if not self.mapping:
+            return {}
+        parts = {"": self.mapping.renamed, "/": self.mapping.changed_since_first_release()}  # no field has such a name
+        return {key: value for key, value in parts.items() if value}
 
 
 @dataclass(frozen=True)

@@ -45,8 +45,9 @@ def row_name(name: str) -> str | None:
 
 def open_x_profile(name: str, *, as_published: bool = False) -> Profile:
     row = dict(open_x_table()[name])
-    published, _ = row.pop("published", {}), row.pop("aliases", None)
-    return replace(parse_profile(name, row | published if as_published else row), is_built_in=True, is_open_x=True)
+    published, doubt, _ = row.pop("published", {}), row.pop("doubt", None), row.pop("aliases", None)
+    profile = parse_profile(name, row | published if as_published else row)
+    return replace(profile, is_built_in=True, is_open_x=True, doubt=doubt)
 
 
 def matching_row(info: Info) -> str | None:

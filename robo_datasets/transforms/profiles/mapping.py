@@ -11,25 +11,26 @@ from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.episode import Episode, require_finite, short_name
 from robo_datasets.core.fields import TEXT, Field, Fields, conform
 from robo_datasets.core.info import Info, Label, paths_of
-from robo_datasets.errors import Filtered
-from robo_datasets.io.lerobot import BOOKKEEPING, DEPTH, IMAGES
+from robo_datasets.errors import BadEpisode, Filtered
+from robo_datasets.io.lerobot import BOOKKEEPING, DEPTH, IMAGES, LANGUAGE_COLUMNS
 from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.text import printable_name
 from robo_datasets.transforms.profiles.choose import with_obvious_columns
-from robo_datasets.transforms.profiles.profile import ACTION, STATE, Profile
+from robo_datasets.transforms.profiles.profile import ACTION, STATE, Profile, is_state_or_action
 from robo_datasets.transforms.profiles.recipe import evaluate, resolve
 
 RAW = "raw."
 _MAX_RANK = 5  # of lerobot's array features
-_RESERVED = (IMAGES, DEPTH, "language_persistent", "language_events")
+_RESERVED = (IMAGES, DEPTH, *LANGUAGE_COLUMNS)
 
 
-def _is_picture(field: Field) -> bool:
+def _is_plain_picture(field: Field) -> bool:
     return field.is_camera and fits_png(field.shape, field.dtype) and field.shape[2] in (1, 3)
 
 
-def _is_column(field: Field) -> bool:
-    return not _is_picture(field) and len(field.shape) <= _MAX_RANK
+def _is_picture(field: Field) -> bool:
+    """Also with alpha, and depth in any type."""
+    return field.is_camera and (field.shape[2] == 1 or fits_png(field.shape, field.dtype))
 
 
 def instructions(profile: Profile, episode: Episode) -> list[str]:
@@ -91,7 +92,7 @@ class FieldMap:
     def _name_cameras(self) -> Iterator[tuple[str, str]]:
         pictures = [key for key, field in self._old.items() if _is_picture(field)]
         if self.profile.cameras is None:
-            chosen = {short_name(key): key for key in pictures}
+            chosen = {short_name(key): key for key in pictures if not self._stays_an_array(key)}
         else:
             chosen = {name: resolve(old, pictures) for name, old in self.profile.cameras.items()}
         taken = set()
@@ -105,11 +106,23 @@ class FieldMap:
             if key in self._known:
                 yield printable_name(self._known[key].name), key
             else:
-                yield (IMAGES if self._old[key].shape[2] == 3 else DEPTH) + plain, key
+                yield (DEPTH if self._old[key].holds_depth(key) else IMAGES) + plain, key
+
+    def _stays_an_array(self, key: str) -> bool:
+        if key in self._known:
+            return self._known[key].is_tensor
+        return self._info.float_depth_is_array and not fits_png(self._old[key].shape, self._old[key].dtype)
+
+    def _is_column(self, key: str) -> bool:
+        """A picture that a camera may not hold exactly, as with alpha, can be kept as an array too."""
+        field = self._old[key]
+        if key in self._known:
+            return key not in self._cameras.values()
+        return not _is_plain_picture(field) and len(field.shape) <= _MAX_RANK
 
     def _name_copies(self, taken: set[str], keep_raw: bool) -> Iterator[tuple[str, str]]:
         """A field's path with dots; under `raw.` beside a profile's columns, or where that name is taken."""
-        columns = {key: field for key, field in self._old.items() if _is_column(field)}
+        columns = {key: field for key, field in self._old.items() if self._is_column(key)}
         labelled = {label.name: key for key, label in self._known.items() if key in columns}
         yield from labelled.items()
         taken = {*taken, *labelled, *BOOKKEEPING, "task"}
@@ -134,9 +147,15 @@ class FieldMap:
         key = self._cameras.get(name) or self._copies.get(name) or ""
         if key in self._known:
             earlier = self._info.earlier_fields.get(key, field)
-            return replace(self._known[key], name=name) if earlier.shape == field.shape else Label(name)
+            is_alike = earlier.shape == field.shape or (field.is_camera and earlier.shape[2:] == field.shape[2:])
+            return replace(self._known[key], name=name) if is_alike else Label(name, is_depth=field.holds_depth(key))
         if field.is_camera:
-            return Label(name, depth_unit=self.profile.depth_unit if field.dtype == "uint16" else None)
+            has_unit = field.dtype == "uint16" or (field.dtype != "uint8" and "depth_unit" in self.profile.spec)
+            return Label(
+                name, depth_unit=self.profile.depth_unit if has_unit else None, is_depth=field.holds_depth(key)
+            )
+        if key in self._info.labels and self._info.labels[key].indexes_tasks:
+            return Label(name, indexes_tasks=True)
         axes = self.profile.axes.get(name)
         return Label(name, axes if axes and (len(axes),) == field.shape else None)
 
@@ -150,6 +169,8 @@ class FieldMap:
     def warnings(self) -> Iterator[str]:
         for name, plain in self.renamed.items():
             yield f"the camera {name} is called {plain}"
+        if self.profile.doubt:
+            yield f"{self.profile.name}: {self.profile.doubt}"
         if self._known:
             return
         for name in (STATE, ACTION):
@@ -165,7 +186,7 @@ class FieldMap:
             raise Filtered("too short for the profile, which drops steps")
         episode.warnings.update(self.warnings())
         old = conform(episode, self._used) if self._used else episode
-        require_finite({key: old.columns[key] for key in self._used if key in old.columns})
+        self._check_numbers(old)
         inputs = {key: old.float32(key) for key in self._inputs}
         columns = {
             name: evaluate(one, inputs, len(tasks)).astype(np.float32) for name, one in self.profile.columns.items()
@@ -180,6 +201,23 @@ class FieldMap:
         kept = replace(episode, columns=passed | {TASK: np.array(tasks, object)}, cameras={})[steps]
         made = {self._paths[name]: column[steps] for name, column in columns.items()}
         return replace(kept, columns={**kept.columns, **made}, cameras=cameras)
+
+    def _check_numbers(self, episode: Episode) -> None:
+        """A LeRobot dataset's columns are copied as they are, unless a policy would train on them."""
+        for key in (key for key in self._used if key in episode.columns):
+            try:
+                require_finite({key: episode.columns[key]})
+            except BadEpisode:
+                if key not in self._known or is_state_or_action(self._known[key].name):
+                    raise
+                episode.warnings.add(f"{self._known[key].name} holds NaN or infinite values, as in the source")
+
+    def changed_since_first_release(self) -> list[str]:
+        """The cameras that its pieces held in another form."""
+        cameras = {name: self._old[key] for name, key in self._cameras.items()}
+        return [
+            name for name, one in cameras.items() if one.shape[2] != 3 and not self.labels[self._paths[name]].is_depth
+        ]
 
     def _tasks(self, episode: Episode) -> list[str]:
         tasks = instructions(self.profile, episode)

@@ -49,6 +49,17 @@ def euler(quaternions: np.ndarray) -> np.ndarray:
     return np.column_stack([roll, pitch, yaw])
 
 
+def pose(matrices: np.ndarray) -> np.ndarray:
+    """x, y, z, roll, pitch and yaw of 4 x 4 transforms, with the angles that `euler` gives."""
+    if matrices.shape[1] != 16:
+        raise ValueError(f"pose() needs 16 values, not {matrices.shape[1]}")
+    transform = matrices.astype(np.float64).reshape(-1, 4, 4)
+    roll = np.arctan2(transform[:, 2, 1], transform[:, 2, 2])
+    pitch = np.arcsin(np.clip(-transform[:, 2, 0], -1, 1))
+    yaw = np.arctan2(transform[:, 1, 0], transform[:, 0, 0])
+    return np.column_stack([transform[:, :3, 3], roll, pitch, yaw])
+
+
 OPERATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    operation.__name__: operation for operation in (clip, inv, diff, binarize, rel2abs, euler)
+    operation.__name__: operation for operation in (clip, inv, diff, binarize, rel2abs, euler, pose)
 }

@@ -26,6 +26,11 @@ _KEYS = (
 )  # fmt: skip
 
 
+def is_state_or_action(name: str) -> bool:
+    """By a dotted name."""
+    return name.startswith((STATE, ACTION, "state."))
+
+
 @dataclass(frozen=True)
 class Profile:
     name: str
@@ -44,6 +49,7 @@ class Profile:
     is_named: bool = False  # by the user, so that its rate and robot come before the source's
     is_built_in: bool = False  # written for the usual form of a dataset, not for the one at hand
     is_open_x: bool = False
+    doubt: str | None = None  # about a convention, which its user must know of
 
 
 def parse_profile(name: str, spec: Mapping[str, Any]) -> Profile:

@@ -1,0 +1,100 @@
+"""A LeRobot input's own files and episode fields: carried over, mended, or left out where they would be untrue.
+
+What such a file means is unknown, so it is judged by the words in it.
+"""
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import quote, unquote
+
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.info import Info
+from robo_datasets.exporter.lerobot.features import Features
+from robo_datasets.io.lerobot import EPISODE_FIELDS, MODALITY_FILE
+
+_OF_STEPS, _OF_PICTURES = "(?i)frame|timestamp", "(?i)intrinsic|calib"
+_USUAL_KEYS = {
+    "state": "observation.state",
+    "action": "action",
+    "video": "observation.images.{}",
+    "annotation": "annotation.{}",
+}
+
+
+def as_attachments(files: Mapping[str, bytes]) -> dict[str, str]:
+    """With no folder in their names, so that they belong to every episode."""
+    return {quote(path, safe=""): base64.b64encode(content).decode() for path, content in files.items()}
+
+
+def _are_pictures_resized(info: Info) -> bool:
+    cameras = Features.of(info).cameras.items()
+    return any(info.extras.shapes.get(key, one.shape)[:2] != one.shape[:2] for key, one in cameras)
+
+
+def episode_fields(episode: Episode, info: Info) -> str | None:
+    """Those that still hold, as JSON."""
+    fields = json.loads(episode.metadata.get(EPISODE_FIELDS, "{}"))
+    changes = {"its steps": _OF_STEPS} if episode.bookkeeping.get("length", [0])[0] != len(episode) else {}
+    changes |= {"its pictures": _OF_PICTURES} if fields and _are_pictures_resized(info) else {}
+    for key, value in list(fields.items()):
+        if changed := [what for what, words in changes.items() if re.search(words, json.dumps({key: value}))]:
+            episode.warnings.add(f"the episode field {key} left out: it speaks of {changed[0]}, which have changed")
+            del fields[key]
+    return json.dumps(fields) if fields else None
+
+
+@dataclass
+class CarriedFiles:
+    files: dict[str, bytes] = field(default_factory=dict)  # by path in OUT
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, attachments: Mapping[str, str], info: Info, *, has_same_episodes: bool) -> "CarriedFiles":
+        carried = cls()
+        for name, encoded in sorted(attachments.items(), key=lambda item: ("/" in item[0], item[0])):
+            shelf, _, name = name.rpartition("/")
+            path, content = unquote(name), base64.b64decode(encoded)
+            if path == MODALITY_FILE:
+                content = carried._mended_modality(content, info)
+            elif changed := next(_changes(path, content, info, has_same_episodes), None):
+                carried.warnings.append(f"{path} left out: it speaks of the input's {changed}, which have changed")
+                continue
+            if carried.files.setdefault(path, content) != content:
+                apart = path.replace("meta/", f"meta/{shelf}/", 1)
+                carried.files[apart] = content
+                carried.warnings.append(f"{path} does not hold for some appended episodes, whose own is {apart}")
+        return carried
+
+    def _mended_modality(self, content: bytes, info: Info) -> bytes:
+        """Without the entries whose features have gone, or have changed their width."""
+        features = Features.of(info)
+        untrue = {
+            key
+            for key, shape in info.extras.shapes.items()
+            if key not in features.cameras and (key not in features.columns or features.columns[key].shape != shape)
+        }
+        try:
+            modality = json.loads(content)
+            gone = [
+                (group, name)
+                for group, usual in _USUAL_KEYS.items()
+                for name, entry in modality.get(group, {}).items()
+                if (entry.get("original_key") or usual.format(name)) in untrue
+            ]
+        except (ValueError, AttributeError, TypeError):
+            return content  # it is no truer in the input
+        for group, name in gone:
+            del modality[group][name]
+            self.warnings.append(f"{group}.{name} left out of {MODALITY_FILE}: its feature has changed or gone")
+        return json.dumps(modality, indent=4).encode() if gone else content
+
+
+def _changes(path: str, content: bytes, info: Info, has_same_episodes: bool) -> Iterator[str]:
+    words = path + content.decode("latin-1")
+    if (info.is_edited or not has_same_episodes) and ("stats" in path or "episode" in words):
+        yield "episodes"
+    if _are_pictures_resized(info) and re.search(_OF_PICTURES, words):
+        yield "pictures"

@@ -1,0 +1,111 @@
+"""Which frame of a video belongs to each row."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder, details_of
+from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.media.clip import ChosenFrames, Clip
+from robo_datasets.io.media.facts import VideoHeader, frame_times
+from robo_datasets.sources.lerobot.features import Form
+from robo_datasets.sources.lerobot.listing import Stretch
+
+_EXACT = 1e-3  # seconds. Above the rounding of float32 and of a container, and below a clock's jitter
+_HIGHEST_DEPTH_CODE = 4095
+
+
+def is_regular(timestamps: np.ndarray, fps: float) -> bool:
+    return np.allclose(timestamps, np.arange(len(timestamps)) / fps, rtol=1e-6, atol=1e-4)
+
+
+@dataclass(frozen=True)
+class VideoReader:
+    """Of one episode."""
+
+    folder: LeRobotFolder
+    timestamps: np.ndarray
+    warnings: set[str]
+
+    def camera(self, key: str, form: Form, stretch: Stretch) -> Camera:
+        height, width, channels = form.field.shape
+        path, shape = self.folder.path / stretch.file, (height, width, channels)
+        header = VideoHeader.of(path)
+        if header.size != (height, width):
+            found = "x".join(map(str, header.size))
+            raise BadEpisode(f"the video {path} is {found}, where most episodes have {height}x{width}")
+        pixel_format = "rgb24" if channels == 3 else "gray12le" if form.storage == "depth video" else "gray16le"
+        times = self._times(key, stretch, header)
+        first = round(times[0] * self.folder.fps)
+        is_one_run = np.allclose(times, (first + np.arange(len(times))) / self.folder.fps, rtol=0, atol=_EXACT)
+        load = (
+            Clip(path, first, self.folder.fps, pixel_format) if is_one_run else ChosenFrames(path, times, pixel_format)
+        )
+        camera = Camera(key, "raw", shape, range(len(times)), load, "uint8" if channels == 3 else "uint16")
+        if form.storage != "depth video":
+            return camera
+        depths = _depths_of_codes(key, self.folder.features[key], in_metres=form.field.dtype == "float32")
+        return camera.converted(depths.take, shape, form.field.dtype)
+
+    def _times(self, key: str, stretch: Stretch, header: VideoHeader) -> np.ndarray:
+        """Of each row's frame, in the file."""
+        fps, rows = self.folder.fps, len(self.timestamps)
+        if header.is_steady_at(fps) and is_regular(self.timestamps, fps):
+            first = round(stretch.start * fps)
+            own_frames = round(min(stretch.next_start * fps, header.frames)) - first
+            if own_frames < rows and stretch.next_start < math.inf:
+                raise BadEpisode(f"has {rows} rows, and the next episode's pictures of {key} begin after {own_frames}")
+            if own_frames > rows and not self.folder.is_packed:
+                self.warnings.add(f"frames of {key} after the last row left out")
+            return (first + np.arange(rows)) / fps
+        times = frame_times(self.folder.path / stretch.file)
+        times = times[(times > stretch.start - _EXACT) & (times < stretch.next_start - _EXACT)]
+        if not len(times):
+            raise BadEpisode(f"the video {self.folder.path / stretch.file} has no frame from {stretch.start:.3f} s on")
+        return self._paired(key, stretch, times)
+
+    def _paired(self, key: str, stretch: Stretch, times: np.ndarray) -> np.ndarray:
+        wanted, rows = stretch.start + self.timestamps, len(self.timestamps)
+        nearest = times[np.searchsorted((times[:-1] + times[1:]) / 2, wanted)]
+        distance = np.abs(nearest - wanted).max()
+        is_clock_running = rows == 1 or np.ptp(wanted) > 0
+        if distance <= _EXACT and is_clock_running:
+            if len(times) > rows:
+                self.warnings.add(f"frames of {key} that no row's timestamp names left out")
+            return np.asarray(nearest)
+        # A recorder that notes the wall clock still stores one frame a row.
+        if rows in (len(times), (times < (stretch.end or math.inf) - _EXACT).sum()):
+            return times[:rows]
+        period = np.median(np.diff(times)) if len(times) > 1 else 1 / self.folder.fps
+        if distance <= period and is_clock_running:
+            self.warnings.add(f"rows take the frame of {key} that is nearest to their timestamp")
+            return np.asarray(nearest)
+        if len(times) < rows:
+            file = self.folder.path / stretch.file
+            raise BadEpisode(f"the video {file} has {len(times)} frames for {rows} rows, and none at some timestamps")
+        self.warnings.add(
+            f"rows take the first frames of {key}, in order: neither their count nor their timestamps fit"
+        )
+        return times[:rows]
+
+
+def _depths_of_codes(key: str, feature: Mapping[str, Any], *, in_metres: bool) -> np.ndarray:
+    """The 12 bits of a depth video divide a range evenly, or its logarithm. In float32, to give lerobot's values."""
+    details = details_of(feature)
+    try:
+        low, high, shift = (
+            float(details.get(f"video.{name}", usual))
+            for name, usual in (("depth_min", 0.01), ("depth_max", 10.0), ("shift", 3.5))
+        )
+        is_logarithmic = details.get("video.use_log", True)
+        start, stop = (math.log(low + shift), math.log(high + shift)) if is_logarithmic else (low, high)
+    except (TypeError, ValueError):
+        raise BadEpisode(f"{INFO_FILE}: {key} has no usable video.depth_min, video.depth_max and video.shift") from None
+    codes = np.arange(_HIGHEST_DEPTH_CODE + 1, dtype=np.float32)
+    levels = codes * np.float32((stop - start) / _HIGHEST_DEPTH_CODE) + np.float32(start)
+    metres = np.clip(np.exp(levels) - np.float32(shift) if is_logarithmic else levels, low, high).astype(np.float32)
+    return metres if in_metres else np.clip(np.rint(metres * 1000), 0, 2**16 - 1).astype(np.uint16)
