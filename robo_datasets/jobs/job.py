@@ -297,7 +297,7 @@ class _Job:
             self._console.report(summary)
             reasons = [*summary.filtered, *([f"{len(summary.failed)} failed"] if summary.failed else [])]
             message = f"no episode of {self._dataset.info.place} is left ({'; '.join(reasons)})"
-            if summary.failed and (self._code or self._dataset.info.is_users):
+            if summary.failed:  # a program may see only this message
                 message += f". {summary.failed[0].source}: {summary.failed[0].reason}"
             raise NothingToWrite(message, summary)
         if old:

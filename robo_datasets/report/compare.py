@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,15 @@ _LEAST_DECIBELS = 22  # below any sensible encoding, and above an unrelated pict
 _BETTER_OVERALL, _BETTER_ALONE = 0.6, 0.25
 _NOISE = 1.0
 _BLOCK = 16
+
+
+class _Match(NamedTuple):
+    """The errors of a stored frame: against its source, and against the other pictures that it might be."""
+
+    step: int
+    error: float
+    rivals: dict[str, float]
+    allowed: float
 
 
 def compare_episodes(name: str, stored: Episode, expected: Episode, problems: Problems, *, every_frame: bool) -> None:
@@ -84,6 +94,12 @@ def _error(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.square(first - second).mean())
 
 
+def _allowed_error(source: np.ndarray) -> float:
+    """A codec may smooth away the grain of a noisy picture, but no more."""
+    grain = _error(source[1:], source[:-1]) / 2 if len(source) > 1 else 0
+    return float(max(255**2 / 10 ** (_LEAST_DECIBELS / 10), grain))
+
+
 def _decibels(error: float) -> str:
     return f"{10 * np.log10(255**2 / error):.1f} dB" if error else "exactly"
 
@@ -92,7 +108,7 @@ def _compare_pictures(
     name: str, stored: dict[str, Camera], expected: dict[str, Camera], blocks: list[range], problems: Problems
 ) -> None:
     """Also tries the usual mistakes, because a frame of the step before can be very close to the right one."""
-    errors: dict[str, list[tuple[int, float, dict[str, float]]]] = {key: [] for key in stored}
+    errors: dict[str, list[_Match]] = {key: [] for key in stored}
     for block in blocks:
         around = range(max(0, block.start - 1), min(block.stop + 1, blocks[-1].stop))
         sources = {key: _read(camera, around) for key, camera in expected.items()}
@@ -109,28 +125,28 @@ def _compare_pictures(
                     for other, one in sources.items()
                     if other != key and one[step].shape == frame.shape
                 }
-                errors[key].append(
-                    (step, _error(frame, own[step]), {what: _error(frame, one) for what, one in rivals.items()})
-                )
+                of_rivals = {what: _error(frame, one) for what, one in rivals.items()}
+                errors[key].append(_Match(step, _error(frame, own[step]), of_rivals, _allowed_error(own[step])))
     for key, rows in errors.items():
         if message := _picture_fault(rows, is_colour=stored[key].is_colour):
             problems.add(name, key, message)
 
 
-def _picture_fault(rows: list[tuple[int, float, dict[str, float]]], *, is_colour: bool) -> str | None:
-    step, worst, _ = max(rows, key=lambda row: row[1])
+def _picture_fault(rows: list[_Match], *, is_colour: bool) -> str | None:
     if not is_colour:
+        step, worst, *_ = max(rows, key=lambda row: row.error)
         return f"step {step} differs from the source, by a mean square of {worst:.3g}; expected 0" if worst else None
     total: Counter[str] = Counter()
-    for *_, rivals in rows:
-        total.update(rivals)
-    mean = sum(error for _, error, _ in rows) / len(rows)
+    for row in rows:
+        total.update(row.rivals)
+    mean = sum(row.error for row in rows) / len(rows)
     cases = [("its pictures match", mean, {what: error / len(rows) for what, error in total.items()}, _BETTER_OVERALL)]
-    cases += [(f"step {at} matches", error, rivals, _BETTER_ALONE) for at, error, rivals in rows]
+    cases += [(f"step {row.step} matches", row.error, row.rivals, _BETTER_ALONE) for row in rows]
     for subject, error, rivals, share in cases:
         what = min(rivals, key=rivals.__getitem__)
         if rivals[what] + _NOISE < share * error:
             return f"{subject} {what} ({_decibels(rivals[what])}), not the right picture ({_decibels(error)})"
-    if worst > 255**2 / 10 ** (_LEAST_DECIBELS / 10):
-        return f"step {step} is {_decibels(worst)} from the source; expected at least {_LEAST_DECIBELS} dB"
+    step, worst, _, allowed = max(rows, key=lambda row: row.error / row.allowed)
+    if worst > allowed:
+        return f"step {step} is {_decibels(worst)} from the source; expected at least {_decibels(allowed)}"
     return None

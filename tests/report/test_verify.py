@@ -312,7 +312,7 @@ FAULTS = {
         "v2.1",
         False,
         lambda root: (root / "data/chunk-000/episode_000001.parquet").unlink(),
-        "episode_1: cannot be read",
+        "data/chunk-000/episode_000001.parquet: is missing",
     ),
     "wrong timestamps": (
         "v2.1",

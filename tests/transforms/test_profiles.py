@@ -19,6 +19,7 @@ from tests.support.recordings import PROFILE
 ROWS = {
     row["name"]: row for row in csv.DictReader((Path(__file__).parent / "open_x_fields.csv").read_text().splitlines())
 }
+OWN_WIDTHS = {"eth_agent_affordances": (8, 6), "utokyo_saytap_converted_externally_to_rlds": (30, 12)}
 HALF = math.sqrt(0.5)
 
 
@@ -41,6 +42,8 @@ HALF = math.sqrt(0.5)
             [[0, 0, 0, 1], [HALF, 0, 0, HALF], [0, 0, HALF, HALF]],
             [[0, 0, 0], [math.pi / 2, 0, 0], [0, 0, math.pi / 2]],
         ),
+        ("pose(a)", [[[0, -1, 0, 4], [1, 0, 0, 5], [0, 0, 1, 6], [0, 0, 0, 1]]], [[4, 5, 6, 0, 0, math.pi / 2]]),
+        ("pose(a)", [[[1, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]]], [[0, 0, 0, math.pi / 2, 0, 0]]),
         (
             "euler(a)",
             [[0, 0.5, 0, math.sqrt(0.75)], [0.5, 0.5, 0.5, 0.5]],
@@ -80,7 +83,7 @@ def shaped_like(row, steps=5):
             jpeg(f[..., ::-1] if name in swapped else f) for f in film(0, 0, steps, (24, 32))
         ]
     for name, _, dtype in (depth.partition(":") for depth in row["depth"].split()):
-        columns["observation"][name] = np.full((steps, 8, 8, 1), 300, dtype or "uint16")
+        columns["observation"][name] = np.full((steps, 8, 8, 1), 200, dtype or "uint16")
     return {"steps": columns}
 
 
@@ -90,7 +93,7 @@ def export(source, out, **options):
 
 
 def test_the_table_has_every_row():
-    assert open_x_table().keys() == ROWS.keys() and len(ROWS) == 70
+    assert open_x_table().keys() == ROWS.keys() and len(ROWS) == 74
 
 
 @pytest.mark.parametrize("name", ROWS)
@@ -102,7 +105,8 @@ def test_every_row_works_under_each_of_its_names(name, tmp_path, out):
         )
         assert (dataset.info["fps"], dataset.info["robot_type"]) == (row.get("fps", 10), row["robot_type"])
         assert dataset.tasks == ["task"] and len(dataset.rows) == 5 - len(row.get("drop_steps", ()))
-        for key, width in (("observation.state", 8), ("action", 8 if row["action_names"] == "joint" else 7)):
+        widths = OWN_WIDTHS.get(name, (8, 8 if row["action_names"] == "joint" else 7))
+        for key, width in zip(("observation.state", "action"), widths, strict=True):
             assert dataset.column(key).shape[1] == len(dataset.features[key]["names"]) == width
         cameras = [key for key in dataset.features if key.startswith("observation.images.")]
         assert len(cameras) == len(ROWS[name]["cameras"].split())
@@ -118,6 +122,7 @@ def test_every_row_works_under_each_of_its_names(name, tmp_path, out):
         ("jaco_play", "observation.state", [0, 1, 2, 3, 4, 5, 6, 7], [0, 1, 2, 3, 4, 5, 0, 6]),
         ("maniskill_dataset_converted_externally_to_rlds", "observation.state", [0, 1, 2, 4, 5, 6, 3, 7], range(8)),
         ("stanford_mask_vit_converted_externally_to_rlds", "action", [0, 1, 2, 0, 0, 3, 96], [0, 1, 2, 3, 0, 0, 4]),
+        ("nyu_rot_dataset_converted_externally_to_rlds", "action", [0, 1, 2, 3, 4, 5, 94], range(7)),
         ("droid_wipe", "observation.state", [0, 1, 2, 3, 4, 5, 0, 0], [0, 1, 2, 3, 4, 5, 0]),
     ],
 )
@@ -127,6 +132,12 @@ def test_fixes_apply_unless_the_published_form_is_asked_for(name, key, fixed, pu
         dataset, _ = export(source, out, as_published=as_published)
         np.testing.assert_allclose(100 * dataset.column(key)[0], expected, atol=1e-4)
         assert len(dataset.features[key]["names"]) == len(expected)
+
+
+@pytest.mark.parametrize("name", ["taco_play", "columbia_cairlab_pusht_real"])
+def test_a_doubtful_convention_is_told(name, tmp_path, out):
+    _, summary = export(write_rlds(tmp_path / "x", name, {"train": [[shaped_like(ROWS[name])]]}), out)
+    assert any(warning.startswith(f"{name}: the action's gripper") for warning in summary.warnings)
 
 
 def test_dropped_steps_leave_pictures_and_numbers_aligned(tmp_path, out, capsys):

@@ -189,7 +189,12 @@ def _spread(files: list[str]) -> list[str]:
 
 
 def _agree(found: Form | str, declared: Form | None) -> bool:
-    return isinstance(found, Form) and declared is not None and found.field == declared.field
+    if not isinstance(found, Form) or declared is None:
+        return False
+    is_depth_in_files = found.storage == declared.storage == "files" and found.field.dtype != "uint8"
+    if is_depth_in_files and declared.field.dtype != "uint8":  # only the files say of what type
+        return found.field.shape == declared.field.shape
+    return found.field == declared.field
 
 
 def _frame_shape(shape: tuple[int, ...]) -> tuple[int, int, int] | None:

@@ -1,0 +1,122 @@
+"""Depth, grey, alpha and unusual picture files in a LeRobot input."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from PIL import Image
+
+import robo_datasets as rd
+from tests.support.foreign_lerobot import SIZE, VERSIONS, Foreign, convert, picture_file, said, steps_shown
+from tests.support.helpers import QUICK, is_red, load, psnr
+
+KEY = "observation.images.other"
+every_version = pytest.mark.parametrize("version", VERSIONS)
+
+
+def built_frames(source, tmp_path):
+    built = rd.build("lerobot", source, data_dir=tmp_path, options=rd.BuildOptions(name="mine"), run=QUICK)
+    assert not built.failed and rd.verify(built.folder, against=source, quiet=True).problems == []
+    return np.concatenate([episode["steps/observation/other"] for episode in load(built.folder)])
+
+
+def exported_frames(dataset):
+    return np.concatenate([dataset.frames(KEY, number) for number in range(3)])
+
+
+@every_version
+@pytest.mark.parametrize(
+    ("kind", "dtype", "step", "marks"),
+    [
+        ("PNG", "uint16", 1, {}),
+        ("PNG", "uint16", 1, {"video_info": {"video.is_depth_map": True}}),
+        ("TIFF", "uint16", 1, {"info": {"is_depth_map": True, "depth_unit": "mm"}}),
+        ("TIFF", "float32", 0.25, {"info": {"is_depth_map": True, "depth_unit": "m"}}),
+    ],
+)
+def test_depth_keeps_its_values_and_unit(kind, dtype, step, marks, version, tmp_path, out):
+    depths = np.array([np.full(SIZE, 1000 + step * i, dtype) for i in range(18)])
+    source = Foreign().add_pictures(KEY, (*SIZE, 1), lambda i: picture_file(depths[i], kind), **marks)
+    dataset, _ = convert(source.write(tmp_path / "source"), out, version)
+    np.testing.assert_array_equal(exported_frames(dataset), depths, strict=True)
+    assert dataset.features[KEY]["info"] == {"is_depth_map": True} | marks.get("info", {})
+    np.testing.assert_allclose(dataset.stats[KEY]["min"], 1000)
+    np.testing.assert_array_equal(built_frames(tmp_path / "source", tmp_path)[..., 0], depths, strict=True)
+
+
+def test_a_depth_video_gives_the_depths_that_its_codes_stand_for(tmp_path, out):
+    source = Foreign()
+    scale = {"video.depth_min": 1.0, "video.depth_max": 5.095, "video.shift": 0.0, "video.use_log": False}
+    source.features[KEY] = {"dtype": "video", "shape": [*SIZE, 1], "info": {"is_depth_map": True} | scale}
+    source.videos[KEY] = [[np.full(SIZE, 100 * i, np.uint16) for i in ids] for ids in source.steps]
+    dataset, _ = convert(source.write(tmp_path / "source"), out)
+    assert exported_frames(dataset)[:, 0, 0].tolist() == [1000 + 100 * i for i in range(18)]
+    assert dataset.features[KEY]["info"] == {"is_depth_map": True, "depth_unit": "mm"}
+
+
+@every_version
+@pytest.mark.parametrize("shape", [SIZE, (*SIZE, 1)])
+def test_a_grey_camera_is_no_depth(shape, version, tmp_path, out):
+    source = Foreign().add_pictures(KEY, shape, lambda i: picture_file(np.full(SIZE, 20 + 8 * i, np.uint8)))
+    dataset, _ = convert(source.write(tmp_path / "source"), out / "lerobot", version)
+    assert steps_shown(exported_frames(dataset)) == list(range(18)) and exported_frames(dataset).dtype == np.uint8
+    assert "is_depth_map" not in json.dumps(dataset.features[KEY])
+    np.testing.assert_allclose(dataset.stats[KEY]["min"], 20 / 255)
+    assert steps_shown(built_frames(tmp_path / "source", tmp_path)) == list(range(18))
+    rd.export_video(tmp_path / "source", out / "video", run=QUICK)
+    assert len(list(out.glob("video/*/*other*.mp4"))) == 3
+
+
+def marked(i, channels=3):
+    pixels = np.full((*SIZE, channels), 20 + 8 * i, np.uint8)
+    pixels[:16, :16, :3] = (255, 0, 0)
+    return pixels
+
+
+def test_alpha_stays_in_pictures_and_is_told_to_be_left_out_of_video(tmp_path, out):
+    source = Foreign().add_pictures(KEY, (*SIZE, 4), lambda i: picture_file(marked(i, 4))).write(tmp_path / "source")
+    expected = np.array([marked(i, 4) for i in range(18)])
+    np.testing.assert_array_equal(exported_frames(convert(source, out / "images", images=True)[0]), expected)
+    np.testing.assert_array_equal(built_frames(source, tmp_path), expected)
+    dataset, summary = convert(source, out / "video")
+    assert psnr(exported_frames(dataset), expected[..., :3]) > 30 and "alpha channel left out" in said(summary)
+
+
+def turned(i):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # shown after a quarter turn clockwise
+    return picture_file(np.rot90(marked(i)), "JPEG", exif=exif, quality=95)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        lambda i: picture_file(marked(i), "JPEG", "L"),
+        lambda i: picture_file(marked(i), "PNG", "P"),
+        lambda i: picture_file(marked(i), "JPEG", "CMYK", quality=95),
+        lambda i: picture_file(marked(i), "PNG" if i % 2 else "JPEG", quality=95),
+        turned,
+    ],
+    ids=["grey", "palette", "CMYK", "mixed", "turned"],
+)
+def test_files_that_lerobot_would_load_in_another_shape_are_not_passed_on(file, tmp_path, out):
+    source = Foreign().add_pictures(KEY, (*SIZE, 3), file).write(tmp_path / "source")
+    dataset, _ = convert(source, out, images=True)
+    frames = exported_frames(dataset)
+    assert dataset.features[KEY]["shape"] == [*SIZE, 3] and frames.shape == (18, *SIZE, 3)
+    assert steps_shown(frames[:, 20:]) == list(range(18))
+    assert is_red(frames) or (frames == frames[..., :1]).all()
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_a_camera_stored_as_a_tensor(order, tmp_path, out):
+    frames = np.array([marked(i)[:20, :24] for i in range(18)])
+    feature, kind = {"dtype": "uint8", "shape": [frames[0].shape[axis] for axis in order]}, pa.uint8()
+    source = Foreign().add(
+        KEY, feature, lambda i: frames[i].transpose(order).tolist(), pa.list_(pa.list_(pa.list_(kind)))
+    )
+    dataset, _ = convert(source.write(tmp_path / "source"), out, images=True)
+    found = dataset.column(KEY) if dataset.features[KEY]["dtype"] == "uint8" else exported_frames(dataset)
+    np.testing.assert_array_equal(found, frames)
+    np.testing.assert_array_equal(built_frames(tmp_path / "source", tmp_path), frames)
