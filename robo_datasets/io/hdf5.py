@@ -1,12 +1,14 @@
 """Series, text and pictures from an HDF5 file, in each way that recorders store them."""
 
+import gc
+import io
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import h5py
 import numpy as np
@@ -39,13 +41,38 @@ def open_file(path: AnyPath) -> h5py.File:
 
 def _opened(path: AnyPath) -> h5py.File:
     if not isinstance(path, Path):
-        return h5py.File(path.open(), "r", locking=False)
+        return h5py.File(_RemoteFile(path.open()), "r", locking=False)
     # HDF5 shares one handle within a process, and refuses to open a file again in another way.
     for handle in h5py.h5f.get_obj_ids(types=h5py.h5f.OBJ_FILE):
         with suppress(OSError, ValueError):
             if path.samefile(os.fsdecode(handle.name)):
                 return h5py.File(handle.reopen())
     return h5py.File(path, "r", locking=False)  # read-only and network file systems often refuse locks
+
+
+class _RemoteFile(io.RawIOBase):
+    """Holds off the garbage collector while it reads.
+
+    h5py keeps its lock meanwhile, and the bytes come from the store's own thread. If the collector woke there and
+    found an h5py object, each thread would wait for the other for ever.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any, /) -> int:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            data = self._file.read(len(buffer))
+        finally:
+            if was_enabled:
+                gc.enable()
+        buffer[: len(data)] = data
+        return len(data)
 
 
 class OpenFile:
@@ -82,31 +109,30 @@ class OpenFile:
 
 def list_datasets(root: h5py.Group) -> dict[str, h5py.Dataset | str]:
     """Every dataset by its path, or why it cannot be read. Links to other files are never followed."""
-    found: dict[str, h5py.Dataset | str] = {}
-    visits: Counter[h5py.Group] = Counter()
+    return dict(_datasets_below(root, "", Counter()))
 
-    def visit(group: h5py.Group, prefix: str) -> None:
-        visits[group] += 1
-        if prefix.count("/") > MAX_NESTING:
-            raise BadEpisode(f"{prefix} is nested more than {MAX_NESTING} groups deep")
-        if visits[group] > 1 and visits.total() - len(visits) > MAX_LINKED_GROUPS:
-            raise BadEpisode(
-                f"links lead to the same groups more than {MAX_LINKED_GROUPS:,} times, "
-                f"below {prefix.partition('/')[0]}. Delete those links, or --exclude the file"
-            )
-        for name in group:
-            key, link = prefix + name, group.get(name, getlink=True)
-            if isinstance(link, h5py.ExternalLink):
-                found[key] = f"links to another file, {link.filename}"
-            elif isinstance(link, h5py.SoftLink) and not _stays_in_file(group, link.path):
-                found[key] = f"links to {link.path}, which is missing or is another link"
-            elif isinstance(item := group[name], h5py.Group):
-                visit(item, f"{key}/")
-            elif isinstance(item, h5py.Dataset):
-                found[key] = "keeps its data in other files" if item.is_virtual or item.external else item
 
-    visit(root, "")
-    return found
+def _datasets_below(
+    group: h5py.Group, prefix: str, visits: Counter[h5py.Group]
+) -> Iterator[tuple[str, h5py.Dataset | str]]:
+    visits[group] += 1
+    if prefix.count("/") > MAX_NESTING:
+        raise BadEpisode(f"{prefix} is nested more than {MAX_NESTING} groups deep")
+    if visits[group] > 1 and visits.total() - len(visits) > MAX_LINKED_GROUPS:
+        raise BadEpisode(
+            f"links lead to the same groups more than {MAX_LINKED_GROUPS:,} times, "
+            f"below {prefix.partition('/')[0]}. Delete those links, or --exclude the file"
+        )
+    for name in group:
+        key, link = prefix + name, group.get(name, getlink=True)
+        if isinstance(link, h5py.ExternalLink):
+            yield key, f"links to another file, {link.filename}"
+        elif isinstance(link, h5py.SoftLink) and not _stays_in_file(group, link.path):
+            yield key, f"links to {link.path}, which is missing or is another link"
+        elif isinstance(item := group[name], h5py.Group):
+            yield from _datasets_below(item, f"{key}/", visits)
+        elif isinstance(item, h5py.Dataset):
+            yield key, "keeps its data in other files" if item.is_virtual or item.external else item
 
 
 def _stays_in_file(group: h5py.Group, path: str) -> bool:

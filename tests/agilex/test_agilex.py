@@ -388,4 +388,4 @@ def test_an_episode_too_large_for_a_record_says_the_way_out(folder, monkeypatch)
     write_hdf5(folder / "long.hdf5", agilex_episode(0, steps=60))
     write_hdf5(folder / "short.hdf5", agilex_episode(0, steps=6))
     (failure,) = build(folder).failed
-    assert failure.source == "long.hdf5" and "Use --resize or --cameras" in failure.reason
+    assert failure.source == "long.hdf5" and "--resize or --cameras" in failure.reason

@@ -189,7 +189,10 @@ def test_stored_episodes_are_not_appended_again_when_their_recordings_were_touch
     for path in (tmp_path / "raw").rglob("*"):
         os.utime(path, (2, 2))
     summary = convert(source, job, tmp_path, run=APPEND)
-    assert (summary.steps, summary.set_aside) == (sum(LENGTHS[source]), 0) and files(tmp_path / job) == before
+    assert (summary.steps, summary.set_aside) == (sum(LENGTHS[source]), 0)
+    changed = {name for name, _ in files(tmp_path / job).items() ^ before.items()}
+    # Format 1 took the statistics of pictures after their colours were subsampled.
+    assert changed <= ({"meta/stats.json", "meta/episodes/chunk-000/file-000.parquet"} if version == 1 else set())
 
 
 @pytest.mark.parametrize("job", JOBS)

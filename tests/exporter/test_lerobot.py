@@ -148,7 +148,9 @@ def test_tasks_may_change_within_an_episode(tmp_path, out):
 def test_statistics_are_over_all_frames(out):
     dataset, _ = export(DUMMY / "bridge", out, images=True, keep_raw=True)
     for key in ("action", "observation.state", "raw.observation.eef_transform", "timestamp", "index"):
-        for name, value in numpy_statistics(dataset.column(key)).items():
+        values = dataset.column(key)
+        rows = values.reshape(-1, 4) if values.ndim == 3 else values  # lerobot pools those of a matrix
+        for name, value in numpy_statistics(rows).items():
             np.testing.assert_allclose(dataset.stats[key][name], np.atleast_1d(value), atol=1e-12, strict=True)
         assert dataset.stats[key]["count"] == [24]
     np.testing.assert_allclose(dataset.episodes[1]["stats/action/mean"], dataset.column("action", 1).mean(axis=0))

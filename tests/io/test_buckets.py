@@ -1,5 +1,6 @@
 """Inputs and outputs in a bucket, against an emulator on loopback."""
 
+import gc
 import os
 
 import pytest
@@ -52,6 +53,13 @@ def test_a_job_from_bucket_to_bucket_resumes_to_the_bytes_of_a_local_run(job, re
     assert (summary.written, summary.reused) == (0, expected.written)
     assert bucket.files(prefix) == files(out)
     assert not [name for name in bucket.files(prefix, state=True) if "staged" in name]
+
+
+def test_no_garbage_is_collected_in_another_thread_while_h5py_holds_its_lock(bucket):
+    collecting = []
+    bucket.fault = lambda _, path: collecting.append(gc.isenabled()) if ".hdf5?alt=media" in path else None
+    episode = next(iter(rd.open_dataset("gs://lab/raw data/agilex")))
+    assert len(episode) and collecting[-1] is False and gc.isenabled()
 
 
 def test_a_new_recording_is_packed_in_with_the_old_ones(bucket, raw, out):
