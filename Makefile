@@ -14,6 +14,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Optional inputs of `test-interop` and `bench`: see docs/development.md.
 export REFERENCE
 export BRIDGE_RLDS
+export REAL_DATA
 # lerobot 0.7.1 needs Python 3.12: one on the PATH, pyenv's, or else one that uv fetches.
 PYTHON_312 ?= $(shell python3.12 -c 'import sys; print(sys.executable)' 2>/dev/null \
 	|| ls -d "$$(pyenv root 2>/dev/null)"/versions/3.12*/bin/python 2>/dev/null | tail -n 1 | grep . || echo 3.12)

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,10 +32,7 @@ class _Match(NamedTuple):
 def compare_episodes(name: str, stored: Episode, expected: Episode, problems: Problems, *, every_frame: bool) -> None:
     if not problems.expect(name, "", len(stored), len(expected), "its number of steps"):
         return
-    # An array that is large enough to be a picture is read back as one.
-    arrays = {key: np.asarray(camera) for key, camera in stored.cameras.items() if key in expected.columns}
-    pictures = {key: camera for key, camera in stored.cameras.items() if key not in arrays}
-    stored = replace(stored, columns={**stored.columns, **arrays}, cameras=pictures)
+    stored, expected = _with_arrays(stored, expected.columns), _with_arrays(expected, stored.columns)
     for key in sorted({*expected.columns, *expected.cameras} - {*stored.columns, *stored.cameras}):
         problems.add(name, key, "is in the source, but missing here")
     for key, column in stored.columns.items():
@@ -54,6 +51,13 @@ def compare_episodes(name: str, stored: Episode, expected: Episode, problems: Pr
     ]
     if all(fitting):
         _compare_pictures(name, dict(stored.cameras), cameras, list(_blocks(name, len(stored), every_frame)), problems)
+
+
+def _with_arrays(episode: Episode, keys: Container[str]) -> Episode:
+    """The same values may be a camera in one format, and a series in another."""
+    arrays = {key: np.asarray(camera) for key, camera in episode.cameras.items() if key in keys}
+    cameras = {key: camera for key, camera in episode.cameras.items() if key not in arrays}
+    return replace(episode, columns={**episode.columns, **arrays}, cameras=cameras)
 
 
 def _compare_values(name: str, key: str, found: np.ndarray, expected: np.ndarray, problems: Problems) -> None:

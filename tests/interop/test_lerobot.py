@@ -1,9 +1,6 @@
 """Our exports, read by the real lerobot library, against the sources as TFDS reads them."""
 
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,21 +8,11 @@ import tensorflow_datasets as tfds
 
 import robo_datasets as rd
 from dummy_data.generate import DROID_CAMERAS, agilex_episode, bridge_trajectory, film, write_hdf5, write_npy
-from tests.support.helpers import DUMMY, QUICK, load, packets, picture, psnr, setting, tfds_episodes
+from tests.support.helpers import DUMMY, QUICK, load, packets, picture, psnr, run_lerobot, setting, tfds_episodes
 
 pytestmark = pytest.mark.interop
-HERE = Path(__file__).parent
 IMAGES = "observation.images."
 every_version = pytest.mark.parametrize("version", ["v3.0", "v2.1"])
-
-
-def run_lerobot(python, script, *arguments):
-    offline = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HOME": f"{arguments[0]}.cache"}
-    result = subprocess.run(
-        [python, HERE / script, *arguments], env=os.environ | offline, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 def export(source, out, version, video=None, inputs=None, **options):

@@ -1,25 +1,19 @@
 """Updates of a dataset that lerobot has open, or has changed."""
 
 import shutil
-import subprocess
-from pathlib import Path
+from functools import partial
 
 import pytest
 
 import robo_datasets as rd
-from tests.support.helpers import APPEND, BIN, OVERWRITE, QUICK, files, record, run, seeds_in
+from tests.support.helpers import APPEND, BIN, OVERWRITE, QUICK, files, record, run, run_lerobot, seeds_in
 
 pytestmark = pytest.mark.interop
 
 
 @pytest.fixture
 def lerobot(lerobot_pythons):
-    def call(*arguments):
-        program = [lerobot_pythons["v3.0"], Path(__file__).with_name("lerobot_editor.py"), *arguments]
-        result = subprocess.run(program, capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
-
-    return call
+    return partial(run_lerobot, lerobot_pythons["v3.0"], "lerobot_editor.py")
 
 
 @pytest.mark.parametrize("action", ["tasks", "resume"])

@@ -53,6 +53,9 @@ def test_a_depth_video_gives_the_depths_that_its_codes_stand_for(tmp_path, out):
     dataset, _ = convert(source.write(tmp_path / "source"), out)
     assert exported_frames(dataset)[:, 0, 0].tolist() == [1000 + 100 * i for i in range(18)]
     assert dataset.features[KEY]["info"] == {"is_depth_map": True, "depth_unit": "mm"}
+    camera = next(iter(rd.open_dataset(tmp_path / "source")))["observation/other"]  # whose frames lie out of order
+    assert [camera[step][0, 0, 0] for step in range(6)] == list(range(1000, 1600, 100))
+    assert np.asarray(camera[[5, 2, 2, 0, 4]])[:, 0, 0, 0].tolist() == [1500, 1200, 1200, 1000, 1400]
 
 
 @every_version

@@ -133,7 +133,12 @@ def write_film(path, frames):
     """Frames of uint16 are the 12-bit codes of a depth video."""
     codec, given, stored, options = "libx264", "rgb24", "yuv420p", {"g": "2", "crf": "5"}
     if frames[0].dtype == np.uint16:
-        codec, given, stored, options = "libx265", "gray12le", "gray12le", {"x265-params": "lossless=1:log-level=0"}
+        codec, given, stored, options = (
+            "libx265",
+            "gray12le",
+            "gray12le",
+            {"x265-params": "lossless=1:keyint=2:log-level=0"},
+        )
     height, width = frames[0].shape[:2]
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, FPS, options=options, height=height, width=width, pix_fmt=stored)

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -201,3 +202,13 @@ def setting(name, what):
     if not os.environ.get(name):
         pytest.skip(f"{name} does not name {what}")
     return Path(os.environ[name]).absolute()
+
+
+def run_lerobot(python, script, *arguments):
+    """A script of `tests/interop`."""
+    with tempfile.TemporaryDirectory() as cache:
+        offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HOME": cache}
+        program = [python, ROOT / "tests/interop" / script, *arguments]
+        result = subprocess.run(program, env=offline, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout

@@ -41,9 +41,10 @@ class Camera:
     encoding: FrameFormat
     frame_shape: Shape
     steps: range | tuple[int, ...]
-    load: Callable[[range], Iterable[Any]]  # the stored frames of rising steps: bytes, or arrays if raw
+    load: Callable[[Any], Iterable[Any]]  # the stored frames of a range of rising steps: bytes, or arrays if raw
     dtype: str = "uint8"
     swapped: bool = False  # red and blue are exchanged in the stored frames
+    loads_any_steps: bool = False  # `load` takes any sequence, which spares it a new start at each gap
 
     def __post_init__(self) -> None:
         check_frame_size(self.name, *self.frame_shape[:2])
@@ -124,7 +125,7 @@ class Camera:
             yield converted
 
     def _stored(self) -> Iterator[Any]:
-        if isinstance(self.steps, range) and self.steps.step > 0:
+        if self.loads_any_steps or (isinstance(self.steps, range) and self.steps.step > 0):
             yield from self.load(self.steps)
             return
         for _, run in groupby(enumerate(self.steps), key=lambda item: item[1] - item[0]):
@@ -178,7 +179,7 @@ class Camera:
     def converted(self, convert: Callable[[np.ndarray], np.ndarray], shape: Shape, dtype: str | None = None) -> Self:
         """A camera of what `convert` makes of each true-colour frame."""
 
-        def load(steps: range) -> Iterator[np.ndarray]:
+        def load(steps: range | tuple[int, ...]) -> Iterator[np.ndarray]:
             return map(convert, replace(self, steps=steps).pixels())
 
         return replace(self, encoding="raw", frame_shape=shape, load=load, dtype=dtype or self.dtype, swapped=False)

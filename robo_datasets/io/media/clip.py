@@ -1,6 +1,7 @@
 """A run of frames inside a video file: decoded in order, or copied as packets."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import dropwhile, islice
@@ -55,33 +56,20 @@ class Clip:
         assert stream.time_base
         return float((pts or 0) * stream.time_base) * self.fps
 
-    def _seek(self, container: InputContainer, stream: av.VideoStream, frame: int) -> None:
-        assert stream.time_base
-        if frame:
-            container.seek(round((frame + 0.25) / self.fps / stream.time_base), stream=stream)
-
-    def __call__(self, steps: range) -> Iterator[np.ndarray]:
+    def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
         """Frames, each of which must lie at its time."""
-        if not steps:
-            return
-        start, reformatter = self.first + steps[0], VideoReformatter()
         with self.opened() as (container, stream):
-            stream.codec_context.thread_count = 1
-            self._seek(container, stream, start)
-            frames = dropwhile(lambda one: self.frame_number(one.pts, stream) < start - 0.25, container.decode(stream))
-            for step in range(steps[0], steps[-1] + 1):
-                frame = next(frames, None)
-                if frame is None or abs(self.frame_number(frame.pts, stream) - self.first - step) > 0.25:
-                    seconds = (self.first + step) / self.fps
-                    raise BadEpisode(
-                        f"the video {self.path} has no frame {step}, at {seconds:.3f} s and {self.fps} fps"
-                    )
-                if step in steps:
-                    yield _pixels(reformatter, frame, self.pixel_format)
+            cursor = _Cursor(container, stream, 0.25 / self.fps, self.pixel_format)
+            for step in steps:
+                if (pixels := cursor.pixels_at(time := (self.first + step) / self.fps)) is None:
+                    raise BadEpisode(f"the video {self.path} has no frame {step}, at {time:.3f} s and {self.fps} fps")
+                yield pixels
 
     def packets(self, container: InputContainer, stream: av.VideoStream, count: int) -> Iterator[tuple[Any, int]]:
         """The packets of the first `count` frames, each with its frame. Raises NotWhole if they need others."""
-        self._seek(container, stream, self.first)
+        assert stream.time_base
+        if self.first:
+            container.seek(round((self.first + 0.25) / self.fps / stream.time_base), stream=stream)
         numbered = (
             (packet, round(self.frame_number(packet.pts, stream)) - self.first)
             for packet in container.demux(stream)
@@ -106,23 +94,54 @@ class ChosenFrames:
     times: np.ndarray  # of each step's frame
     pixel_format: str = "rgb24"
 
-    def __call__(self, steps: range) -> Iterator[np.ndarray]:
-        reformatter, shown = VideoReformatter(), None
+    def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
         with Clip(self.path, 0, 1).opened() as (container, stream):
-            assert stream.time_base
-            stream.codec_context.thread_count = 1
+            cursor = _Cursor(container, stream, _SAME_TIME, self.pixel_format)
             for time in self.times[list(steps)].tolist():
-                if shown is None or shown.time > time + _SAME_TIME:
-                    container.seek(round(time / stream.time_base), stream=stream)
-                    frames = container.decode(stream)
-                    shown = next(frames, None)
-                while shown is not None and shown.time < time - _SAME_TIME:
-                    shown = next(frames, None)
-                if shown is None or shown.time > time + _SAME_TIME:
+                if (pixels := cursor.pixels_at(time)) is None:
                     raise BadEpisode(f"the video {self.path} has no frame at {time:.3f} s")
-                yield _pixels(reformatter, shown, self.pixel_format)
+                yield pixels
 
 
-def _pixels(reformatter: VideoReformatter, frame: av.VideoFrame, pixel_format: str) -> np.ndarray:
-    pixels = reformatter.reformat(frame, format=pixel_format, threads=1).to_ndarray()
-    return pixels.reshape(frame.height, frame.width, -1)
+class _Cursor:
+    """Decodes on from where it is, and seeks where that spares it frames. `room` is in seconds."""
+
+    def __init__(self, container: InputContainer, stream: av.VideoStream, room: float, pixel_format: str) -> None:
+        stream.codec_context.thread_count = 1
+        self._container, self._stream, self._room, self._pixel_format = container, stream, room, pixel_format
+        self._reformatter, self._frames = VideoReformatter(), container.decode(stream)
+        self._frame: av.VideoFrame | None = None
+        self._time = self._last_keyframe = -math.inf
+        self._keyframe_distance = math.inf  # until two have been met
+
+    def pixels_at(self, time: float) -> np.ndarray | None:
+        if self._time == -math.inf:
+            must_seek = time > self._room
+        else:
+            must_seek = not -self._room <= time - self._time <= 2 * self._keyframe_distance
+        if must_seek:
+            self._seek(time + self._room)
+        while self._time < time - self._room:
+            self._advance()
+        if self._frame is None or self._time > time + self._room:
+            return None
+        pixels = self._reformatter.reformat(self._frame, format=self._pixel_format, threads=1).to_ndarray()
+        return pixels.reshape(self._frame.height, self._frame.width, -1)
+
+    def _seek(self, time: float) -> None:
+        """Where frames are stored out of order, the keyframe that is found may be shown too late."""
+        assert self._stream.time_base
+        for start in (time, time - 1, 0):
+            self._container.seek(round(max(0, start) / self._stream.time_base), stream=self._stream)
+            self._frames, self._last_keyframe = self._container.decode(self._stream), -math.inf
+            self._advance()
+            if self._time <= time:
+                return
+
+    def _advance(self) -> None:
+        self._frame = frame = next(self._frames, None)
+        self._time = math.inf if frame is None else frame.time or 0
+        if frame and frame.key_frame:
+            if self._last_keyframe > -math.inf:
+                self._keyframe_distance = self._time - self._last_keyframe
+            self._last_keyframe = self._time

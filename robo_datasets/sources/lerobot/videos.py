@@ -45,7 +45,8 @@ class VideoReader:
         load = (
             Clip(path, first, self.folder.fps, pixel_format) if is_one_run else ChosenFrames(path, times, pixel_format)
         )
-        camera = Camera(key, "raw", shape, range(len(times)), load, "uint8" if channels == 3 else "uint16")
+        dtype = "uint8" if channels == 3 else "uint16"
+        camera = Camera(key, "raw", shape, range(len(times)), load, dtype, loads_any_steps=True)
         if form.storage != "depth video":
             return camera
         depths = _depths_of_codes(key, self.folder.features[key], in_metres=form.field.dtype == "float32")
