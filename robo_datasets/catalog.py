@@ -251,16 +251,18 @@ def _open_by_content(folder: AnyPath, options: InputOptions, if_empty: str | Non
         neighbours = datasets_among(folder.resolve(), files).items()
         source.neighbours = {path: name for path, name in neighbours if name != "RLDS"}
         return source
-    raise ConversionError(". ".join([_nothing_found(folder, classes, looks), *broken_plugins]))
+    raise ConversionError(". ".join([_nothing_found(folder, files, classes, looks), *broken_plugins]))
 
 
-def _nothing_found(folder: AnyPath, classes: dict[str, type[Source]], looks: dict[str, _Look]) -> str:
+def _nothing_found(folder: AnyPath, files: list[str], classes: dict[str, type[Source]], looks: dict[str, _Look]) -> str:
     for title, look in looks.items():
         if look.foreign:
             return (
                 f"{folder} holds no recordings that we can read: {look.foreign} is not in {title}'s layout. "
                 "Your own function can read it, through robo_datasets.from_episodes"
             )
+    for dataset, name in datasets_among(folder, files).items():
+        return f"{folder} holds no recordings, but there is {name} data in {dataset}; pass that folder"
     expected = [source.expected() for source in classes.values() if source.finds_files()]
     expected += [f"{INFO_FILE} at some depth", LEROBOT_INFO_FILE]
     return f"{folder} holds no recordings: expected {'; or '.join(expected)}"

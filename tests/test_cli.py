@@ -100,6 +100,13 @@ def test_wrong_usage_gives_status_2_and_changes_nothing(arguments, message, raw,
     assert not out.exists() and files(raw) == before
 
 
+def test_a_folder_around_a_lerobot_dataset_names_the_one_to_pass(tmp_path, capsys):
+    dataset = tmp_path / "download/data"
+    assert main(["export", "lerobot", str(DUMMY / "bridge"), str(dataset), "--workers", "1"]) == 0
+    assert main(["inspect", str(dataset.parent)]) == 2
+    assert f"there is LeRobot data in {dataset}; pass that folder" in capsys.readouterr().err
+
+
 def test_built_datasets_are_found_by_name_config_and_version(built, tmp_path, monkeypatch):
     data_dir = shutil.copytree(built, tmp_path / "data")
     monkeypatch.setenv("TFDS_DATA_DIR", str(data_dir))

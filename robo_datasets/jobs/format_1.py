@@ -19,6 +19,13 @@ from robo_datasets.jobs.survey import noted_fields
 from robo_datasets.jobs.target import Plan, Written
 
 UNKNOWN_STRUCTURE = Structure({"structure": "unknown"})
+# A warning of format 1 that marks the episodes which its release may have misread, and what is said of them now.
+_DOUBTS = {
+    "timestamps that are not frame / fps left out": (
+        "an earlier version paired frames with rows by position, which is wrong if rows were removed: "
+        "check with verify --against --all, and mend with --overwrite"
+    ),
+}
 
 
 def migrate(state: State, plan: Plan, entries: list[Entry], traits: dict[str, Any]) -> None:
@@ -37,7 +44,9 @@ def migrate(state: State, plan: Plan, entries: list[Entry], traits: dict[str, An
     for key, entry in recalled:
         number = entry.number if entry.number >= 0 else len(places)
         recording = Recording(replace(entry, number=number), conditions.key, entry.path)
-        amended[key] = replace(receipts[key], recording=recording)
+        warnings = receipts[key].warnings
+        doubts = [_DOUBTS[warning] for warning in warnings if warning in _DOUBTS]
+        amended[key] = replace(receipts[key], recording=recording, warnings=sorted({*warnings, *doubts}))
         places.append(Place(key, number))
     state.amend_receipts(amended)
     state.published = replace(published, places=tuple(places))

@@ -32,6 +32,7 @@ from tests.support.helpers import (
     APPEND,
     EXPORTS,
     JOBS,
+    OVERWRITE,
     QUICK,
     LeRobot,
     counts,
@@ -212,6 +213,17 @@ def test_another_exclude_converts_only_what_a_stored_result_never_had(version, j
         monkeypatch.setitem(INPUTS, "droid", replace(INPUTS["droid"], exclude=exclude))
         summary = convert("droid", job, tmp_path)
         assert (summary.written, summary.reused, [name.split("/")[-2] for name in summary.removed]) == expected
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_episodes_whose_frames_format_1_may_have_misplaced_say_so_until_they_are_made_again(job, tmp_path):
+    extract(1, "lerobot", tmp_path)
+    irregular = {"warnings": ["timestamps that are not frame / fps left out"]}
+    for path in (tmp_path / job).rglob("receipts/[0-9a-f]*"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | irregular))
+    for options, doubted in ((QUICK, [2]), (QUICK, [2]), (OVERWRITE, [])):
+        warnings = convert("lerobot", job, tmp_path, run=options).warnings
+        assert [count for text, count in warnings.items() if "by position" in text] == doubted
 
 
 def store(version, source):
