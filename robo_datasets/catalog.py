@@ -261,7 +261,8 @@ def _nothing_found(folder: AnyPath, files: list[str], classes: dict[str, type[So
                 f"{folder} holds no recordings that we can read: {look.foreign} is not in {title}'s layout. "
                 "Your own function can read it, through robo_datasets.from_episodes"
             )
-    for dataset, name in datasets_among(folder, files).items():
+    if below := datasets_among(folder, files):
+        dataset, name = next(iter(below.items()))
         return f"{folder} holds no recordings, but there is {name} data in {dataset}; pass that folder"
     expected = [source.expected() for source in classes.values() if source.finds_files()]
     expected += [f"{INFO_FILE} at some depth", LEROBOT_INFO_FILE]

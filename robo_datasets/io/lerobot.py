@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.limits import MAX_FPS, MAX_TASKS, MIN_FPS
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
@@ -58,6 +60,10 @@ def is_depth(feature: Mapping[str, Any]) -> bool:
 def is_taken_for_colour(key: str) -> bool:
     """Readers of v2.1 refuse a dataset unless such a key's statistics, if it has any, are of three channels."""
     return "image" in key
+
+
+def is_regular(timestamps: np.ndarray, fps: float) -> bool:
+    return np.allclose(timestamps, np.arange(len(timestamps)) / fps, rtol=1e-6, atol=1e-4)
 
 
 def whole_number(value: Any) -> int | None:

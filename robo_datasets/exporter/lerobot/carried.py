@@ -52,8 +52,9 @@ class CarriedFiles:
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, attachments: Mapping[str, str], info: Info, *, has_same_episodes: bool) -> "CarriedFiles":
-        carried = cls()
+    def of(cls, attachments: Mapping[str, str], info: Info, numbers: list[int]) -> "CarriedFiles":
+        """`numbers` are those that the output's episodes have in the input."""
+        carried, has_same_episodes = cls(), numbers == list(range(info.extras.episodes))
         for name, encoded in sorted(attachments.items(), key=lambda item: ("/" in item[0], item[0])):
             shelf, _, name = name.rpartition("/")
             path, content = unquote(name), base64.b64decode(encoded)

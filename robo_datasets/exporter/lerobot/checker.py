@@ -82,8 +82,8 @@ class LeRobotChecker(Checker):
         """And the task table, unless it is joined from several."""
         if shelves != {""}:
             return
-        is_whole = [row["source_index"] for row in self._rows.values()] == list(range(info.extras.episodes))
-        for path, content in CarriedFiles.of(attachments, info, has_same_episodes=is_whole).files.items():
+        numbers = [row["source_index"] for row in self._rows.values()]
+        for path, content in CarriedFiles.of(attachments, info, numbers).files.items():
             if not (self._folder.path / path).exists():
                 problems.add(path, "", "is in the source, but missing here")
             elif (self._folder.path / path).read_bytes() != content:

@@ -178,8 +178,7 @@ class LeRobotTarget(ExportTarget):
             yield f"{', '.join(names)} left out: they describe the input's features, and the profile makes others"
 
     def _carried(self, episodes: Converted, attachments: Mapping[str, str]) -> CarriedFiles:
-        is_whole = [entry.number for entry, _ in episodes] == list(range(self.info.extras.episodes))
-        return CarriedFiles.of(attachments, self.info, has_same_episodes=is_whole)
+        return CarriedFiles.of(attachments, self.info, [entry.number for entry, _ in episodes])
 
     def warnings(self, episodes: Converted, attachments: Mapping[str, str]) -> Iterator[str]:
         from robo_datasets.exporter.lerobot.meta import further_columns

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from robo_datasets.core.episode import Episode
 from robo_datasets.errors import BadEpisode
+from robo_datasets.io.lerobot import is_regular
 
 _PERSISTENT = "language_persistent"  # its messages say from which time on they hold
 
@@ -14,12 +15,12 @@ _PERSISTENT = "language_persistent"  # its messages say from which time on they 
 def retimed(episode: Episode, key: str, fps: float) -> np.ndarray:
     """The column, with its times moved as those of the steps were."""
     column, old = episode.columns[key], episode.bookkeeping.get("timestamp")
-    new = np.arange(len(episode)) / fps
-    if key != _PERSISTENT or (old is not None and np.allclose(old, new, rtol=1e-6, atol=1e-4)):
+    if key != _PERSISTENT or (old is not None and is_regular(old, fps)):
         return column
     if old is None or (np.diff(old) <= 0).any():
         episode.warnings.add(f"the messages of {key} left out: an edit has made their times untrue")
         return np.full(len(column), "[]", object)
+    new = np.arange(len(episode)) / fps
 
     def moved(time: float) -> float:
         """One from before the first step or after the last keeps its distance from that."""

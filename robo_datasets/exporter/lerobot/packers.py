@@ -25,7 +25,7 @@ class DataPacker(Packer):
 
 @dataclass(frozen=True)
 class TaskColumnsPacker(DataPacker):
-    """For episodes with further columns of task numbers."""
+    """For episodes with further columns of task numbers. A class apart, since a packer's fields are hashed."""
 
     task_columns: tuple[dict[str, Runs], ...]  # of each
 

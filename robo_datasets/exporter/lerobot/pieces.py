@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from robo_datasets.core.episode import Episode
@@ -52,7 +51,7 @@ class PieceWriter:
     def _column(self, episode: Episode, key: str) -> pa.Array:
         if not self.features.labels[key].is_language:
             return arrow.column(episode.columns[key])
-        messages: np.ndarray = language.retimed(episode, key, self.video.fps)
+        messages = language.retimed(episode, key, self.video.fps)
         if self.options.format_version == "v2.1":
             episode.warnings.add(f"{key} stored as JSON text: v2.1 has no columns of messages")
             return arrow.column(messages)

@@ -3,6 +3,7 @@
 import base64
 import zlib
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -17,8 +18,13 @@ def pixel_stride(shape: Sequence[int]) -> int:
     return max(1, max(shape[:2]) // _SAMPLES_ACROSS)
 
 
-# Depth in floats is counted by the nearest float16, which has three digits.
-_HALF_FLOATS = np.arange(65536, dtype=np.uint16).view(np.float16)
+@cache
+def _half_floats() -> tuple[np.ndarray, np.ndarray]:
+    """Depth in floats is counted by the nearest float16, which has three digits. Its finite bins and values, rising."""
+    values = np.arange(65536, dtype=np.uint16).view(np.float16)
+    order = np.argsort(values)
+    bins = order[np.isfinite(values[order])]
+    return bins, values[bins].astype(np.float64)
 
 
 class Histogram:
@@ -52,8 +58,7 @@ class Histogram:
         """Colour and grey are scaled to 0..1; depth keeps its unit."""
         counts, levels = self._counts, np.arange(self._counts.shape[1]) * (1 if self._is_depth else 1 / 255)
         if self._is_float:
-            order = np.argsort(_HALF_FLOATS)
-            order = order[np.isfinite(_HALF_FLOATS[order])]
-            counts, levels = counts[:, order], _HALF_FLOATS[order].astype(np.float64)
+            bins, levels = _half_floats()
+            counts = counts[:, bins]
         found = histogram_statistics(counts, levels, quantiles)
         return {name: values.reshape(-1, 1, 1).tolist() for name, values in found.items()} | {"count": [self._frames]}

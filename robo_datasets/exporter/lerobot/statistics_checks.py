@@ -80,7 +80,7 @@ class StatisticsChecks:
         sampled = camera[::EVERY_FRAME] if self._files.is_ours else camera
         steps = np.unique(np.linspace(0, len(sampled) - 1, _FRAMES_LOOKED_AT).round().astype(int))
         stride = pixel_stride(camera.frame_shape)
-        frames = np.array([sampled[int(step)][::stride, ::stride, :3] for step in steps], np.float64)
+        frames = np.array([pixels[::stride, ::stride, :3].copy() for pixels in sampled[steps.tolist()]], np.float64)
         frames = np.nan_to_num(frames, posinf=0, neginf=0) / (1 if is_depth else 255)
         means = frames.mean(axis=(1, 2))
         room = _ROOM * (np.abs(frames).max() if is_depth else 1) + (len(steps) < len(sampled)) * np.ptp(means, axis=0)
@@ -93,9 +93,9 @@ class StatisticsChecks:
         for key, seen in self._seen.items():
             if key not in self._whole or len(seen) != len(self._files.episodes):
                 continue
-            weights, (means, spreads, rooms) = [steps for steps, _ in seen], np.stack([one for _, one in seen], axis=1)
-            mean = np.average(means, axis=0, weights=weights)
-            spread = np.sqrt(np.average(spreads**2 + (means - mean) ** 2, axis=0, weights=weights))
+            weights = np.array([steps for steps, _ in seen])
+            means, spreads, rooms = np.stack([one for _, one in seen], axis=1)
+            mean, spread = _pooled(means, spreads, weights)
             # lerobot samples as many frames of a short episode as of a long one.
             room = np.average(rooms, axis=0, weights=weights) + (not self._files.is_ours) * means.std(axis=0)
             self._compare_camera(_WHOLE, key, self._whole[key], mean, spread, room)
@@ -132,13 +132,18 @@ class StatisticsChecks:
         low, high, means, spreads, counts = (
             np.array([part[name] for part in parts], np.float64) for name in ("min", "max", "mean", "std", "count")
         )
-        mean = np.average(means, axis=0, weights=counts.ravel())
-        spread = np.sqrt(np.average(spreads**2 + (means - mean) ** 2, axis=0, weights=counts.ravel()))
+        mean, spread = _pooled(means, spreads, counts.ravel())
         for name, value in {"min": low.min(axis=0), "max": high.max(axis=0), "mean": mean, "std": spread}.items():
             if not np.allclose(stored := np.array(self._whole[key][name]), value, rtol=1e-6, atol=1e-7):
                 self._problems.add(
                     _WHOLE, key, f"its stored {name} is {_shown(stored)}; the episodes' make {_shown(value)}"
                 )
+
+
+def _pooled(means: np.ndarray, spreads: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the standard deviation of a whole, from those of its parts."""
+    mean = np.average(means, axis=0, weights=weights)
+    return mean, np.sqrt(np.average(spreads**2 + (means - mean) ** 2, axis=0, weights=weights))
 
 
 def _statistics_in(row: Row) -> Stored:

@@ -24,6 +24,28 @@ class NotWhole(OSError):
     """A clip's packets cannot be decoded without others."""
 
 
+def container_format(path: AnyPath) -> str:
+    """By its name, whatever it holds: other formats can name further files and URLs."""
+    return _CONTAINERS.get(path.name.rpartition(".")[2].lower(), "mp4")
+
+
+@contextmanager
+def open_video(path: AnyPath) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    try:
+        with path.open("rb") as file, av.open(file, "r", container_format(path)) as container:
+            if not container.streams.video:
+                raise BadEpisode(f"{path.name} has no video stream")
+            yield container, container.streams.video[0]
+    except FileNotFoundError:
+        raise BadEpisode(f"the video {path} is missing") from None
+    except av.FFmpegError as error:
+        if isinstance(error, OSError) and error.errno and error.errno > 0:
+            raise  # of a file that is being written meanwhile
+        if is_lfs_pointer(path):
+            raise BadEpisode(f"the video {path} {POINTER}") from None
+        raise BadEpisode(f"the video {path} is cut short or damaged ({error.strerror})") from None
+
+
 @dataclass(frozen=True)
 class Clip:
     path: AnyPath
@@ -31,34 +53,13 @@ class Clip:
     fps: float
     pixel_format: str = "rgb24"  # in which frames are given
 
-    @property
-    def container_format(self) -> str:
-        """By its name, whatever it holds: other formats can name further files and URLs."""
-        return _CONTAINERS.get(self.path.name.rpartition(".")[2].lower(), "mp4")
-
-    @contextmanager
-    def opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-        try:
-            with self.path.open("rb") as file, av.open(file, "r", self.container_format) as container:
-                if not container.streams.video:
-                    raise BadEpisode(f"{self.path.name} has no video stream")
-                yield container, container.streams.video[0]
-        except FileNotFoundError:
-            raise BadEpisode(f"the video {self.path} is missing") from None
-        except av.FFmpegError as error:
-            if isinstance(error, OSError) and error.errno and error.errno > 0:
-                raise  # of a file that is being written meanwhile
-            if is_lfs_pointer(self.path):
-                raise BadEpisode(f"the video {self.path} {POINTER}") from None
-            raise BadEpisode(f"the video {self.path} is cut short or damaged ({error.strerror})") from None
-
     def frame_number(self, pts: int | None, stream: av.VideoStream) -> float:
         assert stream.time_base
         return float((pts or 0) * stream.time_base) * self.fps
 
     def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
         """Frames, each of which must lie at its time."""
-        with self.opened() as (container, stream):
+        with open_video(self.path) as (container, stream):
             cursor = _Cursor(container, stream, 0.25 / self.fps, self.pixel_format)
             for step in steps:
                 if (pixels := cursor.pixels_at(time := (self.first + step) / self.fps)) is None:
@@ -95,7 +96,7 @@ class ChosenFrames:
     pixel_format: str = "rgb24"
 
     def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
-        with Clip(self.path, 0, 1).opened() as (container, stream):
+        with open_video(self.path) as (container, stream):
             cursor = _Cursor(container, stream, _SAME_TIME, self.pixel_format)
             for time in self.times[list(steps)].tolist():
                 if (pixels := cursor.pixels_at(time)) is None:

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.media.clip import Clip
+from robo_datasets.io.media.clip import open_video
 from robo_datasets.io.storage.paths import AnyPath, stamp
 
 
@@ -31,7 +31,7 @@ class VideoHeader:
 
 @lru_cache(maxsize=16)  # one file may serve many episodes
 def _header(path: AnyPath, _stamp: object) -> VideoHeader:
-    with Clip(path, 0, 1).opened() as (container, stream):
+    with open_video(path) as (container, stream):
         if not (context := stream.codec_context):
             raise BadEpisode(f"the video {path} is of a codec that FFmpeg cannot decode")
         return VideoHeader(
@@ -52,7 +52,7 @@ def frame_times(path: AnyPath) -> np.ndarray:
 
 @lru_cache(maxsize=16)
 def _frame_times(path: AnyPath, _stamp: object) -> np.ndarray:
-    with Clip(path, 0, 1).opened() as (container, stream):
+    with open_video(path) as (container, stream):
         assert stream.time_base
         ticks = [packet.pts for packet in container.demux(stream) if packet.pts is not None and not packet.is_discard]
         return np.sort(np.multiply(ticks, float(stream.time_base)))
@@ -67,7 +67,7 @@ class VideoFacts:
     @classmethod
     def of(cls, path: AnyPath) -> "VideoFacts":
         """Raises BadEpisode unless its frames come at a constant rate from time 0."""
-        with Clip(path, 0, 1).opened() as (container, stream):
+        with open_video(path) as (container, stream):
             assert stream.time_base
             packets = [packet for packet in container.demux(stream) if packet.pts is not None]
             times = np.sort([float((packet.pts or 0) * stream.time_base) for packet in packets])

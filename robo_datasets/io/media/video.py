@@ -14,7 +14,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.clip import Clip, NotWhole
+from robo_datasets.io.media.clip import Clip, NotWhole, container_format, open_video
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.yuv import ToYuv
 
@@ -67,7 +67,7 @@ def join_videos(clips: Sequence[tuple[Clip, int]], path: Path, rate: Fraction, d
     written, stream = 0, None
     with _create(path) as container:
         for clip, count in clips:
-            with clip.opened() as (source, video):
+            with open_video(clip.path) as (source, video):
                 if stream is None:
                     stream = container.add_stream_from_template(video, opaque=True)
                     stream.time_base = 1 / rate
@@ -86,10 +86,10 @@ def copy_video(camera: Camera, path: Path, settings: VideoSettings) -> tuple[str
     is_one_run = isinstance(camera.steps, range) and camera.steps.step == 1
     if not isinstance(camera.load, Clip) or camera.swapped or not is_one_run:
         return None
-    if camera.load.container_format != "mp4":
+    if container_format(camera.load.path) != "mp4":
         return None
     clip = replace(camera.load, first=camera.load.first + camera.steps[0])
-    with clip.opened() as (source, video):
+    with open_video(clip.path) as (source, video):
         context = video.codec_context
         found = (context.codec.canonical_name, context.pix_fmt, context.height, context.width)
         if found != (settings.codec, settings.pixel_format(camera.frame_shape), *camera.frame_shape[:2]):

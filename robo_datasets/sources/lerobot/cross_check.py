@@ -16,7 +16,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.problems import Problems
 from robo_datasets.io.lerobot import LeRobotFolder, Row, open_parquet
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.clip import Clip
+from robo_datasets.io.media.clip import open_video
 
 _TOLERANCE = 1e-4  # lerobot's, in seconds
 
@@ -68,7 +68,7 @@ class CrossCheck:
             return
         steps = [len(times) // 2, len(times) - 1]
         shown = list(camera[steps].pixels())
-        with Clip(self._folder.path / self._folder.video_file(row, key), 0, 1).opened() as (container, stream):
+        with open_video(self._folder.path / self._folder.video_file(row, key)) as (container, stream):
             frames = [_frame_at(container, stream, start + times[step]) for step in steps]
         if len(found := [frame for frame in frames if frame is not None]) < len(steps):
             return

@@ -12,14 +12,14 @@ from robo_datasets.core.captions import TASK, repeated_text
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.lerobot import BOOKKEEPING, EPISODE_FIELDS, LISTED_TASKS, LeRobotFolder
+from robo_datasets.io.lerobot import BOOKKEEPING, EPISODE_FIELDS, LISTED_TASKS, LeRobotFolder, is_regular
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.tensors import channels_last
 from robo_datasets.sources.lerobot import pictures
 from robo_datasets.sources.lerobot.features import Form
 from robo_datasets.sources.lerobot.listing import Listed
 from robo_datasets.sources.lerobot.rows import Rows, bookkeeping, cells, column, language_column
-from robo_datasets.sources.lerobot.videos import VideoReader, is_regular
+from robo_datasets.sources.lerobot.videos import VideoReader
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,9 @@ def _read_files(root: AnyPath, names: list[str]) -> dict[str, bytes]:
     return {name: (root / name).read_bytes() for name in names}
 
 
-def extras_of(folder: LeRobotFolder, listing: Listing, fields: Fields, left_out: dict[str, str]) -> Extras:
+def extras_of(
+    folder: LeRobotFolder, listing: Listing, fields: Fields, indexing_tasks: set[str], left_out: dict[str, str]
+) -> Extras:
     """Adds to `left_out` the files that no output takes."""
     names, size = [], 0
     for name in (name for name in listing.files if name.startswith("meta/") and not re.fullmatch(_MADE_ANEW, name)):
@@ -49,7 +51,7 @@ def extras_of(folder: LeRobotFolder, listing: Listing, fields: Fields, left_out:
         left_out[some(others)] = "only data/, videos/ and meta/ are read"
     return Extras(
         tasks=partial(_task_table, folder.path, stamp(folder.path / folder.tasks_file)),
-        is_task_table_indexed=bool(task_columns(folder, fields)),
+        is_task_table_indexed=bool(indexing_tasks),
         files=partial(_read_files, folder.path, names),
         file_names=tuple(names),
         description={key: value for key, value in folder.info.items() if key not in _INFO_KEYS},

@@ -95,6 +95,7 @@ class Features:
 
     def _settle(self, key: str, listing: Listing, samples: list[dict[str, pa.ChunkedArray]]) -> None:
         feature = self._declared.get(key, {})
+        declared = self._declared_form(key, feature)
         is_column = any(key in sample for sample in samples)
         may_be_video = feature.get("dtype") == "video" or (feature.get("dtype") == "image" and not is_column)
         if may_be_video and (stretches := listing.stretches(key)):
@@ -105,8 +106,10 @@ class Features:
             found = [f"{INFO_FILE} declares it, and it has no video files"]
         else:
             absent = f"{INFO_FILE} declares it, and the data files lack it" if feature else "most data files lack it"
-            found = [self._column_form(key, feature, sample[key]) if key in sample else absent for sample in samples]
-        declared = self._declared_form(key, feature)
+            found = [
+                self._column_form(key, feature, declared, sample[key]) if key in sample else absent
+                for sample in samples
+            ]
         votes = Counter(found or [declared or f"{INFO_FILE} does not describe it, and none of its files can be read"])
         form = max(votes, key=lambda one: (votes[one], isinstance(one, Form), _agree(one, declared)))
         if isinstance(form, str):
@@ -148,8 +151,9 @@ class Features:
                     self.left_out[f"the sound of {key}"] = "no output holds sound"
                 yield _video_form(feature, header.size, header.pixel_format, header.codec)
 
-    def _column_form(self, key: str, feature: Mapping[str, Any], cells: pa.ChunkedArray) -> Form | str:
-        declared = self._declared_form(key, feature)
+    def _column_form(
+        self, key: str, feature: Mapping[str, Any], declared: Form | None, cells: pa.ChunkedArray
+    ) -> Form | str:
         if declared and declared.storage == "language":
             return declared
         if pictures.holds_files(cells.type, feature):

@@ -40,14 +40,14 @@ class LeRobotSource(Source):
         self.forms, self._left_out = features.forms, features.left_out
         self.paths = paths_of(list(self.forms))  # by LeRobot key
         fields = {key: form.field for key, form in self.forms.items()}
-        self._extras = extras_of(folder, listing, fields, self._left_out)
+        self._task_columns = task_columns(folder, fields)
+        self._extras = extras_of(folder, listing, fields, self._task_columns, self._left_out)
         self._disagreements = [*listing.disagreements, *of_tasks, *features.disagreements]
         self._episodes = [
             replace(one, videos={key: found[index] for key, found in features.stretches.items() if key in self.forms})
             for index, one in enumerate(listing.episodes)
         ]
         self._has_further_fields = any(one.further_fields for one in self._episodes)
-        self._task_columns = task_columns(folder, fields)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_episodes": []}  # each entry brings its own

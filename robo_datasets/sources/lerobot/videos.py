@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder, details_of
+from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder, details_of, is_regular
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import ChosenFrames, Clip
 from robo_datasets.io.media.facts import VideoHeader, frame_times
@@ -17,10 +17,6 @@ from robo_datasets.sources.lerobot.listing import Stretch
 
 _EXACT = 1e-3  # seconds. Above the rounding of float32 and of a container, and below a clock's jitter
 _HIGHEST_DEPTH_CODE = 4095
-
-
-def is_regular(timestamps: np.ndarray, fps: float) -> bool:
-    return np.allclose(timestamps, np.arange(len(timestamps)) / fps, rtol=1e-6, atol=1e-4)
 
 
 @dataclass(frozen=True)
