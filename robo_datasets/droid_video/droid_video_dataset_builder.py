@@ -78,7 +78,7 @@ class DroidVideo(RldsBuilder):
     @classmethod
     def schema_for(cls, info: Info, picture_format: str | None = None) -> Schema:
         """Always with all three instructions, and with whatever else a home-made DROID set records."""
-        return super().schema_for(replace(info, fields=_OTHER_CAPTIONS | dict(info.fields or {})))
+        return super().schema_for(replace(info, fields=_OTHER_CAPTIONS | dict(info.fields or {})), picture_format)
 
     def _generate_examples(self, episodes: Iterable[Episode], rules: Rules, encode: Encode) -> Examples:
         episodes = rules.count_matches.over(episodes)

@@ -45,14 +45,14 @@ class RldsFolder:
         file = FEATURES_FILE
         try:
             schema, file = parse_schema(features), INFO_FILE
-            splits = _splits(info)
+            name, splits = str(info["name"]), _splits(info)
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ConversionError(f"{path / file} does not describe an RLDS dataset: {cause}") from None
         found = {split: shards_as_found(path, split, shards) for split, shards in splits.items()}
         splits = {split: shards for split, (shards, _) in found.items()}
         notes = [note for _, notes in found.values() for note in notes]
-        return cls(path, str(info["name"]), schema, splits, bool(info.get("disableShuffling")), notes)
+        return cls(path, name, schema, splits, bool(info.get("disableShuffling")), notes)
 
 
 def _splits(info: dict[str, Any]) -> dict[str, dict[str, int]]:

@@ -30,6 +30,13 @@ def export(source, out, **inputs):
     return rd.export_video(source, out, inputs=rd.InputOptions(**inputs), run=QUICK)
 
 
+def test_the_chosen_picture_format_is_the_declared_one(tmp_path):
+    options = rd.BuildOptions(picture_format="png")
+    built = rd.build("droid_video", DUMMY / "droid", data_dir=tmp_path, options=options, run=QUICK)
+    observation = tfds.builder_from_directory(built.folder).info.features["steps"]["observation"]
+    assert [observation[camera].encoding_format for camera in DROID_CAMERAS] == ["png"] * 3
+
+
 def test_builder_keeps_captioned_successes_unchanged(built):
     decoders = {"steps": {"observation": dict.fromkeys(DROID_CAMERAS, tfds.decode.SkipDecoding())}}
     source = tfds_episodes(tfds.builder_from_directory(DUMMY / "droid/1.0.0").as_dataset("train", decoders=decoders))

@@ -219,7 +219,13 @@ def test_a_record_that_claims_too_much_is_refused_unread():
     [
         ("features.json", "", "features.json is not valid JSON"),
         ("features.json", json.dumps({"featuresDict": {"features": {}}}), "has no sequence called `steps`"),
-        ("dataset_info.json", "{}", "dataset_info.json does not describe an RLDS dataset: it lacks 'splits'"),
+        ("dataset_info.json", "{}", "dataset_info.json does not describe an RLDS dataset: it lacks 'name'"),
+        (
+            "dataset_info.json",
+            '{"name": "x"}',
+            "dataset_info.json does not describe an RLDS dataset: it lacks 'splits'",
+        ),
+        ("dataset_info.json", '{"splits": []}', "dataset_info.json does not describe an RLDS dataset: it lacks 'name'"),
         ("dataset_info.json", json.dumps({"fileFormat": "array_record"}), "only TFRecord can be read"),
     ],
 )
