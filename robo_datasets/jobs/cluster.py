@@ -4,7 +4,7 @@ import hashlib
 import pickle
 import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Executor, Future
+from concurrent.futures import CancelledError, Future
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -65,8 +65,7 @@ class Cluster(Workers):
             self._client: Any = Client(address, set_as_default=False)
         except (OSError, ValueError) as error:
             raise ConversionError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-        executor: Executor = self._client.get_executor(pure=False)
-        super().__init__(0, executor)
+        super().__init__(0, None)
         self._address, self._console = address, console
         self._guard, self._counted_at = _guard(code_version()), 0.0
 
@@ -84,13 +83,16 @@ class Cluster(Workers):
         return self._count
 
     def _submit(self, function: Callable[[T], R], task: T) -> Future[Any]:
-        return self._executor().submit(self._guard, pickle.dumps((function, task)))
+        """Not through Dask's executor, which logs a traceback if the job ends while that fetches a result."""
+        ended: Future[Any] = Future()
+        self._client.submit(self._guard, pickle.dumps((function, task)), pure=False).add_done_callback(ended.set_result)
+        return ended
 
     def _result(self, future: Future[Any]) -> Any:
         from distributed import KilledWorker
 
         try:
-            is_accepted, result = future.result()
+            is_accepted, result = future.result().result()
         except KilledWorker:  # Dask has tried it on several workers already
             return Crash()
         except CancelledError:
