@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.options import PUBLIC_EDITS as _PUBLIC_EDITS
 from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
 from robo_datasets.version import __version__ as __version__
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
         export_video,
         from_episodes,
         inspect,
+        merge,
         open_dataset,
         verify,
     )
@@ -58,6 +60,7 @@ __all__ = [
     "export_video",
     "from_episodes",
     "inspect",
+    "merge",
     "open_dataset",
     "verify",
 ]
@@ -73,6 +76,9 @@ _CLASSES = {
     "Summary": "jobs.summary",
     "Verification": "report.verification",
 }
+_EDITS = {name: f"transforms.{module}" for module, name in sorted(edit.split(":") for edit in _PUBLIC_EDITS)}
+_CLASSES |= _EDITS
+__all__ += list(_EDITS)
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from robo_datasets import catalog
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.info import MERGED
 from robo_datasets.core.problems import Problem
 from robo_datasets.core.selection import escape
 from robo_datasets.core.source import Source
@@ -23,16 +24,18 @@ from robo_datasets.jobs.job import run_job
 from robo_datasets.jobs.state import JOB, State
 from robo_datasets.jobs.summary import Console, Summary
 from robo_datasets.options import (
+    SIDE_FILES,
     BuildOptions,
     HubOptions,
     InputOptions,
     LeRobotOptions,
     RunOptions,
     VideoOptions,
+    changed_fields,
     options_from,
+    with_those_of,
 )
 from robo_datasets.transforms.flags import dataset_of, reopened
-from robo_datasets.transforms.profiles.choose import choose_profile
 
 if TYPE_CHECKING:
     from robo_datasets.report.inspection import Inspection
@@ -45,7 +48,9 @@ _SIGNS_OF_AN_OUTPUT = (JOB, "meta/info.json", "meta/stats.json", "index.json", "
 
 def open_dataset(source: Input, *, data_dir: StrPath | None = None, inputs: InputOptions = InputOptions()) -> Dataset:
     """Any input, trimmed and filtered as `export_lerobot` would, and with all its splits."""
-    return _open(source, data_dir, inputs)
+    dataset = _open(source, data_dir, inputs)
+    dataset.info  # noqa: B018 - refuses options that its fields do not suit
+    return dataset
 
 
 def from_episodes(
@@ -72,14 +77,27 @@ def from_episodes(
     return dataset_of(LoadedItems(items, load, inputs, fps, robot_type))
 
 
+def merge(*sources: Input, data_dir: StrPath | None = None, inputs: InputOptions = InputOptions()) -> Dataset:
+    """Several inputs as one, in this order, each under the names that its own profile gives.
+
+    Inputs that differ in rate, cameras, sizes or widths are refused when it is used, so that edits can settle that.
+    """
+    from robo_datasets.sources.merged.source import MergedSource
+
+    if not sources:
+        raise ConversionError("merge needs at least one input")
+    parts = [one if isinstance(one, Dataset) else _open(one, data_dir, InputOptions()) for one in sources]
+    places = [part.source.info().place for part, one in zip(parts, sources, strict=True) if part is not one]
+    if twice := [place for place in places if places.count(place) > 1]:
+        raise ConversionError(f"{twice[0]} is given twice, and each of its episodes would be; give it once")
+    return dataset_of(MergedSource(parts, inputs))
+
+
+@explaining_os_errors()
 def _open(source: Input, data_dir: StrPath | None, inputs: InputOptions, if_empty: str | None = None) -> Dataset:
-    with explaining_os_errors():
-        if isinstance(source, Dataset):
-            dataset = reopened(source, inputs)
-        else:
-            dataset = dataset_of(catalog.open_source(_as_name(source), data_dir, inputs, if_empty))
-    dataset.info  # noqa: B018 - refuses options that its fields do not suit
-    return dataset
+    if isinstance(source, Dataset):
+        return reopened(source, inputs)
+    return dataset_of(catalog.open_source(_as_name(source), data_dir, inputs, if_empty))
 
 
 def _as_name(source: object) -> StrPath:
@@ -91,9 +109,14 @@ def _as_name(source: object) -> StrPath:
 
 
 def _open_for(out: StrPath, source: Input, data_dir: StrPath | None, inputs: InputOptions, run: RunOptions) -> Dataset:
-    """In a week without new recordings, the input of an `append` may be an empty folder."""
+    """The input of an `append` may be an empty folder, in a week without new recordings, or one more for a merge."""
     with explaining_os_errors():
         earlier = State(as_path(out)).kind_of_source() if run.append else None
+    is_merge = isinstance(source, Dataset) and source.source.name == MERGED
+    if earlier == MERGED and not is_merge:
+        return merge(source, data_dir=data_dir, inputs=inputs)
+    if earlier not in (None, MERGED) and is_merge:
+        raise ConversionError(f"{out} was made from one input: append one at a time, or merge all with --overwrite")
     return _open(source, data_dir, inputs, if_empty=earlier)
 
 
@@ -110,6 +133,7 @@ def build(
 
     With `raw`, `source` says what that folder holds: agilex, bridge, droid_video or lerobot.
     """
+    options, inputs = with_those_of(options, inputs)
     row = catalog.BUILD_COMMANDS.get(source) if isinstance(source, str) else None
     if raw is not None and row is None:
         raise ConversionError(
@@ -125,7 +149,7 @@ def build(
         out = catalog.tfds_data_dir(data_dir) / str(options.name) / options.config / "1.0.0"
         dataset = _open_for(str(out), source if raw is None else raw, data_dir, inputs, run)
         if raw is not None and catalog.row_of(dataset.source) != row:
-            raise ConversionError(f"{dataset.info.place} is not {source}; give only the dataset")
+            raise ConversionError(f"{dataset.source.info().place} is not {source}; give only the dataset")
         builder, name = catalog.builder_for(catalog.row_of(dataset.source), options.name)
     folder = catalog.tfds_data_dir(data_dir) / (name or builder.name) / options.config / str(builder.VERSION)
     summary: Summary = builder.build(builder.plan(dataset, replace(options, name=name)), folder, run)
@@ -190,9 +214,10 @@ def export_lerobot(
         if hub.repo_id is None:
             raise ConversionError("give OUT, or --repo-id to write where lerobot looks for that name")
         out = lerobot_home() / hub.repo_id
-    dataset = _open_for(out, source, data_dir, inputs, run)
-    profile = choose_profile(dataset.info, options.profile, as_published=options.as_published)
-    plan = catalog.planner("lerobot")(dataset, options, video, profile)
+    options, inputs = with_those_of(options, inputs)
+    if inputs.profile == "auto":  # which this format has anyway
+        inputs = replace(inputs, profile=None)
+    plan = catalog.planner("lerobot")(_open_for(out, source, data_dir, inputs, run), options, video)
     if not hub.push_to_hub:
         idle = [f"--{name} does nothing without --push-to-hub" for name in ("public", "license") if getattr(hub, name)]
         plan = replace(plan, warnings=[*plan.warnings, *idle])
@@ -200,7 +225,7 @@ def export_lerobot(
     upload = Upload(hub, as_path(out)) if hub.push_to_hub and not run.num_jobs else None
     summary = run_job(plan, as_path(out), run)
     if upload:
-        upload.send(Console(run.quiet), is_open_x=profile.is_open_x)
+        upload.send(Console(run.quiet), is_open_x=plan.finished().info.is_open_x)
     return summary
 
 
@@ -218,7 +243,7 @@ def inspect(
     from robo_datasets.report.inspection import inspect_dataset
 
     if isinstance(source, Dataset):
-        dataset, name = _open(source, data_dir, inputs), source.info.place
+        dataset, name = _open(source, data_dir, inputs), source.source.info().place
     else:
         dataset, name = dataset_of(catalog.open_source_or_export(_as_name(source), data_dir, inputs)), os.fspath(source)
     row = catalog.EXPORTERS.get(dataset.source.name)
@@ -275,6 +300,7 @@ def verify(
     from robo_datasets.report.verification import verify_output
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    options, inputs = with_those_of(options, inputs)
     name = out.info.place if isinstance(out, Dataset) else out
     try:
         stored = dataset_of(catalog.open_source_or_export(name, data_dir, InputOptions()))
@@ -288,13 +314,18 @@ def verify(
 
     def open_input(settings: Mapping[str, Any]) -> Dataset:
         assert against is not None
-        as_made = options_from(InputOptions, settings) if settings else inputs
+        moved = {
+            name: value for name, value in changed_fields(inputs).items() if name in SIDE_FILES and settings.get(name)
+        }
+        as_made = options_from(InputOptions, {**settings, **moved}) if settings else inputs
         if isinstance(against, Dataset):
             return reopened(against, as_made, further_wins=True)
+        if State(stored.source.root).kind_of_source() == MERGED:
+            return merge(against, data_dir=data_dir, inputs=as_made)
         return _open(against, data_dir, as_made)
 
     opener = None if against is None else open_input
-    return verify_output(stored, checker, opener, options, Console(quiet), every_frame=read_all)
+    return verify_output(stored, checker, opener, inputs, options, Console(quiet), every_frame=read_all)
 
 
 def _verify_unreadable(folder: AnyPath, error: Exception, against: Input | None) -> "Verification":

@@ -7,14 +7,20 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import App, CycloptsError, Parameter
 
 import robo_datasets
+from robo_datasets.cli_flags import BuildFlags, InputFlags, LeRobotFlags, LostInputFlags, LostLeRobotFlags, group, plain
 from robo_datasets.errors import ConversionError
 from robo_datasets.jobs.summary import NothingToWrite, Summary, printable, say
-from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
+from robo_datasets.options import (
+    HubOptions,
+    RunOptions,
+    VideoOptions,
+)
 
 app = App(
     name="robo-datasets",
@@ -86,71 +92,82 @@ class Reporting:
         print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-_IF_LOST = "The export's options, if OUT/.robo_datasets is gone"
-Output = Annotated[Reporting, Parameter(name="*", group="Running")]
-Inputs = Annotated[InputOptions, Parameter(name="*", group="Episodes")]
-Video = Annotated[VideoOptions, Parameter(name="*", group="Video")]
-Run = Annotated[Running, Parameter(name="*", group="Running")]
 _HIDDEN = Parameter(show=False)
+Output = Annotated[Reporting, Parameter(name="*", group=group("Running"))]
+Video = Annotated[VideoOptions, Parameter(name="*", group=group("Video"))]
+Run = Annotated[Running, Parameter(name="*", group=group("Running"))]
+Paths = Annotated[str, Parameter(name="INPUT... OUT")]
+
+
+def _one(sources: Sequence[str], data_dir: str | None) -> Any:
+    if not sources:
+        raise ConversionError("give INPUT: a built dataset's name, or an RLDS, LeRobot or raw folder")
+    return sources[0] if len(sources) == 1 else robo_datasets.merge(*sources, data_dir=data_dir)
+
+
+def _input_and_out(paths: Sequence[str], run: Running) -> tuple[Any, str]:
+    if len(paths) < 2:
+        raise ConversionError("give INPUT and OUT: a built dataset's name or any folder, and the folder to write")
+    return _one(paths[:-1], run.data_dir), paths[-1]
 
 
 @app.command
 def build(
-    source: Annotated[str, Parameter(name="INPUT")],
-    raw: str | None = None,
-    /,
-    *,
-    inputs: Inputs = InputOptions(),
-    options: Annotated[BuildOptions, Parameter(name="*", group="Dataset")] = BuildOptions(),
+    *sources: Annotated[str, Parameter(name="INPUT...")],
+    inputs: InputFlags = InputFlags(),
+    options: BuildFlags = BuildFlags(),
     run: Run = Running(),
 ) -> int:
     """Build recordings, or any other input, into a dataset that tfds.load opens.
 
     Args:
-        source: A built dataset's name, or any folder. Before RAW: agilex, bridge, droid_video or lerobot.
-        raw: The folder that holds recordings of that kind, at any depth.
+        sources: Built datasets' names, or any folders. Before one: agilex, bridge, droid_video or lerobot.
     """
-    summary = robo_datasets.build(source, raw, data_dir=run.data_dir, inputs=inputs, options=options, run=run.options)
+    from robo_datasets.catalog import BUILD_COMMANDS
+
+    is_word = len(sources) > 1 and not Path(sources[0]).exists()
+    if is_word and len(sources) > 2 and sources[0] in BUILD_COMMANDS:
+        sources, is_word = sources[1:], False  # each is recognised by its content
+    # A merge needs a name, so without one the first word was meant for a kind.
+    names_kind = len(sources) == 2 and (sources[0] in BUILD_COMMANDS or (is_word and options.name is None))
+    given = sources if names_kind else [_one(sources, run.data_dir)]
+    summary = robo_datasets.build(
+        *given, data_dir=run.data_dir, inputs=plain(inputs), options=plain(options), run=run.options
+    )
     return run.status(summary)
 
 
 @export.command
 def tfrecord(
-    source: Annotated[str, Parameter(name=["--input", "--input_path"])],
-    out: Annotated[str, Parameter(name=["--out", "--output_path"])],
-    *,
-    inputs: Inputs = InputOptions(),
+    *paths: Paths,
+    source: Annotated[str | None, Parameter(name=["--input", "--input_path"], show=False)] = None,
+    out: Annotated[str | None, Parameter(name=["--out", "--output_path"], show=False)] = None,
+    inputs: InputFlags = InputFlags(),
     run: Run = Running(),
     depth: Annotated[int | None, _HIDDEN] = None,
 ) -> int:
     """Write one TFRecord file an episode and one record a step, as RDT reads them.
 
     Args:
-        source: A built dataset's name, or an RLDS, LeRobot or raw folder.
-        out: The folder to write.
+        paths: Built datasets' names, or RLDS, LeRobot or raw folders; then the folder to write.
+        source: The scripts' flag for INPUT.
+        out: Theirs for OUT.
         depth: The Bridge script's flag. Files are found at any depth, so it is not needed.
     """
-    return run.status(robo_datasets.export_tfrecord(source, out, data_dir=run.data_dir, inputs=inputs, run=run.options))
+    given = _input_and_out([path for path in (source, *paths, out) if path is not None], run)
+    summary = robo_datasets.export_tfrecord(*given, data_dir=run.data_dir, inputs=plain(inputs), run=run.options)
+    return run.status(summary)
 
 
 @export.command
-def video(
-    source: Annotated[str, Parameter(name="INPUT")],
-    out: str,
-    /,
-    *,
-    inputs: Inputs = InputOptions(),
-    video: Video = VideoOptions(),
-    run: Run = Running(),
-) -> int:
+def video(*paths: Paths, inputs: InputFlags = InputFlags(), video: Video = VideoOptions(), run: Run = Running()) -> int:
     """Write one MP4 for each camera of each episode, and an index.json of captions.
 
     Args:
-        source: A built dataset's name, or an RLDS, LeRobot or raw folder.
-        out: The folder to write.
+        paths: Built datasets' names, or RLDS, LeRobot or raw folders; then the folder to write.
     """
     summary = robo_datasets.export_video(
-        source, out, data_dir=run.data_dir, inputs=inputs, video=video, run=run.options
+        *_input_and_out(paths, run), data_dir=run.data_dir, inputs=plain(inputs), video=video, run=run.options
     )
     return run.status(summary)
 
@@ -166,54 +183,48 @@ class ScriptFlags:
 
 @export.command
 def lerobot(
-    source: Annotated[str | None, Parameter(name="INPUT")] = None,
-    out: str | None = None,
-    /,
-    *,
+    *paths: Paths,
     raw_dir: Annotated[str | None, _HIDDEN] = None,
-    inputs: Inputs = InputOptions(),
-    options: Annotated[LeRobotOptions, Parameter(name="*", group="Dataset")] = LeRobotOptions(),
+    inputs: InputFlags = InputFlags(),
+    options: LeRobotFlags = LeRobotFlags(),
     video: Video = VideoOptions(),
-    hub: Annotated[HubOptions, Parameter(name="*", group="Hub")] = HubOptions(),
+    hub: Annotated[HubOptions, Parameter(name="*", group=group("Hub"))] = HubOptions(),
     run: Run = Running(),
     script: Annotated[ScriptFlags, Parameter(name="*", show=False)] = ScriptFlags(),
 ) -> int:
     """Write a LeRobot dataset, and upload it if asked.
 
     Args:
-        source: A built dataset's name, or an RLDS, LeRobot or raw folder.
-        out: The folder to write. Not needed with --repo-id.
+        paths: Built datasets' names, or RLDS, LeRobot or raw folders; then the folder to write, or --repo-id.
     """
     if raw_dir is not None:
-        if out is not None:
+        if len(paths) > 1:
             raise ConversionError("give either INPUT or --raw-dir")
-        source, out = raw_dir, source
-    if source is None:
-        raise ConversionError("give INPUT: a built dataset's name, or an RLDS, LeRobot or raw folder")
-    if script.use_videos and options.images:
+        paths = (raw_dir, *paths)
+    source, out = _input_and_out(paths, run) if len(paths) > 1 else (_one(paths, run.data_dir), None)
+    chosen = plain(options)
+    if script.use_videos and chosen.images:
         raise ConversionError("give either --use-videos or --images")
     summary = robo_datasets.export_lerobot(
-        source, out, data_dir=run.data_dir, inputs=inputs, options=options, video=video, hub=hub, run=run.options
+        source, out, data_dir=run.data_dir, inputs=plain(inputs), options=chosen, video=video, hub=hub, run=run.options
     )
     return run.status(summary)
 
 
 @app.command
 def inspect(
-    source: Annotated[str, Parameter(name="INPUT")],
-    /,
-    *,
+    *sources: Annotated[str, Parameter(name="INPUT...")],
     html: str | None = None,
     save_suspects: str | None = None,
     read_all: Annotated[bool, Parameter(name="--all")] = False,
-    inputs: Inputs = InputOptions(),
+    inputs: InputFlags = InputFlags(),
     workers: int | None = None,
     output: Output = Reporting(),
 ) -> int:
     """Show what an input holds, what converting it would do, and what looks wrong.
 
     Args:
-        source: Any input, or one of our exports.
+        sources: Any input, or one of our exports. Several inputs are shown as their merge.
         html: Write a page with pictures and plots to this file.
         save_suspects: Write the episodes that have a problem to this file, for --exclude.
         read_all: Read every episode and every frame, not a sample.
@@ -222,9 +233,9 @@ def inspect(
     from robo_datasets.report.text import inspection_lines
 
     report = robo_datasets.inspect(
-        source,
+        _one(sources, output.data_dir),
         data_dir=output.data_dir,
-        inputs=inputs,
+        inputs=plain(inputs),
         read_all=read_all,
         html=html,
         save_suspects=save_suspects,
@@ -238,11 +249,11 @@ def inspect(
 def verify(
     out: str,
     /,
-    *,
-    against: str | None = None,
+    *further: Annotated[str, _HIDDEN],
+    against: list[str] | None = None,
     read_all: Annotated[bool, Parameter(name="--all")] = False,
-    inputs: Annotated[InputOptions, Parameter(name="*", group=_IF_LOST)] = InputOptions(),
-    options: Annotated[LeRobotOptions, Parameter(name="*", group=_IF_LOST)] = LeRobotOptions(),
+    inputs: LostInputFlags = LostInputFlags(),
+    options: LostLeRobotFlags = LostLeRobotFlags(),
     output: Output = Reporting(),
     workers: Annotated[int | None, _HIDDEN] = None,
 ) -> int:
@@ -250,18 +261,21 @@ def verify(
 
     Args:
         out: A built dataset, one of our exports, or anyone's LeRobot or RLDS dataset.
-        against: The input that it was made from.
+        further: The inputs after the first, in `--against A B`.
+        against: The input that it was made from, or the inputs in their order.
         read_all: Decode and compare every picture, not a sample.
         workers: Taken as by every command, though this one runs in a single process.
     """
     from robo_datasets.report.text import verification_lines
 
+    if further and not against:
+        raise ConversionError(f"verify takes one OUT; give {further[0]} after --against if it is an input")
     report = robo_datasets.verify(
         out,
-        against=against,
+        against=_one([*against, *further], output.data_dir) if against else None,
         data_dir=output.data_dir,
-        inputs=inputs,
-        options=options,
+        inputs=plain(inputs),
+        options=plain(options),
         read_all=read_all,
         quiet=output.quiet,
     )
@@ -273,15 +287,9 @@ def _add_other_packages_exporters() -> None:
     from robo_datasets import catalog
 
     def add(name: str) -> None:
-        def command(
-            source: Annotated[str, Parameter(name="INPUT")],
-            out: str,
-            /,
-            *,
-            inputs: Inputs = InputOptions(),
-            run: Run = Running(),
-        ) -> int:
-            summary = robo_datasets.export(name, source, out, data_dir=run.data_dir, inputs=inputs, run=run.options)
+        def command(*paths: Paths, inputs: InputFlags = InputFlags(), run: Run = Running()) -> int:
+            given = _input_and_out(paths, run)
+            summary = robo_datasets.export(name, *given, data_dir=run.data_dir, inputs=plain(inputs), run=run.options)
             return run.status(summary)
 
         export.command(command, name=name, help=f"Write the {name} format, which another package adds.")

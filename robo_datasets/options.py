@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from robo_datasets.errors import ConversionError
 
@@ -15,10 +15,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-SIDE_FILES = ("annotations", "keep_ranges")  # options that name files
 # Options that only some sources take, with those sources. Any other refuses them.
 SOURCES_OWN = {
-    "motion_threshold": "raw AgileX folders",
+    "motion_threshold": "--trim and raw AgileX folders",
     "jpeg_order": "raw AgileX folders",
     "annotations": "DROID",
     "keep_ranges": "DROID",
@@ -49,6 +48,10 @@ def options_from(kind: type[T], settings: Mapping[str, Any]) -> T:
     return kind(**{name: value for name, value in settings.items() if name in names})
 
 
+def split_at_commas(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name.strip() for text in texts for name in text.split(",") if name.strip())
+
+
 def require(options: object, field: str, holds: bool, expected: str) -> None:
     if not holds:
         raise ConversionError(f"{flag(field)} must be {expected}, not {getattr(options, field)!r}")
@@ -63,9 +66,35 @@ def _require_number(options: object, field: str, low: float, high: float = math.
     require(options, field, value is None or (is_number and low <= value < high), f"{kind} of {bounds}")
 
 
+class About(NamedTuple):
+    """What a field of `InputOptions` says of itself."""
+
+    group: str = "Episodes"  # in the help
+    edit: str | None = None  # the class that it makes or is a part of, as `MODULE:CLASS` below `transforms`
+    help: str | None = None  # if the class's docstring does not have it
+    is_file: bool = False
+    is_public: bool = True  # its class is `robo_datasets.CLASS` too
+
+
+def about(option: dataclasses.Field[Any]) -> About:
+    found: About = option.metadata.get("about", About())
+    return found
+
+
+def _flag(default: Any, group: str, **more: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"about": About(group, **more)})
+
+
+def _edit(default: Any, edit: str, help: str, **more: Any) -> Any:
+    return _flag(default, _EDITS, edit=edit, help=help, **more)
+
+
+_EDITS, _AGILEX, _DROID = "Edits", "Only for raw AgileX", "Only for DROID"
+
+
 @dataclass(frozen=True, kw_only=True)
 class InputOptions:
-    """Which episodes are taken, and how they are read.
+    """Which episodes are taken, how they are read, and how they are edited.
 
     Attributes:
         split: Take this split only. A LeRobot export takes `train` unless told otherwise, or `all`.
@@ -75,17 +104,18 @@ class InputOptions:
         exclude: Leave out source paths that match this glob, or one of the globs in this file.
         require_language: Leave out episodes with no instruction.
         require_success: Leave out episodes that are not marked as successes.
-        keep_failures: DROID build and video: keep failed episodes.
-        keep_unlabelled: DROID build and video: keep episodes with no caption.
-        annotations: DROID: merge the published language annotations in this folder, before any filter.
-        keep_ranges: DROID: keep the ranges of steps that this published file lists, each as an episode.
-        drop_idle: DROID: find such ranges by the published rule.
-        motion_threshold: Raw AgileX: how far a joint must move from its first pose to end the still opening.
-        no_trim: Raw AgileX: keep the still opening, and arms that never move.
-        jpeg_order: Raw AgileX: channel order inside the JPEGs. Most recorders leave red and blue swapped.
         cameras: Take only these cameras, separated by commas.
-        resize: Scale every picture to HEIGHTxWIDTH.
-        fps: The rate at which the steps were recorded, if not the source's usual one.
+        fps: The rate at which the steps were recorded, if not the source's usual one. --resample changes the rate.
+        val_fraction: Put about this share of the episodes in a `val` split, chosen by a hash of their paths.
+        keep_failures: Build and video: keep failed episodes.
+        keep_unlabelled: Build and video: keep episodes with no caption.
+        annotations: Merge the published language annotations in this folder, before any filter.
+        keep_ranges: Keep the ranges of steps that this published file lists, each as an episode.
+        drop_idle: Find such ranges by the published rule.
+        no_trim: Keep the still opening, and arms that never move.
+        jpeg_order: Channel order inside the JPEGs. Most recorders leave red and blue swapped.
+        motion_threshold: How far a value of the state must move to count, for --trim and for AgileX's own trim.
+        max_per_task: Keep only the first so many episodes of each task.
     """
 
     split: str | None = None
@@ -95,35 +125,54 @@ class InputOptions:
     exclude: Sequence[str] = ()
     require_language: bool = False
     require_success: bool = False
-    keep_failures: bool = False
-    keep_unlabelled: bool = False
-    annotations: str | None = None
-    keep_ranges: str | None = None
-    drop_idle: bool = False
-    motion_threshold: float = 0.01
-    no_trim: bool = False
-    jpeg_order: Literal["bgr", "rgb"] = "bgr"
     cameras: Sequence[str] = ()
-    resize: str | None = None
     fps: float | None = None
+    val_fraction: float = 0.0
+
+    # Edits apply in this order, and each checks its own values. Resizing gives the same at any place, and must come
+    # before the profile for depth that this keeps as an array.
+    resize: str | None = _edit(None, "pictures:Resize", "Scale every picture to HEIGHTxWIDTH.")
+    fit: Literal["stretch", "pad", "crop"] = _edit("stretch", "pictures:Resize", "How --resize meets another shape.")
+    trim: Literal["start", "end", "both"] | None = _edit(None, "motion:Trim", "Cut the steps in which nothing moves.")
+    motion_threshold: float = _flag(0.01, _EDITS)
+    drop_noops: bool = _edit(False, "noops:DropNoOps", "Drop the steps whose relative action does nothing.")
+    resample: float | None = _edit(None, "rate:Resample", "Keep the steps that this many a second fall on.")
+    profile: str | None = _edit(None, "profiles.edit:Profile", "Make state, action and task by a name or a JSON file.")
+    rename: Sequence[str] = _edit((), "names:Rename", "OLD=NEW, for cameras and series as `inspect` shows them.")
+    drop_fields: Sequence[str] = _edit((), "names:DropFields", "Leave out these, separated by commas.")
+    task: str | None = _edit(None, "tasks:SetTasks", "Give every episode this task.")
+    tasks: str | None = _edit(
+        None, "tasks:SetTasks", 'JSON: {"paths": {GLOB: TEXT}, "texts": {OLD: NEW}}.', is_file=True
+    )
+    default_task: str | None = _edit(None, "language:DefaultTask", "The task where there is none.", is_public=False)
+    max_per_task: int | None = _flag(None, _EDITS)
+
+    no_trim: bool = _flag(False, _AGILEX)
+    jpeg_order: Literal["bgr", "rgb"] = _flag("bgr", _AGILEX)
+    keep_failures: bool = _flag(False, _DROID)
+    keep_unlabelled: bool = _flag(False, _DROID)
+    annotations: str | None = _flag(None, _DROID, is_file=True)
+    keep_ranges: str | None = _flag(None, _DROID, is_file=True)
+    drop_idle: bool = _flag(False, _DROID)
 
     def __post_init__(self) -> None:
-        for field in ("include", "exclude", "cameras"):
+        for field in (one.name for one in dataclasses.fields(self) if one.type == Sequence[str]):
             given = getattr(self, field)
             texts = [given] if isinstance(given, str) else given
             holds = isinstance(texts, Sequence) and all(isinstance(text, str) for text in texts)
             require(self, field, holds, "text, or a list of texts")
-            if field == "cameras":
-                texts = [name.strip() for text in texts for name in text.split(",") if name.strip()]
             object.__setattr__(self, field, tuple(texts))
+        object.__setattr__(self, "cameras", split_at_commas(self.cameras))
         for switch in dataclasses.fields(self):
             if switch.type is bool:  # "false" in a JSON config would otherwise count as true
                 require(self, switch.name, isinstance(getattr(self, switch.name), bool), "true or false")
-        for field in ("annotations", "keep_ranges"):
+        for field in SIDE_FILES:
             require(self, field, isinstance(getattr(self, field), str | None), "a path, as text")
         if self.keep_ranges and self.drop_idle:
             raise ConversionError("give either --keep-ranges or --drop-idle")
         _require_number(self, "limit", 1, whole=True)
+        _require_number(self, "max_per_task", 1, whole=True)
+        _require_number(self, "val_fraction", 0, 1)
         _require_number(self, "start_episode", 0, whole=True)
         _require_number(self, "motion_threshold", 0)
         _require_number(self, "fps", 0.01, 10_000)
@@ -140,6 +189,23 @@ class InputOptions:
         return int(height), int(width)
 
 
+SIDE_FILES = tuple(one.name for one in dataclasses.fields(InputOptions) if about(one).is_file)
+EDITS = {one.name: edit for one in dataclasses.fields(InputOptions) if (edit := about(one).edit)}  # in their order
+PUBLIC_EDITS = {edit for one in dataclasses.fields(InputOptions) if (edit := about(one).edit) and about(one).is_public}
+# `BuildOptions` and `LeRobotOptions` have these too, for the programs that give them there.
+ALSO_INPUT_OPTIONS = ("profile", "default_task", "val_fraction")
+
+
+def with_those_of(options: T, inputs: InputOptions) -> tuple[T, InputOptions]:
+    """Moves what a command's own options have of `InputOptions` there."""
+    moved = {name: value for name, value in changed_fields(options).items() if name in ALSO_INPUT_OPTIONS}
+    for name, value in changed_fields(inputs).items():
+        if moved.get(name, value) != value:
+            raise ConversionError(f"{name} is given twice, as {value!r} and as {moved[name]!r}; keep one")
+    rest = {name: value for name, value in vars(options).items() if name not in moved}
+    return type(options)(**rest), dataclasses.replace(inputs, **moved)
+
+
 @dataclass(frozen=True, kw_only=True)
 class BuildOptions:
     """How a dataset is stored.
@@ -147,9 +213,9 @@ class BuildOptions:
     Attributes:
         name: The dataset's name. AgileX, Bridge and DROID have their own by default; any other input needs one.
         config: Name of the TFDS config to write.
-        val_fraction: Put about this share of the episodes in a `val` split, chosen by a hash of their paths.
-        profile: Store the state, action and cameras that this profile makes: auto, none, a name or a JSON file.
-        default_task: The task of episodes that have no instruction.
+        val_fraction: As in `InputOptions`.
+        profile: As in `InputOptions`.
+        default_task: As in `InputOptions`.
         picture_format: Store every colour camera so. By default, one that JPEG would harm is kept lossless.
     """
 
@@ -197,10 +263,10 @@ class LeRobotOptions:
     Attributes:
         format_version: v3.0 for current lerobot; v2.1 for lerobot 0.3.3 and openpi.
         images: Store pictures in the parquet files instead of videos.
-        profile: How fields become state, action and task: auto, none, an Open X-Embodiment name, or a JSON file.
+        profile: As in `InputOptions`.
         as_published: Follow the published Open X-Embodiment conversions even where they are known to be wrong.
         keep_raw: Add the source's own fields, under `raw.`, beside the standard ones.
-        default_task: The task of episodes that have no instruction.
+        default_task: As in `InputOptions`.
         robot_type: The robot's name, if not the source's.
         data_file_mb: v3.0: start a new parquet file at this size.
         video_file_mb: v3.0: start a new video file at this size.

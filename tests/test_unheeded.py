@@ -156,11 +156,7 @@ def test_a_split_that_gets_no_episode(fraction, missing, splits, source, out):
 @every_job
 def test_episodes_without_a_task_are_counted(job, source, out):
     ((warning, count),) = ours(run(job, record(source, 3, 4, instruction=" "), out)).items()
-    assert (
-        count == 2
-        and "--require-language" in warning
-        and ("--default-task" in warning) == (job in ("lerobot", "build"))
-    )
+    assert count == 2 and "--require-language" in warning and "--default-task" in warning
 
 
 @pytest.mark.parametrize(

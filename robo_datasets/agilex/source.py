@@ -37,6 +37,8 @@ class AgilexSource(Source):
     name = "agilex"
     suffixes = (".hdf5", ".h5")
     fps = 25
+    states_rate = False
+    relative_actions = False
     robot_type = "agilex"
     takes = ("motion_threshold", "no_trim", "jpeg_order")
     usual_columns = frozenset((_REQUIRED | _OPTIONAL).values())
@@ -59,7 +61,7 @@ class AgilexSource(Source):
         return rules_for(options)
 
     def idle_options(self) -> Iterator[str]:
-        if self.options.no_trim and "motion_threshold" in changed_fields(self.options):
+        if self.options.no_trim and not self.options.trim and "motion_threshold" in changed_fields(self.options):
             yield "--motion-threshold does nothing beside --no-trim"
 
     def entries(self) -> list[Entry]:

@@ -26,6 +26,7 @@ class BridgeSource(Source):
     name = "bridge"
     suffixes = (".npy",)
     fps = 5
+    relative_actions = True
     robot_type = "widowx"
     usual_columns = frozenset({"action", *(OBSERVATION + name for name in _SERIES)})
     loads_whole_files = True

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from robo_datasets.errors import BadEpisode
+
 TASK = "language_instruction"
 # Where RLDS datasets keep their instructions, best first.
 LANGUAGE_KEYS = (
@@ -34,16 +36,32 @@ def decode_codes(codes: np.ndarray) -> np.ndarray:
     return np.array([text(row) for row in codes.tolist()], object)
 
 
+def encode_codes(key: str, texts: np.ndarray, like: np.ndarray) -> np.ndarray:
+    codes = np.zeros_like(like)
+    for row, text in zip(codes, texts, strict=True):
+        if len(text) > len(row) or max(map(ord, text), default=0) > np.iinfo(codes.dtype).max:
+            raise BadEpisode(f"{key} holds {len(row)} {codes.dtype} codes, which the task {text!r:.60} does not fit")
+        row[: len(text)] = list(map(ord, text))
+    return codes
+
+
 def repeated_text(text: str, length: int) -> np.ndarray:
     column = np.empty(length, object)
     column[:] = text
     return column
 
 
+def holds_texts(column: np.ndarray) -> bool:
+    return bool(column.dtype == object and column.ndim == 1)
+
+
+def holds_codes(column: np.ndarray) -> bool:
+    return column.dtype.kind in "iu" and column.ndim == 2
+
+
 def language_columns(columns: Mapping[str, np.ndarray]) -> list[np.ndarray]:
     found = [columns[key] for key in LANGUAGE_KEYS if key in columns]
-    texts = [column for column in found if column.dtype == object and column.ndim == 1]
-    return texts or [decode_codes(column) for column in found if column.dtype.kind in "iu" and column.ndim == 2]
+    return list(filter(holds_texts, found)) or list(map(decode_codes, filter(holds_codes, found)))
 
 
 def captions_of(columns: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> list[str]:

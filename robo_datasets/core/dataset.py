@@ -7,17 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
-from typing import Any, Generic, Self, TypeVar
+from itertools import groupby, islice
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
+from robo_datasets.core.effects import unmatched
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.failure import Failure
 from robo_datasets.core.fingerprint import Fingerprint
 from robo_datasets.core.functions import Filter, Map, UsersFunction
 from robo_datasets.core.info import Info
-from robo_datasets.core.selection import EXCLUDED, Rounds, Selection
+from robo_datasets.core.quota import BEYOND_QUOTA, Quota
+from robo_datasets.core.selection import Rounds, Selection
 from robo_datasets.core.source import Entry, Reader, Source
-from robo_datasets.core.transform import Transform, apply_all
+from robo_datasets.core.transform import Edit, Transform, apply_all
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered, explaining_os_errors
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
 from robo_datasets.io.storage.paths import AnyPath
@@ -43,6 +45,15 @@ class Reading(Generic[T]):
     cause: str | None = None  # of the failure, without its place
 
 
+class _Bound(NamedTuple):
+    """Every transform as it is applied, and the info after the last."""
+
+    choices: tuple[Transform, ...]
+    rules: tuple[Transform, ...]
+    edits: tuple[Transform, ...]
+    info: Info
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset:
     """Episodes to iterate over, or to give to any function that takes an input. They are read only then.
@@ -56,7 +67,7 @@ class Dataset:
 
     source: Source
     selection: Selection
-    choices: tuple[Transform, ...] = ()  # of cameras and their size, which come first
+    choices: tuple[Transform, ...] = ()  # of cameras, which comes first
     rules: Sequence[Transform] = ()  # the source's trim, and the filters
     edits: tuple[Transform, ...] = ()
     users_edits: tuple[Transform, ...] = ()  # those of the edits that no flag stands for, and that have a fingerprint
@@ -64,7 +75,12 @@ class Dataset:
     filtered: Counter[str] = field(default_factory=Counter, init=False)
 
     def map(self, function: Callable[[Episode], Any]) -> Self:
-        """`function` takes an episode, and gives one, or a list of none or more."""
+        """`function` is an edit, such as `Resample(10)`; or takes an episode, and gives one, or a list of any."""
+        if isinstance(function, type) and issubclass(function, Edit):
+            raise ConversionError(f"map needs a value of {function.__name__}, such as {function.__name__}(…)")
+        if isinstance(function, Edit) and not self.edits and (source := self.source.with_edit(function)):
+            rules = source.default_transforms(as_builder=False)
+            return replace(self, source=source, rules=rules, users_edits=(*self.users_edits, function))
         transform = function if isinstance(function, Transform) else Map(UsersFunction(function, "map"))
         return replace(self, edits=(*self.edits, transform), users_edits=(*self.users_edits, transform))
 
@@ -74,36 +90,31 @@ class Dataset:
 
     @property
     def fps(self) -> float | None:
-        """The rate at which steps were recorded, if it is known."""
+        """The rate of its steps, if it is known."""
         return self.info.fps
 
     def __iter__(self) -> Iterator[Episode]:
         self.failed.clear()
         self.filtered.clear()
         dataset, entries = (self, self.source.entries()) if self.source.is_stream else self.listed()
-
-        def chosen() -> Iterator[Entry]:
-            for entry in entries:
-                if reason := dataset.selection.reason_to_skip(entry):
-                    self.filtered[reason] += 1
-                else:
-                    yield entry
-
+        doubts = dataset.transform_warnings()
         if not self.source.is_stream:
-            for warning in dataset.selection.idle_patterns({entry.id: entry.path for entry in entries}):
-                if "that was read" not in warning:
-                    warnings.warn(warning, stacklevel=2)
-        rounds = Rounds(chosen(), self.options.limit)
-        for some in rounds:
-            for reading in dataset.read(some, lambda episode: list(dataset.transformed(episode))):
-                if reading.failure:
-                    self.failed.append(reading.failure)
-                    warnings.warn(f"{reading.failure.source} failed: {reading.failure.reason}", stacklevel=2)
-                elif reading.filtered:
-                    self.filtered[reading.filtered] += 1
-                else:
-                    rounds.kept += 1
-                    yield from reading.value or ()
+            idle = dataset.selection.idle_patterns({entry.id: entry.path for entry in entries})
+            doubts += [warning for warning in idle if "that was read" not in warning]
+        for warning in doubts:
+            warnings.warn(warning, stacklevel=2)
+        counters = []
+        for reading in dataset.readings(entries):
+            counters += [reading.episode.counters] if reading.episode else []
+            if reading.failure:
+                self.failed.append(reading.failure)
+                warnings.warn(f"{reading.failure.source} failed: {reading.failure.reason}", stacklevel=2)
+            elif reading.filtered:
+                self.filtered[reading.filtered] += 1
+            else:
+                yield from reading.value or ()
+        for warning in unmatched(dataset.entries_of_transforms(), counters):
+            warnings.warn(warning, stacklevel=2)
 
     def __repr__(self) -> str:
         info = self.info
@@ -124,20 +135,40 @@ class Dataset:
 
     @property
     def info(self) -> Info:
-        return self._bound[1]
+        return self._bound.info
 
     @cached_property
-    def _bound(self) -> tuple[tuple[Transform, ...], Info]:
-        """Every transform as it is applied, and the info after the last."""
-        info, transforms = replace(self.source.info(), options=self.options), []
-        for transform in (*self.choices, *self.rules, *self.edits):
-            transforms.append(bound := transform.bound_to(info))
-            info = bound.info_after(info)
-        return tuple(transforms), info
+    def _bound(self) -> _Bound:
+        info = replace(self.source.info(), options=self.options)
+        # Only the first can speak of the source's fields.
+        preparations = islice(filter(None, (edit.preparation(info) for edit in self.edits)), 1)
+        stages = []
+        for stage in ((*self.choices, *preparations), self.rules, self.edits):
+            transforms = []
+            for transform in stage:
+                transforms.append(bound := transform.bound_to(info))
+                info = bound.info_after(info)
+            stages.append(tuple(transforms))
+        choices, rules, edits = stages
+        return _Bound(choices, rules, edits, info)
 
     @property
     def bound_edits(self) -> tuple[Transform, ...]:
-        return self._bound[0][len(self.choices) + len(self.rules) :]
+        return self._bound.edits
+
+    @property
+    def bound_rules(self) -> Sequence[Transform]:
+        """Builders take the rules of their source by name."""
+        return self._bound.rules if self.source.applies_edits else self.rules
+
+    @property
+    def transforms(self) -> tuple[Transform, ...]:
+        """All, as they are applied."""
+        return (*self._bound.choices, *self._bound.rules, *self._bound.edits)
+
+    @property
+    def has_edits(self) -> bool:
+        return bool(self.edits) or self.source.applies_edits
 
     def then(self, *edits: Transform) -> Self:
         """With edits that flags stand for."""
@@ -145,6 +176,7 @@ class Dataset:
 
     def job_warnings(self, out: AnyPath | None = None) -> Iterator[str]:
         """A warning for each option that does nothing, each disagreement, and each dataset in the input but `out`."""
+        yield from self.transform_warnings()
         source, given = self.source, changed_fields(self.options)
         is_as_builder = tuple(self.rules) == tuple(source.default_transforms(as_builder=True))
         for name, why in HARMLESS_ELSEWHERE.items():
@@ -156,21 +188,40 @@ class Dataset:
                 yield f"{flag(name)} does nothing here: {why}"
             elif source.applied_options():
                 yield f"{flag(name)} does nothing here: {source.root} was built without it"
+        yield from self.input_warnings(out)
+
+    def input_warnings(self, out: AnyPath | None = None) -> Iterator[str]:
+        source = self.source
         yield from source.idle_options()
+        yield from source.rate_warnings()
         yield from source.disagreements()
         yield from left_out_warnings(source.left_out())
         for path, name in source.neighbours.items():
             if path != out:
                 yield f"the {name} dataset in {path} is not part of this input; convert it on its own"
 
+    def transform_warnings(self) -> list[str]:
+        return [warning for transform in self.transforms for warning in transform.warnings()]
+
+    def entries_of_transforms(self) -> dict[str, str]:
+        return {entry: warning for transform in self.transforms for entry, warning in transform.entries().items()}
+
+    def settings(self) -> dict[str, Any]:
+        """What a job stores of its options."""
+        stored = {name: value for transform in self.transforms for name, value in transform.settings().items()}
+        return changed_fields(self.options) | stored
+
+    def depends_on(self) -> dict[str, object]:
+        return {option: read for transform in self.transforms for option, read in transform.depends_on().items()}
+
     def notes(self) -> list[str]:
-        return [note for transform in self._bound[0] for note in transform.notes()]
+        return [note for transform in self.transforms for note in transform.notes()]
 
     def salt(self) -> dict[str, object]:
-        return {key: value for transform in self._bound[0] for key, value in transform.salt().items()}
+        return {key: value for transform in self.transforms for key, value in transform.salt().items()}
 
     def side_files(self) -> dict[str, object]:
-        return {option: stamp for transform in self._bound[0] for option, stamp in transform.side_files().items()}
+        return {option: stamp for transform in self.transforms for option, stamp in transform.side_files().items()}
 
     def code_fingerprint(self) -> str | None:
         """Of the users' code that makes its episodes, as that is now; None if there is none."""
@@ -192,7 +243,27 @@ class Dataset:
 
     def transformed(self, episode: Episode) -> Iterator[Episode]:
         """The rules and the edits, applied to an episode that `read` has selected."""
-        return apply_all(self._bound[0][len(self.choices) :], [episode])
+        return apply_all((*self._bound.rules, *self._bound.edits), [episode])
+
+    def readings(self, entries: Iterable[Entry]) -> Iterator[Reading[list[Episode]]]:
+        """What becomes of each entry, as far as `--limit` lets them be looked at."""
+        skipped: list[Reading[list[Episode]]] = []
+
+        def chosen() -> Iterator[Entry]:
+            for entry in entries:
+                if reason := self.selection.reason_to_skip(entry):
+                    skipped.append(Reading(entry, filtered=reason))
+                else:
+                    yield entry
+
+        rounds, quota = Rounds(chosen(), self.options.limit), Quota(self.options.max_per_task)
+        for some in rounds:
+            for reading in self.read(some, lambda episode: list(self.transformed(episode))):
+                if reading.value and not quota.admits(reading.value[0].task):
+                    reading.value, reading.filtered = None, BEYOND_QUOTA
+                rounds.kept += bool(reading.value)
+                yield reading
+        yield from skipped
 
     def read(
         self, entries: Iterable[Entry], use: Callable[[Episode], T], *, with_content: bool = False
@@ -219,28 +290,34 @@ class Dataset:
 
     def _selected(self, read: Reader, reading: Reading[Any], with_content: bool) -> Episode:
         entry = reading.entry
-        episode = read(entry)
-        if not isinstance(episode, Episode):
-            found = "None" if episode is None else f"a {type(episode).__name__}"
-            raise BadEpisode(f"its reader gave {found}; expected an Episode, as Episode.from_arrays makes it")
-        if episode.id != entry.id:  # a user's reader made it, and may give the same one again
-            path = entry.path or episode.source or entry.id
-            episode = replace(episode, id=entry.id, source=path, warnings=set(episode.warnings), counters=Counter())
+        episode = as_episode_of(entry, read(entry))
         reading.path = episode.source
-        if self.selection.is_excluded(episode.source, episode.id):
-            raise Filtered(EXCLUDED)
+        if reason := self.selection.reason_to_leave(entry, episode.source):
+            raise Filtered(reason)
         if with_content:
             reading.content = self.source.content_of(episode)
-        (reading.episode,) = apply_all(self._bound[0][: len(self.choices)], [episode])
+        (reading.episode,) = apply_all(self._bound.choices, [episode])
         return reading.episode
 
     def _cause_in(self, file: str, error: Exception) -> str:
         cause = _cause(error)
-        return POINTER if is_lfs_pointer(self.source.root / file) else cause
+        return POINTER if is_lfs_pointer(self.source.path_of(file)) else cause
 
     def failure(self, entry: Entry, cause: str) -> Failure:
         place = self.source.locate(entry)
         return Failure(entry.file, f"{place}: {cause}" if place else cause)
+
+
+def as_episode_of(entry: Entry, episode: object) -> Episode:
+    """What a reader gave for this entry, under the entry's names."""
+    if not isinstance(episode, Episode):
+        found = "None" if episode is None else f"a {type(episode).__name__}"
+        raise BadEpisode(f"its reader gave {found}; expected an Episode, as Episode.from_arrays makes it")
+    if episode.id == entry.id:
+        return episode
+    # A user's reader made it, and may give the same one again.
+    path = entry.path or episode.source or entry.id
+    return replace(episode, id=entry.id, source=path, warnings=set(episode.warnings), counters=Counter())
 
 
 def left_out_warnings(reasons: Mapping[str, str]) -> Iterator[str]:

@@ -10,11 +10,22 @@ from typing import Any, Self, overload
 import numpy as np
 
 from robo_datasets.core.arrays import as_metadata, as_series, require_paths
-from robo_datasets.core.captions import LANGUAGE_KEYS, TASK, captions_of, non_blank, repeated_text
+from robo_datasets.core.captions import (
+    LANGUAGE_KEYS,
+    TASK,
+    captions_of,
+    encode_codes,
+    holds_codes,
+    holds_texts,
+    non_blank,
+    repeated_text,
+)
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 
 OBSERVATION = "observation/"
+SOURCE_INPUT = "source_input"  # in the metadata of an episode of a merge
+SOURCE_METADATA = "source_metadata"  # where a build of a merge keeps all other metadata, which differs by input
 
 
 def short_name(key: str) -> str:
@@ -120,9 +131,11 @@ class Episode:
     def _with_only_task(self, tasks: np.ndarray) -> Self:
         """Other wordings were of the old task, so they go."""
         columns = dict(self.columns)
-        for key in LANGUAGE_KEYS:
-            if key in columns and columns[key].dtype == object and columns[key].ndim == 1:
+        for key in (key for key in LANGUAGE_KEYS if key in columns):
+            if holds_texts(columns[key]):
                 columns[key] = repeated_text("", len(self)) if key.startswith(f"{TASK}_") else tasks
+            elif holds_codes(columns[key]) and key != TASK:
+                columns[key] = encode_codes(key, tasks, columns[key])
         metadata = {
             name: tasks[0] if name in LANGUAGE_KEYS and isinstance(value, str) else value
             for name, value in self.metadata.items()

@@ -11,6 +11,8 @@ from robo_datasets.core.fields import Field, Fields
 from robo_datasets.io.lerobot import DEPTH, IMAGES
 from robo_datasets.options import InputOptions
 
+PROFILED, MERGED = "profiled", "merged"  # the kinds of datasets whose fields are not those of a source
+
 
 @dataclass(frozen=True)
 class Label:
@@ -24,6 +26,24 @@ class Label:
     is_language: bool = False  # each step's text is a JSON list of messages
     indexes_tasks: bool = False  # its values are numbers in the task table
     further: Mapping[str, Any] = field(default_factory=dict)  # keys of its description that we only pass on
+    former_name: str | None = None  # in the input, if an edit has renamed it
+
+    @property
+    def input_name(self) -> str:
+        return self.former_name or self.name
+
+    @property
+    def axis_names(self) -> list[str]:
+        """One for each value, if it has such."""
+        return _flat_names(self.axes) if self.axes else []
+
+
+def _flat_names(axes: Any) -> list[str]:
+    if isinstance(axes, dict) and all(isinstance(place, int) for place in axes.values()):
+        return sorted(axes, key=axes.__getitem__)
+    if isinstance(axes, dict | list | tuple):
+        return [name for part in (axes.values() if isinstance(axes, dict) else axes) for name in _flat_names(part)]
+    return [str(axes)]
 
 
 @dataclass(frozen=True)
@@ -60,6 +80,17 @@ class Info:
     video_codec: str | None = None  # of its cameras, if they are videos whose packets can be copied
     float_depth_is_array: bool = False  # a profile takes it for a camera only if it names it as one
     extras: Extras = Extras()
+    is_open_x: bool = False  # a profile of that table has made its fields
+    keeps_splits: bool = False  # its own readers take all its splits as one, so no export picks one by default
+
+    # For edits.
+    relative_actions: bool | None = None  # whether they are deltas or velocities, if that is known
+    trimmed_by: float | None = None  # the threshold by which its still openings were cut
+    is_resampled: bool = False
+    are_tasks_edited: bool = False
+    renamed: tuple[tuple[str, str], ...] = ()  # old and new key. While the fields are unknown, all that may be meant
+    coming_profile: Any = None  # one that follows in the chain, and says what the recorded fields mean
+    is_one_of_several: bool = False  # an edit may then name a field that only other inputs have
 
     def is_users_own(self, key: str) -> bool:
         is_conventional = key in STEP_FIELDS or key in LANGUAGE_KEYS

@@ -2,10 +2,12 @@
 
 import difflib
 import fnmatch
+import hashlib
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -43,6 +45,21 @@ def escape(name: str) -> str:
     """The line of a list that matches this name alone. A character that no line can hold becomes `?`."""
     escaped = re.sub(r"[*?\[]|^[# ]| $", r"[\g<0>]", name)
     return "".join(character if character.isprintable() else "?" for character in escaped)
+
+
+def hash_of(purpose: str, name: str) -> int:
+    """Of 64 bits."""
+    text = f"{purpose}:{name}".encode(errors="surrogateescape")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+
+
+def is_held_out(path: str, val_fraction: float) -> bool:
+    """A hash of the recording's path decides, so it never changes sides."""
+    return hash_of("split", path) < val_fraction * 2**64
+
+
+def in_split(entry: Entry, path: str | None, options: InputOptions) -> Entry:
+    return replace(entry, split="val") if path is not None and is_held_out(path, options.val_fraction) else entry
 
 
 def _plain(pattern: str) -> str:
@@ -123,14 +140,30 @@ class Patterns:
             self.understood.append(understood)
         # Lists of exact paths can be long, so only real globs go into the expression.
         self._exact = {reading for readings in self._readings.values() for reading in readings} - {""}
-        globs = [fnmatch.translate(one) for one in sorted(self._exact) if _is_glob(one) and one not in known]
-        self._globs = re.compile("|".join(globs)) if globs else None
+        self._glob_texts = [one for one in sorted(self._exact) if _is_glob(one) and one not in known]
+        self._globs = re.compile("|".join(map(fnmatch.translate, self._glob_texts))) if self._glob_texts else None
 
     def __bool__(self) -> bool:
         return bool(self._readings)
 
     def match(self, *paths: str) -> bool:
         return any(path in self._exact or (self._globs and self._globs.match(path)) for path in _with_folders(paths))
+
+    def entries_matching(self, *paths: str) -> list[str]:
+        """As they were typed."""
+        if not self.match(*paths):
+            return []
+        names = list(_with_folders(paths))
+        readings = [*names, *(glob for glob in self._glob_texts if fnmatch.filter(names, glob))]
+        return list(dict.fromkeys(typed for reading in readings for typed in self._typed.get(reading, ())))
+
+    @cached_property
+    def _typed(self) -> dict[str, list[str]]:
+        typed: dict[str, list[str]] = {}
+        for entry, readings in self._readings.items():
+            for reading in readings:
+                typed.setdefault(reading, []).append(entry)
+        return typed
 
     def complaints(self, flag: str, names: Collection[str], what: str) -> Iterator[str]:
         """One for each entry that matches none of the names."""
@@ -159,10 +192,15 @@ class Selection:
         self.options = replace(options, include=self._include.understood, exclude=self._exclude.understood)
         self._splits = sorted({entry.split for entry in listing})
         self._root = root
+        if options.val_fraction and self._splits not in (["train"], []):
+            found = ", ".join(self._splits)
+            raise ConversionError(f"--val-fraction needs a source with only `train`; this one has {found}")
 
     def reason_to_skip(self, entry: Entry, default_split: str | None = None) -> str | None:
         """Why an episode is left out unread, if it is. `default_split` counts only where there are several."""
         wanted = self.options.split or (default_split if len(self._splits) > 1 else None) or "all"
+        if self.options.val_fraction and wanted == "val":
+            wanted = "train"  # of which `reason_to_leave` takes that side
         if self._splits and wanted not in ("all", *self._splits):
             choices = ", ".join(self._splits)
             raise ConversionError(f"{self._root} has no split {wanted!r}; pass --split with one of: {choices}")
@@ -173,6 +211,13 @@ class Selection:
         if entry.path is not None and self.is_excluded(entry.path, entry.id):
             return EXCLUDED
         return entry.absent
+
+    def reason_to_leave(self, entry: Entry, path: str) -> str | None:
+        """The same, once the recording's path is known."""
+        if self.is_excluded(path, entry.id):
+            return EXCLUDED
+        split = in_split(entry, path, self.options).split
+        return f"split {split} left out" if self.options.split not in (None, "all", split) else None
 
     def is_excluded(self, *names: str) -> bool:
         return self.is_unwanted(*names) or (bool(self._include) and not self._include.match(*names))

@@ -91,7 +91,10 @@ class Source:
     usual_columns: ClassVar[frozenset[str] | None] = None
     loads_whole_files: ClassVar[bool] = False  # so the episodes of one file are best read together
     rules_may_repeat: ClassVar[bool] = False  # they also serve a dataset that was built from this format
-    is_stream: ClassVar[bool] = False  # listing reads its episodes, and only this machine has them
+    is_stream: bool = False  # listing reads its episodes, and only this machine has them
+    relative_actions: bool | None = None  # see `Info`
+    states_rate: bool = True  # false if its `fps` is only the usual one
+    applies_edits: ClassVar[bool] = False  # its rules have the choices, filters and edits of its options
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         self.root, self.given_options = as_input(root.resolve()), options
@@ -147,6 +150,7 @@ class Source:
             fps=self.options.fps or self.fps,
             robot_type=self.robot_type,
             usual_columns=self.usual_columns,
+            relative_actions=self.relative_actions,
             is_users=not type(self).__module__.startswith("robo_datasets."),
         )
 
@@ -175,6 +179,17 @@ class Source:
     def default_transforms(self, *, as_builder: bool) -> Sequence[Transform]:
         return self.rules(self.options, as_builder=as_builder)
 
+    def with_edit(self, edit: Transform) -> "Self | None":
+        """If it `applies_edits`: itself with a further one."""
+        return None
+
+    def places(self) -> list[str]:
+        """The folders that it reads."""
+        return [self.info().place]
+
+    def path_of(self, file: str) -> AnyPath:
+        return self.root / file
+
     def reopened(self, options: InputOptions) -> Self:
         """The folder as it is now."""
         source = type(self)(self.root, options)
@@ -187,6 +202,14 @@ class Source:
     def idle_options(self) -> Iterator[str]:
         """A warning for each of its own options that does nothing."""
         return iter(())
+
+    def rate_warnings(self) -> Iterator[str]:
+        given, stated = self.options.fps, self.fps
+        if given and stated and self.states_rate and given != stated and not self.options.resample:
+            yield (
+                f"--fps {given:g} only labels the steps, which the source states to be at {stated:g} fps. "
+                f"To change the rate, use --resample {given:g} instead"
+            )
 
     def disagreements(self) -> list[str]:
         """Between what the input says about itself and its data, which is what counts."""

@@ -25,6 +25,7 @@ def is_droid(schema: Schema) -> bool:
 class DroidSource(RldsSource):
     name = "droid"
     fps = 15
+    relative_actions = False  # `action` is a pose. The profile takes velocities from `action_dict`
     robot_type = "franka"
     takes = ("annotations", "keep_ranges", "drop_idle", "keep_failures", "keep_unlabelled")
     rules_may_repeat = True

@@ -3,6 +3,7 @@
 This module is closed: any other source gets the general forms.
 """
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -52,6 +53,12 @@ def video_name(kind: str, key: str) -> str:
     return printable_name(short_name(key).replace("/", "_"))
 
 
+def sidecar_for(task: str) -> str:
+    """RDT draws each sample's text from all three."""
+    first, *lists = _SIDECAR_TEXTS
+    return json.dumps({first: task} | {key: [task] for key in lists}, indent=4) + "\n"
+
+
 class ScriptRecords(ABC):
     """The records that RDT's readers take for one source. A user's own series follow, under their paths."""
 
@@ -80,6 +87,10 @@ class ScriptRecords(ABC):
         if not stays_inside(path):
             raise BadEpisode(f"would be written to {path!r}, which is outside the output folder or hidden")
         return path
+
+    def new_task(self, episode: Episode) -> str | None:
+        """If its readers take the task from a sidecar, and an edit has set another."""
+        return None
 
     def as_stored(self, episode: Episode) -> Episode:
         """What reading its records back gives."""
@@ -140,6 +151,10 @@ class _AgilexRecords(ScriptRecords):
         task, recorded = super()._instruction(episode), episode.metadata.get("recorded_instruction")
         is_sidecars = any(task in episode.metadata.get(key, ()) for key in _SIDECAR_TEXTS)
         return str(recorded[0]) if recorded and not recorded[0].strip() and (is_sidecars or not task) else task
+
+    def new_task(self, episode: Episode) -> str | None:
+        recorded = [text for key in ("recorded_instruction", *_SIDECAR_TEXTS) for text in episode.metadata.get(key, ())]
+        return episode.task if episode.task and episode.task not in recorded else None
 
     def _holds(self, key: str, camera: Camera) -> bool:
         return camera.is_colour and "depth" not in key

@@ -203,7 +203,7 @@ class Converter:
 
     def _results(self, task: EpisodeTask, work: list[list[Entry]]) -> Iterator[tuple[Entry, Receipt | Failure]]:
         def name_the_file(batch: list[Entry], seconds: float) -> None:
-            self.console.still_waiting(task.dataset.source.root / task.next_in(batch).file, seconds)
+            self.console.still_waiting(task.dataset.source.path_of(task.next_in(batch).file), seconds)
 
         singles = []
         for batch, results in self.workers.map(task, work, name_the_file):

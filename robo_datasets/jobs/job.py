@@ -1,11 +1,12 @@
 """A job from start to end: list, survey, convert, publish."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from robo_datasets.core.effects import sums_of, unmatched
 from robo_datasets.core.fields import fields_to_json
 from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError, explaining_os_errors
@@ -16,9 +17,10 @@ from robo_datasets.jobs.others_edits import require_unedited
 from robo_datasets.jobs.publish import are_alike, finish, foresee, free_bytes, published_bytes, require_room
 from robo_datasets.jobs.state import Conditions, Manifest, Origin, State, Structure, locked, without_patterns
 from robo_datasets.jobs.summary import Console, NothingToWrite, Summary, counted, size_text
-from robo_datasets.jobs.survey import Survey, require_a_camera, require_matches
+from robo_datasets.jobs.survey import Survey, note_task, require_a_camera, require_matches, within_quota
 from robo_datasets.jobs.target import Plan, Transforms, digest
 from robo_datasets.jobs.update import (
+    Conversion,
     Intake,
     Ledger,
     Update,
@@ -30,7 +32,7 @@ from robo_datasets.jobs.update import (
     signature,
 )
 from robo_datasets.jobs.workers import Workers, default_workers
-from robo_datasets.options import RunOptions, changed_fields
+from robo_datasets.options import RunOptions
 from robo_datasets.version import __version__
 
 _RECAP_FORMAT = 2
@@ -38,7 +40,7 @@ _RECAP_FORMAT = 2
 
 def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
     dataset, console, state = plan.dataset, Console(options.quiet), State(out.resolve())
-    if str(state.out) == dataset.info.place:
+    if str(state.out) in dataset.source.places():
         raise ConversionError(f"{out} is the input; write to another folder")
     if options.num_jobs and dataset.options.limit:
         raise ConversionError("--limit cannot be shared out with --num-jobs; use --include")
@@ -70,8 +72,8 @@ class _Job:
     def __init__(self, plan: Plan, listing: list[Entry], converter: Converter, options: RunOptions) -> None:
         self._plan, self._listing, self._converter, self._options = plan, listing, converter, options
         self._dataset, self._state, self._console = plan.dataset, converter.state, converter.console
-        self._target = plan.make_target(plan.finished().info)  # made again once the common fields are known
-        self._target.check(listing)
+        self._whole = plan.finished()
+        self._target = plan.make_target(self._whole.info)  # made again once the common fields are known
         self._entries = []
         for entry in listing:
             if reason := self._dataset.selection.reason_to_skip(entry, plan.default_split):
@@ -89,8 +91,10 @@ class _Job:
 
     def _claim(self) -> Manifest:
         dataset, target, options = self._dataset, self._target, self._options
-        settings = {"command": target.command} | changed_fields(dataset.options) | target.settings()
-        settings = _as_json(settings | dict(self._plan.settings))
+        of_target = target.settings()
+        if self._whole.info.is_resampled:  # `fps` is read back as the recorded rate
+            of_target.pop("fps", None)
+        settings = _as_json({"command": target.command} | self._whole.settings() | of_target)
         origin = Origin(dataset.info.place, list(map(signature, self._listing)))
         new = Manifest(settings, origin, 1, without_patterns(settings), dataset.source.name)
         job = self._state.claim(new, target.marker, overwrite=options.overwrite, append=options.append)
@@ -124,7 +128,7 @@ class _Job:
         yield from self._plan.warnings
         yield from self._target.idle_options()
         yield from self._target.extras_left_out()
-        yield from self._dataset.job_warnings(self._state.out)
+        yield from self._whole.job_warnings(self._state.out)
         if self._options.scheduler and self._options.workers:
             yield "--workers does nothing beside --scheduler"
 
@@ -145,7 +149,7 @@ class _Job:
         with locked(self._state.out, self._console, exclusive=False):
             intake = self._convert()
         own = [(entry, reason) for entry, reason in intake.left_out if not self._turns_to_wait(entry)]
-        self._count(summary, intake, Update(held=list(intake.present), left_out=own))
+        self._count(summary, intake, Update(held=self._in_splits(intake.present), left_out=own))
 
     def _convert_all(self, summary: Summary) -> None:
         state, recap_key = self._state, self._recap_key()
@@ -182,6 +186,7 @@ class _Job:
         ledger = Ledger.read(state, self._manifest.fingerprint())
         require_matches(self._dataset, self._entries, converter, self._task)
         require_a_camera(self._dataset, self._entries, converter, self._task)
+        self._entries = self._within_quota(ledger)
         structure = self._structure(ledger)
         conditions = Conditions(self._manifest.fingerprint(), structure, self._attachments)
         task = replace(self._conversion_task(structure), conditions=conditions.key)
@@ -194,6 +199,14 @@ class _Job:
         kept.sort(key=lambda one: one.entry.number)
         present = conversions_of(kept, conditions, ledger, state)
         return Intake(self._dataset, conditions, present, converter.left_out, converter.recordings)
+
+    def _within_quota(self, ledger: Ledger) -> list[Entry]:
+        """Every share of an array needs the tasks of all episodes, as it does their fields."""
+        if not self._dataset.options.max_per_task:
+            return self._entries
+        task = replace(self._task(partial(note_task, self._whole), "tasks"), shares_receipts=bool(self._shares))
+        held = ledger.held if self._options.append else ()
+        return within_quota(sorted(self._entries, key=self._turns_to_wait), task, self._converter, held)
 
     def _traits(self) -> dict[str, Any]:
         """What another input must share with this one, beside any surveyed fields, to join it in one result."""
@@ -229,10 +242,11 @@ class _Job:
         if plan.needs_common_fields and (structure.surveyed or not plan.needs_survey):
             fields = self._dataset.info.settled(structure.surveyed)
             salt = fields_to_json(fields) | fields_to_json(structure.metadata) | finished.salt()
+        if salt or not plan.needs_common_fields:
             self._notes = finished.notes()
         for note in self._notes:
             self._console.note(note)
-        transforms = Transforms(finished.rules, finished.bound_edits)
+        transforms = Transforms(finished.bound_rules, finished.bound_edits)
         return self._task(partial(self._target.convert, transforms=transforms), salt)
 
     def _task(self, convert: Convert, salt: object) -> EpisodeTask:
@@ -241,7 +255,8 @@ class _Job:
     def _fingerprint(self, salt: object) -> str:
         """Transforms that flags stand for add nothing, since the settings have those."""
         code = [self._code] if self._code else []
-        return self._manifest.fingerprint(salt, *self._dataset.side_files().items(), *code)
+        files = self._dataset.side_files() | self._whole.depends_on()
+        return self._manifest.fingerprint(salt, *files.items(), *code)
 
     def _turns_to_wait(self, entry: Entry) -> int:
         """0 for an episode of this run's own share."""
@@ -291,6 +306,7 @@ class _Job:
         ledger = Ledger.read(state, job.fingerprint())
         updater = Updater(intake, ledger, state, partial(are_alike, state, target))
         update = updater.update(append=options.append, prune=options.prune or options.overwrite)
+        update.held = self._in_splits(update.held)
         self._count(summary, intake, update)
         summary.warnings.update(dict.fromkeys(self._idle_patterns(intake, ledger), 0))
         if not update.held:
@@ -303,11 +319,32 @@ class _Job:
         if old:
             update.departures += [] if self._is_update else self._overwritten(old, update)
             update.departures += [(name, reason) for name, reason in old.unreported]
+        counters = [*self._converter.counters.values(), *(one.receipt.counters for one in update.held)]
+        summary.warnings.update(dict.fromkeys(unmatched(self._whole.entries_of_transforms(), counters), 0))
+        summary.warnings.update(dict.fromkeys(self._empty_splits(summary), 0))
         summary.warnings.update(dict.fromkeys(target.warnings(episodes_of(update.held), update.attachments), 0))
         finish(job, target, update, summary, self._converter, doubtful)
         if not (summary.failed or update.warnings):  # failed episodes are tried again by every run
             state.save_recap(recap_key, summary.as_dict() | {"notes": self._notes})
         describe_changes(summary, update, ledger, target, self._console)
+
+    def _in_splits(self, conversions: Sequence[Conversion]) -> list[Conversion]:
+        """`--append` never renumbers, even if a split is then no longer one range."""
+        options = self._dataset.options
+        placed = [one.in_split(options) for one in conversions]
+        if options.val_fraction and self._target.needs_splits_together and not self._options.append:
+            placed.sort(key=lambda one: one.entry.split)
+        return placed
+
+    def _empty_splits(self, summary: Summary) -> Iterator[str]:
+        options = self._dataset.options
+        is_divided = options.val_fraction and options.split in (None, "all")
+        for split in sorted({"train", "val"} - summary.splits.keys()) if is_divided else ():
+            way_out = "raise" if split == "val" else "lower"
+            yield (
+                f"--val-fraction {options.val_fraction:g} puts none of the {sum(summary.splits.values()):,} episodes "
+                f"in `{split}`, so there is no such split; {way_out} it, with --overwrite"
+            )
 
     def _overwritten(self, old: Manifest, update: Update) -> list[tuple[str, str]]:
         """The episodes of the result that `--overwrite` replaces, as far as the new one lacks them."""
@@ -322,12 +359,11 @@ class _Job:
         count_episodes(summary, update, self._target)
         for one in intake.present:
             summary.warnings.update(self._survey.further.get(one.entry.id, ()))
-        summary.side_files = {option: {"matched": 0, "unmatched": 0} for option in self._dataset.side_files()}
-        for entry in self._entries:
-            counters = {} if self._turns_to_wait(entry) else self._converter.counters.get(entry.id, {})
-            for (subject, outcome), count in counters.items():
-                sums = summary.side_files.get(subject) or summary.counters.setdefault(subject, {})
-                sums[outcome] = sums.get(outcome, 0) + count
+        # What side files know is counted before any filter, and what edits did in the episodes that OUT holds.
+        own = (self._converter.counters.get(one.id, {}) for one in self._listing if not self._turns_to_wait(one))
+        of_all, side_files = sums_of(own), self._dataset.side_files()
+        summary.side_files = {name: {"matched": 0, "unmatched": 0} | of_all.get(name, {}) for name in side_files}
+        summary.counters = sums_of((one.receipt.counters for one in update.held), without=side_files)
 
     def _idle_patterns(self, intake: Intake, ledger: Ledger) -> list[str]:
         """A pattern may also name an episode whose recording is gone."""

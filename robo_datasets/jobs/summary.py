@@ -36,7 +36,7 @@ class Summary:
         replaced: Sources whose names other recordings have taken in this run. Their episodes left the result too.
         renumbered: Episodes that this run gave another number.
         set_aside: Converted episodes that are not in the result, and are kept until `prune`.
-        counters: The sums of the episodes' other counters, by subject and outcome.
+        counters: What each edit did to the episodes of the result: amounts by flag and outcome.
     """
 
     folder: "AnyPath"
@@ -109,12 +109,20 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def amounts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+
+
 def size_text(count: float) -> str:
     power = min(4, (len(str(int(count))) - 1) // 3)
     return f"{count / 1000**power:.{int(power > 0)}f} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
 
 
 def say_failures(summary: Summary) -> None:
+    reasons = [failure.reason for failure in summary.failed]
+    if len(set(reasons)) == 1 and len(reasons) > _FAILURES_PER_FILE and not summary.splits:  # as by a mistyped flag
+        say(f"  failed: all {counted(len(reasons), 'episode')}: {reasons[0]}")
+        return
     for file, group in groupby(summary.failed, key=lambda failure: failure.source):
         reasons = [failure.reason for failure in group]
         distinct = list(dict.fromkeys(reasons))[:_FAILURES_PER_FILE]
@@ -167,5 +175,5 @@ class Console:
         for option, tally in summary.side_files.items():
             self.note(f"  {flag(option)}: {tally['matched']:,} matched, {tally['unmatched']:,} unmatched")
         for subject, counts in summary.counters.items():
-            self.note(f"  {subject}: {', '.join(f'{count:,} {outcome}' for outcome, count in counts.items())}")
+            self.note(f"  {subject}: {amounts(counts)}")
         say_failures(summary)

@@ -20,6 +20,7 @@ from robo_datasets.core.fields import (
     fields_to_json,
     metadata_field,
 )
+from robo_datasets.core.quota import BEYOND_QUOTA, Quota, noted_task
 from robo_datasets.core.selection import BEYOND_LIMIT
 from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import Transform, apply_all
@@ -28,7 +29,7 @@ from robo_datasets.jobs.convert import Convert, Converter, EpisodeTask
 from robo_datasets.jobs.state import Receipt, Structure
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Stage, Written
-from robo_datasets.jobs.update import Ledger, signature
+from robo_datasets.jobs.update import Conversion, Ledger, signature
 from robo_datasets.options import flag
 
 VOTERS_BEYOND_LIMIT = 32  # so that the majority is not that of the first few episodes
@@ -54,7 +55,7 @@ def _count_matches(counting: Sequence[Transform], episode: Episode, _stage: Stag
 def require_matches(dataset: Dataset, entries: list[Entry], converter: Converter, make_task: MakeTask) -> None:
     """Refuses a side file that matches no episode."""
     unmatched = set(dataset.side_files())
-    task = make_task(partial(_count_matches, [rule for rule in dataset.rules if rule.side_files()]), "matches")
+    task = make_task(partial(_count_matches, [rule for rule in dataset.bound_rules if rule.side_files()]), "matches")
     probe = replace(converter, left_out=[], counters={})
     for some in _ever_more(entries):
         if not unmatched:
@@ -76,7 +77,11 @@ def _count_cameras(episode: Episode, stage: Stage) -> list[Written]:
 def require_a_camera(dataset: Dataset, entries: list[Entry], converter: Converter, make_task: MakeTask) -> None:
     """Refuses a `--cameras` that names only such as an episode may lack, if all episodes do."""
     wanted = dataset.options.cameras
-    if not wanted or not all(dataset.info.is_optional(OBSERVATION + name) for name in wanted):
+    if (
+        not wanted
+        or dataset.source.applies_edits
+        or not all(dataset.info.is_optional(OBSERVATION + name) for name in wanted)
+    ):
         return
     probe, read = replace(converter, left_out=[], counters={}), 0
     for some in _ever_more(entries):
@@ -89,6 +94,25 @@ def require_a_camera(dataset: Dataset, entries: list[Entry], converter: Converte
             f"--cameras names {', '.join(wanted)}, and none of the {read} episodes has such a camera; "
             "`robo-datasets inspect` shows their names"
         )
+
+
+def note_task(dataset: Dataset, episode: Episode, stage: Stage) -> list[Written]:
+    first = next(dataset.transformed(episode))
+    return [stage.written(len(first), task=first.task)]
+
+
+def within_quota(
+    entries: list[Entry], task: EpisodeTask, converter: Converter, held: Sequence[Conversion]
+) -> list[Entry]:
+    """Those that `--max-per-task` admits, in source order. The episodes that must stay in OUT count first."""
+    quota = Quota(task.dataset.options.max_per_task, (noted_task(one.receipt.counters) for one in held))
+    staying, admitted = {signature(one.entry) for one in held}, []
+    for one in sorted(converter.run("Reading tasks", task, entries), key=lambda one: one.entry.number):
+        if signature(one.entry) in staying or quota.admits(one.receipt.episodes[0].facts["task"]):
+            admitted.append(one.entry)
+        else:
+            converter.left_out.append((one.entry, BEYOND_QUOTA))
+    return admitted
 
 
 def _note_fields(dataset: Dataset, episode: Episode, stage: Stage) -> list[Written]:

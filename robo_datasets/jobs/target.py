@@ -10,7 +10,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -21,8 +21,9 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Fields, are_complete
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problems
+from robo_datasets.core.quota import NoteTask
 from robo_datasets.core.source import Entry, Source
-from robo_datasets.core.transform import Transform
+from robo_datasets.core.transform import Settled, Transform
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.options import LeRobotOptions
@@ -185,9 +186,6 @@ class Target(ABC):
         """Its own options that change the output, as JSON, by field name."""
         return {}
 
-    def check(self, entries: Sequence[Entry]) -> None:  # noqa: B027 - most targets take any episodes
-        """Refuses a listing that its options do not suit."""
-
     def idle_options(self) -> Iterator[str]:
         """A warning for each option that does nothing in this format."""
         return iter(())
@@ -215,6 +213,11 @@ class Target(ABC):
     def split_of(self, entry: Entry, written: Written) -> str:
         return entry.split
 
+    @property
+    def needs_splits_together(self) -> bool:
+        """Whether the episodes that `--val-fraction` holds out must follow all the others."""
+        return False
+
     def numbers(self, episodes: Converted) -> list[int]:
         """By which readers know the episodes; none if they go by name."""
         return []
@@ -237,20 +240,6 @@ class Target(ABC):
 
 
 @dataclass(frozen=True)
-class _Settled(Transform):
-    """Stands where a survey has looked at the episodes, and tells the later transforms what it found."""
-
-    fields: Fields
-    metadata: Fields
-
-    def __call__(self, episode: Episode) -> Iterator[Episode]:
-        yield episode
-
-    def info_after(self, info: Info) -> Info:
-        return replace(info, fields=info.settled(self.fields), metadata={**self.metadata, **info.metadata})
-
-
-@dataclass(frozen=True)
 class Plan:
     """A dataset on its way into one format."""
 
@@ -260,7 +249,6 @@ class Plan:
     needs_common_fields: bool = False
     default_split: str | None = None
     limits_each_split: bool = False
-    settings: Mapping[str, Any] = field(default_factory=dict)  # that stand for the transforms that it has added
     warnings: Sequence[str] = ()
 
     @property
@@ -271,8 +259,9 @@ class Plan:
 
     def finished(self, fields: Fields | None = None, metadata: Fields | None = None) -> Dataset:
         """With what a survey found, if there was one."""
-        settled = [_Settled(fields, metadata or {})] if fields else []
-        return self.dataset.then(*settled, *self.finishing)
+        settled = [Settled(fields, metadata or {})] if fields else []
+        noting = [NoteTask()] if self.dataset.options.max_per_task else []
+        return self.dataset.then(*settled, *self.finishing, *noting)
 
 
 class Checker(ABC):

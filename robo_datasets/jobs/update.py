@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.failure import Failure
-from robo_datasets.core.selection import EXCLUDED
+from robo_datasets.core.selection import EXCLUDED, in_split
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import is_dead_link
@@ -17,6 +17,7 @@ from robo_datasets.jobs.convert import Kept, LeftOut
 from robo_datasets.jobs.state import Conditions, Receipt, Recording, State, Structure
 from robo_datasets.jobs.summary import Console, Summary, counted, size_text
 from robo_datasets.jobs.target import Converted, Piece, Target, digest
+from robo_datasets.options import InputOptions
 
 
 def signature(entry: Entry) -> str:
@@ -44,7 +45,7 @@ class Conversion:
     def name(self) -> str:
         """As `--exclude` takes it."""
         path = self.recording.path
-        return self.entry.id if not path or self.entry.id.startswith(path) else path
+        return self.entry.id if not path or f"/{path}" in f"/{self.entry.id}" else path
 
     @property
     def pieces(self) -> list[Piece]:
@@ -53,6 +54,9 @@ class Conversion:
     @property
     def size(self) -> int:
         return sum(piece.size for piece in self.pieces)
+
+    def in_split(self, options: InputOptions) -> "Conversion":
+        return replace(self, entry=in_split(self.entry, self.recording.path, options)) if options.val_fraction else self
 
     def at(self, number: int, shelf: str = "", *, may_lack_source: bool = False) -> "Conversion":
         entry = self.entry
@@ -164,7 +168,7 @@ class Updater:
         self._present_ids = {one.entry.id for one in intake.present}
         self._left_out = {entry.id: (entry, reason) for entry, reason in intake.left_out}
         failed = [entry for entry, reason in intake.left_out if isinstance(reason, Failure)]
-        self._dead_links = {entry.file for entry in failed if is_dead_link(intake.dataset.source.root / entry.file)}
+        self._dead_links = {entry.file for entry in failed if is_dead_link(intake.dataset.source.path_of(entry.file))}
         self._failed = {entry.id: entry for entry in failed if entry.file not in self._dead_links}
         self._failed_numbers = {entry.number: entry for entry in self._failed.values()}
         # A file whose header is torn is listed as one episode, however many it had.
@@ -283,10 +287,10 @@ class Updater:
         returning = [one for one in earlier if one.key not in held and self._comes_back(one)]
         new = [one for one in self._intake.present if one.key not in staying]
         shelves = _Shelves(placed, self._present)
+        number = max((one.entry.number for one in placed), default=-1)
         for group in (returning, new):
             own_number = None
             for one in group:
-                number = placed[-1].entry.number if placed else -1
                 if one.entry.number != own_number or one.entry.file == one.entry.id:  # ranges of one recording share it
                     number = max(number + 1, one.entry.number)
                 own_number = one.entry.number

@@ -9,7 +9,8 @@ from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.fields import Fields, fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problem, Problems
-from robo_datasets.core.selection import Rounds
+from robo_datasets.core.quota import Quota, noted_task
+from robo_datasets.core.selection import Rounds, in_split
 from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import apply_all
 from robo_datasets.errors import BadEpisode, ConversionError
@@ -17,6 +18,7 @@ from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.survey import VOTERS_BEYOND_LIMIT, misfit, vote
 from robo_datasets.jobs.target import Checker, Plan
 from robo_datasets.jobs.update import Ledger, signature
+from robo_datasets.options import InputOptions
 from robo_datasets.report.compare import compare_episodes
 
 
@@ -38,6 +40,7 @@ class Comparison:
         entries = self._placed(
             [one for one in listing if not dataset.selection.reason_to_skip(one, plan.default_split)]
         )
+        entries = self._within_quota(plan.finished(), entries)
         common = self._common_fields(dataset, entries) if plan.needs_survey else {}
         if plan.needs_survey and not common:
             raise ConversionError(
@@ -63,9 +66,9 @@ class Comparison:
             for reading in (reading for some in rounds for reading in dataset.read(some, expect)):
                 if reading.cause:
                     self.notes.append(Problem(reading.entry.id, "", reading.cause))
-                are_sound = []
+                are_sound, placed = [], in_split(reading.entry, reading.path, dataset.options)
                 for episode in reading.value or ():
-                    name, expected = self._checker.expected(finished.info, reading.entry, episode)
+                    name, expected = self._checker.expected(finished.info, placed, episode)
                     place = f"#{next(position)}"
                     if entry := waiting.pop(name, None) or waiting.pop(place, None):
                         self._compare(entry, expected)
@@ -73,8 +76,18 @@ class Comparison:
                         advance(1)
                     are_sound.append(entry is not None or self._is_sound(expected))
                 rounds.kept += bool(are_sound) and all(are_sound)
-        self._account_for_rest(waiting)
+        self._account_for_rest(waiting, dataset.options)
         dataset.source.cross_check([entry for entry in listing if entry.id in matched], self._problems)
+
+    def _within_quota(self, dataset: Dataset, entries: list[Entry]) -> list[Entry]:
+        """Those that `--max-per-task` admits, after the episodes that were kept without their recordings."""
+        if not dataset.options.max_per_task:
+            return entries
+        listed = set(map(signature, entries))
+        gone = (one for one in self._ledger.held if one.may_lack_source and signature(one.entry) not in listed)
+        quota = Quota(dataset.options.max_per_task, (noted_task(one.receipt.counters) for one in gone))
+        tasks = dataset.read(entries, lambda episode: next(dataset.transformed(episode)).task)
+        return [one.entry for one in tasks if one.value is None or quota.admits(one.value)]
 
     def _placed(self, entries: list[Entry]) -> list[Entry]:
         """With the numbers that they have in OUT, whatever came or went since. One that OUT lacks follows those."""
@@ -82,10 +95,10 @@ class Comparison:
         if not held:
             return self._placed_by_path(entries)
         by_signature, by_id = {signature(one): one for one in held}, {one.id: one for one in held}
-        placed = []
+        placed, beyond = [], max(one.number for one in held) + 1
         for entry in entries:
             place = by_signature.get(signature(entry)) or by_id.get(entry.id)
-            number = place.number if place else held[-1].number + 1 + entry.number
+            number = place.number if place else beyond + entry.number
             placed.append(replace(entry, number=number, shelf=place.shelf if place else ""))
         return placed if self._follows_input else sorted(placed, key=lambda entry: entry.number)
 
@@ -137,9 +150,9 @@ class Comparison:
         self._problems.add(missing.id, "", "is in the source, but missing here")
         return True
 
-    def _account_for_rest(self, unmatched: dict[str, Entry]) -> None:
+    def _account_for_rest(self, unmatched: dict[str, Entry], options: InputOptions) -> None:
         may_lack_source = {
-            self._checker.name_of(one.entry, written.facts)
+            self._checker.name_of(one.in_split(options).entry, written.facts)
             for one in self._ledger.held
             if one.may_lack_source
             for written in one.receipt.episodes

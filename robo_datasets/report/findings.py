@@ -11,6 +11,7 @@ import numpy as np
 from robo_datasets.core.captions import TASK
 from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.effects import Counters
 from robo_datasets.core.episode import Episode, require_finite, short_name
 from robo_datasets.core.fields import Fields, fields_of
 from robo_datasets.core.problems import Problem
@@ -38,6 +39,7 @@ class Finding:
     captions: list[str] = field(default_factory=list)
     fields: Fields = field(default_factory=dict)
     bounds: dict[str, np.ndarray] = field(default_factory=dict)  # lowest and highest values of each series
+    counters: Counters = field(default_factory=dict)
     content: str = ""  # a digest, equal for duplicates
     problems: list[Problem] = field(default_factory=list)
     preview: Preview | None = None
@@ -63,9 +65,9 @@ class Examine:
     def _examine(self, recorded: Episode, finding: Finding) -> None:
         finding.steps = len(recorded)
         kept = self._kept(recorded, finding)
-        # What a user's function makes of an episode is what its faults are looked for in.
-        episode = kept[0] if kept and self.dataset.users_edits else recorded
-        if kept or not self.dataset.users_edits:
+        # What the edits make of an episode is what its faults are looked for in.
+        episode = kept[0] if kept and self.dataset.has_edits else recorded
+        if kept or not self.dataset.has_edits:
             finding.captions, finding.fields = episode.captions, fields_of(episode)
         require_finite(episode.columns)
         series = {
@@ -113,6 +115,7 @@ class Examine:
             kept = list(self.dataset.transformed(episode))
         except Filtered as reason:
             finding.filtered = str(reason)
+        finding.counters = dict(episode.counters)
         finding.kept_steps = finding.plain_steps = sum(map(len, kept))
         if not kept and tuple(self.plain.rules) != tuple(self.dataset.rules):
             with suppress(Filtered, BadEpisode):

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.effects import sums_of, unmatched
 from robo_datasets.core.episode import short_name
 from robo_datasets.core.fields import Field, common_fields, disagreement
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problem
+from robo_datasets.core.quota import BEYOND_QUOTA, Quota
 from robo_datasets.core.selection import Rounds
 from robo_datasets.core.source import Entry, Source
+from robo_datasets.errors import ConversionError
 from robo_datasets.jobs.convert import batches
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Plan
@@ -39,7 +42,7 @@ class Inspection:
         sampled: Whether some were not read, although no option leaves them out.
         steps: Of the episodes that no option leaves out unread, before the trim and the filters.
         kept_steps: What the source's builder would keep of them.
-        fps: The frame rate, if it is known.
+        fps: The frame rate after any edit, if it is known.
         seconds: The duration of `steps`, if the rate is known.
         cameras: The shape of each.
         features: The shape and type of each other field.
@@ -48,6 +51,7 @@ class Inspection:
         failed: The cause, by episode.
         problems: Every failure and suspicion.
         suspects: The episodes that have one, as `--exclude` takes them.
+        counters: What each edit would do, as in a job's summary.
         estimates: `bytes` and `seconds`, by export.
         next_command: What to run next.
     """
@@ -69,6 +73,7 @@ class Inspection:
     suspects: list[str] = field(default_factory=list)
     estimates: dict[str, dict[str, float]] = field(default_factory=dict)
     next_command: str = ""
+    counters: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -105,22 +110,23 @@ def inspect_dataset(
     reasons = {entry.id: reason for entry in entries if (reason := dataset.selection.reason_to_skip(entry))}
     rounds = Rounds((entry for entry in entries if entry.id not in reasons), dataset.options.limit)
     findings: list[Finding] = []
-    wanted = 0
+    wanted, quota = 0, Quota(dataset.options.max_per_task)
     with Workers(run.workers or default_workers(source, entries), run.executor) as workers:
         for some in filter(None, map(list, rounds)):
-            chosen = some if every_episode else _sample(source, some)
+            chosen = some if every_episode or dataset.options.max_per_task else _sample(source, some)
             shown = _evenly(chosen, _PREVIEWS - sum(one.preview is not None for one in findings)) if previews else []
             task = Examine(dataset, plain, frozenset(entry.id for entry in shown), every_episode, builder)
             found = _examine(task, chosen, workers, console)
+            _apply_quota(found, quota)
             rounds.kept += len(some) * sum(one.kept_steps > 0 for one in found) / len(found)
             wanted, findings = wanted + len(some), findings + found
     findings.sort(key=lambda finding: (finding.entry.number, finding.entry.id))
     scale = wanted / max(1, len(findings))
     report = Inspection(dataset.info.format, len(entries), len(findings), len(findings) < wanted, filtered=reasons)
-    _sum_up(report, dataset.info, findings, scale)
+    _sum_up(report, dataset, findings, scale)
     _find_problems(report, dataset.info, findings)
-    report.problems += [Problem("", "", warning) for warning in _unheeded(dataset, entries, findings)]
-    plans = {name: plan(plain) for name, plan in exports.items()}
+    report.problems += [Problem("", "", warning) for warning in _unheeded(dataset, entries, findings, report.sampled)]
+    plans = _plans(exports, plain, report.problems)
     by_id = {entry.id: entry for entry in entries}  # with what their reader needs
     sample = [replace(finding, entry=by_id[finding.entry.id]) for finding in findings]
     report.estimates = estimate_exports(plans, sample, scale, workers.count)
@@ -129,7 +135,7 @@ def inspect_dataset(
 
 def _examine(task: Examine, entries: list[Entry], workers: Workers, console: Console) -> list[Finding]:
     def name_the_files(batch: list[Entry], seconds: float) -> None:
-        files = dict.fromkeys(str(task.dataset.source.root / entry.file) for entry in batch)
+        files = dict.fromkeys(str(task.dataset.source.path_of(entry.file)) for entry in batch)
         console.still_waiting(" or ".join(files), seconds)
 
     findings = []
@@ -143,18 +149,43 @@ def _examine(task: Examine, entries: list[Entry], workers: Workers, console: Con
     return findings
 
 
-def _unheeded(dataset: Dataset, entries: list[Entry], findings: list[Finding]) -> Iterator[str]:
+def _apply_quota(findings: list[Finding], quota: Quota) -> None:
+    for finding in sorted(findings, key=lambda finding: finding.entry.number):
+        if finding.kept_steps and not quota.admits(next(iter(finding.captions), "")):
+            finding.filtered, finding.kept_steps, finding.plain_steps = BEYOND_QUOTA, 0, 0
+
+
+def _unheeded(dataset: Dataset, entries: list[Entry], findings: list[Finding], is_sample: bool) -> Iterator[str]:
     """What a conversion would warn of."""
     paths = {entry.id: entry.path for entry in entries} | {one.entry.id: one.path for one in findings if one.path}
     yield from dataset.selection.idle_patterns(paths)
     yield from dataset.job_warnings()
+    for warning in unmatched(dataset.entries_of_transforms(), (one.counters for one in findings)):
+        yield f"{warning}, as far as the sample shows" if is_sample else warning
 
 
-def _sum_up(report: Inspection, info: Info, findings: list[Finding], scale: float) -> None:
+def _plans(
+    exports: Mapping[str, Callable[[Dataset], Plan]], dataset: Dataset, problems: list[Problem]
+) -> dict[str, Plan]:
+    plans = {}
+    for name, plan in exports.items():
+        try:
+            made = plan(dataset)
+            made.dataset.info  # noqa: B018 - refuses an edit that does not suit this export's own profile
+            plans[name] = made
+        except ConversionError as error:
+            problems.append(Problem("", f"export {name}", str(error)))
+    return plans
+
+
+def _sum_up(report: Inspection, dataset: Dataset, findings: list[Finding], scale: float) -> None:
     report.steps = round(scale * sum(finding.steps for finding in findings))
     report.kept_steps = round(scale * sum(finding.kept_steps for finding in findings))
-    if fps := known_rate(info):
-        report.fps, report.seconds = float(fps), round(report.steps / fps, 1)
+    if fps := known_rate(dataset.info):
+        recorded = known_rate(dataset.source.info()) if dataset.info.is_resampled else fps
+        report.fps, report.seconds = float(fps), recorded and round(report.steps / recorded, 1)
+    effects = sums_of((one.counters for one in findings if one.kept_steps), without=dataset.side_files())
+    report.counters = {name: {what: round(scale * n) for what, n in one.items()} for name, one in effects.items()}
     report.tasks = dict(Counter(finding.captions[0] for finding in findings if finding.captions).most_common())
     report.filtered |= {finding.entry.id: finding.filtered for finding in findings if finding.filtered}
     report.failed = {finding.entry.id: finding.failed for finding in findings if finding.failed}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from robo_datasets.jobs.summary import counted, size_text
+from robo_datasets.jobs.summary import amounts, counted, size_text
 from robo_datasets.report.inspection import Inspection
 from robo_datasets.report.verification import Verification
 
@@ -26,7 +26,8 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     about = sample = ""
     if report.sampled:
         about, sample = "about ", f"; a sample of {report.episodes_read:,} was read, and --all reads every one"
-    rate = f", {duration(report.seconds or 0)} at {report.fps:g} fps" if report.fps else ""
+    rate = f", {duration(report.seconds)}" if report.seconds is not None else ""
+    rate += f"{', to be' if '--resample' in report.counters else ''} at {report.fps:g} fps" if report.fps else ""
     yield from _block("Format", [report.format])
     yield from _block("Episodes", [f"{report.episodes:,}{sample}"])
     yield from _block("Steps", [f"{about}{report.steps:,}{rate}"])
@@ -34,9 +35,10 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     yield from _block("Features", [f"{key}: {kind}" for key, kind in report.features.items()])
     yield from _block("Tasks", [f"{count} x {task}" for task, count in report.tasks.items()], _SHOWN_TASKS)
     removed = [f"{counted(count, 'episode')}: {reason}" for reason, count in Counter(report.filtered.values()).items()]
-    if lost := report.steps - report.kept_steps:
+    if (lost := report.steps - report.kept_steps) > 0:
         removed.append(f"{about}{counted(lost, 'step')} in all, with any trim")
     yield from _block("Removes", removed or ["nothing"])
+    yield from _block("Edits", [f"{name}: {about}{amounts(counts)}" for name, counts in report.counters.items()])
     yield from _block("Problems", list(map(str, report.problems)) or ["none found"], _SHOWN_PROBLEMS)
     estimates = [
         f"{name}: about {size_text(one['bytes'])} in {duration(one['seconds'])}"

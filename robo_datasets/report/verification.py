@@ -1,6 +1,7 @@
 """`verify`: an output against its own metadata, and against its source."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -10,9 +11,9 @@ from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.others_edits import is_as_written
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.summary import Console
-from robo_datasets.jobs.target import Checker
+from robo_datasets.jobs.target import Checker, Plan
 from robo_datasets.jobs.update import Ledger
-from robo_datasets.options import LeRobotOptions
+from robo_datasets.options import SIDE_FILES, InputOptions, LeRobotOptions, changed_fields, flag
 from robo_datasets.report.against import Comparison
 from robo_datasets.report.own_files import check_episodes, check_manifest
 
@@ -45,6 +46,7 @@ def verify_output(
     stored: Dataset,
     checker: Checker,
     open_input: Callable[[Mapping[str, Any]], Dataset] | None,
+    inputs: InputOptions,
     options: LeRobotOptions,
     console: Console,
     *,
@@ -57,6 +59,10 @@ def verify_output(
     settings = state.published.settings if state.published else stored.source.applied_options()
     # Opened first, so that a mistyped name costs no waiting.
     plan = checker.plan(open_input(settings), settings, options) if open_input else None
+    result.notes += [
+        Problem("", "", note)
+        for note in _unused_flags(changed_fields(inputs) | changed_fields(options), settings, plan)
+    ]
     edits = Problems()
     check_manifest(state, problems, edits if checker.others_may_edit else None)
     if edits:
@@ -75,6 +81,14 @@ def verify_output(
         result.notes += comparison.notes
     result.problems = list(dict.fromkeys(problems))
     return result
+
+
+def _unused_flags(given: Mapping[str, Any], settings: Mapping[str, Any], plan: Plan | None) -> Iterator[str]:
+    for name, value in given.items():
+        if not plan:
+            yield f"{flag(name)} does nothing without --against"
+        elif settings and name not in (*SIDE_FILES, "profile") and settings.get(name) != json.loads(json.dumps(value)):
+            yield f"{flag(name)} is not used: OUT has its own record, by which it was {settings.get(name, 'not given')}"
 
 
 def verify_by_state(folder: AnyPath) -> Verification:

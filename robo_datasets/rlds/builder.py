@@ -18,7 +18,7 @@ from robo_datasets.core.conventions import EPISODE_FIELDS, STEP_FIELDS
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Field
-from robo_datasets.core.info import Info
+from robo_datasets.core.info import PROFILED, Info
 from robo_datasets.core.source import Source
 from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import BadEpisode, ConversionError, explaining_os_errors
@@ -37,24 +37,21 @@ from robo_datasets.rlds.schema import Schema, parse_schema
 from robo_datasets.rlds.sharding import Sharding
 from robo_datasets.rlds.target import BuildTarget
 from robo_datasets.transforms.flags import dataset_of, with_rules
-from robo_datasets.transforms.language import DefaultTask
-from robo_datasets.transforms.profiles.apply import ApplyProfile, prepared_for
-from robo_datasets.transforms.profiles.choose import choose_profile, setting_of
+from robo_datasets.transforms.profiles.edit import with_profiles_set
 
 DEFAULT_CONFIG = BuildOptions().config
 
 
 class RldsConfig(tfds.core.BuilderConfig):  # type: ignore[misc]
-    """Takes the fields of `InputOptions` and the last four of `BuildOptions`, as keys of `--config`."""
+    """Takes the fields of `InputOptions` and `picture_format`, as keys of `--config`."""
 
     def __init__(self, name: str, description: str | None = None, val_fraction: float = 0.0, **options: Any) -> None:
         super().__init__(name=name, description=description)
-        own: dict[str, Any] = {key: options.pop(key, None) for key in ("profile", "default_task", "picture_format")}
-        own["val_fraction"] = val_fraction
+        own: dict[str, Any] = {"picture_format": options.pop("picture_format", None)}
         known = [field.name for field in dataclass_fields(InputOptions)]
         if unknown := options.keys() - set(known):
             raise ConversionError(f"unknown option {min(unknown)!r}; choose from {', '.join([*own, *known])}")
-        self.input_options = InputOptions(**options)
+        self.input_options = InputOptions(val_fraction=val_fraction, **options)
         self.build_options = BuildOptions(config=name, **own)
 
 
@@ -85,7 +82,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     @classmethod
     def _stored(cls, key: str, field: Field, info: Info, picture_format: str | None) -> Field:
-        is_usual = info.kind != "profiled" or key in STEP_FIELDS or field.is_camera
+        is_usual = info.kind != PROFILED or key in STEP_FIELDS or field.is_camera
         doc = cls.SCHEMA.steps.get(key, field).doc if is_usual else field.doc
         if not field.is_camera:
             return replace(field, encoding=field.encoding.replace("ragged", ""), doc=doc)
@@ -136,16 +133,10 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     @classmethod
     def plan(cls, dataset: Dataset, options: BuildOptions, sharding: Sharding = Sharding()) -> Plan:
-        dataset = with_rules(dataset, as_builder=True)
-        settings = {}
-        if options.profile is not None:
-            profile = choose_profile(dataset.info, options.profile)
-            dataset = prepared_for(profile, dataset).then(ApplyProfile(profile))
-            settings["profile"] = setting_of(profile)
-        if options.default_task is not None:
-            dataset = dataset.then(DefaultTask(options.default_task))
+        # RLDS has no names of axes, and `--append` compares them with those that earlier releases gave.
+        dataset = with_profiles_set(with_rules(dataset, as_builder=True), keeps_axis_names=False)
         make_target = partial(BuildTarget, builder=cls._importable(), options=options, sharding=sharding)
-        return Plan(dataset, make_target, needs_common_fields=True, settings=settings)
+        return Plan(dataset, make_target, needs_common_fields=True)
 
     @classmethod
     def build(cls, plan: Plan, folder: AnyPath, run: RunOptions) -> Summary:
@@ -173,7 +164,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         dataset, listing = with_rules(opened, as_builder=True).listed()
         entries = [entry for entry in listing if not dataset.selection.reason_to_skip(entry)]
         schema, chosen = parse_schema(self.info.features.to_json()), self.builder_config.build_options.picture_format
-        encode = partial(encode_episodes, schema=schema, picture_format=chosen)
+        encode = partial(encode_episodes, schema=schema, edits=dataset.bound_edits, picture_format=chosen)
 
         def examples(split: str) -> Examples:
             of_split = (entry for entry in entries if entry.split == split)

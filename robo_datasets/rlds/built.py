@@ -21,6 +21,12 @@ METADATA_FILE = "metadata.json"  # TFDS's `info.metadata`
 INDEX_FILE = "episodes.json"
 BUILD_FORMAT = 1
 TASK_TABLE = "task_table"  # in the metadata of a dataset whose columns hold numbers of tasks
+RELATIVE_ACTIONS = "relative_actions"  # in that of one whose actions a profile has made
+_ALWAYS_STORED = (
+    "split", "limit", "start_episode", "include", "exclude", "require_language", "require_success", "keep_failures",
+    "keep_unlabelled", "annotations", "keep_ranges", "drop_idle", "motion_threshold", "no_trim", "jpeg_order",
+    "cameras", "resize", "fps", "val_fraction",
+)  # fmt: skip
 
 
 def build_metadata(folder: AnyPath) -> dict[str, Any] | None:
@@ -33,6 +39,11 @@ def build_metadata(folder: AnyPath) -> dict[str, Any] | None:
     if metadata["robo_datasets_format"] != BUILD_FORMAT:
         raise ConversionError(f"{folder} was built by a newer robo_datasets; upgrade to read it")
     return metadata
+
+
+def stored_options(options: InputOptions) -> dict[str, Any]:
+    """Any other than these is stored only if it is given, so that a new option leaves a finished build as it is."""
+    return {name: getattr(options, name) for name in _ALWAYS_STORED} | changed_fields(options)
 
 
 def _task_table(folder: AnyPath) -> dict[int, str]:
@@ -54,13 +65,16 @@ class BuiltSource(RldsSource):
             metadata.get("names", ()),
         )
         self._recorded_as, self._has_task_table = recorded_as, TASK_TABLE in metadata
+        self.relative_actions = metadata.get(RELATIVE_ACTIONS, recorded_as.relative_actions)
+        self.states_rate = recorded_as.states_rate or any(map(self._build_options.get, ("fps", "resample")))
         self.takes = recorded_as.takes if recorded_as.rules_may_repeat else ()
 
     def reopened(self, options: InputOptions) -> Self:
         return type(self)(self.root, options, self._recorded_as)
 
     def info(self) -> Info:
-        info = super().info()
+        info, options = super().info(), self._build_options
+        was_trimmed = "no_trim" in self._recorded_as.takes and not options.get("no_trim")
         return replace(
             info,
             kind=self._kind,
@@ -68,6 +82,7 @@ class BuiltSource(RldsSource):
             names=(*self._names, *info.names),
             is_optional=self._recorded_as.is_optional,
             usual_columns=self._recorded_as.usual_columns,
+            trimmed_by=options.get("motion_threshold") if was_trimmed else None,
             extras=Extras(tasks=partial(_task_table, self.root), is_task_table_indexed=True)
             if self._has_task_table
             else Extras(),
@@ -84,6 +99,8 @@ class BuiltSource(RldsSource):
     def check_options(self) -> None:
         """A rule that was applied when it was built cannot be changed now."""
         for name, value in changed_fields(self.options).items():
+            if name == "motion_threshold" and self.options.trim:
+                continue
             if name in self._recorded_as.takes and name not in self.takes and self._build_options.get(name) != value:
                 raise ConversionError(f"{flag(name)} applies to raw recordings, and {self.root} was built without it")
 

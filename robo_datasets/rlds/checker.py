@@ -84,8 +84,7 @@ class RldsChecker(Checker):
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
         from robo_datasets.rlds.builder import AnyDataset
 
-        edits = BuildOptions(profile=settings.get("profile"), default_task=settings.get("default_task"))
-        return AnyDataset.plan(dataset, edits)
+        return AnyDataset.plan(dataset, BuildOptions())
 
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
         return f"{entry.shelf}{facts['id']}"

@@ -1,5 +1,6 @@
 """From an episode to a TFDS example, and from that to the record that TFDS would write."""
 
+import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ import numpy as np
 
 from robo_datasets.core.captions import TASK, language_columns, non_blank, repeated_text
 from robo_datasets.core.conventions import as_demonstration
-from robo_datasets.core.episode import Episode, require_finite
+from robo_datasets.core.episode import SOURCE_INPUT, SOURCE_METADATA, Episode, require_finite
 from robo_datasets.core.fields import ANY, TEXT, Field, conform, metadata_field
 from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import BadEpisode
@@ -52,7 +53,7 @@ def encode_episodes(
 
 def with_task(episode: Episode) -> Episode:
     """In the places where every dataset of ours has it, whatever the source calls it."""
-    warn_if_unlabelled(episode, has_default=True)
+    warn_if_unlabelled(episode)
     listed = episode.metadata.get("captions")
     captions = non_blank([*(listed if isinstance(listed, list) else ()), *episode.captions])
     if TASK not in episode.columns:
@@ -79,6 +80,8 @@ def _to_example(episode: Episode, schema: Schema, picture_format: str | None) ->
 
 def _metadata_value(episode: Episode, path: str, field: Field) -> Any:
     name = path.removeprefix(METADATA)
+    if name == SOURCE_METADATA and SOURCE_INPUT in episode.metadata and name not in episode.metadata:
+        return json.dumps(dict(episode.metadata), sort_keys=True, default=lambda value: value.tolist())
     if name not in episode.metadata:
         if name != "source_part":  # which a whole recording has none of
             episode.warnings.add(f"the metadata {name} filled with {'empty text' if field.dtype == TEXT else 'zeros'}")

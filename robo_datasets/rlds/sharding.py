@@ -1,21 +1,12 @@
-"""Which episodes go into which split and shard. Hashes decide, so that episodes mix and stay where they are."""
+"""Which episodes go into which shard. Hashes decide, so that episodes mix and stay where they are."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from robo_datasets.core.selection import hash_of
 from robo_datasets.jobs.target import Piece
 
 _BITS = 64
-
-
-def _hash(purpose: str, name: str) -> int:
-    text = f"{purpose}:{name}".encode(errors="surrogateescape")
-    return int.from_bytes(hashlib.blake2b(text, digest_size=_BITS // 8).digest())
-
-
-def is_held_out(path: str, val_fraction: float) -> bool:
-    return _hash("split", path) < val_fraction * (1 << _BITS)
 
 
 @dataclass(frozen=True)
@@ -26,7 +17,7 @@ class Sharding:
 
     def shards(self, records: dict[str, Piece]) -> list[tuple[Piece, ...]]:
         """Groups the records, which are given by episode id."""
-        mixed = sorted(((_hash("shard", name), piece) for name, piece in records.items()), key=lambda item: item[0])
+        mixed = sorted(((hash_of("shard", name), piece) for name, piece in records.items()), key=lambda item: item[0])
         if self.num_shards:
             count = min(self.num_shards, len(mixed))
             groups = [mixed[len(mixed) * i // count : len(mixed) * (i + 1) // count] for i in range(count)]

@@ -1,6 +1,6 @@
 """A TFDS dataset as the output of a job."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -10,11 +10,11 @@ import tensorflow_datasets as tfds
 
 from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.info import Info
+from robo_datasets.core.info import MERGED, PROFILED, Info
+from robo_datasets.core.selection import in_split
 from robo_datasets.core.source import Entry
 from robo_datasets.core.statistics import Spool, Statistics, has_statistics
 from robo_datasets.core.transform import Transform
-from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
 from robo_datasets.io.text import read_object, write_json
 from robo_datasets.jobs.target import (
@@ -32,14 +32,21 @@ from robo_datasets.jobs.target import (
 )
 from robo_datasets.options import BuildOptions, changed_fields
 from robo_datasets.rlds import tfds_compat, wire
-from robo_datasets.rlds.built import BUILD_FORMAT, INDEX_FILE, METADATA_FILE, TASK_TABLE
+from robo_datasets.rlds.built import (
+    BUILD_FORMAT,
+    INDEX_FILE,
+    METADATA_FILE,
+    RELATIVE_ACTIONS,
+    TASK_TABLE,
+    stored_options,
+)
 from robo_datasets.rlds.decode import decode_column
 from robo_datasets.rlds.encode import encode_episodes, serialise
 from robo_datasets.rlds.features import features_dict
 from robo_datasets.rlds.folder import FEATURES_FILE, INFO_FILE, shard_name
 from robo_datasets.rlds.records import FOOTER_BYTES, HEADER_BYTES, read_record, write_record
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema, parse_schema
-from robo_datasets.rlds.sharding import Sharding, is_held_out
+from robo_datasets.rlds.sharding import Sharding
 from robo_datasets.transforms.profiles.choose import known_rate, matching_row
 
 _QUANTILES = (0.01, 0.99)
@@ -107,10 +114,6 @@ class BuildTarget(Target):
     def settings(self) -> dict[str, Any]:
         return changed_fields(self._options) | changed_fields(self._sharding)
 
-    def check(self, entries: Sequence[Entry]) -> None:
-        if self._options.val_fraction and (splits := sorted({entry.split for entry in entries})) not in (["train"], []):
-            raise ConversionError(f"--val-fraction needs a source with only `train`; this one has {', '.join(splits)}")
-
     def was_made_alike(self, out: AnyPath) -> bool:
         try:
             return parse_schema(read_object(out / FEATURES_FILE)) == parse_schema(features_dict(self._schema).to_json())
@@ -136,16 +139,8 @@ class BuildTarget(Target):
             yield stage.written(steps, id=name, path=episode.source, checksum=checksum.hex(), numbers=numbers)
 
     def split_of(self, entry: Entry, written: Written) -> str:
-        return "val" if is_held_out(written.facts["path"], self._options.val_fraction) else entry.split
-
-    def warnings(self, episodes: Converted, attachments: Mapping[str, str]) -> Iterator[str]:
-        if fraction := self._options.val_fraction:
-            for split in sorted({"train", "val"} - self._splits(episodes).keys()):
-                way_out = "raise" if split == "val" else "lower"
-                yield (
-                    f"--val-fraction {fraction:g} puts none of the {len(episodes):,} episodes in `{split}`, "
-                    f"so there is no such split; {way_out} it, with --overwrite"
-                )
+        """Receipts of state format 1 have the path only here."""
+        return in_split(entry, written.facts["path"], self.info.options).split
 
     def _splits(self, episodes: Converted) -> dict[str, list[Written]]:
         """Each episode's id is the one that it has in this dataset."""
@@ -174,7 +169,7 @@ class BuildTarget(Target):
             "source": self.info.kind,
             "fps": self.fps,
             "robot_type": self.info.robot_type,
-            "options": vars(self.info.options) | {"val_fraction": self._options.val_fraction},
+            "options": stored_options(self.info.options),
             "statistics": {split: self._statistics(members, outcome, folder) for split, members in splits.items()},
         }
         metadata["options"] |= {
@@ -182,6 +177,8 @@ class BuildTarget(Target):
         }
         if (row := matching_row(self.info)) and row != self.info.kind:  # or its new name would hide its profile
             metadata["names"] = [row]
+        if self.info.kind in (PROFILED, MERGED) and self.info.relative_actions is not None:
+            metadata[RELATIVE_ACTIONS] = self.info.relative_actions
         if self.info.extras.is_task_table_indexed:
             metadata[TASK_TABLE] = {str(number): text for number, text in self.info.extras.tasks().items()}
         info = self._builder.dataset_info(

@@ -48,7 +48,8 @@ class _PythonSource(Source):
 
     def reopened(self, options: InputOptions) -> Self:
         source = copy.copy(self)
-        vars(source).update(vars(self), options=options, given_options=options)
+        vars(source).update(vars(self))
+        Source.__init__(source, self.root, options)
         return source
 
 

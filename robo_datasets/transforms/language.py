@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,9 +10,9 @@ from robo_datasets.core.captions import TASK, non_blank, repeated_text
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
-from robo_datasets.core.transform import Transform, Unchanged
+from robo_datasets.core.transform import Edit, Transform, Unchanged
 from robo_datasets.errors import Filtered
-from robo_datasets.options import InputOptions
+from robo_datasets.options import InputOptions, require
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,18 @@ def language_filter(options: InputOptions) -> Transform:
 
 
 @dataclass(frozen=True)
-class DefaultTask(Transform):
+class DefaultTask(Edit):
     """Fills the steps whose instruction is blank, unless the episode has its task elsewhere."""
 
     text: str
+
+    @classmethod
+    def from_options(cls, options: InputOptions) -> Self:
+        require(options, "default_task", isinstance(options.default_task, str), "text")
+        return cls(str(options.default_task))
+
+    def settings(self) -> dict[str, Any]:
+        return {"default_task": self.text}
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         tasks = list(episode.columns.get(TASK, repeated_text("", len(episode))))
@@ -47,8 +56,6 @@ class DefaultTask(Transform):
         return replace(info, fields={TASK: Field(TEXT), **info.fields}) if info.fields else info
 
 
-def warn_if_unlabelled(episode: Episode, *, has_default: bool = False) -> None:
-    """`has_default` says that the command takes `--default-task`."""
+def warn_if_unlabelled(episode: Episode) -> None:
     if not episode.captions:
-        way_out = "--default-task gives one, and " if has_default else ""
-        episode.warnings.add(f"no task: {way_out}--require-language leaves such episodes out")
+        episode.warnings.add("no task: --default-task gives one, and --require-language leaves such episodes out")

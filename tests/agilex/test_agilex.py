@@ -162,7 +162,7 @@ def test_other_cameras_joints_and_float64(folder, out):
     np.testing.assert_array_equal(tensors(steps, "qvel", "float32"), np.zeros((11, 7)))
     np.testing.assert_array_equal(tensors(steps, "base_action", "float32"), np.zeros((11, 2)))
     assert summary.warnings == {
-        "no task: --require-language leaves such episodes out": 1,
+        "no task: --default-task gives one, and --require-language leaves such episodes out": 1,
         "base_action filled with zeros": 1,
         "qvel filled with zeros": 1,
         "float64 values rounded to float32": 1,

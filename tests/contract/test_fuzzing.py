@@ -105,7 +105,7 @@ def profiles(folder):
         PROFILE
         | valid
         | {
-            "columns": {"r": "s.reward"},
+            "columns": {"r": "s.reward", "d": "wrap(sub(next(a[0,2]), a[1:3]))"},
             "state_names": "a b c",
             "language": "s.language_instruction",
             "bgr_cameras": [],
@@ -116,7 +116,7 @@ def profiles(folder):
         (folder / "p.json").write_bytes(
             rng.choice([damaged_json(valid, rng).encode(), damaged_bytes(valid.encode(), rng)])
         )
-        plan = planner("lerobot")(dataset, rd.LeRobotOptions(profile=str(folder / "p.json")))
+        plan = planner("lerobot")(dataset.map(rd.Profile(folder / "p.json")))
         plan.make_target(plan.finished().info)
 
     return attempt

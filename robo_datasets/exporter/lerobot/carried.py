@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote
 
+from robo_datasets.core.captions import non_blank
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import Info
 from robo_datasets.exporter.lerobot.features import Features
@@ -30,8 +31,9 @@ def as_attachments(files: Mapping[str, bytes]) -> dict[str, str]:
 
 
 def _are_pictures_resized(info: Info) -> bool:
-    cameras = Features.of(info).cameras.items()
-    return any(info.extras.shapes.get(key, one.shape)[:2] != one.shape[:2] for key, one in cameras)
+    features = Features.of(info)
+    shapes = {features.labels[key].input_name: one.shape for key, one in features.cameras.items()}
+    return any(info.extras.shapes.get(name, shape)[:2] != shape[:2] for name, shape in shapes.items())
 
 
 def episode_fields(episode: Episode, info: Info) -> str | None:
@@ -70,27 +72,29 @@ class CarriedFiles:
         return carried
 
     def _mended_modality(self, content: bytes, info: Info) -> bytes:
-        """Without the entries whose features have gone, or have changed their width."""
+        """Its entries follow a renamed feature, and go with one that has gone or has changed its width."""
         features = Features.of(info)
-        untrue = {
-            key
-            for key, shape in info.extras.shapes.items()
-            if key not in features.cameras and (key not in features.columns or features.columns[key].shape != shape)
-        }
+        now = {label.input_name: name for name, label in features.labels.items()}
+        for key, shape in info.extras.shapes.items():
+            if now.get(key) in features.columns and features.columns[now[key]].shape != shape:
+                del now[key]
         try:
             modality = json.loads(content)
-            gone = [
-                (group, name)
+            keys = {
+                (group, name): entry.get("original_key") or usual.format(name)
                 for group, usual in _USUAL_KEYS.items()
                 for name, entry in modality.get(group, {}).items()
-                if (entry.get("original_key") or usual.format(name)) in untrue
-            ]
+            }
+            changed = {place: key for place, key in keys.items() if key in info.extras.shapes and now.get(key) != key}
         except (ValueError, AttributeError, TypeError):
             return content  # it is no truer in the input
-        for group, name in gone:
-            del modality[group][name]
-            self.warnings.append(f"{group}.{name} left out of {MODALITY_FILE}: its feature has changed or gone")
-        return json.dumps(modality, indent=4).encode() if gone else content
+        for (group, name), key in changed.items():
+            if key in now:
+                modality[group][name]["original_key"] = now[key]
+            else:
+                del modality[group][name]
+                self.warnings.append(f"{group}.{name} left out of {MODALITY_FILE}: its feature has changed or gone")
+        return json.dumps(modality, indent=4).encode() if changed else content
 
 
 def _changes(path: str, content: bytes, info: Info, has_same_episodes: bool) -> Iterator[str]:
@@ -99,3 +103,9 @@ def _changes(path: str, content: bytes, info: Info, has_same_episodes: bool) -> 
         yield "episodes"
     if _are_pictures_resized(info) and re.search(_OF_PICTURES, words):
         yield "pictures"
+    if any(label.former_name and label.former_name in words for label in info.labels.values()):
+        yield "names"
+    if info.are_tasks_edited and any(
+        task.encode() in content for task in non_blank(list(info.extras.tasks().values()))
+    ):
+        yield "tasks"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.core.dataset import Dataset
-from robo_datasets.core.episode import Episode, part_suffix
+from robo_datasets.core.episode import SOURCE_INPUT, Episode, part_suffix
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.source import Entry
@@ -26,6 +26,7 @@ from robo_datasets.io.lerobot import EPISODE_FIELDS, INFO_FILE, LeRobotFolder, R
 from robo_datasets.jobs.target import Checker, Plan
 from robo_datasets.options import LeRobotOptions, options_from
 from robo_datasets.transforms.profiles.choose import choose_profile
+from robo_datasets.transforms.profiles.edit import AUTO_SETTING
 from robo_datasets.transforms.profiles.profile import is_state_or_action
 
 
@@ -71,10 +72,10 @@ class LeRobotChecker(Checker):
         self._statistics.check_cameras_as_a_whole()
 
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
-        if not settings:
-            return exporter.plan(dataset, options)
-        profile = choose_profile(dataset.info, settings["profile"])
-        return exporter.plan(dataset, options_from(LeRobotOptions, settings), profile=profile)
+        auto = None
+        if AUTO_SETTING in settings:
+            auto = replace(choose_profile(dataset.info, settings[AUTO_SETTING]), is_named=False)
+        return exporter.plan(dataset, options_from(LeRobotOptions, settings) if settings else options, auto=auto)
 
     def check_attachments(
         self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
@@ -91,7 +92,9 @@ class LeRobotChecker(Checker):
         for key, value in info.extras.description.items() if attachments else ():
             problems.expect(INFO_FILE, key, self._folder.info.get(key), value)
         tasks = info.extras.tasks()
-        self._keeps_task_numbers = bool(tasks) and not info.is_edited and all(map(str.strip, tasks.values()))
+        self._keeps_task_numbers = (
+            bool(tasks) and not (info.is_edited or info.are_tasks_edited) and all(map(str.strip, tasks.values()))
+        )
         for number, text in tasks.items() if self._keeps_task_numbers else ():
             problems.expect(self._folder.tasks_file, "", self._tasks.get(number), text, f"task {number}")
 
@@ -108,9 +111,9 @@ class LeRobotChecker(Checker):
             columns[TASK_INDEX] = np.array([one.number for one in steps[TASK_INDEX]])
         for key in (key for key in features.columns if features.labels[key].is_language):
             columns[key] = _plain_messages(retimed(named, key, info.fps or 1))
-        metadata = {key: value for key, value in episode.metadata.items() if key == "source_steps"}
+        metadata = {key: value for key, value in episode.metadata.items() if key in ("source_steps", SOURCE_INPUT)}
         metadata |= {"source_path": episode.source, "source_split": entry.split}
-        metadata["its split"] = entry.split if info.extras.episodes else "train"
+        metadata["its split"] = exporter.stated_split(entry, info)
         if info.extras.episodes:
             metadata |= {
                 f"its {key}": value for key, value in json.loads(episode_fields(episode, info) or "{}").items()
@@ -148,8 +151,9 @@ class LeRobotChecker(Checker):
         if not self._rows:
             return [f"#{position}" for position in range(len(entries))]
         rows = [self._rows.get(entry.number) for entry in entries]
-        numbers = [row["source_index"] for row in rows if row]
-        problems.expect("meta/episodes", "source_index", numbers, sorted(numbers), "the order of episodes")
+        for split in dict.fromkeys(row.get("source_split") for row in rows if row):
+            numbers = [row["source_index"] for row in rows if row and row.get("source_split") == split]
+            problems.expect("meta/episodes", "source_index", numbers, sorted(numbers), "the order of episodes")
         return [f"episode_{row['source_index']}{part_suffix(_origin(row))}" if row else None for row in rows]
 
     def first_numbers(self) -> dict[str, int]:

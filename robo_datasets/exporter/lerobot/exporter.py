@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from robo_datasets.core.captions import TASK, non_blank
 from robo_datasets.core.dataset import Dataset
-from robo_datasets.core.episode import Episode
+from robo_datasets.core.episode import SOURCE_INPUT, Episode
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
-from robo_datasets.core.transform import Transform
 from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter.base import ExportTarget
 from robo_datasets.exporter.lerobot.cameras import FitCameras
@@ -29,19 +28,25 @@ from robo_datasets.io.storage.paths import AnyPath, stays_inside
 from robo_datasets.io.text import read_object, write_json
 from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Written
 from robo_datasets.options import LeRobotOptions, VideoOptions, changed_fields, flag
-from robo_datasets.transforms.language import DefaultTask
-from robo_datasets.transforms.profiles.apply import ApplyProfile, prepared_for
-from robo_datasets.transforms.profiles.choose import choose_profile, frame_rate, setting_of
-from robo_datasets.transforms.profiles.profile import Profile
+from robo_datasets.transforms.profiles.choose import frame_rate
+from robo_datasets.transforms.profiles.edit import split_at_profile
+from robo_datasets.transforms.profiles.profile import ParsedProfile
 
-_ALWAYS_KEPT = ("captions", "steps_trimmed", "trajectory_index", "recording_folderpath", "source_steps", "source_part")
+_ALWAYS_KEPT = (
+    "captions",
+    "steps_trimmed",
+    "trajectory_index",
+    "recording_folderpath",
+    "source_steps",
+    "source_part",
+    SOURCE_INPUT,
+)
 
 
 class Keeping(NamedTuple):
     """What is kept of the input."""
 
     metadata: bool
-    splits: bool  # of a LeRobot input, whose readers take them all
     everything: bool  # it is a LeRobot dataset, as it is
 
 
@@ -49,31 +54,31 @@ def plan(
     dataset: Dataset,
     options: LeRobotOptions = LeRobotOptions(),
     video: VideoOptions = VideoOptions(),
-    profile: Profile | None = None,
+    auto: ParsedProfile | None = None,
 ) -> Plan:
-    """`profile` stands in for the one that `options` name."""
-    profile = profile or choose_profile(dataset.info, options.profile, as_published=options.as_published)
-    finishing: list[Transform] = [ApplyProfile(profile, options.keep_raw)]
-    finishing.append(FitCameras(keeps_alpha=options.images and profile.keeps_labels))
-    if options.default_task is not None:
-        finishing.append(DefaultTask(options.default_task))
+    """`auto` stands in for the source's own profile."""
+    head, profile, tail = split_at_profile(
+        dataset, keep_raw=options.keep_raw, as_published=options.as_published, auto=auto
+    )
     warnings = []
     if options.as_published and not profile.is_open_x:
         warnings.append("--as-published does nothing here: it is for the profiles of Open X-Embodiment")
     keeping = Keeping(
-        metadata=options.keep_raw or profile.keeps_every_field or dataset.info.is_users,
-        splits=bool(dataset.info.labels),
+        metadata=options.keep_raw or profile.keeps_every_field or head.info.is_users,
         everything=profile.keeps_labels,
     )
     return Plan(
-        prepared_for(profile, dataset),
+        head,
         partial(LeRobotTarget, options=options, video=video, keeping=keeping),
-        finishing=tuple(finishing),
+        finishing=(*tail, FitCameras(keeps_alpha=options.images and profile.keeps_labels)),
         needs_common_fields=True,
-        default_split=None if keeping.splits else "train",  # lerobot trains on all that it finds
-        settings={"profile": setting_of(profile)},
+        default_split=None if head.info.keeps_splits else "train",  # lerobot trains on all that it finds
         warnings=warnings,
     )
+
+
+def stated_split(entry: Entry, info: Info) -> str:
+    return entry.split if info.keeps_splits or info.options.val_fraction else "train"
 
 
 class LeRobotTarget(ExportTarget):
@@ -141,7 +146,7 @@ class LeRobotTarget(ExportTarget):
         if self.info.extras.episodes:  # its reader made these, from the episode's row
             made = (EPISODE_FIELDS, LISTED_TASKS, *(("file_path", "episode_index") if self._keeping.everything else ()))
             origin = {key: value for key, value in origin.items() if key not in made}
-        if "path" in origin and self.info.is_users:
+        if "path" in origin:
             episode.warnings.add("the metadata path is stored as own_path")
             origin["own_path"] = origin["path"]
         return origin | {"path": episode.source}
@@ -168,7 +173,11 @@ class LeRobotTarget(ExportTarget):
         return [*outputs, Output("", (data,), DataPacker((numbering,), self.fps))]
 
     def split_of(self, entry: Entry, written: Written) -> str:
-        return entry.split if self._keeping.splits else "train"
+        return stated_split(entry, self.info)
+
+    @property
+    def needs_splits_together(self) -> bool:
+        return True
 
     def attachments(self, of_source: Callable[[], dict[str, str]]) -> dict[str, str]:
         return as_attachments(self.info.extras.files()) if self._keeping.everything else {}
@@ -184,8 +193,13 @@ class LeRobotTarget(ExportTarget):
         from robo_datasets.exporter.lerobot.meta import further_columns
 
         yield from self._carried(episodes, attachments).warnings
-        if split_ranges([self.split_of(*episode) for episode in episodes]) is None:
+        if (ranges := split_ranges([self.split_of(*episode) for episode in episodes])) is None:
             yield "all episodes are stated to be `train`, as a split must be one range; source_split has their own"
+        elif self.info.options.val_fraction and len(ranges) > 1:
+            yield (
+                f"lerobot trains on all episodes, `val` too ({ranges['val']}): give it the others as `episodes`, "
+                "or export each side with --split train and --split val"
+            )
         tasks = self.info.extras.tasks()
         if tasks and (unused := TaskTable([written for _, written in episodes], tasks).unused_numbers):
             yield f"the input's task table skips {unused:,} numbers, which hold empty tasks so that the others stay"

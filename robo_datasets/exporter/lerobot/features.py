@@ -19,7 +19,8 @@ class Features:
 
     @classmethod
     def of(cls, info: Info) -> "Features":
-        fields = {label.name: (info.fields or {})[path] for path, label in info.labels.items()}
+        known = info.fields or {}
+        fields = {label.name: known[path] for path, label in info.labels.items() if path in known}
         return cls(
             cameras={name: one for name, one in fields.items() if one.is_camera},
             columns={name: one for name, one in fields.items() if not one.is_camera},

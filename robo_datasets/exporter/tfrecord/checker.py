@@ -14,7 +14,7 @@ from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter import scripts
 from robo_datasets.exporter.tfrecord import exporter
-from robo_datasets.exporter.tfrecord.exporter import file_path
+from robo_datasets.exporter.tfrecord.exporter import file_path, named_path
 from robo_datasets.io.media.camera import Camera, sniff
 from robo_datasets.io.storage.paths import AnyPath, walk
 from robo_datasets.io.text import read_text
@@ -79,7 +79,7 @@ class RecordChecker(Checker):
 
     def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
         if records := scripts.RECORDS.get(info.kind):
-            return file_path(entry, records.path(episode), ""), records.as_stored(episode)
+            return file_path(entry, named_path(records, episode, info), ""), records.as_stored(episode)
         return file_path(entry, None, part_suffix(episode.metadata)), episode
 
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
@@ -88,9 +88,16 @@ class RecordChecker(Checker):
     def check_attachments(
         self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
     ) -> None:
-        folders = {file.rpartition("/")[0] for file in self.stored.files()}
+        beside = {file.rpartition("/")[0]: file for file in self.stored.files()}
+        sides = ("train/", "val/") if info.options.val_fraction else ("",)
         for path, text in attachments.items():
-            paths = [shelf + path for shelf in sorted(shelves) if (shelf + path).rpartition("/")[0] in folders]
+            places = (shelf + side + path for shelf in sorted(shelves) for side in sides)
+            files = {place: beside[folder] for place in places if (folder := place.rpartition("/")[0]) in beside}
             with problems.reading(path):
-                if paths and text not in (texts := [read_text(self.stored.root / one) for one in paths]):
-                    problems.expect(path, "", texts[0], text)
+                if files and not any(self._is_sidecar(place, text, file) for place, file in files.items()):
+                    problems.expect(path, "", read_text(self.stored.root / next(iter(files))), text)
+
+    def _is_sidecar(self, path: str, of_source: str, beside: str) -> bool:
+        """The source's, or that of a task which an edit has set."""
+        found = read_text(self.stored.root / path)
+        return found == of_source or found == scripts.sidecar_for(self.stored.read(self.stored.root / beside).task)

@@ -1,14 +1,17 @@
 """One TFRecord file an episode and one record a step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import repeat
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, part_suffix, require_finite
 from robo_datasets.core.fields import TEXT, metadata_field
+from robo_datasets.core.info import Info
+from robo_datasets.core.selection import is_held_out
 from robo_datasets.core.source import Entry
 from robo_datasets.exporter import scripts
 from robo_datasets.exporter.base import ExportTarget, numbered_name
@@ -41,8 +44,14 @@ def _own_fields(episode: Episode) -> Iterator[Series]:
         yield repeat(feature, len(episode))
 
 
+def named_path(records: scripts.ScriptRecords, episode: Episode, info: Info) -> str:
+    """The path that a script would give it, below its side of `--val-fraction`."""
+    if not (fraction := info.options.val_fraction):
+        return records.path(episode)
+    return f"{'val' if is_held_out(episode.source, fraction) else 'train'}/{records.path(episode)}"
+
+
 def file_path(entry: Entry, named: str | None, part: str) -> str:
-    """`named` is the path that a script would give it."""
     return entry.shelf + named if named else f"{entry.split}/{numbered_name(entry, part)}.tfrecord"
 
 
@@ -55,7 +64,7 @@ class TFRecordTarget(ExportTarget):
         return known_rate(self.info)
 
     def idle_options(self) -> Iterator[str]:
-        if self.info.options.fps:
+        if self.info.options.fps and not self.info.is_resampled:
             yield "--fps does nothing here: these records hold no frame rate"
 
     def write(self, episode: Episode, stage: Stage) -> Written:
@@ -65,7 +74,12 @@ class TFRecordTarget(ExportTarget):
         with stage.piece() as piece, piece.open("wb", buffering=1 << 20) as file:
             for features in zip(*series, strict=True):
                 write_record(file, wire.example([chunk for feature in features for chunk in feature]))
-        return stage.written(len(episode), path=records and records.path(episode), part=part_suffix(episode.metadata))
+        facts: dict[str, Any] = {"path": records and named_path(records, episode, self.info)}
+        if task := records and records.new_task(episode):
+            facts["task"] = task
+        if self.info.options.val_fraction:
+            facts["is_divided"] = True
+        return stage.written(len(episode), **facts, part=part_suffix(episode.metadata))
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return [
@@ -76,11 +90,36 @@ class TFRecordTarget(ExportTarget):
     def numbers(self, episodes: Converted) -> list[int]:
         return [entry.number for entry, written in episodes if not written.facts["path"]]
 
+    def warnings(self, episodes: Converted, attachments: Mapping[str, str]) -> Iterator[str]:
+        for path, (_, tasks) in _sidecars(episodes, attachments).items():
+            if len(tasks) > 1:
+                yield f"{path} keeps its texts, which RDT's reader takes: the tasks that were set beside it differ"
+            elif tasks != {None}:
+                yield f"{path} has only the task that was set, in place of all its texts"
+
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
         options = self.info.options
         is_narrowed = options.limit or options.include or options.exclude or options.start_episode
-        used = {PurePosixPath(output.path).parent for output in outcome.outputs}
-        for path, text in outcome.attachments.items():
-            if stays_inside(path) and (not is_narrowed or PurePosixPath(path).parent in used):
+        texts = {} if is_narrowed or options.val_fraction else dict(outcome.attachments)
+        for path, (text, (task, *others)) in _sidecars(outcome.episodes, outcome.attachments).items():
+            texts[path] = text if task is None or others else scripts.sidecar_for(task)
+        for path, text in texts.items():
+            if stays_inside(path):
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 (folder / path).write_bytes(text.encode())
+
+
+def _sidecars(episodes: Converted, attachments: Mapping[str, str]) -> dict[str, tuple[str, set[str | None]]]:
+    """By its path in OUT, the text of each that lies beside episodes, and the tasks that edits have given those."""
+    by_folder: dict[PurePosixPath, list[PurePosixPath]] = {}
+    for path in map(PurePosixPath, attachments):
+        by_folder.setdefault(path.parent, []).append(path)
+    found: dict[str, tuple[str, set[str | None]]] = {}
+    for entry, written in episodes:
+        if not (named := written.facts["path"]):
+            continue
+        in_input = named.partition("/")[2] if written.facts.get("is_divided") else named
+        for path in by_folder.get(PurePosixPath(entry.shelf + in_input).parent, ()):
+            beside = str(PurePosixPath(entry.shelf + named).with_name(path.name))
+            found.setdefault(beside, (attachments[str(path)], set()))[1].add(written.facts.get("task"))
+    return found

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from robo_datasets.core.dataset import Dataset
-from robo_datasets.core.episode import Episode, part_suffix, short_name
+from robo_datasets.core.episode import SOURCE_INPUT, Episode, part_suffix, short_name
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
@@ -85,6 +85,7 @@ class VideoTarget(ExportTarget):
             folder=recording_folder(episode),
             captions=episode.captions,
             part=part_suffix(episode.metadata),
+            **{name: value for name, value in episode.metadata.items() if name == SOURCE_INPUT},
         )
 
     def _paths(self, entry: Entry, written: Written) -> list[str]:
@@ -106,6 +107,8 @@ class VideoTarget(ExportTarget):
         write_json(folder / self.marker, [row for episode in outcome.episodes for row in self._rows(*episode)])
 
     def _rows(self, entry: Entry, written: Written) -> Iterator[dict[str, Any]]:
+        further = {"split": entry.split} if self.info.options.val_fraction else {}
+        further |= {SOURCE_INPUT: written.facts[SOURCE_INPUT]} if SOURCE_INPUT in written.facts else {}
         for caption in [[text] for text in written.facts["captions"]] or [[]]:
             for path, (_, height, width) in zip(self._paths(entry, written), written.facts["videos"], strict=True):
                 yield {
@@ -115,4 +118,4 @@ class VideoTarget(ExportTarget):
                     "num_frames": written.steps,
                     "fps": plain_number(self._video.fps),
                     "resolution": {"height": height, "width": width},
-                }
+                } | further

@@ -161,21 +161,6 @@ class Camera:
         """True-colour picture files: JPEG where the source is JPEG, and otherwise lossless."""
         return self.jpegs() if self.encoding == "jpeg" else self.pngs()
 
-    def resized(self, height: int, width: int) -> Self:
-        if self.frame_shape[:2] == (height, width):
-            return self
-        from PIL import Image
-
-        def scale(pixels: np.ndarray) -> np.ndarray:
-            if self.is_colour:
-                return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
-            # Nearest neighbour: a blend of two depths is a surface that is not there.
-            rows = (2 * np.arange(height) + 1) * self.frame_shape[0] // (2 * height)
-            columns = (2 * np.arange(width) + 1) * self.frame_shape[1] // (2 * width)
-            return np.asarray(pixels[rows][:, columns])
-
-        return self.converted(scale, (height, width, self.frame_shape[2]))
-
     def converted(self, convert: Callable[[np.ndarray], np.ndarray], shape: Shape, dtype: str | None = None) -> Self:
         """A camera of what `convert` makes of each true-colour frame."""
 

@@ -82,6 +82,7 @@ class LeRobotSource(Source):
             labels={path: self._label(key) for key, path in self.paths.items()},
             video_codec=codecs.pop() if codecs in ({"h264"}, {"av1"}) else None,
             extras=self._extras,
+            keeps_splits=True,
         )
 
     def _label(self, key: str) -> Label:

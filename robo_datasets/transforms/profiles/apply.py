@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from robo_datasets.core.captions import non_blank
-from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, short_name
 from robo_datasets.core.fields import Fields, are_complete, fields_of
-from robo_datasets.core.info import Info
-from robo_datasets.core.transform import Transform
+from robo_datasets.core.info import PROFILED, Info, Label, paths_of
+from robo_datasets.core.transform import Transform, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError
-from robo_datasets.transforms.profiles.choose import known_rate
+from robo_datasets.transforms.profiles.choose import setting_of
 from robo_datasets.transforms.profiles.mapping import FieldMap, instructions
-from robo_datasets.transforms.profiles.profile import Profile
+from robo_datasets.transforms.profiles.meaning import recorded_rate, relative_after
+from robo_datasets.transforms.profiles.profile import ParsedProfile
+from robo_datasets.transforms.profiles.recipe import leaves_of
 
 _WAY_OUT = "Use --profile none to keep every field, or --profile FILE to choose your own"
 
@@ -22,11 +24,12 @@ _WAY_OUT = "Use --profile none to keep every field, or --profile FILE to choose 
 class ApplyProfile(Transform):
     """Makes the state, the action, the cameras and the task that the profile names, and leaves out the rest."""
 
-    profile: Profile
+    profile: ParsedProfile
     keep_raw: bool | None = None  # None where the command has no such flag
-    # Once it is bound. Where the fields are not known by then, each episode is mapped by its own.
-    info: Info | None = field(default=None, repr=False, compare=False)
-    mapping: FieldMap | None = field(default=None, repr=False, compare=False)
+    keeps_axis_names: bool = True
+    setting: str | None = None  # under which a job stores it
+    info: Info | None = once_bound()
+    mapping: FieldMap | None = once_bound()  # where the fields are not known by then, each episode has its own
 
     def bound_to(self, info: Info) -> Transform:
         bound = replace(self, info=info)
@@ -41,7 +44,9 @@ class ApplyProfile(Transform):
 
     def _mapping_of(self, fields: Fields) -> FieldMap:
         assert self.info
-        return FieldMap(self.profile, self.info, fields, keep_raw=bool(self.keep_raw))
+        return FieldMap(
+            self.profile, self.info, fields, keep_raw=bool(self.keep_raw), keeps_axis_names=self.keeps_axis_names
+        )
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         try:
@@ -52,24 +57,37 @@ class ApplyProfile(Transform):
 
     def info_after(self, info: Info) -> Info:
         profile, mapping = self.profile, self.mapping
-        named_fps, named_robot = (profile.fps, profile.robot_type) if profile.is_named else (None, None)
+        named_robot = profile.robot_type if profile.is_named else None
+        labels = mapping.labels if mapping else self._labels_of_columns()
         return replace(
             info,
-            kind="profiled",
+            kind=PROFILED,
             names=(),
-            fps=info.options.fps or named_fps or known_rate(info),
+            fps=recorded_rate(replace(info, coming_profile=profile)),
             robot_type=named_robot or info.robot_type or profile.robot_type,
             fields=mapping.fields if mapping else None,
-            labels=mapping.labels if mapping else {},
+            labels=labels,
             earlier_fields={},
-            usual_columns=None,
+            usual_columns=None if mapping else frozenset(labels),
+            relative_actions=relative_after(profile, info),
+            is_open_x=profile.is_open_x,
+            coming_profile=None,
+            renamed=(),
         )
+
+    def _labels_of_columns(self) -> dict[str, Label]:
+        """As far as they are known without the fields."""
+        names = list(dict.fromkeys([*self.profile.columns, *self.profile.axes]))
+        return {path: Label(name, self.profile.axes.get(name)) for name, path in paths_of(names).items()}
+
+    def settings(self) -> dict[str, Any]:
+        return {self.setting: setting_of(self.profile)} if self.setting else {}
 
     def notes(self) -> list[str]:
         profile = self.profile
         notes = [f"Profile: {profile.name}{' (Open X-Embodiment)' if profile.is_open_x else ''}"]
         for name, recipe in self.mapping.profile.columns.items() if self.mapping else ():
-            parts = [term.name for term in recipe]
+            parts = [term.name for term in leaves_of(recipe)]
             if name not in profile.columns and parts != [name.replace(".", "/")]:
                 notes.append(f"  {name} is made of {', '.join(parts)}")
         if dropped := [end for end, bound in zip(("first", "last"), profile.steps, strict=True) if bound]:
@@ -87,10 +105,10 @@ class ApplyProfile(Transform):
 
 
 @dataclass(frozen=True)
-class NoteCaptions(Transform):
-    """Lists the profile's instructions among the captions, so that the language filter sees them."""
+class Announce(Transform):
+    """Tells the edits that a profile is coming, and lists its instructions as captions for the language filter."""
 
-    profile: Profile
+    profile: ParsedProfile
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         captions = episode.captions
@@ -98,6 +116,9 @@ class NoteCaptions(Transform):
             captions = non_blank(instructions(self.profile, episode) + captions)
         yield episode.with_metadata(captions=captions)
 
+    @property
+    def is_active(self) -> bool:
+        return False
 
-def prepared_for(profile: Profile, dataset: Dataset) -> Dataset:
-    return replace(dataset, choices=(*dataset.choices, NoteCaptions(profile)))
+    def info_after(self, info: Info) -> Info:
+        return replace(info, coming_profile=self.profile)

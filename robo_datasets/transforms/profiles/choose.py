@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -10,14 +9,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from robo_datasets.core.captions import LANGUAGE_KEYS
-from robo_datasets.core.episode import OBSERVATION, short_name
-from robo_datasets.core.fields import TEXT, Fields
 from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.text import read_object
-from robo_datasets.transforms.profiles.profile import ACTION, STATE, Profile, parse_profile
-from robo_datasets.transforms.profiles.recipe import Term
+from robo_datasets.transforms.profiles.profile import ParsedProfile, parse_profile
 
 AS_IT_IS = "as it is"  # the profile of a LeRobot source
 _ASSUMED_FPS = 10
@@ -27,9 +22,6 @@ _OWN_SOURCES: dict[str, dict[str, Any]] = {
     "agilex": {"state": "o.qpos", "state_names": _BOTH_ARMS, "action": "a", "action_names": _BOTH_ARMS},
     "bridge": {"state": "o.state", "state_names": "eef", "action": "a", "action_names": "eef"},
 }
-_STATE_FIELDS = ("observation/state", "observation/proprio", "observation/robot_state", "observation/qpos", "state")
-_ACTION_FIELDS: tuple[str, ...] = ("action", "actions")
-_WIDEST_STATE_PART = 32  # anything wider is an embedding or a scan
 
 
 @cache
@@ -43,11 +35,12 @@ def row_name(name: str) -> str | None:
     return next((key for key, row in open_x_table().items() if name in (key, *row.get("aliases", ()))), None)
 
 
-def open_x_profile(name: str, *, as_published: bool = False) -> Profile:
+def open_x_profile(name: str, *, as_published: bool = False) -> ParsedProfile:
     row = dict(open_x_table()[name])
     published, doubt, _ = row.pop("published", {}), row.pop("doubt", None), row.pop("aliases", None)
+    is_relative = row.pop("relative_actions", None)  # no part of `spec`, which jobs have stored without it
     profile = parse_profile(name, row | published if as_published else row)
-    return replace(profile, is_built_in=True, is_open_x=True, doubt=doubt)
+    return replace(profile, is_built_in=True, is_open_x=True, doubt=doubt, relative_actions=is_relative)
 
 
 def matching_row(info: Info) -> str | None:
@@ -57,27 +50,39 @@ def matching_row(info: Info) -> str | None:
     return next(filter(None, map(row_name, (*info.names, info.kind))), None)
 
 
-def choose_profile(info: Info, choice: str | Mapping[str, Any], *, as_published: bool = False) -> Profile:
+def choose_profile(info: Info, choice: str | Mapping[str, Any], *, as_published: bool = False) -> ParsedProfile:
     """`choice` is what `--profile` takes, or what `setting_of` stored."""
     if not isinstance(choice, str):
-        return replace(parse_profile("as stored", choice), is_built_in=True, is_open_x=True, is_named=True)
+        return stored_profile(choice)
     return replace(_find_profile(info, choice, as_published), is_named=choice != "auto")
 
 
-def setting_of(profile: Profile) -> str | Mapping[str, Any]:
+def stored_profile(spec: Mapping[str, Any]) -> ParsedProfile:
+    return replace(parse_profile("as stored", spec), is_built_in=True, is_open_x=True, is_named=True)
+
+
+def setting_of(profile: ParsedProfile) -> str | Mapping[str, Any]:
     """Its content, not its name: a file may be edited, or moved."""
     return profile.spec or profile.name
 
 
-def _find_profile(info: Info, choice: str, as_published: bool) -> Profile:
+def _find_profile(info: Info, choice: str, as_published: bool) -> ParsedProfile:
     if choice in ("auto", AS_IT_IS) and info.labels:
-        return Profile(AS_IT_IS, keeps_every_field=True, keeps_labels=True)
+        return ParsedProfile(AS_IT_IS, keeps_every_field=True, keeps_labels=True)
     if choice == "auto" and info.kind in _OWN_SOURCES:
         return replace(parse_profile(info.kind, _OWN_SOURCES[info.kind]), is_built_in=True)
     if row := (matching_row(info) if choice == "auto" else row_name(choice)):
         return open_x_profile(row, as_published=as_published)
-    if choice in ("auto", "none"):
-        return Profile("none", keeps_every_field=True)
+    if is_shipped(choice):
+        return ParsedProfile("none", keeps_every_field=True)
+    return read_profile(choice)
+
+
+def is_shipped(choice: str) -> bool:
+    return choice in ("auto", "none", AS_IT_IS) or row_name(choice) is not None
+
+
+def read_profile(choice: str) -> ParsedProfile:
     path = Path(choice).expanduser()
     if not path.is_file():
         close = difflib.get_close_matches(choice, open_x_table(), n=3, cutoff=0.5)
@@ -99,23 +104,3 @@ def frame_rate(info: Info) -> tuple[float, list[str]]:
     if known := known_rate(info):
         return float(known), []
     return float(_ASSUMED_FPS), [f"frame rate unknown, and taken as {_ASSUMED_FPS} fps: pass --fps"]
-
-
-def with_obvious_columns(profile: Profile, fields: Fields) -> Profile:
-    """Adds a state and an action where the profile has none, if the source has fields for them."""
-    if profile.keeps_labels:
-        return profile
-    widths = {key: math.prod(one.shape) for key, one in fields.items() if not one.is_camera and one.dtype != TEXT}
-    small = [key for key, width in widths.items() if width <= _WIDEST_STATE_PART and key not in LANGUAGE_KEYS]
-    named_state = [key for key in _STATE_FIELDS if key in widths][:1]
-    named_action = [key for key in _ACTION_FIELDS if key in widths][:1]
-    parts: dict[str, list[str]] = {
-        STATE: named_state or [key for key in small if key.startswith(OBSERVATION)],
-        ACTION: named_action or [key for key in widths if key.startswith("action/")],
-    }
-    columns, axes = {}, {}
-    for name, keys in parts.items():
-        if keys and name not in profile.columns:
-            columns[name] = tuple(Term(key) for key in keys)
-            axes[name] = [f"{short_name(key).removeprefix('action/')}_{i}" for key in keys for i in range(widths[key])]
-    return replace(profile, columns=columns | dict(profile.columns), axes=axes | dict(profile.axes))

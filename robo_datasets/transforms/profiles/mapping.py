@@ -15,9 +15,9 @@ from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.io.lerobot import BOOKKEEPING, DEPTH, IMAGES, LANGUAGE_COLUMNS
 from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.text import printable_name
-from robo_datasets.transforms.profiles.choose import with_obvious_columns
-from robo_datasets.transforms.profiles.profile import ACTION, STATE, Profile, is_state_or_action
-from robo_datasets.transforms.profiles.recipe import evaluate, resolve
+from robo_datasets.transforms.profiles.fitting import fitted
+from robo_datasets.transforms.profiles.profile import ACTION, STATE, ParsedProfile, is_state_or_action
+from robo_datasets.transforms.profiles.recipe import evaluate, leaves_of, resolve
 
 RAW = "raw."
 _MAX_RANK = 5  # of lerobot's array features
@@ -33,7 +33,7 @@ def _is_picture(field: Field) -> bool:
     return field.is_camera and (field.shape[2] == 1 or fits_png(field.shape, field.dtype))
 
 
-def instructions(profile: Profile, episode: Episode) -> list[str]:
+def instructions(profile: ParsedProfile, episode: Episode) -> list[str]:
     """Each step's, as recorded."""
     columns = [profile.language.texts(episode.columns)] if profile.language else language_columns(episode.columns)
     return list(columns[0] if columns else repeated_text("", len(episode)))
@@ -45,8 +45,11 @@ class FieldMap:
     A profile speaks in LeRobot's dotted names. `fields` and `labels` have the new fields by their paths.
     """
 
-    def __init__(self, profile: Profile, info: Info, fields: Fields, *, keep_raw: bool) -> None:
-        self.profile = profile = with_obvious_columns(profile, fields)
+    def __init__(
+        self, profile: ParsedProfile, info: Info, fields: Fields, *, keep_raw: bool, keeps_axis_names: bool
+    ) -> None:
+        self._given_axes = profile.axes
+        self.profile = profile = fitted(profile, info, fields, keeps_axis_names=keeps_axis_names)
         self._info, self._old = info, fields
         self._known = info.labels if profile.keeps_labels else {}
         self.renamed: dict[str, str] = {}  # cameras with control characters, which would reach the names of files
@@ -59,11 +62,11 @@ class FieldMap:
         language = []
         if profile.language:
             profile.language.texts(sample)
-            language.append(resolve(profile.language.name, sample))
+            language.append(resolve(next(profile.language.leaves()).name, sample))
         self._cameras = dict(self._name_cameras())  # the old key, by new name
         self._swapped = self._swapped_cameras()
         self._copies = dict(self._name_copies({*made, *self._cameras}, keep_raw))  # likewise
-        terms = [term for recipe in profile.columns.values() for term in recipe if not term.constant_width]
+        terms = [term for recipe in profile.columns.values() for term in leaves_of(recipe) if not term.constant_width]
         self._inputs = {resolve(term.name, sample) for term in terms}
         used = {*self._copies.values(), *self._cameras.values(), *self._inputs, *language}
         self._used = {key: field for key, field in fields.items() if key in used}
@@ -133,7 +136,7 @@ class FieldMap:
                 continue
             if key == TASK and self._info.is_users and not self._info.earlier_fields:
                 continue  # it is only how the user's task got here
-            if is_wanted_as_it_is and [term.name for term in self.profile.columns.get(name, ())] == [key]:
+            if is_wanted_as_it_is and [term.name for term in leaves_of(self.profile.columns.get(name, ()))] == [key]:
                 continue
             # lerobot would take an array of depths for a picture, or for part of the state.
             if not is_wanted_as_it_is or field.is_camera or name.startswith(_RESERVED):
@@ -162,7 +165,7 @@ class FieldMap:
     def _require_fitting_axes(self) -> None:
         if self.profile.is_built_in:
             return  # it is for the usual form of a dataset, and this one's names are only left out
-        for name, axes in self.profile.axes.items():
+        for name, axes in self._given_axes.items():
             if name not in self._paths or not self.labels[self._paths[name]].axes:
                 raise ValueError(f"its {len(axes)} names for {name} are not one for each value")
 
@@ -177,7 +180,7 @@ class FieldMap:
             recipe = self.profile.columns.get(name)
             if recipe is None and name not in self._paths:
                 yield f"no {name}: the source has no obvious field for it; name one with --profile FILE"
-            elif recipe and all(term.constant_width for term in recipe):
+            elif recipe and all(term.constant_width for term in leaves_of(recipe)):
                 yield f"{name} filled with zeros: the dataset records none"
 
     def apply(self, episode: Episode) -> Episode:
@@ -185,6 +188,8 @@ class FieldMap:
         if not tasks[steps]:
             raise Filtered("too short for the profile, which drops steps")
         episode.warnings.update(self.warnings())
+        if self.profile.is_named and (dropped := len(tasks) - len(tasks[steps])):
+            episode.counters["--profile", "steps dropped"] += dropped
         old = conform(episode, self._used) if self._used else episode
         self._check_numbers(old)
         inputs = {key: old.float32(key) for key in self._inputs}

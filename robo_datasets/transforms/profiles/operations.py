@@ -1,4 +1,4 @@
-"""The operations that recipes may apply. Each maps a steps x values array to another."""
+"""The operations that recipes may apply, from arrays of steps x values to another."""
 
 from collections.abc import Callable
 
@@ -16,6 +16,23 @@ def inv(values: np.ndarray) -> np.ndarray:
 def diff(values: np.ndarray) -> np.ndarray:
     """The change to the next step. The last step has none, and a profile that uses this drops it."""
     return np.diff(values, axis=0, append=values[-1:])
+
+
+def following(values: np.ndarray) -> np.ndarray:
+    """The next step's. The last step has none, and a profile that uses this drops it."""
+    return np.concatenate([values[1:], values[-1:]])
+
+
+def sub(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    if first.shape != second.shape:
+        raise ValueError(f"sub() needs as many values on each side, not {first.shape[1]} and {second.shape[1]}")
+    return np.asarray(first - second)
+
+
+def wrap(angles: np.ndarray) -> np.ndarray:
+    """To -pi..pi. Those inside stay exactly as they are."""
+    wrapped = (angles.astype(np.float64) + np.pi) % (2 * np.pi) - np.pi
+    return np.where(np.abs(angles) <= np.pi, angles, wrapped)
 
 
 def _hold(values: np.ndarray, is_set: np.ndarray, before_first: np.ndarray) -> np.ndarray:
@@ -60,6 +77,9 @@ def pose(matrices: np.ndarray) -> np.ndarray:
     return np.column_stack([transform[:, :3, 3], roll, pitch, yaw])
 
 
-OPERATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    operation.__name__: operation for operation in (clip, inv, diff, binarize, rel2abs, euler, pose)
+OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
+    **{one.__name__: one for one in (clip, inv, diff, sub, wrap, binarize, rel2abs, euler, pose)},
+    "next": following,
 }
+LOOKING_AHEAD = ("diff", "next")
+CHANGING_AXES = ("euler", "pose")

@@ -22,7 +22,7 @@ _AXES = {
 }
 _KEYS = (
     "state", "state_names", "action", "action_names", "columns", "language",
-    "cameras", "bgr_cameras", "depth_unit", "drop_steps", "fps", "robot_type",
+    "cameras", "bgr_cameras", "depth_unit", "drop_steps", "fps", "robot_type", "relative_actions",
 )  # fmt: skip
 
 
@@ -32,7 +32,7 @@ def is_state_or_action(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Profile:
+class ParsedProfile:
     name: str
     spec: Mapping[str, Any] = field(default_factory=dict)  # as it was written
     columns: Mapping[str, Recipe] = field(default_factory=dict)  # by LeRobot key
@@ -44,6 +44,7 @@ class Profile:
     steps: tuple[int, int | None] = (0, None)  # the slice that is kept
     fps: float | None = None
     robot_type: str | None = None
+    relative_actions: bool | None = None  # whether its action is deltas or velocities, if it says
     keeps_every_field: bool = False
     keeps_labels: bool = False  # the source's fields have LeRobot's names already
     is_named: bool = False  # by the user, so that its rate and robot come before the source's
@@ -52,7 +53,7 @@ class Profile:
     doubt: str | None = None  # about a convention, which its user must know of
 
 
-def parse_profile(name: str, spec: Mapping[str, Any]) -> Profile:
+def parse_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
     """Raises ValueError with a message for the profile's author."""
     for key in spec.keys() - set(_KEYS):
         close = difflib.get_close_matches(key, _KEYS, n=1)
@@ -71,10 +72,12 @@ def parse_profile(name: str, spec: Mapping[str, Any]) -> Profile:
     dropped = _words(given, "drop_steps")
     if set(dropped) - {"first", "last"}:
         raise ValueError(f"has {dropped} under 'drop_steps'; expected 'first', 'last' or both")
-    drops_last = "last" in dropped or any("diff" in term.operations for one in columns.values() for term in one)
+    at_the_end = max([int("last" in dropped), *(term.steps_ahead for one in columns.values() for term in one)])
+    if not isinstance(spec.get("relative_actions"), bool | None):
+        raise ValueError("must have true, false or null under 'relative_actions'")
     if spec.get("depth_unit") not in ("mm", "m", None):
         raise ValueError("must have 'mm', 'm' or null under 'depth_unit'")
-    return Profile(
+    return ParsedProfile(
         name=name,
         spec=spec,
         columns=columns,
@@ -87,9 +90,10 @@ def parse_profile(name: str, spec: Mapping[str, Any]) -> Profile:
         cameras=_cameras(given),
         bgr_cameras=tuple(_words(given, "bgr_cameras")),
         depth_unit=spec.get("depth_unit", "mm"),
-        steps=(int("first" in dropped), -1 if drops_last else None),
+        steps=(int("first" in dropped), -at_the_end or None),
         fps=_rate(given.get("fps")),
         robot_type=" ".join(_words(given, "robot_type")) or None,
+        relative_actions=spec.get("relative_actions"),
     )
 
 

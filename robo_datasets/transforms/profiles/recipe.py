@@ -5,27 +5,31 @@ Every function raises ValueError with a message for the recipe's author.
 
 import difflib
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robo_datasets.core.captions import decode_codes
-from robo_datasets.transforms.profiles.operations import OPERATIONS
+from robo_datasets.core.captions import decode_codes, holds_codes
+from robo_datasets.transforms.profiles.operations import LOOKING_AHEAD, OPERATIONS
 
 _PREFIXES = {"o": "observation/", "a": "action/", "s": ""}
 _CONSTANTS = {"zeros": 0, "ones": 1}
+_MOST_CALLS = 32  # in one term
 
 
-def resolve(name: str, keys: Collection[str]) -> str:
-    """The field that `o.K`, `a`, `a.K`, `s.K`, a path, or the bare name of an observation stands for."""
+def meanings(name: str) -> list[str]:
+    """The fields that `o.K`, `a`, `a.K`, `s.K`, a path, or the bare name of an observation may stand for."""
     prefix, _, rest = name.partition(".")
     paths = [_PREFIXES[prefix] + rest] if prefix in _PREFIXES and rest else []
     paths += ["action"] if name == "a" else [name, f"observation/{name}"]
-    for path in paths:
-        for key in (path, path.replace(".", "/")):
-            if key in keys:
-                return key
+    return [key for path in paths for key in (path, path.replace(".", "/"))]
+
+
+def resolve(name: str, keys: Collection[str]) -> str:
+    paths = meanings(name)
+    if found := next((path for path in paths if path in keys), None):
+        return found
     close = difflib.get_close_matches(paths[0], keys, n=1)
     hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(keys) or 'none'}"
     raise ValueError(f"there is no field {paths[0]}; {hint}")
@@ -33,68 +37,123 @@ def resolve(name: str, keys: Collection[str]) -> str:
 
 @dataclass(frozen=True)
 class Term:
-    name: str  # a field, or `zeros` or `ones`
-    part: tuple[int | None, int | None] = (None, None)  # which of its values
-    operations: tuple[str, ...] = ()  # innermost first
+    name: str  # a field, `zeros` or `ones`; or with `arguments`, an operation
+    part: tuple[int | None, int | None] = (None, None)  # which of a field's values
+    picks: tuple[str | int, ...] = ()  # the same, by the names or the places of its axes
+    arguments: tuple["Term", ...] = ()
     constant_width: int = 0
 
     @classmethod
     def parse(cls, text: str) -> "Term":
-        operations: list[str] = []
-        while call := re.fullmatch(r"(\w+)\((.*)\)", text := text.strip()):
-            name, text = call.groups()
-            if name in _CONSTANTS and re.fullmatch(r"[1-9][0-9]{0,3}", text):
-                return cls(name, operations=tuple(operations), constant_width=int(text))
-            if name not in (*OPERATIONS, "text"):
-                raise ValueError(
-                    f"{name}({text}) is unknown; there are zeros(n), ones(n), {', '.join(OPERATIONS)}, text"
-                )
-            operations.insert(0, name)
-        found = re.fullmatch(r"([^\[\]()]+)(?:\[(-?[0-9]+)?:(-?[0-9]+)?\]|\[(-?[0-9]+)\])?", text)
+        if text.count("(") > _MOST_CALLS:
+            raise ValueError(f"a term has more than {_MOST_CALLS} operations")
+        if call := re.fullmatch(r"(\w+)\((.*)\)", text := text.strip()):
+            return cls._call(call[1], call[2].strip())
+        found = re.fullmatch(r"([^\[\]()]+)(?:\[(?:(-?[0-9]+)?:(-?[0-9]+)?|(-?[0-9]+)|([^\[\]:]+))\])?", text)
         if not found:
-            raise ValueError(f"{text!r} is not a term; expected a field such as o.state, or o.state[0:6]")
-        start, stop, only = (None if bound is None else int(bound) for bound in found.groups()[1:])
-        return cls(found[1], (start, stop) if only is None else (only, only + 1 or None), tuple(operations))
+            raise ValueError(f"{text!r} is not a term; expected a field such as o.state, o.state[0:6] or o.state[x,y]")
+        if found[5]:
+            picks = (pick.strip().strip("'\"") for pick in found[5].split(","))
+            return cls(found[1], picks=tuple(int(one) if re.fullmatch(r"-?[0-9]+", one) else one for one in picks))
+        start, stop, only = (None if bound is None else int(bound) for bound in found.groups()[1:4])
+        return cls(found[1], (start, stop) if only is None else (only, only + 1 or None))
+
+    @classmethod
+    def _call(cls, name: str, text: str) -> "Term":
+        if name in _CONSTANTS and re.fullmatch(r"[1-9][0-9]{0,3}", text):
+            return cls(name, constant_width=int(text))
+        if name not in (*OPERATIONS, "text"):
+            raise ValueError(f"{name}({text}) is unknown; there are zeros(n), ones(n), {', '.join(OPERATIONS)}, text")
+        if name != "sub":
+            return cls(name, arguments=(cls.parse(text),))
+        if len(sides := _split(text, ",")) != 2:
+            raise ValueError(f"sub({text}) needs two terms with a comma between, such as sub(a, o.state)")
+        return cls(name, arguments=tuple(map(cls.parse, sides)))
+
+    def leaves(self) -> Iterator["Term"]:
+        """The fields and constants that it is made of."""
+        if not self.arguments:
+            yield self
+        for argument in self.arguments:
+            yield from argument.leaves()
+
+    def with_leaves(self, change: Callable[["Term"], "Term"]) -> "Term":
+        """Constants stay."""
+        if self.arguments:
+            return replace(self, arguments=tuple(one.with_leaves(change) for one in self.arguments))
+        return self if self.constant_width else change(self)
+
+    @property
+    def operations(self) -> set[str]:
+        return {self.name}.union(*(one.operations for one in self.arguments)) if self.arguments else set()
+
+    @property
+    def steps_ahead(self) -> int:
+        """How many steps at the end of an episode it has no value for."""
+        if not self.arguments:
+            return 0
+        return (self.name in LOOKING_AHEAD) + max(one.steps_ahead for one in self.arguments)
 
     def numbers(self, columns: Mapping[str, np.ndarray], length: int) -> np.ndarray:
         if self.constant_width:
-            values = np.full((length, self.constant_width), _CONSTANTS[self.name], np.float32)
-        else:
-            column = columns[resolve(self.name, columns)]
-            if column.dtype == object or "text" in self.operations:
-                raise ValueError(f"{self.name} gives text, where numbers are needed")
-            flat = column.reshape(length, -1)
-            values = flat[:, slice(*self.part)].astype(np.result_type(column, np.float32))
-            # Python would quietly give fewer values, and every later one would move to the wrong axis.
-            if not values.size or any(abs(bound or 0) > flat.shape[1] for bound in self.part):
-                bounds = ":".join("" if bound is None else str(bound) for bound in self.part)
-                raise ValueError(f"{self.name} has {flat.shape[1]} values, which [{bounds}] does not fit")
-        for operation in self.operations:
-            values = OPERATIONS[operation](values)
-        return values
+            return np.full((length, self.constant_width), _CONSTANTS[self.name], np.float32)
+        if self.arguments and self.name != "text":
+            return OPERATIONS[self.name](*(one.numbers(columns, length) for one in self.arguments))
+        field = next(self.leaves()).name
+        column = columns[resolve(field, columns)]
+        if column.dtype == object or self.arguments:
+            raise ValueError(f"{field} gives text, where numbers are needed")
+        flat = column.reshape(length, -1)
+        return flat[:, self.places(flat.shape[1])].astype(np.result_type(column, np.float32))
+
+    def places(self, width: int) -> list[int]:
+        """Of a field's values. Names among its `picks` must have been looked up."""
+        places = [int(pick) for pick in self.picks] or list(range(width))[slice(*self.part)]
+        # Python would quietly give fewer values, and every later one would move to the wrong axis.
+        is_past_the_end = any(abs(bound or 0) > width for bound in self.part)
+        if not places or is_past_the_end or not all(-width <= place < width for place in places):
+            bounds = ":".join("" if bound is None else str(bound) for bound in self.part)
+            given = ",".join(map(str, self.picks)) or bounds
+            raise ValueError(f"{self.name} has {width} values, which [{given}] does not fit")
+        return places
 
     def texts(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
-        column = columns[resolve(self.name, columns)]
-        if self.operations == ("text",) and column.dtype.kind in "iu" and column.ndim == 2:
+        field = next(self.leaves()).name
+        column = columns[resolve(field, columns)]
+        if self.operations == {"text"} and holds_codes(column):
             return decode_codes(column)
         if self.operations or column.dtype != object or column.size != len(column):
-            raise ValueError(f"{self.name} is not one text a step; for character codes, write text({self.name})")
+            raise ValueError(f"{field} is not one text a step; for character codes, write text({field})")
         return column.ravel()
 
 
 Recipe = tuple[Term, ...]
 
 
+def _split(text: str, separators: str) -> list[str]:
+    """Only outside brackets."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "([") - (character in ")]")
+        if depth <= 0 and character in separators:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part for part in parts if part.strip()]
+
+
 def parse_recipe(recipe: str | Sequence[str]) -> Recipe:
     """Terms are separated by spaces or commas, or given as a list, which allows both in a name."""
-    texts = (
-        re.sub(r"\s*([(\[:])\s*|\s*([)\]])", r"\1\2", recipe).replace(",", " ").split()
-        if isinstance(recipe, str)
-        else recipe
-    )
+    texts = recipe
+    if isinstance(recipe, str):
+        texts = _split(re.sub(r" ?([(\[:]) ?| ?([)\]])", r"\1\2", " ".join(recipe.split())), " ,")
     if not texts:
         raise ValueError("the recipe is empty")
     return tuple(map(Term.parse, texts))
+
+
+def leaves_of(recipe: Recipe) -> list[Term]:
+    return [leaf for term in recipe for leaf in term.leaves()]
 
 
 def evaluate(recipe: Recipe, columns: Mapping[str, np.ndarray], length: int) -> np.ndarray:

@@ -1,0 +1,26 @@
+"""What the transforms did, from the counters that they keep on episodes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from robo_datasets.core.quota import OF_TASK
+from robo_datasets.core.transform import MATCHES
+
+Counters = Mapping[tuple[str, str], int]
+
+
+def sums_of(counters: Iterable[Counters], without: Iterable[str] = ()) -> dict[str, dict[str, int]]:
+    """By subject and outcome."""
+    sums: dict[str, dict[str, int]] = {}
+    hidden = {MATCHES, OF_TASK, *without}
+    for of_episode in counters:
+        for (subject, outcome), count in of_episode.items():
+            if subject not in hidden:
+                outcomes = sums.setdefault(subject, {})
+                outcomes[outcome] = outcomes.get(outcome, 0) + count
+    return sums
+
+
+def unmatched(entries: Mapping[str, str], counters: Iterable[Counters]) -> Iterator[str]:
+    """The warning of each of `Transform.entries` that met no episode."""
+    matched = {entry for of_episode in counters for subject, entry in of_episode if subject == MATCHES}
+    return (warning for entry, warning in entries.items() if entry not in matched)

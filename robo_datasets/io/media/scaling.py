@@ -1,0 +1,53 @@
+"""A camera at another size."""
+
+from typing import Literal
+
+import numpy as np
+
+from robo_datasets.io.media.camera import Camera
+
+Fit = Literal["stretch", "pad", "crop"]
+
+
+def resized(camera: Camera, height: int, width: int, fit: Fit = "stretch") -> Camera:
+    old_height, old_width, channels = camera.frame_shape
+    if (old_height, old_width) == (height, width):
+        return camera
+    taken, made = (old_height, old_width), (height, width)
+    if fit == "crop":
+        taken = _largest_inside(taken, like=made)
+    elif fit == "pad":
+        made = _largest_inside(made, like=taken)
+    source, target = _middle(taken, (old_height, old_width)), _middle(made, (height, width))
+
+    def convert(pixels: np.ndarray) -> np.ndarray:
+        scaled = (_bicubic if camera.is_colour else _nearest)(pixels[source], *made)
+        if made == (height, width):
+            return scaled
+        canvas = np.zeros((height, width, channels), camera.dtype)
+        canvas[target] = scaled
+        return canvas
+
+    return camera.converted(convert, (height, width, channels))
+
+
+def _largest_inside(frame: tuple[int, int], like: tuple[int, int]) -> tuple[int, int]:
+    scale = min(frame[0] / like[0], frame[1] / like[1])
+    return max(1, round(like[0] * scale)), max(1, round(like[1] * scale))
+
+
+def _middle(part: tuple[int, int], whole: tuple[int, int]) -> tuple[slice, ...]:
+    return tuple(slice((outer - inner) // 2, (outer + inner) // 2) for inner, outer in zip(part, whole, strict=True))
+
+
+def _bicubic(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    from PIL import Image
+
+    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
+
+
+def _nearest(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    """A blend of two depths is a surface that is not there."""
+    rows = (2 * np.arange(height) + 1) * pixels.shape[0] // (2 * height)
+    columns = (2 * np.arange(width) + 1) * pixels.shape[1] // (2 * width)
+    return np.asarray(pixels[rows][:, columns])

@@ -1,0 +1,180 @@
+"""Several inputs as one source, whose episodes follow each other in the order given."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from robo_datasets.core.dataset import Dataset, as_episode_of
+from robo_datasets.core.episode import SOURCE_INPUT, Episode
+from robo_datasets.core.info import MERGED, Info
+from robo_datasets.core.problems import Problems
+from robo_datasets.core.selection import BEYOND_LIMIT, Selection
+from robo_datasets.core.source import Entry, Reader, Source
+from robo_datasets.core.transform import Transform
+from robo_datasets.errors import ConversionError, Filtered
+from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.jobs.target import digest
+from robo_datasets.options import InputOptions, changed_fields
+from robo_datasets.sources.merged.joining import JoinInputs
+from robo_datasets.sources.merged.parts import names_of, under_common_names, with_flags
+from robo_datasets.transforms.flags import with_rules
+
+
+class MergedSource(Source):
+    """An episode's id and file are its input's name, a slash, and those that it has there.
+
+    Nothing is read, and no difference refused, until it is used: an edit that settles one may yet be added.
+    """
+
+    name = MERGED
+    applies_edits = True
+
+    def __init__(self, inputs: Sequence[Dataset], options: InputOptions) -> None:
+        roots = [one.source.root for one in inputs]
+        on_disk = [root for root in roots if isinstance(root, Path)]
+        super().__init__(
+            Path(os.path.commonpath([root.parent for root in on_disk])) if on_disk else Path.cwd(), options
+        )
+        self._places = [one.source.info().place for one in inputs]
+        self._given = dict(zip(names_of(self._places), inputs, strict=True))
+        self.takes = tuple({name for one in inputs for name in one.source.takes})
+        self._joined: dict[bool, JoinInputs] = {}
+        self.is_stream = any(one.source.is_stream for one in inputs)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_parts": self._parts, "_given": {}, "_listings": {}, "_named": []}  # no worker lists
+
+    def reopened(self, options: InputOptions) -> Self:
+        return type(self)(list(self._given.values()), options)
+
+    def with_edit(self, edit: Transform) -> Self:
+        return type(self)([one.map(edit) for one in self._given.values()], self.given_options)
+
+    def places(self) -> list[str]:
+        return self._places
+
+    @classmethod
+    def expected(cls) -> str:
+        return "episodes in every input"
+
+    def info(self) -> Info:
+        return replace(super().info(), place=" + ".join(self._places), format=f"merge of {len(self._places)} inputs")
+
+    @cached_property
+    def _listings(self) -> dict[str, tuple[Dataset, list[Entry]]]:
+        listings = {}
+        for name, given in self._given.items():
+            if given.options.val_fraction:
+                raise ConversionError(f"{name} was opened with val_fraction; give that to the job, for the whole")
+            dataset, entries = with_flags(given, self.options).listed()
+            listings[name] = dataset, _with_own_selection(dataset, entries)
+        return listings
+
+    @cached_property
+    def _parts(self) -> dict[str, Dataset]:
+        parts, selection = {}, Selection(self.options, self.root, self._named)
+        for name, (dataset, entries) in self._listings.items():
+            readable = [entry for entry in entries if not entry.absent]
+            wanted = [entry for entry in readable if not selection.is_excluded(f"{name}/{entry.id}", entry.path or "")]
+            parts[name] = under_common_names(dataset, wanted or readable)
+        return parts
+
+    def default_transforms(self, *, as_builder: bool) -> Sequence[Transform]:
+        return (_Join(self, as_builder),)
+
+    @cached_property
+    def _named(self) -> list[Entry]:
+        named: list[Entry] = []
+        for name, (_, entries) in self._listings.items():
+            first = max((one.number for one in named), default=-1) + 1
+            named += [
+                replace(one, id=f"{name}/{one.id}", file=f"{name}/{one.file}", number=first + one.number, payload=one)
+                for one in entries
+            ]
+        return named
+
+    def entries(self) -> list[Entry]:
+        """A stamp also stands for what is done to that input alone, which the job's settings do not show."""
+        tasks, of_job = self.joined(as_builder=False).tasks, changed_fields(self.options)
+        marks = {}
+        for name, part in self._parts.items():
+            own = {key: value for key, value in part.settings().items() if key not in of_job}
+            marks[name] = digest(own, part.code_fingerprint(), part.depends_on(), list(tasks.numbers[name].items()))
+        return [replace(one, stamp=(*one.stamp, marks[self._split(one.file)[0]])) for one in self._named]
+
+    def joined(self, *, as_builder: bool) -> JoinInputs:
+        if as_builder not in self._joined:
+            parts = {name: with_rules(part, as_builder=as_builder) for name, part in self._parts.items()}
+            is_for_all = self.options.profile not in (None, "auto")
+            stored = {"profile": next(iter(parts.values())).settings()["profile"]} if is_for_all else {}
+            self._joined[as_builder] = JoinInputs(parts, stored)
+        return self._joined[as_builder]
+
+    def _split(self, path: str) -> tuple[str, str]:
+        """The input's name, and the rest."""
+        name = max((name for name in self._parts if path.startswith(f"{name}/")), key=len)
+        return name, path.removeprefix(f"{name}/")
+
+    def _source_of(self, path: str) -> Source:
+        return self._parts[self._split(path)[0]].source
+
+    def path_of(self, file: str) -> AnyPath:
+        return self._source_of(file).path_of(self._split(file)[1])
+
+    def unit(self, entry: Entry) -> str:
+        return f"{self._split(entry.file)[0]}/{self._source_of(entry.file).unit(entry.payload)}"
+
+    def locate(self, entry: Entry) -> str:
+        return self._source_of(entry.file).locate(entry.payload)
+
+    def content_of(self, episode: Episode) -> str:
+        return self._source_of(episode.id).content_of(episode)
+
+    @contextmanager
+    def open(self, file: str) -> Iterator[Reader]:
+        name, inner = self._split(file)
+        part = self._parts[name]
+        with part.source.open(inner) as read_own:
+
+            def read(entry: Entry) -> Episode:
+                episode = as_episode_of(entry.payload, read_own(entry.payload))
+                if reason := part.selection.reason_to_leave(entry.payload, episode.source):
+                    raise Filtered(reason)
+                return replace(episode, id=entry.id).with_metadata(**{SOURCE_INPUT: name})
+
+            yield read
+
+    def cross_check(self, entries: Sequence[Entry], problems: Problems) -> None:
+        for name, part in self._parts.items():
+            part.source.cross_check([one.payload for one in entries if self._split(one.file)[0] == name], problems)
+
+
+@dataclass(frozen=True)
+class _Join(Transform):
+    """Stands for `JoinInputs` until a dataset is used."""
+
+    source: MergedSource
+    as_builder: bool
+
+    def bound_to(self, info: Info) -> Transform:
+        return self.source.joined(as_builder=self.as_builder).bound_to(info)
+
+    def __repr__(self) -> str:
+        return "each input's own"
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        raise AssertionError("a dataset binds its transforms")
+
+
+def _with_own_selection(dataset: Dataset, entries: list[Entry]) -> list[Entry]:
+    """An input that was opened with a selection has nothing to read where that leaves an episode out."""
+    options = dataset.options
+    if options.limit or options.max_per_task:
+        alone = replace(dataset, choices=dataset.choices[:-1])  # without the job's `--cameras`
+        reasons = {reading.entry.id: reading.filtered for reading in alone.readings(entries)}
+        return [replace(entry, absent=reasons.get(entry.id, BEYOND_LIMIT)) for entry in entries]
+    return [replace(entry, absent=dataset.selection.reason_to_skip(entry)) for entry in entries]

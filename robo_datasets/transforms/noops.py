@@ -1,0 +1,79 @@
+"""Drops the steps whose action does nothing, by OpenVLA's rule."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from robo_datasets.core.episode import Episode, require_finite
+from robo_datasets.core.fields import are_complete, fields_of
+from robo_datasets.core.info import Info
+from robo_datasets.core.transform import Edit, Transform, once_bound
+from robo_datasets.errors import BadEpisode, ConversionError, Filtered
+from robo_datasets.options import InputOptions
+from robo_datasets.transforms.profiles.meaning import action_of
+from robo_datasets.transforms.profiles.recipe import evaluate
+from robo_datasets.transforms.steps import keep_steps
+
+_FLAG = "--drop-noops"
+_LEAST_MOTION = 1e-4
+_POSE = 6  # values, which the gripper's follows
+
+
+def acting_steps(actions: np.ndarray, axes: list[str]) -> np.ndarray:
+    """Those that move, or that give a gripper another command than the last kept step did.
+
+    Unless names say where the grippers are, an action of more than six values ends in one. Since another may lie
+    between, a change of any value after the sixth keeps the step.
+    """
+    width = actions.shape[1]
+    is_gripper = np.array(["grip" in name.lower() for name in axes], bool)
+    is_command = is_gripper
+    if len(axes) != width or not is_gripper.any():
+        is_command = np.arange(width) >= _POSE
+        is_gripper = is_command & (np.arange(width) == width - 1)
+    moves = np.linalg.norm(actions[:, ~is_gripper].astype(np.float64), axis=1) >= _LEAST_MOTION
+    commands, kept = actions[:, is_command].tolist(), list[int]()
+    for step, is_moving in enumerate(moves):
+        if is_moving or (kept and commands[step] != commands[kept[-1]]):
+            kept.append(step)
+    return np.array(kept, int)
+
+
+@dataclass(frozen=True)
+class DropNoOps(Edit):
+    """Drops each step whose relative action has a norm below 1e-4, and leaves the gripper as it is."""
+
+    _info: Info | None = once_bound()
+
+    @classmethod
+    def from_options(cls, options: InputOptions) -> Self:
+        return cls()
+
+    def bound_to(self, info: Info) -> Transform:
+        if info.fields and are_complete(info.fields):
+            try:
+                action_of(info, info.fields)
+            except ValueError as error:
+                raise ConversionError(f"{_FLAG} goes by the action, and {info.place} {error}") from None
+        return replace(self, _info=info)
+
+    def info_after(self, info: Info) -> Info:
+        return replace(info, is_edited=True)
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        if not self._info:
+            raise self.not_bound()
+        try:
+            action = action_of(self._info, fields_of(episode))
+            values = evaluate(action.recipe, episode.columns, len(episode))
+        except ValueError as error:
+            raise BadEpisode(f"{_FLAG} goes by the action, and it {error}") from None
+        require_finite({"the action": values})
+        if action.is_relative is False:
+            episode.warnings.add(f"{_FLAG} is for relative actions, and these are absolute; --trim cuts idle steps")
+        if not len(steps := acting_steps(values, action.axes)):
+            raise Filtered("only no-ops")
+        episode.counters[_FLAG, "steps dropped"] += len(episode) - len(steps)
+        yield keep_steps(episode, steps, _FLAG)

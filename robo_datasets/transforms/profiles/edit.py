@@ -1,0 +1,110 @@
+"""`--profile`, and where a dataset's chain is cut so that its profile comes after the survey."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.info import Info
+from robo_datasets.core.transform import Edit, Transform
+from robo_datasets.errors import ConversionError
+from robo_datasets.options import InputOptions
+from robo_datasets.transforms.language import DefaultTask
+from robo_datasets.transforms.pictures import Resize
+from robo_datasets.transforms.profiles.apply import Announce, ApplyProfile
+from robo_datasets.transforms.profiles.choose import AS_IT_IS, choose_profile, is_shipped, read_profile, stored_profile
+from robo_datasets.transforms.profiles.profile import ParsedProfile, parse_profile
+
+# The setting of a profile that nobody named and that follows other edits, since `profile` has its place among those.
+AUTO_SETTING = "auto_profile"
+
+
+@dataclass(frozen=True)
+class Profile(Edit):
+    """Makes the state, the action, the cameras and the task, and leaves out the rest.
+
+    Attributes:
+        choice: `auto`, `none`, an Open X-Embodiment name, a JSON file, or a dictionary such as that file holds.
+    """
+
+    choice: str | os.PathLike[str] | Mapping[str, Any] = "auto"
+    _read: ParsedProfile | None = field(default=None, kw_only=True, repr=False)  # unless it is one of ours
+    _as_published: bool = field(default=False, kw_only=True, repr=False)
+    _how: Mapping[str, Any] = field(default_factory=dict, kw_only=True, repr=False)  # fields of `ApplyProfile`
+
+    def __post_init__(self) -> None:
+        if self._read is None and not (isinstance(self.choice, str) and is_shipped(self.choice)):
+            object.__setattr__(self, "_read", replace(self._parse(), is_named=True))
+
+    def _parse(self) -> ParsedProfile:
+        if isinstance(self.choice, str | os.PathLike):
+            return read_profile(os.fspath(self.choice))
+        if not isinstance(self.choice, Mapping):
+            raise ConversionError(f"a profile is a name, a file or a dictionary, not {self.choice!r:.60}")
+        try:
+            return parse_profile("given in Python", dict(self.choice))
+        except ValueError as error:
+            raise ConversionError(f"the profile {error}") from None
+
+    @classmethod
+    def from_options(cls, options: InputOptions) -> Self:
+        """`verify` gives it what a job has stored."""
+        choice: Any = options.profile
+        stored = stored_profile(choice) if isinstance(choice, Mapping) else None
+        return cls(choice, _read=stored, _how={"setting": "profile"})
+
+    def _parsed(self, info: Info) -> ParsedProfile:
+        return self._read or choose_profile(info, str(self.choice), as_published=self._as_published)
+
+    def preparation(self, info: Info) -> Transform:
+        return Announce(self._parsed(info))
+
+    def bound_to(self, info: Info) -> Transform:
+        return ApplyProfile(self._parsed(info), **self._how).bound_to(info)
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        raise self.not_bound()
+
+
+def with_profiles_set(dataset: Dataset, *, as_published: bool = False, **how: Any) -> Dataset:
+    """With what a command's own options say of profiles. `how` has fields of `ApplyProfile`."""
+    edits = [
+        replace(edit, _as_published=as_published, _how={**edit._how, **how}) if isinstance(edit, Profile) else edit
+        for edit in dataset.edits
+    ]
+    return replace(dataset, edits=tuple(edits))
+
+
+class Split(NamedTuple):
+    head: Dataset
+    profile: ParsedProfile
+    tail: tuple[Transform, ...]  # from that profile on
+
+
+def split_at_profile(
+    dataset: Dataset, *, keep_raw: bool | None = None, as_published: bool = False, auto: ParsedProfile | None = None
+) -> Split:
+    """For outputs that need a profile: at the last that no function follows, or else at the source's own.
+
+    That comes after all edits but `--default-task`. `auto` stands in for it.
+    """
+    dataset = with_profiles_set(dataset, as_published=as_published, keep_raw=keep_raw)
+    edits, start = dataset.edits, len(dataset.edits)
+    while start and isinstance(edits[start - 1], Edit) and not isinstance(edits[start - 1], Profile):
+        start -= 1
+    if start and isinstance(named := edits[start - 1], Profile):
+        head, later, how = replace(dataset, edits=edits[: start - 1]), edits[start:], named._how
+        # Its word may be needed before the head can be bound.
+        profile = named._parsed(head.info if named.choice in ("auto", AS_IT_IS) else dataset.source.info())
+    else:
+        later = edits[-1:] if edits and isinstance(edits[-1], DefaultTask) else ()
+        head = replace(dataset, edits=edits[: len(edits) - len(later)])
+        follows_edits = head.source.applies_edits or any(
+            isinstance(edit, Edit) and not isinstance(edit, Resize) for edit in head.edits
+        )
+        how = {"keep_raw": keep_raw, "setting": AUTO_SETTING if follows_edits else "profile"}
+        profile = auto or choose_profile(head.info, "auto", as_published=as_published)
+    head = replace(head, choices=(*head.choices, Announce(profile)))
+    return Split(head, profile, (ApplyProfile(profile, **how), *later))

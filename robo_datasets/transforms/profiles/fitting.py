@@ -1,0 +1,111 @@
+"""Completes a profile for the fields at hand: obvious columns, renamed fields, and the names of axes."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+from robo_datasets.core.captions import LANGUAGE_KEYS
+from robo_datasets.core.episode import OBSERVATION, short_name
+from robo_datasets.core.fields import TEXT, Fields
+from robo_datasets.core.info import Info
+from robo_datasets.transforms.profiles.choose import choose_profile
+from robo_datasets.transforms.profiles.operations import CHANGING_AXES
+from robo_datasets.transforms.profiles.profile import ACTION, STATE, ParsedProfile
+from robo_datasets.transforms.profiles.recipe import Recipe, Term, meanings, resolve
+
+STATE_FIELDS = ("observation/state", "observation/proprio", "observation/robot_state", "observation/qpos", "state")
+_ACTION_FIELDS: tuple[str, ...] = ("action", "actions")
+_WIDEST_STATE_PART = 32  # anything wider is an embedding or a scan
+
+
+def fitted(profile: ParsedProfile, info: Info, fields: Fields, *, keeps_axis_names: bool = True) -> ParsedProfile:
+    """Raises ValueError, with a message for the profile's author."""
+    if profile.keeps_labels:
+        return profile
+    profile = _following_renames(profile, info, fields)
+    obvious = {name: recipe for name, recipe in obvious_columns(fields).items() if name not in profile.columns}
+    columns = obvious | {
+        name: tuple(term.with_leaves(lambda leaf: _with_places(leaf, info, fields)) for term in recipe)
+        for name, recipe in profile.columns.items()
+    }
+    axes = {name: _numbered_axes(recipe, fields) for name, recipe in obvious.items()}
+    if keeps_axis_names and not profile.keeps_every_field:
+        axes |= {name: names for name, recipe in columns.items() if (names := axes_of(recipe, info, fields))}
+    return replace(profile, columns=columns, axes=axes | dict(profile.axes))
+
+
+def obvious_columns(fields: Fields) -> dict[str, Recipe]:
+    """A state and an action, if the source has fields for them."""
+    widths = {key: math.prod(one.shape) for key, one in fields.items() if not one.is_camera and one.dtype != TEXT}
+    small = [key for key, width in widths.items() if width <= _WIDEST_STATE_PART and key not in LANGUAGE_KEYS]
+    named_state = [key for key in STATE_FIELDS if key in widths][:1]
+    named_action = [key for key in _ACTION_FIELDS if key in widths][:1]
+    parts = {
+        STATE: named_state or [key for key in small if key.startswith(OBSERVATION)],
+        ACTION: named_action or [key for key in widths if key.startswith("action/")],
+    }
+    return {name: tuple(map(Term, keys)) for name, keys in parts.items() if keys}
+
+
+def _numbered_axes(recipe: Recipe, fields: Fields) -> list[str]:
+    return [
+        f"{short_name(term.name).removeprefix('action/')}_{place}"
+        for term in recipe
+        for place in range(math.prod(fields[term.name].shape))
+    ]
+
+
+def _following_renames(profile: ParsedProfile, info: Info, fields: Fields) -> ParsedProfile:
+    """The profile that a source has by default speaks of its fields as they were recorded."""
+    now = {old: new for old, new in info.renamed if new in fields}
+    if not now or profile.is_named or not profile.is_built_in:
+        return profile
+
+    def current(name: str) -> str:
+        return next((now[key] for key in meanings(name) if key in now), name)
+
+    def rename(leaf: Term) -> Term:
+        return replace(leaf, name=current(leaf.name))
+
+    return replace(
+        profile,
+        columns={name: tuple(term.with_leaves(rename) for term in one) for name, one in profile.columns.items()},
+        language=profile.language and profile.language.with_leaves(rename),
+        bgr_cameras=tuple(short_name(current(name)) for name in profile.bgr_cameras),
+    )
+
+
+def _field_axes(key: str, info: Info, fields: Fields) -> list[str]:
+    """As the source names them, or as its own profile does where that takes the field whole."""
+    names = info.labels[key].axis_names if key in info.labels else []
+    if not info.labels:
+        own = _following_renames(choose_profile(info, "auto"), info, fields)
+        for name, recipe in own.columns.items():
+            with suppress(ValueError):
+                if recipe == (Term(recipe[0].name),) and resolve(recipe[0].name, fields) == key:
+                    names = own.axes.get(name, [])
+    return names if len(names) == math.prod(fields[key].shape) else []
+
+
+def _with_places(leaf: Term, info: Info, fields: Fields) -> Term:
+    wanted = [pick for pick in leaf.picks if isinstance(pick, str)]
+    axes = _field_axes(resolve(leaf.name, fields), info, fields) if wanted else []
+    for name in wanted:
+        if not axes:
+            raise ValueError(f"the values of {leaf.name} have no names, so {name!r} is none; use numbers, as in x[0:6]")
+        if axes.count(name) != 1:
+            raise ValueError(f"{leaf.name} has {axes.count(name)} values called {name!r}; they are {', '.join(axes)}")
+    return replace(leaf, picks=tuple(axes.index(pick) if isinstance(pick, str) else pick for pick in leaf.picks))
+
+
+def axes_of(recipe: Recipe, info: Info, fields: Fields) -> list[str]:
+    """The names that its values have in the source; none unless all have one, and each its own."""
+    names: list[str] = []
+    for term in recipe:
+        leaf = next(term.leaves())
+        if leaf.constant_width or term.operations.intersection(CHANGING_AXES):
+            return []
+        if not (axes := _field_axes(resolve(leaf.name, fields), info, fields)):
+            return []
+        names += [axes[place] for place in leaf.places(len(axes))]
+    return names if len(recipe) == 1 or len(set(names)) == len(names) else []

@@ -1,0 +1,28 @@
+"""What the edits that drop steps share."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robo_datasets.core.episode import Episode
+
+# How an episode ended is often told only at its last steps.
+_ENDINGS = ("is_terminal", "next/done", "done", "next/success", "success")
+_REWARDS = ("reward", "next/reward")
+
+
+def keep_steps(episode: Episode, steps: np.ndarray, flag: str) -> Episode:
+    """`steps` do not fall. The episode still ends as it did: the last of them stands for those after it."""
+    first, last = int(steps[0]), int(steps[-1])
+    is_one_run = len(steps) == last - first + 1 and bool((np.diff(steps) == 1).all())
+    kept = episode[first : last + 1] if is_one_run else episode[steps]  # only a slice's packets can be copied
+    columns = dict(kept.columns)
+    for key in (key for key in (*_ENDINGS, *_REWARDS) if key in columns and columns[key].dtype != object):
+        ending = episode.columns[key][-1]
+        is_sparse = key in _ENDINGS or not columns[key].any()
+        if is_sparse and ending.any() and not columns[key][-1].any():
+            columns[key] = columns[key].copy()
+            columns[key][-1] = ending
+            if key in _REWARDS:
+                episode.counters[flag, "final rewards moved to the last step kept"] += 1
+    return replace(kept, columns=columns)
