@@ -5,7 +5,7 @@ Wherever one takes an input, that is a built dataset's name, a folder, or a `Dat
 
 import os
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -90,7 +90,11 @@ def merge(*sources: Input, data_dir: StrPath | None = None, inputs: InputOptions
     places = [part.source.info().place for part, one in zip(parts, sources, strict=True) if part is not one]
     if twice := [place for place in places if places.count(place) > 1]:
         raise ConversionError(f"{twice[0]} is given twice, and each of its episodes would be; give it once")
-    return dataset_of(MergedSource(parts, inputs))
+    merged = MergedSource(parts, inputs)
+    merged.arguments = (
+        [os.fspath(one) for one in sources if not isinstance(one, Dataset)] if len(places) == len(parts) else []
+    )
+    return dataset_of(merged)
 
 
 @explaining_os_errors()
@@ -243,9 +247,12 @@ def inspect(
     from robo_datasets.report.inspection import inspect_dataset
 
     if isinstance(source, Dataset):
-        dataset, name = _open(source, data_dir, inputs), source.source.info().place
+        dataset, names = _open(source, data_dir, inputs), [] if source.users_edits else source.source.arguments
     else:
-        dataset, name = dataset_of(catalog.open_source_or_export(_as_name(source), data_dir, inputs)), os.fspath(source)
+        dataset, names = (
+            dataset_of(catalog.open_source_or_export(_as_name(source), data_dir, inputs)),
+            [os.fspath(source)],
+        )
     row = catalog.EXPORTERS.get(dataset.source.name)
     exports = {} if row and row.reader else {format_: catalog.planner(format_) for format_ in catalog.EXPORTERS}
     with explaining_os_errors():
@@ -253,10 +260,10 @@ def inspect(
         report, findings = inspect_dataset(
             dataset, exports, builder, run, every_episode=read_all, previews=html is not None
         )
-        if isinstance(source, Dataset):
-            report.next_command = 'robo_datasets.export_lerobot(dataset, "OUT")'
+        if names:
+            report.next_command = _next_command(dataset.source, names, data_dir, save_suspects)
         else:
-            report.next_command = _next_command(dataset.source, name, data_dir, save_suspects)
+            report.next_command = 'robo_datasets.export_lerobot(dataset, "OUT")'
         for file in filter(None, (save_suspects, html)):
             Path(file).parent.mkdir(parents=True, exist_ok=True)
         if save_suspects:
@@ -265,18 +272,19 @@ def inspect(
         if html:
             from robo_datasets.report.page import render_page
 
-            Path(html).write_bytes(render_page(name, report, findings, dataset.options.jpeg_order))
+            title = " + ".join(names) or dataset.info.place
+            Path(html).write_bytes(render_page(title, report, findings, dataset.options.jpeg_order))
     return report
 
 
-def _next_command(source: Source, name: str, data_dir: StrPath | None, suspects: StrPath | None) -> str:
+def _next_command(source: Source, names: Sequence[str], data_dir: StrPath | None, suspects: StrPath | None) -> str:
     from robo_datasets.report.inspection import as_flags
 
-    name = f"./{name}" if name.startswith("-") else name
+    names = [f"./{name}" if name.startswith("-") else name for name in names]
     if source.name in catalog.EXPORTERS:
-        return shlex.join(["robo-datasets", "verify", name])
+        return shlex.join(["robo-datasets", "verify", *names])
     builder = catalog.row_of(source).command
-    words = ["build", builder, name] if builder else ["export", "lerobot", name, "OUT"]
+    words = ["build", builder, *names] if builder else ["export", "lerobot", *names, "OUT"]
     if data_dir:
         words += ["--data-dir", os.fspath(data_dir)]
     words += as_flags(source.given_options)

@@ -14,7 +14,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import robo_datasets
 from robo_datasets.cli_flags import BuildFlags, InputFlags, LeRobotFlags, LostInputFlags, LostLeRobotFlags, group, plain
-from robo_datasets.errors import ConversionError
+from robo_datasets.errors import ConversionError, SeveralCauses
 from robo_datasets.jobs.summary import NothingToWrite, Summary, printable, say
 from robo_datasets.options import (
     HubOptions,
@@ -311,7 +311,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 2
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except (ConversionError, CycloptsError) as error:
-        say(f"error: {error}")
+        first, *others = error.args if isinstance(error, SeveralCauses) else [error]
+        for line in (f"error: {first}", *others):
+            say(line)
         if "--json" in arguments:
             counts = error.summary.as_dict() if isinstance(error, NothingToWrite) else {}
             print(json.dumps(counts | {"error": str(error)}))

@@ -1,4 +1,4 @@
-"""The three ways in which work stops."""
+"""The ways in which work stops."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,13 @@ from contextlib import contextmanager
 
 class ConversionError(Exception):
     """The job cannot run. Whatever the output folder held before is unchanged."""
+
+
+class SeveralCauses(ConversionError):
+    """The command prints each on a line of its own."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
 
 
 class BadEpisode(Exception):

@@ -94,6 +94,7 @@ class Source:
     is_stream: bool = False  # listing reads its episodes, and only this machine has them
     relative_actions: bool | None = None  # see `Info`
     states_rate: bool = True  # false if its `fps` is only the usual one
+    arguments: Sequence[str] = ()  # that give it to a command, if Python has put it together of such
     applies_edits: ClassVar[bool] = False  # its rules have the choices, filters and edits of its options
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:

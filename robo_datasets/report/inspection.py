@@ -186,7 +186,8 @@ def _sum_up(report: Inspection, dataset: Dataset, findings: list[Finding], scale
         report.fps, report.seconds = float(fps), recorded and round(report.steps / recorded, 1)
     effects = sums_of((one.counters for one in findings if one.kept_steps), without=dataset.side_files())
     report.counters = {name: {what: round(scale * n) for what, n in one.items()} for name, one in effects.items()}
-    report.tasks = dict(Counter(finding.captions[0] for finding in findings if finding.captions).most_common())
+    tasks = (one.captions[0] for one in findings if one.captions and one.filtered != BEYOND_QUOTA)
+    report.tasks = dict(Counter(tasks).most_common())
     report.filtered |= {finding.entry.id: finding.filtered for finding in findings if finding.filtered}
     report.failed = {finding.entry.id: finding.failed for finding in findings if finding.failed}
 

@@ -34,6 +34,7 @@ class Resample(Edit):
     hz: float
     _fps: float | None = once_bound()
     _is_doubtful: bool = once_bound(False)
+    _keeps_all_fields: bool = once_bound(False)
 
     def __post_init__(self) -> None:
         is_number = isinstance(self.hz, int | float | np.number) and not isinstance(self.hz, bool)
@@ -62,7 +63,8 @@ class Resample(Edit):
                 "each holds only at the recorded rate. Use --drop-noops to shorten such episodes, or a --profile FILE "
                 "that makes the action of the state, such as sub(next(o.state), o.state)"
             )
-        return replace(self, _fps=fps, _is_doubtful=is_relative is None)
+        keeps_all = not info.coming_profile or info.coming_profile.keeps_every_field
+        return replace(self, _fps=fps, _is_doubtful=is_relative is None, _keeps_all_fields=keeps_all)
 
     def info_after(self, info: Info) -> Info:
         return replace(info, fps=self.hz, is_resampled=True, is_edited=info.is_edited or self._fps != self.hz)
@@ -84,7 +86,7 @@ class Resample(Edit):
         stride = _exact(self._fps) / _exact(self.hz)
         steps = np.array([math.floor(k * stride) for k in range(math.ceil(len(episode) / stride))])
         episode.counters[_FLAG, "steps dropped" if stride >= 1 else "steps repeated"] += abs(len(episode) - len(steps))
-        for key, column in episode.columns.items() if stride != 1 else ():
+        for key, column in episode.columns.items() if self._keeps_all_fields else ():
             if _COMMANDED_SPEED.search(key) and column.dtype != object and column.any():
                 episode.warnings.add(f"{_FLAG}: {key} holds commanded velocities, which are untrue at another rate")
         yield keep_steps(episode, steps, _FLAG)

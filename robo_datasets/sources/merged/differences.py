@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from robo_datasets.core.captions import TASK
-from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.episode import short_name
 from robo_datasets.core.fields import TEXT, Field
-from robo_datasets.core.info import Info
-from robo_datasets.errors import ConversionError
+from robo_datasets.core.info import Info, Label
+from robo_datasets.errors import SeveralCauses
 
 Inputs = Mapping[str, Info]  # by name
 
@@ -33,15 +32,18 @@ def _keys(inputs: Inputs) -> list[str]:
 
 def require_alike(inputs: Inputs) -> None:
     if differences := [*_of_rate(inputs), *_of_presence(inputs), *_of_forms(inputs)]:
-        listed = " ".join(f"({number}) {one}." for number, one in enumerate(differences, 1))
-        raise ConversionError(f"{' and '.join(inputs)} cannot be merged as they are. {listed}")
+        raise SeveralCauses(
+            f"{' + '.join(inputs)} cannot be merged as they are:", *(f"  - {one}" for one in differences)
+        )
 
 
 def _of_rate(inputs: Inputs) -> Iterator[str]:
     if rates := _by_value(inputs, lambda info: f"{info.fps:g} fps" if info.fps else "unknown"):
         if all(known := [info.fps for info in inputs.values()]):
             lowest = min(filter(None, known))
-            yield f"The rate is {rates}: pass --resample {lowest:g}, or --fps if all were recorded at one rate"
+            stuck = [name for name, info in inputs.items() if info.relative_actions and info.fps != lowest]
+            but = f" (with a --profile that replaces the relative actions of {' and '.join(stuck)})" if stuck else ""
+            yield f"The rate is {rates}: pass --resample {lowest:g}{but}, or --fps if all were recorded at one rate"
         else:
             yield f"The rate is {rates}: pass --fps, which is for all inputs"
 
@@ -49,7 +51,7 @@ def _of_rate(inputs: Inputs) -> Iterator[str]:
 def _of_presence(inputs: Inputs) -> Iterator[str]:
     is_camera = {key: one.is_camera for info in inputs.values() for key, one in (info.fields or {}).items()}
     holders = {key: [name for name, info in inputs.items() if _field(info, key)] for key in _keys(inputs)}
-    for of_cameras, what in ((True, "camera"), (False, "series")):
+    for of_cameras, what in ((True, "cameras"), (False, "series")):
         shown = {short_name(key) if of_cameras else key: key for key in holders if is_camera[key] == of_cameras}
         odd = {name: holders[key] for name, key in shown.items() if len(holders[key]) < len(inputs)}
         if not odd:
@@ -59,8 +61,11 @@ def _of_presence(inputs: Inputs) -> Iterator[str]:
         is_renamed = any(info.options.rename for info in inputs.values())
         if of_cameras and (common := [name for name in shown if name not in odd]) and not is_renamed:
             ways.append(f"--cameras {','.join(common)}")
-        places = "; ".join(f"{name} is only in {' and '.join(some)}" for name, some in odd.items())
-        yield f"The {what} {places}: pass {' or '.join(ways)}"
+        by_holders: dict[str, list[str]] = {}
+        for name, some in odd.items():
+            by_holders.setdefault(" and ".join(some), []).append(name)
+        places = "; ".join(f"{', '.join(names)} only in {some}" for some, names in by_holders.items())
+        yield f"The {what} differ ({places}): pass {' or '.join(ways)}"
 
 
 def _form(field: Field | None) -> str | None:
@@ -74,23 +79,39 @@ def _form(field: Field | None) -> str | None:
 
 def _of_forms(inputs: Inputs) -> Iterator[str]:
     for key in _keys(inputs):
-        fields = [one for info in inputs.values() if (one := _field(info, key))]
-        name = short_name(key) if fields[0].is_camera else key
-        if forms := _by_value(inputs, lambda info, key=key: _form(_field(info, key))):  # type: ignore[misc]
-            if all(one.is_camera for one in fields) and len({(one.shape[2], one.dtype) for one in fields}) == 1:
-                yield f"{name} is {forms}: pass --resize {'x'.join(map(str, min(one.shape[:2] for one in fields)))}"
-            else:
-                way = "" if fields[0].is_camera else "a --profile FILE that takes the same values of each, or "
-                yield f"{name} is {forms}: pass {way}--drop-fields {name}"
-            continue
-        labels = {input_: info.labels[key] for input_, info in inputs.items() if key in info.labels}
-        if len({label.depth_unit for label in labels.values()} - {None}) > 1:
-            units = ", ".join(f"{label.depth_unit} in {input_}" for input_, label in labels.items())
-            yield f"The unit of {name} is {units}: pass --drop-fields {name}"
-        orders = {tuple(label.axis_names): input_ for input_, label in labels.items() if label.axis_names}
-        if len(set(map(frozenset, orders))) < len(orders):
-            listed = ", ".join(f"[{', '.join(order)}] in {input_}" for order, input_ in orders.items())
-            yield f"The values of {name} are in another order, {listed}: pass a --profile FILE that takes x[name,name]"
+        holders = {name: info for name, info in inputs.items() if _field(info, key)}
+        yield from _of_form(key, holders) or _of_meaning(key, holders)
+
+
+def _of_form(key: str, inputs: Inputs) -> list[str]:
+    if not (forms := _by_value(inputs, lambda info: _form(_field(info, key)))):
+        return []
+    fields = [one for info in inputs.values() if (one := _field(info, key))]
+    name = short_name(key) if fields[0].is_camera else key
+    if all(one.is_camera for one in fields) and len({(one.shape[2], one.dtype) for one in fields}) == 1:
+        way = f"--resize {'x'.join(map(str, min(one.shape[:2] for one in fields)))}"
+    elif key in ("action", "observation/state"):
+        way = "a --profile FILE that takes the same values of each"
+    else:
+        way = f"--drop-fields {name}"
+    return [f"{name} is {forms}: pass {way}"]
+
+
+def _of_meaning(key: str, inputs: Inputs) -> Iterator[str]:
+    """Of a field that has one form in all."""
+    if units := _by_value(inputs, lambda info: info.labels.get(key, Label("")).depth_unit):
+        yield f"The unit of {short_name(key)} is {units}: pass --drop-fields {short_name(key)}"
+    orders = {tuple(axes): name for name, axes in _axes(key, inputs).items()}
+    if len(set(map(frozenset, orders))) < len(orders):
+        listed = ", ".join(f"[{', '.join(order)}] in {name}" for order, name in orders.items())
+        yield f"The values of {key} are in another order, {listed}: pass a --profile FILE that takes x[name,name]"
+
+
+def _axes(key: str, inputs: Inputs) -> dict[str, list[str]]:
+    """Of a series, in the inputs that name them."""
+    series = {name: info for name, info in inputs.items() if (one := _field(info, key)) and not one.is_camera}
+    named = {name: info.labels[key].axis_names for name, info in series.items() if key in info.labels}
+    return {name: axes for name, axes in named.items() if axes}
 
 
 def doubts(inputs: Inputs) -> Iterator[str]:
@@ -99,11 +120,11 @@ def doubts(inputs: Inputs) -> Iterator[str]:
     kinds = {True: "relative", False: "absolute", None: None}
     if actions := _by_value(inputs, lambda info: kinds[info.relative_actions]):
         yield f"the actions are {actions}"
-    for key in (key for key in _keys(inputs) if key not in STEP_FIELDS):
-        named = {name: info.labels[key].axis_names for name, info in inputs.items() if key in info.labels}
-        named = {name: axes for name, axes in named.items() if axes and not _field(inputs[name], key).is_camera}  # type: ignore[union-attr]
-        if len(set(map(tuple, named.values()))) > 1:
+    for key in _keys(inputs):
+        named = _axes(key, inputs)
+        first = next(iter(named), "")
+        if others := [name for name, axes in named.items() if axes != named[first]]:
             yield (
-                f"the axes of {key} have other names in {' and '.join(list(named)[1:])} than in {next(iter(named))}, "
-                "whose are taken: check that they mean the same"
+                f"the axes of {key} have other names in {' and '.join(others)} than in {first}, whose are taken: "
+                "check that they mean the same"
             )

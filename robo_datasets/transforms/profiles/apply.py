@@ -8,7 +8,7 @@ from typing import Any
 from robo_datasets.core.captions import non_blank
 from robo_datasets.core.episode import Episode, short_name
 from robo_datasets.core.fields import Fields, are_complete, fields_of
-from robo_datasets.core.info import PROFILED, Info, Label, paths_of
+from robo_datasets.core.info import MERGED, PROFILED, Info, Label, paths_of
 from robo_datasets.core.transform import Transform, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.transforms.profiles.choose import setting_of
@@ -85,6 +85,8 @@ class ApplyProfile(Transform):
 
     def notes(self) -> list[str]:
         profile = self.profile
+        if self.info and self.info.kind == MERGED and profile.keeps_labels:
+            return []  # each input's is told
         notes = [f"Profile: {profile.name}{' (Open X-Embodiment)' if profile.is_open_x else ''}"]
         for name, recipe in self.mapping.profile.columns.items() if self.mapping else ():
             parts = [term.name for term in leaves_of(recipe)]
