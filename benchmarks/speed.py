@@ -1,5 +1,6 @@
 """Each job beside its baseline and its floor."""
 
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -13,10 +14,10 @@ from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.video import write_video
 
 HEADER = ("Job", "Baseline", "Its CPU s (wall)", "Our CPU s (wall)", "Less CPU", "Floor, CPU s", "Our peak MB")
-JOBS = ("tfrecord", "build", "video", "lerobot_droid", "lerobot_agilex")
+JOBS = ("tfrecord", "build", "video", "lerobot_droid", "lerobot_agilex", "merge")
 Row = tuple[str, ...]
 Run = Callable[[], Cost]
-_READING = Path(__file__).with_name("reading.py")
+_READING, _MERGE = Path(__file__).with_name("reading.py"), Path(__file__).with_name("baseline_merge.py")
 
 
 class Comparison:
@@ -78,6 +79,25 @@ class Comparison:
         floor = self._codec(agilex, VideoSettings.for_training(VideoOptions(), 25))
         yield _row("AgileX to LeRobot (one run)", "lerobot, streaming", theirs, mine, floor)
         self._random_frames("AgileX")
+
+    def _merge(self) -> Iterator[Row]:
+        for kind, name in (("droid", "DROID"), ("agilex", "AgileX")):
+            halves = [self._work / f"{kind}_halves" / half for half in ("a", "b")]
+            self._job("export", "lerobot", self._inputs[kind], out=halves[0])()
+            shutil.copytree(halves[0], halves[1])
+            copy = partial(measure, ["cp", "-r", halves[0].parent, self._work / "copies"], self._work / "copies")
+            theirs, mine, floor = self._best(self._editor(halves), self._job("export", "lerobot", *halves), copy)
+            yield _row(
+                f"Merge of two v3.0 datasets of {name}", "`lerobot-edit-dataset`", theirs, mine, floor.cpu, "copy"
+            )
+
+    def _editor(self, inputs: list[Path]) -> Run | None:
+        def without_imports() -> Cost:
+            cost = measure([self._lerobot, _MERGE, self._theirs, *inputs], self._theirs)
+            cpu, wall = map(float, cost.printed.splitlines()[-1].split())
+            return replace(cost, cpu=cpu, wall=wall)
+
+        return without_imports if self._lerobot else None
 
     def _best(self, *runs: Run | None) -> list[Cost | None]:
         return in_turns(runs, self._repeats)

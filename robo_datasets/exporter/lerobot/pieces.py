@@ -1,6 +1,7 @@
 """What a worker makes of one episode: a parquet piece, and a video for each colour camera."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ from robo_datasets.exporter.lerobot import language
 from robo_datasets.exporter.lerobot.cameras import picture_files
 from robo_datasets.exporter.lerobot.data import write_piece
 from robo_datasets.exporter.lerobot.features import Features
-from robo_datasets.exporter.lerobot.pixels import EVERY_FRAME, Histogram, pixel_stride
+from robo_datasets.exporter.lerobot.pixels import EVERY_FRAME, Histogram, glimpsed_samples, pixel_stride
 from robo_datasets.io import arrow
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.settings import VideoSettings
@@ -38,15 +39,24 @@ class PieceWriter:
                 arrays[key] = arrow.pictures(picture_files(camera, is_depth=is_depth))
                 continue
             with stage.piece() as path:
-                if self.copies_packets and (stream := copy_video(camera, path, self.video)):
+                if self.copies_packets and (stream := self._copy(camera, path, histogram)):
                     streams[key] = stream
-                    _sample(camera, histogram)
                 else:
                     sampler = Sampler(EVERY_FRAME, pixel_stride(camera.frame_shape), histogram.add_frame)
                     write_video(camera, path, self.video, sampler)
         with stage.piece() as path:
             write_piece(path, arrays, len(episode))
         return {"histograms": {key: one.dump() for key, one in histograms.items()}, "streams": streams}
+
+    def _copy(self, camera: Camera, path: Path, histogram: Histogram) -> tuple[str, int] | None:
+        groups, stride = glimpsed_samples(len(camera)), pixel_stride(camera.frame_shape)
+        middles = [group[len(group) // 2] for group in groups]
+        if not (copy := copy_video(camera, path, self.video, middles, EVERY_FRAME * len(groups[0]) // 2)):
+            return None
+        for group, step in zip(groups, middles, strict=True):
+            pixels = copy.keyframes[step] if step in copy.keyframes else camera[step]
+            histogram.add_frame(pixels[::stride, ::stride], len(group))
+        return copy.settings, copy.delay
 
     def _column(self, episode: Episode, key: str) -> pa.Array:
         if not self.features.labels[key].is_language:

@@ -12,6 +12,17 @@ from robo_datasets.core.statistics import Statistics, histogram_statistics
 
 EVERY_FRAME = 10  # one frame in so many is sampled, starting with an episode's first
 _SAMPLES_ACROSS = 80
+_FEWEST_GLIMPSES, _STEPS_A_GLIMPSE = 3, 200
+
+
+def glimpsed_samples(steps: int) -> list[range]:
+    """The sampled steps of a copied video, in groups for each of which one frame stands.
+
+    Decoding them all would cost many times what copying does.
+    """
+    samples = range(0, steps, EVERY_FRAME)
+    count = min(len(samples), max(_FEWEST_GLIMPSES, steps // _STEPS_A_GLIMPSE))
+    return [samples[len(samples) * place // count : len(samples) * (place + 1) // count] for place in range(count)]
 
 
 def pixel_stride(shape: Sequence[int]) -> int:
@@ -35,15 +46,15 @@ class Histogram:
         self._counts = np.zeros((min(camera.shape[2], 3), 65536 if is_depth else 256), np.int64)
         self._frames = 0
 
-    def add_frame(self, pixels: np.ndarray) -> None:
+    def add_frame(self, pixels: np.ndarray, times: int = 1) -> None:
         if self._is_float:  # no reading counts as 0, as it does in whole numbers
             largest = float(np.finfo(np.float16).max)
             pixels = (
                 np.nan_to_num(pixels, posinf=0, neginf=0).clip(-largest, largest).astype(np.float16).view(np.uint16)
             )
         for channel, counts in enumerate(self._counts):
-            counts += np.bincount(pixels[..., channel].ravel(), minlength=len(counts))
-        self._frames += 1
+            counts += times * np.bincount(pixels[..., channel].ravel(), minlength=len(counts))
+        self._frames += times
 
     def dump(self) -> str:
         numbers = np.append(self._counts, self._frames).astype("<u4")

@@ -79,15 +79,13 @@ class StatisticsChecks:
         """By a few frames, so with room for what the others may hold."""
         sampled = camera[::EVERY_FRAME] if self._files.is_ours else camera
         steps = np.unique(np.linspace(0, len(sampled) - 1, _FRAMES_LOOKED_AT).round().astype(int))
-        stride = pixel_stride(camera.frame_shape)
-        frames = np.array([pixels[::stride, ::stride, :3].copy() for pixels in sampled[steps.tolist()]], np.float64)
-        frames = np.nan_to_num(frames, posinf=0, neginf=0) / (1 if is_depth else 255)
-        means = frames.mean(axis=(1, 2))
-        room = _ROOM * (np.abs(frames).max() if is_depth else 1) + (len(steps) < len(sampled)) * np.ptp(means, axis=0)
-        seen = np.array([means.mean(axis=0), frames.std(axis=(0, 1, 2)), room])
+        seen = _look_at(sampled[steps.tolist()], is_depth=is_depth, is_all=len(steps) == len(sampled))
+        stored, name = self._of_episodes.get(number, {}).get(key), f"episode_{number}"
+        if stored and self._files.is_ours and len(camera) > EVERY_FRAME and _camera_fault(stored, *seen):
+            seen = _look_at(camera, is_depth=is_depth, is_all=False)  # those of a copy are of a few other frames
         self._seen[key].append((len(sampled), seen))
-        if stored := self._of_episodes.get(number, {}).get(key):
-            self._compare_camera(f"episode_{number}", key, stored, *seen)
+        if stored and (fault := _camera_fault(stored, *seen)):
+            self._problems.add(name, key, fault)
 
     def check_cameras_as_a_whole(self) -> None:
         for key, seen in self._seen.items():
@@ -98,29 +96,10 @@ class StatisticsChecks:
             mean, spread = _pooled(means, spreads, weights)
             # lerobot samples as many frames of a short episode as of a long one.
             room = np.average(rooms, axis=0, weights=weights) + (not self._files.is_ours) * means.std(axis=0)
-            self._compare_camera(_WHOLE, key, self._whole[key], mean, spread, room)
+            if fault := _camera_fault(self._whole[key], mean, spread, room):
+                self._problems.add(_WHOLE, key, fault)
             if self._files.is_ours:
                 self._compare_with_episodes(key)
-
-    def _compare_camera(
-        self, name: str, key: str, stored: Mapping[str, Any], mean: np.ndarray, spread: np.ndarray, room: np.ndarray
-    ) -> None:
-        given = {one: np.array(stored.get(one, ()), np.float64) for one in ("min", "mean", "max", "std")}
-        for statistic, values in given.items():
-            if values.shape not in ((3, 1, 1), (len(mean), 1, 1)):
-                self._problems.add(
-                    name, key, f"its {statistic} is {values.tolist()}; expected shape [{len(mean)}, 1, 1]"
-                )
-                return
-        low, middle, high, width = (values.ravel()[: len(mean)] for values in given.values())
-        if not (np.abs(middle - mean) <= room).all():
-            self._problems.add(name, key, f"its stored mean is {_shown(middle)}; its pictures' is about {_shown(mean)}")
-        elif not ((width >= _LEAST_SPREAD * spread - room) & (width <= _MOST_SPREAD * spread + room)).all():
-            self._problems.add(name, key, f"its stored std is {_shown(width)}; its pictures' is about {_shown(spread)}")
-        elif not ((low - room <= middle) & (middle <= high + room) & (width <= (high - low) / 2 + room)).all():
-            self._problems.add(
-                name, key, f"its stored min {_shown(low)} and max {_shown(high)} do not fit its mean and std"
-            )
 
     def _compare_with_episodes(self, key: str) -> None:
         """Ours are exact, so those of the whole follow from the episodes'."""
@@ -138,6 +117,34 @@ class StatisticsChecks:
                 self._problems.add(
                     _WHOLE, key, f"its stored {name} is {_shown(stored)}; the episodes' make {_shown(value)}"
                 )
+
+
+def _look_at(camera: Camera, *, is_depth: bool, is_all: bool) -> np.ndarray:
+    """The mean and the spread of each channel, and how far stored ones may be from those."""
+    stride, moments, largest = pixel_stride(camera.frame_shape), [], 0.0
+    for pixels in camera:
+        values = np.nan_to_num(pixels[::stride, ::stride, :3].astype(np.float64), posinf=0, neginf=0)
+        values /= 1 if is_depth else 255
+        moments.append((values.mean(axis=(0, 1)), values.std(axis=(0, 1))))
+        largest = max(largest, np.abs(values).max())
+    means, spreads = np.stack(moments, axis=1)
+    room = _ROOM * (largest if is_depth else 1) + (not is_all) * np.ptp(means, axis=0)
+    return np.array([*_pooled(means, spreads, np.ones(len(means))), room])
+
+
+def _camera_fault(stored: Mapping[str, Any], mean: np.ndarray, spread: np.ndarray, room: np.ndarray) -> str | None:
+    given = {one: np.array(stored.get(one, ()), np.float64) for one in ("min", "mean", "max", "std")}
+    for statistic, values in given.items():
+        if values.shape not in ((3, 1, 1), (len(mean), 1, 1)):
+            return f"its {statistic} is {values.tolist()}; expected shape [{len(mean)}, 1, 1]"
+    low, middle, high, width = (values.ravel()[: len(mean)] for values in given.values())
+    if not (np.abs(middle - mean) <= room).all():
+        return f"its stored mean is {_shown(middle)}; its pictures' is about {_shown(mean)}"
+    if not ((width >= _LEAST_SPREAD * spread - room) & (width <= _MOST_SPREAD * spread + room)).all():
+        return f"its stored std is {_shown(width)}; its pictures' is about {_shown(spread)}"
+    if not ((low - room <= middle) & (middle <= high + room) & (width <= (high - low) / 2 + room)).all():
+        return f"its stored min {_shown(low)} and max {_shown(high)} do not fit its mean and std"
+    return None
 
 
 def _pooled(means: np.ndarray, spreads: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -30,9 +30,11 @@ def container_format(path: AnyPath) -> str:
 
 
 @contextmanager
-def open_video(path: AnyPath) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def open_video(path: AnyPath, *, only_packets: bool = False) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """`only_packets` spares the frames that FFmpeg decodes to learn a stream's pixel format."""
+    options = {"codec_whitelist": "none"} if only_packets else {}
     try:
-        with path.open("rb") as file, av.open(file, "r", container_format(path)) as container:
+        with path.open("rb") as file, av.open(file, "r", container_format(path), options=options) as container:
             if not container.streams.video:
                 raise BadEpisode(f"{path.name} has no video stream")
             yield container, container.streams.video[0]
@@ -53,10 +55,6 @@ class Clip:
     fps: float
     pixel_format: str = "rgb24"  # in which frames are given
 
-    def frame_number(self, pts: int | None, stream: av.VideoStream) -> float:
-        assert stream.time_base
-        return float((pts or 0) * stream.time_base) * self.fps
-
     def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
         """Frames, each of which must lie at its time."""
         with open_video(self.path) as (container, stream):
@@ -71,10 +69,11 @@ class Clip:
         assert stream.time_base
         if self.first:
             container.seek(round((self.first + 0.25) / self.fps / stream.time_base), stream=stream)
+        frames_a_tick = float(stream.time_base) * self.fps
         numbered = (
-            (packet, round(self.frame_number(packet.pts, stream)) - self.first)
+            (packet, round(pts * frames_a_tick) - self.first)
             for packet in container.demux(stream)
-            if packet.pts is not None
+            if (pts := packet.pts) is not None
         )
         missing = set(range(count))
         for packet, frame in islice(dropwhile(lambda item: item[1] < 0, numbered), count):

@@ -19,6 +19,7 @@ class VideoHeader:
     codec: str
     pixel_format: str
     has_sound: bool
+    is_reordered: bool  # its frames may be stored in another order than they are shown
 
     @staticmethod
     def of(path: AnyPath) -> "VideoHeader":
@@ -42,6 +43,7 @@ def _header(path: AnyPath, _stamp: object) -> VideoHeader:
             codec=context.codec.canonical_name,
             pixel_format=context.pix_fmt or "",
             has_sound=bool(container.streams.audio),
+            is_reordered=context.has_b_frames,
         )
 
 

@@ -2,19 +2,21 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from av.container import OutputContainer
 from av.video.frame import PictureType
-from av.video.reformatter import ColorRange
+from av.video.reformatter import ColorRange, VideoReformatter
 
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import Clip, NotWhole, container_format, open_video
+from robo_datasets.io.media.facts import VideoHeader
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.yuv import ToYuv
 
@@ -64,40 +66,87 @@ def join_videos(clips: Sequence[tuple[Clip, int]], path: Path, rate: Fraction, d
 
     `delay` is the most frames by which a packet is stored after its frame is shown.
     """
-    written, stream = 0, None
     with _create(path) as container:
-        for clip, count in clips:
-            with open_video(clip.path) as (source, video):
-                if stream is None:
-                    stream = container.add_stream_from_template(video, opaque=True)
-                    stream.time_base = 1 / rate
-                for index, (packet, frame) in enumerate(clip.packets(source, video, count)):
-                    packet.stream, packet.time_base = stream, 1 / rate
-                    packet.pts, packet.dts, packet.duration = written + frame, written + index - delay, 1
-                    container.mux(packet)
-            written += count
+        joiner = _Joiner(container, rate, delay)
+        for place, (clip, count) in enumerate(clips):
+            with open_video(clip.path, only_packets=place > 0) as (source, video):
+                joiner.add(clip.packets(source, video, count), video)
 
 
-def copy_video(camera: Camera, path: Path, settings: VideoSettings) -> tuple[str, int] | None:
-    """Copies a camera that is a video's untouched frames, if it can.
+class _Joiner:
+    def __init__(self, container: OutputContainer, rate: Fraction, delay: int) -> None:
+        self._container, self._tick, self._delay = container, 1 / rate, delay
+        self._stream: av.VideoStream | None = None
+        self._written = 0
 
-    Returns a digest of the stream's settings, which must be equal for copies to be joined, and its delay.
-    """
+    def add(self, packets: Iterable[tuple[Any, int]], template: av.VideoStream) -> None:
+        if self._stream is None:
+            self._stream = self._container.add_stream_from_template(template, opaque=True)
+            self._stream.time_base = self._tick
+        first = self._written
+        for packet, frame in packets:
+            packet.stream, packet.time_base = self._stream, self._tick
+            packet.pts, packet.dts, packet.duration = first + frame, self._written - self._delay, 1
+            self._container.mux_one(packet)
+            self._written += 1
+
+
+class Copy(NamedTuple):
+    settings: str  # a digest of the stream's, which must be equal for copies to be joined
+    delay: int
+    keyframes: dict[int, np.ndarray]  # the nearest to each step that was asked for, if one is near
+
+
+def copy_video(camera: Camera, path: Path, settings: VideoSettings, steps: Sequence[int], near: int) -> Copy | None:
+    """Copies a camera that is a video's untouched frames, if it can, and decodes keyframes within `near` of `steps`."""
     is_one_run = isinstance(camera.steps, range) and camera.steps.step == 1
     if not isinstance(camera.load, Clip) or camera.swapped or not is_one_run:
         return None
     if container_format(camera.load.path) != "mp4":
         return None
     clip = replace(camera.load, first=camera.load.first + camera.steps[0])
-    with open_video(clip.path) as (source, video):
-        context = video.codec_context
-        found = (context.codec.canonical_name, context.pix_fmt, context.height, context.width)
-        if found != (settings.codec, settings.pixel_format(camera.frame_shape), *camera.frame_shape[:2]):
-            return None
-        header = hashlib.blake2b(context.extradata or b"", digest_size=8).hexdigest()
-        try:
-            delay = max(index - frame for index, (_, frame) in enumerate(clip.packets(source, video, len(camera))))
-        except NotWhole:
-            return None
-    join_videos([(clip, len(camera))], path, settings.rate, delay)
-    return header, delay
+    header = VideoHeader.of(clip.path)
+    wanted = (settings.codec, settings.pixel_format(camera.frame_shape), camera.frame_shape[:2])
+    if (header.codec, header.pixel_format, header.size) != wanted:
+        return None
+    keyframes = _Keyframes(steps, near)
+    try:
+        delay = _delay_of(clip, len(camera)) if header.is_reordered else 0
+        with open_video(clip.path, only_packets=True) as (source, video), _create(path) as container:
+            packets = keyframes.among(clip.packets(source, video, len(camera)), delay)
+            _Joiner(container, settings.rate, delay).add(packets, video)
+            digest = hashlib.blake2b(video.codec_context.extradata or b"", digest_size=8).hexdigest()
+            return Copy(digest, delay, keyframes.decoded(video.codec_context))
+    except NotWhole:
+        return None
+
+
+def _delay_of(clip: Clip, count: int) -> int:
+    with open_video(clip.path, only_packets=True) as (source, video):
+        return max(index - frame for index, (_, frame) in enumerate(clip.packets(source, video, count)))
+
+
+class _Keyframes:
+    """Keeps the nearest to some steps while packets pass, since a keyframe can be decoded alone."""
+
+    def __init__(self, steps: Sequence[int], near: int) -> None:
+        self._distances = dict.fromkeys(steps, near + 1)
+        self._packets: dict[int, Any] = {}
+
+    def among(self, packets: Iterable[tuple[Any, int]], delay: int) -> Iterator[tuple[Any, int]]:
+        for index, (packet, frame) in enumerate(packets):
+            if index - frame > delay:
+                raise NotWhole("its frames are out of order, though its header says that they are not")
+            for step, distance in self._distances.items() if packet.is_keyframe else ():
+                if abs(frame - step) < distance:
+                    self._distances[step], self._packets[step] = abs(frame - step), packet
+            yield packet, frame
+
+    def decoded(self, decoder: av.VideoCodecContext) -> dict[int, np.ndarray]:
+        decoder.thread_count, decoder.options = 1, {}  # without those of `only_packets`
+        reformatter, pictures = VideoReformatter(), {}
+        for step, packet in self._packets.items():
+            for frame in (*decoder.decode(packet), *decoder.decode(None)):
+                pictures[step] = reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+            decoder.flush_buffers()
+        return pictures
