@@ -6,8 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.effects import sums_of, unmatched
 from robo_datasets.core.fields import fields_to_json
+from robo_datasets.core.info import MERGED
 from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.io.storage.paths import AnyPath
@@ -218,6 +220,8 @@ class _Job:
             traits["the frame rate"] = info.fps
             traits |= {key: str(one) for key, one in {**(info.fields or {}), **info.metadata}.items()}
             traits |= {f"the axis names of {label.name}": label.axes for label in info.labels.values()}
+        if info.kind == MERGED:  # it has those of its inputs, and a target has either all or none
+            traits = {key: value for key, value in traits.items() if key not in STEP_FIELDS or key in info.labels}
         return _as_json(traits)
 
     def _structure(self, ledger: Ledger) -> Structure:

@@ -97,8 +97,7 @@ class Resize(Edit):
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         cameras = {key: resized(camera, self.height, self.width, self.fit) for key, camera in episode.cameras.items()}
-        scaled = [camera for key, camera in cameras.items() if camera is not episode.cameras[key]]
-        episode.counters["--resize", "cameras scaled"] += len(scaled)
+        episode.counters["--resize", "episodes scaled"] += any(cameras[key] is not episode[key] for key in cameras)
         yield replace(episode, cameras=cameras)
 
     def info_after(self, info: Info) -> Info:

@@ -122,8 +122,10 @@ class SetTasks(Edit):
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         if self._patterns is None:
             raise self.not_bound()
-        in_input = [f"{episode.metadata[SOURCE_INPUT]}/{episode.source}"] if SOURCE_INPUT in episode.metadata else []
-        globs = self._patterns.entries_matching(episode.source, episode.id, *in_input)
+        names = [episode.source, episode.id]
+        if of_merge := episode.metadata.get(SOURCE_INPUT):
+            names += [f"{of_merge}/{name}" for name in names]
+        globs = self._patterns.entries_matching(*names)
         episode.counters.update((MATCHES, f"path {glob}") for glob in globs)
         episode.counters.update((MATCHES, f"text {old}") for old in map(self._entry_for, episode.captions) if old)
         task = self.paths[max(globs, key=_exactness)] if globs else self.task

@@ -180,3 +180,15 @@ def test_the_times_of_messages_move_with_their_steps(tmp_path, out):
     dataset, _ = convert(data.map(lambda episode: episode[2:]), out)
     np.testing.assert_allclose(dataset.rows[0]["language_persistent"][0]["timestamp"], 0.3, atol=1e-6)
     assert [len(row["language_events"]) for row in dataset.rows[:4]] == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize("gop", [4, 500])
+def test_three_frames_stand_for_the_samples_of_a_copied_video(gop, tmp_path, out):
+    """Of the steps 0, 10, … 80, they are 10, 40 and 70, or the keyframes nearest to those."""
+    frames = np.uint8(np.broadcast_to(40 + 2 * np.arange(90)[:, None, None, None], (90, 32, 32, 3)))
+    episode = rd.Episode.from_arrays({"observation/top": frames, "action": np.zeros((90, 1), "f4")}, task="Brighten")
+    rd.export_lerobot(rd.from_episodes([episode], fps=10), tmp_path / "in", video=rd.VideoOptions(gop=gop), run=QUICK)
+    found = convert(tmp_path / "in", out)[0].stats[TOP]
+    assert packets(out, TOP) == packets(tmp_path / "in", TOP) and found["count"] == [9]
+    expected = {4: [56, 120, 176], 500: [60, 120, 180]}[gop]
+    np.testing.assert_allclose([255 * found[name][0][0][0] for name in ("min", "q50", "max")], expected, atol=2.5)

@@ -153,3 +153,12 @@ def test_shares_agree_on_fields_and_may_be_retried_or_missing(raw, out):
     assert [export(out, num_jobs=9, job_index=index) for index in (8, 0, 0)] == [(0, 0), (3, 0), (0, 3)]
     assert export(out) == (2, 3) and export(out.with_name("alone")) == (5, 0)
     assert files(out) == files(out.with_name("alone"))
+
+
+def test_a_merge_with_edits(dask, tmp_path, out):
+    dask.fill(2)
+    rd.export_lerobot(DUMMY / "agilex", tmp_path / "old", run=QUICK)
+    merged = rd.merge(DUMMY / "agilex", tmp_path / "old").map(rd.Resample(10)).map(rd.Rename({"cam_high": "top"}))
+    assert rd.export_lerobot(merged, out, run=rd.RunOptions(scheduler=dask.address, quiet=True)).written == 6
+    rd.export_lerobot(merged, tmp_path / "local", run=QUICK)
+    assert files(out) == files(tmp_path / "local")

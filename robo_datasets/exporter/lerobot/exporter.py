@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from robo_datasets.core.captions import TASK, non_blank
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import SOURCE_INPUT, Episode
-from robo_datasets.core.info import Info
+from robo_datasets.core.info import MERGED, Info
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter.base import ExportTarget
@@ -94,6 +94,8 @@ class LeRobotTarget(ExportTarget):
         self._features = Features.of(info)
         fps, self._rate_warnings = frame_rate(info)
         stored: Any = info.video_codec
+        if info.kind == MERGED:  # whatever fits is copied, also of inputs that are appended later
+            stored = video.codec or stored or "h264"
         self._copies_packets = stored is not None and video in (VideoOptions(), VideoOptions(codec=stored))
         self._video = VideoSettings.for_training(VideoOptions(codec=stored) if self._copies_packets else video, fps)
 

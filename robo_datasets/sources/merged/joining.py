@@ -15,9 +15,9 @@ from robo_datasets.core.fields import TEXT, Field, Fields, zero_filled
 from robo_datasets.core.info import Extras, Info, Label
 from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import ConversionError
-from robo_datasets.io.lerobot import EPISODE_FIELDS
 from robo_datasets.sources.merged.differences import Inputs, doubts, require_alike
 from robo_datasets.sources.merged.extras import JoinedTasks, joined_extras, left_out
+from robo_datasets.sources.merged.parts import split_name
 
 _METADATA = {
     SOURCE_INPUT: Field(TEXT, doc="Which of the merged inputs it came from."),
@@ -68,16 +68,13 @@ class JoinInputs(Transform):
         inputs = list(self._inputs.values())
         codecs = Counter(one.video_codec for one in inputs if one.video_codec)
         are_relative = {one.relative_actions for one in inputs}
-        metadata = {
-            path: one for each in inputs for path, one in each.metadata.items() if path.endswith(EPISODE_FIELDS)
-        }
         return replace(
             info,
             fps=inputs[0].fps,
             robot_type="+".join(dict.fromkeys(one.robot_type for one in inputs if one.robot_type)) or None,
             fields=self._fields,
-            labels=_joined_labels(inputs),
-            metadata=metadata | {f"episode_metadata/{name}": one for name, one in _METADATA.items()},
+            labels=_joined_labels(inputs, self._fields),
+            metadata={f"episode_metadata/{name}": one for name, one in _METADATA.items()},
             video_codec=max(codecs, key=codecs.__getitem__, default=None),
             extras=self._extras,
             keeps_splits=all(one.keeps_splits for one in inputs),
@@ -92,9 +89,11 @@ class JoinInputs(Transform):
         return joined_extras(self._inputs, self.tasks)
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
-        name = episode.metadata[SOURCE_INPUT]
-        for made in apply_all(self.parts[name].transforms, [episode]):
-            yield self._in_common_form(self.tasks.renumbered(name, made)).with_metadata(**{SOURCE_INPUT: name})
+        name, own_id = split_name(episode.id, self.parts)
+        for made in apply_all(
+            self.parts[name].transforms, [replace(episode, id=own_id).with_metadata(**{SOURCE_INPUT: name})]
+        ):
+            yield replace(self._in_common_form(self.tasks.renumbered(name, made)), id=f"{name}/{made.id}")
 
     def _in_common_form(self, episode: Episode) -> Episode:
         by_convention = {key: one for key, one in as_demonstration(episode).columns.items() if key in self._fields}
@@ -140,9 +139,10 @@ def _holding_all(fields: list[Field]) -> Field:
     return replace(first, dtype=dtype, encoding="bytes" if dtype == "float64" else "")
 
 
-def _joined_labels(inputs: list[Info]) -> dict[str, Label]:
+def _joined_labels(inputs: list[Info], fields: Fields) -> dict[str, Label]:
     labels: dict[str, Label] = {}
     for key, label in (item for info in inputs for item in info.labels.items()):
         first = labels.setdefault(key, label)
-        labels[key] = replace(first, axes=first.axes or label.axes, depth_unit=first.depth_unit or label.depth_unit)
+        axes = None if fields[key].is_camera else first.axes or label.axes
+        labels[key] = replace(first, axes=axes, depth_unit=first.depth_unit or label.depth_unit)
     return labels

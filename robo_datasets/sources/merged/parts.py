@@ -1,7 +1,7 @@
 """One input of a merge: its name, the flags that are for it, and its episodes under the common names."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -45,6 +45,12 @@ def names_of(places: Sequence[str]) -> list[str]:
     return names
 
 
+def split_name(path: str, names: Iterable[str]) -> tuple[str, str]:
+    """Of an id or a file of a merge: its input's name, and what it is called there."""
+    name = max((name for name in names if path.startswith(f"{name}/")), key=len)
+    return name, path.removeprefix(f"{name}/")
+
+
 def with_flags(dataset: Dataset, options: InputOptions) -> Dataset:
     """As it is now, with those of the job's options that are for each input, and that it takes."""
     takes = (*dataset.source.takes, "motion_threshold") if options.trim else dataset.source.takes
@@ -53,6 +59,8 @@ def with_flags(dataset: Dataset, options: InputOptions) -> Dataset:
         for name, value in changed_fields(options).items()
         if name not in _OF_THE_WHOLE and (name in takes or name not in (*SOURCES_OWN, *HARMLESS_ELSEWHERE))
     }
+    if dataset.source.applies_edits:  # a merge itself
+        return replace(reopened(dataset, InputOptions(**own, cameras=options.cameras)), choices=(_OneOfSeveral(),))
     dataset = reopened(dataset, InputOptions(**own))
     return replace(dataset, choices=(_OneOfSeveral(), *dataset.choices, ChooseCameras(tuple(options.cameras))))
 
@@ -68,7 +76,7 @@ class _OneOfSeveral(Transform):
 
 def under_common_names(dataset: Dataset, entries: Sequence[Entry]) -> Dataset:
     """With its profile, and with all its fields known: a few of `entries` show those that it does not declare."""
-    is_declared = are_complete(dataset.source.info().fields)
+    is_declared = dataset.source.applies_edits or are_complete(dataset.source.info().fields)
     if not is_declared:
         as_recorded = _usual_fields(replace(dataset, choices=(), rules=(), edits=()), entries)
         dataset = replace(dataset, choices=(Settled(as_recorded), *dataset.choices))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from robo_datasets.core.dataset import Dataset, as_episode_of
-from robo_datasets.core.episode import SOURCE_INPUT, Episode
+from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import MERGED, Info
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.selection import BEYOND_LIMIT, Selection
@@ -20,7 +20,7 @@ from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.target import digest
 from robo_datasets.options import InputOptions, changed_fields
 from robo_datasets.sources.merged.joining import JoinInputs
-from robo_datasets.sources.merged.parts import names_of, under_common_names, with_flags
+from robo_datasets.sources.merged.parts import names_of, split_name, under_common_names, with_flags
 from robo_datasets.transforms.flags import with_rules
 
 
@@ -34,13 +34,15 @@ class MergedSource(Source):
     applies_edits = True
 
     def __init__(self, inputs: Sequence[Dataset], options: InputOptions) -> None:
+        inputs = [part for one in inputs for part in _inputs_in(one)]
         roots = [one.source.root for one in inputs]
         on_disk = [root for root in roots if isinstance(root, Path)]
         super().__init__(
             Path(os.path.commonpath([root.parent for root in on_disk])) if on_disk else Path.cwd(), options
         )
-        self._places = [one.source.info().place for one in inputs]
-        self._given = dict(zip(names_of(self._places), inputs, strict=True))
+        self._places = [place for one in inputs for place in one.source.places()]
+        places = ["merge" if one.source.applies_edits else one.source.info().place for one in inputs]
+        self._given = dict(zip(names_of(places), inputs, strict=True))
         self.takes = tuple({name for one in inputs for name in one.source.takes})
         self._joined: dict[bool, JoinInputs] = {}
         self.is_stream = any(one.source.is_stream for one in inputs)
@@ -115,9 +117,7 @@ class MergedSource(Source):
         return self._joined[as_builder]
 
     def _split(self, path: str) -> tuple[str, str]:
-        """The input's name, and the rest."""
-        name = max((name for name in self._parts if path.startswith(f"{name}/")), key=len)
-        return name, path.removeprefix(f"{name}/")
+        return split_name(path, self._parts)
 
     def _source_of(self, path: str) -> Source:
         return self._parts[self._split(path)[0]].source
@@ -132,7 +132,7 @@ class MergedSource(Source):
         return self._source_of(entry.file).locate(entry.payload)
 
     def content_of(self, episode: Episode) -> str:
-        return self._source_of(episode.id).content_of(episode)
+        return self._source_of(episode.id).content_of(replace(episode, id=self._split(episode.id)[1]))
 
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:
@@ -144,13 +144,21 @@ class MergedSource(Source):
                 episode = as_episode_of(entry.payload, read_own(entry.payload))
                 if reason := part.selection.reason_to_leave(entry.payload, episode.source):
                     raise Filtered(reason)
-                return replace(episode, id=entry.id).with_metadata(**{SOURCE_INPUT: name})
+                return replace(episode, id=entry.id)
 
             yield read
 
     def cross_check(self, entries: Sequence[Entry], problems: Problems) -> None:
         for name, part in self._parts.items():
             part.source.cross_check([one.payload for one in entries if self._split(one.file)[0] == name], problems)
+
+
+def _inputs_in(dataset: Dataset) -> list[Dataset]:
+    """Those of a merge to which nothing else is done, so that merging with one more equals merging all."""
+    source = dataset.source
+    if isinstance(source, MergedSource) and not (dataset.edits or changed_fields(source.options)):
+        return list(source._given.values())
+    return [dataset]
 
 
 @dataclass(frozen=True)

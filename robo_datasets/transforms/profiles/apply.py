@@ -61,7 +61,7 @@ class ApplyProfile(Transform):
         labels = mapping.labels if mapping else self._labels_of_columns()
         return replace(
             info,
-            kind=PROFILED,
+            kind=MERGED if info.kind == MERGED else PROFILED,
             names=(),
             fps=recorded_rate(replace(info, coming_profile=profile)),
             robot_type=named_robot or info.robot_type or profile.robot_type,
