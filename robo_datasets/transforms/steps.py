@@ -18,11 +18,12 @@ def keep_steps(episode: Episode, steps: np.ndarray, flag: str) -> Episode:
     kept = episode[first : last + 1] if is_one_run else episode[steps]  # only a slice's packets can be copied
     columns = dict(kept.columns)
     for key in (key for key in (*_ENDINGS, *_REWARDS) if key in columns and columns[key].dtype != object):
-        ending = episode.columns[key][-1]
-        is_sparse = key in _ENDINGS or not columns[key].any()
-        if is_sparse and ending.any() and not columns[key][-1].any():
-            columns[key] = columns[key].copy()
-            columns[key][-1] = ending
+        recorded, column = episode.columns[key], columns[key].copy()
+        if recorded[-1].any() and not recorded[:-1].any():
+            column[:-1] = 0  # the last step may be repeated
+        if recorded[-1].any() and not (column[-1].any() if key in _ENDINGS else column.any()):
+            column[-1] = recorded[-1]
             if key in _REWARDS:
                 episode.counters[flag, "final rewards moved to the last step kept"] += 1
+        columns[key] = column
     return replace(kept, columns=columns)

@@ -56,6 +56,20 @@ def test_an_episode_still_ends_as_it_did(edit):
         assert episode[key].tolist() == expected.tolist(), key
 
 
+def test_a_repeated_last_step_ends_it_only_once():
+    episode = edited(counting(2, **ending(2)), rd.Resample(60))
+    assert episode["is_terminal"].tolist() == episode["reward"].tolist() == [0, 0, 0, 1]
+
+
+def test_a_state_may_be_in_parts():
+    arrays = {
+        "state/arm": np.float32([0, 0, 1, 1, 1, 1]),
+        "state/hand": np.float32([0, 0, 0, 0, 1, 1]),
+        "step": range(6),
+    }
+    assert edited(rd.Episode.from_arrays(arrays), rd.Trim())["step"].tolist() == [1, 2, 3, 4]
+
+
 def test_a_dense_reward_and_an_episode_that_was_cut_short_stay_as_they_are():
     episode = edited(moving(reward=np.arange(9, dtype="f4") % 5, is_terminal=np.zeros(9, bool)), rd.Trim("end"))
     assert episode["reward"].tolist() == [0, 1, 2, 3, 4, 0] and not episode["is_terminal"].any()

@@ -63,6 +63,8 @@ def plan(
     warnings = []
     if options.as_published and not profile.is_open_x:
         warnings.append("--as-published does nothing here: it is for the profiles of Open X-Embodiment")
+    if options.keep_raw and head.info.kind == MERGED:
+        warnings.append("--keep-raw does nothing in a merge, which has only what each input's profile makes")
     keeping = Keeping(
         metadata=options.keep_raw or profile.keeps_every_field or head.info.is_users,
         everything=profile.keeps_labels,

@@ -12,7 +12,7 @@ from robo_datasets.core.statistics import Statistics, histogram_statistics
 
 EVERY_FRAME = 10  # one frame in so many is sampled, starting with an episode's first
 _SAMPLES_ACROSS = 80
-_FEWEST_GLIMPSES, _STEPS_A_GLIMPSE = 3, 200
+_FEWEST_GLIMPSES, _MOST_GLIMPSES, _STEPS_A_GLIMPSE = 3, 10, 40
 
 
 def glimpsed_samples(steps: int) -> list[range]:
@@ -21,7 +21,7 @@ def glimpsed_samples(steps: int) -> list[range]:
     Decoding them all would cost many times what copying does.
     """
     samples = range(0, steps, EVERY_FRAME)
-    count = min(len(samples), max(_FEWEST_GLIMPSES, steps // _STEPS_A_GLIMPSE))
+    count = min(len(samples), _MOST_GLIMPSES, max(_FEWEST_GLIMPSES, steps // _STEPS_A_GLIMPSE))
     return [samples[len(samples) * place // count : len(samples) * (place + 1) // count] for place in range(count)]
 
 

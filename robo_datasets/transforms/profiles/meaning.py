@@ -11,7 +11,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.transforms.profiles.choose import choose_profile, known_rate, matching_row, open_x_table
 from robo_datasets.transforms.profiles.fitting import STATE_FIELDS, axes_of, fitted, obvious_columns
 from robo_datasets.transforms.profiles.profile import ACTION, STATE, ParsedProfile
-from robo_datasets.transforms.profiles.recipe import Recipe, leaves_of, meanings
+from robo_datasets.transforms.profiles.recipe import Recipe, Term, leaves_of, meanings
 
 
 def _making(name: str, info: Info) -> list[ParsedProfile]:
@@ -29,9 +29,10 @@ def state_recipe(info: Info, fields: Fields) -> Recipe:
         recipe = _fitted(profile, info, fields).columns[STATE]
         if not all(leaf.constant_width for leaf in leaves_of(recipe)):
             return recipe
-    if not obvious:
+    parts = [key for key, one in fields.items() if key.startswith("state/") and one.dtype.startswith("float")]
+    if not (recipe := tuple(map(Term, parts)) or obvious or ()):
         raise ValueError("has none; name one with --profile FILE")
-    return obvious
+    return recipe
 
 
 class Action(NamedTuple):
