@@ -156,7 +156,10 @@ def build(
             raise ConversionError(f"{dataset.source.info().place} is not {source}; give only the dataset")
         builder, name = catalog.builder_for(catalog.row_of(dataset.source), options.name)
     folder = catalog.tfds_data_dir(data_dir) / (name or builder.name) / options.config / str(builder.VERSION)
-    summary: Summary = builder.build(builder.plan(dataset, replace(options, name=name)), folder, run)
+    plan = builder.plan(dataset, replace(options, name=name))
+    summary: Summary = builder.build(
+        catalog.for_trainer(plan, replace(options, name=name or builder.name)), folder, run
+    )
     return summary
 
 
@@ -221,12 +224,17 @@ def export_lerobot(
     options, inputs = with_those_of(options, inputs)
     if inputs.profile == "auto":  # which this format has anyway
         inputs = replace(inputs, profile=None)
+    if options.trainer:
+        options = replace(options, format_version="v2.1")
     plan = catalog.planner("lerobot")(_open_for(out, source, data_dir, inputs, run), options, video)
+    plan = catalog.for_trainer(plan, options)
     if not hub.push_to_hub:
         idle = [f"--{name} does nothing without --push-to-hub" for name in ("public", "license") if getattr(hub, name)]
         plan = replace(plan, warnings=[*plan.warnings, *idle])
     # Checks the credentials before hours of work. A share of an array leaves the upload to the run that finishes.
     upload = Upload(hub, as_path(out)) if hub.push_to_hub and not run.num_jobs else None
+    if upload:
+        plan = replace(plan, foresee=partial(upload.foresee, options))
     summary = run_job(plan, as_path(out), run)
     if upload:
         upload.send(Console(run.quiet), is_open_x=plan.finished().info.is_open_x)

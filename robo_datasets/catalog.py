@@ -1,4 +1,4 @@
-"""The one table of sources and exporters, and how an INPUT is told to be of one of them.
+"""The one table of sources, exporters and trainers, and how an INPUT is told to be of one of them.
 
 Each is named here and imported only when it is needed. Other packages add theirs through entry points.
 """
@@ -6,7 +6,7 @@ Each is named here and imported only when it is needed. Other packages add their
 import os
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -19,7 +19,7 @@ from robo_datasets.exporter.base import Exporter, plan_files
 from robo_datasets.io.lerobot import INFO_FILE as LEROBOT_INFO_FILE
 from robo_datasets.io.storage.paths import AnyPath, StrPath, as_input, as_path, stamp, stays_inside, walk
 from robo_datasets.jobs.target import Checker, Plan
-from robo_datasets.options import InputOptions
+from robo_datasets.options import InputOptions, TrainerOptions
 from robo_datasets.rlds.built import BuiltSource, build_metadata
 from robo_datasets.rlds.folder import INFO_FILE, find_rlds_folder
 from robo_datasets.rlds.source import RldsSource
@@ -74,6 +74,12 @@ EXPORTERS = {
         "exporter.video.exporter:plan", "exporter.video.checker:VideoChecker", "exporter.video.checker:VideoExport"
     ),
 }
+TRAINERS = {
+    "gr00t": "exporter.trainers.gr00t:Gr00t",
+    "openpi": "exporter.trainers.openpi:Openpi",
+    "openvla": "exporter.trainers.openvla:OpenVla",
+    "octo": "exporter.trainers.octo:Octo",
+}
 BUILD_COMMANDS = {row.command: row for row in SOURCES.values() if row.command}
 _RESERVED_NAMES = ("agilex_rdt", "bridge_numpy", "droid_video")  # of the builders that we register with TFDS
 
@@ -121,6 +127,12 @@ def planner(name: str) -> Callable[..., Plan]:
     for point in metadata.entry_points(group=EXPORTERS_GROUP, name=name):
         return partial(plan_files, name=name, exporter=_plugin(point, Exporter))
     raise ConversionError(f"cannot export to {name!r}; choose from {', '.join(exporter_names())}")
+
+
+def for_trainer(plan: Plan, options: TrainerOptions) -> Plan:
+    if not options.trainer:
+        return plan
+    return replace(plan, make_trainer=partial(load(TRAINERS[options.trainer]), options=options))
 
 
 def row_of(source: Source) -> SourceRow:

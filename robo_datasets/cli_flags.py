@@ -4,14 +4,16 @@ import dataclasses
 import re
 from collections.abc import Callable, Collection
 from functools import cache
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from cyclopts import Group, Parameter
 
-from robo_datasets.options import ALSO_INPUT_OPTIONS, BuildOptions, InputOptions, LeRobotOptions, about
+from robo_datasets.errors import ConversionError
+from robo_datasets.options import ALSO_INPUT_OPTIONS, BuildOptions, InputOptions, LeRobotOptions, about, flag
 
 T = TypeVar("T")
 
+_UNPARSED = Parameter(parse=False)
 _IF_LOST = "The export's options, if OUT/.robo_datasets is gone"
 
 
@@ -21,29 +23,28 @@ def group(name: str) -> Group:
     return Group.create_ordered(name)
 
 
-def _as_flags(title: str | None = None, without: Collection[str] = ()) -> Callable[[type[T]], type[T]]:
-    """Without a title, each field is in the group that it names."""
+def _as_flags(title: str, without: Collection[str] = ()) -> Callable[[type[T]], type[T]]:
+    """A field may name another group, unless they are only for an export that has lost its record."""
 
     def decorate(flags: type[T]) -> type[T]:
         (options,) = flags.__bases__
         described = dict(re.findall(r"^ +(\w+): (.+)$", options.__doc__ or "", re.MULTILINE))
         for field in dataclasses.fields(options):
-            parameter = Parameter(
-                group=group(title or about(field).group), help=about(field).help or described.get(field.name)
-            )
-            flags.__annotations__[field.name] = Annotated[
-                field.type, Parameter(parse=False) if field.name in without else parameter
-            ]
+            own_title = title if title == _IF_LOST else about(field).group or title
+            text = about(field).help or described.get(field.name)
+            parameter = Parameter(name=flag(field.name), group=group(own_title), help=text)
+            kind = flags.__annotations__.get(field.name, field.type)
+            flags.__annotations__[field.name] = Annotated[kind, _UNPARSED if field.name in without else parameter]
         return Parameter(name="*")(dataclasses.dataclass(frozen=True, kw_only=True)(flags))
 
     return decorate
 
 
-for _title in ("Episodes", "Edits", "Dataset", "Video", "Hub", "Running"):
+for _title in ("Episodes", "Edits", "Dataset", "Trainer", "Video", "Hub", "Running"):
     group(_title)
 
 
-@_as_flags()
+@_as_flags("Episodes")
 class InputFlags(InputOptions): ...
 
 
@@ -52,7 +53,14 @@ class BuildFlags(BuildOptions): ...
 
 
 @_as_flags("Dataset", without=ALSO_INPUT_OPTIONS)
-class LeRobotFlags(LeRobotOptions): ...
+class LeRobotFlags(LeRobotOptions):
+    format_version: Literal["v3.0", "v2.1"] | None = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        """Only here can a version that was asked for be told from the default."""
+        if self.trainer and self.format_version == "v3.0":
+            raise ConversionError(f"--for {self.trainer} needs v2.1; drop --format-version")
+        object.__setattr__(self, "format_version", self.format_version or "v3.0")
 
 
 @_as_flags(_IF_LOST)

@@ -33,7 +33,7 @@ OPPOSITES = {"keep_failures": "require_success", "keep_unlabelled": "require_lan
 
 
 def flag(field: str) -> str:
-    return "--" + field.replace("_", "-")
+    return "--for" if field == "trainer" else "--" + field.replace("_", "-")  # `for` cannot be a field's name
 
 
 def changed_fields(options: Any) -> dict[str, Any]:
@@ -67,9 +67,9 @@ def _require_number(options: object, field: str, low: float, high: float = math.
 
 
 class About(NamedTuple):
-    """What a field of `InputOptions` says of itself."""
+    """What a field of options says of itself."""
 
-    group: str = "Episodes"  # in the help
+    group: str | None = None  # in the help, if not that of its class
     edit: str | None = None  # the class that it makes or is a part of, as `MODULE:CLASS` below `transforms`
     help: str | None = None  # if the class's docstring does not have it
     is_file: bool = False
@@ -106,6 +106,7 @@ class InputOptions:
         require_success: Leave out episodes that are not marked as successes.
         cameras: Take only these cameras, separated by commas.
         fps: The rate at which the steps were recorded, if not the source's usual one. --resample changes the rate.
+        actions: Whether they are targets, or deltas or velocities, where the source does not say.
         val_fraction: Put about this share of the episodes in a `val` split, chosen by a hash of their paths.
         keep_failures: Build and video: keep failed episodes.
         keep_unlabelled: Build and video: keep episodes with no caption.
@@ -127,6 +128,7 @@ class InputOptions:
     require_success: bool = False
     cameras: Sequence[str] = ()
     fps: float | None = None
+    actions: Literal["absolute", "relative"] | None = None
     val_fraction: float = 0.0
 
     # Edits apply in this order, and each checks its own values. Resizing gives the same at any place, and must come
@@ -176,6 +178,7 @@ class InputOptions:
         _require_number(self, "start_episode", 0, whole=True)
         _require_number(self, "motion_threshold", 0)
         _require_number(self, "fps", 0.01, 10_000)
+        require(self, "actions", self.actions in ("absolute", "relative", None), "absolute or relative")
         require(self, "jpeg_order", self.jpeg_order in ("bgr", "rgb"), "bgr or rgb")
         is_size = self.resize is None or re.fullmatch(r"[1-9]\d{0,3}x[1-9]\d{0,3}", str(self.resize)) is not None
         require(self, "resize", is_size, "HEIGHTxWIDTH, such as 480x640")
@@ -206,8 +209,32 @@ def with_those_of(options: T, inputs: InputOptions) -> tuple[T, InputOptions]:
     return type(options)(**rest), dataclasses.replace(inputs, **moved)
 
 
+# They only say which further files describe a result, so a job may change them.
+FOR_TRAINER = ("trainer", "views", "grippers", "action_horizon")
+_TRAINER = "Trainer"
+
+
 @dataclass(frozen=True, kw_only=True)
-class BuildOptions:
+class TrainerOptions:
+    """What `BuildOptions` and `LeRobotOptions` say of the trainer that a dataset is for."""
+
+    trainer: str | None = None
+    views: Sequence[str] = _flag((), _TRAINER, help="ROLE=CAMERA for primary, wrist, left_wrist and right_wrist.")
+    grippers: Sequence[str] = _flag((), _TRAINER, help="The names or places of the grippers' values, or none.")
+
+    def _check_trainer(self, choices: tuple[str, ...], others: str) -> None:
+        require(self, "trainer", self.trainer in (*choices, None), f"{' or '.join(choices)} here ({others})")
+        for field in ("views", "grippers"):
+            given = getattr(self, field)
+            texts = given if isinstance(given, list | tuple) else [given]
+            object.__setattr__(self, field, split_at_commas(list(map(str, texts))))
+        for field in changed_fields(self) if self.trainer is None else ():
+            if field in FOR_TRAINER:
+                raise ConversionError(f"{flag(field)} is for a trainer's files; give --for too")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions(TrainerOptions):
     """How a dataset is stored.
 
     Attributes:
@@ -225,8 +252,10 @@ class BuildOptions:
     profile: str | None = None
     default_task: str | None = None
     picture_format: Literal["jpeg", "png"] | None = None
+    trainer: str | None = _flag(None, _TRAINER, help="openvla or octo: suit it, and write its config.")
 
     def __post_init__(self) -> None:
+        self._check_trainer(("openvla", "octo"), "`export lerobot` serves gr00t and openpi")
         require(self, "picture_format", self.picture_format in ("jpeg", "png", None), "jpeg or png")
         is_name = re.fullmatch(r"\w[\w.-]*", self.config, re.ASCII) is not None
         require(self, "config", is_name, "a name of letters, digits, _, - and .")
@@ -257,11 +286,11 @@ class VideoOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LeRobotOptions:
+class LeRobotOptions(TrainerOptions):
     """What a LeRobot dataset holds.
 
     Attributes:
-        format_version: v3.0 for current lerobot; v2.1 for lerobot 0.3.3 and openpi.
+        format_version: v3.0 for current lerobot; v2.1 for lerobot 0.3.3. With a trainer, always v2.1.
         images: Store pictures in the parquet files instead of videos.
         profile: As in `InputOptions`.
         as_published: Follow the published Open X-Embodiment conversions even where they are known to be wrong.
@@ -281,8 +310,12 @@ class LeRobotOptions:
     robot_type: str | None = None
     data_file_mb: float = 100
     video_file_mb: float = 200
+    trainer: str | None = _flag(None, _TRAINER, help="gr00t or openpi: write v2.1, and that trainer's files.")
+    action_horizon: int | None = _flag(None, _TRAINER, help="Actions in a chunk: 50 for openpi, and 16 for GR00T.")
 
     def __post_init__(self) -> None:
+        self._check_trainer(("gr00t", "openpi"), "`build` serves openvla and octo, and lerobot and RDT need no flag")
+        _require_number(self, "action_horizon", 1, 10_000, whole=True)
         require(self, "format_version", self.format_version in ("v3.0", "v2.1"), "v3.0 or v2.1")
         _require_number(self, "data_file_mb", 0.001)
         _require_number(self, "video_file_mb", 0.001)

@@ -116,7 +116,7 @@ class Names:
         """One that ends in the same way, or else the most similar."""
         if same_end := [name for name in self._all if name.endswith(f"/{pattern}") or pattern.endswith(f"/{name}")]:
             return min(same_end)
-        return next(iter(difflib.get_close_matches(pattern, sorted(self._all), n=1, cutoff=0)), None)
+        return next(iter(difflib.get_close_matches(pattern, sorted(self._all), n=1, cutoff=0.5)), None)
 
 
 class Patterns:

@@ -151,7 +151,7 @@ class Source:
             fps=self.options.fps or self.fps,
             robot_type=self.robot_type,
             usual_columns=self.usual_columns,
-            relative_actions=self.relative_actions,
+            relative_actions=self.options.actions == "relative" if self.options.actions else self.relative_actions,
             is_users=not type(self).__module__.startswith("robo_datasets."),
         )
 

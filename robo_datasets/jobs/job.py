@@ -20,7 +20,7 @@ from robo_datasets.jobs.publish import are_alike, finish, foresee, free_bytes, p
 from robo_datasets.jobs.state import Conditions, Manifest, Origin, State, Structure, locked, without_patterns
 from robo_datasets.jobs.summary import Console, NothingToWrite, Summary, counted, size_text
 from robo_datasets.jobs.survey import Survey, note_task, require_a_camera, require_matches, within_quota
-from robo_datasets.jobs.target import Plan, Transforms, digest
+from robo_datasets.jobs.target import Plan, Trainer, Transforms, digest
 from robo_datasets.jobs.update import (
     Conversion,
     Intake,
@@ -37,7 +37,7 @@ from robo_datasets.jobs.workers import Workers, default_workers
 from robo_datasets.options import RunOptions
 from robo_datasets.version import __version__
 
-_RECAP_FORMAT = 2
+_RECAP_FORMAT = 3
 
 
 def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
@@ -90,6 +90,8 @@ class _Job:
         self._attachments = self._target.attachments(source.attachments)
         self._survey = Survey(self._dataset, converter, self._task, is_shared=bool(self._shares))
         self._notes: list[str] = []
+        self._trainer: Trainer | None = None
+        self._foreseen: list[str] = []
 
     def _claim(self) -> Manifest:
         dataset, target, options = self._dataset, self._target, self._options
@@ -179,7 +181,12 @@ class _Job:
         manifest, options = self._manifest, self._options
         listing = [(one.id, one.stamp, one.number, one.split, one.path, one.absent) for one in self._listing]
         asked = manifest.settings, manifest.origin.folder, options.append, options.prune, self._plan.limits_each_split
-        described = self._traits(), self._dataset.info.robot_type, self._attachments
+        described = (
+            str(self._state.out) if self._plan.make_trainer else "",
+            self._traits(),
+            self._dataset.info.robot_type,
+            self._attachments,
+        )
         return digest(_RECAP_FORMAT, __version__, self._fingerprint("recap"), asked, listing, described)
 
     def _convert(self) -> Intake:
@@ -248,7 +255,14 @@ class _Job:
             salt = fields_to_json(fields) | fields_to_json(structure.metadata) | finished.salt()
         if salt or not plan.needs_common_fields:
             self._notes = finished.notes()
-        for note in self._notes:
+        if plan.make_trainer and salt:
+            self._trainer = plan.make_trainer(finished.info, self._attachments)
+            self._notes, self._foreseen = (
+                self._notes + self._trainer.notes,
+                [*self._trainer.warnings, *self._trainer.foresee(self._entries)],
+            )
+        self._foreseen += plan.foresee(finished.info, self._entries[: self._dataset.options.limit])
+        for note in (*self._notes, *(f"Warning: {warning}" for warning in self._foreseen)):
             self._console.note(note)
         transforms = Transforms(finished.bound_rules, finished.bound_edits)
         return self._task(partial(self._target.convert, transforms=transforms), salt)
@@ -327,7 +341,11 @@ class _Job:
         summary.warnings.update(dict.fromkeys(unmatched(self._whole.entries_of_transforms(), counters), 0))
         summary.warnings.update(dict.fromkeys(self._empty_splits(summary), 0))
         summary.warnings.update(dict.fromkeys(target.warnings(episodes_of(update.held), update.attachments), 0))
-        finish(job, target, update, summary, self._converter, doubtful)
+        summary.warnings.update(dict.fromkeys(self._foreseen, 0))
+        if trainer := self._trainer:
+            summary.warnings.update(dict.fromkeys(trainer.doubts(episodes_of(update.held), summary.splits), 0))
+        finish(job, target, trainer, update, summary, self._converter, doubtful)
+        summary.next_command = trainer.next_command(state.out) if trainer else None
         if not (summary.failed or update.warnings):  # failed episodes are tried again by every run
             state.save_recap(recap_key, summary.as_dict() | {"notes": self._notes})
         describe_changes(summary, update, ledger, target, self._console)

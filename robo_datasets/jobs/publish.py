@@ -22,19 +22,17 @@ from robo_datasets.jobs.state import (
     CONDITIONS,
     MANIFEST,
     PACK,
-    RECEIPTS,
     STAGED,
     Manifest,
     Place,
     Seal,
     State,
     aside,
-    receipt_name,
     save,
     staged,
 )
 from robo_datasets.jobs.summary import Summary, size_text
-from robo_datasets.jobs.target import Converted, Outcome, Output, Packer, Span, Target, Written, digest
+from robo_datasets.jobs.target import Converted, Outcome, Output, Packer, Span, Target, Trainer, Written, digest
 from robo_datasets.jobs.update import Conversion, Ledger, Update, episodes_of, signature
 from robo_datasets.jobs.workers import Crash
 
@@ -42,6 +40,7 @@ from robo_datasets.jobs.workers import Crash
 def finish(
     job: Manifest,
     target: Target,
+    trainer: Trainer | None,
     update: Update,
     summary: Summary,
     converter: Converter,
@@ -63,9 +62,8 @@ def finish(
     if update.spent or not state.is_current(result):
         files = {output.path: (output.key, state.size_of(output) or 0) for output in outputs}
         spans = {piece: span for output in outputs for piece, span in state.spans_in(output).items()}
-        files |= _write_metadata(
-            target, Outcome(episodes, outputs, summary, spans, update.attachments, job.settings), state
-        )
+        outcome = Outcome(episodes, outputs, summary, spans, update.attachments, job.settings)
+        files |= _write_metadata(target, trainer, outcome, state)
         require_cut_short(state, doubtful, files)
         _displace_strays(state, target, job, converter)
         job = replace(job, origin=origin, files=files, result=result, places=places)
@@ -135,11 +133,16 @@ def _pack(outputs: list[Output], converter: Converter) -> None:
     state.folder.refresh()
 
 
-def _write_metadata(target: Target, outcome: Outcome, state: State) -> dict[str, tuple[str, int]]:
+def _write_metadata(
+    target: Target, trainer: Trainer | None, outcome: Outcome, state: State
+) -> dict[str, tuple[str, int]]:
     """Stages the target's own files, each under a key made of its name and content."""
     files = {}
     with tempfile.TemporaryDirectory(dir=state.folder.scratch_parent()) as scratch:
         target.write_metadata(outcome, Path(scratch))
+        for name, text in trainer.files(outcome).items() if trainer else ():
+            Path(scratch, name).parent.mkdir(exist_ok=True)
+            Path(scratch, name).write_text(text, "utf-8")
         for path in sorted(path for path in Path(scratch).rglob("*") if path.is_file()):
             name = path.relative_to(scratch).as_posix()
             with path.open("rb") as file:
@@ -232,8 +235,8 @@ def tidy(state: State, receipts: Collection[str], kept: Collection[str]) -> None
     folder = state.folder
     keep = {*receipts, *(PACK + key for key in kept), *(PACK + key for key, _ in state.published.files.values())}
     list(for_each(state.out, lambda key: folder.move(staged(key), aside(key)), set(kept) & set(folder.names(STAGED))))
-    spent = [receipt_name(name) for name in folder.names(RECEIPTS) if name not in keep]
-    spent += [f"{CONDITIONS}/{name}" for name in folder.names(CONDITIONS) if name not in keep]
+    state.bundle_receipts(keep)
+    spent = [f"{CONDITIONS}/{name}" for name in folder.names(CONDITIONS) if name not in keep]
     spent += [aside(name) for name in folder.names(ASIDE) if name not in kept]
     list(for_each(state.out, folder.remove, spent + [staged(name) for name in folder.names(STAGED)]))
     folder.prune(aside("any"))

@@ -9,7 +9,7 @@ import fcntl
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -20,16 +20,17 @@ from robo_datasets.core.fields import Fields, fields_from_json, fields_to_json
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.folder import Folder, open_folder
-from robo_datasets.io.storage.paths import AnyPath, for_each, is_litter, stays_inside
+from robo_datasets.io.storage.paths import AnyPath, for_each, is_litter, open_binary, stays_inside
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Output, Piece, Span, Written, digest
-from robo_datasets.options import flag
+from robo_datasets.options import FOR_TRAINER, flag
 
 STATE_FOLDER = ".robo_datasets"
 STAGED, RECEIPTS = f"{STATE_FOLDER}/staged", f"{STATE_FOLDER}/receipts"
 ASIDE, CONDITIONS = f"{STATE_FOLDER}/aside", f"{STATE_FOLDER}/conditions"
 JOB, MANIFEST = f"{STATE_FOLDER}/job.json", f"{STATE_FOLDER}/manifest.json"
 RECAP, LOCK = f"{STATE_FOLDER}/recap.json", f"{STATE_FOLDER}/lock"
+BUNDLE = f"{STATE_FOLDER}/receipts.txt"  # those of finished runs, a line each: the name, a space, and the content
 PACK = "pack-"  # before the key, in the name of an output's receipt
 FAILED = "failed-"  # before the key, in the name of an empty receipt which shows that a worker has moved on
 
@@ -112,13 +113,17 @@ def save(folder: Folder, name: str, value: Any) -> None:
 
 def load(folder: Folder, name: str) -> Any:
     """None for a file that is missing, or that a power cut has emptied: its work is then done again."""
+    return _parsed(folder.read(name))
+
+
+def _parsed(content: bytes | None) -> Any:
     try:
-        return json.loads(folder.read(name) or b"null")
+        return json.loads(content or b"null")
     except ValueError:
         return None
 
 
-STATE_FORMAT = 2
+STATE_FORMAT = 3
 _KEY_FORMAT = 1  # part of every key: raise it only if pieces must be made again
 _PATTERNS = ("include", "exclude")
 
@@ -126,8 +131,8 @@ Files = Mapping[str, tuple[str, int]]  # key and size, by relative path
 
 
 def without_patterns(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """`--include` and `--exclude` choose episodes, and change none."""
-    return {name: value for name, value in settings.items() if name not in _PATTERNS}
+    """`--include` and `--exclude` choose episodes, and change none. Nor do the options of a trainer's files."""
+    return {name: value for name, value in settings.items() if name not in (*_PATTERNS, *FOR_TRAINER)}
 
 
 @dataclass(frozen=True)
@@ -285,6 +290,9 @@ class State:
         self._packs_holding: dict[str, list[tuple[str, int, int]]] = {}  # pack, size and start, by piece
         self._receipts: set[str] = set()
         self._read: dict[str, Receipt] = {}
+        self._loose: set[str] = set()  # the receipts that are files of their own, which count before the bundle's
+        self._bundled: dict[str, bytes | None] = {}  # None once it is in `_read`
+        self._bundle_version: object = None
         self._found_packs: dict[str, str] = {}
         self._created: list[Path] = []
 
@@ -353,12 +361,54 @@ class State:
         """Reads what is published and packed, which another run may have changed."""
         self.reload_manifest()
         self._pack_sizes, self._pack_pieces, self._packs_holding, self._found_packs = {}, {}, {}, {}
-        self._receipts = set(self.folder.names(RECEIPTS))
+        self._loose = set(self.folder.names(RECEIPTS))  # first: one that goes meanwhile is then in the bundle
+        self._read_bundle()
+        self._receipts = self._loose | self._bundled.keys()
         names = sorted(name for name in self._receipts if name.startswith(PACK))
-        packs = for_each(self.out, lambda name: load(self.folder, receipt_name(name)), names)
+        packs = for_each(self.out, self._stored_receipt, names)
         for name, pack in zip(names, packs, strict=True):
             if pack:
                 self._remember_pack(name.removeprefix(PACK), pack)
+
+    def _bundle_lines(self) -> Iterator[tuple[str, bytes]]:
+        if self.folder.size(BUNDLE) is not None:
+            with open_binary(self.out / BUNDLE, read_ahead=16 << 20) as file:
+                for name, _, content in (line.partition(b" ") for line in file if line.endswith(b"\n")):
+                    yield name.decode(errors="replace"), content
+
+    def _read_bundle(self) -> None:
+        size = self.folder.size(BUNDLE)
+        if (version := size and (size, self.folder.version(BUNDLE))) != self._bundle_version:
+            self._bundled = {name: None if name in self._read else content for name, content in self._bundle_lines()}
+            self._bundle_version = version
+
+    def _stored_receipt(self, name: str) -> Any:
+        found = load(self.folder, receipt_name(name)) if name in self._loose else None
+        return found or _parsed(self._bundled.get(name))
+
+    def bundle_receipts(self, keep: Collection[str]) -> None:
+        """Leaves only these, in one file: programs that copy or upload OUT whole choke on one for each episode."""
+        assert self.published
+        folder, loose = self.folder, self.folder.names(RECEIPTS)
+        if not loose and all(name in keep for name in self._bundled):
+            return
+        if folder.size(BUNDLE) is None:  # a release that knows no bundle must refuse the folder from here on
+            save(folder, MANIFEST, self.published.to_json())
+        kept = [name for name in loose if name in keep]
+        with folder.creating(BUNDLE) as path, path.open("wb") as file:
+            written = set()
+            for name, content in zip(
+                kept, for_each(self.out, lambda one: folder.read(receipt_name(one)), kept), strict=True
+            ):
+                if content:
+                    file.write(b"%s %s\n" % (name.encode(), content))
+                    written.add(name)
+            for name, content in self._bundle_lines():
+                if name in keep and name not in written:
+                    file.write(b"%s %s" % (name.encode(), content))
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could take every receipt
+        list(for_each(self.out, folder.remove, list(map(receipt_name, loose))))
 
     def _manifest(self, name: str) -> Manifest | None:
         stored = load(self.folder, name)
@@ -370,8 +420,9 @@ class State:
 
     def receipts(self, keys: Sequence[str]) -> list[Receipt | None]:
         unread = [key for key in keys if key in self._receipts and key not in self._read]
-        found = for_each(self.out, lambda key: load(self.folder, receipt_name(key)), unread)
+        found = for_each(self.out, self._stored_receipt, unread)
         self._read |= {key: Receipt.from_json(stored) for key, stored in zip(unread, found, strict=True) if stored}
+        self._bundled |= dict.fromkeys(self._bundled.keys() & unread)
         return [self._read.get(key) if key in self._receipts else None for key in keys]
 
     def note_receipt(self, key: str, receipt: Receipt) -> None:

@@ -36,6 +36,7 @@ class Summary:
         replaced: Sources whose names other recordings have taken in this run. Their episodes left the result too.
         renumbered: Episodes that this run gave another number.
         set_aside: Converted episodes that are not in the result, and are kept until `prune`.
+        next_command: With a trainer: the command that starts it, in its own folder.
         counters: What each edit did to the episodes of the result: amounts by flag and outcome.
     """
 
@@ -54,6 +55,7 @@ class Summary:
     renumbered: int = 0
     set_aside: int = 0
     counters: dict[str, dict[str, int]] = field(default_factory=dict)
+    next_command: str | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -64,7 +66,7 @@ class Summary:
             "renumbered": self.renumbered,
             "set_aside": self.set_aside,
         }
-        changes["counters"] = self.counters
+        changes |= {"counters": self.counters, "next_command": self.next_command}
         whole = counts | self.exceptions() | {"warnings": dict(sorted(self.warnings.items()))} | result
         return whole | {name: value for name, value in changes.items() if value}
 
@@ -75,6 +77,7 @@ class Summary:
         self.warnings.update(report["warnings"])
         self.splits, self.fps, self.set_aside = report["splits"], report["fps"], report.get("set_aside", 0)
         self.side_files, self.counters = report.get("side_files", {}), report.get("counters", {})
+        self.next_command = report.get("next_command")
 
     def exceptions(self) -> dict[str, Any]:
         """The part that is about single episodes, and the same however often the job was run."""
@@ -177,3 +180,6 @@ class Console:
         for subject, counts in summary.counters.items():
             self.note(f"  {subject}: {amounts(counts)}")
         say_failures(summary)
+        if summary.next_command:
+            self.note("Next, in the trainer's own folder and environment:")
+            self.note(f"  {summary.next_command}")

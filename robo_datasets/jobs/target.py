@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -239,6 +239,34 @@ class Target(ABC):
         return iter(())
 
 
+class Trainer(ABC):
+    """The files with which a program trains on a result. When it is made, it refuses fields that do not suit that.
+
+    Attributes:
+        notes: What it has derived from the data.
+        warnings: What the user must know before converting.
+    """
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+
+    @abstractmethod
+    def files(self, outcome: Outcome) -> Mapping[str, str]:
+        """By path in OUT. None holds that folder's path, so that it can be moved."""
+
+    @abstractmethod
+    def next_command(self, out: AnyPath) -> str: ...
+
+    def foresee(self, entries: Sequence[Entry]) -> Iterator[str]:
+        """Warnings about the episodes that are to be converted."""
+        return iter(())
+
+    def doubts(self, episodes: Converted, splits: Mapping[str, int]) -> Iterator[str]:
+        """About the result as a whole."""
+        return iter(())
+
+
 @dataclass(frozen=True)
 class Plan:
     """A dataset on its way into one format."""
@@ -250,6 +278,8 @@ class Plan:
     default_split: str | None = None
     limits_each_split: bool = False
     warnings: Sequence[str] = ()
+    make_trainer: Callable[[Info, Mapping[str, str]], Trainer] | None = None  # of the final info and the attachments
+    foresee: Callable[[Info, Sequence[Entry]], Iterable[str]] = lambda info, entries: ()  # warnings, before converting
 
     @property
     def needs_survey(self) -> bool:

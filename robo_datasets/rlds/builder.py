@@ -37,7 +37,8 @@ from robo_datasets.rlds.schema import Schema, parse_schema
 from robo_datasets.rlds.sharding import Sharding
 from robo_datasets.rlds.target import BuildTarget
 from robo_datasets.transforms.flags import dataset_of, with_rules
-from robo_datasets.transforms.profiles.edit import with_profiles_set
+from robo_datasets.transforms.profiles.edit import split_at_profile, with_profiles_set
+from robo_datasets.transforms.profiles.profile import ParsedProfile
 
 DEFAULT_CONFIG = BuildOptions().config
 
@@ -132,11 +133,17 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
             return dataset_of(cls.open_source(raw, inputs))
 
     @classmethod
-    def plan(cls, dataset: Dataset, options: BuildOptions, sharding: Sharding = Sharding()) -> Plan:
-        # RLDS has no names of axes, and `--append` compares them with those that earlier releases gave.
-        dataset = with_profiles_set(with_rules(dataset, as_builder=True), keeps_axis_names=False)
+    def plan(
+        cls, dataset: Dataset, options: BuildOptions, sharding: Sharding = Sharding(), auto: ParsedProfile | None = None
+    ) -> Plan:
+        """`auto` stands in for the source's own profile."""
+        dataset = with_rules(dataset, as_builder=True)
         make_target = partial(BuildTarget, builder=cls._importable(), options=options, sharding=sharding)
-        return Plan(dataset, make_target, needs_common_fields=True)
+        if options.trainer:  # which takes one state and one action
+            head, _, tail = split_at_profile(dataset, auto=auto)
+            return Plan(head, make_target, finishing=tail, needs_common_fields=True)
+        # RLDS has no names of axes, and `--append` compares them with those that earlier releases gave.
+        return Plan(with_profiles_set(dataset, keeps_axis_names=False), make_target, needs_common_fields=True)
 
     @classmethod
     def build(cls, plan: Plan, folder: AnyPath, run: RunOptions) -> Summary:

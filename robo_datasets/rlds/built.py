@@ -1,6 +1,8 @@
 """Reads a dataset that we built as the episodes that went into it, in their order."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -14,12 +16,13 @@ from robo_datasets.io.storage.paths import AnyPath, natural_key
 from robo_datasets.io.text import read_description
 from robo_datasets.options import InputOptions, changed_fields, flag
 from robo_datasets.rlds.records import Shard
+from robo_datasets.rlds.schema import AS_JSON
 from robo_datasets.rlds.source import RldsSource
 
 METADATA_FILE = "metadata.json"  # TFDS's `info.metadata`
 # {"shards": {file: [[id, path, number, size, checksum], ...]}, "attachments": {path: text}}
 INDEX_FILE = "episodes.json"
-BUILD_FORMAT = 1
+BUILD_FORMAT, WITH_SCALAR_METADATA = 1, 2  # the second has its lists as JSON text
 TASK_TABLE = "task_table"  # in the metadata of a dataset whose columns hold numbers of tasks
 RELATIVE_ACTIONS = "relative_actions"  # in that of one whose actions a profile has made
 _ALWAYS_STORED = (
@@ -36,7 +39,7 @@ def build_metadata(folder: AnyPath) -> dict[str, Any] | None:
     metadata = read_description(folder / METADATA_FILE)
     if "robo_datasets_format" not in metadata:
         return None
-    if metadata["robo_datasets_format"] != BUILD_FORMAT:
+    if metadata["robo_datasets_format"] not in (BUILD_FORMAT, WITH_SCALAR_METADATA):
         raise ConversionError(f"{folder} was built by a newer robo_datasets; upgrade to read it")
     return metadata
 
@@ -48,6 +51,14 @@ def stored_options(options: InputOptions) -> dict[str, Any]:
 
 def _task_table(folder: AnyPath) -> dict[int, str]:
     return {int(number): text for number, text in read_description(folder / METADATA_FILE)[TASK_TABLE].items()}
+
+
+def _as_listed(item: tuple[str, Any]) -> tuple[str, Any]:
+    name, value = item
+    with suppress(ValueError, TypeError):
+        if name.endswith(AS_JSON) and isinstance(listed := json.loads(value), list):
+            return name.removesuffix(AS_JSON), listed
+    return item
 
 
 class BuiltSource(RldsSource):
@@ -67,6 +78,7 @@ class BuiltSource(RldsSource):
         self._recorded_as, self._has_task_table = recorded_as, TASK_TABLE in metadata
         self.relative_actions = metadata.get(RELATIVE_ACTIONS, recorded_as.relative_actions)
         self.states_rate = recorded_as.states_rate or any(map(self._build_options.get, ("fps", "resample")))
+        self._has_lists_as_text = metadata["robo_datasets_format"] == WITH_SCALAR_METADATA
         self.takes = recorded_as.takes if recorded_as.rules_may_repeat else ()
 
     def reopened(self, options: InputOptions) -> Self:
@@ -133,6 +145,8 @@ class BuiltSource(RldsSource):
     def _episode(self, entry: Entry, shard: Shard) -> Episode:
         """Without the values that the build filled in, so that an export can count or omit them as from raw."""
         episode = super()._episode(entry, shard)
+        if self._has_lists_as_text:
+            episode = replace(episode, metadata=dict(map(_as_listed, episode.metadata.items())))
         filled = episode.metadata["filled"]
         return replace(
             episode,

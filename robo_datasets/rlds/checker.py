@@ -23,6 +23,7 @@ from robo_datasets.rlds.encode import flatten, with_task
 from robo_datasets.rlds.folder import FEATURES_FILE, RldsFolder
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema
 from robo_datasets.rlds.source import RldsSource
+from robo_datasets.transforms.profiles.edit import stored_auto
 
 
 class TfdsDecoder:
@@ -84,7 +85,8 @@ class RldsChecker(Checker):
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
         from robo_datasets.rlds.builder import AnyDataset
 
-        return AnyDataset.plan(dataset, BuildOptions())
+        build = BuildOptions(trainer=settings.get("trainer"))
+        return AnyDataset.plan(dataset, build, auto=stored_auto(dataset, settings))
 
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
         return f"{entry.shelf}{facts['id']}"

@@ -16,7 +16,7 @@ from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import BadEpisode
 from robo_datasets.rlds import wire
 from robo_datasets.rlds.pictures import picture_files
-from robo_datasets.rlds.schema import METADATA, STEPS, Schema
+from robo_datasets.rlds.schema import AS_JSON, METADATA, STEPS, Schema
 from robo_datasets.transforms.language import warn_if_unlabelled
 
 Example = dict[str, Any]
@@ -78,10 +78,16 @@ def _to_example(episode: Episode, schema: Schema, picture_format: str | None) ->
     return nest({STEPS + key: value for key, value in steps.items()} | metadata)
 
 
+def _as_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=lambda array: array.tolist())
+
+
 def _metadata_value(episode: Episode, path: str, field: Field) -> Any:
     name = path.removeprefix(METADATA)
     if name == SOURCE_METADATA and SOURCE_INPUT in episode.metadata and name not in episode.metadata:
-        return json.dumps(dict(episode.metadata), sort_keys=True, default=lambda value: value.tolist())
+        return _as_json(dict(episode.metadata))
+    if name not in episode.metadata and (listed := name.removesuffix(AS_JSON)) in episode.metadata:
+        return _as_json(episode.metadata[listed])
     if name not in episode.metadata:
         if name != "source_part":  # which a whole recording has none of
             episode.warnings.add(f"the metadata {name} filled with {'empty text' if field.dtype == TEXT else 'zeros'}")

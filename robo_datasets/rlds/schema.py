@@ -11,6 +11,7 @@ from robo_datasets.io.limits import MAX_NESTING
 from robo_datasets.io.media.tensors import frame_shape_of_tensor, is_channel_first
 
 STEPS, METADATA = "steps/", "episode_metadata/"
+AS_JSON = "_json"  # ends the name of a list that is stored as text
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,15 @@ class Schema:
     unsupported: tuple[str, ...] = ()
     optional: frozenset[str] = frozenset()  # whole paths of the values that a record may lack
     channel_first: frozenset[str] = frozenset()  # whole paths of the tensors that are cameras in that order
+
+
+def with_scalar_metadata(schema: Schema) -> Schema:
+    """Each list becomes JSON text. dlimp repeats metadata for every step, and then cannot flatten a list."""
+    episode = {
+        path + AS_JSON if one.shape else path: Field(TEXT, doc=f"{one.doc} As JSON.".strip()) if one.shape else one
+        for path, one in schema.episode.items()
+    }
+    return replace(schema, episode=episode)
 
 
 def parse_schema(features: dict[str, Any]) -> Schema:

@@ -1,6 +1,7 @@
 """A TFDS dataset as the output of a job."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -38,6 +39,7 @@ from robo_datasets.rlds.built import (
     METADATA_FILE,
     RELATIVE_ACTIONS,
     TASK_TABLE,
+    WITH_SCALAR_METADATA,
     stored_options,
 )
 from robo_datasets.rlds.decode import decode_column
@@ -45,11 +47,13 @@ from robo_datasets.rlds.encode import encode_episodes, serialise
 from robo_datasets.rlds.features import features_dict
 from robo_datasets.rlds.folder import FEATURES_FILE, INFO_FILE, shard_name
 from robo_datasets.rlds.records import FOOTER_BYTES, HEADER_BYTES, read_record, write_record
-from robo_datasets.rlds.schema import METADATA, STEPS, Schema, parse_schema
+from robo_datasets.rlds.schema import AS_JSON, METADATA, STEPS, Schema, parse_schema, with_scalar_metadata
 from robo_datasets.rlds.sharding import Sharding
 from robo_datasets.transforms.profiles.choose import known_rate, matching_row
+from robo_datasets.transforms.profiles.edit import AUTO_SETTING
 
 _QUANTILES = (0.01, 0.99)
+_FOR_VERIFY = ("profile", "default_task", AUTO_SETTING, "trainer")  # settings that its own metadata has too
 
 
 @cache
@@ -85,9 +89,15 @@ class _NoteUnstored(Transform):
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         for name in episode.metadata:
-            if name not in self.paths and METADATA + name not in self.paths:
+            if self.paths.isdisjoint((name, METADATA + name, METADATA + name + AS_JSON)):
                 episode.warnings.add(f"the metadata {name} left out")
         yield episode
+
+
+def _filled(features: Mapping[str, wire.Feature]) -> list[str]:
+    if listed := features.get(f"{METADATA}filled{AS_JSON}"):
+        return list(json.loads(bytes(listed.strings()[0])))
+    return [str(key, "utf-8") for key in features[f"{METADATA}filled"].strings()]
 
 
 class BuildTarget(Target):
@@ -105,14 +115,17 @@ class BuildTarget(Target):
     @cached_property
     def _schema(self) -> Schema:
         schema: Schema = self._builder.schema_for(self.info, self._options.picture_format)
-        return schema
+        return with_scalar_metadata(schema) if self._options.trainer else schema
 
     @property
     def fps(self) -> float | None:
         return known_rate(self.info)
 
     def settings(self) -> dict[str, Any]:
-        return changed_fields(self._options) | changed_fields(self._sharding)
+        suiting = (
+            {"for": "openvla or octo"} if self._options.trainer else {}
+        )  # unlike which of them, this changes records
+        return changed_fields(self._options) | changed_fields(self._sharding) | suiting
 
     def was_made_alike(self, out: AnyPath) -> bool:
         try:
@@ -165,16 +178,14 @@ class BuildTarget(Target):
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
         splits = self._splits(outcome.episodes)
         metadata: dict[str, Any] = {
-            "robo_datasets_format": BUILD_FORMAT,
+            "robo_datasets_format": WITH_SCALAR_METADATA if self._options.trainer else BUILD_FORMAT,
             "source": self.info.kind,
             "fps": self.fps,
             "robot_type": self.info.robot_type,
             "options": stored_options(self.info.options),
             "statistics": {split: self._statistics(members, outcome, folder) for split, members in splits.items()},
         }
-        metadata["options"] |= {
-            key: outcome.settings[key] for key in ("profile", "default_task") if key in outcome.settings
-        }
+        metadata["options"] |= {key: outcome.settings[key] for key in _FOR_VERIFY if key in outcome.settings}
         if (row := matching_row(self.info)) and row != self.info.kind:  # or its new name would hide its profile
             metadata["names"] = [row]
         if self.info.kind in (PROFILED, MERGED) and self.info.relative_actions is not None:
@@ -226,8 +237,8 @@ class BuildTarget(Target):
                 return wire.parse_features(memoryview(file.read(size)))
 
         for features in for_each(outcome.summary.folder, read_numbers, episodes):
-            filled = {str(key, "utf-8") for key in features["episode_metadata/filled"].strings()}
-            for key in fields.keys() - filled:
+            filled = _filled(features)
+            for key in fields.keys() - set(filled):
                 if key not in spools:
                     spools[key] = Spool(scratch)
                 spools[key].add(decode_column(features[STEPS + key], fields[key]))

@@ -74,7 +74,7 @@ class Resample(Edit):
         if self._is_doubtful:
             warnings.append(
                 f"{_FLAG}: it is unknown whether the actions are relative (deltas or velocities). If they are, they "
-                "are untrue at another rate; --drop-noops is for those"
+                "are untrue at another rate, and --drop-noops is for those; if not, --actions absolute says so"
             )
         if self._fps and self._fps < self.hz:
             warnings.append(f"{_FLAG} {self.hz:g} repeats steps: the source has only {self._fps:g} a second")

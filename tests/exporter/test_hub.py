@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import robo_datasets as rd
-from robo_datasets.exporter.lerobot.hub import dataset_card
+from robo_datasets.exporter.lerobot.card import dataset_card
 from tests.support.helpers import DUMMY, command, files
 from tests.support.hub_server import Hub
 

@@ -22,18 +22,17 @@ from robo_datasets.exporter.lerobot.info import split_ranges
 from robo_datasets.exporter.lerobot.language import retimed
 from robo_datasets.exporter.lerobot.statistics_checks import StatisticsChecks
 from robo_datasets.exporter.lerobot.tasks import TASK_INDEX, references
-from robo_datasets.io.lerobot import EPISODE_FIELDS, INFO_FILE, LeRobotFolder, Row, whole_number
+from robo_datasets.io.lerobot import EPISODE_FIELDS, INFO_FILE, MODALITY_FILE, LeRobotFolder, Row, whole_number
 from robo_datasets.jobs.target import Checker, Plan
 from robo_datasets.options import LeRobotOptions, options_from
-from robo_datasets.transforms.profiles.choose import choose_profile
-from robo_datasets.transforms.profiles.edit import AUTO_SETTING
+from robo_datasets.transforms.profiles.edit import stored_auto
 from robo_datasets.transforms.profiles.profile import is_state_or_action
 
 
 class LeRobotChecker(Checker):
     checks_flags = False  # a profile may drop the steps that have them
     others_may_edit = True
-    _keeps_task_numbers = False
+    _keeps_task_numbers = _is_for_gr00t = False
 
     @cached_property
     def _folder(self) -> LeRobotFolder:
@@ -72,10 +71,9 @@ class LeRobotChecker(Checker):
         self._statistics.check_cameras_as_a_whole()
 
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
-        auto = None
-        if AUTO_SETTING in settings:
-            auto = replace(choose_profile(dataset.info, settings[AUTO_SETTING]), is_named=False)
-        return exporter.plan(dataset, options_from(LeRobotOptions, settings) if settings else options, auto=auto)
+        options = options_from(LeRobotOptions, settings) if settings else options
+        self._is_for_gr00t = options.trainer == "gr00t"
+        return exporter.plan(dataset, options, auto=stored_auto(dataset, settings))
 
     def check_attachments(
         self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
@@ -85,9 +83,10 @@ class LeRobotChecker(Checker):
             return
         numbers = [row["source_index"] for row in self._rows.values()]
         for path, content in CarriedFiles.of(attachments, info, numbers).files.items():
+            is_made_anew = self._is_for_gr00t and path == MODALITY_FILE  # if the input's does not serve
             if not (self._folder.path / path).exists():
                 problems.add(path, "", "is in the source, but missing here")
-            elif (self._folder.path / path).read_bytes() != content:
+            elif (self._folder.path / path).read_bytes() != content and not is_made_anew:
                 problems.add(path, "", "differs from the source's")
         for key, value in info.extras.description.items() if attachments else ():
             problems.expect(INFO_FILE, key, self._folder.info.get(key), value)

@@ -4,18 +4,26 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from robo_datasets.core.info import Info
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError, missing_extra
+from robo_datasets.exporter.lerobot.card import dataset_card, updated_card
+from robo_datasets.exporter.lerobot.patience import patiently, status_of
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.state import State
-from robo_datasets.jobs.summary import Console
-from robo_datasets.options import HubOptions
+from robo_datasets.jobs.summary import Console, size_text
+from robo_datasets.options import HubOptions, LeRobotOptions
 
-_FILES_PER_COMMIT = 100  # as the Hub advises
+# The Hub takes 128 commits an hour, and ends one that takes it too long. These are the bounds of its own client.
+_MOST_IN_A_COMMIT, _FEWEST_IN_A_COMMIT = 1000, 20
+_MOST_FILES, _FREE_PRIVATE_BYTES = 100_000, 100 * 10**9
 # The names that we write in each format version, beside meta/info.json and meta/stats.json.
 _OUR_NAMES = {
     "v3.0": re.compile(r"(data|videos/[^/]+|meta/episodes)/chunk-\d+/file-\d+\.(parquet|mp4)|meta/tasks\.parquet"),
@@ -23,8 +31,6 @@ _OUR_NAMES = {
         r"(data/chunk-\d+|videos/chunk-\d+/[^/]+)/episode_\d+\.(parquet|mp4)|meta/(tasks|episodes|episodes_stats)\.jsonl"
     ),
 }
-_VERSION_LINE = re.compile(r"A LeRobot v[0-9.]+ dataset, converted with robo_datasets\.")
-_INFO_BLOCK = re.compile(r"\[meta/info\.json\]\(meta/info\.json\):\s*```json\r?\n.*?```", re.DOTALL)
 
 
 def lerobot_home() -> Path:
@@ -32,40 +38,6 @@ def lerobot_home() -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     hub_home = Path(os.environ.get("HF_HOME") or cache / "huggingface")
     return Path(os.environ.get("HF_LEROBOT_HOME") or hub_home / "lerobot").expanduser()
-
-
-def _version_line(info: dict[str, Any]) -> str:
-    return f"A LeRobot {info['codebase_version']} dataset, converted with robo_datasets."
-
-
-def _info_block(info: dict[str, Any]) -> str:
-    # Escaped backticks and brackets cannot end the block or open a tag.
-    quoted = json.dumps(info, indent=4).replace("`", "\\u0060").replace("<", "\\u003c")
-    return f"[meta/info.json](meta/info.json):\n\n```json\n{quoted}\n```"
-
-
-def dataset_card(info: dict[str, Any], license_name: str | None, *, is_open_x: bool) -> str:
-    front = {"license": license_name} if license_name else {}
-    matter: dict[str, Any] = front | {
-        "task_categories": ["robotics"],
-        "tags": ["LeRobot", "openx"] if is_open_x else ["LeRobot"],
-        "configs": [{"config_name": "default", "data_files": "data/*/*.parquet"}],
-    }
-    lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in matter.items()), "---"]  # JSON is valid YAML
-    return "\n".join([*lines, "", _version_line(info), "", _info_block(info), ""])
-
-
-def updated_card(card: str, info: dict[str, Any], license_name: str | None) -> tuple[str, bool]:
-    """The owner's card, with only our own two passages renewed, and whether it states a licence."""
-    from huggingface_hub import DatasetCard
-
-    card = _VERSION_LINE.sub(lambda _: _version_line(info), card)
-    card = _INFO_BLOCK.sub(lambda _: _info_block(info), card)
-    parsed = DatasetCard(card, ignore_metadata_errors=True)
-    if license_name and parsed.data.get("license") != license_name:
-        parsed.data["license"] = license_name
-        card = str(parsed)
-    return card, bool(parsed.data.get("license"))
 
 
 def stale_files(on_hub: list[str], files: list[str]) -> list[str]:
@@ -95,7 +67,8 @@ class Upload:
             raise ConversionError("--push-to-hub needs a token: run `hf auth login`, or set HF_TOKEN")
         with self._explained("Nothing was converted; check the token and the name"):
             self._check_account(options.repo_id.partition("/")[0])
-            self._check_visibility()
+            self._check_repository()
+            self._check_license()
 
     @contextmanager
     def _explained(self, way_out: str) -> Iterator[None]:
@@ -114,15 +87,53 @@ class Upload:
             raise ConversionError(f"this token cannot write to {owner}; it can write to {', '.join(owners)}")
         if account.get("auth", {}).get("accessToken", {}).get("role") == "read":
             raise ConversionError("this token can only read; --push-to-hub needs one that can write")
+        if scopes := account.get("auth", {}).get("accessToken", {}).get("fineGrained"):
+            writable = [
+                one["entity"].get("name", "") for one in scopes.get("scoped", ()) if "repo.write" in one["permissions"]
+            ]
+            if not {owner.lower(), str(self._options.repo_id).lower()} & set(map(str.lower, writable)):
+                raise ConversionError(
+                    f"this fine-grained token has no write access to the repositories of {owner}; "
+                    "give it that in the Hub's settings, under Access Tokens"
+                )
 
-    def _check_visibility(self) -> None:
+    def _check_repository(self) -> None:
         from huggingface_hub.errors import RepositoryNotFoundError
 
-        with suppress(RepositoryNotFoundError):
-            if not (self._api.repo_info(**self._repo).private or self._options.public):
+        try:
+            is_private = self._api.repo_info(**self._repo).private
+        except RepositoryNotFoundError:
+            return
+        if not (is_private or self._options.public):
+            raise ConversionError(f"{self._options.repo_id} exists and is public; pass --public, or use another name")
+        try:
+            self._api.auth_check(**self._repo, write=True)
+        except Exception as error:
+            if status_of(error) in (401, 403):  # any other answer says nothing of the token
+                raise ConversionError(f"this token can read {self._options.repo_id}, but not write to it") from None
+
+    def _check_license(self) -> None:
+        """The Hub refuses a card with a name that it does not know, and that is the last file to go."""
+        from huggingface_hub import DatasetCard
+
+        if name := self._options.license:
+            try:
+                DatasetCard(f"---\nlicense: {json.dumps(name)}\n---\n").validate("dataset")
+            except ValueError as error:
                 raise ConversionError(
-                    f"{self._options.repo_id} exists and is public; pass --public, or use another name"
-                )
+                    f"the Hub knows no --license {name}; its names are such as mit, apache-2.0 and cc-by-4.0. "
+                    f"It says: {' '.join(str(error).split()):.300}"
+                ) from None
+
+    def foresee(self, options: LeRobotOptions, info: Info, entries: Sequence[Entry]) -> Iterator[str]:
+        videos = 0 if options.images else sum(one.is_camera for one in (info.fields or {}).values())
+        if options.format_version == "v2.1" and (files := len(entries) * (1 + videos)) > _MOST_FILES:
+            yield f"v2.1 makes about {files:,} files, and the Hub advises at most {_MOST_FILES:,}; v3.0 makes far fewer"
+        if not self._options.public and (size := sum(entry.size for entry in entries)) > _FREE_PRIVATE_BYTES:
+            yield (
+                f"the input has about {size_text(size)}, and a free account may keep {size_text(_FREE_PRIVATE_BYTES)} "
+                "in private; `inspect` estimates the result's size, and --public has no such limit"
+            )
 
     def _card_on_hub(self) -> str:
         with tempfile.TemporaryDirectory() as scratch:
@@ -131,7 +142,7 @@ class Upload:
 
     def send(self, console: Console, *, is_open_x: bool) -> None:
         """Files that the Hub has already are not sent again. Readers follow the tag, which moves last."""
-        from huggingface_hub import CommitOperationAdd, CommitOperationDelete
+        from huggingface_hub import CommitOperationAdd
         from huggingface_hub.errors import RevisionNotFoundError
 
         folder = self._folder
@@ -141,31 +152,56 @@ class Upload:
         files = sorted(state.published.files, key=lambda path: (path.startswith("meta/"), path))
         info = json.loads((folder / "meta/info.json").read_bytes())
         with self._explained(f"The dataset is whole in {folder}, and the same command resumes the upload"):
-            self._api.create_repo(**self._repo, private=not self._options.public, exist_ok=True)
-            on_hub = self._api.list_repo_files(**self._repo)
+            ask = partial(patiently, console=console)
+            ask(lambda: self._api.create_repo(**self._repo, private=not self._options.public, exist_ok=True))
+            on_hub = ask(lambda: self._api.list_repo_files(**self._repo))
             if "README.md" in on_hub:
-                card, has_license = updated_card(self._card_on_hub(), info, self._options.license)
+                card, has_license = updated_card(ask(self._card_on_hub), info, self._options.license)
             else:
                 card = dataset_card(info, self._options.license, is_open_x=is_open_x)
                 has_license = bool(self._options.license)
-            operations: list[Any] = [*files, *stale_files(on_hub, files)]
-            with console.progress("Uploading", len(operations), "files") as advance:
-                for start in range(0, len(operations), _FILES_PER_COMMIT):
-                    batch = [
-                        CommitOperationAdd(path, folder / path)
-                        if path in state.published.files
-                        else CommitOperationDelete(path)
-                        for path in operations[start : start + _FILES_PER_COMMIT]
-                    ]
-                    self._api.create_commit(**self._repo, operations=batch, commit_message="Upload dataset files")
-                    advance(len(batch))
+            self._commit_all([*files, *stale_files(on_hub, files)], set(files), console)
             readme = [CommitOperationAdd("README.md", card.encode())]
-            self._api.create_commit(**self._repo, operations=readme, commit_message="Update the dataset card")
+            ask(lambda: self._api.create_commit(**self._repo, operations=readme, commit_message="Update the card"))
             with suppress(RevisionNotFoundError):
-                self._api.delete_tag(**self._repo, tag=info["codebase_version"])
-            self._api.create_tag(**self._repo, tag=info["codebase_version"])
-            if self._options.public and self._api.repo_info(**self._repo).private:
-                self._api.update_repo_settings(**self._repo, private=False)
+                ask(lambda: self._api.delete_tag(**self._repo, tag=info["codebase_version"]))
+            ask(lambda: self._api.create_tag(**self._repo, tag=info["codebase_version"], exist_ok=True))
+            if self._options.public and ask(lambda: self._api.repo_info(**self._repo)).private:
+                ask(lambda: self._api.update_repo_settings(**self._repo, private=False))
         console.note(f"Uploaded to {self._options.repo_id} ({'public' if self._options.public else 'private'})")
         if not has_license:
             console.note("  Its card states no licence; --license sets one")
+
+    def _commit_all(self, paths: list[str], ours: set[str], console: Console) -> None:
+        """Adds those that are `ours`, and deletes the others.
+
+        Not through `upload_folder`, which without Xet makes a single commit, and never tries that again.
+        """
+        from huggingface_hub import CommitOperationAdd, CommitOperationDelete
+
+        size, waiting = _MOST_IN_A_COMMIT, list[Any]()
+
+        def commit() -> int:
+            nonlocal size
+            batch = waiting[:size]
+            try:
+                self._api.create_commit(**self._repo, operations=batch, commit_message="Upload dataset files")
+            except Exception as error:
+                if status_of(error) != 429:  # it may have been too large to finish in time
+                    size = max(_FEWEST_IN_A_COMMIT, size // 2)
+                raise
+            size = min(_MOST_IN_A_COMMIT, size + size // 4)
+            return len(batch)
+
+        with console.progress("Uploading", len(paths), "files") as advance:
+            rest = iter(paths)
+            while True:
+                for path in islice(rest, max(0, size - len(waiting))):
+                    waiting.append(
+                        CommitOperationAdd(path, self._folder / path) if path in ours else CommitOperationDelete(path)
+                    )
+                if not waiting:
+                    return
+                done = patiently(commit, console)
+                del waiting[:done]
+                advance(done)

@@ -85,8 +85,12 @@ def is_shipped(choice: str) -> bool:
 def read_profile(choice: str) -> ParsedProfile:
     path = Path(choice).expanduser()
     if not path.is_file():
-        close = difflib.get_close_matches(choice, open_x_table(), n=3, cutoff=0.5)
+        close = (
+            difflib.get_close_matches(choice, open_x_table(), n=3, cutoff=0.7)
+            or [name for name in open_x_table() if len(choice) > 3 and name.startswith(choice)][:3]
+        )
         hint = f"; did you mean {' or '.join(close)}?" if close else ""
+        hint = f"; a trainer is named by --for {choice}" if choice in ("gr00t", "openpi", "openvla", "octo") else hint
         raise ConversionError(f"--profile {choice} is not auto, none, a file or an Open X-Embodiment name{hint}")
     try:
         return parse_profile(str(path), read_object(path))

@@ -77,6 +77,13 @@ def with_profiles_set(dataset: Dataset, *, as_published: bool = False, **how: An
     return replace(dataset, edits=tuple(edits))
 
 
+def stored_auto(dataset: Dataset, settings: Mapping[str, Any]) -> ParsedProfile | None:
+    """For `split_at_profile`, as a job with these settings had it."""
+    if not settings.get(AUTO_SETTING):
+        return None
+    return replace(choose_profile(dataset.info, settings[AUTO_SETTING]), is_named=False)
+
+
 class Split(NamedTuple):
     head: Dataset
     profile: ParsedProfile

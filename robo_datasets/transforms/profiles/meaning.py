@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from robo_datasets.core.episode import OBSERVATION
 from robo_datasets.core.fields import Fields
-from robo_datasets.core.info import Info
+from robo_datasets.core.info import PROFILED, Info
 from robo_datasets.transforms.profiles.choose import choose_profile, known_rate, matching_row, open_x_table
 from robo_datasets.transforms.profiles.fitting import STATE_FIELDS, axes_of, fitted, obvious_columns
 from robo_datasets.transforms.profiles.profile import ACTION, STATE, ParsedProfile
@@ -82,6 +82,8 @@ def _is_made_of(recipe: Recipe, *folders: str) -> bool:
 def has_relative_actions(info: Info) -> bool | None:
     """Whether the actions that are taken over hold only at the recorded rate. Those that are made later do at any."""
     profile: ParsedProfile | None = info.coming_profile
+    if info.options.actions and info.kind != PROFILED:
+        return info.relative_actions
     if profile and profile.relative_actions is not None:
         return profile.relative_actions
     if not profile or not (recipe := profile.columns.get(ACTION)):
@@ -96,6 +98,8 @@ def has_relative_actions(info: Info) -> bool | None:
 def relative_after(profile: ParsedProfile, info: Info) -> bool | None:
     """Whether the actions that a profile makes are deltas or velocities."""
     recipe = profile.columns.get(ACTION, ())
+    if info.options.actions:
+        return info.options.actions == "relative"
     if profile.relative_actions is not None:
         return profile.relative_actions
     if any(term.operations & {"diff", "sub"} for term in recipe):

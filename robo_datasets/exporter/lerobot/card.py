@@ -1,0 +1,42 @@
+"""A dataset's card on the Hugging Face Hub."""
+
+import json
+import re
+from typing import Any
+
+_VERSION_LINE = re.compile(r"A LeRobot v[0-9.]+ dataset, converted with robo_datasets\.")
+_INFO_BLOCK = re.compile(r"\[meta/info\.json\]\(meta/info\.json\):\s*```json\r?\n.*?```", re.DOTALL)
+
+
+def _version_line(info: dict[str, Any]) -> str:
+    return f"A LeRobot {info['codebase_version']} dataset, converted with robo_datasets."
+
+
+def _info_block(info: dict[str, Any]) -> str:
+    # Escaped backticks and brackets cannot end the block or open a tag.
+    quoted = json.dumps(info, indent=4).replace("`", "\\u0060").replace("<", "\\u003c")
+    return f"[meta/info.json](meta/info.json):\n\n```json\n{quoted}\n```"
+
+
+def dataset_card(info: dict[str, Any], license_name: str | None, *, is_open_x: bool) -> str:
+    front = {"license": license_name} if license_name else {}
+    matter: dict[str, Any] = front | {
+        "task_categories": ["robotics"],
+        "tags": ["LeRobot", "openx"] if is_open_x else ["LeRobot"],
+        "configs": [{"config_name": "default", "data_files": "data/*/*.parquet"}],
+    }
+    lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in matter.items()), "---"]  # JSON is valid YAML
+    return "\n".join([*lines, "", _version_line(info), "", _info_block(info), ""])
+
+
+def updated_card(card: str, info: dict[str, Any], license_name: str | None) -> tuple[str, bool]:
+    """The owner's card, with only our own two passages renewed, and whether it states a licence."""
+    from huggingface_hub import DatasetCard
+
+    card = _VERSION_LINE.sub(lambda _: _version_line(info), card)
+    card = _INFO_BLOCK.sub(lambda _: _info_block(info), card)
+    parsed = DatasetCard(card, ignore_metadata_errors=True)
+    if license_name and parsed.data.get("license") != license_name:
+        parsed.data["license"] = license_name
+        card = str(parsed)
+    return card, bool(parsed.data.get("license"))

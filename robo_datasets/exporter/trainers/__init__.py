@@ -1,0 +1,1 @@
+"""The files with which a trainer takes a dataset as it is: `--for`."""

@@ -1,0 +1,120 @@
+"""What the values of the state and the action are, by the names of their axes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from robo_datasets.core.fields import TEXT
+from robo_datasets.core.info import Info
+from robo_datasets.errors import ConversionError
+
+STATE, ACTION = "observation/state", "action"
+ARM, GRIPPER, POSITION, ROTATION, PADDING = "arm", "gripper", "eef_position", "eef_rotation", "pad"
+_KINDS = {
+    GRIPPER: r"grip|finger|jaw",
+    POSITION: r"(^|[\W_]|^d)[xyz](\.pos)?$",
+    ROTATION: r"^((left|right|eef?|end|tcp|delta|d)[\W_]?)*(roll|pitch|yaw|[rq][xyzw])(\.pos)?$",
+    PADDING: r"^pad$",
+    "base": r"^base[\W_]?(linear|angular|vel)|\.vel$",
+    "head": r"^(head|neck)",
+    "torso": r"^(torso|lift)",
+}
+_ONLY_NUMBERED = re.compile(r"(state|action|actions|proprio|qpos|robot_state)_\d+")
+
+
+class Part(NamedTuple):
+    name: str  # unique, such as `left_arm`
+    kind: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Vector:
+    """The state or the action."""
+
+    key: str
+    width: int
+    axes: list[str]  # none if they have no names
+
+    @classmethod
+    def of(cls, key: str, info: Info, trainer: str) -> "Vector":
+        field = (info.fields or {}).get(key)
+        if not field or field.dtype == TEXT or len(field.shape) != 1 or key not in info.labels:
+            found = f"has it as {field}" if field else "has none"
+            raise ConversionError(
+                f"{trainer} needs {key} as one vector, and {info.place} {found}; make it with --profile FILE"
+            )
+        axes = info.labels[key].axis_names
+        is_named = len(axes) == field.shape[0] and not all(map(_ONLY_NUMBERED.fullmatch, axes))
+        return cls(key, field.shape[0], axes if is_named else [])
+
+    @property
+    def kinds(self) -> list[str]:
+        """By the names alone. Any value that is nothing else is a joint of an arm."""
+        lowered = [name.lower() for name in self.axes] or [""] * self.width
+        return [next((kind for kind, form in _KINDS.items() if re.search(form, name)), ARM) for name in lowered]
+
+    def parts(self, grippers: Sequence[str], trainer: str) -> list[Part]:
+        """`grippers` is what `--grippers` gave."""
+        kinds = self._with_grippers(grippers, trainer)
+        found = (re.search(r"left|right", name.lower()) for name in self.axes or [""] * self.width)
+        sides = [f"{side[0]}_" if side else "" for side in found]
+        parts: list[Part] = []
+        for (side, kind), run in groupby(zip(sides, kinds, strict=True)):
+            start, name = parts[-1].end if parts else 0, side + kind
+            if earlier := sum(part.kind == kind and part.name.startswith(name) for part in parts):
+                name += f"_{earlier + 1}"
+            parts.append(Part(name, kind, start, start + len(list(run))))
+        if [part.name for part in parts if part.kind == ARM] == [ARM]:
+            return [part._replace(name="single_arm") if part.kind == ARM else part for part in parts]
+        return parts
+
+    def _with_grippers(self, given: Sequence[str], trainer: str) -> list[str]:
+        kinds = self.kinds
+        if not given:
+            if GRIPPER in kinds or (self.key == STATE and ARM not in kinds):
+                return kinds
+            called = f"are called {', '.join(self.axes)}" if self.axes else "have no names"
+            raise ConversionError(
+                f"{trainer} must know which values are grippers, and the {self.width} of {self.key} {called}. Pass "
+                f"their names or places, as in --grippers {self.width - 1} or --grippers -1; or --grippers none; or "
+                "give state_names and action_names in a --profile FILE"
+            )
+        places = {self._place_of(one) for one in given if one != "none"}
+        return [GRIPPER if place in places else ARM if kind == GRIPPER else kind for place, kind in enumerate(kinds)]
+
+    def _place_of(self, gripper: str) -> int:
+        if gripper in self.axes:
+            return self.axes.index(gripper)
+        if re.fullmatch(r"-?[0-9]{1,6}", gripper) and -self.width <= int(gripper) < self.width:
+            return int(gripper) % self.width
+        choices = f"{', '.join(self.axes)}, or " if self.axes else ""
+        raise ConversionError(
+            f"--grippers names {gripper}, but {self.key} has {choices}the places 0 to {self.width - 1}"
+        )
+
+
+def targets_of_joints(state: Vector, action: Vector, info: Info, grippers: Sequence[str], trainer: str) -> list[Part]:
+    """The arms whose actions are absolute targets for the same values of the state, so that deltas can be taken."""
+    if info.relative_actions is not False or state.width < action.width:
+        return []
+    arms = [part for part in action.parts(grippers, trainer) if part.kind == ARM]
+    if not (state.axes and action.axes):
+        return arms if state.width == action.width else []
+    return [arm for arm in arms if state.axes[arm.start : arm.end] == action.axes[arm.start : arm.end]]
+
+
+def doubt_about_actions(info: Info, trainer: str) -> list[str]:
+    if info.relative_actions is not None:
+        return []
+    return [
+        f"it is unknown whether the actions are targets or deltas, so {trainer} gets them as they are. With "
+        "--actions absolute it learns joints relative to the state, which it was trained for"
+    ]
+
+
+def described(parts: Sequence[Part]) -> str:
+    return ", ".join(f"{part.name} {part.start}:{part.end}" for part in parts)

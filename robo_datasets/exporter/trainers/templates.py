@@ -1,0 +1,11 @@
+"""Python files for trainers. Users' text gets into them only as literals."""
+
+import pprint
+from importlib import resources
+from string import Template
+
+
+def render(name: str, /, **values: object) -> str:
+    template = resources.files(__package__).joinpath(f"{name}.py.template").read_text("utf-8")
+    literals = {key: pprint.pformat(value, width=100, sort_dicts=False, compact=True) for key, value in values.items()}
+    return Template(template).substitute(literals)
