@@ -10,6 +10,7 @@ import simplejpeg
 from dummy_data.generate import jpeg as reference_jpeg
 from robo_datasets.io.media import jpeg
 from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.media.yuv import RangeLimiter, ToYuv
 from tests.support.helpers import picture, psnr
 
@@ -47,3 +48,16 @@ def test_every_route_to_yuv_is_free_of_tint(route):
     expected = [16 + luma * 219 / 255, 128 + (blue - luma) / 1.772 * 224 / 255, 128 + (red - luma) / 1.402 * 224 / 255]
     planes = np.split(ToYuv(camera, "yuv420p")(stored).to_ndarray(), [96, 120])
     assert [plane.mean() for plane in planes] == pytest.approx(expected, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "color_range", "rgb"),
+    [(2, 0, (195, 60, 20)), (5, 2, (186, 68, 32)), (1, 1, (208, 71, 16)), (1, 2, (197, 77, 29))],
+    ids=["untagged", "bt601 full", "bt709", "bt709 full"],
+)
+def test_a_frames_own_matrix_and_range_give_its_colours(matrix, color_range, rgb):
+    frame = av.VideoFrame(64, 48, "yuv420p")
+    for plane, level in zip(frame.planes, (100, 90, 190), strict=True):
+        plane.update(bytes([level]) * plane.buffer_size)
+    frame.colorspace, frame.color_range = matrix, color_range
+    assert np.abs(Reformatter().pixels(frame).astype(int) - rgb).max() <= 2

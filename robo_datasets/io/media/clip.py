@@ -10,9 +10,9 @@ from typing import Any
 import av
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
 from robo_datasets.errors import BadEpisode
+from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
 from robo_datasets.io.storage.paths import AnyPath
 
@@ -109,7 +109,7 @@ class _Cursor:
     def __init__(self, container: InputContainer, stream: av.VideoStream, room: float, pixel_format: str) -> None:
         stream.codec_context.thread_count = 1
         self._container, self._stream, self._room, self._pixel_format = container, stream, room, pixel_format
-        self._reformatter, self._frames = VideoReformatter(), container.decode(stream)
+        self._reformatter, self._frames = Reformatter(), container.decode(stream)
         self._frame: av.VideoFrame | None = None
         self._time = self._last_keyframe = -math.inf
         self._keyframe_distance = math.inf  # until two have been met
@@ -125,7 +125,7 @@ class _Cursor:
             self._advance()
         if self._frame is None or self._time > time + self._room:
             return None
-        pixels = self._reformatter.reformat(self._frame, format=self._pixel_format, threads=1).to_ndarray()
+        pixels = self._reformatter.pixels(self._frame, self._pixel_format)
         return pixels.reshape(self._frame.height, self._frame.width, -1)
 
     def _seek(self, time: float) -> None:

@@ -12,11 +12,12 @@ import av
 import numpy as np
 from av.container import OutputContainer
 from av.video.frame import PictureType
-from av.video.reformatter import ColorRange, VideoReformatter
+from av.video.reformatter import ColorRange
 
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import Clip, NotWhole, container_format, open_video
 from robo_datasets.io.media.facts import VideoHeader
+from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.yuv import ToYuv
 
@@ -144,9 +145,9 @@ class _Keyframes:
 
     def decoded(self, decoder: av.VideoCodecContext) -> dict[int, np.ndarray]:
         decoder.thread_count, decoder.options = 1, {}  # without those of `only_packets`
-        reformatter, pictures = VideoReformatter(), {}
+        reformatter, pictures = Reformatter(), {}
         for step, packet in self._packets.items():
             for frame in (*decoder.decode(packet), *decoder.decode(None)):
-                pictures[step] = reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+                pictures[step] = reformatter.pixels(frame)
             decoder.flush_buffers()
         return pictures

@@ -5,10 +5,12 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, VideoReformatter
+from av.video.plane import VideoPlane
+from av.video.reformatter import ColorRange
 
 from robo_datasets.io.media import jpeg
 from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.media.reformat import Reformatter
 
 # Of each plane: (level * gain + offset) // 255 takes 0..255 to 16..235 or 16..240, rounded, and keeps 128 neutral.
 _LUMA, _CHROMA = (219, 16 * 255 + 127), (224, 128 * (255 - 224) + 127)
@@ -22,7 +24,7 @@ class ToYuv:
 
     def __init__(self, camera: Camera, pixel_format: str) -> None:
         self._camera, self._pixel_format = camera, pixel_format
-        self._reformatter, self._to_rgb = VideoReformatter(), VideoReformatter()
+        self._reformatter, self._to_rgb = Reformatter(), Reformatter()
         is_even = camera.frame_shape[0] % 2 == camera.frame_shape[1] % 2 == 0
         self._is_direct = camera.encoding == "jpeg" and not camera.swapped and is_even
 
@@ -31,14 +33,14 @@ class ToYuv:
             self._last = self._limiter(frame)
             return self._last
         self._is_direct, self._last = False, self._rgb(stored)
-        return self._reformatter.reformat(
-            self._last, format=self._pixel_format, dst_color_range=ColorRange.MPEG, interpolation="AREA", threads=1
+        return self._reformatter.frame(
+            self._last, self._pixel_format, dst_color_range=ColorRange.MPEG, interpolation="AREA"
         )
 
     def last_pixels(self) -> np.ndarray:
         """The last frame as RGB, with all the colour detail that it came with."""
         if self._is_direct:
-            return self._to_rgb.reformat(self._last, format="rgb24", threads=1).to_ndarray()
+            return self._to_rgb.pixels(self._last)
         return self._last.to_ndarray()[..., :3]
 
     def _as_it_is(self, stored: Any) -> av.VideoFrame | None:
@@ -75,16 +77,21 @@ class RangeLimiter:
         self._wide = np.empty(height * width * 3 // 2, np.uint16)
         self._luma, self._chroma = np.split(self._wide, [height * width])
         self._planes = (self._luma.reshape(height, width), *self._chroma.reshape(2, height // 2, width // 2))
-        self._levels = np.empty(len(self._wide), np.uint8)
-        self._frame = av.VideoFrame.from_numpy_buffer(self._levels.reshape(-1, width), "yuv420p")
+        # Not `from_numpy_buffer`, which in PyAV 15 garbles a height that is no multiple of 4.
+        self._frame = av.VideoFrame(width, height, "yuv420p")
         self._frame.color_range = ColorRange.MPEG
 
     def __call__(self, full_range: av.VideoFrame) -> av.VideoFrame:
         for plane, wide in zip(full_range.planes, self._planes, strict=True):
-            wide[:] = np.ndarray(wide.shape, np.uint8, memoryview(plane), strides=(plane.line_size, 1))
+            wide[:] = _levels(plane)
         for wide, (gain, offset) in ((self._luma, _LUMA), (self._chroma, _CHROMA)):
             wide *= gain
             wide += offset
         self._wide //= 255
-        self._levels[:] = self._wide
+        for plane, wide in zip(self._frame.planes, self._planes, strict=True):
+            _levels(plane)[:] = wide
         return self._frame
+
+
+def _levels(plane: VideoPlane) -> np.ndarray:
+    return np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), strides=(plane.line_size, 1))

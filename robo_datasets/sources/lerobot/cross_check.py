@@ -17,6 +17,7 @@ from robo_datasets.core.problems import Problems
 from robo_datasets.io.lerobot import LeRobotFolder, Row, open_parquet
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import open_video
+from robo_datasets.io.media.reformat import Reformatter
 
 _TOLERANCE = 1e-4  # lerobot's, in seconds
 
@@ -81,5 +82,5 @@ def _frame_at(container: av.container.InputContainer, stream: av.VideoStream, ti
     container.seek(int((time + _TOLERANCE) * av.time_base))
     for frame in container.decode(stream):
         if frame.time > time - _TOLERANCE:
-            return frame.to_ndarray(format="rgb24") if frame.time < time + _TOLERANCE else None
+            return Reformatter().pixels(frame) if frame.time < time + _TOLERANCE else None
     return None

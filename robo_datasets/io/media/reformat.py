@@ -1,0 +1,25 @@
+"""Changes a frame's pixel format on one thread, with the same colours in every PyAV that we run on."""
+
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+# Before 17, PyAV always takes one thread, and overlooks a frame's own matrix and range. lerobot needs PyAV 15.
+_IS_OLD = int(av.__version__.partition(".")[0]) < 17
+_ONE_THREAD: dict[str, Any] = {} if _IS_OLD else {"threads": 1}
+
+
+class Reformatter:
+    def __init__(self) -> None:
+        self._reformatter = VideoReformatter()
+
+    def frame(self, frame: av.VideoFrame, pixel_format: str, **options: Any) -> av.VideoFrame:
+        return self._reformatter.reformat(frame, format=pixel_format, **options, **_ONE_THREAD)
+
+    def pixels(self, frame: av.VideoFrame, pixel_format: str = "rgb24") -> np.ndarray:
+        if _IS_OLD and pixel_format == "rgb24" and frame.format.name.startswith("yuv"):
+            # It heeds the source's matrix and range only where they differ from the result's.
+            return self.frame(frame, "rgb24", src_color_range=frame.color_range, dst_colorspace="ITU601").to_ndarray()
+        return self.frame(frame, pixel_format).to_ndarray()
