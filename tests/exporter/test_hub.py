@@ -2,14 +2,32 @@
 
 import json
 import os
+import re
+import subprocess
 import sys
 
 import pytest
 
 import robo_datasets as rd
 from robo_datasets.exporter.lerobot.card import dataset_card
-from tests.support.helpers import DUMMY, command, files
-from tests.support.hub_server import Hub
+from tests.support.helpers import DUMMY, files
+from tests.support.hub_server import Fault, Hub
+
+# The command, which notes its waits without making them, and ends rather than look up another host.
+PROGRAM = """
+import os, runpy, sys, types
+from robo_datasets.exporter.lerobot import hub, patience
+
+def stay_on_loopback(event, arguments):
+    if event == "socket.getaddrinfo" and arguments[0] != "127.0.0.1":
+        print("left loopback for", arguments[0], file=sys.stderr, flush=True)
+        os._exit(99)
+
+sys.addaudithook(stay_on_loopback)
+patience.time = types.SimpleNamespace(sleep=lambda seconds: print(f"[slept {{seconds}}]", file=sys.stderr))
+vars(hub).update({limits})
+runpy.run_module("robo_datasets", run_name="__main__")
+"""
 
 
 @pytest.fixture
@@ -21,16 +39,27 @@ def hub():
 
 @pytest.fixture
 def push(hub, out, tmp_path):
-    def run(*flags, token="good", repo="lab/arm"):
+    def run(*flags, token="good", repo="lab/arm", **limits):
         settings = {"HF_ENDPOINT": hub.url, "HF_TOKEN": token, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "0"}
         arguments = ["export", "lerobot", DUMMY / "droid", out, "--repo-id", repo, "--push-to-hub", "--workers", 1]
-        return command(*arguments, *flags, env=os.environ | settings | {"HF_HUB_DISABLE_XET": "1"})
+        settings |= {"HF_HUB_DISABLE_XET": "1", "HUGGINGFACE_CO_STAGING": "0", "no_proxy": "*"}
+        program = [sys.executable, "-c", PROGRAM.format(limits=limits), *map(str, [*arguments, *flags])]
+        return subprocess.run(program, env=os.environ | settings, capture_output=True, text=True)
 
     return run
 
 
 def without_card(tree):
     return {path: content for path, content in tree.items() if path != "README.md"}
+
+
+def waits(result):
+    return list(map(int, re.findall(r"\[slept (\d+)\]", result.stderr)))
+
+
+def leave_an_earlier_upload(hub, count):
+    hub.private = True
+    hub.commits = [{f"data/chunk-001/file-{number:03d}.parquet": b"old" for number in range(count)}]
 
 
 def test_upload_is_private_unlicensed_and_tagged_and_a_second_one_replaces_it(hub, push, out):
@@ -83,12 +112,90 @@ def test_a_broken_upload_resumes_without_sending_anything_twice(hub, push, out):
     assert hub.uploads == sent != [] and without_card(hub.tags["v3.0"]) == files(out)
 
 
+def test_an_upload_waits_as_long_as_a_busy_hub_asks_and_outlasts_a_broken_one(hub, push, out):
+    limited = [Fault(429, headers=[("Retry-After", "77")]), Fault(429, headers=[("RateLimit", '"api";r=0;t=55')])]
+    hub.faults = {"commit": [*limited, Fault(502), Fault(None)], "create": [Fault(502, is_applied=True)]}
+    result = push()
+    assert result.returncode == 0, result.stderr
+    assert waits(result) == [1, 77, 55, 4, 8] and "The Hub answered 429; trying again in 77 s" in result.stderr
+    assert without_card(hub.tags["v3.0"]) == files(out) and len(hub.uploads) == len(set(hub.uploads))
+
+
+def test_an_upload_survives_errors_for_requests_that_took_effect(hub, push, out):
+    leave_an_earlier_upload(hub, 50)
+    hub.tags["v3.0"], late = hub.commits[0], Fault(502, is_applied=True)
+    hub.faults = {"commit": [late, None, late], "tag": [late, None, late]}
+    result = push()
+    assert result.returncode == 0, result.stderr
+    assert len(waits(result)) == 4 and "README.md" in hub.tags["v3.0"]
+    assert without_card(hub.tags["v3.0"]) == files(out)
+
+
+@pytest.mark.parametrize(("status", "least_wait"), [(429, 3600), (502, 120)])
+def test_an_upload_gives_up_in_the_end_and_leaves_the_tag(status, least_wait, hub, push):
+    leave_an_earlier_upload(hub, 1)
+    hub.tags["v3.0"], hub.faults = hub.commits[0], {"commit": [Fault(status)] * 99}
+    result = push("--limit", 1)
+    assert result.returncode == 2 and "the same command resumes the upload" in result.stderr
+    assert least_wait <= sum(waits(result)) < 2 * least_wait and [hub.tags["v3.0"]] == hub.commits
+
+
+def test_a_transfer_that_is_refused_for_now_is_made_again(hub, push, out):
+    hub.faults = {"blob": [Fault(520)]}  # which the client does not try again by itself
+    result = push("--limit", 1)
+    assert result.returncode == 0, result.stderr
+    assert waits(result) == [1] and without_card(hub.tags["v3.0"]) == files(out)
+
+
+@pytest.mark.parametrize(("largest", "commits"), [(1000, 3), (300, 16)])
+def test_many_files_go_in_few_commits_as_large_as_the_hub_can_finish(largest, commits, hub, push, out):
+    leave_an_earlier_upload(hub, 2400)
+    hub.largest_commit = largest
+    result = push("--format-version", "v2.1")
+    assert result.returncode == 0, result.stderr
+    assert without_card(hub.tags["v2.1"]) == files(out) == without_card(hub.commits[-1])
+    assert len(hub.commits[1:-1]) <= commits  # the last is the card's
+    assert files(out).keys() <= hub.commits[1].keys()
+
+
+@pytest.mark.parametrize("token", ["fine-owner", "fine-repo"])
+def test_a_fine_grained_token_that_may_write_there_is_enough(token, hub, push, out):
+    hub.private = True
+    result = push("--limit", 1, token=token)
+    assert result.returncode == 0, result.stderr
+    assert without_card(hub.tags["v3.0"]) == files(out)
+
+
+def test_the_hubs_limits_are_foreseen_before_converting(push):
+    limits = {"_MOST_FILES": 19, "_FREE_PRIVATE_BYTES": 1000}
+    early, _, late = push("--format-version", "v2.1", **limits).stderr.partition("5 episodes (")
+    assert "Warning: v2.1 makes about 20 files" in early and "a free account may keep" in early and "Uploaded" in late
+    result = push("--overwrite", "--public", **limits)
+    assert result.returncode == 0 and "Hub advises" not in result.stderr and "free account" not in result.stderr
+
+
+def test_a_licence_that_the_hub_does_not_know_is_refused_before_converting(hub, push, out):
+    result = push("--license", "cc-by-9.0")
+    assert result.returncode == 2 and "the Hub knows no --license cc-by-9.0" in result.stderr
+    assert not out.exists() and hub.private is None
+
+
+def test_a_repository_that_the_account_may_only_read_is_refused_before_converting(hub, push, out):
+    hub.private, hub.is_writable = True, False
+    result = push()
+    assert result.returncode == 2 and "can read lab/arm, but not write" in result.stderr and not out.exists()
+
+
 @pytest.mark.parametrize(
     ("keywords", "private", "message"),
     [
         ({"token": ""}, None, "needs a token"),
         ({"token": "bad"}, None, "check the token"),
         ({"repo": "others/arm"}, None, "cannot write to others; it can write to me, lab"),
+        ({"repo": "club/arm"}, None, "cannot write to club"),
+        ({"token": "reader"}, None, "this token can only read"),
+        ({"token": "fine-reader"}, None, "fine-grained token has no write access"),
+        ({"token": "fine-elsewhere"}, None, "fine-grained token has no write access"),
         ({}, False, "exists and is public; pass --public"),
     ],
 )

@@ -3,11 +3,35 @@
 import base64
 import hashlib
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 REPO = "/api/datasets/lab/arm"
+LICENSES = ("mit", "cc-by-4.0", "cc0-1.0")
+
+
+def fine_grained(name, *permissions):
+    scope = {"entity": {"type": "dataset" if "/" in name else "org", "name": name}, "permissions": permissions}
+    return {"role": "fineGrained", "fineGrained": {"global": [], "scoped": [scope]}}
+
+
+TOKENS = {
+    "good": {"role": "write"},
+    "reader": {"role": "read"},
+    "fine-owner": fine_grained("lab", "repo.content.read", "repo.write"),
+    "fine-repo": fine_grained("lab/arm", "repo.content.read", "repo.write"),
+    "fine-reader": fine_grained("lab", "repo.content.read"),
+    "fine-elsewhere": fine_grained("lab/leg", "repo.content.read", "repo.write"),
+}
+
+
+class Fault(NamedTuple):
+    status: int | None  # None closes the connection without an answer
+    is_applied: bool = False  # the request took effect all the same
+    headers: tuple = ()
 
 
 class Hub(ThreadingHTTPServer):
@@ -16,15 +40,24 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.private = None  # None until the repository exists
         self.commits, self.tags, self.blobs, self.uploads = [{}], {}, {}, []
-        self.refuses_commits = False
+        self.refuses_commits, self.is_writable = False, True
+        self.faults = {}  # by a word in the path: what becomes of the next such requests, None for nothing
+        self.largest_commit = float("inf")  # one of more files times out
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    def answer(self, method, path, body):
+    def next_fault(self, path):
+        return next((faults.pop(0) for word, faults in self.faults.items() if faults and word in path.split("/")), None)
+
+    def answer(self, method, path, body, token):
         """Status, error code, and JSON or a file."""
         match method, path.removeprefix(REPO).split("/")[1:]:
             case "GET", ["api", "whoami-v2"]:
-                return 200, None, {"name": "me", "orgs": [{"name": "lab", "roleInOrg": "write"}]}
+                orgs = [{"name": "lab", "roleInOrg": "write"}, {"name": "club", "roleInOrg": "read"}]
+                return 200, None, {"name": "me", "orgs": orgs, "auth": {"accessToken": TOKENS[token]}}
             case "POST", ["api", "validate-yaml"]:
+                named = re.search(r'^license: "?([^"\n]+)', json.loads(body)["content"], re.MULTILINE)
+                if named and named[1] not in LICENSES:
+                    return 400, None, {"errors": [{"message": f'"license" must be one of {LICENSES}'}]}
                 return 200, None, {}
             case "POST", ["api", "repos", "create"]:
                 exists, asked = self.private is not None, json.loads(body)
@@ -34,6 +67,8 @@ class Hub(ThreadingHTTPServer):
                 return 404, "RepoNotFound", {}
             case "GET", [] | ["revision", _]:
                 return 200, None, {"id": "lab/arm", "private": self.private, "sha": self.head}
+            case "GET", ["auth-check", "write"]:
+                return (200, None, {}) if self.is_writable else (403, None, {"error": "Forbidden"})
             case "PUT", ["settings"]:
                 asked = json.loads(body)
                 self.private = asked.get("private", asked.get("visibility") == "private")
@@ -54,7 +89,9 @@ class Hub(ThreadingHTTPServer):
                 return (400, None, {"error": "no commits today"}) if self.refuses_commits else self.commit(body)
             case "DELETE", ["tag", tag]:
                 return (404, "RevisionNotFound", {}) if self.tags.pop(tag, None) is None else (200, None, {})
-            case "POST", ["tag", "main"] if (tag := json.loads(body)["tag"]) not in self.tags:
+            case "POST", ["tag", "main"]:
+                if (tag := json.loads(body)["tag"]) in self.tags:
+                    return 409, None, {"error": "Tag reference exists already"}
                 self.tags[tag] = self.commits[-1]
                 return 200, None, {}
         return 400, None, {"error": f"unexpected {method} {path}"}
@@ -73,6 +110,8 @@ class Hub(ThreadingHTTPServer):
         return item if item["oid"] in self.blobs else item | {"actions": upload}
 
     def commit(self, body):
+        if len(body.splitlines()) - 1 > self.largest_commit:
+            return 504, None, {"error": "Gateway Timeout"}
         tree = dict(self.commits[-1])
         for line in map(json.loads, body.splitlines()):
             match line["key"], line["value"]:
@@ -81,7 +120,8 @@ class Hub(ThreadingHTTPServer):
                 case "lfsFile", value:
                     tree[value["path"]] = self.blobs[value["oid"]]
                 case "deletedFile", value:
-                    del tree[value["path"]]
+                    if tree.pop(value["path"], None) is None:
+                        return 404, "EntryNotFound", {"error": "A file with this name doesn't exist"}
         self.commits.append(tree)
         return 200, None, {"commitUrl": f"{self.url}/datasets/lab/arm/commit/{self.head}", "commitOid": self.head}
 
@@ -89,10 +129,15 @@ class Hub(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def respond(self):
         body, path = self.rfile.read(int(self.headers.get("Content-Length", 0))), urlsplit(self.path).path
-        if self.headers.get("Authorization") == "Bearer good" or path.startswith("/blob/"):
-            status, code, value = self.server.answer(self.command, path, body)
-        else:
+        token, fault = self.headers.get("Authorization", "").removeprefix("Bearer "), self.server.next_fault(path)
+        if token not in TOKENS and not path.startswith(("/blob/", "/api/validate-yaml")):
             status, code, value = 401, None, {"error": "Invalid credentials"}
+        elif not fault or fault.is_applied:
+            status, code, value = self.server.answer(self.command, path, body, token)
+        if fault:
+            if not fault.status:
+                return
+            status, code, value = fault.status, None, {"error": "not now"}
         data = value if isinstance(value, bytes) else json.dumps(value).encode()
         self.send_response(status)
         for name, text in {
@@ -101,6 +146,7 @@ class Handler(BaseHTTPRequestHandler):
             "X-Error-Code": code,
             "X-Repo-Commit": self.server.head,
             "ETag": f'"{hashlib.sha1(data).hexdigest()}"',
+            **dict(fault.headers if fault else ()),
         }.items():
             if text is not None:
                 self.send_header(name, str(text))

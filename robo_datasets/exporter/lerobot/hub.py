@@ -179,16 +179,21 @@ class Upload:
         """
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
-        size, waiting = _MOST_IN_A_COMMIT, list[Any]()
+        size, waiting, is_in_doubt = _MOST_IN_A_COMMIT, list[Any](), False
 
         def commit() -> int:
-            nonlocal size
-            batch = waiting[:size]
+            nonlocal size, is_in_doubt
+            operations = batch = waiting[:size]
+            if is_in_doubt and any(one.path_in_repo not in ours for one in batch):
+                # A commit that seemed to fail may have been made, and the Hub refuses to delete a file twice.
+                possible = ours.union(self._api.list_repo_files(**self._repo))
+                operations = [one for one in batch if one.path_in_repo in possible]
             try:
-                self._api.create_commit(**self._repo, operations=batch, commit_message="Upload dataset files")
+                if operations:
+                    self._api.create_commit(**self._repo, operations=operations, commit_message="Upload dataset files")
             except Exception as error:
                 if status_of(error) != 429:  # it may have been too large to finish in time
-                    size = max(_FEWEST_IN_A_COMMIT, size // 2)
+                    size, is_in_doubt = max(_FEWEST_IN_A_COMMIT, len(batch) // 2), True
                 raise
             size = min(_MOST_IN_A_COMMIT, size + size // 4)
             return len(batch)

@@ -13,18 +13,24 @@ T = TypeVar("T")
 _TRIES, _LONGEST_WAIT = 8, 3600  # a limit on commits lasts an hour
 
 
+def _unwrapped(error: BaseException) -> BaseException:
+    """The client reports a file's failed transfer as a RuntimeError."""
+    return error.__cause__ if isinstance(error, RuntimeError) and error.__cause__ else error
+
+
 def status_of(error: Exception) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
+    return getattr(getattr(_unwrapped(error), "response", None), "status_code", None)
 
 
 def _is_passing(error: Exception) -> bool:
     if status := status_of(error):
         return status in (408, 429) or status >= 500
-    return any(kind.__name__ == "TransportError" for kind in type(error).__mro__)  # of whichever HTTP library it has
+    kinds = type(_unwrapped(error)).__mro__
+    return any(kind.__name__ == "TransportError" for kind in kinds)  # of whichever HTTP library it has
 
 
 def _wait_asked_for(error: Exception) -> int | None:
-    headers = getattr(getattr(error, "response", None), "headers", {})
+    headers = getattr(getattr(_unwrapped(error), "response", None), "headers", {})
     found = re.fullmatch(r"(\d+)", headers.get("Retry-After", "")) or re.search(
         r"\br=0;\s*t=(\d+)", headers.get("RateLimit", "")
     )
