@@ -228,6 +228,7 @@ class TrainerOptions:
             given = getattr(self, field)
             texts = given if isinstance(given, list | tuple) else [given]
             object.__setattr__(self, field, split_at_commas(list(map(str, texts))))
+        require(self, "grippers", "none" not in self.grippers or len(self.grippers) == 1, "names and places, or none")
         for field in changed_fields(self) if self.trainer is None else ():
             if field in FOR_TRAINER:
                 raise ConversionError(f"{flag(field)} is for a trainer's files; give --for too")

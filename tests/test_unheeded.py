@@ -67,7 +67,7 @@ def test_an_entry_that_matches_nothing_is_named_with_the_nearest_source(source, 
     expected = [
         "--exclude episode_1.hdf5 matches no episode; the nearest source is task/episode_1.hdf5",
         "--exclude task/epsiode_2.hdf5 matches no episode; the nearest source is task/episode_2.hdf5",
-        "--exclude lost.txt matches no episode, and there is no such list; the nearest source is task",
+        "--exclude lost.txt matches no episode, and there is no such list",
     ]
     for _ in range(2):
         assert main(["export", "video", str(source), str(out), "--json", *(f"--exclude={one}" for one in entries)]) == 0

@@ -1,13 +1,16 @@
 """Reads a dataset that we built as the episodes that went into it, in their order."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
+
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import TEXT, Fields, fields_from_json
 from robo_datasets.core.info import Extras, Info
 from robo_datasets.core.source import Entry, Source
 from robo_datasets.core.transform import Transform
@@ -16,13 +19,14 @@ from robo_datasets.io.storage.paths import AnyPath, natural_key
 from robo_datasets.io.text import read_description
 from robo_datasets.options import InputOptions, changed_fields, flag
 from robo_datasets.rlds.records import Shard
-from robo_datasets.rlds.schema import AS_JSON
+from robo_datasets.rlds.schema import AS_JSON, METADATA
 from robo_datasets.rlds.source import RldsSource
 
 METADATA_FILE = "metadata.json"  # TFDS's `info.metadata`
 # {"shards": {file: [[id, path, number, size, checksum], ...]}, "attachments": {path: text}}
 INDEX_FILE = "episodes.json"
 BUILD_FORMAT, WITH_SCALAR_METADATA = 1, 2  # the second has its lists as JSON text
+LISTS_AS_TEXT = "lists_as_text"  # their fields, in the metadata of such a dataset
 TASK_TABLE = "task_table"  # in the metadata of a dataset whose columns hold numbers of tasks
 RELATIVE_ACTIONS = "relative_actions"  # in that of one whose actions a profile has made
 _ALWAYS_STORED = (
@@ -53,12 +57,14 @@ def _task_table(folder: AnyPath) -> dict[int, str]:
     return {int(number): text for number, text in read_description(folder / METADATA_FILE)[TASK_TABLE].items()}
 
 
-def _as_listed(item: tuple[str, Any]) -> tuple[str, Any]:
-    name, value = item
-    with suppress(ValueError, TypeError):
-        if name.endswith(AS_JSON) and isinstance(listed := json.loads(value), list):
-            return name.removesuffix(AS_JSON), listed
-    return item
+def _with_lists(metadata: Mapping[str, Any], lists: Fields) -> dict[str, Any]:
+    found = dict(metadata)
+    for path, field in lists.items():
+        name = path.removeprefix(METADATA)
+        with suppress(KeyError, ValueError, TypeError):  # an episode that lacked it has empty text
+            values = json.loads(found.pop(name + AS_JSON))
+            found[name] = values if field.dtype == TEXT else np.asarray(values, field.dtype)
+    return found
 
 
 class BuiltSource(RldsSource):
@@ -78,7 +84,7 @@ class BuiltSource(RldsSource):
         self._recorded_as, self._has_task_table = recorded_as, TASK_TABLE in metadata
         self.relative_actions = metadata.get(RELATIVE_ACTIONS, recorded_as.relative_actions)
         self.states_rate = recorded_as.states_rate or any(map(self._build_options.get, ("fps", "resample")))
-        self._has_lists_as_text = metadata["robo_datasets_format"] == WITH_SCALAR_METADATA
+        self._lists_as_text = fields_from_json(metadata.get(LISTS_AS_TEXT, {}))
         self.takes = recorded_as.takes if recorded_as.rules_may_repeat else ()
 
     def reopened(self, options: InputOptions) -> Self:
@@ -87,8 +93,10 @@ class BuiltSource(RldsSource):
     def info(self) -> Info:
         info, options = super().info(), self._build_options
         was_trimmed = "no_trim" in self._recorded_as.takes and not options.get("no_trim")
+        as_text = {path + AS_JSON for path in self._lists_as_text}
         return replace(
             info,
+            metadata={path: one for path, one in info.metadata.items() if path not in as_text} | self._lists_as_text,
             kind=self._kind,
             format=f"built {self._kind}",
             names=(*self._names, *info.names),
@@ -145,8 +153,8 @@ class BuiltSource(RldsSource):
     def _episode(self, entry: Entry, shard: Shard) -> Episode:
         """Without the values that the build filled in, so that an export can count or omit them as from raw."""
         episode = super()._episode(entry, shard)
-        if self._has_lists_as_text:
-            episode = replace(episode, metadata=dict(map(_as_listed, episode.metadata.items())))
+        if self._lists_as_text:
+            episode = replace(episode, metadata=_with_lists(episode.metadata, self._lists_as_text))
         filled = episode.metadata["filled"]
         return replace(
             episode,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.core.fields import ANY, TEXT, Field, Fields
+from robo_datasets.errors import ConversionError
 from robo_datasets.io.limits import MAX_NESTING
 from robo_datasets.io.media.tensors import frame_shape_of_tensor, is_channel_first
 
@@ -25,6 +26,12 @@ class Schema:
 
 def with_scalar_metadata(schema: Schema) -> Schema:
     """Each list becomes JSON text. dlimp repeats metadata for every step, and then cannot flatten a list."""
+    for path, one in schema.episode.items():
+        if one.shape and path + AS_JSON in schema.episode:
+            name = path.removeprefix(METADATA)
+            raise ConversionError(
+                f"--for stores the list {name} as the metadata {name}{AS_JSON}, which exists already; rename either"
+            )
     episode = {
         path + AS_JSON if one.shape else path: Field(TEXT, doc=f"{one.doc} As JSON.".strip()) if one.shape else one
         for path, one in schema.episode.items()

@@ -11,6 +11,7 @@ import tensorflow_datasets as tfds
 
 from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import fields_to_json
 from robo_datasets.core.info import MERGED, PROFILED, Info
 from robo_datasets.core.selection import in_split
 from robo_datasets.core.source import Entry
@@ -36,6 +37,7 @@ from robo_datasets.rlds import tfds_compat, wire
 from robo_datasets.rlds.built import (
     BUILD_FORMAT,
     INDEX_FILE,
+    LISTS_AS_TEXT,
     METADATA_FILE,
     RELATIVE_ACTIONS,
     TASK_TABLE,
@@ -122,9 +124,8 @@ class BuildTarget(Target):
         return known_rate(self.info)
 
     def settings(self) -> dict[str, Any]:
-        suiting = (
-            {"for": "openvla or octo"} if self._options.trainer else {}
-        )  # unlike which of them, this changes records
+        # That there is a trainer changes the records, and which one it is does not.
+        suiting = {"for": "openvla or octo"} if self._options.trainer else {}
         return changed_fields(self._options) | changed_fields(self._sharding) | suiting
 
     def was_made_alike(self, out: AnyPath) -> bool:
@@ -186,6 +187,9 @@ class BuildTarget(Target):
             "statistics": {split: self._statistics(members, outcome, folder) for split, members in splits.items()},
         }
         metadata["options"] |= {key: outcome.settings[key] for key in _FOR_VERIFY if key in outcome.settings}
+        if self._options.trainer:
+            declared = self._builder.schema_for(self.info, self._options.picture_format).episode
+            metadata[LISTS_AS_TEXT] = fields_to_json({path: one for path, one in declared.items() if one.shape})
         if (row := matching_row(self.info)) and row != self.info.kind:  # or its new name would hide its profile
             metadata["names"] = [row]
         if self.info.kind in (PROFILED, MERGED) and self.info.relative_actions is not None:

@@ -144,6 +144,7 @@ def test_an_hdf5_file_is_told_by_its_content(tmp_path):
 def test_only_their_own_folders_and_a_few_files_name_the_three_datasets():
     allowed = re.compile(
         r"(agilex|bridge|droid_video|transforms/profiles)/.*|exporter/scripts\.py|"
+        r"exporter/trainers/openvla\.py|"  # `bridge` is one of OFT's own words
         r"(__init__|__main__|api|builders|catalog|cli|options)\.py"
     )
     package = ROOT / "robo_datasets"

@@ -5,9 +5,12 @@ What such a file means is unknown, so it is judged by the words in it.
 
 import base64
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import quote, unquote
 
 from robo_datasets.core.captions import non_blank
@@ -95,6 +98,23 @@ class CarriedFiles:
                 del modality[group][name]
                 self.warnings.append(f"{group}.{name} left out of {MODALITY_FILE}: its feature has changed or gone")
         return json.dumps(modality, indent=4).encode() if changed else content
+
+
+def whole_modality(content: bytes, info: Info) -> dict[str, Any] | None:
+    """A carried `modality.json`, if it has every group, and its slices and cameras are in the output."""
+    features = Features.of(info)
+
+    def holds(group: str, name: str, entry: Mapping[str, Any]) -> bool:
+        key = entry.get("original_key") or _USUAL_KEYS[group].format(name)
+        if group in ("state", "action"):
+            return bool(0 <= entry["start"] < entry["end"] <= math.prod(features.columns[key].shape))
+        return group == "annotation" or key in features.cameras
+
+    with suppress(KeyError, ValueError, TypeError, AttributeError):
+        modality: dict[str, Any] = json.loads(content)
+        if all(modality[group] and all(holds(group, *one) for one in modality[group].items()) for group in _USUAL_KEYS):
+            return modality
+    return None
 
 
 def _changes(path: str, content: bytes, info: Info, has_same_episodes: bool) -> Iterator[str]:

@@ -15,7 +15,7 @@ from robo_datasets.core.problems import Problems
 from robo_datasets.core.source import Entry
 from robo_datasets.exporter.base import numbered_name
 from robo_datasets.exporter.lerobot import exporter
-from robo_datasets.exporter.lerobot.carried import CarriedFiles, episode_fields
+from robo_datasets.exporter.lerobot.carried import CarriedFiles, episode_fields, whole_modality
 from robo_datasets.exporter.lerobot.features import Features
 from robo_datasets.exporter.lerobot.file_checks import FileChecks
 from robo_datasets.exporter.lerobot.info import split_ranges
@@ -32,7 +32,8 @@ from robo_datasets.transforms.profiles.profile import is_state_or_action
 class LeRobotChecker(Checker):
     checks_flags = False  # a profile may drop the steps that have them
     others_may_edit = True
-    _keeps_task_numbers = _is_for_gr00t = False
+    _keeps_task_numbers = False
+    _options = LeRobotOptions()
 
     @cached_property
     def _folder(self) -> LeRobotFolder:
@@ -71,9 +72,8 @@ class LeRobotChecker(Checker):
         self._statistics.check_cameras_as_a_whole()
 
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
-        options = options_from(LeRobotOptions, settings) if settings else options
-        self._is_for_gr00t = options.trainer == "gr00t"
-        return exporter.plan(dataset, options, auto=stored_auto(dataset, settings))
+        self._options = options_from(LeRobotOptions, settings) if settings else options
+        return exporter.plan(dataset, self._options, auto=stored_auto(dataset, settings))
 
     def check_attachments(
         self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
@@ -83,7 +83,8 @@ class LeRobotChecker(Checker):
             return
         numbers = [row["source_index"] for row in self._rows.values()]
         for path, content in CarriedFiles.of(attachments, info, numbers).files.items():
-            is_made_anew = self._is_for_gr00t and path == MODALITY_FILE  # if the input's does not serve
+            is_for_gr00t = self._options.trainer == "gr00t" and path == MODALITY_FILE
+            is_made_anew = is_for_gr00t and (self._options.grippers or not whole_modality(content, info))
             if not (self._folder.path / path).exists():
                 problems.add(path, "", "is in the source, but missing here")
             elif (self._folder.path / path).read_bytes() != content and not is_made_anew:

@@ -12,15 +12,17 @@ from robo_datasets.errors import ConversionError
 
 STATE, ACTION = "observation/state", "action"
 ARM, GRIPPER, POSITION, ROTATION, PADDING = "arm", "gripper", "eef_position", "eef_rotation", "pad"
-_KINDS = {
+_ANGLE = r"roll|pitch|yaw|[rqw][xyzw]|(rot|quat|ori|euler)[a-z]*[\W_]?[xyzw]|axis_angle[\W_]?[xyz\d]"
+_KINDS = {  # the first that matches
     GRIPPER: r"grip|finger|jaw",
-    POSITION: r"(^|[\W_]|^d)[xyz](\.pos)?$",
-    ROTATION: r"^((left|right|eef?|end|tcp|delta|d)[\W_]?)*(roll|pitch|yaw|[rq][xyzw])(\.pos)?$",
     PADDING: r"^pad$",
     "base": r"^base[\W_]?(linear|angular|vel)|\.vel$",
     "head": r"^(head|neck)",
     "torso": r"^(torso|lift)",
+    ROTATION: rf"^((left|right|eef?|end|tcp|delta|d)[\W_]?)*({_ANGLE})(\.pos)?$",
+    POSITION: r"(^|[\W_]|^d)[xyz](\.pos)?$",
 }
+_PLACE = re.compile(r"-?[0-9]{1,6}")
 _ONLY_NUMBERED = re.compile(r"(state|action|actions|proprio|qpos|robot_state)_\d+")
 
 
@@ -57,6 +59,15 @@ class Vector:
         lowered = [name.lower() for name in self.axes] or [""] * self.width
         return [next((kind for kind, form in _KINDS.items() if re.search(form, name)), ARM) for name in lowered]
 
+    def share_of(self, grippers: Sequence[str], other: "Vector") -> list[str]:
+        """What `--grippers` says of this one. A state that names its own gripper has it at places of its own."""
+        takes_places = self.key == ACTION or GRIPPER not in self.kinds or self.axes == other.axes
+        return [
+            one
+            for one in grippers
+            if one in self.axes or (one not in other.axes and (takes_places or not _PLACE.fullmatch(one)))
+        ]
+
     def parts(self, grippers: Sequence[str], trainer: str) -> list[Part]:
         """`grippers` is what `--grippers` gave."""
         kinds = self._with_grippers(grippers, trainer)
@@ -89,7 +100,7 @@ class Vector:
     def _place_of(self, gripper: str) -> int:
         if gripper in self.axes:
             return self.axes.index(gripper)
-        if re.fullmatch(r"-?[0-9]{1,6}", gripper) and -self.width <= int(gripper) < self.width:
+        if _PLACE.fullmatch(gripper) and -self.width <= int(gripper) < self.width:
             return int(gripper) % self.width
         choices = f"{', '.join(self.axes)}, or " if self.axes else ""
         raise ConversionError(
@@ -101,7 +112,7 @@ def targets_of_joints(state: Vector, action: Vector, info: Info, grippers: Seque
     """The arms whose actions are absolute targets for the same values of the state, so that deltas can be taken."""
     if info.relative_actions is not False or state.width < action.width:
         return []
-    arms = [part for part in action.parts(grippers, trainer) if part.kind == ARM]
+    arms = [part for part in action.parts(action.share_of(grippers, state), trainer) if part.kind == ARM]
     if not (state.axes and action.axes):
         return arms if state.width == action.width else []
     return [arm for arm in arms if state.axes[arm.start : arm.end] == action.axes[arm.start : arm.end]]

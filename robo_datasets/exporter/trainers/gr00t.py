@@ -4,12 +4,11 @@ import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError
-from robo_datasets.exporter.lerobot.carried import CarriedFiles
+from robo_datasets.exporter.lerobot.carried import CarriedFiles, whole_modality
 from robo_datasets.exporter.trainers.body import (
     ACTION,
     STATE,
@@ -29,7 +28,6 @@ from robo_datasets.options import LeRobotOptions
 _NAME, _CONFIG = "GR00T", "trainer/modality_config.py"
 _USUAL_HORIZON, _WIDEST = 16, 29  # of N1.6's model
 _TASK = {"human.task_description": {"original_key": "task_index"}}
-_GROUPS = ("state", "action", "video", "annotation")
 
 
 class Gr00t(Trainer):
@@ -40,12 +38,21 @@ class Gr00t(Trainer):
         if not (cameras := colour_cameras(info)):
             raise ConversionError(f"{_NAME} needs a colour camera, and {info.place} has none")
         self._horizon, self._relative = options.action_horizon or _USUAL_HORIZON, list[str]()
-        self._own = None if options.grippers else _own_modality(info, attachments)
+        carried = CarriedFiles.of(attachments, info, []).files.get(MODALITY_FILE)
+        self._own = whole_modality(carried, info) if carried and not options.grippers else None
         self.notes.append(f"For {_NAME}: LeRobot v2.1")
         if self._own:
             self._modality = self._own
             self.notes.append(f"  The input's own {MODALITY_FILE} stays, and actions are learnt as they are")
+            if info.options.actions == "absolute":
+                self.warnings.append(
+                    f"no action is learnt relative to the state, since the input's own {MODALITY_FILE} does not tell "
+                    "arms from grippers; with --grippers it is made anew"
+                )
         else:
+            if carried:
+                cause = "as --grippers asks" if options.grippers else f"since it lacks what {_NAME} needs of this data"
+                self.warnings.append(f"the input's own {MODALITY_FILE} is replaced, {cause}")
             videos = {
                 re.sub(r"\W", "_", name): {"original_key": info.labels[key].name} for name, key in cameras.items()
             }
@@ -62,7 +69,10 @@ class Gr00t(Trainer):
 
     def _slices(self, info: Info, options: LeRobotOptions) -> dict[str, Any]:
         state, action = Vector.of(STATE, info, _NAME), Vector.of(ACTION, info, _NAME)
-        parts = {"state": state.parts(options.grippers, _NAME), "action": action.parts(options.grippers, _NAME)}
+        parts = {
+            "state": state.parts(state.share_of(options.grippers, action), _NAME),
+            "action": action.parts(action.share_of(options.grippers, state), _NAME),
+        }
         targets = targets_of_joints(state, action, info, options.grippers, _NAME)
         self._relative = [arm.name for arm in targets if arm in parts["state"]]
         self.notes += [f"  {group.capitalize()}: {described(found)}" for group, found in parts.items()]
@@ -93,13 +103,3 @@ class Gr00t(Trainer):
 
 def _as_slice(part: Part) -> tuple[str, dict[str, int]]:
     return part.name, {"start": part.start, "end": part.end}
-
-
-def _own_modality(info: Info, attachments: Mapping[str, str]) -> dict[str, Any] | None:
-    """That of a LeRobot input, if it has all that GR00T needs."""
-    with suppress(KeyError, ValueError, TypeError, AttributeError):
-        modality: dict[str, Any] = json.loads(CarriedFiles.of(attachments, info, []).files[MODALITY_FILE])
-        slices = [one for group in ("state", "action") for one in modality[group].values()]
-        if all(modality[group].keys() for group in _GROUPS) and all(one["end"] > one["start"] for one in slices):
-            return modality
-    return None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError
-from robo_datasets.exporter.trainers.body import ARM, GRIPPER
+from robo_datasets.exporter.trainers.body import ARM, GRIPPER, POSITION
 from robo_datasets.exporter.trainers.rlds import CONFIG, RldsTrainer
 from robo_datasets.exporter.trainers.templates import render
 from robo_datasets.exporter.trainers.views import LEFT_WRIST, PRIMARY, RIGHT_WRIST, ROLES, WRIST
@@ -61,6 +61,8 @@ class OpenVla(RldsTrainer):
         if encoding == _TWO_ARMS:
             if is_relative:
                 raise ConversionError(f"OFT takes 14 actions for absolute joints, and these are relative. {_WAY_OUT}")
+            if POSITION in kinds and ARM not in kinds:
+                raise ConversionError(f"OFT takes 14 actions for absolute joints, and these are poses. {_WAY_OUT}")
         elif action.axes and ARM in kinds[:3]:
             joints = ", ".join(action.axes)
             raise ConversionError(f"OpenVLA refuses joint actions of one arm, and these are {joints}. {_WAY_OUT}")

@@ -9,7 +9,7 @@ from robo_datasets.errors import ConversionError
 
 PRIMARY, WRIST, LEFT_WRIST, RIGHT_WRIST = ROLES = ("primary", "wrist", "left_wrist", "right_wrist")
 _ON_AN_ARM = re.compile(r"wrist|hand|gripper", re.IGNORECASE)
-_MAIN = re.compile(r"high|top|front|base|agentview|primary|main|head|ego", re.IGNORECASE)
+_MAIN = re.compile(r"high|(?<!lap)top|front|base|agentview|primary|main|head|ego", re.IGNORECASE)
 
 
 def colour_cameras(info: Info) -> dict[str, str]:
