@@ -23,6 +23,7 @@ from robo_datasets.jobs.state import (
     MANIFEST,
     PACK,
     STAGED,
+    UNCLAIMED,
     Manifest,
     Place,
     Seal,
@@ -31,7 +32,7 @@ from robo_datasets.jobs.state import (
     save,
     staged,
 )
-from robo_datasets.jobs.summary import Summary, size_text
+from robo_datasets.jobs.summary import Summary, counted, size_text
 from robo_datasets.jobs.target import Converted, Outcome, Output, Packer, Span, Target, Trainer, Written, digest
 from robo_datasets.jobs.update import Conversion, Ledger, Update, episodes_of, signature
 from robo_datasets.jobs.workers import Crash
@@ -69,6 +70,7 @@ def finish(
         job = replace(job, origin=origin, files=files, result=result, places=places)
         job = replace(job, spent=tuple(update.spent), unreported=tuple(update.departures))
         publish(state, job, target.marker, [output.path for output in outputs], kept)
+    _spare_unclaimed(state, kept, summary)
     remembered = [*update.held, *update.aside]
     receipts = {name for one in remembered for name in (one.key, one.recording.conditions)}
     tidy(state, (converter.keys - set(update.spent)) | receipts, kept)
@@ -229,17 +231,28 @@ def publish(state: State, job: Manifest, marker: str | None, data: Collection[st
     save(folder, MANIFEST, state.published.to_json())
 
 
+def _spare_unclaimed(state: State, kept: Collection[str], summary: Summary) -> None:
+    """A set-aside file whose receipt is lost cannot return, but may be the only copy of its episode."""
+    if keys := state.unclaimed([key for key in state.folder.names(ASIDE) if key not in kept]):
+        for key in keys:
+            state.folder.move(aside(key), f"{UNCLAIMED}/{key}")
+        summary.warnings[
+            f"the receipts of {counted(len(keys), 'set-aside file')} are lost, so those episodes cannot return "
+            f"without their recordings; the files are kept in {UNCLAIMED}"
+        ] = 0
+
+
 def tidy(state: State, receipts: Collection[str], kept: Collection[str]) -> None:
     """Keeps only these receipts and conditions, the published files, and those set aside, whose keys are `kept`."""
     assert state.published
     folder = state.folder
     keep = {*receipts, *(PACK + key for key in kept), *(PACK + key for key, _ in state.published.files.values())}
     list(for_each(state.out, lambda key: folder.move(staged(key), aside(key)), set(kept) & set(folder.names(STAGED))))
-    state.bundle_receipts(keep)
     spent = [f"{CONDITIONS}/{name}" for name in folder.names(CONDITIONS) if name not in keep]
     spent += [aside(name) for name in folder.names(ASIDE) if name not in kept]
     list(for_each(state.out, folder.remove, spent + [staged(name) for name in folder.names(STAGED)]))
     folder.prune(aside("any"))
+    state.bundle_receipts(keep)  # last, or a kill could leave set-aside files without their receipts
 
 
 def free_bytes(state: State) -> float:

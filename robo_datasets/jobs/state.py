@@ -9,6 +9,7 @@ import fcntl
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
@@ -30,7 +31,8 @@ STAGED, RECEIPTS = f"{STATE_FOLDER}/staged", f"{STATE_FOLDER}/receipts"
 ASIDE, CONDITIONS = f"{STATE_FOLDER}/aside", f"{STATE_FOLDER}/conditions"
 JOB, MANIFEST = f"{STATE_FOLDER}/job.json", f"{STATE_FOLDER}/manifest.json"
 RECAP, LOCK = f"{STATE_FOLDER}/recap.json", f"{STATE_FOLDER}/lock"
-BUNDLE = f"{STATE_FOLDER}/receipts.txt"  # those of finished runs, a line each: the name, a space, and the content
+BUNDLE = f"{STATE_FOLDER}/receipts.txt"  # those of finished runs, a line each: checksum, name and content
+UNCLAIMED = f"{STATE_FOLDER}/unclaimed"  # files that were set aside, and whose receipts are lost
 PACK = "pack-"  # before the key, in the name of an output's receipt
 FAILED = "failed-"  # before the key, in the name of an empty receipt which shows that a worker has moved on
 
@@ -121,6 +123,10 @@ def _parsed(content: bytes | None) -> Any:
         return json.loads(content or b"null")
     except ValueError:
         return None
+
+
+def _bundle_line(name: bytes, content: bytes) -> bytes:
+    return b"%08x %s %s\n" % (zlib.crc32(content, zlib.crc32(name)), name, content)
 
 
 STATE_FORMAT = 3
@@ -371,10 +377,13 @@ class State:
                 self._remember_pack(name.removeprefix(PACK), pack)
 
     def _bundle_lines(self) -> Iterator[tuple[str, bytes]]:
+        """A damaged line counts as a receipt that is missing."""
         if self.folder.size(BUNDLE) is not None:
             with open_binary(self.out / BUNDLE, read_ahead=16 << 20) as file:
-                for name, _, content in (line.partition(b" ") for line in file if line.endswith(b"\n")):
-                    yield name.decode(errors="replace"), content
+                for line in file:
+                    name, _, content = line[9:-1].partition(b" ")
+                    if line == _bundle_line(name, content):
+                        yield name.decode(errors="replace"), content
 
     def _read_bundle(self) -> None:
         size = self.folder.size(BUNDLE)
@@ -395,17 +404,16 @@ class State:
         if folder.size(BUNDLE) is None:  # a release that knows no bundle must refuse the folder from here on
             save(folder, MANIFEST, self.published.to_json())
         kept = [name for name in loose if name in keep]
+        contents = for_each(self.out, lambda name: folder.read(receipt_name(name)), kept)
         with folder.creating(BUNDLE) as path, path.open("wb") as file:
             written = set()
-            for name, content in zip(
-                kept, for_each(self.out, lambda one: folder.read(receipt_name(one)), kept), strict=True
-            ):
-                if content:
-                    file.write(b"%s %s\n" % (name.encode(), content))
+            for name, content in zip(kept, contents, strict=True):
+                if content and _parsed(content):  # a damaged one must not replace the bundle's
+                    file.write(_bundle_line(name.encode(), content.replace(b"\n", b" ")))
                     written.add(name)
             for name, content in self._bundle_lines():
                 if name in keep and name not in written:
-                    file.write(b"%s %s" % (name.encode(), content))
+                    file.write(_bundle_line(name.encode(), content))
             file.flush()
             os.fsync(file.fileno())  # or a power cut could take every receipt
         list(for_each(self.out, folder.remove, list(map(receipt_name, loose))))
@@ -424,6 +432,12 @@ class State:
         self._read |= {key: Receipt.from_json(stored) for key, stored in zip(unread, found, strict=True) if stored}
         self._bundled |= dict.fromkeys(self._bundled.keys() & unread)
         return [self._read.get(key) if key in self._receipts else None for key in keys]
+
+    def unclaimed(self, keys: Collection[str]) -> list[str]:
+        """Those of these files that hold something of which no receipt knows."""
+        receipts = filter(None, self.receipts(sorted(self.receipt_keys()))) if keys else ()
+        pieces = {piece.key for receipt in receipts for one in receipt.episodes for piece in one.pieces}
+        return [key for key in keys if not pieces.issuperset(self._pack_pieces.get(key, [key]))]
 
     def note_receipt(self, key: str, receipt: Receipt) -> None:
         """One that is stored already."""
@@ -454,12 +468,14 @@ class State:
         It is only a cache, which spares an unchanged rerun a receipt for each episode.
         """
         stored: dict[str, Any] = load(self.folder, RECAP) or {}
-        is_tidy = not self.folder.names(STAGED)
+        # Receipts that a cut-off copy lacks are best made again while their recordings are there.
+        is_tidy = not self.folder.names(STAGED) and stored.get("bundle") == self.folder.size(BUNDLE)
         return stored if stored.get("key") == key and is_tidy and self.is_current(stored["result"]) else None
 
     def save_recap(self, key: str, report: dict[str, Any]) -> None:
         assert self.published
-        save(self.folder, RECAP, report | {"key": key, "result": self.published.result})
+        known_by = {"key": key, "result": self.published.result, "bundle": self.folder.size(BUNDLE)}
+        save(self.folder, RECAP, report | known_by)
 
     def is_whole(self, receipt: Receipt) -> bool:
         """Whether all that the work made is still there."""

@@ -27,7 +27,7 @@ from dummy_data.generate import (
     write_npy,
     write_rlds,
 )
-from robo_datasets.jobs.state import STATE_FORMAT
+from robo_datasets.jobs.state import BUNDLE, RECEIPTS, STATE_FORMAT
 from tests.support.helpers import (
     APPEND,
     EXPORTS,
@@ -144,6 +144,23 @@ def test_stored_results_resume_without_converting_and_stay_as_they_are(version, 
     with contextlib.chdir(tmp_path):
         report = rd.verify(summary.folder, against=tmp_path / "raw", quiet=True)
     assert (report.problems, report.compared) == ([], len(LENGTHS[source]))
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("version", VERSIONS)
+def test_stored_receipts_are_bundled_and_no_data_file_is_written_again(version, job, tmp_path):
+    def data_files():
+        paths = (tmp_path / job / name for name in files(tmp_path / job) if ".json" not in name)
+        return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}
+
+    extract(version, "agilex", tmp_path)
+    before = data_files()
+    folder = convert("agilex", job, tmp_path).folder
+    assert data_files() == before != {}
+    assert (folder / BUNDLE).is_file() and not any((folder / RECEIPTS).iterdir())
+    # By this, a release that knows no bundle refuses the folder.
+    assert json.loads((folder / ".robo_datasets/manifest.json").read_text())["format"] == STATE_FORMAT
+    assert counts(convert("agilex", job, tmp_path, run=APPEND)) == (0, 2, 0, 0)
 
 
 @pytest.mark.parametrize("source", WRITERS)

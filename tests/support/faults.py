@@ -7,7 +7,7 @@ import time
 
 import psutil
 
-from tests.support.helpers import BIN
+from tests.support.helpers import BIN, ROOT
 
 # Loaded by every process of a run. Its Nth change to the output folder, counted over all of them, is its last.
 SITE = """
@@ -46,7 +46,7 @@ def run_with_fault(arguments, out, scratch, fault="none", moment=0, crash_on="?"
     counter, log = scratch / "counter", scratch / "log"
     counter.unlink(missing_ok=True)
     settings = {
-        "PYTHONPATH": scratch,
+        "PYTHONPATH": os.pathsep.join([str(scratch), str(ROOT)]),  # this checkout, whichever one is installed
         "COUNTER": counter,
         "WATCHED": out,
         "FAULT": fault,
