@@ -15,9 +15,12 @@ unexport PYTHONDONTWRITEBYTECODE
 export REFERENCE
 export BRIDGE_RLDS
 export REAL_DATA
-# lerobot 0.7.1 needs Python 3.12: one on the PATH, pyenv's, or else one that uv fetches.
-PYTHON_312 ?= $(shell python3.12 -c 'import sys; print(sys.executable)' 2>/dev/null \
-	|| ls -d "$$(pyenv root 2>/dev/null)"/versions/3.12*/bin/python 2>/dev/null | tail -n 1 | grep . || echo 3.12)
+# A Python of one version: that on the PATH, or else pyenv's.
+find_python = $(shell python$(1) -c 'import sys; print(sys.executable)' 2>/dev/null \
+	|| ls -d "$$(pyenv root 2>/dev/null)"/versions/$(1).*/bin/python 2>/dev/null | tail -n 1)
+# lerobot 0.7.1 needs Python 3.12, which uv fetches if there is none. Without a 3.13, its test is skipped.
+PYTHON_312 ?= $(or $(call find_python,3.12),3.12)
+PYTHON_313 ?= $(call find_python,3.13)
 export LEROBOT_3_PYTHON ?= .venv-lerobot-0.7.1/bin/python
 export LEROBOT_2_PYTHON ?= .venv-lerobot-0.3.3/bin/python
 
@@ -44,7 +47,7 @@ test-slow: $(VENV)/ready
 	$(BIN)/pytest -q -n 2 -m slow
 
 test-interop: $(VENV)/ready $(patsubst %/bin/python,%/ready,$(filter .venv-%,$(LEROBOT_3_PYTHON) $(LEROBOT_2_PYTHON)))
-	UV=$(UV) $(BIN)/pytest -q -n 2 -m interop -rs
+	UV=$(UV) PYTHON_313='$(PYTHON_313)' $(BIN)/pytest -q -n 2 -m interop -rs
 
 bench: $(VENV)/ready $(patsubst %/bin/python,%/ready,$(filter .venv-%,$(LEROBOT_3_PYTHON)))
 	$(BIN)/python -m benchmarks $(ARGS)

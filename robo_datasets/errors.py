@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 
 class ConversionError(Exception):
@@ -27,6 +28,14 @@ def missing_extra(what: str, extra: str) -> ConversionError:
     return ConversionError(
         f"{what} needs the `{extra}` extra. In a clone of robo_datasets, run: pip install '.[{extra}]'"
     )
+
+
+def require_tensorflow(what: str) -> None:
+    if not find_spec("tensorflow"):
+        raise ConversionError(
+            f"{what} needs TensorFlow, which the light install leaves out. "
+            "In a clone of robo_datasets, run: pip install ."
+        )
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.source import Entry
-from robo_datasets.errors import BadEpisode
+from robo_datasets.errors import BadEpisode, require_tensorflow
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import read_description
@@ -69,6 +69,10 @@ def tensorflow_records(path: AnyPath) -> Iterator[bytes]:
 
 class RldsChecker(Checker):
     stored: RldsSource
+
+    def __init__(self, stored: RldsSource) -> None:
+        require_tensorflow("Verifying an RLDS dataset")
+        super().__init__(stored)
 
     def check_files(self, problems: Problems) -> None:
         """Checksums and counts, by TensorFlow's reader. From here on, episodes go through TFDS's parser."""

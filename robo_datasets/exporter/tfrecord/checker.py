@@ -11,7 +11,7 @@ from robo_datasets.core.episode import Episode, part_suffix
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.source import Entry, Source
-from robo_datasets.errors import BadEpisode
+from robo_datasets.errors import BadEpisode, require_tensorflow
 from robo_datasets.exporter import scripts
 from robo_datasets.exporter.tfrecord import exporter
 from robo_datasets.exporter.tfrecord.exporter import file_path, named_path
@@ -48,6 +48,7 @@ class RecordExport(Source):
 
     def read(self, path: AnyPath) -> Episode:
         """Under the keys of the episodes that it was made from."""
+        require_tensorflow("Reading a TFRecord export")
         import tensorflow as tf
 
         examples = map(tf.train.Example.FromString, tensorflow_records(path))
