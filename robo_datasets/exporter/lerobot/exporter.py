@@ -116,6 +116,8 @@ class LeRobotTarget(ExportTarget):
         for name in ("codec", "crf", "gop", "video_file_mb"):
             if name in given and options.images:
                 yield f"{flag(name)} does nothing beside --images"
+        if options.trainer == "gr00t" and self._video.codec == "av1":
+            yield "these videos are AV1, which GR00T's decord backend cannot read; use torchcodec, or --codec h264"
         for name in ("data_file_mb", "video_file_mb"):
             if name in given and options.format_version == "v2.1":
                 yield f"{flag(name)} does nothing in v2.1, which has files for each episode"

@@ -1,7 +1,7 @@
 """What the values of the state and the action are, by the names of their axes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -125,6 +125,11 @@ def doubt_about_actions(info: Info, trainer: str) -> list[str]:
         f"it is unknown whether the actions are targets or deltas, so {trainer} gets them as they are. With "
         "--actions absolute it learns joints relative to the state, which it was trained for"
     ]
+
+
+def doubt_about_splits(splits: Mapping[str, int], trainer: str) -> Iterator[str]:
+    if len(splits) > 1:
+        yield f"{trainer} trains on every episode, in {' and '.join(splits)} alike; --split train leaves others out"
 
 
 def described(parts: Sequence[Part]) -> str:

@@ -16,6 +16,7 @@ from robo_datasets.exporter.trainers.body import (
     Vector,
     described,
     doubt_about_actions,
+    doubt_about_splits,
     targets_of_joints,
 )
 from robo_datasets.exporter.trainers.templates import render
@@ -89,6 +90,7 @@ class Gr00t(Trainer):
         return {_CONFIG: config} | ({} if self._own else {MODALITY_FILE: json.dumps(self._modality, indent=4) + "\n"})
 
     def doubts(self, episodes: Converted, splits: Mapping[str, int]) -> Iterator[str]:
+        yield from doubt_about_splits(splits, _NAME)
         if short := sum(written.steps < self._horizon for _, written in episodes):
             yield (
                 f"{short:,} of the {len(episodes):,} episodes are shorter than a chunk of {self._horizon} actions, "

@@ -14,13 +14,14 @@ from robo_datasets.exporter.trainers.body import (
     Vector,
     described,
     doubt_about_actions,
+    doubt_about_splits,
     targets_of_joints,
 )
 from robo_datasets.exporter.trainers.chunk_statistics import chunk_rows, statistics_of
 from robo_datasets.exporter.trainers.templates import render
 from robo_datasets.exporter.trainers.views import LEFT_WRIST, PRIMARY, RIGHT_WRIST, ROLES, WRIST, Views
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.jobs.target import Outcome, Trainer
+from robo_datasets.jobs.target import Converted, Outcome, Trainer
 from robo_datasets.options import LeRobotOptions
 
 _NAME, _CONFIG = "openpi", "trainer/config.py"
@@ -75,6 +76,9 @@ class Openpi(Trainer):
             _CONFIG: render("openpi", keys=keys, is_delta=self._is_delta, horizon=self._horizon),
             "trainer/norm_stats.json": json.dumps({"norm_stats": statistics}, indent=2) + "\n",
         }
+
+    def doubts(self, episodes: Converted, splits: Mapping[str, int]) -> Iterator[str]:
+        return doubt_about_splits(splits, _NAME)
 
     def next_command(self, out: AnyPath) -> str:
         return shlex.join(["uv", "run", str(out / _CONFIG), "scripts/train.py", "pi05_custom", "--exp-name=first"])

@@ -98,10 +98,11 @@ def has_relative_actions(info: Info) -> bool | None:
 def relative_after(profile: ParsedProfile, info: Info) -> bool | None:
     """Whether the actions that a profile makes are deltas or velocities."""
     recipe = profile.columns.get(ACTION, ())
-    if info.options.actions:
+    makes_deltas = any(term.operations & {"diff", "sub"} for term in recipe)
+    if info.options.actions and not makes_deltas:  # which speaks of the recorded ones
         return info.options.actions == "relative"
     if profile.relative_actions is not None:
         return profile.relative_actions
-    if any(term.operations & {"diff", "sub"} for term in recipe):
+    if makes_deltas:
         return True
     return _recorded_are_relative(info) if _is_made_of(recipe, "action/") else None

@@ -143,6 +143,16 @@ def test_openvla_says_what_it_does_not_use(out):
         assert words in said(summary)
 
 
+def test_the_profile_that_a_refusal_suggests_makes_deltas(out, tmp_path):
+    inputs = {"actions": "absolute"}
+    with pytest.raises(rd.ConversionError, match="such as ") as refusal:
+        convert("openvla", robot(POSE), out, inputs=inputs)
+    (tmp_path / "deltas.json").write_text(str(refusal.value).split("such as ")[1])
+    summary = convert("openvla", tmp_path / "source", out, inputs=inputs | {"profile": str(tmp_path / "deltas.json")})
+    assert load(summary.folder)[0]["steps/action"][0].tolist() == pytest.approx([1, 1, 1, 1, 1, 1, 6])
+    assert problems(summary, tmp_path / "source") == []
+
+
 def test_octo_gets_keys_and_a_mask_without_the_gripper(builds):
     import tensorflow_datasets as tfds
 

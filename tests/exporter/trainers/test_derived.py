@@ -3,7 +3,7 @@
 import pytest
 
 import robo_datasets as rd
-from tests.support.edits import run_command
+from tests.support.edits import counting, dataset, run_command
 from tests.support.foreign_lerobot import said
 from tests.support.helpers import DUMMY
 from tests.support.trainers import JOINTS, POSE, TWO_ARMS, constants, convert, robot, slices
@@ -132,6 +132,14 @@ def test_no_flag_is_ignored(arguments, words, out, capsys):
     places = [DUMMY / "bridge", *(["--data-dir"] if command == "build" else []), out]
     status, printed = run_command(capsys, *command.split(), *places, *f"--{flags}".split())
     assert status == 2 and words in printed["error"] and not out.exists()
+
+
+@pytest.mark.parametrize("trainer", ["gr00t", "openpi"])
+@pytest.mark.parametrize("split", [None, "train"])
+def test_a_held_out_split_that_would_be_trained_on_is_said(trainer, split, out):
+    source = dataset(*8 * [counting(2)], val_fraction=0.5, split=split)
+    summary = convert(trainer, source, out, grippers="none")
+    assert ("trains on every episode" in said(summary)) == ("val" in summary.splits) == (split is None)
 
 
 def test_flags_reach_the_files(out, tmp_path, capsys):

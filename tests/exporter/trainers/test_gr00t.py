@@ -107,6 +107,12 @@ def test_what_the_model_cannot_take_is_said(out):
         assert words in said(summary)
 
 
+def test_av1_that_is_copied_from_the_input_is_said(out, tmp_path):
+    source = tmp_path / "av1"
+    rd.export_lerobot(robot().write(tmp_path / "source"), source, video=rd.VideoOptions(codec="av1"), run=QUICK)
+    assert "--codec h264" in said(convert("gr00t", source, out))
+
+
 def test_an_inputs_own_modalities_stay(out, tmp_path):
     summary = convert("gr00t", with_own(), out)
     assert (out / "meta/modality.json").read_text() == json.dumps(OWN)
