@@ -17,7 +17,6 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import MERGED
 from robo_datasets.core.problems import Problem
 from robo_datasets.core.selection import escape
-from robo_datasets.core.source import Source
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.io.storage.paths import AnyPath, StrPath, as_path
 from robo_datasets.jobs.job import run_job
@@ -249,9 +248,10 @@ def inspect(
     read_all: bool = False,
     html: StrPath | None = None,
     save_suspects: StrPath | None = None,
+    save_profile: StrPath | None = None,
     run: RunOptions = RunOptions(),
 ) -> "Inspection":
-    """Looks at any input or export. `html` and `save_suspects` name files to write."""
+    """Looks at any input or export. `html`, `save_suspects` and `save_profile` name files to write."""
     from robo_datasets.report.inspection import inspect_dataset
 
     if isinstance(source, Dataset):
@@ -269,14 +269,18 @@ def inspect(
             dataset, exports, builder, run, every_episode=read_all, previews=html is not None
         )
         if names:
-            report.next_command = _next_command(dataset.source, names, data_dir, save_suspects)
+            report.next_command = _next_command(dataset, names, data_dir, save_suspects, save_profile)
         else:
             report.next_command = 'robo_datasets.export_lerobot(dataset, "OUT")'
-        for file in filter(None, (save_suspects, html)):
+        for file in filter(None, (save_suspects, save_profile, html)):
             Path(file).parent.mkdir(parents=True, exist_ok=True)
         if save_suspects:
             lines = "".join(f"{escape(suspect)}\n" for suspect in report.suspects)
             Path(save_suspects).write_text(lines, "utf-8")
+        if save_profile:
+            from robo_datasets.report import starting_profile
+
+            starting_profile.save_profile(dataset, report, Path(save_profile))
         if html:
             from robo_datasets.report.page import render_page
 
@@ -285,17 +289,22 @@ def inspect(
     return report
 
 
-def _next_command(source: Source, names: Sequence[str], data_dir: StrPath | None, suspects: StrPath | None) -> str:
+def _next_command(
+    dataset: Dataset, names: Sequence[str], data_dir: StrPath | None, suspects: StrPath | None, profile: StrPath | None
+) -> str:
     from robo_datasets.report.inspection import as_flags
 
-    names = [f"./{name}" if name.startswith("-") else name for name in names]
-    if source.name in catalog.EXPORTERS:
+    source, names = dataset.source, [f"./{name}" if name.startswith("-") else name for name in names]
+    options = replace(source.given_options, profile=os.fspath(profile)) if profile else source.given_options
+    if source.name in catalog.EXPORTERS and not profile:
         return shlex.join(["robo-datasets", "verify", *names])
-    builder = catalog.row_of(source).command
+    builder = catalog.row_of(source).command if source.name not in catalog.EXPORTERS else None
     words = ["build", builder, *names] if builder else ["export", "lerobot", *names, "OUT"]
+    if dataset.info.unknown_layout and not profile:
+        words, suspects = ["inspect", *names, "--save-profile", "profile.json"], None
     if data_dir:
         words += ["--data-dir", os.fspath(data_dir)]
-    words += as_flags(source.given_options)
+    words += as_flags(options)
     if suspects:
         words += ["--exclude", os.fspath(suspects)]
     return shlex.join(["robo-datasets", *words])

@@ -216,6 +216,7 @@ def inspect(
     *sources: Annotated[str, Parameter(name="INPUT...")],
     html: str | None = None,
     save_suspects: str | None = None,
+    save_profile: str | None = None,
     read_all: Annotated[bool, Parameter(name="--all")] = False,
     inputs: InputFlags = InputFlags(),
     workers: int | None = None,
@@ -227,6 +228,7 @@ def inspect(
         sources: Any input, or one of our exports. Several inputs are shown as their merge.
         html: Write a page with pictures and plots to this file.
         save_suspects: Write the episodes that have a problem to this file, for --exclude.
+        save_profile: Write a profile to this file, to check and then give to --profile. An unknown layout's is a guess.
         read_all: Read every episode and every frame, not a sample.
         workers: Number of worker processes.
     """
@@ -239,6 +241,7 @@ def inspect(
         read_all=read_all,
         html=html,
         save_suspects=save_suspects,
+        save_profile=save_profile,
         run=RunOptions(workers=workers, quiet=output.quiet),
     )
     output.show(report.as_dict(), inspection_lines(report))

@@ -140,6 +140,11 @@ class InputOptions:
     drop_noops: bool = _edit(False, "noops:DropNoOps", "Drop the steps whose relative action does nothing.")
     resample: float | None = _edit(None, "rate:Resample", "Keep the steps that this many a second fall on.")
     profile: str | None = _edit(None, "profiles.edit:Profile", "Make state, action and task by a name or a JSON file.")
+    as_published: bool = _flag(
+        False,
+        _EDITS,
+        help="Follow the published Open X-Embodiment and LIBERO conversions, even where wrong.",
+    )
     rename: Sequence[str] = _edit((), "names:Rename", "OLD=NEW, for cameras and series as `inspect` shows them.")
     drop_fields: Sequence[str] = _edit((), "names:DropFields", "Leave out these, separated by commas.")
     task: str | None = _edit(None, "tasks:SetTasks", "Give every episode this task.")
@@ -196,7 +201,7 @@ SIDE_FILES = tuple(one.name for one in dataclasses.fields(InputOptions) if about
 EDITS = {one.name: edit for one in dataclasses.fields(InputOptions) if (edit := about(one).edit)}  # in their order
 PUBLIC_EDITS = {edit for one in dataclasses.fields(InputOptions) if (edit := about(one).edit) and about(one).is_public}
 # `BuildOptions` and `LeRobotOptions` have these too, for the programs that give them there.
-ALSO_INPUT_OPTIONS = ("profile", "default_task", "val_fraction")
+ALSO_INPUT_OPTIONS = ("profile", "default_task", "val_fraction", "as_published")
 
 
 def with_those_of(options: T, inputs: InputOptions) -> tuple[T, InputOptions]:
@@ -294,7 +299,7 @@ class LeRobotOptions(TrainerOptions):
         format_version: v3.0 for current lerobot; v2.1 for lerobot 0.3.3. With a trainer, always v2.1.
         images: Store pictures in the parquet files instead of videos.
         profile: As in `InputOptions`.
-        as_published: Follow the published Open X-Embodiment conversions even where they are known to be wrong.
+        as_published: As in `InputOptions`.
         keep_raw: Add the source's own fields, under `raw.`, beside the standard ones.
         default_task: As in `InputOptions`.
         robot_type: The robot's name, if not the source's.

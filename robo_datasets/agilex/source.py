@@ -45,12 +45,10 @@ class AgilexSource(Source):
 
     @classmethod
     def recognises(cls, path: AnyPath) -> bool:
-        """By either of its two parts, so that a file that lacks the other is told so."""
         from robo_datasets.io import hdf5
 
         with hdf5.open_file(path) as file:
-            names = list(file)
-        return "observations" in names or "action" in names
+            return all(hdf5.has_link(file, key) for key in _REQUIRED)
 
     @staticmethod
     def is_optional(key: str) -> bool:

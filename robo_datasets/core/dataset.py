@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, islice
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 from robo_datasets.core.effects import unmatched
 from robo_datasets.core.episode import Episode
@@ -78,6 +78,8 @@ class Dataset:
         """`function` is an edit, such as `Resample(10)`; or takes an episode, and gives one, or a list of any."""
         if isinstance(function, type) and issubclass(function, Edit):
             raise ConversionError(f"map needs a value of {function.__name__}, such as {function.__name__}(…)")
+        if isinstance(function, Edit) and not self.users_edits and (again := function.as_flag_of(self)):
+            return cast(Self, again)
         if isinstance(function, Edit) and not self.edits and (source := self.source.with_edit(function)):
             rules = source.default_transforms(as_builder=False)
             return replace(self, source=source, rules=rules, users_edits=(*self.users_edits, function))
@@ -188,6 +190,8 @@ class Dataset:
                 yield f"{flag(name)} does nothing here: {why}"
             elif source.applied_options():
                 yield f"{flag(name)} does nothing here: {source.root} was built without it"
+        if self.options.as_published and not self.info.has_published_form:
+            yield "--as-published does nothing here: it is for the profiles of Open X-Embodiment and LIBERO"
         yield from self.input_warnings(out)
 
     def input_warnings(self, out: AnyPath | None = None) -> Iterator[str]:

@@ -6,6 +6,11 @@ from robo_datasets.core.quota import OF_TASK
 from robo_datasets.core.transform import MATCHES
 
 Counters = Mapping[tuple[str, str], int]
+AT_LEAST, AT_MOST = "at least", "at most"  # they end the outcomes that are extremes, and no sums
+
+
+def is_extreme(outcome: str) -> bool:
+    return outcome.endswith((AT_LEAST, AT_MOST))
 
 
 def sums_of(counters: Iterable[Counters], without: Iterable[str] = ()) -> dict[str, dict[str, int]]:
@@ -16,7 +21,8 @@ def sums_of(counters: Iterable[Counters], without: Iterable[str] = ()) -> dict[s
         for (subject, outcome), count in of_episode.items():
             if subject not in hidden:
                 outcomes = sums.setdefault(subject, {})
-                outcomes[outcome] = outcomes.get(outcome, 0) + count
+                join = min if outcome.endswith(AT_LEAST) else max if outcome.endswith(AT_MOST) else sum
+                outcomes[outcome] = join((outcomes[outcome], count)) if outcome in outcomes else count
     return sums
 
 

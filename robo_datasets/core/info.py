@@ -1,6 +1,6 @@
 """What a dataset says about itself. A source gives it, each transform may change it, and a target is made of it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from robo_datasets.core.captions import LANGUAGE_KEYS, TASK
 from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.fields import Field, Fields
+from robo_datasets.errors import ConversionError
 from robo_datasets.io.lerobot import DEPTH, IMAGES
 from robo_datasets.options import InputOptions
 
@@ -81,6 +82,10 @@ class Info:
     float_depth_is_array: bool = False  # a profile takes it for a camera only if it names it as one
     extras: Extras = Extras()
     is_open_x: bool = False  # a profile of that table has made its fields
+    has_published_form: bool = False  # its profile has another with `--as-published`
+    unknown_layout: str | None = None  # the refusal of an output that needs a state and an action
+    axes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the names of values, by field, if without labels
+    keeps_metadata: bool = False  # it is little, and every output that can should have it
     keeps_splits: bool = False  # its own readers take all its splits as one, so no export picks one by default
 
     # For edits.
@@ -95,6 +100,10 @@ class Info:
     def is_users_own(self, key: str) -> bool:
         is_conventional = key in STEP_FIELDS or key in LANGUAGE_KEYS
         return self.usual_columns is not None and key not in self.usual_columns and not is_conventional
+
+    def require_known_layout(self) -> None:
+        if self.unknown_layout and not self.is_users:
+            raise ConversionError(self.unknown_layout)
 
     def settled(self, found: Fields) -> Fields:
         """The fields that a survey found, in the types that are declared for them."""

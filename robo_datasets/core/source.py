@@ -95,6 +95,7 @@ class Source:
     relative_actions: bool | None = None  # see `Info`
     states_rate: bool = True  # false if its `fps` is only the usual one
     arguments: Sequence[str] = ()  # that give it to a command, if Python has put it together of such
+    is_general: ClassVar[bool] = False  # it reads what a profile uses, and its input may be a single recording
     applies_edits: ClassVar[bool] = False  # its rules have the choices, filters and edits of its options
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
@@ -122,9 +123,12 @@ class Source:
 
     def files(self) -> list[str]:
         """Those of this format, at any depth, in natural order."""
+        return list(filter(self.may_hold, self.every_file()))
+
+    def every_file(self) -> list[str]:
         found = list(walk(self.root))
-        self.neighbours = datasets_among(self.root, found)
-        return list(filter(self.may_hold, found))
+        self.neighbours |= datasets_among(self.root, found)
+        return found
 
     def stamp(self, file: str) -> tuple[int, int | str]:
         """A file's size and time of change."""
@@ -182,6 +186,21 @@ class Source:
 
     def with_edit(self, edit: Transform) -> "Self | None":
         """If it `applies_edits`: itself with a further one."""
+        return None
+
+    def own_profile(self) -> Transform | None:
+        """The edit that stands for `--profile` on every command, if it has read that itself."""
+        return None
+
+    def with_every_field(self) -> Self:
+        """Itself, reading also what its profile does not use."""
+        return self
+
+    def offered(self) -> Mapping[str, str]:
+        """A description of each series that a profile can choose, if its episodes do not show them all."""
+        return {}
+
+    def starting_profile(self) -> Mapping[str, Any] | None:
         return None
 
     def places(self) -> list[str]:

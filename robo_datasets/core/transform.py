@@ -94,6 +94,10 @@ class Edit(Transform):
     def from_options(cls, options: InputOptions) -> Self:
         """Called if any of its flags is given."""
 
+    def as_flag_of(self, dataset: Any) -> Any:
+        """The dataset opened again with its flag, if its source must know of it in order to read."""
+        return None
+
     def not_bound(self) -> ConversionError:
         return ConversionError(f"{self!r} needs to know its dataset; give it to Dataset.map")
 

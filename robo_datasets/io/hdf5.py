@@ -20,6 +20,7 @@ from robo_datasets.io.media.camera import Camera, sniff
 from robo_datasets.io.storage.paths import AnyPath, stamp
 
 _BLOCK_BYTES = 1 << 20  # few reads, and each still in the processor's cache when it is used
+_HEAD_BYTES = 1024
 
 
 FrameReader = Callable[[str, h5py.Dataset, range], Iterator[Any]]
@@ -86,7 +87,11 @@ class OpenFile:
         self._is_open = False
         self.file.close()
 
-    def frames(self, read: FrameReader, key: str, dataset: h5py.Dataset, steps: range) -> Iterator[Any]:
+    def loader(self, read: FrameReader, key: str, dataset: h5py.Dataset) -> Callable[[range], Iterator[Any]]:
+        """For a `Camera`. `key` is what messages call the dataset."""
+        return partial(self._frames, read, key, dataset, dataset.name)
+
+    def _frames(self, read: FrameReader, key: str, dataset: h5py.Dataset, name: str, steps: range) -> Iterator[Any]:
         """Goes on from where it is if the file is closed meanwhile."""
         done = 0
         if self._is_open:
@@ -97,7 +102,7 @@ class OpenFile:
                     break
         if done < len(steps):
             with self._reopened() as file:
-                yield from read(key, file[key], steps[done:])
+                yield from read(key, file[name], steps[done:])
 
     @contextmanager
     def _reopened(self) -> Iterator[h5py.File]:
@@ -144,6 +149,21 @@ def _stays_in_file(group: h5py.Group, path: str) -> bool:
     return True
 
 
+def own_group(file: h5py.File, path: str) -> h5py.Group:
+    if not _stays_in_file(file, path):
+        raise BadEpisode(f"{path} is a link, and those are not followed: copy the data into this file")
+    return file[path]
+
+
+def has_link(group: h5py.Group, path: str) -> bool:
+    """Also true below a link to another place, which is not followed."""
+    name, _, rest = path.partition("/")
+    link = group.get(name, getlink=True)
+    if rest and isinstance(link, h5py.HardLink):
+        return isinstance(inner := group[name], h5py.Group) and has_link(inner, rest)
+    return link is not None
+
+
 def _described(dataset: h5py.Dataset) -> str:
     return f"{dataset.dtype} of shape {dataset.shape}"
 
@@ -164,6 +184,24 @@ def read_series(key: str, dataset: h5py.Dataset) -> np.ndarray:
     series_length(key, dataset)
     values: np.ndarray = _read(key, dataset, ())
     return values.astype(_float_type(dataset), copy=False)
+
+
+def read_array(key: str, dataset: h5py.Dataset) -> np.ndarray:
+    """Numbers of any shape, in their own type."""
+    check_column_size(key, dataset.nbytes)
+    values: np.ndarray = _read(key, dataset, ())
+    return values.astype(dataset.dtype.name, copy=False)
+
+
+def read_strings(key: str, dataset: h5py.Dataset) -> list[str]:
+    check_column_size(key, dataset.nbytes)
+    return [read_string(key, stored) for stored in _read(key, dataset, ()).ravel().tolist()]
+
+
+def first_bytes(key: str, dataset: h5py.Dataset) -> bytes:
+    """Of the first row, which tell whether it is a picture file."""
+    check_column_size(f"a row of {key}", dataset.nbytes // len(dataset))
+    return bytes(_read(key, dataset, (0, slice(_HEAD_BYTES)) if dataset.ndim == 2 else 0))[:_HEAD_BYTES]
 
 
 def read_string(key: str, stored: Any) -> str:
@@ -201,13 +239,13 @@ def read_camera(opened: OpenFile, key: str, dataset: h5py.Dataset, *, is_depth: 
     is_raw_grey = len(shape) in (3, 4) and shape[3:] in ((), (1,)) and is_level
     if is_raw_colour or is_raw_grey:
         frame_shape = (shape[1], shape[2], shape[3] if is_raw_colour else 1)
-        load = partial(opened.frames, _raw_frames, key, dataset)
+        load = opened.loader(raw_frames, key, dataset)
         return Camera(key, "raw", frame_shape, range(shape[0]), load, dtype.name)
     if (len(shape) == 2 and dtype == np.uint8) or (len(shape) == 1 and dtype.kind in "SV" and dtype.itemsize):
         check_column_size(f"a frame of {key}", dataset.nbytes // shape[0])
-        load = partial(opened.frames, _padded_frames, key, dataset)
+        load = opened.loader(_padded_frames, key, dataset)
     elif len(shape) == 1 and h5py.check_vlen_dtype(dtype) in (np.uint8, bytes):
-        load = partial(opened.frames, _variable_frames, key, dataset)
+        load = opened.loader(_variable_frames, key, dataset)
     else:
         expected = (
             "(steps, height, width, 3) uint8, (steps, height, width) grey or depth, or one encoded picture a step"
@@ -245,7 +283,7 @@ def _missing_filters(dataset: h5py.Dataset) -> list[int]:
     return [number for number in filters if not h5py.h5z.filter_avail(number)]
 
 
-def _raw_frames(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[np.ndarray]:
+def raw_frames(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[np.ndarray]:
     # Whole chunks at a time, or a compressed chunk would be inflated once for each of its frames.
     block = dataset.chunks[0] if dataset.chunks and steps.step == 1 else 1
     check_column_size(f"a chunk of {key}", block * dataset.nbytes // len(dataset))

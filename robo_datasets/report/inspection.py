@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.dataset import Dataset
-from robo_datasets.core.effects import sums_of, unmatched
+from robo_datasets.core.dataset import Dataset, left_out_warnings
+from robo_datasets.core.effects import is_extreme, sums_of, unmatched
 from robo_datasets.core.episode import short_name
 from robo_datasets.core.fields import Field, common_fields, disagreement
 from robo_datasets.core.info import Info
@@ -51,7 +51,8 @@ class Inspection:
         failed: The cause, by episode.
         problems: Every failure and suspicion.
         suspects: The episodes that have one, as `--exclude` takes them.
-        counters: What each edit would do, as in a job's summary.
+        counters: What each edit would do, and each topic's rate and staleness, as in a job's summary.
+        series: For HDF5, zarr and bags: all that a profile can choose from, each with its shape and its length or rate.
         estimates: `bytes` and `seconds`, by export.
         next_command: What to run next.
     """
@@ -74,6 +75,7 @@ class Inspection:
     estimates: dict[str, dict[str, float]] = field(default_factory=dict)
     next_command: str = ""
     counters: dict[str, dict[str, int]] = field(default_factory=dict)
+    series: dict[str, str] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -123,6 +125,7 @@ def inspect_dataset(
     findings.sort(key=lambda finding: (finding.entry.number, finding.entry.id))
     scale = wanted / max(1, len(findings))
     report = Inspection(dataset.info.format, len(entries), len(findings), len(findings) < wanted, filtered=reasons)
+    report.series = dict(source.offered())
     _sum_up(report, dataset, findings, scale)
     _find_problems(report, dataset.info, findings)
     report.problems += [Problem("", "", warning) for warning in _unheeded(dataset, entries, findings, report.sampled)]
@@ -159,7 +162,9 @@ def _unheeded(dataset: Dataset, entries: list[Entry], findings: list[Finding], i
     """What a conversion would warn of."""
     paths = {entry.id: entry.path for entry in entries} | {one.entry.id: one.path for one in findings if one.path}
     yield from dataset.selection.idle_patterns(paths)
-    yield from dataset.job_warnings()
+    yield from filter(None, [dataset.info.unknown_layout])
+    listed = set(left_out_warnings(dataset.source.left_out())) if dataset.source.offered() else set()
+    yield from (warning for warning in dataset.job_warnings() if warning not in listed)  # `series` shows those
     for warning in unmatched(dataset.entries_of_transforms(), (one.counters for one in findings)):
         yield f"{warning}, as far as the sample shows" if is_sample else warning
 
@@ -174,7 +179,8 @@ def _plans(
             made.dataset.info  # noqa: B018 - refuses an edit that does not suit this export's own profile
             plans[name] = made
         except ConversionError as error:
-            problems.append(Problem("", f"export {name}", str(error)))
+            if str(error) != dataset.info.unknown_layout:
+                problems.append(Problem("", f"export {name}", str(error)))
     return plans
 
 
@@ -185,7 +191,10 @@ def _sum_up(report: Inspection, dataset: Dataset, findings: list[Finding], scale
         recorded = known_rate(dataset.source.info()) if dataset.info.is_resampled else fps
         report.fps, report.seconds = float(fps), recorded and round(report.steps / recorded, 1)
     effects = sums_of((one.counters for one in findings if one.kept_steps), without=dataset.side_files())
-    report.counters = {name: {what: round(scale * n) for what, n in one.items()} for name, one in effects.items()}
+    report.counters = {
+        name: {what: n if is_extreme(what) else round(scale * n) for what, n in one.items()}
+        for name, one in effects.items()
+    }
     tasks = (one.captions[0] for one in findings if one.captions and one.filtered != BEYOND_QUOTA)
     report.tasks = dict(Counter(tasks).most_common())
     report.filtered |= {finding.entry.id: finding.filtered for finding in findings if finding.filtered}

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from robo_datasets.core.effects import is_extreme
 from robo_datasets.jobs.summary import amounts, counted, size_text
 from robo_datasets.report.inspection import Inspection
 from robo_datasets.report.verification import Verification
 
-_SHOWN_TASKS, _SHOWN_PROBLEMS = 5, 30
+_SHOWN_TASKS, _SHOWN_PROBLEMS, _SHOWN_SERIES = 5, 30, 100
 
 
 def duration(seconds: float) -> str:
@@ -31,6 +32,7 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     yield from _block("Format", [report.format])
     yield from _block("Episodes", [f"{report.episodes:,}{sample}"])
     yield from _block("Steps", [f"{about}{report.steps:,}{rate}"])
+    yield from _block("Stored", [f"{key}: {kind}" for key, kind in report.series.items()], _SHOWN_SERIES)
     yield from _block("Cameras", [f"{name}: {'x'.join(map(str, shape))}" for name, shape in report.cameras.items()])
     yield from _block("Features", [f"{key}: {kind}" for key, kind in report.features.items()])
     yield from _block("Tasks", [f"{count} x {task}" for task, count in report.tasks.items()], _SHOWN_TASKS)
@@ -38,7 +40,10 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     if (lost := report.steps - report.kept_steps) > 0:
         removed.append(f"{about}{counted(lost, 'step')} in all, with any trim")
     yield from _block("Removes", removed or ["nothing"])
-    yield from _block("Edits", [f"{name}: {about}{amounts(counts)}" for name, counts in report.counters.items()])
+    topics = {name: counts for name, counts in report.counters.items() if any(map(is_extreme, counts))}
+    yield from _block("Topics", [f"{name}: {amounts(counts)}" for name, counts in topics.items()])
+    edits = [f"{name}: {about}{amounts(counts)}" for name, counts in report.counters.items() if name not in topics]
+    yield from _block("Edits", edits)
     yield from _block("Problems", list(map(str, report.problems)) or ["none found"], _SHOWN_PROBLEMS)
     estimates = [
         f"{name}: about {size_text(one['bytes'])} in {duration(one['seconds'])}"

@@ -138,6 +138,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     ) -> Plan:
         """`auto` stands in for the source's own profile."""
         dataset = with_rules(dataset, as_builder=True)
+        dataset.info.require_known_layout()
         make_target = partial(BuildTarget, builder=cls._importable(), options=options, sharding=sharding)
         if options.trainer:  # which takes one state and one action
             head, _, tail = split_at_profile(dataset, auto=auto)

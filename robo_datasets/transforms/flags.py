@@ -23,14 +23,18 @@ def dataset_of(source: Source) -> Dataset:
     options = source.options
     dataset = Dataset(source, Selection(options, source.root))
     if not source.applies_edits:
-        dataset = replace(dataset, choices=(ChooseCameras(tuple(options.cameras)),), edits=edits_of(options))
+        edits = edits_of(options, source.own_profile())
+        dataset = replace(dataset, choices=(ChooseCameras(tuple(options.cameras)),), edits=edits)
     return with_rules(dataset, as_builder=False)
 
 
-def edits_of(options: InputOptions) -> tuple[Transform, ...]:
+def edits_of(options: InputOptions, own_profile: Transform | None = None) -> tuple[Transform, ...]:
     given = changed_fields(options)
-    classes = dict.fromkeys(edit for name, edit in EDITS.items() if name in given)
-    return tuple(pkgutil.resolve_name(f"{__package__}.{edit}").from_options(options) for edit in classes)
+    made = {EDITS["profile"]: own_profile} if own_profile else {}
+    classes = dict.fromkeys(edit for name, edit in EDITS.items() if name in given or edit in made)
+    return tuple(
+        made.get(edit) or pkgutil.resolve_name(f"{__package__}.{edit}").from_options(options) for edit in classes
+    )
 
 
 def with_rules(dataset: Dataset, *, as_builder: bool) -> Dataset:
@@ -46,6 +50,8 @@ def reopened(dataset: Dataset, further: InputOptions, *, further_wins: bool = Fa
         if own[name] != added[name] and not further_wins:
             raise ConversionError(f"the dataset was opened with {name}={own[name]!r}, and is now given {added[name]!r}")
     trailing = _from_first_of(dataset.edits, dataset.users_edits)
+    if (profile := dataset.source.own_profile()) and profile.settings() == {"profile": added.get("profile")}:
+        del added["profile"]  # `verify` gives what a job has stored, which is that one
     late = {name: added.pop(name) for name in _AFTER_USERS_EDITS if trailing and name in added.keys() - own.keys()}
     again = dataset_of(dataset.source.reopened(InputOptions(**own | added)))
     flagged = [type(edit) for edit in trailing if id(edit) not in map(id, dataset.users_edits)]

@@ -57,16 +57,12 @@ def plan(
     auto: ParsedProfile | None = None,
 ) -> Plan:
     """`auto` stands in for the source's own profile."""
-    head, profile, tail = split_at_profile(
-        dataset, keep_raw=options.keep_raw, as_published=options.as_published, auto=auto
-    )
+    head, profile, tail = split_at_profile(dataset, keep_raw=options.keep_raw, auto=auto)
     warnings = []
-    if options.as_published and not profile.is_open_x:
-        warnings.append("--as-published does nothing here: it is for the profiles of Open X-Embodiment")
     if options.keep_raw and head.info.kind == MERGED:
         warnings.append("--keep-raw does nothing in a merge, which has only what each input's profile makes")
     keeping = Keeping(
-        metadata=options.keep_raw or profile.keeps_every_field or head.info.is_users,
+        metadata=options.keep_raw or profile.keeps_every_field or head.info.is_users or head.info.keeps_metadata,
         everything=profile.keeps_labels,
     )
     return Plan(

@@ -26,6 +26,7 @@ from robo_datasets.transforms.profiles.choose import known_rate
 
 
 def plan(dataset: Dataset) -> Plan:
+    dataset.info.require_known_layout()
     return Plan(dataset, TFRecordTarget)
 
 

@@ -16,6 +16,7 @@ from robo_datasets.io.media.jpeg import Bytes
 T = TypeVar("T")
 Shape = tuple[int, int, int]
 FrameFormat = Literal["jpeg", "png", "raw"]
+Flip = Literal["vertical", "180"]
 
 
 def fits_png(shape: Sequence[int], dtype: str) -> bool:
@@ -168,6 +169,12 @@ class Camera:
             return map(convert, replace(self, steps=steps).pixels())
 
         return replace(self, encoding="raw", frame_shape=shape, load=load, dtype=dtype or self.dtype, swapped=False)
+
+    def flipped(self, flip: Flip | None) -> Self:
+        if flip is None:
+            return self
+        columns = slice(None, None, -1 if flip == "180" else 1)
+        return self.converted(lambda pixels: np.ascontiguousarray(pixels[::-1, columns]), self.frame_shape)
 
     def in_colour(self) -> Self:
         """Of 8-bit pictures: without alpha, and with grey in all three channels."""

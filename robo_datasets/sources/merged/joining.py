@@ -78,6 +78,7 @@ class JoinInputs(Transform):
             video_codec=max(codecs, key=codecs.__getitem__, default=None),
             extras=self._extras,
             keeps_splits=all(one.keeps_splits for one in inputs),
+            has_published_form=any(one.has_published_form for one in inputs),
             is_edited=True,
             is_resampled=any(one.is_resampled for one in inputs),
             are_tasks_edited=any(one.are_tasks_edited for one in inputs),

@@ -71,6 +71,9 @@ class ApplyProfile(Transform):
             usual_columns=None if mapping else frozenset(labels),
             relative_actions=relative_after(profile, info),
             is_open_x=profile.is_open_x,
+            has_published_form=info.has_published_form or profile.is_open_x or profile.has_published_form,
+            unknown_layout=None,
+            axes={},
             coming_profile=None,
             renamed=(),
         )
@@ -82,6 +85,9 @@ class ApplyProfile(Transform):
 
     def settings(self) -> dict[str, Any]:
         return {self.setting: setting_of(self.profile)} if self.setting else {}
+
+    def warnings(self) -> list[str]:
+        return ["the profile's max_gap does nothing here: it is for bags"] if self.profile.max_gap else []
 
     def notes(self) -> list[str]:
         profile = self.profile

@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import resources
@@ -50,11 +50,11 @@ def matching_row(info: Info) -> str | None:
     return next(filter(None, map(row_name, (*info.names, info.kind))), None)
 
 
-def choose_profile(info: Info, choice: str | Mapping[str, Any], *, as_published: bool = False) -> ParsedProfile:
+def choose_profile(info: Info, choice: str | Mapping[str, Any]) -> ParsedProfile:
     """`choice` is what `--profile` takes, or what `setting_of` stored."""
     if not isinstance(choice, str):
         return stored_profile(choice)
-    return replace(_find_profile(info, choice, as_published), is_named=choice != "auto")
+    return replace(_find_profile(info, choice), is_named=choice != "auto")
 
 
 def stored_profile(spec: Mapping[str, Any]) -> ParsedProfile:
@@ -66,13 +66,13 @@ def setting_of(profile: ParsedProfile) -> str | Mapping[str, Any]:
     return profile.spec or profile.name
 
 
-def _find_profile(info: Info, choice: str, as_published: bool) -> ParsedProfile:
+def _find_profile(info: Info, choice: str) -> ParsedProfile:
     if choice in ("auto", AS_IT_IS) and info.labels:
         return ParsedProfile(AS_IT_IS, keeps_every_field=True, keeps_labels=True)
     if choice == "auto" and info.kind in _OWN_SOURCES:
         return replace(parse_profile(info.kind, _OWN_SOURCES[info.kind]), is_built_in=True)
     if row := (matching_row(info) if choice == "auto" else row_name(choice)):
-        return open_x_profile(row, as_published=as_published)
+        return open_x_profile(row, as_published=info.options.as_published)
     if is_shipped(choice):
         return ParsedProfile("none", keeps_every_field=True)
     return read_profile(choice)
@@ -82,8 +82,11 @@ def is_shipped(choice: str) -> bool:
     return choice in ("auto", "none", AS_IT_IS) or row_name(choice) is not None
 
 
-def read_profile(choice: str) -> ParsedProfile:
+def read_profile(choice: str, layouts: Sequence[str] = ()) -> ParsedProfile:
+    """`layouts` are the names that the source takes in place of those of Open X-Embodiment."""
     path = Path(choice).expanduser()
+    if not path.is_file() and layouts:
+        raise ConversionError(f"--profile {choice} is not a file, nor one of auto, none, {', '.join(layouts)}")
     if not path.is_file():
         close = (
             difflib.get_close_matches(choice, open_x_table(), n=3, cutoff=0.7)

@@ -11,10 +11,18 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.transform import Edit, Transform
 from robo_datasets.errors import ConversionError
 from robo_datasets.options import InputOptions
+from robo_datasets.transforms.flags import reopened
 from robo_datasets.transforms.language import DefaultTask
 from robo_datasets.transforms.pictures import Resize
 from robo_datasets.transforms.profiles.apply import Announce, ApplyProfile
-from robo_datasets.transforms.profiles.choose import AS_IT_IS, choose_profile, is_shipped, read_profile, stored_profile
+from robo_datasets.transforms.profiles.choose import (
+    AS_IT_IS,
+    choose_profile,
+    is_shipped,
+    read_profile,
+    setting_of,
+    stored_profile,
+)
 from robo_datasets.transforms.profiles.profile import ParsedProfile, parse_profile
 
 # The setting of a profile that nobody named and that follows other edits, since `profile` has its place among those.
@@ -31,7 +39,6 @@ class Profile(Edit):
 
     choice: str | os.PathLike[str] | Mapping[str, Any] = "auto"
     _read: ParsedProfile | None = field(default=None, kw_only=True, repr=False)  # unless it is one of ours
-    _as_published: bool = field(default=False, kw_only=True, repr=False)
     _how: Mapping[str, Any] = field(default_factory=dict, kw_only=True, repr=False)  # fields of `ApplyProfile`
 
     def __post_init__(self) -> None:
@@ -55,8 +62,21 @@ class Profile(Edit):
         stored = stored_profile(choice) if isinstance(choice, Mapping) else None
         return cls(choice, _read=stored, _how={"setting": "profile"})
 
+    @classmethod
+    def of_source(cls, profile: ParsedProfile) -> Self:
+        return cls(profile.name, _read=profile, _how={"setting": "profile"})
+
+    def as_flag_of(self, dataset: Dataset) -> Dataset | None:
+        if not dataset.source.is_general or dataset.options.profile is not None:
+            return None
+        choice: Any = self.choice if isinstance(self.choice, Mapping) else os.fspath(self.choice)
+        return reopened(dataset, InputOptions(profile=choice))
+
+    def settings(self) -> dict[str, Any]:
+        return {"profile": setting_of(self._read)} if self._read else {}
+
     def _parsed(self, info: Info) -> ParsedProfile:
-        return self._read or choose_profile(info, str(self.choice), as_published=self._as_published)
+        return self._read or choose_profile(info, str(self.choice))
 
     def preparation(self, info: Info) -> Transform:
         return Announce(self._parsed(info))
@@ -68,12 +88,9 @@ class Profile(Edit):
         raise self.not_bound()
 
 
-def with_profiles_set(dataset: Dataset, *, as_published: bool = False, **how: Any) -> Dataset:
+def with_profiles_set(dataset: Dataset, **how: Any) -> Dataset:
     """With what a command's own options say of profiles. `how` has fields of `ApplyProfile`."""
-    edits = [
-        replace(edit, _as_published=as_published, _how={**edit._how, **how}) if isinstance(edit, Profile) else edit
-        for edit in dataset.edits
-    ]
+    edits = [replace(edit, _how={**edit._how, **how}) if isinstance(edit, Profile) else edit for edit in dataset.edits]
     return replace(dataset, edits=tuple(edits))
 
 
@@ -90,14 +107,14 @@ class Split(NamedTuple):
     tail: tuple[Transform, ...]  # from that profile on
 
 
-def split_at_profile(
-    dataset: Dataset, *, keep_raw: bool | None = None, as_published: bool = False, auto: ParsedProfile | None = None
-) -> Split:
+def split_at_profile(dataset: Dataset, *, keep_raw: bool | None = None, auto: ParsedProfile | None = None) -> Split:
     """For outputs that need a profile: at the last that no function follows, or else at the source's own.
 
     That comes after all edits but `--default-task`. `auto` stands in for it.
     """
-    dataset = with_profiles_set(dataset, as_published=as_published, keep_raw=keep_raw)
+    dataset = with_profiles_set(dataset, keep_raw=keep_raw)
+    if keep_raw:
+        dataset = replace(dataset, source=dataset.source.with_every_field())
     edits, start = dataset.edits, len(dataset.edits)
     while start and isinstance(edits[start - 1], Edit) and not isinstance(edits[start - 1], Profile):
         start -= 1
@@ -112,6 +129,7 @@ def split_at_profile(
             isinstance(edit, Edit) and not isinstance(edit, Resize) for edit in head.edits
         )
         how = {"keep_raw": keep_raw, "setting": AUTO_SETTING if follows_edits else "profile"}
-        profile = auto or choose_profile(head.info, "auto", as_published=as_published)
+        head.info.require_known_layout()
+        profile = auto or choose_profile(head.info, "auto")
     head = replace(head, choices=(*head.choices, Announce(profile)))
     return Split(head, profile, (ApplyProfile(profile, **how), *later))

@@ -34,17 +34,27 @@ def fitted(profile: ParsedProfile, info: Info, fields: Fields, *, keeps_axis_nam
     return replace(profile, columns=columns, axes=axes | dict(profile.axes))
 
 
+def _widths(fields: Fields) -> dict[str, int]:
+    return {key: math.prod(one.shape) for key, one in fields.items() if not one.is_camera and one.dtype != TEXT}
+
+
+def named_columns(fields: Fields) -> dict[str, Recipe]:
+    """The fields that are called the state and the action."""
+    widths = _widths(fields)
+    found = {STATE: STATE_FIELDS, ACTION: _ACTION_FIELDS}
+    return {name: (Term(key),) for name, keys in found.items() for key in keys[::-1] if key in widths}
+
+
 def obvious_columns(fields: Fields) -> dict[str, Recipe]:
     """A state and an action, if the source has fields for them."""
-    widths = {key: math.prod(one.shape) for key, one in fields.items() if not one.is_camera and one.dtype != TEXT}
+    widths = _widths(fields)
     small = [key for key, width in widths.items() if width <= _WIDEST_STATE_PART and key not in LANGUAGE_KEYS]
-    named_state = [key for key in STATE_FIELDS if key in widths][:1]
-    named_action = [key for key in _ACTION_FIELDS if key in widths][:1]
     parts = {
-        STATE: named_state or [key for key in small if key.startswith(OBSERVATION)],
-        ACTION: named_action or [key for key in widths if key.startswith("action/")],
+        STATE: [key for key in small if key.startswith(OBSERVATION)],
+        ACTION: [key for key in widths if key.startswith("action/")],
     }
-    return {name: tuple(map(Term, keys)) for name, keys in parts.items() if keys}
+    found = {name: tuple(map(Term, keys)) for name, keys in parts.items()} | named_columns(fields)
+    return {name: recipe for name, recipe in found.items() if recipe}
 
 
 def _numbered_axes(recipe: Recipe, fields: Fields) -> list[str]:
@@ -77,8 +87,8 @@ def _following_renames(profile: ParsedProfile, info: Info, fields: Fields) -> Pa
 
 def _field_axes(key: str, info: Info, fields: Fields) -> list[str]:
     """As the source names them, or as its own profile does where that takes the field whole."""
-    names = info.labels[key].axis_names if key in info.labels else []
-    if not info.labels:
+    names = info.labels[key].axis_names if key in info.labels else list(info.axes.get(key, ()))
+    if not (info.labels or names):
         own = _following_renames(choose_profile(info, "auto"), info, fields)
         for name, recipe in own.columns.items():
             with suppress(ValueError):

@@ -17,7 +17,7 @@ from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.text import printable_name
 from robo_datasets.transforms.profiles.fitting import fitted
 from robo_datasets.transforms.profiles.profile import ACTION, STATE, ParsedProfile, is_state_or_action
-from robo_datasets.transforms.profiles.recipe import evaluate, leaves_of, resolve
+from robo_datasets.transforms.profiles.recipe import evaluate, leaves_of, meanings, resolve
 
 RAW = "raw."
 _MAX_RANK = 5  # of lerobot's array features
@@ -65,6 +65,7 @@ class FieldMap:
             language.append(resolve(next(profile.language.leaves()).name, sample))
         self._cameras = dict(self._name_cameras())  # the old key, by new name
         self._swapped = self._swapped_cameras()
+        self._flips = {self._camera_called(name): flip for name, flip in profile.flips.items()}
         self._copies = dict(self._name_copies({*made, *self._cameras}, keep_raw))  # likewise
         terms = [term for recipe in profile.columns.values() for term in leaves_of(recipe) if not term.constant_width]
         self._inputs = {resolve(term.name, sample) for term in terms}
@@ -90,7 +91,13 @@ class FieldMap:
         names = self.profile.bgr_cameras
         if self.profile.is_open_x:
             names = tuple(name for name in names if f"observation/{name}" in cameras)
-        return {resolve(name, cameras) for name in names}
+        return set(map(self._camera_called, names))
+
+    def _camera_called(self, name: str) -> str:
+        """By its name in the source, or else by its new one."""
+        cameras = [key for key, field in self._old.items() if field.is_camera]
+        is_old = any(key in cameras for key in meanings(name))
+        return resolve(name if is_old else (self.profile.cameras or {}).get(name, name), cameras)
 
     def _name_cameras(self) -> Iterator[tuple[str, str]]:
         pictures = [key for key, field in self._old.items() if _is_picture(field)]
@@ -200,7 +207,8 @@ class FieldMap:
         cameras = {}
         for name, key in self._cameras.items():
             camera = old.cameras[key]
-            cameras[self._paths[name]] = replace(camera, swapped=camera.swapped != (key in self._swapped))[steps]
+            camera = replace(camera, swapped=camera.swapped != (key in self._swapped))
+            cameras[self._paths[name]] = camera.flipped(self._flips.get(key))[steps]
 
         passed = {key: episode.columns[key] for key in self._passed if key in episode.columns}
         kept = replace(episode, columns=passed | {TASK: np.array(tasks, object)}, cameras={})[steps]

@@ -4,9 +4,10 @@ import difflib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from robo_datasets.io.lerobot import BOOKKEEPING, DEPTH, IMAGES
+from robo_datasets.io.media.camera import Flip
 from robo_datasets.transforms.profiles.recipe import Recipe, Term, parse_recipe
 
 STATE, ACTION = "observation.state", "action"
@@ -22,7 +23,7 @@ _AXES = {
 }
 _KEYS = (
     "state", "state_names", "action", "action_names", "columns", "language",
-    "cameras", "bgr_cameras", "depth_unit", "drop_steps", "fps", "robot_type", "relative_actions",
+    "cameras", "bgr_cameras", "flip", "depth_unit", "drop_steps", "fps", "max_gap", "robot_type", "relative_actions",
 )  # fmt: skip
 
 
@@ -40,9 +41,11 @@ class ParsedProfile:
     language: Term | None = None
     cameras: Mapping[str, str] | None = None  # the source's name, by new name; None takes all
     bgr_cameras: tuple[str, ...] = ()
+    flips: Mapping[str, Flip] = field(default_factory=dict)  # by camera
     depth_unit: str | None = "mm"  # of 16-bit depth
     steps: tuple[int, int | None] = (0, None)  # the slice that is kept
     fps: float | None = None
+    max_gap: float | None = None  # the seconds for which a bag's message may be held
     robot_type: str | None = None
     relative_actions: bool | None = None  # whether its action is deltas or velocities, if it says
     keeps_every_field: bool = False
@@ -50,6 +53,7 @@ class ParsedProfile:
     is_named: bool = False  # by the user, so that its rate and robot come before the source's
     is_built_in: bool = False  # written for the usual form of a dataset, not for the one at hand
     is_open_x: bool = False
+    has_published_form: bool = False  # which `--as-published` chooses
     doubt: str | None = None  # about a convention, which its user must know of
 
 
@@ -89,9 +93,11 @@ def parse_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
         language=language[0],
         cameras=_cameras(given),
         bgr_cameras=tuple(_words(given, "bgr_cameras")),
+        flips=_flips(given),
         depth_unit=spec.get("depth_unit", "mm"),
         steps=(int("first" in dropped), -at_the_end or None),
-        fps=_rate(given.get("fps")),
+        fps=_positive(given, "fps"),
+        max_gap=_positive(given, "max_gap"),
         robot_type=" ".join(_words(given, "robot_type")) or None,
         relative_actions=spec.get("relative_actions"),
     )
@@ -139,10 +145,19 @@ def _cameras(given: Mapping[str, Any]) -> dict[str, str] | None:
     return dict(given["cameras"])
 
 
-def _rate(value: Any) -> float | None:
+def _flips(given: Mapping[str, Any]) -> dict[str, Any]:
+    flips = {camera: "180" if how == 180 else how for camera, how in _object(given, "flip").items()}
+    for camera, how in flips.items():
+        if how not in get_args(Flip):
+            raise ValueError(f"has {how!r:.60} for {camera} under 'flip'; expected 'vertical' or '180'")
+    return flips
+
+
+def _positive(given: Mapping[str, Any], key: str) -> float | None:
+    value = given.get(key)
     try:
         if value is None or (not isinstance(value, bool) and 0.01 <= float(value) < 10_000):
             return value and float(value)
     except (TypeError, ValueError, OverflowError):
         pass
-    raise ValueError(f"has {value!r:.60} under 'fps'; expected a positive number, such as 12.5")
+    raise ValueError(f"has {value!r:.60} under {key!r}; expected a positive number, such as 12.5")

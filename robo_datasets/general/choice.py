@@ -1,0 +1,141 @@
+"""What a profile takes of one recording, and the episode that this makes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robo_datasets.core.captions import TASK, repeated_text
+from robo_datasets.core.episode import OBSERVATION, Episode
+from robo_datasets.core.fields import TEXT, Field, Fields
+from robo_datasets.errors import BadEpisode
+from robo_datasets.general.names import camera_names
+from robo_datasets.general.recording import Recording, Request
+from robo_datasets.io.media.camera import Camera, Flip
+from robo_datasets.transforms.pictures import chosen_cameras
+from robo_datasets.transforms.profiles.fitting import named_columns
+from robo_datasets.transforms.profiles.profile import ParsedProfile
+from robo_datasets.transforms.profiles.recipe import leaves_of, meanings, resolve
+
+_REWARDS = ("reward", "rewards")
+
+
+@dataclass(frozen=True)
+class View:
+    """How a stored camera becomes an upright one in true colour."""
+
+    path: str
+    is_swapped: bool = False
+    flip: Flip | None = None
+
+    def of(self, camera: Camera) -> Camera:
+        return replace(camera, swapped=camera.swapped != self.is_swapped).flipped(self.flip)
+
+
+class Choice:
+    """Raises ValueError, when made, if the profile does not fit the recording.
+
+    Series keep their paths for the profile's recipes. Cameras get their final names and looks here already, so that
+    `--cameras` takes the names that `inspect` shows.
+    """
+
+    def __init__(
+        self, recording: Recording, profile: ParsedProfile | None, cameras: Sequence[str], *, every_field: bool
+    ) -> None:
+        self._recording, self._offered = recording, recording.fields()
+        self._task = None if profile and profile.language else recording.task_key()
+        self._reward = next((key for key in _REWARDS if _is_one_number(self._offered.get(key))), None)
+        if profile is None or profile.keeps_every_field:
+            together = [key for key in recording.series if key not in recording.apart()]
+            views = {key: View(key) for key in together if self._offered[key].is_camera}
+            self._columns = [key for key in together if key not in views]
+        else:
+            views, self._columns = self._views(profile), self._inputs(profile)
+        self.views = chosen_cameras(views, cameras, lambda _: False)
+        if not self._series():
+            raise ValueError("it uses none of its series")
+        if every_field:
+            further = recording.further_with(self._series())
+            self._columns += [key for key in further if not self._offered[key].is_camera]
+        if self._reward and self._reward not in (*self._series(), *recording.further_with(self._series())):
+            self._reward = None
+        if clash := self.views.keys() & self._columns:
+            raise ValueError(f"{clash.pop()} is both a camera's new name and a series; give the camera another")
+
+    def _resolve(self, name: str, among: Sequence[str]) -> str:
+        for path in meanings(name):
+            for key, cause in self._recording.unreadable.items():
+                if path not in self._offered and f"{path}/".startswith(f"{key}/"):
+                    raise ValueError(f"{key} {cause}")
+        return resolve(name, among)
+
+    def _inputs(self, profile: ParsedProfile) -> list[str]:
+        recipes = [*(named_columns(self._offered) | dict(profile.columns)).values()]
+        recipes += [(profile.language,)] if profile.language else []
+        names = [term.name for recipe in recipes for term in leaves_of(recipe) if not term.constant_width]
+        columns = [key for key, one in self._offered.items() if not one.is_camera]
+        return list(dict.fromkeys(self._resolve(name, columns) for name in names))
+
+    def _views(self, profile: ParsedProfile) -> dict[str, View]:
+        every = [key for key, one in self._offered.items() if one.is_camera]
+        paths = usual = camera_names(self._recording.cameras())
+
+        def path_of(name: str) -> str:
+            return paths.get(name) or usual.get(name) or self._resolve(name, every)
+
+        if profile.cameras is not None:
+            chosen = {name: path_of(old) for name, old in profile.cameras.items()}
+            short = {
+                path: name for name, path in (camera_names(every) | usual).items()
+            }  # for a list, which does not rename
+            paths = {short[path] if profile.cameras[name] == name else name: path for name, path in chosen.items()}
+        swapped = set(map(path_of, profile.bgr_cameras))
+        flips = {path_of(name): flip for name, flip in profile.flips.items()}
+        return {OBSERVATION + name: View(path, path in swapped, flips.get(path)) for name, path in paths.items()}
+
+    def _series(self) -> list[str]:
+        keys = [*self._columns, *(view.path for view in self.views.values()), self._task]
+        return list(dict.fromkeys(key for key in keys if key and key in self._recording.series))
+
+    def fields(self) -> dict[str, Field]:
+        fields = {key: self._offered[key] for key in self._columns} | {TASK: Field(TEXT)}
+        return dict(sorted((fields | {key: self._offered[view.path] for key, view in self.views.items()}).items()))
+
+    def left_out(self) -> list[str]:
+        used = {*self._columns, *self._series(), self._task, self._reward}
+        return [key for key in self._offered if key not in used]
+
+    @property
+    def knows_outcome(self) -> bool:
+        return self._reward is not None or self._recording.success is not None
+
+    def episode(self, request: Request, declared: Fields) -> Episode:
+        recording = self._recording
+        keys = list(dict.fromkeys([*self._series(), *filter(None, [self._reward])]))
+        stored = recording.read(replace(request, keys=keys))
+        available = {key: repeated_text(text, len(stored)) for key, text in recording.texts.items()} | {
+            **stored.columns
+        }
+        columns = {key: available[key] for key in self._columns}
+        columns.setdefault(TASK, available[self._task] if self._task else repeated_text("", len(stored)))
+        if "is_terminal" in declared:
+            reaches_goal = (np.arange(len(stored)) == len(stored) - 1) & (recording.success is not False)
+            columns.setdefault("is_terminal", reaches_goal)
+            columns.setdefault("reward", (available[self._reward].ravel() if self._reward else reaches_goal) * 1.0)
+        cameras = {key: view.of(stored.cameras[view.path]) for key, view in self.views.items()}
+        episode = replace(stored, columns=columns, cameras=cameras)
+        return episode if recording.success is None else episode.with_metadata(success=recording.success)
+
+
+def _is_one_number(field: Field | None) -> bool:
+    return field is not None and field.dtype != TEXT and field.shape in ((), (1,))
+
+
+def chosen(recording: Recording, profile: ParsedProfile | None, cameras: Sequence[str], *, every_field: bool) -> Choice:
+    if not recording.series:
+        causes = "".join(f"; {key} {cause}" for key, cause in list(recording.unreadable.items())[:3])
+        raise BadEpisode(f"holds no series that can be read{causes}")
+    try:
+        return Choice(recording, profile, cameras, every_field=every_field)
+    except ValueError as error:
+        raise BadEpisode(f"profile {profile.name} does not fit: {error}" if profile else str(error)) from None

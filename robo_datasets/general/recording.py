@@ -1,0 +1,104 @@
+"""One episode of a general format as it is stored, before a profile has chosen among its series."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import TEXT, Field
+
+_TASK_NAMES = ("language_instruction", "instruction", "task_description", "task", "language", "lang", "prompt")
+
+
+@dataclass(frozen=True)
+class Series:
+    """A camera's field has the `encoding` "jpeg" if its pictures are stored so. Floats count as float32."""
+
+    field: Field  # of one step
+    length: int  # in steps, or in messages
+    axes: tuple[str, ...] = ()  # the names of its values
+    rate: float | None = None  # of messages, in Hz
+
+    def __str__(self) -> str:
+        kind = f"camera {self.field}" if self.field.is_camera else str(self.field)
+        amount = f"{self.length:,} steps" if self.rate is None else f"{self.length:,} messages at {self.rate:.3g} Hz"
+        return f"{kind}, {amount}" + (f" ({', '.join(self.axes)})" if self.axes else "")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A shipped profile, completed with what one recording states."""
+
+    name: str
+    spec: Mapping[str, Any]  # as a profile's file would hold it
+    published: Mapping[str, Any] = field(default_factory=dict)  # the keys that `--as-published` changes
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to read of a recording. All but `keys` is for formats whose series are messages, each at its own time."""
+
+    keys: Sequence[str]
+    fps: float | None = None
+    max_gap: float | None = None
+    axes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the order in which named values are to be
+
+
+class Recording(ABC):
+    """Cheap to make: it reads shapes and types, and no more than one picture of each camera.
+
+    Only `read` and `layout` may need the open file.
+
+    Attributes:
+        series: By path.
+        texts: Those that hold for the whole episode, by path.
+        unreadable: What it has and cannot offer, each with the words that follow its path.
+        fps: The rate that it states, if any.
+        success: Whether it states that it reached its goal.
+        hint: A sentence on why it has no layout, if there is more to say than that.
+    """
+
+    series: Mapping[str, Series]
+    texts: Mapping[str, str] = {}
+    unreadable: Mapping[str, str] = {}
+    fps: float | None = None
+    success: bool | None = None
+    hint: str = ""
+
+    @abstractmethod
+    def read(self, request: Request) -> Episode:
+        """Under their own paths, with any id and source. Its cameras must work after the file is closed."""
+
+    def layout(self) -> Layout | None:
+        """The shipped profile whose keys it has."""
+        return None
+
+    def cameras(self) -> list[str]:
+        """Those that a profile takes unless it names its own."""
+        return [key for key, one in self.series.items() if one.field.is_camera]
+
+    def apart(self) -> dict[str, str]:
+        """The series that cannot be steps of one episode with the others, each with the reason."""
+        lengths = [one.length for one in self.series.values()]
+        usual = max(lengths, key=lambda length: (lengths.count(length), length), default=0)
+        reason = "not as many steps as the other series have"
+        return {key: reason for key, one in self.series.items() if one.length != usual}
+
+    def further_with(self, keys: Sequence[str]) -> list[str]:
+        """The other series that can be read with these, and leave their steps as they are."""
+        length = self.series[keys[0]].length
+        return [key for key, one in self.series.items() if key not in keys and one.length == length]
+
+    def task_key(self) -> str | None:
+        """The text that is the instruction, by its name."""
+        keys = [*self.texts, *(key for key, one in self.series.items() if one.field == Field(TEXT))]
+        return next((key for name in _TASK_NAMES for key in keys if name in key.split("/")[-2:]), None)
+
+    def fields(self) -> dict[str, Field]:
+        return {key: Field(TEXT) for key in self.texts} | {key: one.field for key, one in self.series.items()}
+
+    def listing(self) -> dict[str, str]:
+        """For `inspect`."""
+        lines = {key: str(one) for key, one in self.series.items()}
+        return lines | {key: f"text {text!r:.60}" for key, text in self.texts.items()} | dict(self.unreadable)

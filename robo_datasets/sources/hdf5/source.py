@@ -1,0 +1,42 @@
+"""Reads HDF5 files of any layout."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
+from robo_datasets.general.recording import Recording
+from robo_datasets.general.source import GeneralSource, Item
+from robo_datasets.io.storage.paths import AnyPath, stamp
+from robo_datasets.sources.hdf5.layouts import NAMES, instructions_file
+
+
+class Hdf5Source(GeneralSource):
+    name = "hdf5"
+    suffixes = (".hdf5", ".h5")
+    layouts = NAMES
+
+    @classmethod
+    def recognises(cls, path: AnyPath) -> bool:
+        from robo_datasets.io import hdf5
+
+        with hdf5.open_file(path):
+            return True
+
+    def items(self, file: str) -> list[Item]:
+        from robo_datasets.io import hdf5
+        from robo_datasets.sources.hdf5.episodes import episodes_in
+
+        with hdf5.open_file(self.root / file) as opened:
+            return episodes_in(opened)
+
+    def stamp(self, file: str) -> tuple[int, int | str]:
+        size, time = super().stamp(file)
+        beside = instructions_file(self.root / file)
+        return size, f"{time} {stamp(beside)}" if beside and beside.exists() else time
+
+    @contextmanager
+    def recordings(self, file: str) -> Iterator[Callable[[Item], Recording]]:
+        from robo_datasets.io import hdf5
+        from robo_datasets.sources.hdf5.recording import Hdf5Recording
+
+        with closing(hdf5.OpenFile(self.root / file)) as opened:
+            yield lambda item: Hdf5Recording(opened, self.root / file, item)
