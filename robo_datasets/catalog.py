@@ -62,6 +62,9 @@ SOURCES = {
     "lerobot": SourceRow(
         "LeRobot", "sources.lerobot.source:LeRobotSource", "sources.lerobot.builder:FromLeRobot", "lerobot"
     ),
+    "hdf5": SourceRow("HDF5", "sources.hdf5.source:Hdf5Source"),
+    "zarr": SourceRow("zarr", "sources.zarr.source:ZarrSource"),
+    "rosbag": SourceRow("ROS", "sources.rosbag.source:BagSource"),
 }
 EXPORTERS = {
     "tfrecord": ExporterRow(
@@ -176,8 +179,8 @@ def open_source(name: StrPath, data_dir: StrPath | None, options: InputOptions, 
     if is_name and stays_inside(dataset) and (root / dataset).is_dir():
         return _open_rlds(_built_folder(root / dataset, version), options)
     if not path.is_dir():
-        if path.exists():
-            raise ConversionError(f"{path} is a file; pass its folder, and choose files with --include")
+        if as_path(name).exists():
+            return _open_file(as_path(name), options)
         raise ConversionError(f"{path} is neither a folder nor a dataset built in {root}; check it, or pass --data-dir")
     if (path / LEROBOT_INFO_FILE).exists():
         source: Source = load(SOURCES["lerobot"].source)(path, options)
@@ -197,6 +200,16 @@ def open_source_or_export(name: StrPath, data_dir: StrPath | None, options: Inpu
                 export: Source = reader(path, options)
                 return export
         raise
+
+
+def _open_file(path: AnyPath, options: InputOptions) -> Source:
+    """Only the general formats take one. A broken one is taken by its name, so that its fault is told."""
+    looks = {source: _look_at(source, path.parent, [path.name]) for source in _source_classes([]).values()}
+    found = [source for source, look in looks.items() if look.recognised]
+    found += [source for source, look in looks.items() if look.broken and source.is_general]
+    if not (found and found[0].is_general):
+        raise ConversionError(f"{path} is a file; pass its folder, and choose files with --include")
+    return found[0](path, options)
 
 
 def _built_folder(dataset: AnyPath, version: str) -> AnyPath:
@@ -250,18 +263,26 @@ def _open_by_content(folder: AnyPath, options: InputOptions, if_empty: str | Non
     datasets = [file for file in files if file.endswith(f"/{INFO_FILE}")]
     if theirs := next((file for file in datasets if not build_metadata((folder / file).parent)), None):
         examples["RLDS"] = theirs
+    # Bags and other files often lie beside the recordings that were made of them.
+    general = {title: file for title, file in examples.items() if title in classes and classes[title].is_general}
+    passed_over = {} if examples == general else {folder.resolve() / file: title for title, file in general.items()}
+    examples = {title: file for title, file in examples.items() if title not in passed_over.values()}
     if len(examples) > 1:
         kinds = " and ".join(f"{title} ({file})" for title, file in examples.items())
         raise ConversionError(f"{folder} mixes {kinds}; pass a folder that holds one kind")
     # Files that are all broken are taken by their names, so that each is named with its fault.
     by_name = [title for title, look in looks.items() if look.broken and not look.foreign]
-    by_earlier_run = [title for title, source in classes.items() if source.name == if_empty and source.finds_files()]
+    by_earlier_run = [  # a general format's fields are known only from recordings
+        title for title, one in classes.items() if one.name == if_empty and one.finds_files() and not one.is_general
+    ]
     if "RLDS" not in examples and (titles := [*examples, *by_name, *by_earlier_run]):
-        return classes[titles[0]](folder, options)
+        source = classes[titles[0]](folder, options)
+        source.neighbours = passed_over
+        return source
     if rlds := find_rlds_folder(folder):
         source = _open_rlds(rlds, options)
         neighbours = datasets_among(folder.resolve(), files).items()
-        source.neighbours = {path: name for path, name in neighbours if name != "RLDS"}
+        source.neighbours = {path: name for path, name in neighbours if name != "RLDS"} | passed_over
         return source
     raise ConversionError(". ".join([_nothing_found(folder, files, classes, looks), *broken_plugins]))
 

@@ -93,6 +93,10 @@ class Choice:
         flips = {path_of(name): flip for name, flip in profile.flips.items()}
         return {OBSERVATION + name: View(path, path in swapped, flips.get(path)) for name, path in paths.items()}
 
+    def keep_within(self, declared: Fields) -> None:
+        """Leaves out the series that only this recording has, and that no profile has asked for."""
+        self._columns = [key for key in self._columns if key in declared]
+
     def _series(self) -> list[str]:
         keys = [*self._columns, *(view.path for view in self.views.values()), self._task]
         return list(dict.fromkeys(key for key in keys if key and key in self._recording.series))

@@ -287,6 +287,8 @@ class GeneralSource(Source, ABC):
             self._choice(recording, usual.profile)  # says what it lacks, if that is why
             raise BadEpisode(f"{_difference(layout, usual.layout)}. Convert such files on their own with --include")
         choice, declared = self._choice(recording, profile), usual.fields or {}
+        if declared and (profile is None or profile.keeps_every_field or self._reads_every_field):
+            choice.keep_within(declared)
         own = choice.fields()
         expected = {key: one for key, one in declared.items() if key in own or key not in STEP_FIELDS}
         if declared and (odd := disagreement(self._comparable(own), self._comparable(expected), self.is_optional)):

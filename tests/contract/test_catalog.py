@@ -5,12 +5,12 @@ import pickle
 import re
 import shutil
 
-import h5py
 import numpy as np
 import pytest
 
 import robo_datasets as rd
 from robo_datasets import catalog
+from tests.support import hdf5_layouts
 from tests.support.helpers import DUMMY, QUICK, ROOT, counts, files, is_red, load
 
 
@@ -28,6 +28,7 @@ SAMPLES = {
     "rlds": rlds_sample,
     "built": lambda folder: rd.build("agilex", DUMMY / "agilex", data_dir=folder, run=QUICK).folder,
     "lerobot": lambda folder: rd.export_lerobot(DUMMY / "droid", folder / "lerobot", run=QUICK).folder,
+    "hdf5": hdf5_layouts.sample,
 }
 OUTPUTS = ["build", *catalog.EXPORTERS]
 ALL = rd.InputOptions(split="all")
@@ -133,10 +134,8 @@ def test_a_builder_and_the_video_export_keep_the_same_steps(name, out, tmp_path)
 
 
 def test_an_hdf5_file_is_told_by_its_content(tmp_path):
-    with h5py.File(tmp_path / "demo.hdf5", "w") as file:
-        file["data/demo_0/actions"] = np.zeros((3, 7))
-    with pytest.raises(rd.ConversionError, match=r"demo\.hdf5 is not in AgileX's layout.*from_episodes"):
-        rd.open_dataset(tmp_path)
+    hdf5_layouts.write_demos(tmp_path / "demo.hdf5", [hdf5_layouts.robomimic()])
+    assert rd.inspect(tmp_path, run=QUICK).format == "hdf5, robomimic"
     shutil.copytree(DUMMY / "bridge", tmp_path / "bridge")
     assert rd.inspect(tmp_path, run=QUICK).format == "bridge"
 
