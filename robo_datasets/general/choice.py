@@ -107,7 +107,9 @@ class Choice:
 
     def left_out(self) -> list[str]:
         used = {*self._columns, *self._series(), self._task, self._reward}
-        return [key for key in self._offered if key not in used]
+        parts = {key for key, one in self._recording.series.items() if one.is_part}
+        wholes = {key.rpartition("/")[0] for key in parts & used}
+        return [key for key in self._offered if key not in used | parts | wholes]
 
     @property
     def knows_outcome(self) -> bool:

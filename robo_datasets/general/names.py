@@ -12,8 +12,8 @@ from robo_datasets.general.recording import Layout, Recording, Series
 _SAYING_NOTHING = re.compile(
     r"obs|observations?|vision|data|(rgb_)?images?|rgb|colou?rs?|image_(raw|rect\w*|color)|compressed", re.IGNORECASE
 )
-_STATE = re.compile(r"((obs|observations?)/)?(state|proprio|robot_state|qpos)")
-_ACTION = re.compile(r"actions?")
+_STATE = re.compile(r"((obs|observations?)/)?(state|proprio|robot_state|qpos)(/data|/position)?")
+_ACTION = re.compile(r"actions?(/data|/position)?")
 _LIKE_ACTION = re.compile(r"action|cmd|command|target|goal|master|leader|teleop|ctrl", re.IGNORECASE)
 # Best first.
 _LIKE_STATE = (r"joint\w*pos|qpos|joint_?states?/position|joints?$", r"state$|proprio", r"pose?|gripper")

@@ -19,10 +19,12 @@ class Series:
     length: int  # in steps, or in messages
     axes: tuple[str, ...] = ()  # the names of its values
     rate: float | None = None  # of messages, in Hz
+    is_part: bool = False  # another name for one value of a series, which is therefore not listed
 
     def __str__(self) -> str:
         kind = f"camera {self.field}" if self.field.is_camera else str(self.field)
-        amount = f"{self.length:,} steps" if self.rate is None else f"{self.length:,} messages at {self.rate:.3g} Hz"
+        amount = f"{self.length:,} {'step' if self.rate is None else 'message'}{'s' if self.length != 1 else ''}"
+        amount += f" at {self.rate:.4g} Hz" if self.rate else ""
         return f"{kind}, {amount}" + (f" ({', '.join(self.axes)})" if self.axes else "")
 
 
@@ -42,6 +44,7 @@ class Request:
     keys: Sequence[str]
     fps: float | None = None
     max_gap: float | None = None
+    clock: str | None = None
     axes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the order in which named values are to be
 
 
@@ -100,5 +103,5 @@ class Recording(ABC):
 
     def listing(self) -> dict[str, str]:
         """For `inspect`."""
-        lines = {key: str(one) for key, one in self.series.items()}
+        lines = {key: str(one) for key, one in self.series.items() if not one.is_part}
         return lines | {key: f"text {text!r:.60}" for key, text in self.texts.items()} | dict(self.unreadable)

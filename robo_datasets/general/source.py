@@ -226,9 +226,10 @@ class GeneralSource(Source, ABC):
         if any(one.choice.knows_outcome for one in sample):
             fields = {key: STEP_FIELDS[key] for key in ("is_terminal", "reward")} | fields
         unused = choice.left_out()
-        reasons = dict.fromkeys(by_folders(unused, recording.fields()), "not used by the profile")
+        reasons = dict.fromkeys(by_folders(unused, recording.listing()), "not used by the profile")
         if profile is None or profile.keeps_every_field:
-            reasons = dict.fromkeys(unused, "read only if a profile names them") | recording.apart()
+            apart = recording.apart()
+            reasons = {key: apart.get(key, "read only if a profile names them") for key in unused}
         return _Usual(
             profile=profile,
             layout=layout,
@@ -297,7 +298,8 @@ class GeneralSource(Source, ABC):
             raise BadEpisode(
                 f"is at {recording.fps:g} fps, unlike most episodes. Convert such files on their own with --include"
             )
-        request = Request((), self._given_rate or usual.fps, profile.max_gap if profile else None, usual.axes)
+        max_gap, clock = (profile.max_gap, profile.clock) if profile else (None, None)
+        request = Request((), self._given_rate or usual.fps, max_gap, clock, usual.axes)
         episode = choice.episode(request, declared)
         if unknown := [key for key in (*choice.left_out(), *recording.unreadable) if key not in usual.known]:
             episode.warnings.add(f"{', '.join(unknown)} left out")
@@ -318,7 +320,7 @@ class GeneralSource(Source, ABC):
         if not (profile := self._usual.profile):
             return None
         rest = replace(profile, cameras=None, bgr_cameras=(), flips={}, is_named=True)
-        return Profile.of_source(replace(rest, max_gap=None) if self.has_messages else rest)
+        return Profile.of_source(replace(rest, max_gap=None, clock=None) if self.has_messages else rest)
 
     def info(self) -> Info:
         usual = self._usual

@@ -10,6 +10,8 @@ MAX_TEXT_BYTES = 2**24  # an instruction, or its copies at every step
 MAX_NESTING = 32
 MAX_LINKED_GROUPS = 1000  # the HDF5 groups that are met again under another name
 MAX_SIDE_FILE_BYTES = 2**27
+MAX_DEFINITION_BYTES = 2**20  # of a bag's type of message
+MAX_GRID_STEPS = 10_000_000  # of a bag
 MAX_TASKS = 10_000_000
 MIN_FPS, MAX_FPS = 0.01, 10_000
 

@@ -10,7 +10,7 @@ import pytest
 
 import robo_datasets as rd
 from robo_datasets import catalog
-from tests.support import hdf5_layouts
+from tests.support import bags, hdf5_layouts, replay_buffers
 from tests.support.helpers import DUMMY, QUICK, ROOT, counts, files, is_red, load
 
 
@@ -29,6 +29,8 @@ SAMPLES = {
     "built": lambda folder: rd.build("agilex", DUMMY / "agilex", data_dir=folder, run=QUICK).folder,
     "lerobot": lambda folder: rd.export_lerobot(DUMMY / "droid", folder / "lerobot", run=QUICK).folder,
     "hdf5": hdf5_layouts.sample,
+    "zarr": replay_buffers.sample,
+    "rosbag": bags.sample,
 }
 OUTPUTS = ["build", *catalog.EXPORTERS]
 ALL = rd.InputOptions(split="all")

@@ -82,6 +82,10 @@ class RemotePath:
         return self.url.rpartition("/")[2]
 
     @property
+    def stem(self) -> str:
+        return self.name.rpartition(".")[0] or self.name
+
+    @property
     def parent(self) -> "RemotePath":
         return RemotePath(self.url.rpartition("/")[0] if self.url.count("/") > 2 else self.url)
 
@@ -141,6 +145,9 @@ class RemotePath:
     def read_bytes(self, start: int | None = None, stop: int | None = None) -> bytes:
         with _explained(self.url):
             return bytes(self._store.cat_file(self.url, start, stop))
+
+    def read_text(self) -> str:
+        return self.read_bytes().decode()
 
     def write_bytes(self, data: bytes) -> None:
         with _explained(self.url):

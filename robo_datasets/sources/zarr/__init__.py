@@ -1,1 +1,1 @@
-"""To be written."""
+"""Replay buffers in zarr, as Diffusion Policy and UMI write them."""

@@ -87,7 +87,8 @@ class ApplyProfile(Transform):
         return {self.setting: setting_of(self.profile)} if self.setting else {}
 
     def warnings(self) -> list[str]:
-        return ["the profile's max_gap does nothing here: it is for bags"] if self.profile.max_gap else []
+        given = [key for key in ("max_gap", "clock") if getattr(self.profile, key)]
+        return [f"the profile's {key} does nothing here: it is for bags" for key in given]
 
     def notes(self) -> list[str]:
         profile = self.profile

@@ -23,7 +23,8 @@ _AXES = {
 }
 _KEYS = (
     "state", "state_names", "action", "action_names", "columns", "language",
-    "cameras", "bgr_cameras", "flip", "depth_unit", "drop_steps", "fps", "max_gap", "robot_type", "relative_actions",
+    "cameras", "bgr_cameras", "flip", "depth_unit", "drop_steps", "fps", "robot_type", "relative_actions",
+    "max_gap", "clock",
 )  # fmt: skip
 
 
@@ -46,6 +47,7 @@ class ParsedProfile:
     steps: tuple[int, int | None] = (0, None)  # the slice that is kept
     fps: float | None = None
     max_gap: float | None = None  # the seconds for which a bag's message may be held
+    clock: str | None = None  # by which a bag's messages are timed
     robot_type: str | None = None
     relative_actions: bool | None = None  # whether its action is deltas or velocities, if it says
     keeps_every_field: bool = False
@@ -81,6 +83,8 @@ def parse_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
         raise ValueError("must have true, false or null under 'relative_actions'")
     if spec.get("depth_unit") not in ("mm", "m", None):
         raise ValueError("must have 'mm', 'm' or null under 'depth_unit'")
+    if spec.get("clock") not in ("header", "receipt", None):
+        raise ValueError("must have 'header', 'receipt' or null under 'clock'")
     return ParsedProfile(
         name=name,
         spec=spec,
@@ -98,6 +102,7 @@ def parse_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
         steps=(int("first" in dropped), -at_the_end or None),
         fps=_positive(given, "fps"),
         max_gap=_positive(given, "max_gap"),
+        clock=spec.get("clock"),
         robot_type=" ".join(_words(given, "robot_type")) or None,
         relative_actions=spec.get("relative_actions"),
     )

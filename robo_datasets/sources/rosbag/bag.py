@@ -1,0 +1,74 @@
+"""An open bag, whose messages can still be read after it is closed."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+
+import numpy as np
+
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.sources.rosbag.containers import Container, Message, open_container
+
+_FURTHEST_SKIP = 16  # messages; beyond that it is quicker to seek
+
+
+class Bag:
+    def __init__(self, path: AnyPath, stamp: Callable[[], object]) -> None:
+        self._path, self._stamp, self._first_stamp = path, stamp, stamp()
+        with ExitStack() as stack, _naming_faults():
+            self.container = open_container(path, stack)
+            self._stack, self._is_open = stack.pop_all(), True
+
+    def close(self) -> None:
+        self._is_open = False
+        self._stack.close()
+
+    def messages(self, topics: Collection[str], start: int = 0) -> Iterator[Message]:
+        """From a time of receipt on. It goes on from where it is if the bag is closed meanwhile."""
+        done = 0
+        with _naming_faults():
+            if self._is_open:
+                for message in self.container.messages(topics, start):
+                    done += 1
+                    yield message
+                    if not self._is_open:
+                        break
+                else:
+                    return
+            with self._reopened() as container:
+                yield from islice(container.messages(topics, start), done, None)
+
+    @contextmanager
+    def _reopened(self) -> Iterator[Container]:
+        if self._stamp() != self._first_stamp:
+            raise BadEpisode(f"{self._path} has changed or gone since its episode was read; read that again")
+        with ExitStack() as stack:
+            yield open_container(self._path, stack)
+
+    def picked(self, topic: str, received: np.ndarray, places: Iterable[int]) -> Iterator[bytes]:
+        """Some of a topic's messages by their places, in any order. `received` has the time of each of them all."""
+        stream: Iterator[tuple[int, Message]] = iter(())
+        at, data = None, b""
+        for place in places:
+            if at is None or not 0 <= place - at <= _FURTHEST_SKIP or received[place] < received[at]:
+                start = int(received[place])
+                stream, at = zip(np.flatnonzero(received >= start), self.messages([topic], start), strict=False), None
+            if place != at:
+                at, (_, _, data) = next(one for one in stream if one[0] == place)
+            yield data
+
+
+@contextmanager
+def _naming_faults() -> Iterator[None]:
+    """Each container's library has its own exceptions, and so has each decompressor."""
+    try:
+        yield
+    except (BadEpisode, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:  # the store's refusal, not the bag's fault
+            raise
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        way_out = "Run `rosbag reindex` on it" if "index" in cause else "Copy it again, or --exclude it"
+        raise BadEpisode(f"is not a readable bag ({cause:.300}). {way_out}") from None
