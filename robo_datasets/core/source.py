@@ -246,6 +246,10 @@ class Source:
         """Those of the build that made it."""
         return {}
 
+    def traits(self) -> dict[str, Any]:
+        """What an input that is appended to its output must share with it, beside its fields."""
+        return {}
+
     def user_code(self) -> tuple[object, ...]:
         """The functions that its episodes depend on."""
         return ()

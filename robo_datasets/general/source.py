@@ -30,6 +30,7 @@ from robo_datasets.options import InputOptions
 from robo_datasets.transforms.profiles.choose import read_profile
 from robo_datasets.transforms.profiles.edit import Profile
 from robo_datasets.transforms.profiles.profile import ParsedProfile, parse_profile
+from robo_datasets.transforms.profiles.recipe import leaves_of, meanings
 
 _VOTERS, _MOST_MISFITS, _SHOWN_SERIES = 5, 64, 12
 _OF_CAMERAS = ("bgr_cameras", "flip")  # these keys of a shipped profile may differ from episode to episode
@@ -344,6 +345,16 @@ class GeneralSource(Source, ABC):
             f"cannot tell the state and the action of {self._place}. {self._usual.hint}{self._usual.hint and ' '}"
             f"It holds {', '.join(found)}. Run `{command}`, check that file, and pass --profile profile.json"
         )
+
+    def traits(self) -> dict[str, Any]:
+        """Values that a profile picks by name may come in any order."""
+        usual = self._usual
+        axes = usual.axes
+        if usual.profile and not (usual.profile.keeps_every_field or self._reads_every_field):
+            terms = [term for recipe in usual.profile.columns.values() for term in leaves_of(recipe)]
+            by_place = [term for term in terms if {type(pick) for pick in term.picks} != {str}]
+            axes = {key: one for key, one in axes.items() if any(key in meanings(term.name) for term in by_place)}
+        return {f"the order of {key}": ", ".join(names) for key, names in axes.items()}
 
     def left_out(self) -> Mapping[str, str]:
         return self._usual.left_out

@@ -220,7 +220,7 @@ class _Job:
     def _traits(self) -> dict[str, Any]:
         """What another input must share with this one, beside any surveyed fields, to join it in one result."""
         info = self._dataset.info
-        traits: dict[str, Any] = {"the kind of source": info.kind}
+        traits: dict[str, Any] = {"the kind of source": info.kind} | self._dataset.source.traits()
         if self._code:
             traits["the fingerprint of its functions"] = self._code
         if self._plan.needs_common_fields:

@@ -31,7 +31,7 @@ def failure(path, **changes):
     with pytest.raises(rd.ConversionError) as raised:
         rd.export_tfrecord(opened(path, **changes), path.with_name("out"), run=QUICK)
     (failed,) = raised.value.summary.failed
-    return failed.cause
+    return failed.reason
 
 
 def commands(last, first=0):
@@ -92,7 +92,7 @@ def test_a_bag_with_other_joints_fails_alone(tmp_path):
         bags.write(tmp_path / f"in/take_{number}", [joints(at, names, [1, 2]) for at in (0, 100)] + commands(100))
     summary = rd.export_tfrecord(opened(tmp_path / "in"), tmp_path / "out", run=QUICK)
     assert summary.written == 2 and [one.source for one in summary.failed] == ["take_2"]
-    assert "joint_states/position has no b, unlike most bags; it has a, x" in summary.failed[0].cause
+    assert "joint_states/position has no b, unlike most bags; it has a, x" in summary.failed[0].reason
 
 
 def test_appended_bags_never_reorder_the_joints(tmp_path, out):
@@ -102,7 +102,10 @@ def test_appended_bags_never_reorder_the_joints(tmp_path, out):
     appending = rd.RunOptions(executor=QUICK.executor, workers=1, quiet=True, append=True)
     with pytest.raises(rd.ConversionError, match="b, a"):
         rd.export_lerobot(opened(tmp_path / "new"), out, run=appending)
-    assert [state(one)[0] for one in rd.open_dataset(out)] == [[1, 2]]
+    by_name, other = {"state": "s.joint_states.position[a,b]"}, tmp_path / "by_name"
+    rd.export_lerobot(opened(tmp_path / "old", **by_name), other, run=QUICK)
+    rd.export_lerobot(opened(tmp_path / "new", **by_name), other, run=appending)
+    assert [state(one)[0] for one in rd.open_dataset(other)] == [[1, 2], [10, 20]]
 
 
 def test_a_gap_fails_the_episode_unless_the_profile_allows_it(tmp_path):

@@ -73,7 +73,7 @@ def test_depth_reaches_lerobot(tmp_path, out):
     messages = bags.steady(3) + [raw(at, DEPTH, "16UC1", "/near/depth/image_raw") for at in (0, 100, 200)]
     messages += [raw(at, holed, "32FC1", "/far/depth/image_raw") for at in (0, 100, 200)]
     bag = bags.write(tmp_path / "take", messages)
-    rd.export_lerobot(bag, out, options=rd.LeRobotOptions(depth=True), run=QUICK)
+    rd.export_lerobot(bag, out, run=QUICK)
     assert not rd.verify(out, against=bag, read_all=True, quiet=True).problems
     (episode,) = rd.open_dataset(out)
     np.testing.assert_array_equal(next(one for key, one in episode.cameras.items() if "near" in key)[2], DEPTH)
@@ -252,7 +252,7 @@ def test_a_broken_bag_costs_only_itself(kind, damage, cause, tmp_path, out):
     damage(bad := bags.write(tmp_path / "in/bad", bags.steady(seed=1), kind))
     summary = rd.export_tfrecord(tmp_path / "in", out, run=QUICK)
     assert summary.written == 1 and [one.source for one in summary.failed] == [bad.name]
-    assert cause in summary.failed[0].cause
+    assert cause in summary.failed[0].reason
 
 
 def test_a_path_stays_text(tmp_path):

@@ -92,7 +92,7 @@ def test_a_real_robots_videos_are_read_by_time(tmp_path, out):
         write_video(tmp_path / f"in/videos/{episode}/1.mp4", 10 * np.arange(count) + 5 * episode)
     summary = rd.export_lerobot(tmp_path / "in", out, run=QUICK)
     assert summary.fps == 10 and [one.source for one in summary.failed] == ["replay_buffer.zarr"]
-    assert "has 6 frames, which end before the episode's last step" in summary.failed[0].cause
+    assert "has 6 frames, which end before the episode's last step" in summary.failed[0].reason
     levels = joined(rd.open_dataset(out), "observation/camera_1").mean((1, 2, 3))
     np.testing.assert_allclose(levels, [0, 30, 60, 90, 5, 35, 65, 95, 125], atol=3)
     write_video(tmp_path / "in/videos/2/1.mp4", range(15))
@@ -123,7 +123,7 @@ def test_a_lost_chunk_costs_its_episodes_and_is_never_black(damage, cause, tmp_p
     damage(write(tmp_path / "a.zarr", pusht(16), [8, 4, 4]) / "data/img/2.0.0.0")
     summary = rd.export_lerobot(tmp_path / "a.zarr", out, run=QUICK)
     (failure,) = summary.failed
-    assert summary.written == 2 and cause in failure.cause and "episode_1" in failure.cause
+    assert summary.written == 2 and cause in failure.reason and "episode_1" in failure.reason
 
 
 def test_a_flag_without_its_chunk_is_the_fill_value_with_a_warning(tmp_path):
@@ -153,7 +153,7 @@ def test_a_broken_buffer_costs_only_itself(damage, cause, tmp_path, out):
     damage(write(tmp_path / "in/bad.zarr", pusht(6, 1), [6]))
     summary = rd.export_tfrecord(tmp_path / "in", out, run=QUICK)
     assert summary.written == 1 and [one.source for one in summary.failed] == ["bad.zarr"]
-    assert cause in summary.failed[0].cause
+    assert cause in summary.failed[0].reason
 
 
 def describe(array, **changes):
