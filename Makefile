@@ -23,6 +23,7 @@ PYTHON_312 ?= $(or $(call find_python,3.12),3.12)
 PYTHON_313 ?= $(call find_python,3.13)
 export LEROBOT_3_PYTHON ?= .venv-lerobot-0.7.1/bin/python
 export LEROBOT_2_PYTHON ?= .venv-lerobot-0.3.3/bin/python
+export FORGE ?= .venv-forge/bin/forge
 
 .PHONY: demo test test-slow test-interop bench lint
 
@@ -49,7 +50,8 @@ test-slow: $(VENV)/ready
 test-interop: $(VENV)/ready $(patsubst %/bin/python,%/ready,$(filter .venv-%,$(LEROBOT_3_PYTHON) $(LEROBOT_2_PYTHON)))
 	UV=$(UV) PYTHON_313='$(PYTHON_313)' $(BIN)/pytest -q -n 2 -m interop -rs
 
-bench: $(VENV)/ready $(patsubst %/bin/python,%/ready,$(filter .venv-%,$(LEROBOT_3_PYTHON)))
+bench: $(VENV)/ready $(patsubst %/bin/python,%/ready,$(filter .venv-%,$(LEROBOT_3_PYTHON))) \
+	$(patsubst %/bin/forge,%/ready,$(filter .venv-%,$(FORGE)))
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/ready
@@ -75,4 +77,9 @@ $(VENV)/ready: pyproject.toml | $(UV)
 .venv-lerobot-0.3.3/ready: | $(UV)
 	$(UV) venv --quiet --allow-existing --python .venv-uv/bin/python $(@D)
 	$(UV) pip install --quiet --python $(@D) 'lerobot==0.3.3'
+	touch $@
+
+.venv-forge/ready: | $(UV)
+	$(UV) venv --quiet --allow-existing --python .venv-uv/bin/python $(@D)
+	$(UV) pip install --quiet --python $(@D) 'forge-robotics[hdf5,lerobot,rlds,rosbag,video,zarr]==0.2.0'
 	touch $@

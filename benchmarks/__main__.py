@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import scale, speed, workload
+from benchmarks import general, scale, speed, workload
 
 
 def print_table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> None:
@@ -26,8 +26,9 @@ def main() -> None:
         "--reference", type=path, default=os.environ.get("REFERENCE") or None, help="the scripts' folder"
     )
     parser.add_argument("--lerobot", type=path, default=os.environ.get("LEROBOT_3_PYTHON") or None, help="its Python")
+    parser.add_argument("--forge", type=path, default=os.environ.get("FORGE") or None, help="its command")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", choices=("speed", "scale"))
+    parser.add_argument("--only", choices=("speed", "general", "scale"))
     parser.add_argument("--jobs", nargs="+", choices=speed.JOBS, default=speed.JOBS, help="rows of the speed table")
     parser.add_argument("--work", type=path, default="bench", help="scratch folder, which needs 20 GB")
     arguments = parser.parse_args()
@@ -41,11 +42,13 @@ def main() -> None:
             if not getattr(arguments, kind):
                 write(inputs[kind])
         inputs["droid"] = min(inputs["droid"].rglob("dataset_info.json")).parent
-        if arguments.only != "scale":
+        if arguments.only in (None, "speed"):
             comparison = speed.Comparison(inputs, work, arguments.repeats, arguments.reference, arguments.lerobot)
             print_table(speed.HEADER, comparison.rows(arguments.jobs))
             print("", *(f"- {note}" for note in comparison.notes), sep="\n", flush=True)
-        if arguments.only != "speed":
+        if arguments.only in (None, "general"):
+            print_table(general.HEADER, general.rows(inputs, work, arguments.repeats, arguments.forge))
+        if arguments.only in (None, "scale"):
             print_table(scale.HEADER, scale.rows(inputs, work, arguments.repeats))
 
 

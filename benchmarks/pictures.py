@@ -11,13 +11,13 @@ import numpy as np
 import simplejpeg
 from av.video.reformatter import VideoReformatter
 
-from robo_datasets import open_dataset
+from robo_datasets import InputOptions, open_dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.io.media.camera import Camera
 
 
-def episodes(folder: Path) -> Iterator[tuple[int, Episode]]:
-    dataset, entries = open_dataset(folder).listed()
+def episodes(folder: Path, inputs: InputOptions = InputOptions()) -> Iterator[tuple[int, Episode]]:
+    dataset, entries = open_dataset(folder, inputs=inputs).listed()
     for reading in dataset.read(entries, lambda episode: list(dataset.transformed(episode))):
         yield from ((reading.entry.number, episode) for episode in reading.value or ())
 
@@ -45,18 +45,46 @@ def droid_quality(source: Path, out: Path, *, fast_dct: bool) -> tuple[float, fl
                 frames = packed[name] if is_lerobot else _decoded([out / path])
                 for data in episode.cameras[f"observation/{name}"].jpegs():
                     pixels = simplejpeg.decode_jpeg(data, fastdct=fast_dct)
-                    errors.append(np.square(np.subtract(pixels, next(frames), dtype=np.float32)).mean())
+                    errors.append(_error(pixels, next(frames)))
+    return _size_and_psnr(out, errors)
+
+
+def lerobot_quality(source: Path, inputs: InputOptions, out: Path) -> tuple[float, float]:
+    """The same for any LeRobot export. Each video is held against the camera that it begins most like."""
+    kept = [episode for _, episode in episodes(source, inputs)]
+    errors = []
+    for folder in (out / "videos").iterdir():
+        paths = sorted(folder.rglob("*.mp4"))
+        first = next(_decoded(paths))
+        key = min(kept[0].cameras, key=lambda key: _error(kept[0][key][0], first))
+        errors += map(_error, (pixels for episode in kept for pixels in episode[key]), _decoded(paths))
+    return _size_and_psnr(out, errors)
+
+
+def _error(pixels: np.ndarray, other: np.ndarray) -> float:
+    return np.square(np.subtract(pixels, other, dtype=np.float32)).mean()
+
+
+def _size_and_psnr(out: Path, errors: list[float]) -> tuple[float, float]:
     size = sum(path.stat().st_size for path in out.rglob("*.mp4"))
     return size / 1000 / len(errors), float(np.mean(10 * np.log10(255**2 / np.array(errors))))
 
 
-def codec_seconds(source: Path, work: Callable[[Camera], object], *, captioned_only: bool = False) -> float:
-    """CPU seconds of `work` on every camera, with its frames already in memory."""
+def codec_seconds(
+    source: Path,
+    work: Callable[[Camera], object],
+    *,
+    captioned_only: bool = False,
+    inputs: InputOptions = InputOptions(),
+    with_loading: bool = False,
+) -> float:
+    """CPU seconds of `work` on every camera, with its frames already in memory unless loading is what decodes them."""
     seconds = 0.0
-    for _, episode in episodes(source):
+    for _, episode in episodes(source, inputs):
         for camera in () if captioned_only and not episode.metadata["captions"] else episode.cameras.values():
-            frames = dict(zip(camera.steps, camera.map(bytes), strict=True))
-            start = time.process_time()
+            loading = time.process_time()
+            frames = dict(zip(camera.steps, camera.map(np.asarray if camera.encoding == "raw" else bytes), strict=True))
+            start = loading if with_loading else time.process_time()
             work(replace(camera, load=lambda steps, frames=frames: map(frames.get, steps)))
             seconds += time.process_time() - start
     return seconds
