@@ -11,9 +11,10 @@ import numpy as np
 import simplejpeg
 from av.video.reformatter import VideoReformatter
 
-from robo_datasets import InputOptions, open_dataset
+from robo_datasets import open_dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.io.media.camera import Camera
+from robo_datasets.options import InputOptions
 
 
 def episodes(folder: Path, inputs: InputOptions = InputOptions()) -> Iterator[tuple[int, Episode]]:

@@ -114,13 +114,13 @@ def test_the_lowest_versions(wheel, tmp_path):
     if sys.version_info >= (3, 12):
         pytest.skip("some of the lowest versions have no wheels after Python 3.11")
     install = Install(tmp_path, sys.executable)
-    extras = ("--extra=dask", "--extra=gcs", "--extra=hub")
+    extras = ("--extra=dask", "--extra=gcs", "--extra=hub", "--extra=ros", "--extra=zarr")
     install.add("--resolution", "lowest-direct", "-r", ROOT / "pyproject.toml", *extras)
     install.add("--no-deps", wheel)
     assert install.version("av") == "15.0.0"
     install.check_builds_and_export()
     install.ours("verify", "droid_video", "--against", DUMMY / "droid")
-    install.check_tests(*SENSITIVE)
+    install.check_tests(*SENSITIVE, "tests/sources/test_zarr.py", "tests/sources/test_rosbag_files.py")
 
 
 def test_the_light_install(wheel, tmp_path):

@@ -9,6 +9,7 @@ from etils import epath
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, write_hdf5
 from robo_datasets.io.storage import remote
+from tests.support import bags, hdf5_layouts, replay_buffers
 from tests.support.bucket_server import Bucket
 from tests.support.helpers import DUMMY, EXPORTS, QUICK, command, counts, files
 
@@ -112,3 +113,11 @@ def test_the_missing_extra_is_named(bucket, out, monkeypatch):
     monkeypatch.setattr("fsspec.filesystem", no_gcsfs)
     with pytest.raises(rd.ConversionError, match=r"pip install '\.\[gcs\]'"):
         run("video", "gs://lab/raw data/droid", out)
+
+
+@pytest.mark.parametrize("sample", [hdf5_layouts.sample, replay_buffers.sample, bags.sample])
+def test_a_general_format_in_a_bucket_gives_the_same_result(sample, bucket, out, tmp_path):
+    bucket.upload(local := sample(tmp_path), tmp_path.name)
+    expected = rd.export_lerobot(local, tmp_path / "local", run=QUICK)
+    assert counts(rd.export_lerobot(f"gs://lab/{tmp_path.name}", out, run=QUICK)) == counts(expected)
+    assert files(out) == files(tmp_path / "local")

@@ -91,11 +91,15 @@ class Texts:
     def unknown_names(self) -> list[str]:
         return []
 
+    @property
+    def track(self) -> Track:
+        return Track(self._topic, np.asarray(self._moments), is_lasting=True)
+
     def tracks(self) -> list[Track]:
-        return [Track(self._topic, np.asarray(self._moments), is_lasting=True)] if len(set(self._texts)) > 1 else []
+        return [self.track] if len(set(self._texts)) > 1 else []
 
     def on(self, grid: Grid) -> np.ndarray:
-        places = grid.held(*tracks) if (tracks := self.tracks()) else np.zeros(len(grid), int)
+        places = grid.held(self.track) if self.tracks() else np.zeros(len(grid), int)
         return np.take(np.array(self._texts, object), places)
 
 

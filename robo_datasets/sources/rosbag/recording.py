@@ -80,8 +80,7 @@ class BagRecording(Recording):
         times = self._gather(topics, columns, by_header=request.clock != "receipt")
         films = {name: Track(one.path, np.asarray(times[name].moments)) for name, one in topics.items() if one.form}
         tracks = [*films.values(), *(track for column in columns.values() for track in column.tracks())]
-        if not tracks:
-            raise BadEpisode("has no topic to make steps of: its numbers and pictures are too few, or not in use")
+        tracks = tracks or [column.track for column in columns.values() if isinstance(column, Texts)]
         if not request.fps:
             raise BadEpisode("has no topic with a steady rate; pass --fps")
         max_gap = request.max_gap or DEFAULT_MAX_GAP
