@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         inspect,
         merge,
         open_dataset,
+        review,
         verify,
     )
     from robo_datasets.core.dataset import Dataset
@@ -62,6 +63,7 @@ __all__ = [
     "inspect",
     "merge",
     "open_dataset",
+    "review",
     "verify",
 ]
 _CLASSES = {

@@ -4,8 +4,7 @@ Wherever one takes an input, that is a built dataset's name, a folder, or a `Dat
 """
 
 import os
-import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,6 +21,7 @@ from robo_datasets.io.storage.paths import AnyPath, StrPath, as_path
 from robo_datasets.jobs.job import run_job
 from robo_datasets.jobs.state import JOB, State
 from robo_datasets.jobs.summary import Console, Summary
+from robo_datasets.jobs.target import Plan
 from robo_datasets.options import (
     SIDE_FILES,
     BuildOptions,
@@ -37,6 +37,7 @@ from robo_datasets.options import (
 from robo_datasets.transforms.flags import dataset_of, reopened
 
 if TYPE_CHECKING:
+    from robo_datasets.report.commands import Commands
     from robo_datasets.report.inspection import Inspection
     from robo_datasets.report.verification import Verification
 
@@ -253,14 +254,9 @@ def inspect(
 ) -> "Inspection":
     """Looks at any input or export. `html`, `save_suspects` and `save_profile` name files to write."""
     from robo_datasets.report.inspection import inspect_dataset
+    from robo_datasets.report.next_command import Advice
 
-    if isinstance(source, Dataset):
-        dataset, names = _open(source, data_dir, inputs), [] if source.users_edits else source.source.arguments
-    else:
-        dataset, names = (
-            dataset_of(catalog.open_source_or_export(_as_name(source), data_dir, inputs)),
-            [os.fspath(source)],
-        )
+    dataset, commands = _open_to_look_at(source, data_dir, inputs)
     row = catalog.EXPORTERS.get(dataset.source.name)
     exports = {} if row and row.reader else {format_: catalog.planner(format_) for format_ in catalog.EXPORTERS}
     with explaining_os_errors():
@@ -268,10 +264,6 @@ def inspect(
         report, findings = inspect_dataset(
             dataset, exports, builder, run, every_episode=read_all, previews=html is not None
         )
-        if names:
-            report.next_command = _next_command(dataset, names, data_dir, save_suspects, save_profile)
-        else:
-            report.next_command = 'robo_datasets.export_lerobot(dataset, "OUT")'
         for file in filter(None, (save_suspects, save_profile, html)):
             Path(file).parent.mkdir(parents=True, exist_ok=True)
         if save_suspects:
@@ -281,33 +273,47 @@ def inspect(
             from robo_datasets.report import starting_profile
 
             starting_profile.save_profile(dataset, report, Path(save_profile))
+        plan_with = partial(_plan_with, dataset) if exports else None
+        word = catalog.row_of(dataset.source).command if row is None else None
+        advice = Advice(dataset, report, findings, word, plan_with, save_suspects, save_profile)
+        report.next_command = advice.next_command(commands)
         if html:
             from robo_datasets.report.page import render_page
 
-            title = " + ".join(names) or dataset.info.place
+            title = " + ".join(commands.names) or dataset.info.place
             Path(html).write_bytes(render_page(title, report, findings, dataset.options.jpeg_order))
     return report
 
 
-def _next_command(
-    dataset: Dataset, names: Sequence[str], data_dir: StrPath | None, suspects: StrPath | None, profile: StrPath | None
-) -> str:
-    from robo_datasets.report.inspection import as_flags
+def _plan_with(dataset: Dataset, inputs: InputOptions) -> Plan:
+    return catalog.planner("lerobot")(reopened(dataset, inputs, further_wins=True))
 
-    source, names = dataset.source, [f"./{name}" if name.startswith("-") else name for name in names]
-    options = replace(source.given_options, profile=os.fspath(profile)) if profile else source.given_options
-    if source.name in catalog.EXPORTERS and not profile:
-        return shlex.join(["robo-datasets", "verify", *names])
-    builder = catalog.row_of(source).command if source.name not in catalog.EXPORTERS else None
-    words = ["build", builder, *names] if builder else ["export", "lerobot", *names, "OUT"]
-    if dataset.info.unknown_layout and not profile:
-        words, suspects = ["inspect", *names, "--save-profile", "profile.json"], None
-    if data_dir:
-        words += ["--data-dir", os.fspath(data_dir)]
-    words += as_flags(options)
-    if suspects:
-        words += ["--exclude", os.fspath(suspects)]
-    return shlex.join(["robo-datasets", *words])
+
+def _open_to_look_at(source: Input, data_dir: StrPath | None, inputs: InputOptions) -> tuple[Dataset, "Commands"]:
+    from robo_datasets.report.commands import Commands
+
+    if isinstance(source, Dataset):
+        dataset, names = _open(source, data_dir, inputs), [] if source.users_edits else source.source.arguments
+    else:
+        dataset = dataset_of(catalog.open_source_or_export(_as_name(source), data_dir, inputs))
+        names = [os.fspath(source)]
+    return dataset, Commands.of(dataset, names, data_dir)
+
+
+def review(
+    source: Input,
+    out: StrPath,
+    *,
+    data_dir: StrPath | None = None,
+    inputs: InputOptions = InputOptions(),
+    run: RunOptions = RunOptions(),
+) -> Summary:
+    """Writes a folder whose `index.html` lists and plays every episode, suspects first, to mark those to drop."""
+    from robo_datasets.report.review.target import plan
+
+    if run.append:
+        raise ConversionError("a review follows its input, so it takes no --append; give it several inputs instead")
+    return run_job(plan(*_open_to_look_at(source, data_dir, inputs)), as_path(out), run)
 
 
 @explaining_os_errors()

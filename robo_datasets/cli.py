@@ -249,6 +249,17 @@ def inspect(
 
 
 @app.command
+def review(*paths: Paths, inputs: InputFlags = InputFlags(), run: Run = Running()) -> int:
+    """Write a page that plays every episode, suspects first, to mark those to drop.
+
+    Args:
+        paths: Any input, or several; then the folder to write. Open its index.html in a browser.
+    """
+    given = _input_and_out(paths, run)
+    return run.status(robo_datasets.review(*given, data_dir=run.data_dir, inputs=plain(inputs), run=run.options))
+
+
+@app.command
 def verify(
     out: str,
     /,

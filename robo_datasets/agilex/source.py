@@ -35,6 +35,7 @@ _IMAGES, _DEPTH = "observations/images/", "observations/images_depth/"
 
 class AgilexSource(Source):
     name = "agilex"
+    has_numbers_apart = True
     suffixes = (".hdf5", ".h5")
     fps = 25
     states_rate = False

@@ -43,7 +43,7 @@ def expand_lists(patterns: Sequence[str]) -> tuple[str, ...]:
 
 def escape(name: str) -> str:
     """The line of a list that matches this name alone. A character that no line can hold becomes `?`."""
-    escaped = re.sub(r"[*?\[]|^[# ]| $", r"[\g<0>]", name)
+    escaped = re.sub(r"[*?\[]|^[# ]|(?<=\s)#| $", r"[\g<0>]", name)
     return "".join(character if character.isprintable() else "?" for character in escaped)
 
 

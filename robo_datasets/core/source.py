@@ -90,6 +90,7 @@ class Source:
     takes: tuple[str, ...] = ()  # the options that not every source has
     usual_columns: ClassVar[frozenset[str] | None] = None
     loads_whole_files: ClassVar[bool] = False  # so the episodes of one file are best read together
+    has_numbers_apart: bool = False  # an episode's can be read without its pictures
     rules_may_repeat: ClassVar[bool] = False  # they also serve a dataset that was built from this format
     is_stream: bool = False  # listing reads its episodes, and only this machine has them
     relative_actions: bool | None = None  # see `Info`
@@ -245,6 +246,10 @@ class Source:
     def applied_options(self) -> dict[str, Any]:
         """Those of the build that made it."""
         return {}
+
+    def stated_steps(self) -> int | None:
+        """Of all its episodes, if its metadata tells, and `has_numbers_apart` is false."""
+        return None
 
     def traits(self) -> dict[str, Any]:
         """What an input that is appended to its output must share with it, beside its fields."""

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from robo_datasets.core.failure import Failure
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.folder import Folder
@@ -63,7 +64,9 @@ def finish(
     if update.spent or not state.is_current(result):
         files = {output.path: (output.key, state.size_of(output) or 0) for output in outputs}
         spans = {piece: span for output in outputs for piece, span in state.spans_in(output).items()}
-        outcome = Outcome(episodes, outputs, summary, spans, update.attachments, job.settings)
+        paths = [one.recording.path or one.entry.id for one in update.held for _ in one.receipt.episodes]
+        failed = [(entry, reason) for entry, reason in update.left_out if isinstance(reason, Failure)]
+        outcome = Outcome(episodes, outputs, summary, spans, update.attachments, job.settings, paths, failed)
         files |= _write_metadata(target, trainer, outcome, state)
         require_cut_short(state, doubtful, files)
         _displace_strays(state, target, job, converter)

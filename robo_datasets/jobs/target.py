@@ -18,6 +18,7 @@ from typing import IO, Any, ClassVar, NamedTuple
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.failure import Failure
 from robo_datasets.core.fields import Fields, are_complete
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problems
@@ -159,6 +160,8 @@ class Outcome:
     spans: Mapping[Piece, Span]  # where to read each piece back
     attachments: Mapping[str, str]  # the inputs' text files that belong beside the episodes, by path
     settings: Mapping[str, Any]  # all of the job's
+    paths: Sequence[str]  # of the recording of each of `episodes`
+    failed: Sequence[tuple[Entry, Failure]]
 
 
 class Target(ABC):

@@ -2,13 +2,14 @@
 
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import fields_of
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.jobs.target import Plan, Stage, Transforms
 from robo_datasets.report.findings import Finding
@@ -21,22 +22,28 @@ def estimate_exports(
 ) -> dict[str, dict[str, float]]:
     """`findings` are of a sample, which stands for `scale` times as many episodes."""
     estimates = {}
-    kept = [finding.entry for finding in findings if finding.kept_steps]
-    for name, plan in plans.items() if kept else ():
-        with suppress(ConversionError):  # the export itself will say why it cannot run
-            (reading,) = plan.dataset.read([kept[len(kept) // 2]], partial(_cost_of_a_step, plan))
-            if reading.value:
-                (size, seconds), steps = reading.value, scale * _steps_written(plan, findings)
-                estimates[name] = {"bytes": round(size * steps), "seconds": round(1 + seconds * steps / workers, 1)}
+    for name, plan in plans.items():
+        steps = _steps_written(plan, findings)
+        if cost := trial(plan, [one.entry for one, count in zip(findings, steps, strict=True) if count]):
+            size, seconds = (scale * sum(steps) * amount for amount in cost)
+            estimates[name] = {"bytes": round(size), "seconds": round(1 + seconds / workers, 1)}
     return estimates
 
 
-def _steps_written(plan: Plan, findings: list[Finding]) -> int:
-    dataset = plan.dataset
+def trial(plan: Plan, entries: Sequence[Entry]) -> tuple[float, float] | None:
+    """The bytes and seconds that a step of the middle one costs; None if it cannot be converted."""
+    with suppress(ConversionError):  # the export itself will say why it cannot run
+        for reading in plan.dataset.read(entries[len(entries) // 2 :][:1], partial(_cost_of_a_step, plan)):
+            return reading.value
+    return None
+
+
+def _steps_written(plan: Plan, findings: list[Finding]) -> list[int]:
+    dataset, splits = plan.dataset, {finding.entry.split for finding in findings}
     is_as_builder = tuple(dataset.rules) == tuple(dataset.source.default_transforms(as_builder=True))
-    if plan.default_split and len({finding.entry.split for finding in findings}) > 1:
-        findings = [finding for finding in findings if finding.entry.split == plan.default_split]
-    return sum(finding.kept_steps if is_as_builder else finding.plain_steps for finding in findings)
+    if plan.default_split in splits and not dataset.options.split:
+        splits = {plan.default_split}
+    return [(one.kept_steps if is_as_builder else one.plain_steps) * (one.entry.split in splits) for one in findings]
 
 
 def _cost_of_a_step(plan: Plan, recorded: Episode) -> tuple[float, float]:

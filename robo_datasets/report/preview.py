@@ -1,4 +1,4 @@
-"""Small pictures and curves of an episode, for the page."""
+"""Small pictures and curves of an episode, for `inspect`'s page."""
 
 import base64
 import io
@@ -6,39 +6,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robo_datasets.core.episode import Episode, short_name
-from robo_datasets.io.media.camera import Camera
+from robo_datasets.core.episode import short_name
+from robo_datasets.io.media.small import size_within, small_frames
+from robo_datasets.report.checks.cameras import spread_steps
+from robo_datasets.report.checks.views import View
 
-_STATES = ("observation/qpos", "observation/state", "observation/joint_position", "observation/proprio")
 _FRAMES, _WIDTH, _POINTS, _CURVES = 6, 240, 160, 16
 
 
-def spread(camera: Camera, count: int) -> Camera:
-    """About `count` evenly spaced frames."""
-    return camera[:: max(1, (len(camera) - 1) // (count - 1))][:count]
-
-
-def main_series(episode: Episode) -> dict[str, str]:
-    """The keys of the state and the action, where there are such."""
-    found = {"state": _STATES, "action": ("action",)}
-    return {
-        role: key
-        for role, keys in found.items()
-        for key in keys[::-1]
-        if key in episode.columns and episode.columns[key].dtype.kind == "f"
-    }
-
-
-def _thumbnail(pixels: np.ndarray) -> str:
+def thumbnail(pixels: np.ndarray) -> bytes:
     from PIL import Image
 
-    if pixels.shape[2] < 3 or pixels.dtype != np.uint8:
-        depth = np.nan_to_num(pixels[..., 0].astype(float), posinf=0, neginf=0)
-        pixels = (255 * (depth - depth.min()) / max(np.ptp(depth), 1e-9)).astype(np.uint8)
-    image, file = Image.fromarray(np.ascontiguousarray(pixels)).convert("RGB"), io.BytesIO()
-    image.thumbnail((_WIDTH, _WIDTH))
-    image.save(file, "JPEG", quality=82)
-    return base64.b64encode(file.getvalue()).decode()
+    Image.fromarray(np.ascontiguousarray(pixels)).save(file := io.BytesIO(), "JPEG", quality=82)
+    return file.getvalue()
+
+
+def _inline(pixels: np.ndarray) -> str:
+    return base64.b64encode(thumbnail(pixels)).decode()
 
 
 @dataclass(frozen=True)
@@ -49,8 +33,10 @@ class Plot:
 
     @classmethod
     def of(cls, column: np.ndarray) -> "Plot":
-        steps = np.unique(np.linspace(0, len(column) - 1, _POINTS).astype(int))
-        values = column.reshape(len(column), -1)[steps, :_CURVES]
+        extremes = [*column.argmin(axis=0)[:_CURVES], *column.argmax(axis=0)[:_CURVES]]  # so that a spike shows
+        near = np.add.outer(extremes, [-1, 0, 1]).clip(0, len(column) - 1)
+        steps = np.union1d(spread_steps((0, len(column) - 1), _POINTS), near)
+        values = column[steps, :_CURVES]
         low, high = float(values.min()), float(values.max())
         xs, heights = 100 * steps / max(1, len(column) - 1), 96 - 92 * (values - low) / (high - low or 1)
         return cls(low, high, [" ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True)) for ys in heights.T])
@@ -58,22 +44,22 @@ class Plot:
 
 @dataclass(frozen=True)
 class Preview:
-    source: str
     strips: dict[str, list[tuple[int, str]]]  # step and JPEG in base64, by camera
     orders: dict[str, str]  # one frame, by value of --jpeg-order
     plots: dict[str, Plot]
-    trimmed: int
+    last_step: int
+    kept: tuple[int, int]  # the first step and the last that the trims leave
 
     @classmethod
-    def of(cls, episode: Episode, trimmed: int, *, both_orders: bool) -> "Preview":
-        strips = {}
+    def of(cls, view: View, *, both_orders: bool) -> "Preview":
+        strips, last_step = {}, len(view.episode) - 1
+        steps = spread_steps((0, last_step), _FRAMES)
         orders: dict[str, str] = {}
-        for key, camera in episode.cameras.items():
-            chosen = spread(camera, _FRAMES)
-            frames = list(chosen.pixels())
-            strips[short_name(key)] = list(zip(chosen.steps, map(_thumbnail, frames), strict=True))
+        for key, camera in view.episode.cameras.items():
+            frames = list(small_frames(camera[steps], *size_within(camera, _WIDTH, _WIDTH)))
+            strips[short_name(key)] = list(zip(steps, map(_inline, frames), strict=True))
             if both_orders and camera.encoding == "jpeg" and camera.is_colour and not orders:
                 as_bgr = frames[len(frames) // 2][..., :: 1 if camera.swapped else -1]
-                orders = {"bgr": _thumbnail(as_bgr), "rgb": _thumbnail(as_bgr[..., ::-1])}
-        plots = {short_name(key): Plot.of(episode.columns[key]) for key in main_series(episode).values()}
-        return cls(episode.source, strips, orders, plots, trimmed)
+                orders = {"bgr": _inline(as_bgr), "rgb": _inline(as_bgr[..., ::-1])}
+        plots = {one.name: Plot.of(one.values) for one in (view.state, view.action) if one}
+        return cls(strips, orders, plots, last_step, view.span)

@@ -23,15 +23,23 @@ def _block(title: str, lines: list[str], most: int | None = None) -> Iterator[st
         yield f"{'' if index else title:<10}{line}"
 
 
+def coverage(report: Inspection) -> str:
+    """Exactly what was read."""
+    read = counted(report.episodes_read, "episode")
+    numbers = f"the numbers of {'a sample of ' if report.estimated else ''}{read}"
+    frames = "every frame" if report.frames_read is None else f"up to {report.frames_read} frames a camera"
+    of = "each" if report.pictures_read == report.episodes_read else f"{report.pictures_read:,} of them"
+    return f"{numbers}, and {frames} of {of}" + ("; --all reads everything" if report.frames_read else "")
+
+
 def inspection_lines(report: Inspection) -> Iterator[str]:
-    about = sample = ""
-    if report.sampled:
-        about, sample = "about ", f"; a sample of {report.episodes_read:,} was read, and --all reads every one"
+    about = "about " if report.estimated else ""
     rate = f", {duration(report.seconds)}" if report.seconds is not None else ""
     rate += f"{', to be' if '--resample' in report.counters else ''} at {report.fps:g} fps" if report.fps else ""
     yield from _block("Format", [report.format])
-    yield from _block("Episodes", [f"{report.episodes:,}{sample}"])
-    yield from _block("Steps", [f"{about}{report.steps:,}{rate}"])
+    yield from _block("Episodes", [f"{report.episodes:,}"])
+    yield from _block("Steps", [f"{about if 'steps' in report.estimated else ''}{report.steps:,}{rate}"])
+    yield from _block("Checked", [coverage(report)])
     yield from _block("Stored", [f"{key}: {kind}" for key, kind in report.series.items()], _SHOWN_SERIES)
     yield from _block("Cameras", [f"{name}: {'x'.join(map(str, shape))}" for name, shape in report.cameras.items()])
     yield from _block("Features", [f"{key}: {kind}" for key, kind in report.features.items()])
@@ -50,7 +58,7 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
         for name, one in report.estimates.items()
     ]
     yield from _block("Exports", estimates)
-    yield from _block("Next", [report.next_command])
+    yield from _block("Next", [report.next_command or "nothing can be converted until the problems are mended"])
 
 
 def verification_lines(report: Verification) -> Iterator[str]:

@@ -113,6 +113,14 @@ class BuiltSource(RldsSource):
             self._recorded_as.rules(self.options, as_builder=as_builder) if self._recorded_as.rules_may_repeat else ()
         )
 
+    def stated_steps(self) -> int | None:
+        """Statistics leave out what was filled in, so only a field that every episode has can tell."""
+        counts = [
+            next((one["count"][0] for key, one in split.items() if not self._recorded_as.is_optional(key)), None)
+            for split in (build_metadata(self.root) or {}).get("statistics", {}).values()
+        ]
+        return sum(filter(None, counts)) if counts and all(counts) else None
+
     def applied_options(self) -> dict[str, Any]:
         return dict(self._build_options)
 

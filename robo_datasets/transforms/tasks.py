@@ -24,7 +24,7 @@ from robo_datasets.core.captions import (
 from robo_datasets.core.episode import SOURCE_INPUT, Episode, short_name
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
-from robo_datasets.core.selection import Names, Patterns
+from robo_datasets.core.selection import Names, Patterns, escape
 from robo_datasets.core.transform import MATCHES, Edit, Transform, once_bound
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.lerobot import LISTED_TASKS
@@ -128,7 +128,8 @@ class SetTasks(Edit):
         globs = self._patterns.entries_matching(*names)
         episode.counters.update((MATCHES, f"path {glob}") for glob in globs)
         episode.counters.update((MATCHES, f"text {old}") for old in map(self._entry_for, episode.captions) if old)
-        task = self.paths[max(globs, key=_exactness)] if globs else self.task
+        best = max(globs, key=lambda glob: (glob == escape(episode.id), _exactness(glob)), default=None)
+        task = self.task if best is None else self.paths[best]
         edited = self._corrected(episode) if task is None else self._with_task(episode, task)
         is_changed = edited.captions != episode.captions
         episode.counters[self._flag, "episodes changed"] += is_changed

@@ -16,7 +16,7 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.base import numbered_name
 from robo_datasets.exporter.scripts import video_name
 from robo_datasets.exporter.video import exporter
-from robo_datasets.exporter.video.exporter import INDEX_FILE, recording_folder, shown_cameras
+from robo_datasets.exporter.video.exporter import INDEX_FILE, SOURCE_PATH, recording_folder, shown_cameras
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import Clip
 from robo_datasets.io.media.facts import VideoFacts
@@ -73,9 +73,8 @@ class VideoExport(Source):
             facts = VideoFacts.of(path)
             cameras[name] = Camera(name, "raw", (*facts.size, 3), range(facts.frames), Clip(path, 0, facts.fps))
         captions = list(dict.fromkeys(text for row in rows for text in row["cap"]))
-        return Episode(
-            entry.id, entry.id, {}, cameras, {"captions": captions, "recording_folder": rows[0]["recording_folder"]}
-        )
+        metadata = {key: rows[0][key] for key in ("recording_folder", SOURCE_PATH) if key in rows[0]}
+        return Episode(entry.id, entry.id, {}, cameras, {"captions": captions} | metadata)
 
 
 class VideoChecker(Checker):
@@ -86,9 +85,17 @@ class VideoChecker(Checker):
 
     def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
         cameras = {video_name(info.kind, key): camera for key, camera in shown_cameras(episode).items()}
-        metadata = {"captions": episode.captions, "recording_folder": recording_folder(episode)}
+        metadata = {
+            "captions": episode.captions,
+            "recording_folder": recording_folder(episode),
+            SOURCE_PATH: episode.source,
+        }
         name = numbered_name(entry, part_suffix(episode.metadata))
         return name, replace(episode, columns={}, cameras=cameras, metadata=metadata)
+
+    def comparable(self, entry: Entry, episode: Episode, expected: Episode) -> Episode:
+        """The first release's index names no source file."""
+        return replace(episode, metadata={SOURCE_PATH: expected.source} | dict(episode.metadata))
 
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
         return numbered_name(entry, facts.get("part", ""))

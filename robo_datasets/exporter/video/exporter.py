@@ -23,6 +23,7 @@ from robo_datasets.transforms.language import warn_if_unlabelled
 from robo_datasets.transforms.profiles.choose import frame_rate
 
 INDEX_FILE = "index.json"
+SOURCE_PATH = "source_path"  # of a row
 
 
 def plan(dataset: Dataset, options: VideoOptions = VideoOptions()) -> Plan:
@@ -104,9 +105,10 @@ class VideoTarget(ExportTarget):
         return [entry.number for entry, _ in episodes]
 
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
-        write_json(folder / self.marker, [row for episode in outcome.episodes for row in self._rows(*episode)])
+        episodes = zip(outcome.episodes, outcome.paths, strict=True)
+        write_json(folder / self.marker, [row for episode, path in episodes for row in self._rows(*episode, path)])
 
-    def _rows(self, entry: Entry, written: Written) -> Iterator[dict[str, Any]]:
+    def _rows(self, entry: Entry, written: Written, source_path: str) -> Iterator[dict[str, Any]]:
         further = {"split": entry.split} if self.info.options.val_fraction else {}
         further |= {SOURCE_INPUT: written.facts[SOURCE_INPUT]} if SOURCE_INPUT in written.facts else {}
         for caption in [[text] for text in written.facts["captions"]] or [[]]:
@@ -114,6 +116,7 @@ class VideoTarget(ExportTarget):
                 yield {
                     "path": path,
                     "recording_folder": written.facts["folder"],
+                    SOURCE_PATH: source_path,
                     "cap": caption,
                     "num_frames": written.steps,
                     "fps": plain_number(self._video.fps),

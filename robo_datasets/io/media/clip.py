@@ -54,11 +54,12 @@ class Clip:
     first: int  # frame of the file
     fps: float
     pixel_format: str = "rgb24"  # in which frames are given
+    size: tuple[int, int] | None = None  # at which they are, if not their own
 
     def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
         """Frames, each of which must lie at its time."""
         with open_video(self.path) as (container, stream):
-            cursor = _Cursor(container, stream, 0.25 / self.fps, self.pixel_format)
+            cursor = _Cursor(container, stream, 0.25 / self.fps, self)
             for step in steps:
                 if (pixels := cursor.pixels_at(time := (self.first + step) / self.fps)) is None:
                     raise BadEpisode(f"the video {self.path} has no frame {step}, at {time:.3f} s and {self.fps} fps")
@@ -93,10 +94,11 @@ class ChosenFrames:
     path: AnyPath
     times: np.ndarray  # of each step's frame
     pixel_format: str = "rgb24"
+    size: tuple[int, int] | None = None
 
     def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
         with open_video(self.path) as (container, stream):
-            cursor = _Cursor(container, stream, _SAME_TIME, self.pixel_format)
+            cursor = _Cursor(container, stream, _SAME_TIME, self)
             for time in self.times[list(steps)].tolist():
                 if (pixels := cursor.pixels_at(time)) is None:
                     raise BadEpisode(f"the video {self.path} has no frame at {time:.3f} s")
@@ -106,9 +108,11 @@ class ChosenFrames:
 class _Cursor:
     """Decodes on from where it is, and seeks where that spares it frames. `room` is in seconds."""
 
-    def __init__(self, container: InputContainer, stream: av.VideoStream, room: float, pixel_format: str) -> None:
+    def __init__(
+        self, container: InputContainer, stream: av.VideoStream, room: float, form: Clip | ChosenFrames
+    ) -> None:
         stream.codec_context.thread_count = 1
-        self._container, self._stream, self._room, self._pixel_format = container, stream, room, pixel_format
+        self._container, self._stream, self._room, self._form = container, stream, room, form
         self._reformatter, self._frames = Reformatter(), container.decode(stream)
         self._frame: av.VideoFrame | None = None
         self._time = self._last_keyframe = -math.inf
@@ -125,8 +129,8 @@ class _Cursor:
             self._advance()
         if self._frame is None or self._time > time + self._room:
             return None
-        pixels = self._reformatter.pixels(self._frame, self._pixel_format)
-        return pixels.reshape(self._frame.height, self._frame.width, -1)
+        pixels = self._reformatter.pixels(self._frame, self._form.pixel_format, self._form.size)
+        return np.atleast_3d(pixels)
 
     def _seek(self, time: float) -> None:
         """Where frames are stored out of order, the keyframe that is found may be shown too late."""

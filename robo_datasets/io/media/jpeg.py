@@ -57,13 +57,20 @@ def decode_padded(data: Bytes, *, swapped: bool, blocky_chroma: bool = False) ->
     return _decode(data, _order(swapped) + "X", blocky_chroma=blocky_chroma)
 
 
+def decode_reduced(data: Bytes, height: int, width: int, *, swapped: bool) -> np.ndarray:
+    """At an eighth, a quarter or half of its size, if that is still as large as asked. Those have the fastest code."""
+    own = size(data)
+    factor = next((one for one in (8, 4, 2) if own[0] >= one * height and own[1] >= one * width), 1)
+    return _decode(data, _order(swapped), min_height=-(-own[0] // factor), min_width=-(-own[1] // factor))
+
+
 def _order(swapped: bool) -> str:
     return "BGR" if swapped else "RGB"
 
 
-def _decode(data: Bytes, space: str, *, blocky_chroma: bool = False) -> np.ndarray:
+def _decode(data: Bytes, space: str, *, blocky_chroma: bool = False, **least: int) -> np.ndarray:
     try:
-        return np.asarray(_past_padding(simplejpeg.decode_jpeg, data, space, fastupsample=blocky_chroma))
+        return np.asarray(_past_padding(simplejpeg.decode_jpeg, data, space, fastupsample=blocky_chroma, **least))
     except ValueError as error:
         raise ValueError(f"is a damaged JPEG ({error})") from None
 

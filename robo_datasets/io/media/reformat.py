@@ -18,8 +18,12 @@ class Reformatter:
     def frame(self, frame: av.VideoFrame, pixel_format: str, **options: Any) -> av.VideoFrame:
         return self._reformatter.reformat(frame, format=pixel_format, **options, **_ONE_THREAD)
 
-    def pixels(self, frame: av.VideoFrame, pixel_format: str = "rgb24") -> np.ndarray:
+    def pixels(
+        self, frame: av.VideoFrame, pixel_format: str = "rgb24", size: tuple[int, int] | None = None
+    ) -> np.ndarray:
+        """With `size`, a height and a width, each pixel is the mean of those that it covers."""
+        options: dict[str, Any] = {"height": size[0], "width": size[1], "interpolation": "AREA"} if size else {}
         if _IS_OLD and pixel_format == "rgb24" and frame.format.name.startswith("yuv"):
             # It heeds the source's matrix and range only where they differ from the result's.
-            return self.frame(frame, "rgb24", src_color_range=frame.color_range, dst_colorspace="ITU601").to_ndarray()
-        return self.frame(frame, pixel_format).to_ndarray()
+            options |= {"src_color_range": frame.color_range, "dst_colorspace": "ITU601"}
+        return self.frame(frame, pixel_format, **options).to_ndarray()

@@ -13,6 +13,7 @@ class Hdf5Source(GeneralSource):
     name = "hdf5"
     suffixes = (".hdf5", ".h5")
     layouts = NAMES
+    has_numbers_apart = True
 
     @classmethod
     def recognises(cls, path: AnyPath) -> bool:

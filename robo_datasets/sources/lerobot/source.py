@@ -26,6 +26,7 @@ _MADE_ANEW = ("dtype", "shape", "names", "fps", "info", "video_info", "is_depth_
 
 class LeRobotSource(Source):
     name = "lerobot"
+    has_numbers_apart = True
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         from robo_datasets.sources.lerobot.features import Features

@@ -45,6 +45,7 @@ class MergedSource(Source):
         self._given = dict(zip(names_of(places), inputs, strict=True))
         self.takes = tuple({name for one in inputs for name in one.source.takes})
         self._joined: dict[bool, JoinInputs] = {}
+        self.has_numbers_apart = all(one.source.has_numbers_apart for one in inputs)
         self.is_stream = any(one.source.is_stream for one in inputs)
 
     def __getstate__(self) -> dict[str, object]:

@@ -21,6 +21,7 @@ class ZarrSource(GeneralSource):
     name = "zarr"
     suffixes = (".zip",)
     layouts = NAMES
+    has_numbers_apart = True
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         if not (find_spec("zarr") and find_spec("imagecodecs")):

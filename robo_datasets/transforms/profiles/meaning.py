@@ -35,6 +35,14 @@ def state_recipe(info: Info, fields: Fields) -> Recipe:
     return recipe
 
 
+def state_axes(info: Info, fields: Fields) -> list[str]:
+    """The names of its values, if they have such."""
+    recipe = state_recipe(info, fields)
+    of_profiles = (_fitted(profile, info, fields) for profile in _making(STATE, info))
+    named = (made.axes.get(STATE, []) for made in of_profiles if made.columns[STATE] == recipe)
+    return axes_of(recipe, info, fields) or next(named, [])
+
+
 class Action(NamedTuple):
     recipe: Recipe
     axes: list[str]

@@ -1,0 +1,52 @@
+"""Small colour pictures of any camera, for looking at. They are decoded at a reduced size where the format can."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import av
+import numpy as np
+
+from robo_datasets.io.media import jpeg
+from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.media.clip import ChosenFrames, Clip
+from robo_datasets.io.media.reformat import Reformatter
+
+
+class Shrinker:
+    """Of RGB pixels."""
+
+    def __init__(self, height: int, width: int) -> None:
+        self._size, self._reformatter = (height, width), Reformatter()
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        if pixels.shape[:2] == self._size:
+            return pixels
+        frame = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), "rgb24")
+        return self._reformatter.pixels(frame, size=self._size)
+
+
+def size_within(camera: Camera, height: int, width: int) -> tuple[int, int]:
+    """Even, and no larger than its own."""
+    own = camera.frame_shape[:2]
+    scale = min(1, height / own[0], width / own[1])
+    return max(2, 2 * round(own[0] * scale / 2)), max(2, 2 * round(own[1] * scale / 2))
+
+
+def small_frames(camera: Camera, height: int, width: int) -> Iterator[np.ndarray]:
+    shrink = Shrinker(height, width)
+    if camera.frame_shape[2] < 3 and camera.dtype != "uint8":
+        return map(shrink, _depth_as_grey(camera))
+    if camera.encoding == "jpeg":
+        return camera.map(lambda data: shrink(jpeg.decode_reduced(data, height, width, swapped=camera.swapped)))
+    if camera.is_colour and isinstance(camera.load, Clip | ChosenFrames):
+        return replace(camera, frame_shape=(height, width, 3), load=replace(camera.load, size=(height, width))).pixels()
+    return map(shrink, camera.in_colour().pixels())
+
+
+def _depth_as_grey(camera: Camera) -> Iterator[np.ndarray]:
+    """The first frame that shows anything sets the scale."""
+    farthest = 0.0
+    for frame in camera:
+        depth = np.nan_to_num(frame[..., :1].astype(np.float32), posinf=0, neginf=0)
+        farthest = farthest or float(np.quantile(depth[::4, ::4], 0.99))
+        yield (depth * (224 / (farthest or 1))).clip(0, 255).astype(np.uint8).repeat(3, axis=2)

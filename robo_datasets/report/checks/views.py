@@ -1,0 +1,111 @@
+"""An episode as it is checked and shown: edited, but with the steps that trims cut still in place."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from robo_datasets.core.episode import Episode, short_name
+from robo_datasets.core.fields import fields_of
+from robo_datasets.core.functions import Filter, Map
+from robo_datasets.core.info import MERGED, Info
+from robo_datasets.core.transform import apply_all
+from robo_datasets.errors import BadEpisode, Filtered
+from robo_datasets.jobs.target import Transforms
+from robo_datasets.report.checks.suspicion import Span
+from robo_datasets.transforms.motion import Trim
+from robo_datasets.transforms.profiles.meaning import action_of, state_axes, state_recipe
+from robo_datasets.transforms.profiles.recipe import Recipe, evaluate, leaves_of, resolve
+
+_RECORDED_STEP = "recorded_step"
+_WIDEST = 128
+
+
+class Curves(NamedTuple):
+    name: str
+    axes: list[str]
+    values: np.ndarray  # steps by axes
+
+
+@dataclass(frozen=True)
+class View:
+    episode: Episode
+    info: Info
+    kept: list[Span]  # by a conversion; none if it leaves the episode out
+    captions: list[str]
+
+    @property
+    def span(self) -> Span:
+        """The steps that are checked."""
+        return (self.kept[0][0], self.kept[-1][1]) if self.kept else (0, len(self.episode) - 1)
+
+    @property
+    def length(self) -> int:
+        return sum(last + 1 - first for first, last in self.kept) or len(self.episode)
+
+    @cached_property
+    def state(self) -> Curves | None:
+        with suppress(ValueError):
+            fields = fields_of(self.episode)
+            return self._curves("state", state_recipe(self.info, fields), state_axes(self.info, fields))
+        return None
+
+    @cached_property
+    def action(self) -> Curves | None:
+        with suppress(ValueError):
+            recipe, axes, _ = action_of(self.info, fields_of(self.episode))
+            return self._curves("action", recipe, axes)
+        return None
+
+    def _curves(self, role: str, recipe: Recipe, axes: list[str]) -> Curves | None:
+        values = evaluate(recipe, self.episode.columns, len(self.episode)).astype(np.float64)
+        fields = {resolve(leaf.name, self.episode.columns) for leaf in leaves_of(recipe) if not leaf.constant_width}
+        name = short_name(*fields) if len(fields) == 1 else role
+        if len(axes) != values.shape[1]:
+            axes = [f"{name}[{place}]" for place in range(values.shape[1])]
+        return Curves(name, axes, values) if fields and len(axes) <= _WIDEST else None
+
+
+class Viewing(NamedTuple):
+    kept: list[Episode]  # what a conversion makes of the recording
+    filtered: str | None
+    views: list[View]  # one, unless a user's function or a merge has divided it
+
+
+def viewing_of(recorded: Episode, info: Info, transforms: Transforms) -> Viewing:
+    numbered = replace(recorded, bookkeeping={**recorded.bookkeeping, _RECORDED_STEP: np.arange(len(recorded))})
+    try:
+        kept, filtered = list(apply_all((*transforms.rules, *transforms.edits), [numbered])), None
+    except Filtered as reason:
+        kept, filtered = [], str(reason)
+    is_whole = len(kept) == 1 and len(kept[0]) == len(recorded)
+    shown = None if is_whole else _untrimmed(numbered, info, transforms)
+    if not kept:
+        episode = shown or recorded
+        return Viewing(kept, filtered, [View(episode, info, [], episode.captions)])
+    if shown and (spans := _spans(shown, kept)):
+        return Viewing(kept, filtered, [View(shown, info, spans, kept[0].captions)])
+    return Viewing(kept, filtered, [View(one, info, [(0, len(one) - 1)], one.captions) for one in kept])
+
+
+def _untrimmed(episode: Episode, info: Info, transforms: Transforms) -> Episode | None:
+    """A user's function is given only what it would be in a conversion, and a merge applies its trims itself."""
+    if info.kind == MERGED or any(isinstance(edit, Map) for edit in transforms.edits):
+        return None
+    edits = [edit for edit in transforms.edits if not isinstance(edit, Trim | Filter)]
+    with suppress(Filtered, BadEpisode):
+        return next(apply_all(edits, [replace(episode, warnings=set(), counters=Counter())]), None)
+    return None
+
+
+def _spans(shown: Episode, kept: list[Episode]) -> list[Span]:
+    if not all(_RECORDED_STEP in one.bookkeeping for one in (shown, *kept)):
+        return []
+    steps, spans = shown.bookkeeping[_RECORDED_STEP], []
+    for own in (one.bookkeeping[_RECORDED_STEP] for one in kept):
+        if len(inside := np.flatnonzero((steps >= own.min()) & (steps <= own.max()))):
+            spans.append((int(inside[0]), int(inside[-1])))
+    return sorted(spans)

@@ -1,0 +1,1 @@
+"""`review`: a folder whose page lists and plays every episode."""
