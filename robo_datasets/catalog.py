@@ -299,4 +299,4 @@ def _nothing_found(folder: AnyPath, files: list[str], classes: dict[str, type[So
         return f"{folder} holds no recordings, but there is {name} data in {dataset}; pass that folder"
     expected = [source.expected() for source in classes.values() if source.finds_files()]
     expected += [f"{INFO_FILE} at some depth", LEROBOT_INFO_FILE]
-    return f"{folder} holds no recordings: expected {'; or '.join(expected)}"
+    return f"{folder} holds no recordings: expected {'; or '.join(dict.fromkeys(expected))}"

@@ -15,7 +15,7 @@ _SIZE = 24, 32
 _MOST_FRAMES = 10_000  # that are kept of one camera
 _BLACK_LEVEL, _DARK_LEVEL, _DARK_SHARE = 8, 16, 0.25
 _CODING_NOISE = 2  # levels by which a video's keyframes change a picture that stands
-_LEAST_FREEZE = 5  # steps
+_LEAST_FREEZE = 8  # steps
 
 
 def spread_steps(span: Span, count: int) -> list[int]:

@@ -37,7 +37,7 @@ def _is_explained(found: np.ndarray, mended: np.ndarray, least: float) -> np.nda
 
 
 def judge_looks(episodes: Sequence[Mapping[str, Look]], *, are_alike: bool) -> Found:
-    """Unless the episodes `are_alike` in their task, only the exchanges are looked for."""
+    """Unless the episodes are known to be alike, only the exchanges are looked for."""
     names = sorted({name for looks in episodes for name in looks})
     explained: set[tuple[int, str]] = set()
     for first, second in combinations(names, 2):

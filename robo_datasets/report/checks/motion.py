@@ -59,8 +59,11 @@ class Movement:
         changes = np.vstack([np.zeros_like(values[:1]), _changes(values)])
         sizes, axes = np.abs(changes), np.arange(values.shape[1])
         around = np.median(sliding_window_view(np.pad(sizes, ((3, 3), (0, 0)), "reflect"), 7, axis=0), axis=-1)
+        padded = np.pad(changes, ((3, 3), (0, 0)))
+        for beside in (padded[2:-4], padded[4:-2]):  # a change that goes on is a quick motion
+            around = np.maximum(around, beside * np.sign(changes))
         steps = (sizes - around).argmax(axis=0)
-        padded, largest = np.pad(changes, ((3, 3), (0, 0))), changes[steps, axes]
+        largest = changes[steps, axes]
         opposite = np.array([-padded[steps + near, axes] * np.sign(largest) for near in range(7)]) > np.abs(largest) / 2
         starts = np.where(opposite[:3].any(axis=0), steps - 3 + opposite.argmax(axis=0), steps)
         held, held_steps = _longest_holds(values, moving)
@@ -99,8 +102,10 @@ def _longest_holds(values: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, 
 def judge_jumps(movements: Sequence[Movement]) -> Found:
     """Each episode's worst."""
     jumps, comes_back = np.array([one.jumps for one in movements]), np.array([one.comes_back for one in movements])
-    ranges = np.median([one.ranges for one in movements], axis=0)
-    limits = np.maximum(fence(jumps, 4), 0.3 * np.maximum(ranges, np.median(ranges)))
+    ranges = np.array([one.ranges for one in movements])
+    usual_ranges = np.median(ranges, axis=0)
+    fences = np.where(comes_back, fence(jumps, 4), fence(jumps, 6))
+    limits = np.maximum(fences, 0.3 * np.maximum(ranges, np.maximum(usual_ranges, np.median(usual_ranges))))
     is_gripper = np.array([bool(_GRIPPER.search(axis)) for axis in movements[0].axes])
     excess = np.where(is_gripper & ~comes_back, 0, jumps / np.maximum(limits, 1e-6))
     for place in np.flatnonzero(excess.max(axis=1) > 1).tolist():

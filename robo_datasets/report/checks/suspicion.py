@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 LEAST_PEERS = 5  # fewer episodes have no spread to judge by
+MANY_PEERS = 10  # fewer may share a view, or all use a joint, by chance
 
 Span = tuple[int, int]  # the first step and the last
 
@@ -47,11 +48,11 @@ def runs(flags: np.ndarray) -> list[Span]:
     return list(zip(edges[::2].tolist(), (edges[1::2] - 1).tolist(), strict=True))
 
 
-def peer_groups(tasks: Sequence[str]) -> list[list[int]]:
+def peer_groups(tasks: Sequence[str], least: int = LEAST_PEERS) -> list[list[int]]:
     """The places of each task's episodes. Tasks with too few make one group together."""
     by_task: dict[str, list[int]] = {}
     for place, task in enumerate(tasks):
         by_task.setdefault(task, []).append(place)
-    large = [places for places in by_task.values() if len(places) >= LEAST_PEERS]
-    rest = sorted(place for places in by_task.values() if len(places) < LEAST_PEERS for place in places)
+    large = [places for places in by_task.values() if len(places) >= least]
+    rest = sorted(place for places in by_task.values() if len(places) < least for place in places)
     return [*large, rest] if rest else large

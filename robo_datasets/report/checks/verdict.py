@@ -12,7 +12,7 @@ from robo_datasets.report.checks.lag import judge_lags
 from robo_datasets.report.checks.looks import judge_looks
 from robo_datasets.report.checks.measures import Measures
 from robo_datasets.report.checks.motion import Movement, judge_idling, judge_jumps, judge_stuck_joints
-from robo_datasets.report.checks.suspicion import LEAST_PEERS, Found, Suspicion, peer_groups
+from robo_datasets.report.checks.suspicion import LEAST_PEERS, MANY_PEERS, Found, Suspicion, peer_groups
 
 _LEAST_RATIO = 1.8  # of a length to the usual one
 _OF_PICTURES = ("black", "dark", "frozen")
@@ -86,7 +86,7 @@ def _with_usual_axes(movements: Iterable[Movement | None]) -> tuple[list[int], l
 def _outliers(episodes: Sequence[Measures]) -> Found:
     lengths, groups = np.array([one.length for one in episodes]), peer_groups([one.task for one in episodes])
     yield from _judge_lengths(lengths, [group for group in groups if len(group) >= LEAST_PEERS])
-    for group in groups:
+    for group in peer_groups([one.task for one in episodes], MANY_PEERS):
         yield from _among(group, _judge_like_episodes([episodes[place] for place in group], lengths[group]))
     for places, movements in map(_with_usual_axes, zip(*((one.state, one.action) for one in episodes), strict=True)):
         yield from _among(places, judge_jumps(movements)) if places else ()
@@ -102,7 +102,7 @@ def _judge_lengths(lengths: np.ndarray, groups: list[list[int]]) -> Found:
     deviations = [np.log(lengths[group] / np.median(lengths[group])) for group in groups]
     for group, own in zip(groups, deviations, strict=True):
         spread = 1.48 * max(np.median(np.abs(own)), np.median(np.abs(np.concatenate(deviations))))
-        for index in np.flatnonzero(np.abs(own) > max(np.log(_LEAST_RATIO), 4 * spread)).tolist():
+        for index in np.flatnonzero(np.abs(own) > max(np.log(_LEAST_RATIO), 3 * spread)).tolist():
             detail = (
                 f"it has {lengths[group[index]]:,} steps; episodes like it have about {np.median(lengths[group]):,.0f}"
             )
@@ -133,6 +133,7 @@ def _judge_cameras(episodes: Sequence[Measures], lengths: np.ndarray) -> Found:
     ]
     for group in peer_groups([episodes[place].task for place in places]):
         if len(group) >= LEAST_PEERS:
-            yield from _among(places, _among(group, judge_looks([looks[index] for index in group], are_alike=True)))
+            found = judge_looks([looks[index] for index in group], are_alike=len(group) >= MANY_PEERS)
+            yield from _among(places, _among(group, found))
         else:
             yield from _among(places, (one for one in judge_looks(looks, are_alike=False) if one[0] in group))
