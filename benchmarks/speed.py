@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,10 +12,12 @@ from benchmarks.measure import Cost, in_turns, measure, module, ours
 from benchmarks.pictures import codec_seconds, droid_quality
 from robo_datasets import VideoOptions
 from robo_datasets.io.media.settings import VideoSettings
+from robo_datasets.io.media.small import size_within, small_frames
 from robo_datasets.io.media.video import write_video
+from robo_datasets.report.review.mosaic import TILE
 
 HEADER = ("Job", "Baseline", "Its CPU s (wall)", "Our CPU s (wall)", "Less CPU", "Floor, CPU s", "Our peak MB")
-JOBS = ("tfrecord", "build", "video", "lerobot_droid", "lerobot_agilex", "merge")
+JOBS = ("tfrecord", "build", "video", "lerobot_droid", "lerobot_agilex", "merge", "review")
 Row = tuple[str, ...]
 Run = Callable[[], Cost]
 _READING, _MERGE = Path(__file__).with_name("reading.py"), Path(__file__).with_name("baseline_merge.py")
@@ -90,6 +93,12 @@ class Comparison:
             yield _row(
                 f"Merge of two v3.0 datasets of {name}", "`lerobot-edit-dataset`", theirs, mine, floor.cpu, "copy"
             )
+
+    def _review(self) -> Iterator[Row]:
+        agilex = self._inputs["agilex"]
+        export, mine = self._best(self._job("export", "lerobot", agilex), self._job("review", agilex))
+        floor = codec_seconds(agilex, lambda camera: deque(small_frames(camera, *size_within(camera, *TILE)), 0))
+        yield _row("`review` of AgileX", "our `export lerobot`", export, mine, floor, "decoding")
 
     def _editor(self, inputs: list[Path]) -> Run | None:
         def without_imports() -> Cost:

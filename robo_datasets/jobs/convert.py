@@ -108,6 +108,7 @@ class Converter:
     workers: Workers
     console: Console
     has_other_patterns: bool = False  # than those under which receipts of state format 1 were written
+    needs_paths: bool = False
     keys: set[str] = field(default_factory=set)  # of every receipt that the job rests on
     left_out: list[LeftOut] = field(default_factory=list)
     counters: dict[str, Mapping[tuple[str, str], int]] = field(default_factory=dict)  # by episode id
@@ -170,7 +171,7 @@ class Converter:
 
     def _earlier(self, task: EpisodeTask, entries: list[Entry], keys: list[str]) -> list[Receipt | None]:
         """The receipts that still hold, as today's `--include` and `--exclude` would have made them."""
-        if self.has_other_patterns:
+        if self.has_other_patterns or self.needs_paths:
             self._learn_paths(task, entries, keys)
 
         def as_of_now(entry: Entry, receipt: Receipt) -> Receipt | None:

@@ -87,6 +87,7 @@ class _Job:
         self._code = self._dataset.code_fingerprint()
         self._manifest = self._claim()
         converter.has_other_patterns = self._manifest.has_other_patterns
+        converter.needs_paths = self._target.needs_paths
         self._attachments = self._target.attachments(source.attachments)
         self._survey = Survey(self._dataset, converter, self._task, is_shared=bool(self._shares))
         self._notes: list[str] = []

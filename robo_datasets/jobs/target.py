@@ -173,6 +173,7 @@ class Target(ABC):
     command: str
     marker: str | None = None  # the file that says that the result is complete
     keeps_attachments = False
+    needs_paths = False  # of `Outcome`, also for episodes whose receipts are of state format 1
     task_table_place: str | None = None  # where it keeps the input's
     # Readers take any file in these folders that has such a suffix for part of the dataset.
     data_folders: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ For a new format: python -m tests.contract.test_stored_formats N
 import contextlib
 import json
 import os
+import re
 import shutil
 import sys
 import tarfile
@@ -109,6 +110,14 @@ def extract_in_place(version, source, folder):
         state.write_text(state.read_text().replace("/moved", str(folder)))
 
 
+def released_files(folder):
+    """Without the key that a video index has gained since."""
+    found = files(folder)
+    if "index.json" in found:
+        found["index.json"] = re.sub(rb' *"source_path": .*\n', b"", found["index.json"])
+    return found
+
+
 def convert(source, job, folder, out=None, run=QUICK):
     inputs, out = INPUTS.get(source, rd.InputOptions()), out or folder / job
     with contextlib.chdir(folder):
@@ -140,7 +149,7 @@ def test_stored_results_resume_without_converting_and_stay_as_they_are(version, 
     before = files(tmp_path / job)
     summary = convert(source, job, tmp_path)
     assert (summary.written, summary.reused, summary.steps) == (0, len(LENGTHS[source]), sum(LENGTHS[source]))
-    assert files(tmp_path / job) == before
+    assert released_files(tmp_path / job) == before
     with contextlib.chdir(tmp_path):
         report = rd.verify(summary.folder, against=tmp_path / "raw", quiet=True)
     assert (report.problems, report.compared) == ([], len(LENGTHS[source]))
@@ -174,6 +183,8 @@ def test_the_same_flags_give_the_same_data(version, source, tmp_path):
     np.testing.assert_equal(*([sorted(one.items()) for one in episodes] for episodes in built))
     before, now = LeRobot(tmp_path / "lerobot"), LeRobot(tmp_path / "now/lerobot")
     assert (now.info, now.tasks, now.rows) == (before.info, before.tasks, before.rows)
+    assert released_files(tmp_path / "now/video")["index.json"] == files(tmp_path / "video")["index.json"]
+    convert(source, "video", tmp_path)
     assert files(tmp_path / "now/video")["index.json"] == files(tmp_path / "video")["index.json"]
     assert files(tmp_path / "now/tfrecord") == files(tmp_path / "tfrecord")
 
@@ -208,7 +219,7 @@ def test_stored_episodes_are_not_appended_again_when_their_recordings_were_touch
         os.utime(path, (2, 2))
     summary = convert(source, job, tmp_path, run=APPEND)
     assert (summary.steps, summary.set_aside) == (sum(LENGTHS[source]), 0)
-    changed = {name for name, _ in files(tmp_path / job).items() ^ before.items()}
+    changed = {name for name, _ in released_files(tmp_path / job).items() ^ before.items()}
     # Format 1 took the statistics of pictures after their colours were subsampled.
     assert changed <= ({"meta/stats.json", "meta/episodes/chunk-000/file-000.parquet"} if version == 1 else set())
 

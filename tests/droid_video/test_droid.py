@@ -73,6 +73,7 @@ def test_videos_and_index(out):
         {
             "path": f"droid_videos/episode_0_{name}_camera.mp4",
             "recording_folder": "r2d2-data-full/LAB/success/2023-07-07/take_0/recordings/MP4",
+            "source_path": "r2d2-data-full/LAB/success/2023-07-07/take_0/trajectory.h5",
             "cap": [caption],
             "num_frames": 10,
             "fps": 15,

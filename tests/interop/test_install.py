@@ -79,10 +79,11 @@ def wheel(tmp_path_factory):
 
 
 def test_the_wheel_holds_the_files_that_are_not_modules(wheel):
-    templates = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("robo_datasets/**/*.template")}
-    assert any(re.fullmatch(r"robo_datasets/exporter/trainers/\w+\.py\.template", path) for path in templates)
+    paths = (path for suffix in ("template", "html", "css", "js") for path in ROOT.glob(f"robo_datasets/**/*.{suffix}"))
+    names = {path.relative_to(ROOT).as_posix() for path in paths}
+    assert {"robo_datasets/report/review/main.js", "robo_datasets/exporter/trainers/openpi.py.template"} <= names
     with zipfile.ZipFile(wheel) as archive:
-        assert templates | {"robo_datasets/py.typed"} <= set(archive.namelist())
+        assert names | {"robo_datasets/py.typed"} <= set(archive.namelist())
 
 
 def test_every_dependency_has_a_lower_bound():

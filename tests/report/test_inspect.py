@@ -3,12 +3,14 @@
 import json
 import shlex
 
+import numpy as np
 import pytest
 
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, write_hdf5
 from robo_datasets.cli import main
-from tests.support.helpers import DUMMY, EXPORTS, QUICK, files
+from robo_datasets.report import examination
+from tests.support.helpers import DUMMY, EXPORTS, QUICK, files, record
 from tests.support.recordings import HOSTILE, write_troubled
 
 
@@ -58,22 +60,30 @@ def test_our_exports(export, kind, out):
     assert report.cameras["cam_high"] == [48, 64, 3] and report.tasks["Roll ball 0 to the right."] == 1
 
 
-def test_a_large_input_is_sampled_and_says_so(tmp_path, capsys):
+def test_all_numbers_are_read_and_the_sample_of_pictures_is_stated(tmp_path, capsys):
     for seed in range(100):
         write_hdf5(tmp_path / f"raw/{seed}.hdf5", agilex_episode(seed, 6, (16, 16)))
     assert main(["inspect", str(tmp_path / "raw")]) == 0
-    assert (
-        "Episodes  100; a sample of 64 was read, and --all reads every one\nSteps     about 600"
-        in capsys.readouterr().out
-    )
+    checked = "the numbers of 100 episodes, and up to 32 frames a camera of 64 of them; --all reads everything"
+    assert f"Episodes  100\nSteps     600, 24 s at 25 fps\nChecked   {checked}\n" in capsys.readouterr().out
     assert main(["inspect", str(tmp_path / "raw"), "--all", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
-    assert (report["sampled"], report["episodes_read"], report["steps"], report["format"]) == (
-        False,
-        100,
-        600,
-        "agilex",
-    )
+    assert [report[key] for key in ("sampled", "pictures_read", "steps", "format")] == [False, 100, 600, "agilex"]
+
+
+def test_a_sampled_build_has_the_exact_steps_of_its_metadata(tmp_path, out, monkeypatch):
+    rd.build("agilex", record(tmp_path / "raw", *range(12)), data_dir=out, run=QUICK)
+    monkeypatch.setattr(examination, "_SAMPLE_BYTES", 1)
+    monkeypatch.setattr(examination, "_SAMPLE_EPISODES", 1)
+    report = rd.inspect("agilex_rdt", data_dir=out, run=QUICK)
+    assert (report.episodes, report.episodes_read, report.steps) == (12, 1, sum(range(3, 15)))
+    assert report.sampled and "steps" not in report.estimated
+
+
+def test_no_command_is_proposed_where_none_would_work(tmp_path):
+    record(tmp_path / "raw", 1, 2, action=np.full((3, 14), np.nan, np.float32))
+    report = rd.inspect(tmp_path / "raw", run=QUICK)
+    assert (len(report.failed), report.next_command) == (2, "")
 
 
 def test_captions_and_paths_stay_text(tmp_path, capsys):

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -212,3 +213,8 @@ def run_lerobot(python, script, *arguments):
         result = subprocess.run(program, env=offline, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def reviewed(out):
+    """What a review's page is given."""
+    return json.loads(re.search('<script id="review"[^>]*>(.*?)</script>', (out / "index.html").read_text())[1])

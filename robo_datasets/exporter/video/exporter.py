@@ -51,6 +51,7 @@ def shown_cameras(episode: Episode) -> dict[str, Camera]:
 class VideoTarget(ExportTarget):
     command = "export video"
     marker = INDEX_FILE
+    needs_paths = True
 
     def __init__(self, info: Info, options: VideoOptions) -> None:
         super().__init__(info)

@@ -12,6 +12,7 @@ from robo_datasets.report.checks.looks import Look
 from robo_datasets.report.checks.suspicion import LEAST_PEERS, Found, Span, Suspicion, fence, runs
 
 _SIZE = 24, 32
+_ROWS_AVERAGED = 2  # at least, for each of those. All of them would take an eighth of a review's time
 _MOST_FRAMES = 10_000  # that are kept of one camera
 _BLACK_LEVEL, _DARK_LEVEL, _DARK_SHARE = 8, 16, 0.25
 _CODING_NOISE = 2  # levels by which a video's keyframes change a picture that stands
@@ -43,7 +44,8 @@ class Glimpses:
 
     def take(self, step: int, pixels: np.ndarray) -> None:
         if step in self._places:
-            self.frames[self._places[step]] = self._shrink(pixels)
+            rows = pixels[:: max(1, len(pixels) // (_ROWS_AVERAGED * _SIZE[0]))]
+            self.frames[self._places[step]] = self._shrink(rows)
 
 
 @dataclass

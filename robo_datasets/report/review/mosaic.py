@@ -15,7 +15,7 @@ from robo_datasets.report.checks.cameras import Glimpses
 from robo_datasets.report.checks.views import View
 from robo_datasets.report.preview import thumbnail
 
-_TILE, _THUMBNAIL_HEIGHT, _MOST_COLUMNS, _BLANK = (240, 320), 96, 4, 16
+TILE, _THUMBNAIL_HEIGHT, _MOST_COLUMNS, _BLANK = (240, 320), 96, 4, 16
 _CRF, _GOP = 27, 15
 
 
@@ -31,7 +31,7 @@ class Tile(NamedTuple):
 
 
 def _tiles(cameras: Mapping[str, Camera]) -> Iterator[Tile]:
-    sizes = {key: size_within(camera, *_TILE) for key, camera in cameras.items()}
+    sizes = {key: size_within(camera, *TILE) for key, camera in cameras.items()}
     rows = -(-len(sizes) // _MOST_COLUMNS)
     top = left = 0
     for place, (key, (height, width)) in enumerate(sizes.items()):
