@@ -309,11 +309,15 @@ def review(
     run: RunOptions = RunOptions(),
 ) -> Summary:
     """Writes a folder whose `index.html` lists and plays every episode, suspects first, to mark those to drop."""
+    from robo_datasets.report.review.page import INDEX_FILE
     from robo_datasets.report.review.target import plan
 
     if run.append:
         raise ConversionError("a review follows its input, so it takes no --append; give it several inputs instead")
-    return run_job(plan(*_open_to_look_at(source, data_dir, inputs)), as_path(out), run)
+    summary = run_job(plan(*_open_to_look_at(source, data_dir, inputs)), as_path(out), run)
+    if not run.num_jobs:
+        Console(run.quiet).note(f"Open {as_path(out) / INDEX_FILE} in a browser")
+    return summary
 
 
 @explaining_os_errors()

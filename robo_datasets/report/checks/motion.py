@@ -35,8 +35,9 @@ def idle_span(moving: np.ndarray, first: int) -> Span | None:
 def judge_idling(spans: Sequence[Span | None], lengths: np.ndarray, field: str) -> Found:
     idle = np.array([span[1] + 1 - span[0] if span else 0 for span in spans])
     limit = max(float(fence(idle, 2.5)), _LEAST_STRETCH, 0.25 * float(np.median(lengths)))
+    usual = f"for at most {usual_top(idle)}" if usual_top(idle) else "it never does"
     for place in np.flatnonzero(idle > limit).tolist():
-        detail = f"the arm rests for {idle[place]} steps; most episodes for at most {usual_top(idle)}"
+        detail = f"the arm rests for {idle[place]} steps; in most episodes {usual}"
         yield place, Suspicion.of("idle", field, detail, spans[place])
 
 

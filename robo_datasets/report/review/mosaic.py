@@ -16,7 +16,13 @@ from robo_datasets.report.checks.views import View
 from robo_datasets.report.preview import thumbnail
 
 TILE, _THUMBNAIL_HEIGHT, _MOST_COLUMNS, _BLANK = (240, 320), 96, 4, 16
-_CRF, _GOP = 27, 15
+_QUANTISER, _GOP = 28, 15
+
+
+class _QuickSettings(VideoSettings):
+    def options(self) -> dict[str, str]:
+        """A fixed quantiser spares the encoder its look at each frame beforehand."""
+        return {"qp" if name == "crf" else name: value for name, value in super().options().items()}
 
 
 class Tile(NamedTuple):
@@ -54,7 +60,7 @@ class Mosaic:
 
     def write(self, path: Path, fps: float) -> None:
         camera = Camera("mosaic", "raw", (self.height, self.width, 3), range(len(self._view.episode)), self._frames)
-        write_video(camera, path, VideoSettings("h264", _CRF, _GOP, fps, joinable=True))
+        write_video(camera, path, _QuickSettings("h264", _QUANTISER, _GOP, fps, joinable=True))
 
     def ends(self) -> bytes:
         """After `write`: the first camera's first and last frame, side by side, as a JPEG."""

@@ -1,6 +1,7 @@
 """The page of a review: a row for each episode, judged against all the others."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from importlib import resources
@@ -67,15 +68,19 @@ def write(outcome: Outcome, folder: Path, info: Info, fps: float, saving: Saving
         "rows": sorted(_rows(outcome, verdict.own), key=lambda row: row["number"]),
         "saving": asdict(saving),
     }
-    html = (
-        templates()
-        .get_template("review/index.html")
-        .render(info=info, review=review, shared=verdict.shared, filtered=outcome.summary.filtered, assets=_ASSETS)
-    )
+    heading = {"info": info, "title": _title(info.place), "filtered": outcome.summary.filtered}
+    template = templates().get_template("review/index.html")
+    html = template.render(heading, review=review, shared=verdict.shared, assets=_ASSETS)
     (folder / INDEX_FILE).write_text(html, "utf-8", "backslashreplace")
     (folder / "page").mkdir()
     for name in _ASSETS:
         (folder / "page" / name).write_bytes(resources.files(__package__).joinpath(name).read_bytes())
+
+
+def _title(place: str) -> str:
+    """Each input's folder, without TFDS's default config and version."""
+    folders = (re.sub(r"(/default)?/\d+\.\d+\.\d+$", "", one) for one in place.split(" + "))
+    return " + ".join(folder.rpartition("/")[2] for folder in folders)
 
 
 def _rows(outcome: Outcome, findings: list[list[Suspicion]]) -> Iterator[dict[str, Any]]:
