@@ -157,7 +157,9 @@ def _sum_up(report: Inspection, dataset: Dataset, findings: list[Finding], wante
         name: {what: n if is_extreme(what) else round(scale * n) for what, n in one.items()}
         for name, one in effects.items()
     }
-    tasks = (one.captions[0] for one in findings if one.captions and one.filtered != BEYOND_QUOTA)
+    # With edits, the tasks show what those would leave.
+    counted = (one for one in findings if one.filtered != BEYOND_QUOTA and (one.kept_steps or not dataset.has_edits))
+    tasks = (one.captions[0] for one in counted if one.captions)
     report.tasks = dict(Counter(tasks).most_common())
     report.filtered |= {finding.entry.id: finding.filtered for finding in findings if finding.filtered}
     report.failed = {finding.entry.id: finding.failed for finding in findings if finding.failed}
