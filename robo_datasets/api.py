@@ -31,6 +31,7 @@ from robo_datasets.options import (
     RunOptions,
     VideoOptions,
     changed_fields,
+    flag,
     options_from,
     with_those_of,
 )
@@ -330,11 +331,15 @@ def verify(
     options: LeRobotOptions = LeRobotOptions(),
     read_all: bool = False,
     quiet: bool = False,
+    run: RunOptions = RunOptions(),
 ) -> "Verification":
     """Checks a built dataset or an export. `inputs` and `options` serve where it has lost its own record of them."""
     from robo_datasets.report.verification import verify_output
 
+    if idle := [name for name in ("overwrite", "append", "prune", "num_jobs") if getattr(run, name)]:
+        raise ConversionError(f"verify writes nothing, so it takes no {flag(idle[0])}")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    run = replace(run, quiet=quiet or run.quiet)
     options, inputs = with_those_of(options, inputs)
     name = out.info.place if isinstance(out, Dataset) else out
     try:
@@ -360,7 +365,7 @@ def verify(
         return _open(against, data_dir, as_made)
 
     opener = None if against is None else open_input
-    return verify_output(stored, checker, opener, inputs, options, Console(quiet), every_frame=read_all)
+    return verify_output(stored, checker, opener, inputs, options, run, every_frame=read_all)
 
 
 def _verify_unreadable(folder: AnyPath, error: Exception, against: Input | None) -> "Verification":

@@ -18,7 +18,8 @@ from robo_datasets.errors import BadEpisode, ConversionError, explaining_os_erro
 from robo_datasets.exporter.base import Exporter, plan_files
 from robo_datasets.io.lerobot import INFO_FILE as LEROBOT_INFO_FILE
 from robo_datasets.io.storage.paths import AnyPath, StrPath, as_input, as_path, stamp, stays_inside, walk
-from robo_datasets.jobs.target import Checker, Plan
+from robo_datasets.jobs.checker import Checker
+from robo_datasets.jobs.target import Plan
 from robo_datasets.options import InputOptions, TrainerOptions
 from robo_datasets.rlds.built import BuiltSource, build_metadata
 from robo_datasets.rlds.folder import INFO_FILE, find_rlds_folder

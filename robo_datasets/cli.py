@@ -268,8 +268,9 @@ def verify(
     read_all: Annotated[bool, Parameter(name="--all")] = False,
     inputs: LostInputFlags = LostInputFlags(),
     options: LostLeRobotFlags = LostLeRobotFlags(),
+    workers: int | None = None,
+    scheduler: str | None = None,
     output: Output = Reporting(),
-    workers: Annotated[int | None, _HIDDEN] = None,
 ) -> int:
     """Check a built dataset or an export, from its own files and against its source.
 
@@ -278,7 +279,8 @@ def verify(
         further: The inputs after the first, in `--against A B`.
         against: The input that it was made from, or the inputs in their order.
         read_all: Decode and compare every picture, not a sample.
-        workers: Taken as by every command, though this one runs in a single process.
+        workers: Number of worker processes.
+        scheduler: Run the work on the Dask cluster at this address.
     """
     from robo_datasets.report.text import verification_lines
 
@@ -291,7 +293,7 @@ def verify(
         inputs=plain(inputs),
         options=plain(options),
         read_all=read_all,
-        quiet=output.quiet,
+        run=RunOptions(workers=workers, scheduler=scheduler, quiet=output.quiet),
     )
     output.show(report.as_dict(), verification_lines(report))
     return 1 if report.problems else 0
@@ -316,6 +318,7 @@ def _add_other_packages_exporters() -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices, and idle threads spin
+    os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")  # pyarrow's would keep us from forking
     atexit.register(gc.freeze)  # spares the last collection, of memory that is about to go anyway
     try:
         if arguments[:1] == ["export"] and not {"tfrecord", "video", "lerobot"} & set(arguments[1:2]):

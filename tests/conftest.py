@@ -3,6 +3,7 @@ import shutil
 
 # Before anything imports TensorFlow or the Hub's client, and for every process that the tests start.
 os.environ.update(NO_GCE_CHECK="true", HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", TF_CPP_MIN_LOG_LEVEL="2")
+os.environ.update(AWS_EC2_METADATA_DISABLED="true")
 
 import pytest
 from hypothesis import HealthCheck, settings

@@ -1,6 +1,6 @@
 """A fault or a suspicion, as both commands report it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -56,20 +56,21 @@ def check_statistics(
     name: str,
     field: str,
     stored: Mapping[str, Any],
-    values: np.ndarray,
+    dimensions: Iterable[np.ndarray],
     problems: Problems,
     *,
     is_exact: bool,
-    count: int | None = None,
+    rows_a_step: int = 1,
 ) -> None:
-    """lerobot sums in float32 and only estimates quantiles, so others' statistics get room, and ours only float32's."""
-    values = values.reshape(len(values), -1).astype(np.float64)
-    is_finite = np.isfinite(values).all(axis=0)
-    values = np.where(is_finite, values, 0)
-    found = {statistic: getattr(values, statistic)(axis=0) for statistic in ("min", "max", "mean", "std")}
+    """`dimensions` has the data in parts, as `Spool` gives them.
+
+    lerobot sums in float32 and only estimates quantiles, so others' statistics get room, and ours only float32's.
+    """
     quantiles = [key for key in stored if key[0] == "q" and key[1:].isdigit()] if is_exact else []
-    found |= dict(zip(quantiles, np.quantile(values, [int(key[1:]) / 100 for key in quantiles], axis=0), strict=True))
-    room = (2e-7 if is_exact else 2e-3) * np.abs(values).max(axis=0) + 1e-12
+    parts = [_measured(values, quantiles) for values in dimensions]
+    found = {statistic: np.concatenate([part[statistic] for part in parts]) for statistic in parts[0]}
+    is_finite, count = found.pop("is_finite"), int(found.pop("count")[0]) // rows_a_step
+    room = (2e-7 if is_exact else 2e-3) * np.maximum(-found["min"], found["max"]) + 1e-12
     for statistic, value in found.items():
         given = np.array(stored.get(statistic, ()), np.float64).ravel()
         if given.shape != value.shape:
@@ -79,4 +80,14 @@ def check_statistics(
             problems.add(name, field, f"its stored {statistic}[{at}] is {given[at]:.9g}; the data's is {value[at]:.9g}")
             return
     if "count" in stored:
-        problems.expect(name, field, np.ravel(stored["count"]).tolist(), [count or len(values)], "its stored count")
+        problems.expect(name, field, np.ravel(stored["count"]).tolist(), [count], "its stored count")
+
+
+def _measured(values: np.ndarray, quantiles: Sequence[str]) -> dict[str, np.ndarray]:
+    """Of each row, by numpy's own functions. `values` is left in disorder."""
+    is_finite = np.asarray(np.isfinite(values).all(axis=1))
+    values[~is_finite] = 0
+    found = {statistic: getattr(values, statistic)(axis=1) for statistic in ("min", "max", "mean", "std")}
+    if shares := [int(key[1:]) / 100 for key in quantiles]:
+        found |= dict(zip(quantiles, np.quantile(values, shares, axis=1, overwrite_input=True), strict=True))
+    return found | {"is_finite": is_finite, "count": np.array([values.shape[1]])}

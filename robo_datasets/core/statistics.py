@@ -40,16 +40,21 @@ def _as_lists(found: dict[str, np.ndarray], shape: tuple[int, ...], count: int) 
     return {name: value.reshape(shape or 1).tolist() for name, value in found.items()} | {"count": [count]}
 
 
+def by_dimension(column: np.ndarray) -> np.ndarray:
+    """A copy in float64, with a row for each value of a step."""
+    return np.array(column.reshape(len(column), -1).T, np.float64, order="C")
+
+
 def column_statistics(column: np.ndarray, quantiles: Sequence[float]) -> Statistics:
-    values = np.array(column.reshape(len(column), -1).T, np.float64, order="C")
-    return _as_lists(_summarise(values, quantiles), column.shape[1:], len(column))
+    return _as_lists(_summarise(by_dimension(column), quantiles), column.shape[1:], len(column))
 
 
 class Spool:
     """Collects one column of all episodes, on disk once it is large."""
 
-    def __init__(self, folder: Path) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES, dir=str(folder))  # noqa: SIM115 - `statistics` closes it
+    def __init__(self, folder: Path | None = None) -> None:
+        place = str(folder) if folder else None
+        self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES, dir=place)  # noqa: SIM115 - see `dimensions`
         self._count = 0
         self._row = np.empty(0)
 
@@ -59,13 +64,12 @@ class Spool:
         self._file.write(column.tobytes())
 
     def statistics(self, quantiles: Sequence[float]) -> Statistics:
-        with self._file:
-            parts = [_summarise(values, quantiles) for values in self._dimensions()]
+        parts = [_summarise(values, quantiles) for values in self.dimensions()]
         found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return _as_lists(found, self._row.shape, self._count)
 
-    def _dimensions(self) -> Iterator[np.ndarray]:
-        """All values of as many dimensions as fit in memory at once."""
+    def dimensions(self) -> Iterator[np.ndarray]:
+        """All values, a dimension a row, of as many dimensions as fit in memory at once. Then it is closed."""
         width, per_pass = self._row.size, max(1, _PASS_BYTES // (8 * self._count))
         rows_per_read = max(1, _MEMORY_BYTES // self._row.nbytes)
         for first in range(0, width, per_pass):
@@ -75,6 +79,7 @@ class Spool:
                 rows = np.frombuffer(self._file.read(rows_per_read * self._row.nbytes), self._row.dtype)
                 values[:, start : start + rows_per_read] = rows.reshape(-1, width)[:, first : first + per_pass].T
             yield values
+        self._file.close()
 
 
 def histogram_statistics(counts: np.ndarray, levels: np.ndarray, quantiles: Sequence[float]) -> dict[str, np.ndarray]:

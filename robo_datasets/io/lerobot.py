@@ -35,6 +35,7 @@ VIDEO_PATH = {
 EPISODE_FIELDS = "episode_fields"
 LISTED_TASKS = "listed_tasks"  # likewise the tasks that its row lists and no step has, such as GR00T's "valid"
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
+_ROWS_AT_ONCE = 1024
 _MAX_UNUSED_TASK_NUMBERS = 1_000_000
 _FIELD = r"\{(\w+)(?::(0?[0-9]?d))?\}"  # of a template
 
@@ -155,23 +156,22 @@ class LeRobotFolder:
                 return
             with open_parquet(self.path / name) as parquet:
                 keys = [key for key in parquet.schema_arrow.names if with_statistics or not key.startswith("stats/")]
-                rows = parquet.read(keys, use_threads=False).to_pylist()
+                for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=keys, use_threads=False):
+                    yield from batch.to_pylist()
         except ValueError as error:
             way_out = "" if str(error) == POINTER else ". Copy or download it again"
             raise ConversionError(f"{self.path / name} {error}{way_out}") from None
-        yield from rows
 
     def episode_files(self) -> list[str]:
-        if not (self.path / self.episodes_place).exists():
-            return []
+        place = self.path / self.episodes_place
         if not self.is_packed:
-            return [self.episodes_place]
-        return [f"meta/episodes/{name}" for name in walk(self.path / "meta/episodes") if name.endswith(".parquet")]
+            return [self.episodes_place] if place.exists() else []
+        return [f"meta/episodes/{name}" for name in walk(place) if name.endswith(".parquet")] if place.is_dir() else []
 
-    def episodes(self, complain: Complain = refuse, *, with_statistics: bool = False) -> list[Row]:
+    def episodes(self, complain: Complain = refuse, *, with_statistics: bool = False) -> Iterator[Row]:
         """In the order in which they are stored."""
-        files = self.episode_files()
-        return [row for name in files for row in self.rows(name, complain, with_statistics=with_statistics)]
+        for name in self.episode_files():
+            yield from self.rows(name, complain, with_statistics=with_statistics)
 
     def tasks(self, complain: Complain = refuse) -> dict[int, str]:
         """In the order in which they are stored."""

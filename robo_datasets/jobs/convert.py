@@ -206,16 +206,8 @@ class Converter:
         def name_the_file(batch: list[Entry], seconds: float) -> None:
             self.console.still_waiting(task.dataset.source.path_of(task.next_in(batch).file), seconds)
 
-        singles = []
-        for batch, results in self.workers.map(task, work, name_the_file):
-            if not isinstance(results, Crash):
-                yield from zip(batch, results, strict=True)
-            elif len(batch) == 1:
-                yield batch[0], task.dataset.failure(batch[0], _CRASHED)
-            else:
-                singles += [[entry] for entry in batch]
-        if singles:
-            yield from self._results(task, singles)
+        for entry, result in self.workers.each(task, work, name_the_file):
+            yield entry, task.dataset.failure(entry, _CRASHED) if isinstance(result, Crash) else result
 
 
 _BATCH_BYTES = 8 << 20

@@ -51,12 +51,12 @@ def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
     with explaining_os_errors():
         may_be_empty = options.append and state.kind_of_source() is not None
     dataset, entries = dataset.listed(may_be_empty=may_be_empty)
-    with explaining_os_errors(RESUMES), _start_workers(options, dataset.source, entries, console) as workers:
+    with explaining_os_errors(RESUMES), start_workers(options, dataset.source, entries, console) as workers:
         job = _Job(replace(plan, dataset=dataset), entries, Converter(state, workers, console), options)
         return job.run(Summary(out))
 
 
-def _start_workers(options: RunOptions, source: Source, entries: list[Entry], console: Console) -> Workers:
+def start_workers(options: RunOptions, source: Source, entries: list[Entry], console: Console) -> Workers:
     if options.scheduler:
         from robo_datasets.jobs.cluster import Cluster
 

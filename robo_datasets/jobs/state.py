@@ -570,6 +570,8 @@ class State:
             self._packs_holding.setdefault(piece_key, []).append((key, size, start))
 
 
+_ENOTSUPP = 524  # the kernel's own, which Cray's DVS lets out
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, _ENOTSUPP)
 _open_locks: set[int] = set()
 
 
@@ -598,7 +600,7 @@ def locked(out: AnyPath, console: Console, *, exclusive: bool) -> Iterator[None]
             console.note("Waiting for another run on the same output folder")
             fcntl.flock(file, mode)
         except OSError as error:
-            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            if error.errno not in _NO_LOCKS:
                 raise
             if exclusive:
                 console.note("This file system has no locks: let only one run finish this output at a time")

@@ -21,13 +21,11 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.failure import Failure
 from robo_datasets.core.fields import Fields, are_complete
 from robo_datasets.core.info import Info
-from robo_datasets.core.problems import Problems
 from robo_datasets.core.quota import NoteTask
-from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import Settled, Transform
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.summary import Summary
-from robo_datasets.options import LeRobotOptions
 
 
 def digest(*values: Any) -> str:
@@ -296,61 +294,3 @@ class Plan:
         settled = [Settled(fields, metadata or {})] if fields else []
         noting = [NoteTask()] if self.dataset.options.max_per_task else []
         return self.dataset.then(*settled, *self.finishing, *noting)
-
-
-class Checker(ABC):
-    """What `verify` needs to know of a format. `stored` reads a result back as episodes."""
-
-    checks_flags = True  # whether the first and the last step must be marked as such
-    others_may_edit = False  # its own library changes it in place, so a file that differs from our record is no fault
-
-    def __init__(self, stored: Source) -> None:
-        self.stored = stored
-
-    def check_files(self, problems: Problems) -> None:  # noqa: B027 - reading the episodes may be all
-        """Against each other."""
-
-    def must_be_finite(self, key: str) -> bool:
-        return True
-
-    def check_episode(self, entry: Entry, episode: Episode) -> None:  # noqa: B027
-        """Each that can be read, after `check_files`, to whose problems it adds."""
-
-    def check_whole(self) -> None:  # noqa: B027
-        """After the last of those."""
-
-    def statistics(self) -> Mapping[str, Mapping[str, Any]]:
-        """Stored ones that the episodes must give again, by split and field."""
-        return {}
-
-    @abstractmethod
-    def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
-        """By which the result was made. `options` serve if it has lost its `settings`, which are then empty."""
-
-    @abstractmethod
-    def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
-        """The name of a transformed episode in the result, and what reading it back should give."""
-
-    @abstractmethod
-    def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
-        """The same name, from a receipt."""
-
-    def stored_names(self, entries: Sequence[Entry], problems: Problems) -> list[str | None]:
-        """The same name, of each stored episode.
-
-        `#0`, `#1` and so on if the result does not tell, and None for one that another program has added.
-        """
-        return [entry.id for entry in entries]
-
-    def first_numbers(self) -> dict[str, int]:
-        """The number that the first episode of each recording had in the input, by path, if the result tells."""
-        return {}
-
-    def comparable(self, entry: Entry, episode: Episode, expected: Episode) -> Episode:
-        """A stored episode in the form of the expected one."""
-        return episode
-
-    def check_attachments(  # noqa: B027
-        self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
-    ) -> None:
-        """Against the input's, in a format that has them as files."""

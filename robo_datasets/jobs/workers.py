@@ -101,6 +101,24 @@ class Workers:
                 if (yield from self._until_crash(function, iter([task]), watch)):
                     yield task, Crash()
 
+    def each(
+        self,
+        function: Callable[[list[T]], list[R]],
+        batches: Iterable[list[T]],
+        on_wait: Callable[[list[T], float], None] | None = None,
+    ) -> Iterator[tuple[T, R | Crash]]:
+        """Each item with its result. A batch that ends its worker is tried again item by item."""
+        singles = []
+        for batch, results in self.map(function, batches, on_wait):
+            if not isinstance(results, Crash):
+                yield from zip(batch, results, strict=True)
+            elif len(batch) == 1:
+                yield batch[0], results
+            else:
+                singles += [[item] for item in batch]
+        if singles:
+            yield from self.each(function, singles, on_wait)
+
     def _until_crash(
         self, function: Callable[[T], R], waiting: Iterator[T], watch: "_Watch[T]"
     ) -> Generator[tuple[T, R], None, list[T]]:
@@ -126,6 +144,18 @@ class Workers:
         finally:
             if self._given:  # it is not ours to kill, and its tasks must not write after we have left
                 wait([future for future in running if not future.cancel()])
+
+
+class ThisProcess(Workers):
+    """For work that is too little to start others for."""
+
+    def __init__(self) -> None:
+        super().__init__(1, None)
+
+    def map(
+        self, function: Callable[[T], R], tasks: Iterable[T], on_wait: Callable[[T, float], None] | None = None
+    ) -> Iterator[tuple[T, R | Crash]]:
+        return ((task, function(task)) for task in tasks)
 
 
 # Each worker has one core, so libraries must not start a thread for every other.

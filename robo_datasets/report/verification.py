@@ -1,21 +1,30 @@
 """`verify`: an output against its own metadata, and against its source."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
+from multiprocessing import current_process
 from typing import Any
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.problems import Problem, Problems
+from robo_datasets.core.source import Entry, Source
 from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.jobs.checker import Checker
+from robo_datasets.jobs.job import start_workers
 from robo_datasets.jobs.others_edits import is_as_written
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.summary import Console
-from robo_datasets.jobs.target import Checker, Plan
+from robo_datasets.jobs.target import Plan
 from robo_datasets.jobs.update import Ledger
-from robo_datasets.options import SIDE_FILES, InputOptions, LeRobotOptions, changed_fields, flag
-from robo_datasets.report.against import Comparison
-from robo_datasets.report.own_files import check_episodes, check_manifest
+from robo_datasets.jobs.workers import WORKERS_VARIABLE, ThisProcess, Workers
+from robo_datasets.options import SIDE_FILES, InputOptions, LeRobotOptions, RunOptions, changed_fields, flag
+from robo_datasets.report.verify.against import Comparison
+from robo_datasets.report.verify.own_files import EpisodeChecks, check_manifest
+from robo_datasets.report.verify.readers import Readers
+
+_WORTH_WORKERS = 32 << 20  # bytes. Each worker may have to load TensorFlow
 
 
 @dataclass
@@ -48,12 +57,13 @@ def verify_output(
     open_input: Callable[[Mapping[str, Any]], Dataset] | None,
     inputs: InputOptions,
     options: LeRobotOptions,
-    console: Console,
+    run: RunOptions,
     *,
     every_frame: bool,
 ) -> Verification:
     """`open_input` opens what it was made from, with the settings that it has stored, if any."""
-    result = Verification(stored.info.format, len(list(stored.source.entries())))
+    entries, console = list(stored.source.entries()), Console(run.quiet)
+    result = Verification(stored.info.format, len(entries))
     state, problems = State(stored.source.root), Problems()
     state.refresh()
     settings = state.published.settings if state.published else stored.source.applied_options()
@@ -63,6 +73,8 @@ def verify_output(
         Problem("", "", note)
         for note in _unused_flags(changed_fields(inputs) | changed_fields(options), settings, plan)
     ]
+    if run.scheduler and run.workers:
+        result.notes.append(Problem("", "", "--workers does nothing beside --scheduler"))
     edits = Problems()
     check_manifest(state, problems, edits if checker.others_may_edit else None)
     if edits:
@@ -70,17 +82,27 @@ def verify_output(
             Problem("", "", f"another program has changed {', '.join(one.episode for one in edits[:5])}")
         )
     problems += [Problem("", "", message) for message in stored.source.disagreements()]
-    checker.check_files(problems)
-    # The input says exactly what the flags should be.
-    check_episodes(stored, checker, problems, console, every_frame=every_frame, flags=checker.checks_flags and not plan)
-    if plan:
-        ledger = Ledger.read(state, state.published.fingerprint()) if state.published else Ledger()
-        comparison = Comparison(checker, stored, ledger, problems, every_frame=every_frame)
-        comparison.run(plan, console)
-        result.compared = comparison.compared
-        result.notes += comparison.notes
-    result.problems = list(dict.fromkeys(problems))
+    with _workers_for(stored.source, entries, run, console) as workers:
+        readers = Readers(workers, console, crashes := Problems())
+        problems += readers.check("Checking files", checker.check_files(problems))
+        ledger = Ledger.read(state, state.published.fingerprint()) if plan and state.published else Ledger()
+        own = EpisodeChecks(stored, entries, checker, every_frame=every_frame)
+        comparison = Comparison(own, ledger, readers)
+        if plan:
+            comparison.run(plan)
+        problems += own.finish(readers, flags=checker.checks_flags and not plan)  # the input says what they should be
+    result.compared = comparison.compared
+    result.notes += dict.fromkeys(comparison.notes)
+    result.problems = list(dict.fromkeys([*problems, *crashes, *comparison.problems]))
     return result
+
+
+def _workers_for(stored: Source, entries: list[Entry], run: RunOptions, console: Console) -> Workers:
+    is_asked_for = run.workers or run.executor or run.scheduler or os.environ.get(WORKERS_VARIABLE)
+    is_small = sum(entry.size for entry in entries) < _WORTH_WORKERS
+    if not is_asked_for and (is_small or current_process().daemon):  # one of a pool's may start no others
+        return ThisProcess()
+    return start_workers(run, stored, entries, console)
 
 
 def _unused_flags(given: Mapping[str, Any], settings: Mapping[str, Any], plan: Plan | None) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """Reads an RLDS dataset back with TFDS's own parser, and checks it against its description."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,10 @@ from robo_datasets.core.problems import Problems
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import BadEpisode, require_tensorflow
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.storage.paths import AnyPath, on_disk
 from robo_datasets.io.text import read_description
-from robo_datasets.jobs.target import Checker, Plan
+from robo_datasets.jobs.checker import Checker, FileCheck
+from robo_datasets.jobs.target import Plan
 from robo_datasets.options import BuildOptions, LeRobotOptions
 from robo_datasets.rlds.built import build_metadata
 from robo_datasets.rlds.decode import Decoded, decode_record
@@ -30,13 +33,11 @@ class TfdsDecoder:
     """Stands in for our own `decode_record`. Tensors and pictures in unusual encodings still go through that."""
 
     def __init__(self, source: RldsSource) -> None:
-        from robo_datasets.rlds.tfds_compat import record_parser
-
-        self._parse = record_parser(read_description(source.root / FEATURES_FILE))
+        self._features = json.dumps(read_description(source.root / FEATURES_FILE))
 
     def __call__(self, record: memoryview, schema: Schema, warnings: set[str]) -> Decoded:
         columns, cameras, metadata = decode_record(record, schema, warnings)
-        parsed = dict(flatten(self._parse(bytes(record))))
+        parsed = dict(flatten(_parser(self._features)(bytes(record))))
         for key, field in schema.steps.items():
             if not (field.encoding or field.is_camera or STEPS + key in schema.optional):
                 columns[key] = _plain(parsed[STEPS + key].numpy())
@@ -50,6 +51,13 @@ class TfdsDecoder:
         return columns, cameras, metadata
 
 
+@lru_cache(maxsize=1)
+def _parser(features: str) -> Callable[[bytes], Any]:
+    from robo_datasets.rlds.tfds_compat import record_parser
+
+    return record_parser(json.loads(features))
+
+
 def _plain(value: Any) -> np.ndarray:
     array = np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
     if array.dtype != object:
@@ -61,10 +69,15 @@ def tensorflow_records(path: AnyPath) -> Iterator[bytes]:
     import tensorflow as tf
 
     try:
-        yield from tf.data.TFRecordDataset(str(path)).as_numpy_iterator()
+        with on_disk(path) as file:  # TensorFlow has a client of its own for one store, and none for others
+            yield from tf.data.TFRecordDataset(str(file)).as_numpy_iterator()
     except tf.errors.OpError as error:
         cause = error.message.rpartition("}} ")[2].partition("[Op:")[0].strip()
         raise BadEpisode(f"TensorFlow cannot read it: {cause}") from None
+
+
+def _count_records(path: AnyPath, file: str, listed: int, problems: Problems) -> None:
+    problems.expect(file, "", sum(1 for _ in tensorflow_records(path)), listed, "its number of records")
 
 
 class RldsChecker(Checker):
@@ -74,14 +87,14 @@ class RldsChecker(Checker):
         require_tensorflow("Verifying an RLDS dataset")
         super().__init__(stored)
 
-    def check_files(self, problems: Problems) -> None:
+    def check_files(self, problems: Problems) -> list[FileCheck]:
         """Checksums and counts, by TensorFlow's reader. From here on, episodes go through TFDS's parser."""
         self.stored.decode = TfdsDecoder(self.stored)
-        for shards in RldsFolder.read(self.stored.root).splits.values():
-            for file, length in shards.items():
-                with problems.reading(file):
-                    found = sum(1 for _ in tensorflow_records(self.stored.root / file))
-                    problems.expect(file, "", found, length, "its number of records")
+        return [
+            FileCheck(file, "", partial(_count_records, self.stored.root / file, file, length))
+            for shards in RldsFolder.read(self.stored.root).splits.values()
+            for file, length in shards.items()
+        ]
 
     def statistics(self) -> Mapping[str, Mapping[str, Any]]:
         return dict((build_metadata(self.stored.root) or {}).get("statistics", {}))

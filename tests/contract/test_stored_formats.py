@@ -17,6 +17,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import robo_datasets as rd
@@ -111,8 +113,11 @@ def extract_in_place(version, source, folder):
 
 
 def released_files(folder):
-    """Without the key that a video index has gained since."""
+    """Without the key that a video index has gained since, and the version of pyarrow that parquet files name."""
     found = files(folder)
+    for name in filter(lambda name: name.endswith(".parquet"), found):
+        table = pq.read_table(pa.BufferReader(found[name]))
+        found[name] = repr((table.schema.to_string(truncate_metadata=False), table.to_pylist()))
     if "index.json" in found:
         found["index.json"] = re.sub(rb' *"source_path": .*\n', b"", found["index.json"])
     return found
@@ -146,7 +151,7 @@ def test_stored_results_open_and_take_a_new_recording(version, tmp_path, out):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stored_results_resume_without_converting_and_stay_as_they_are(version, source, job, tmp_path):
     extract(version, source, tmp_path)
-    before = files(tmp_path / job)
+    before = released_files(tmp_path / job)
     summary = convert(source, job, tmp_path)
     assert (summary.written, summary.reused, summary.steps) == (0, len(LENGTHS[source]), sum(LENGTHS[source]))
     assert released_files(tmp_path / job) == before
@@ -159,7 +164,7 @@ def test_stored_results_resume_without_converting_and_stay_as_they_are(version, 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stored_receipts_are_bundled_and_no_data_file_is_written_again(version, job, tmp_path):
     def data_files():
-        paths = (tmp_path / job / name for name in files(tmp_path / job) if ".json" not in name)
+        paths = (tmp_path / job / name for name in files(tmp_path / job) if not re.search("^meta/|json", name))
         return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}
 
     extract(version, "agilex", tmp_path)
@@ -214,7 +219,7 @@ def test_stored_episodes_outlive_recordings_that_went_before_the_upgrade(version
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stored_episodes_are_not_appended_again_when_their_recordings_were_touched(version, source, job, tmp_path):
     extract(version, source, tmp_path)
-    before = files(tmp_path / job)
+    before = released_files(tmp_path / job)
     for path in (tmp_path / "raw").rglob("*"):
         os.utime(path, (2, 2))
     summary = convert(source, job, tmp_path, run=APPEND)

@@ -1,9 +1,7 @@
 """Uploads, through the real client to a stand-in server on loopback."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 
 import pytest
@@ -13,17 +11,11 @@ from robo_datasets.exporter.lerobot.card import dataset_card
 from tests.support.helpers import DUMMY, files
 from tests.support.hub_server import Fault, Hub
 
-# The command, which notes its waits without making them, and ends rather than look up another host.
+# The command, which notes its waits without making them.
 PROGRAM = """
-import os, runpy, sys, types
+import runpy, sys, types
 from robo_datasets.exporter.lerobot import hub, patience
 
-def stay_on_loopback(event, arguments):
-    if event == "socket.getaddrinfo" and arguments[0] != "127.0.0.1":
-        print("left loopback for", arguments[0], file=sys.stderr, flush=True)
-        os._exit(99)
-
-sys.addaudithook(stay_on_loopback)
 patience.time = types.SimpleNamespace(sleep=lambda seconds: print(f"[slept {{seconds}}]", file=sys.stderr))
 vars(hub).update({limits})
 runpy.run_module("robo_datasets", run_name="__main__")
@@ -40,11 +32,8 @@ def hub():
 @pytest.fixture
 def push(hub, out, tmp_path):
     def run(*flags, token="good", repo="lab/arm", **limits):
-        settings = {"HF_ENDPOINT": hub.url, "HF_TOKEN": token, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "0"}
         arguments = ["export", "lerobot", DUMMY / "droid", out, "--repo-id", repo, "--push-to-hub", "--workers", 1]
-        settings |= {"HF_HUB_DISABLE_XET": "1", "HUGGINGFACE_CO_STAGING": "0", "no_proxy": "*"}
-        program = [sys.executable, "-c", PROGRAM.format(limits=limits), *map(str, [*arguments, *flags])]
-        return subprocess.run(program, env=os.environ | settings, capture_output=True, text=True)
+        return hub.run(PROGRAM.format(limits=limits), *arguments, *flags, token=token, home=tmp_path / "hf")
 
     return run
 

@@ -115,13 +115,14 @@ def test_the_lowest_versions(wheel, tmp_path):
     if sys.version_info >= (3, 12):
         pytest.skip("some of the lowest versions have no wheels after Python 3.11")
     install = Install(tmp_path, sys.executable)
-    extras = ("--extra=dask", "--extra=gcs", "--extra=hub", "--extra=ros", "--extra=zarr")
+    extras = [f"--extra={extra}" for extra in PROJECT["optional-dependencies"] if extra != "dev"]
     install.add("--resolution", "lowest-direct", "-r", ROOT / "pyproject.toml", *extras)
     install.add("--no-deps", wheel)
     assert install.version("av") == "15.0.0"
     install.check_builds_and_export()
     install.ours("verify", "droid_video", "--against", DUMMY / "droid")
-    install.check_tests(*SENSITIVE, "tests/sources/test_zarr.py", "tests/sources/test_rosbag_files.py")
+    of_extras = ("tests/sources/test_zarr.py", "tests/sources/test_rosbag_files.py", "tests/io/test_silent_store.py")
+    install.check_tests(*SENSITIVE, *of_extras)
 
 
 def test_the_light_install(wheel, tmp_path):
@@ -144,7 +145,7 @@ def test_the_light_install(wheel, tmp_path):
 def test_beside_lerobot(wheel, lerobot_pythons, tmp_path):
     install = Install(tmp_path, lerobot_pythons["v3.0"])
     lerobot = "lerobot[dataset]==0.7.1"
-    install.add("--dry-run", lerobot, f"{wheel}[dask,gcs,hub]")  # resolving spares the download of one more TensorFlow
+    install.add("--dry-run", lerobot, f"{wheel}[dask,gcs,hub,s3]")  # resolving spares one more TensorFlow
     install.add_light(wheel, lerobot)
     assert install.version("av").startswith("15.")
     install.ours("export", "lerobot", DUMMY / "agilex", "out")

@@ -8,7 +8,7 @@ from etils import epath
 
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, write_hdf5
-from robo_datasets.io.storage import remote
+from robo_datasets.io.storage import stores
 from tests.support import bags, hdf5_layouts, replay_buffers
 from tests.support.bucket_server import Bucket
 from tests.support.helpers import DUMMY, EXPORTS, QUICK, command, counts, files
@@ -105,14 +105,15 @@ def test_a_refusal_says_which_path_and_why(bucket, out):
         run("video", "gs://lab/raw data/droid", out)
 
 
-def test_the_missing_extra_is_named(bucket, out, monkeypatch):
-    def no_gcsfs(*_, **__):
-        raise ImportError("gcsfs")
+@pytest.mark.parametrize(("scheme", "extra"), [("gs", "gcs"), ("s3", "s3"), ("hf", "hub")])
+def test_the_missing_extra_is_named(scheme, extra, bucket, out, monkeypatch):
+    def no_client(*_, **__):
+        raise ImportError(extra)
 
-    monkeypatch.setattr(remote, "_filesystem", remote._filesystem.__wrapped__)
-    monkeypatch.setattr("fsspec.filesystem", no_gcsfs)
-    with pytest.raises(rd.ConversionError, match=r"pip install '\.\[gcs\]'"):
-        run("video", "gs://lab/raw data/droid", out)
+    monkeypatch.setattr(stores, "_client", stores._client.__wrapped__)
+    monkeypatch.setattr("fsspec.filesystem", no_client)
+    with pytest.raises(rd.ConversionError, match=rf"pip install '\.\[{extra}\]'"):
+        run("video", f"{scheme}://lab/raw data/droid", out)
 
 
 @pytest.mark.parametrize("sample", [hdf5_layouts.sample, replay_buffers.sample, bags.sample])
@@ -121,3 +122,22 @@ def test_a_general_format_in_a_bucket_gives_the_same_result(sample, bucket, out,
     expected = rd.export_lerobot(local, tmp_path / "local", run=QUICK)
     assert counts(rd.export_lerobot(f"gs://lab/{tmp_path.name}", out, run=QUICK)) == counts(expected)
     assert files(out) == files(tmp_path / "local")
+
+
+@pytest.mark.parametrize("version", ["v3.0", "v2.1"])
+def test_a_lerobot_dataset_in_a_bucket_gives_the_same_result(version, bucket, out, tmp_path):
+    url, local = f"gs://lab/{tmp_path.name}", tmp_path / "local"
+    for place in (url, local):
+        rd.export_lerobot(DUMMY / "agilex", place, options=rd.LeRobotOptions(format_version=version), run=QUICK)
+    expected = rd.export_lerobot(local, tmp_path / "expected", run=QUICK)
+    summary = rd.export_lerobot(url, out, run=QUICK)
+    assert (counts(summary), summary.warnings) == (counts(expected), expected.warnings)
+    assert files(out) == files(tmp_path / "expected")
+
+
+@pytest.mark.parametrize("job", SOURCES)
+def test_a_result_in_a_bucket_is_verified(job, bucket, tmp_path):
+    source = f"gs://lab/raw data/{SOURCES[job]}"
+    summary = run(job, source, f"gs://lab/{tmp_path.name}")
+    report = rd.verify(str(summary.folder), against=source, run=QUICK)
+    assert report.compared == summary.written and not report.problems

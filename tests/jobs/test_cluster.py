@@ -1,13 +1,16 @@
 """A real Dask cluster on loopback, and job arrays."""
 
+import errno
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 
 import pytest
@@ -162,3 +165,39 @@ def test_a_merge_with_edits(dask, tmp_path, out):
     assert rd.export_lerobot(merged, out, run=rd.RunOptions(scheduler=dask.address, quiet=True)).written == 6
     rd.export_lerobot(merged, tmp_path / "local", run=QUICK)
     assert files(out) == files(tmp_path / "local")
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524])
+def test_a_file_system_without_locks(number, local, out, monkeypatch, capsys):
+    def flock(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    rd.export_video(DUMMY / "droid", out, run=replace(QUICK, quiet=False))
+    assert files(out) == local["video"] and "has no locks" in capsys.readouterr().err
+
+
+def test_the_documented_worker_command_starts_a_process_of_one_thread_for_each_core():
+    flags = re.search(r"^dask worker \S+ (.*)$", (ROOT / "docs/scale.md").read_text(), re.MULTILINE)[1].split()
+    program = """
+from distributed.cli import dask_worker
+dask_worker.CPU_COUNT = 64
+dask_worker.Nanny = lambda *_, nthreads, **__: print(nthreads)  # and, being no worker, ends the command
+dask_worker.main()
+"""
+    started = subprocess.run([sys.executable, "-c", program, "tcp://127.0.0.1:1", *flags], capture_output=True)
+    assert started.stdout.split() == [b"1"] * 64
+
+
+@pytest.mark.parametrize("form", ["lerobot", "video"])
+def test_verify_on_a_cluster_finds_the_same(form, dask, raw, out):
+    dask.fill(2)
+    rd.export(form, raw / "bridge", out, run=QUICK)
+    on_cluster = rd.RunOptions(scheduler=dask.address, quiet=True)
+    sound = rd.verify(out, against=raw / "bridge", read_all=True, run=on_cluster)
+    assert not sound.problems and sound.compared == sound.episodes > 2
+    video = min(out.rglob("*.mp4"))
+    video.write_bytes(video.read_bytes()[:900])
+    result = command("verify", out, "--against", raw / "bridge", "--all", "--json", "--scheduler", dask.address)
+    alone = rd.verify(out, against=raw / "bridge", read_all=True, quiet=True)
+    assert (result.returncode, json.loads(result.stdout)) == (1, alone.as_dict())

@@ -1,7 +1,10 @@
 """Sound outputs raise no alarm, and each planted fault is caught."""
 
 import json
+import os
+import pickle
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import av
@@ -14,6 +17,12 @@ import tensorflow as tf
 import robo_datasets as rd
 from dummy_data.generate import SIDECAR, agilex_episode, jpeg, write_hdf5, write_rlds
 from robo_datasets.cli import main
+from robo_datasets.core import statistics
+from robo_datasets.core.problems import Problems
+from robo_datasets.exporter.lerobot import data_checks
+from robo_datasets.io.media import clip
+from robo_datasets.io.media.camera import Camera
+from robo_datasets.report.verify.pictures import compare_pictures
 from tests.support.helpers import DUMMY, EXPORTS, QUICK, picture, video_frames
 
 SOURCES = {"build": "agilex", "tfrecord": "agilex", "video": "droid", "lerobot": "droid", "v2.1": "bridge"}
@@ -21,6 +30,14 @@ RECORDS, SHARD = "roll_ball/episode_2.tfrecord", "agilex_rdt-train.tfrecord-0000
 LEFT, RIGHT = (f"droid_videos/episode_3_{side}_camera.mp4" for side in ("left", "right"))
 DATA, EPISODES = "data/chunk-000/file-000.parquet", "meta/episodes/chunk-000/file-000.parquet"
 WRIST = "videos/observation.images.wrist_image_left/chunk-000/file-000.mp4"
+
+
+class Apart(ThreadPoolExecutor):
+    """Passes tasks and results as another process would, without the time that its start takes."""
+
+    def submit(self, function, task):
+        function, task = pickle.loads(pickle.dumps((function, task)))
+        return super().submit(lambda: pickle.loads(pickle.dumps(function(task))))
 
 
 def make(form, source, out, inputs=None, **options):
@@ -330,6 +347,53 @@ def test_each_planted_fault_is_caught_without_our_state(fault, sound, out):
     against = DUMMY / SOURCES[form] if needs_source else None
     report = rd.verify(out, against=against, read_all=fault == "one foreign frame", quiet=True)
     assert message in "\n".join(map(str, report.problems))
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_workers_that_share_nothing_find_the_same(fault, sound, out, monkeypatch):
+    """With data in parts that end inside episodes, and numbers that wait on disk."""
+    form, _, plant, _ = FAULTS[fault]
+    plant(shutil.copytree(sound[form], out))
+    alone = rd.verify(out, against=DUMMY / SOURCES[form], read_all=True, quiet=True)
+    monkeypatch.setattr(data_checks, "_ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(statistics, "_MEMORY_BYTES", 200)
+    monkeypatch.setattr(statistics, "_PASS_BYTES", 1000)
+    run = rd.RunOptions(executor=Apart(1), workers=3, quiet=True)
+    assert alone.problems and rd.verify(out, against=DUMMY / SOURCES[form], read_all=True, run=run) == alone
+
+
+def test_each_stored_frame_is_decoded_once(sound, monkeypatch):
+    decoded, advance = [], clip._Cursor._advance
+    monkeypatch.setattr(clip._Cursor, "_advance", lambda self: decoded.append(advance(self)))
+    assert not rd.verify(sound["video"], against=DUMMY / "droid", read_all=True, quiet=True).problems
+    assert len(decoded) == sum(len(video_frames(path)) for path in sound["video"].rglob("*.mp4"))
+
+
+def test_a_stripe_between_the_sampled_rows_is_caught():
+    source = np.full((3, 180, 320, 3), 250, np.uint8)
+    stored, problems = source.copy(), Problems()
+    stored[1, 100:102] = 0
+    cameras = ({"top": Camera.of("top", "raw", (180, 320, 3), frames)} for frames in (stored, source))
+    compare_pictures("one", *cameras, problems, every_frame=True)
+    assert list(map(str, problems)) == ["one: top: step 1 is 19.7 dB from the source; expected at least 22.0 dB"]
+
+
+def test_an_episode_that_ends_its_worker_is_named(tmp_path, out):
+    def load(number):
+        if number == 1 and (tmp_path / "crash").exists():
+            os._exit(1)
+        return rd.Episode.from_arrays({"observation/state": np.eye(3) * number, "action": np.eye(3)}, task="Wave")
+
+    data = rd.from_episodes([0, 1, 2], load, fps=10)
+    rd.export_lerobot(data, out, run=QUICK)
+    (tmp_path / "crash").touch()
+    report = rd.verify(out, against=data, run=rd.RunOptions(workers=2, quiet=True))
+    assert report.compared == 2 and "ended the worker that read it" in report.problems[0].message
+
+
+def test_options_for_writing_are_refused(sound):
+    with pytest.raises(rd.ConversionError, match="verify writes nothing, so it takes no --append"):
+        rd.verify(sound["video"], run=rd.RunOptions(append=True))
 
 
 def test_the_command(sound, out, capsys):

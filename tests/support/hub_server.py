@@ -3,14 +3,28 @@
 import base64
 import hashlib
 import json
+import os
 import re
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import PurePosixPath
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 REPO = "/api/datasets/lab/arm"
 LICENSES = ("mit", "cc-by-4.0", "cc0-1.0")
+_STAY_ON_LOOPBACK = """
+import os, sys
+
+def stay_on_loopback(event, arguments):
+    if event == "socket.getaddrinfo" and arguments[0] != "127.0.0.1":
+        print("left loopback for", arguments[0], file=sys.stderr, flush=True)
+        os._exit(99)
+
+sys.addaudithook(stay_on_loopback)
+"""
 
 
 def fine_grained(name, *permissions):
@@ -40,15 +54,23 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.private = None  # None until the repository exists
         self.commits, self.tags, self.blobs, self.uploads = [{}], {}, {}, []
+        self.served = []  # the path and the size of each answer
         self.refuses_commits, self.is_writable = False, True
         self.faults = {}  # by a word in the path: what becomes of the next such requests, None for nothing
         self.largest_commit = float("inf")  # one of more files times out
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def run(self, program, *arguments, token, home):
+        """In a new process, since the client settles its addresses on import. It ends rather than ask another host."""
+        settings = {"HF_ENDPOINT": self.url, "HF_TOKEN": token, "HF_HOME": str(home), "HF_HUB_OFFLINE": "0"}
+        settings |= {"HF_HUB_DISABLE_XET": "1", "HUGGINGFACE_CO_STAGING": "0", "no_proxy": "*"}
+        command = [sys.executable, "-c", _STAY_ON_LOOPBACK + program, *map(str, arguments)]
+        return subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+
     def next_fault(self, path):
         return next((faults.pop(0) for word, faults in self.faults.items() if faults and word in path.split("/")), None)
 
-    def answer(self, method, path, body, token):
+    def answer(self, method, path, query, body, token):
         """Status, error code, and JSON or a file."""
         match method, path.removeprefix(REPO).split("/")[1:]:
             case "GET", ["api", "whoami-v2"]:
@@ -73,10 +95,11 @@ class Hub(ThreadingHTTPServer):
                 asked = json.loads(body)
                 self.private = asked.get("private", asked.get("visibility") == "private")
                 return 200, None, {}
-            case "GET" | "HEAD", ["datasets", "lab", "arm", "resolve", _, name]:
-                return 200, None, self.commits[-1][name]
-            case "GET", ["tree", "main"]:
-                return 200, None, [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in self.commits[-1]]
+            case "GET" | "HEAD", ["datasets", "lab", "arm", "resolve", revision, *name]:
+                return 200, None, self.tree(revision)[unquote("/".join(name))]
+            case "GET", ["tree", revision, *folder]:
+                listing = self.listing(revision, unquote("/".join(folder)), "recursive=true" in query.lower())
+                return (200, None, listing) if listing or not folder else (404, "EntryNotFound", {})
             case "POST", ["preupload", "main"]:
                 return 200, None, {"files": [self.upload_mode(file["path"]) for file in json.loads(body)["files"]]}
             case "POST", [*_, "objects", "batch"]:
@@ -99,6 +122,18 @@ class Hub(ThreadingHTTPServer):
     @property
     def head(self):
         return f"{len(self.commits):040d}"
+
+    def tree(self, revision):
+        return self.tags.get(revision, self.commits[-1])
+
+    def listing(self, revision, folder, is_recursive):
+        found = {}
+        for name, content in self.tree(revision).items():
+            found |= {str(above): {"type": "directory", "oid": "0"} for above in PurePosixPath(name).parents[:-1]}
+            found[name] = {"type": "file", "size": len(content), "oid": hashlib.sha1(content).hexdigest()}
+        start = f"{folder}/" if folder else ""
+        below = (name for name in sorted(found) if name.startswith(start))
+        return [found[name] | {"path": name} for name in below if is_recursive or "/" not in name[len(start) :]]
 
     def upload_mode(self, path):
         stored, is_large = self.commits[-1].get(path), path.endswith((".mp4", ".parquet"))
@@ -133,12 +168,15 @@ class Handler(BaseHTTPRequestHandler):
         if token not in TOKENS and not path.startswith(("/blob/", "/api/validate-yaml")):
             status, code, value = 401, None, {"error": "Invalid credentials"}
         elif not fault or fault.is_applied:
-            status, code, value = self.server.answer(self.command, path, body, token)
+            status, code, value = self.server.answer(self.command, path, urlsplit(self.path).query, body, token)
         if fault:
             if not fault.status:
                 return
             status, code, value = fault.status, None, {"error": "not now"}
         data = value if isinstance(value, bytes) else json.dumps(value).encode()
+        if status == 200 and (wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))):
+            status, data = 206, data[int(wanted[1]) : int(wanted[2] or len(data)) + 1]
+        self.server.served.append((path, len(data)))
         self.send_response(status)
         for name, text in {
             "Content-Type": "application/json",

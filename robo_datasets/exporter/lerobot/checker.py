@@ -4,18 +4,27 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import SOURCE_INPUT, Episode, part_suffix
-from robo_datasets.core.info import Info
+from robo_datasets.core.info import Extras, Info
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.source import Entry
 from robo_datasets.exporter.base import numbered_name
 from robo_datasets.exporter.lerobot import exporter
+from robo_datasets.exporter.lerobot.camera_checks import (
+    Look,
+    check_camera_as_a_whole,
+    compare_with_episodes,
+    look_at_camera,
+    looked_at,
+    sampled_steps,
+)
 from robo_datasets.exporter.lerobot.carried import CarriedFiles, episode_fields, whole_modality
+from robo_datasets.exporter.lerobot.data_checks import DataChecks
 from robo_datasets.exporter.lerobot.features import Features
 from robo_datasets.exporter.lerobot.file_checks import FileChecks
 from robo_datasets.exporter.lerobot.info import split_ranges
@@ -23,10 +32,19 @@ from robo_datasets.exporter.lerobot.language import retimed
 from robo_datasets.exporter.lerobot.statistics_checks import StatisticsChecks
 from robo_datasets.exporter.lerobot.tasks import TASK_INDEX, references
 from robo_datasets.io.lerobot import EPISODE_FIELDS, INFO_FILE, MODALITY_FILE, LeRobotFolder, Row, whole_number
-from robo_datasets.jobs.target import Checker, Plan
+from robo_datasets.jobs.checker import Checker, FileCheck
+from robo_datasets.jobs.target import Plan
 from robo_datasets.options import LeRobotOptions, options_from
 from robo_datasets.transforms.profiles.edit import stored_auto
 from robo_datasets.transforms.profiles.profile import is_state_or_action
+
+_OF_ALL_EPISODES = ("_rows", "_numbers", "_whole", "_of_cameras")
+
+
+class _Noted(NamedTuple):
+    origin: dict[str, Any]
+    cameras: str  # their statistics, as JSON
+    tells_split: bool  # `meta/info.json` can only if each is one range
 
 
 class LeRobotChecker(Checker):
@@ -34,6 +52,9 @@ class LeRobotChecker(Checker):
     others_may_edit = True
     _keeps_task_numbers = False
     _options = LeRobotOptions()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name not in _OF_ALL_EPISODES}
 
     @cached_property
     def _folder(self) -> LeRobotFolder:
@@ -43,9 +64,13 @@ class LeRobotChecker(Checker):
     def _features(self) -> Features:
         return Features.of(self.stored.info())
 
-    @cached_property
+    @property
     def _tasks(self) -> Mapping[int, str]:
-        return self.stored.info().extras.tasks()
+        return self._extras.tasks()
+
+    @cached_property
+    def _extras(self) -> Extras:
+        return self.stored.info().extras
 
     @cached_property
     def _rows(self) -> dict[int | None, Row]:
@@ -54,22 +79,43 @@ class LeRobotChecker(Checker):
         ours = (row for row in rows if row.get("source_metadata") and isinstance(row.get("source_index"), int))
         return {whole_number(row.get("episode_index")): row for row in ours}
 
-    def check_files(self, problems: Problems) -> None:
+    def check_files(self, problems: Problems) -> list[FileCheck]:
         files = FileChecks(self._folder, problems)
         files.run()
-        self._statistics = StatisticsChecks(self._folder, files, problems)
-        self._statistics.check_numbers()
+        self._is_ours, self._numbers = files.is_ours, [row["episode_index"] for row in files.episodes]
+        statistics = StatisticsChecks(self._folder, files, problems)
+        statistics.run(DataChecks(self._folder, files, problems))
+        self._whole, self._of_cameras = statistics.whole, statistics.of_cameras
+        return files.of_videos
+
+    def noted(self, entry: Entry) -> _Noted:
+        row = self._rows.get(entry.number, {})
+        origin: Row = {key: row[key] for key in ("source_path", "source_split") if key in row}
+        return _Noted(origin, self._of_cameras.get(entry.number, "{}"), self._are_splits_ranges)
 
     def must_be_finite(self, key: str) -> bool:
         return any(path == key and is_state_or_action(name) for name, path in self._features.paths.items())
 
-    def check_episode(self, entry: Entry, episode: Episode) -> None:
+    def check_episode(self, entry: Entry, noted: _Noted, episode: Episode, problems: Problems) -> dict[str, Look]:
+        stored, looks = json.loads(noted.cameras), {}
         for key, camera in self._features.renamed(episode).cameras.items():
-            if not self._features.labels[key].is_tensor:
-                self._statistics.check_camera(entry.number, key, camera, is_depth=self._features.labels[key].is_depth)
+            if not (label := self._features.labels[key]).is_tensor:
+                looks[key] = look_at_camera(camera, stored.get(key), is_depth=label.is_depth, is_ours=self._is_ours)
+                if fault := looks[key].fault:
+                    problems.add(entry.id, key, fault)
+        return looks
 
-    def check_whole(self) -> None:
-        self._statistics.check_cameras_as_a_whole()
+    def looks_at(self, steps: int) -> Sequence[int]:
+        return looked_at(sampled_steps(steps, is_ours=self._is_ours))
+
+    def check_whole(self, seen: Sequence[dict[str, Look]], problems: Problems) -> None:
+        if not seen or len(seen) != len(self._numbers):
+            return
+        of_episodes = [self._of_cameras.get(number, "{}") for number in self._numbers]
+        for key in (key for key in seen[0] if key in self._whole):
+            check_camera_as_a_whole(key, self._whole[key], [one[key] for one in seen], problems, is_ours=self._is_ours)
+            if self._is_ours:
+                compare_with_episodes(key, self._whole[key], of_episodes, problems)
 
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
         self._options = options_from(LeRobotOptions, settings) if settings else options
@@ -120,7 +166,7 @@ class LeRobotChecker(Checker):
             }
         return numbered_name(entry, part_suffix(episode.metadata)), replace(named, columns=columns, metadata=metadata)
 
-    def comparable(self, entry: Entry, episode: Episode, expected: Episode) -> Episode:
+    def comparable(self, entry: Entry, noted: _Noted, episode: Episode, expected: Episode) -> Episode:
         named = self._features.renamed(episode)
         columns = dict(named.columns)
         for key, column in named.columns.items():
@@ -135,10 +181,8 @@ class LeRobotChecker(Checker):
         for name in (name for name in expected.metadata if name.startswith("its ")):
             value = further.get(name.removeprefix("its "))
             metadata[name] = expected.metadata[name] if value == json.dumps(expected.metadata[name]) else value
-        metadata["its split"] = entry.split if self._are_splits_ranges else expected.metadata["its split"]
-        row = self._rows.get(entry.number, {})
-        metadata |= {key: row[key] for key in ("source_path", "source_split") if key in row}
-        return replace(named, columns=columns, metadata=metadata)
+        metadata["its split"] = entry.split if noted.tells_split else expected.metadata["its split"]
+        return replace(named, columns=columns, metadata=metadata | noted.origin)
 
     @cached_property
     def _are_splits_ranges(self) -> bool:

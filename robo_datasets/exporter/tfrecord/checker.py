@@ -18,7 +18,8 @@ from robo_datasets.exporter.tfrecord.exporter import file_path, named_path
 from robo_datasets.io.media.camera import Camera, sniff
 from robo_datasets.io.storage.paths import AnyPath, walk
 from robo_datasets.io.text import read_text
-from robo_datasets.jobs.target import Checker, Plan
+from robo_datasets.jobs.checker import Checker
+from robo_datasets.jobs.target import Plan
 from robo_datasets.options import LeRobotOptions
 from robo_datasets.rlds.checker import tensorflow_records
 from robo_datasets.rlds.schema import METADATA

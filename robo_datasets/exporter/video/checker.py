@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from robo_datasets.core.dataset import Dataset
@@ -22,7 +23,8 @@ from robo_datasets.io.media.clip import Clip
 from robo_datasets.io.media.facts import VideoFacts
 from robo_datasets.io.storage.paths import AnyPath, stays_inside, walk
 from robo_datasets.io.text import read_text
-from robo_datasets.jobs.target import Checker, Plan
+from robo_datasets.jobs.checker import Checker, FileCheck
+from robo_datasets.jobs.target import Plan
 from robo_datasets.options import InputOptions, LeRobotOptions
 
 _NAME = re.compile(r"[^/]+/(episode_(\d+)(?:_steps_\d+-\d+)?(?:_part(?:_\d+)+)?)_(.+)_camera\.mp4", re.DOTALL)
@@ -43,6 +45,9 @@ class VideoExport(Source):
         except (ValueError, KeyError, TypeError) as error:
             raise ConversionError(f"{self.root / INDEX_FILE} is not an index of videos: {error}") from None
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"rows": {}}  # each entry brings its own
+
     @classmethod
     def holds(cls, folder: AnyPath) -> bool:
         return (folder / INDEX_FILE).exists()
@@ -58,17 +63,19 @@ class VideoExport(Source):
         return ""
 
     def entries(self) -> list[Entry]:
-        return [
-            Entry(id=name, file=row["path"], number=row["number"], stamp=(), size=self.stamp(row["path"])[0], path=name)
-            for name, (row, *_) in self.rows.items()
-        ]
+        return [self._entry(name, rows) for name, rows in self.rows.items()]
+
+    def _entry(self, name: str, rows: list[dict[str, Any]]) -> Entry:
+        file, number = rows[0]["path"], rows[0]["number"]
+        size = sum(self.stamp(path)[0] for path in {row["path"] for row in rows})
+        return Entry(id=name, file=file, number=number, stamp=(), size=size, path=name, payload=rows)
 
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:
         yield self._episode
 
     def _episode(self, entry: Entry) -> Episode:
-        rows, cameras = self.rows[entry.id], {}
+        rows, cameras = entry.payload, {}
         for name, path in {row["camera"]: self.root / row["path"] for row in rows}.items():
             facts = VideoFacts.of(path)
             cameras[name] = Camera(name, "raw", (*facts.size, 3), range(facts.frames), Clip(path, 0, facts.fps))
@@ -93,32 +100,32 @@ class VideoChecker(Checker):
         name = numbered_name(entry, part_suffix(episode.metadata))
         return name, replace(episode, columns={}, cameras=cameras, metadata=metadata)
 
-    def comparable(self, entry: Entry, episode: Episode, expected: Episode) -> Episode:
+    def comparable(self, entry: Entry, noted: Any, episode: Episode, expected: Episode) -> Episode:
         """The first release's index names no source file."""
         return replace(episode, metadata={SOURCE_PATH: expected.source} | dict(episode.metadata))
 
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
         return numbered_name(entry, facts.get("part", ""))
 
-    def check_files(self, problems: Problems) -> None:
+    def check_files(self, problems: Problems) -> list[FileCheck]:
         """The index against the files."""
         listed = {row["path"] for rows in self.stored.rows.values() for row in rows}
         for file in walk(self.stored.root):
             if file.endswith(".mp4") and file not in listed:
                 problems.add(file, INDEX_FILE, "has no entry for this video")
+        checks = []
         for rows in self.stored.rows.values():
             captions = list(dict.fromkeys(tuple(row["cap"]) for row in rows))
             for path in dict.fromkeys(row["path"] for row in rows):
                 own = [row for row in rows if row["path"] == path]
                 problems.expect(path, "cap", [tuple(row["cap"]) for row in own], captions, "the list of its entries")
-                with problems.reading(path):
-                    facts = VideoFacts.of(self.stored.root / path)
-                    found = {
-                        "num_frames": facts.frames,
-                        "fps": facts.fps,
-                        "resolution": dict(zip(("height", "width"), facts.size, strict=True)),
-                    }
-                    for row, key in ((row, key) for row in own for key in found if key in row):
-                        problems.expect(
-                            path, key, found[key], round(row[key], 4) if key == "fps" else row[key], "the video's"
-                        )
+                checks.append(FileCheck(path, "", partial(_check_video, self.stored.root / path, own)))
+        return checks
+
+
+def _check_video(video: AnyPath, rows: list[dict[str, Any]], problems: Problems) -> None:
+    facts = VideoFacts.of(video)
+    size = dict(zip(("height", "width"), facts.size, strict=True))
+    found = {"num_frames": facts.frames, "fps": facts.fps, "resolution": size}
+    for row, key in ((row, key) for row in rows for key in found if key in row):
+        problems.expect(row["path"], key, found[key], round(row[key], 4) if key == "fps" else row[key], "the video's")

@@ -17,7 +17,7 @@ from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
 from robo_datasets.io.storage.paths import AnyPath
 
 _CONTAINERS = {"mkv": "matroska", "webm": "matroska", "avi": "avi"}
-_SAME_TIME = 1e-5  # seconds
+_SAME_TIME, _WORTH_A_SEEK = 1e-5, 0.5  # seconds
 
 
 class NotWhole(OSError):
@@ -122,7 +122,7 @@ class _Cursor:
         if self._time == -math.inf:
             must_seek = time > self._room
         else:
-            must_seek = not -self._room <= time - self._time <= 2 * self._keyframe_distance
+            must_seek = not -self._room <= time - self._time <= self._reach()
         if must_seek:
             self._seek(time + self._room)
         while self._time < time - self._room:
@@ -131,6 +131,12 @@ class _Cursor:
             return None
         pixels = self._reformatter.pixels(self._frame, self._form.pixel_format, self._form.size)
         return np.atleast_3d(pixels)
+
+    def _reach(self) -> float:
+        """How far decoding on is cheaper than a seek, which at worst goes back to the last keyframe."""
+        if self._keyframe_distance < math.inf:
+            return 2 * self._keyframe_distance
+        return self._time - self._last_keyframe + _WORTH_A_SEEK
 
     def _seek(self, time: float) -> None:
         """Where frames are stored out of order, the keyframe that is found may be shown too late."""

@@ -2,8 +2,11 @@
 
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -19,12 +22,13 @@ StrPath = str | os.PathLike[str]
 
 _LITTER = {"__MACOSX", "lost+found", "Thumbs.db"}
 _REQUESTS_AT_ONCE = 16
+_COPIED_AT_ONCE = 32 << 20
 
 
 def as_path(given: StrPath) -> AnyPath:
     """Takes `etils.epath` paths too."""
     text = os.fspath(given)
-    return RemotePath(text.rstrip("/")) if re.match(r"[a-z][a-z0-9]+://[^/]", text) else Path(text).expanduser()
+    return RemotePath.of(text.rstrip("/")) if re.match(r"[a-z][a-z0-9]+://[^/]", text) else Path(text).expanduser()
 
 
 def as_input(path: AnyPath) -> AnyPath:
@@ -35,6 +39,18 @@ def as_input(path: AnyPath) -> AnyPath:
 def open_binary(path: AnyPath, read_ahead: int) -> IO[bytes]:
     """`read_ahead` is the least that one request to a bucket fetches."""
     return path.open(read_ahead=read_ahead) if isinstance(path, RemotePath) else path.open("rb")
+
+
+@contextmanager
+def on_disk(path: AnyPath) -> Iterator[Path]:
+    """For a reader that takes nothing else: an object in a bucket is copied to the temporary folder."""
+    if isinstance(path, Path):
+        yield path
+        return
+    with tempfile.NamedTemporaryFile() as copy, path.open() as original:
+        shutil.copyfileobj(original, copy, _COPIED_AT_ONCE)
+        copy.flush()
+        yield Path(copy.name)
 
 
 def for_each(place: AnyPath, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

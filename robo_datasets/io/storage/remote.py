@@ -1,47 +1,24 @@
-"""A path in an object store, with the part of `pathlib.Path` that this package uses.
-
-It goes through fsspec, whose clients page through listings and retry passing errors a bounded number of times.
-`etils.epath` would load TensorFlow to reach `gs://`.
-"""
+"""A path in an object store, with the part of `pathlib.Path` that this package uses."""
 
 import errno
 import io
-import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
-from robo_datasets.errors import ConversionError, missing_extra
+from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.stores import store_of
 
-_GCS = ("gs", "gcs")
 _READ_AHEAD = 1 << 20
+_VERSIONS = ("generation", "ETag", "etag", "blob_id", "mtime", "created")
 
 
 class Status(NamedTuple):
     st_size: int
     st_mtime_ns: str  # not a time, but whatever the store changes with the content
-
-
-@cache
-def _filesystem(scheme: str) -> Any:
-    import fsspec
-
-    options: dict[str, Any] = {"use_listings_cache": False}  # other processes write here too
-    if scheme in _GCS:
-        logging.getLogger("gcsfs").addHandler(logging.NullHandler())  # or it prints the errors that we report
-        if os.environ.get("STORAGE_EMULATOR_HOST"):  # which has no gRPC, and is no reason to ask Google for anything
-            os.environ.update(GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false", GCSFS_NO_TELEMETRY="true")
-            options["token"] = "anon"
-    try:
-        return fsspec.filesystem(scheme, **options)
-    except (ImportError, ValueError) as error:
-        if scheme in _GCS and isinstance(error, ImportError):
-            raise missing_extra(f"{scheme}://", "gcs") from None
-        raise ConversionError(f"cannot reach {scheme}:// ({error})") from None
 
 
 @contextmanager
@@ -54,12 +31,11 @@ def _explained(url: str) -> Iterator[None]:
     except FileNotFoundError:
         raise FileNotFoundError(errno.ENOENT, "No such object or bucket", url) from None
     except Exception as error:
-        raise OSError(errno.EIO, " ".join(str(error).split()) or type(error).__name__, url) from error
+        raise OSError(errno.EIO, store_of(url).cause_of(error), url) from error
 
 
 def _status(info: Mapping[str, Any]) -> Status:
-    version = next((info[key] for key in ("generation", "ETag", "etag", "mtime", "created") if info.get(key)), "")
-    return Status(int(info["size"]), str(version))
+    return Status(int(info["size"]), str(next((info[key] for key in _VERSIONS if info.get(key)), "")))
 
 
 @dataclass(frozen=True)
@@ -67,9 +43,14 @@ class RemotePath:
     url: str
     # Every object below an input's folder, by URL, so that planning asks the store once. It stays out of tasks.
     listing: Mapping[str, Status] | None = field(default=None, compare=False, repr=False)
+    visit: str = field(default="", compare=False, repr=False)  # see `Store.new_visit`
+
+    @classmethod
+    def of(cls, url: str) -> Self:
+        return cls(url, visit=store_of(url).new_visit())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RemotePath, (self.url,)
+        return RemotePath, (self.url, None, self.visit)
 
     def __str__(self) -> str:
         return self.url
@@ -87,11 +68,11 @@ class RemotePath:
 
     @property
     def parent(self) -> "RemotePath":
-        return RemotePath(self.url.rpartition("/")[0] if self.url.count("/") > 2 else self.url)
+        return RemotePath(self.url.rpartition("/")[0] if self.url.count("/") > 2 else self.url, visit=self.visit)
 
     @property
     def _store(self) -> Any:
-        return _filesystem(self.url.partition("://")[0])
+        return store_of(self.url).client(self.visit)
 
     def resolve(self) -> Self:
         return self
@@ -144,17 +125,19 @@ class RemotePath:
 
     def read_bytes(self, start: int | None = None, stop: int | None = None) -> bytes:
         with _explained(self.url):
-            return bytes(self._store.cat_file(self.url, start, stop))
+            return bytes(self._store.cat_file(self.url, start=start, end=stop, **store_of(self.url).read_options))
 
     def read_text(self) -> str:
         return self.read_bytes().decode()
 
     def write_bytes(self, data: bytes) -> None:
+        store_of(self.url).require_writable(self.url)
         with _explained(self.url):
             self._store.pipe_file(self.url, data)
 
     def upload(self, file: Path) -> None:
         """An object appears whole, or not at all."""
+        store_of(self.url).require_writable(self.url)
         with _explained(self.url):
             self._store.put_file(os.fspath(file), self.url)
 

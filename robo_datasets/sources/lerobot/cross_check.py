@@ -23,16 +23,18 @@ _TOLERANCE = 1e-4  # lerobot's, in seconds
 
 
 class CrossCheck:
-    def __init__(self, folder: LeRobotFolder, paths: Mapping[str, str], problems: Problems) -> None:
+    def __init__(self, folder: LeRobotFolder, paths: Mapping[str, str], numbers: set[str], problems: Problems) -> None:
+        """`numbers` are those of the episodes that it will get."""
         self._folder, self._paths, self._problems = folder, paths, problems
         self._tasks = folder.tasks(complain=lambda _: None)
-        self._rows = {str(row.get("episode_index")): row for row in folder.episodes(complain=lambda _: None)}
+        rows = ((str(row.get("episode_index")), row) for row in folder.episodes(complain=lambda _: None))
+        self._rows = {number: row for number, row in rows if number in numbers}
         self._file = ""
 
     def episode(self, file: str, number: int, episode: Episode) -> None:
         name, table = f"the source's episode_{number}", self._table_of(file)
         if self._folder.is_packed:
-            table = table.filter(np.array(table["episode_index"].to_pylist()).ravel() == number)
+            table = table.filter(self._numbers == number)
         if not self._problems.expect(name, "", len(episode), len(table), "as read, its number of rows"):
             return
         for key in (key for key in table.column_names if self._paths.get(key) in episode.columns):
@@ -51,7 +53,9 @@ class CrossCheck:
         if file != self._file:
             with open_parquet(self._folder.path / file) as parquet:
                 keys = [one.name for one in parquet.schema_arrow if not pa.types.is_struct(one.type)]
-                self._file, self._table = file, parquet.read(keys)
+                self._file, self._table = file, parquet.read(keys, use_threads=False)
+            if self._folder.is_packed:
+                self._numbers = np.array(self._table["episode_index"].to_pylist()).ravel()
         return self._table
 
     def _compare_column(self, name: str, key: str, read: np.ndarray, cells: pa.ChunkedArray) -> None:

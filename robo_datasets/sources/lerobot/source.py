@@ -161,7 +161,7 @@ class LeRobotSource(Source):
     def cross_check(self, entries: Sequence[Entry], problems: Problems) -> None:
         from robo_datasets.sources.lerobot.cross_check import CrossCheck
 
-        check = CrossCheck(self.folder, self.paths, problems)
+        check = CrossCheck(self.folder, self.paths, {str(entry.number) for entry in entries}, problems)
         for file, group in groupby(entries, key=lambda entry: entry.file):
             with self.open(file) as read:
                 for entry in group:

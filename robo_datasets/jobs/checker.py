@@ -1,0 +1,92 @@
+"""What `verify` needs from an output format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.info import Info
+from robo_datasets.core.problems import Problems
+from robo_datasets.core.source import Entry, Source
+from robo_datasets.jobs.target import Plan
+from robo_datasets.options import LeRobotOptions
+
+
+class FileCheck(NamedTuple):
+    """Is sent to a worker. Whatever `run` raises is a problem of this file and field."""
+
+    file: str
+    field: str
+    run: Callable[[Problems], None]
+
+
+class Checker(ABC):
+    """`stored` reads a result back as episodes.
+
+    Methods that take an episode run in the workers. Those get no table of all episodes, but what `noted` gives.
+    """
+
+    checks_flags = True  # whether the first and the last step must be marked as such
+    others_may_edit = False  # its own library changes it in place, so a file that differs from our record is no fault
+
+    def __init__(self, stored: Source) -> None:
+        self.stored = stored
+
+    def check_files(self, problems: Problems) -> list[FileCheck]:
+        """Against each other, before anything else. Returns the checks that read a large file through."""
+        return []
+
+    def noted(self, entry: Entry) -> Any:
+        """What the result's metadata says of a stored episode."""
+        return None
+
+    def must_be_finite(self, key: str) -> bool:
+        return True
+
+    def check_episode(self, entry: Entry, noted: Any, episode: Episode, problems: Problems) -> Any:
+        """Each that can be read. Returns what `check_whole` needs of it."""
+        return None
+
+    def looks_at(self, steps: int) -> Sequence[int]:
+        """The frames that `check_episode` decodes of an episode of this length."""
+        return ()
+
+    def check_whole(self, seen: Sequence[Any], problems: Problems) -> None:  # noqa: B027
+        """After the last of those."""
+
+    def statistics(self) -> Mapping[str, Mapping[str, Any]]:
+        """Stored ones that the episodes must give again, by split and field."""
+        return {}
+
+    @abstractmethod
+    def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
+        """By which the result was made. `options` serve if it has lost its `settings`, which are then empty."""
+
+    @abstractmethod
+    def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
+        """The name of a transformed episode in the result, and what reading it back should give."""
+
+    @abstractmethod
+    def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
+        """The same name, from a receipt."""
+
+    def stored_names(self, entries: Sequence[Entry], problems: Problems) -> list[str | None]:
+        """The same name, of each stored episode.
+
+        `#0`, `#1` and so on if the result does not tell, and None for one that another program has added.
+        """
+        return [entry.id for entry in entries]
+
+    def first_numbers(self) -> dict[str, int]:
+        """The number that the first episode of each recording had in the input, by path, if the result tells."""
+        return {}
+
+    def comparable(self, entry: Entry, noted: Any, episode: Episode, expected: Episode) -> Episode:
+        """A stored episode in the form of the expected one."""
+        return episode
+
+    def check_attachments(  # noqa: B027
+        self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
+    ) -> None:
+        """Against the input's, in a format that has them as files."""

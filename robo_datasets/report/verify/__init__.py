@@ -1,0 +1,1 @@
+"""The parts of `verify` that serve every format."""
