@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -36,17 +37,21 @@ def _summarise(values: np.ndarray, quantiles: Sequence[float]) -> dict[str, np.n
     return {"min": values[:, 0].copy(), "max": values[:, -1].copy(), **found}
 
 
-def _as_lists(found: dict[str, np.ndarray], shape: tuple[int, ...], count: int) -> Statistics:
-    return {name: value.reshape(shape or 1).tolist() for name, value in found.items()} | {"count": [count]}
-
-
 def by_dimension(column: np.ndarray) -> np.ndarray:
     """A copy in float64, with a row for each value of a step."""
     return np.array(column.reshape(len(column), -1).T, np.float64, order="C")
 
 
-def column_statistics(column: np.ndarray, quantiles: Sequence[float]) -> Statistics:
-    return _as_lists(_summarise(by_dimension(column), quantiles), column.shape[1:], len(column))
+def statistics_of_each(column: np.ndarray, lengths: np.ndarray, quantiles: Sequence[float]) -> dict[str, np.ndarray]:
+    """Of episodes that follow each other in a column, a row each. Those of one length are worked out together."""
+    rows, starts, shape = column.reshape(len(column), -1), np.cumsum(lengths) - lengths, column.shape[1:] or (1,)
+    found: dict[str, np.ndarray] = defaultdict(lambda: np.empty((len(lengths), *shape)))
+    for length in set(lengths.tolist()):
+        chosen = np.flatnonzero(lengths == length)
+        values = np.array(rows[starts[chosen, None] + np.arange(length)].swapaxes(1, 2), np.float64, order="C")
+        for name, value in _summarise(values.reshape(-1, length), quantiles).items():
+            found[name][chosen] = value.reshape(-1, *shape)
+    return dict(found)
 
 
 class Spool:
@@ -66,7 +71,9 @@ class Spool:
     def statistics(self, quantiles: Sequence[float]) -> Statistics:
         parts = [_summarise(values, quantiles) for values in self.dimensions()]
         found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return _as_lists(found, self._row.shape, self._count)
+        return {name: one.reshape(self._row.shape or 1).tolist() for name, one in found.items()} | {
+            "count": [self._count]
+        }
 
     def dimensions(self) -> Iterator[np.ndarray]:
         """All values, a dimension a row, of as many dimensions as fit in memory at once. Then it is closed."""

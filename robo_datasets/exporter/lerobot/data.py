@@ -1,7 +1,7 @@
 """The parquet files of frames: a piece for each episode, and data files with a row group for each."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -15,6 +15,8 @@ from robo_datasets.exporter.lerobot.numbering import Numbering, Runs, column_of
 from robo_datasets.io import arrow
 from robo_datasets.io.lerobot import BOOKKEEPING
 from robo_datasets.jobs.target import Span
+
+_BYTES_AT_ONCE = 2 << 20
 
 
 @contextmanager
@@ -38,11 +40,26 @@ def write_piece(path: Path, features: Mapping[str, pa.Array], steps: int) -> Non
         writer.write_table(table, row_group_size=steps)
 
 
-def _row_groups(spans: Sequence[Span], keys: Sequence[str] | None = None) -> Iterator[pa.Table]:
-    for path, group in groupby(spans, key=lambda span: span.path):
+def _tables(spans: Sequence[Span], keys: Sequence[str] | None = None) -> Iterator[tuple[np.ndarray, pa.Table]]:
+    """The episodes' rows, of several at once where they are small and share a file. Each comes with their lengths."""
+    for path, in_file in groupby(spans, key=lambda span: span.path):
         with path.open("rb") as file:
             parquet = pq.ParquetFile(file)
-            yield from (parquet.read_row_group(span.start, keys, use_threads=False) for span in group)
+            for batch in _batches(in_file):
+                table = parquet.read_row_groups([span.start for span in batch], keys, use_threads=False)
+                yield np.array([span.piece.steps for span in batch]), table
+
+
+def _batches(spans: Iterable[Span]) -> Iterator[list[Span]]:
+    batch: list[Span] = []
+    size = 0
+    for span in spans:
+        if batch and size + span.piece.size > _BYTES_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+        batch.append(span)
+        size += span.piece.size
+    yield batch
 
 
 def write_data_file(
@@ -53,21 +70,38 @@ def write_data_file(
     task_columns: Sequence[Mapping[str, Runs]] = (),
 ) -> None:
     with ExitStack() as stack:
-        writer = None
-        for position, (piece, numbering) in enumerate(zip(_row_groups(spans), numberings, strict=True)):
-            arrays = {key: piece[key] for key in piece.column_names if key not in BOOKKEEPING}
-            for key, runs in task_columns[position].items() if task_columns else ():
-                arrays[key] = arrow.column(column_of(runs).astype(str(piece[key].type)))
-            # Readers of v2.1 take types from the file, and know pictures only by this note.
-            images = {key: {"_type": "Image"} for key, array in arrays.items() if pa.types.is_struct(array.type)}
-            note = {"huggingface": json.dumps({"info": {"features": images}})} if images else None
-            arrays |= {key: arrow.column(values) for key, values in numbering.columns(fps).items()}
-            table = pa.Table.from_arrays(list(arrays.values()), list(arrays), metadata=note)
+        writer, done = None, 0
+        for lengths, pieces in _tables(spans):
+            own = slice(done, done := done + len(lengths))
+            table = _numbered(pieces, numberings[own], fps, task_columns[own])
             writer = writer or stack.enter_context(parquet_writer(path, table.schema))
-            writer.write_table(table, row_group_size=len(table))
+            for length, end in zip(lengths.tolist(), lengths.cumsum().tolist(), strict=True):
+                writer.write_table(table.slice(end - length, length), row_group_size=length)
+
+
+def _numbered(
+    pieces: pa.Table, numberings: Sequence[Numbering], fps: float, task_columns: Sequence[Mapping[str, Runs]]
+) -> pa.Table:
+    arrays = {key: pieces[key] for key in pieces.column_names if key not in BOOKKEEPING}
+    for key in task_columns[0] if task_columns else ():
+        runs = tuple(run for columns in task_columns for run in columns[key])
+        arrays[key] = arrow.column(column_of(runs).astype(str(pieces[key].type)))
+    # Readers of v2.1 take types from the file, and know pictures only by this note.
+    images = {key: {"_type": "Image"} for key, array in arrays.items() if pa.types.is_struct(array.type)}
+    note = {"huggingface": json.dumps({"info": {"features": images}})} if images else None
+    parts = [numbering.columns(fps) for numbering in numberings]
+    arrays |= {key: arrow.column(np.concatenate([part[key] for part in parts])) for key in parts[0]}
+    return pa.Table.from_arrays(list(arrays.values()), list(arrays), metadata=note)
+
+
+def read_batches(spans: Sequence[Span], fields: Fields) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
+    """The lengths of a few episodes at a time, and their numeric columns as they are stored, joined."""
+    for lengths, table in _tables(spans, list(fields)):
+        yield lengths, {key: arrow.to_numpy(table[key]).reshape(-1, *field.shape) for key, field in fields.items()}
 
 
 def read_columns(spans: Sequence[Span], fields: Fields) -> Iterator[dict[str, np.ndarray]]:
-    """Numeric columns of each episode, as they are stored."""
-    for table in _row_groups(spans, list(fields)):
-        yield {key: arrow.to_numpy(table[key]).reshape(-1, *field.shape) for key, field in fields.items()}
+    """Those of each episode."""
+    for lengths, columns in read_batches(spans, fields):
+        for length, end in zip(lengths, lengths.cumsum(), strict=True):
+            yield {key: column[end - length : end] for key, column in columns.items()}

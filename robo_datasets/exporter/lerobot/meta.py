@@ -11,17 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from robo_datasets.core.statistics import Statistics
 from robo_datasets.exporter.lerobot.data import parquet_writer
 from robo_datasets.exporter.lerobot.layout import FileLayout
+from robo_datasets.exporter.lerobot.statistics import EPISODES_AT_ONCE, OfEpisodes, row_of
 from robo_datasets.io import arrow
 from robo_datasets.io.lerobot import EPISODE_FIELDS, LISTED_TASKS
 from robo_datasets.jobs.target import Converted
 
 Row = dict[str, Any]
-EpisodeStatistics = Iterator[dict[str, Statistics]]
 
-_ROWS_PER_GROUP = 500
 # Without it lerobot loads the file, and every task is its own number.
 _TASK_IS_THE_INDEX = {
     "index_columns": ["task"],
@@ -67,7 +65,7 @@ def further_columns(episodes: Converted) -> tuple[dict[str, pa.Array], list[str]
     return columns, as_text
 
 
-def write_v21(meta: Path, episodes: Converted, layout: FileLayout, statistics: EpisodeStatistics) -> None:
+def write_v21(meta: Path, episodes: Converted, layout: FileLayout, statistics: Iterator[OfEpisodes]) -> None:
     def write_lines(name: str, rows: Iterable[Row]) -> None:
         with (meta / name).open("w", encoding="ascii") as file:
             file.writelines(json.dumps(row) + "\n" for row in rows)
@@ -75,10 +73,11 @@ def write_v21(meta: Path, episodes: Converted, layout: FileLayout, statistics: E
     write_lines("tasks.jsonl", ({"task_index": index, "task": task} for index, task in enumerate(layout.tasks.texts)))
     rows = zip(_episode_rows(episodes), _further_fields(episodes), strict=True)
     write_lines("episodes.jsonl", (row | further for row, further in rows))
-    write_lines("episodes_stats.jsonl", ({"episode_index": i, "stats": one} for i, one in enumerate(statistics)))
+    each = (row_of(group, place) for group in statistics for place in range(len(group["index"]["count"])))
+    write_lines("episodes_stats.jsonl", ({"episode_index": i, "stats": one} for i, one in enumerate(each)))
 
 
-def write_v30(meta: Path, episodes: Converted, layout: FileLayout, statistics: EpisodeStatistics) -> None:
+def write_v30(meta: Path, episodes: Converted, layout: FileLayout, statistics: Iterator[OfEpisodes]) -> None:
     tasks = [arrow.column(np.arange(len(layout.tasks.texts))), arrow.texts(layout.tasks.texts)]
     table = pa.Table.from_arrays(tasks, ["task_index", "task"], metadata={"pandas": json.dumps(_TASK_IS_THE_INDEX)})
     with parquet_writer(meta / "tasks.parquet", table.schema) as writer:
@@ -89,13 +88,14 @@ def write_v30(meta: Path, episodes: Converted, layout: FileLayout, statistics: E
         | {"dataset_from_index": numbering.first_frame, "dataset_to_index": numbering.first_frame + row["length"]}
         | {name: values[numbering.episode] for name, values in layout.places.items()}
         | {"meta/episodes/chunk_index": 0, "meta/episodes/file_index": 0}
-        | {f"stats/{key}/{name}": value for key, one in found.items() for name, value in one.items()}
-        for row, numbering, found in zip(_episode_rows(episodes), layout.numberings, statistics, strict=True)
+        for row, numbering in zip(_episode_rows(episodes), layout.numberings, strict=True)
     )
     with ExitStack() as stack:
         writer, (further, _) = None, further_columns(episodes)
-        while group := list(islice(rows, _ROWS_PER_GROUP)):
+        for found in statistics:
+            group = list(islice(rows, EPISODES_AT_ONCE))
             arrays = {name: _array(name, [row[name] for row in group]) for name in group[0]}
+            arrays |= {f"stats/{key}/{name}": arrow.nested(one[name]) for key, one in found.items() for name in one}
             arrays |= {name: one.slice(group[0]["episode_index"], len(group)) for name, one in further.items()}
             table = pa.Table.from_arrays(list(arrays.values()), list(arrays))
             writer = writer or stack.enter_context(

@@ -48,6 +48,11 @@ class VideoPacker(Packer):
         from robo_datasets.io.media.video import join_videos
 
         rate = Fraction(self.rate)
-        join_videos(
-            [(Clip(span.path, span.start, float(rate)), span.piece.steps) for span in spans], path, rate, self.delay
-        )
+        clips: list[tuple[Clip, int]] = []
+        for span in spans:
+            last, frames = clips[-1] if clips else (None, 0)
+            if last and (last.path, last.first + frames) == (span.path, span.start):  # to open that file only once
+                clips[-1] = last, frames + span.piece.steps
+            else:
+                clips.append((Clip(span.path, span.start, float(rate)), span.piece.steps))
+        join_videos(clips, path, rate, self.delay)

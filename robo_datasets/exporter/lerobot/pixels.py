@@ -1,6 +1,7 @@
 """Histograms of pixel values, from which the statistics of cameras are made."""
 
 import base64
+import math
 import zlib
 from collections.abc import Sequence
 from functools import cache
@@ -8,10 +9,11 @@ from functools import cache
 import numpy as np
 
 from robo_datasets.core.fields import Field
-from robo_datasets.core.statistics import Statistics, histogram_statistics
+from robo_datasets.core.statistics import histogram_statistics
 
 EVERY_FRAME = 10  # one frame in so many is sampled, starting with an episode's first
 _SAMPLES_ACROSS = 80
+_COUNTS_AT_ONCE = 1 << 16  # which fit in a core's cache
 _FEWEST_GLIMPSES, _MOST_GLIMPSES, _STEPS_A_GLIMPSE = 3, 10, 40
 
 
@@ -38,13 +40,15 @@ def _half_floats() -> tuple[np.ndarray, np.ndarray]:
     return bins, values[bins].astype(np.float64)
 
 
+def _no_counts(camera: Field, *, is_depth: bool) -> np.ndarray:
+    return np.zeros((min(camera.shape[2], 3), 65536 if is_depth else 256), np.int64)
+
+
 class Histogram:
-    """Of 8-bit colours or grey, or of depth. Histograms add up exactly, in any order."""
+    """Of one episode's 8-bit colours or grey, or of its depth."""
 
     def __init__(self, camera: Field, *, is_depth: bool) -> None:
-        self._is_depth, self._is_float = is_depth, camera.dtype == "float32"
-        self._counts = np.zeros((min(camera.shape[2], 3), 65536 if is_depth else 256), np.int64)
-        self._frames = 0
+        self._is_float, self._counts, self._frames = camera.dtype == "float32", _no_counts(camera, is_depth=is_depth), 0
 
     def add_frame(self, pixels: np.ndarray, times: int = 1) -> None:
         if self._is_float:  # no reading counts as 0, as it does in whole numbers
@@ -60,16 +64,36 @@ class Histogram:
         numbers = np.append(self._counts, self._frames).astype("<u4")
         return base64.b64encode(zlib.compress(numbers.tobytes(), 1)).decode()
 
-    def add_dumped(self, dumped: str) -> None:
-        numbers = np.frombuffer(zlib.decompress(base64.b64decode(dumped)), "<u4")
-        self._counts += numbers[:-1].reshape(self._counts.shape)
-        self._frames += int(numbers[-1])
 
-    def statistics(self, quantiles: Sequence[float]) -> Statistics:
-        """Colour and grey are scaled to 0..1; depth keeps its unit."""
-        counts, levels = self._counts, np.arange(self._counts.shape[1]) * (1 if self._is_depth else 1 / 255)
+class CameraStatistics:
+    """From dumped histograms, which add up exactly, in any order. Colour and grey are scaled to 0..1; depth is not."""
+
+    def __init__(self, camera: Field, quantiles: Sequence[float], *, is_depth: bool) -> None:
+        self._quantiles, self._is_depth, self._is_float = quantiles, is_depth, camera.dtype == "float32"
+        self._shape = _no_counts(camera, is_depth=is_depth).shape
+        self._sum = np.zeros(math.prod(self._shape) + 1, np.int64)
+
+    def of_each(self, dumps: Sequence[str]) -> dict[str, np.ndarray]:
+        """A row for each. They count towards `of_all`."""
+        parts, at_once = [], max(1, _COUNTS_AT_ONCE // len(self._sum))
+        for start in range(0, len(dumps), at_once):
+            stored = [zlib.decompress(base64.b64decode(dump)) for dump in dumps[start : start + at_once]]
+            numbers = np.frombuffer(b"".join(stored), "<u4").reshape(len(stored), -1).astype(np.int64)
+            self._sum += numbers.sum(axis=0)
+            parts.append(self._statistics(numbers))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def of_all(self) -> dict[str, np.ndarray]:
+        """In one row."""
+        return self._statistics(self._sum[None])
+
+    def _statistics(self, numbers: np.ndarray) -> dict[str, np.ndarray]:
+        channels, bins = self._shape
+        counts, levels = numbers[:, :-1].reshape(-1, bins), np.arange(bins) * (1 if self._is_depth else 1 / 255)
         if self._is_float:
-            bins, levels = _half_floats()
-            counts = counts[:, bins]
-        found = histogram_statistics(counts, levels, quantiles)
-        return {name: values.reshape(-1, 1, 1).tolist() for name, values in found.items()} | {"count": [self._frames]}
+            finite, levels = _half_floats()
+            counts = counts.take(finite, axis=1)
+        found = histogram_statistics(counts, levels, self._quantiles)
+        return {name: one.reshape(-1, channels, 1, 1) for name, one in found.items()} | {
+            "count": numbers[:, -1:].copy()
+        }
