@@ -1,22 +1,25 @@
 """JPEG through libjpeg-turbo. Every function raises ValueError on a broken picture."""
 
+import io
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import simplejpeg
 
+from robo_datasets.io.media.spot_checks import SpotChecks, squared_error
+
 Bytes = bytes | memoryview
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 # Quality and chroma subsampling, cheapest first. TensorFlow decodes with the fast DCT, whose own error grows
-# with the quality: camera footage loads 2 dB better at 93 than at 95, and nothing gains above 97.
-_LADDER = ((93, "420"), (93, "444"), (97, "444"))
+# with the quality: camera footage loads 2 dB better at 93 than at 95. The last rung has no quality, but one step
+# for all frequencies, which loads 2 dB better than any quality does.
+_LADDER = ((93, "420"), (93, "444"), (None, "444"))
+_EVEN_STEPS = [[4] * 64] * 2
 # A little above the 40 dB that we promise, because only some frames are measured.
 _MAX_SQUARED_ERROR = 255**2 / 10 ** (41 / 10)
 _MODEST_RUNG = 1  # the last makes noise nearly as large as PNG does
-_MEASURE_EVERY = 64
-_SCENE_CHANGE = 0.15
 
 
 def is_jpeg(data: Bytes) -> bool:
@@ -57,11 +60,10 @@ def decode_padded(data: Bytes, *, swapped: bool, blocky_chroma: bool = False) ->
     return _decode(data, _order(swapped) + "X", blocky_chroma=blocky_chroma)
 
 
-def decode_reduced(data: Bytes, height: int, width: int, *, swapped: bool) -> np.ndarray:
-    """At an eighth, a quarter or half of its size, if that is still as large as asked. Those have the fastest code."""
-    own = size(data)
-    factor = next((one for one in (8, 4, 2) if own[0] >= one * height and own[1] >= one * width), 1)
-    return _decode(data, _order(swapped), min_height=-(-own[0] // factor), min_width=-(-own[1] // factor))
+def decode_reduced(data: Bytes, divisor: int, *, swapped: bool, padded: bool = False) -> np.ndarray:
+    """At an eighth, a quarter or half of its size, which have the fastest code. `padded` is as in `decode_padded`."""
+    height, width = (-(-side // divisor) for side in size(data))
+    return _decode(data, _order(swapped) + "X" * padded, min_height=height, min_width=width)
 
 
 def _order(swapped: bool) -> str:
@@ -93,8 +95,7 @@ class Encoder:
         self._swapped, self._insists = swapped, insists
         self.is_faithful = True  # until a frame misses 40 dB even at the best quality
         self._rung = 0
-        self._count = 0
-        self._measured_size = 0
+        self._checks = SpotChecks()
 
     def __call__(self, pixels: np.ndarray) -> bytes:
         pixels = np.ascontiguousarray(pixels)
@@ -106,8 +107,7 @@ class Encoder:
         return self._measured(self._encode(pixels), lambda: decode(stored, swapped=swapped))
 
     def _measured(self, data: bytes, exact: Callable[[], np.ndarray]) -> bytes:
-        new_scene = abs(len(data) - self._measured_size) > _SCENE_CHANGE * self._measured_size
-        if new_scene or self._count % _MEASURE_EVERY == 0:
+        if self._checks.is_due(len(data)):
             pixels = exact()
             while self.is_faithful and self._squared_error(pixels, data) > _MAX_SQUARED_ERROR:
                 self.is_faithful = self._rung + 1 < len(_LADDER)
@@ -115,17 +115,25 @@ class Encoder:
                 if self._insists and not self.is_faithful:
                     self._rung = _MODEST_RUNG
                 data = self._encode(pixels)
-            self._measured_size = len(data)
-        self._count += 1
         return data
 
     def _encode(self, pixels: np.ndarray) -> bytes:
         quality, subsampling = _LADDER[self._rung]
         space = _order(self._swapped) + "X" * (pixels.shape[2] == 4)
+        if quality is None:
+            return _with_even_steps(pixels, space)
         return bytes(simplejpeg.encode_jpeg(pixels, quality, space, subsampling, False))
 
     def _squared_error(self, pixels: np.ndarray, data: bytes) -> float:
         rows = slice(None, None, 3 if len(pixels) >= 240 else 1)
         loaded = simplejpeg.decode_jpeg(data, _order(self._swapped), fastdct=True)
-        error = np.subtract(loaded[rows], pixels[rows], dtype=np.float32)
-        return float(np.square(error, out=error).mean())
+        return squared_error(loaded[rows], pixels[rows])
+
+
+def _with_even_steps(pixels: np.ndarray, space: str) -> bytes:
+    """Through Pillow, because simplejpeg takes no tables."""
+    from PIL import Image
+
+    image, file = Image.frombytes("RGB", pixels.shape[1::-1], pixels.tobytes(), "raw", space), io.BytesIO()
+    image.save(file, "JPEG", qtables=_EVEN_STEPS, subsampling="4:4:4")
+    return file.getvalue()

@@ -27,3 +27,8 @@ class Reformatter:
             # It heeds the source's matrix and range only where they differ from the result's.
             options |= {"src_color_range": frame.color_range, "dst_colorspace": "ITU601"}
         return self.frame(frame, pixel_format, **options).to_ndarray()
+
+
+def rgb_frame(pixels: np.ndarray) -> av.VideoFrame:
+    """Of RGB, perhaps with an unused fourth byte. Never `bgr24`, for which swscale has a short cut that rounds down."""
+    return av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), "rgba" if pixels.shape[2] == 4 else "rgb24")

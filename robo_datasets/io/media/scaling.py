@@ -1,5 +1,6 @@
 """A camera at another size."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -20,15 +21,20 @@ def resized(camera: Camera, height: int, width: int, fit: Fit = "stretch") -> Ca
         made = _largest_inside(made, like=taken)
     source, target = _middle(taken, (old_height, old_width)), _middle(made, (height, width))
 
-    def convert(pixels: np.ndarray) -> np.ndarray:
-        scaled = (_bicubic if camera.is_colour else _nearest)(pixels[source], *made)
-        if made == (height, width):
-            return scaled
+    if camera.is_colour:
+        from robo_datasets.io.media.bicubic import Scaled
+
+        load = Scaled(camera, source, made)
+        scaled = replace(camera, encoding="raw", frame_shape=(*made, channels), load=load, swapped=False)
+    else:
+        scaled = camera.converted(lambda pixels: _nearest(pixels[source], *made), (*made, channels))
+
+    def padded(pixels: np.ndarray) -> np.ndarray:
         canvas = np.zeros((height, width, channels), camera.dtype)
-        canvas[target] = scaled
+        canvas[target] = pixels
         return canvas
 
-    return camera.converted(convert, (height, width, channels))
+    return scaled if made == (height, width) else scaled.converted(padded, (height, width, channels))
 
 
 def _largest_inside(frame: tuple[int, int], like: tuple[int, int]) -> tuple[int, int]:
@@ -38,12 +44,6 @@ def _largest_inside(frame: tuple[int, int], like: tuple[int, int]) -> tuple[int,
 
 def _middle(part: tuple[int, int], whole: tuple[int, int]) -> tuple[slice, ...]:
     return tuple(slice((outer - inner) // 2, (outer + inner) // 2) for inner, outer in zip(part, whole, strict=True))
-
-
-def _bicubic(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
-    from PIL import Image
-
-    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
 
 
 def _nearest(pixels: np.ndarray, height: int, width: int) -> np.ndarray:

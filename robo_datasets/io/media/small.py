@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import av
 import numpy as np
 
 from robo_datasets.io.media import jpeg
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import ChosenFrames, Clip
-from robo_datasets.io.media.reformat import Reformatter
+from robo_datasets.io.media.reformat import Reformatter, rgb_frame
 
 
 class Shrinker:
@@ -21,8 +20,7 @@ class Shrinker:
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.shape[:2] == self._size:
             return pixels
-        frame = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), "rgb24")
-        return self._reformatter.pixels(frame, size=self._size)
+        return self._reformatter.pixels(rgb_frame(pixels), size=self._size)
 
 
 def size_within(camera: Camera, height: int, width: int) -> tuple[int, int]:
@@ -37,7 +35,9 @@ def small_frames(camera: Camera, height: int, width: int) -> Iterator[np.ndarray
     if camera.frame_shape[2] < 3 and camera.dtype != "uint8":
         return map(shrink, _depth_as_grey(camera))
     if camera.encoding == "jpeg":
-        return camera.map(lambda data: shrink(jpeg.decode_reduced(data, height, width, swapped=camera.swapped)))
+        most = min(camera.frame_shape[0] // height, camera.frame_shape[1] // width)
+        divisor = next((one for one in (8, 4, 2) if one <= most), 1)
+        return camera.map(lambda data: shrink(jpeg.decode_reduced(data, divisor, swapped=camera.swapped)))
     if camera.is_colour and isinstance(camera.load, Clip | ChosenFrames):
         return replace(camera, frame_shape=(height, width, 3), load=replace(camera.load, size=(height, width))).pixels()
     return map(shrink, camera.in_colour().pixels())

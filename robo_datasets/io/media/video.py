@@ -19,7 +19,7 @@ from robo_datasets.io.media.clip import Clip, NotWhole, container_format, open_v
 from robo_datasets.io.media.facts import VideoHeader
 from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.media.settings import VideoSettings
-from robo_datasets.io.media.yuv import ToYuv
+from robo_datasets.io.media.yuv import to_yuv
 
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream
 # The bit rate box would record where a packet came from, and so make a repacked file differ.
@@ -36,9 +36,9 @@ class Sampler:
     def __init__(self, every_frame: int, every_pixel: int, take: Callable[[np.ndarray], None]) -> None:
         self._every_frame, self._every_pixel, self._take = every_frame, every_pixel, take
 
-    def __call__(self, index: int, to_yuv: ToYuv) -> None:
+    def __call__(self, index: int, pixels: Callable[[], np.ndarray]) -> None:
         if index % self._every_frame == 0:
-            self._take(to_yuv.last_pixels()[:: self._every_pixel, :: self._every_pixel])
+            self._take(pixels()[:: self._every_pixel, :: self._every_pixel])
 
 
 def write_video(camera: Camera, path: Path, settings: VideoSettings, sampler: Sampler | None = None) -> None:
@@ -52,10 +52,10 @@ def write_video(camera: Camera, path: Path, settings: VideoSettings, sampler: Sa
         context = stream.codec_context
         context.height, context.width, context.pix_fmt = *camera.frame_shape[:2], pixel_format
         context.thread_count, context.color_range, context.colorspace = 1, ColorRange.MPEG, _BT601
-        to_yuv = ToYuv(camera, pixel_format)
-        for index, frame in enumerate(camera.map(to_yuv)):
+        frames = to_yuv(camera, pixel_format)
+        for index, frame in enumerate(frames):
             if sampler:
-                sampler(index, to_yuv)
+                sampler(index, frames.last_pixels)
             # A decoded JPEG says that it is a keyframe, and the encoder would obey.
             frame.pts, frame.time_base, frame.pict_type = index, tick, PictureType.NONE
             container.mux(stream.encode(frame))

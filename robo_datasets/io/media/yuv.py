@@ -1,5 +1,7 @@
 """Turns a camera's stored frames into the limited-range YUV that video encoders take."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +11,18 @@ from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange
 
 from robo_datasets.io.media import jpeg
+from robo_datasets.io.media.bicubic import Scaled, Scaler
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.reformat import Reformatter
+from robo_datasets.io.media.reformat import Reformatter, rgb_frame
 
 # Of each plane: (level * gain + offset) // 255 takes 0..255 to 16..235 or 16..240, rounded, and keeps 128 neutral.
 _LUMA, _CHROMA = (219, 16 * 255 + 127), (224, 128 * (255 - 224) + 127)
+
+
+def to_yuv(camera: Camera, pixel_format: str) -> "ToYuv | ScaledToYuv":
+    if isinstance(camera.load, Scaled) and not camera.swapped:
+        return ScaledToYuv(camera.load, camera.steps, pixel_format)
+    return ToYuv(camera, pixel_format)
 
 
 class ToYuv:
@@ -27,6 +36,9 @@ class ToYuv:
         self._reformatter, self._to_rgb = Reformatter(), Reformatter()
         is_even = camera.frame_shape[0] % 2 == camera.frame_shape[1] % 2 == 0
         self._is_direct = camera.encoding == "jpeg" and not camera.swapped and is_even
+
+    def __iter__(self) -> Iterator[av.VideoFrame]:
+        return self._camera.map(self)
 
     def __call__(self, stored: Any) -> av.VideoFrame:
         if self._is_direct and (frame := self._as_it_is(stored)):
@@ -53,10 +65,9 @@ class ToYuv:
         return frame if is_usual else None
 
     def _rgb(self, stored: Any) -> av.VideoFrame:
-        """Never `bgr24`, for which swscale has a short cut that rounds down."""
         if self._camera.encoding == "jpeg":
-            return av.VideoFrame.from_numpy_buffer(jpeg.decode_padded(stored, swapped=self._camera.swapped), "rgba")
-        return av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(self._camera.decode(stored)), "rgb24")
+            return rgb_frame(jpeg.decode_padded(stored, swapped=self._camera.swapped))
+        return rgb_frame(self._camera.decode(stored))
 
     @cached_property
     def _decoder(self) -> av.VideoCodecContext:
@@ -68,6 +79,22 @@ class ToYuv:
     @cached_property
     def _limiter(self) -> "RangeLimiter":
         return RangeLimiter(*self._camera.frame_shape[:2])
+
+
+class ScaledToYuv:
+    """As `ToYuv`, for a resized camera: one pass of swscale both scales and converts."""
+
+    def __init__(self, scaled: Scaled, steps: range | tuple[int, ...], pixel_format: str) -> None:
+        self._source, self._pixel_format = replace(scaled.camera, steps=steps), pixel_format
+        self._scaler, self._reformatter = Scaler(scaled), Reformatter()
+
+    def __iter__(self) -> Iterator[av.VideoFrame]:
+        for reduced in self._source.map(self._scaler.reduced):
+            self._last = reduced
+            yield self._scaler.scaled(reduced, self._pixel_format, self._reformatter, dst_color_range=ColorRange.MPEG)
+
+    def last_pixels(self) -> np.ndarray:
+        return self._scaler.finished(self._last)
 
 
 class RangeLimiter:
