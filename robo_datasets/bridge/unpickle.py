@@ -50,6 +50,8 @@ class _Unpickler(pickle._Unpickler):
 
     # Without the opcode that fills a buffer of any size before reading it. NumPy's files never use it.
     dispatch = {code: load for code, load in pickle._Unpickler.dispatch.items() if code != pickle.BYTEARRAY8[0]}  # noqa: RUF012
+    # A frame only invites a reader to read ahead, which the file does already. Heeding it doubles the cost.
+    dispatch[pickle.FRAME[0]] = lambda unpickler: unpickler.read(8)  # type: ignore[attr-defined]
 
     def find_class(self, module: str, name: str) -> Any:
         # A new function each time, because a pickle can set attributes on whatever it is given.
