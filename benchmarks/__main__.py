@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import general, scale, speed, workload
+from benchmarks import around, general, scale, speed, workload
 
 
 def print_table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> None:
@@ -28,8 +28,10 @@ def main() -> None:
     parser.add_argument("--lerobot", type=path, default=os.environ.get("LEROBOT_3_PYTHON") or None, help="its Python")
     parser.add_argument("--forge", type=path, default=os.environ.get("FORGE") or None, help="its command")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", choices=("speed", "general", "scale"))
-    parser.add_argument("--jobs", nargs="+", choices=speed.JOBS, default=speed.JOBS, help="rows of the speed table")
+    parser.add_argument("--only", choices=("speed", "around", "general", "scale"))
+    parser.add_argument(
+        "--jobs", nargs="+", choices=speed.JOBS + around.JOBS, help="only these rows of the first two tables"
+    )
     parser.add_argument("--work", type=path, default="bench", help="scratch folder, which needs 20 GB")
     arguments = parser.parse_args()
     os.environ.update(NO_GCE_CHECK="true", HF_HUB_OFFLINE="1", SVT_LOG="1")
@@ -42,10 +44,15 @@ def main() -> None:
             if not getattr(arguments, kind):
                 write(inputs[kind])
         inputs["droid"] = min(inputs["droid"].rglob("dataset_info.json")).parent
-        if arguments.only in (None, "speed"):
-            comparison = speed.Comparison(inputs, work, arguments.repeats, arguments.reference, arguments.lerobot)
-            print_table(speed.HEADER, comparison.rows(arguments.jobs))
-            print("", *(f"- {note}" for note in comparison.notes), sep="\n", flush=True)
+        comparisons = {
+            speed: speed.Comparison(inputs, work, arguments.repeats, arguments.reference, arguments.lerobot),
+            around: around.Comparison(inputs, work, arguments.repeats, arguments.forge),
+        }
+        for name, table in (("speed", speed), ("around", around)):
+            jobs = [job for job in arguments.jobs or table.JOBS if job in table.JOBS]
+            if jobs and arguments.only in (None, name):
+                print_table(table.HEADER, comparisons[table].rows(jobs))
+                print("", *(f"- {note}" for note in comparisons[table].notes), sep="\n", flush=True)
         if arguments.only in (None, "general"):
             print_table(general.HEADER, general.rows(inputs, work, arguments.repeats, arguments.forge))
         if arguments.only in (None, "scale"):

@@ -1,6 +1,7 @@
 """The quality of written videos, and the cost of the codecs alone."""
 
 import json
+import random
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -60,6 +61,19 @@ def lerobot_quality(source: Path, inputs: InputOptions, out: Path) -> tuple[floa
         key = min(kept[0].cameras, key=lambda key: _error(kept[0][key][0], first))
         errors += map(_error, (pixels for episode in kept for pixels in episode[key]), _decoded(paths))
     return _size_and_psnr(out, errors)
+
+
+def random_picture_milliseconds(out: Path, count: int = 300) -> float:
+    """To open a video, seek and decode up to one frame with PyAV. lerobot 0.7.1 cannot open what forge writes."""
+    rng, videos = random.Random(0), sorted(out.rglob("*.mp4"))
+    start = time.process_time()
+    for path in rng.choices(videos, k=count):
+        with av.open(str(path)) as container:
+            (stream,) = container.streams.video
+            wanted = int(rng.randrange(stream.frames) / stream.average_rate / stream.time_base)
+            container.seek(wanted, stream=stream)
+            next(frame for frame in container.decode(stream) if frame.pts >= wanted).to_ndarray(format="rgb24")
+    return 1000 * (time.process_time() - start) / count
 
 
 def _error(pixels: np.ndarray, other: np.ndarray) -> float:

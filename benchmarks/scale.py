@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 
 from benchmarks.measure import Cost, in_turns, measure, ours
+from benchmarks.workload import linked, tiny_episodes
 from dummy_data.generate import agilex_episode, write_hdf5
 
 HEADER = ("Check", "Result")
@@ -32,13 +33,6 @@ def _repeated_droid(source: Path, folder: Path, copies: int, *, one_shard: bool 
                 file.write(shard.read_bytes())
         else:
             (folder / name.format(index)).symlink_to(shard)
-    return folder
-
-
-def _linked(target: Path, folder: Path, names: list[str]) -> Path:
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).symlink_to(target)
     return folder
 
 
@@ -70,7 +64,7 @@ def rows(inputs: dict[str, Path], work: Path, repeats: int) -> Iterator[tuple[st
             f"Two workers against one, `export {kind}` of DROID in one shard",
             f"{one.wall / two.wall:.2f}x the throughput, with {two.cpu / two.wall:.2f} cores busy",
         )
-    tenfold = _linked(agilex, work / "tenfold_agilex", list(map(str, range(10))))
+    tenfold = linked(agilex, work / "tenfold_agilex", list(map(str, range(10))))
     yield "Ten times the episodes, AgileX to TFRecord", _growth(export("tfrecord", agilex), export("tfrecord", tenfold))
     tenfold = _repeated_droid(droid, work / "tenfold_droid", 10)
     yield "Ten times the episodes, DROID to LeRobot", _growth(export("lerobot", droid), export("lerobot", tenfold))
@@ -80,10 +74,9 @@ def rows(inputs: dict[str, Path], work: Path, repeats: int) -> Iterator[tuple[st
             f"One episode of 3,000 steps against 300, `export {kind}`",
             _growth(export(kind, short), export(kind, long)),
         )
-    tiny = write_hdf5(work / "tiny.hdf5", agilex_episode(0, 6, (16, 16)))
     figures = []
     for count in (2000, 20_000):
-        source = _linked(tiny, work / f"tiny_{count}", [f"{n // 100}/episode_{n}.hdf5" for n in range(count)])
+        source = tiny_episodes(work / f"tiny_{count}", range(count))
         cost = export("lerobot", source)
         figures.append(f"{1000 * cost.cpu / count:.1f} ms each of {count:,} ({cost.megabytes:.0f} MB)")
     yield "Tiny AgileX episodes to LeRobot", "; ".join(figures)

@@ -63,4 +63,18 @@ def write_droid(folder: Path) -> None:
     generate.write_rlds(folder, "droid", {"train": [episodes] * 4})
 
 
+def tiny_episodes(folder: Path, numbers: range) -> Path:
+    """Links to one AgileX file of 6 steps, which lies beside the folder."""
+    if not (tiny := folder.with_name("tiny.hdf5")).exists():
+        generate.write_hdf5(tiny, generate.agilex_episode(0, 6, (16, 16)))
+    return linked(tiny, folder, [f"{number // 100}/episode_{number}.hdf5" for number in numbers])
+
+
+def linked(target: Path, folder: Path, names: list[str]) -> Path:
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(target)
+    return folder
+
+
 WRITERS = {"agilex": write_agilex, "bridge": write_bridge, "droid": write_droid}

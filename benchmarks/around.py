@@ -1,0 +1,104 @@
+"""The jobs around an export, each as a share of the job that it is held against."""
+
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measure import Cost, in_turns, measure, ours
+from benchmarks.pictures import lerobot_quality, random_picture_milliseconds
+from benchmarks.workload import tiny_episodes
+from robo_datasets import InputOptions
+
+HEADER = ("Job", "Against", "Its CPU s", "Our CPU s (wall)", "Share", "Goal", "Our peak MB")
+JOBS = ("resize", "verify", "copy", "append", "release", "forge")
+Row = tuple[str, ...]
+_FIRST_RELEASE = "7ef32ca"
+_TINY_EPISODES = 3000
+
+
+class Comparison:
+    def __init__(self, inputs: dict[str, Path], work: Path, repeats: int, forge: Path | None) -> None:
+        self._inputs, self._work, self._repeats, self._forge_command = inputs, work, repeats, forge
+        self._out, self._other = work / "ours", work / "theirs"
+        self.notes: list[str] = []
+
+    def rows(self, jobs: Sequence[str]) -> Iterator[Row]:
+        for job in jobs:
+            yield from getattr(self, f"_{job}")()
+
+    def _resize(self) -> Iterator[Row]:
+        agilex = self._inputs["agilex"]
+        for title, words, goal in (
+            ("AgileX to LeRobot, `--resize 224x224`", ("export", "lerobot", agilex), 0.5),
+            ("`build agilex --resize 224x224`", ("build", "agilex", agilex, "--data-dir"), 0.8),
+        ):
+            whole = partial(measure, ours(*words, self._other), self._other)
+            small = partial(measure, ours(*words, self._out, "--resize", "224x224"), self._out)
+            yield self._row(title, "the same at full size", whole, small, goal)
+
+    def _verify(self) -> Iterator[Row]:
+        droid = self._inputs["droid"]
+        verify = partial(measure, ours("verify", self._other, "--against", droid, "--all"))
+        yield self._row("`verify --against --all`, DROID as LeRobot", "that export", self._export(droid), verify, 1)
+
+    def _copy(self) -> Iterator[Row]:
+        copy = partial(
+            measure, ours("export", "lerobot", self._other, self._out, "--format-version", "v2.1"), self._out
+        )
+        export = self._export(self._inputs["agilex"])
+        yield self._row("LeRobot v3.0 to v2.1, copying packets", "the AgileX export that made it", export, copy, 0.1)
+
+    def _append(self) -> Iterator[Row]:
+        source = self._work / "growing"
+
+        def first_run() -> Cost:
+            shutil.rmtree(source, ignore_errors=True)
+            return self._export(tiny_episodes(source, range(_TINY_EPISODES)))()
+
+        def append() -> Cost:
+            tiny_episodes(source, range(_TINY_EPISODES, _TINY_EPISODES + 1))
+            return measure(ours("export", "lerobot", source, self._other, "--append"))
+
+        title = f"`--append` of one episode to {_TINY_EPISODES:,} tiny ones"
+        yield self._row(title, "the first run", first_run, append, 0.05)
+
+    def _release(self) -> Iterator[Row]:
+        (release := self._work / "release").mkdir()
+        archive = ["git", "archive", "--output", release / "code.tar", _FIRST_RELEASE, "robo_datasets"]
+        subprocess.run(archive, check=True)
+        shutil.unpack_archive(release / "code.tar", release)
+        for kind, name in (("agilex", "AgileX"), ("bridge", "Bridge")):
+            command = ours("export", "tfrecord", self._inputs[kind], self._out)
+            then, now = (partial(measure, words, self._out) for words in (["env", "-C", release, *command], command))
+            # These runs are short, and the kernel's share of them varies most.
+            yield self._row(f"{name} to TFRecord", f"commit {_FIRST_RELEASE}", then, now, 0.8, more_repeats=5)
+
+    def _forge(self) -> Iterator[Row]:
+        if not self._forge_command:
+            return
+        droid, flags = self._inputs["droid"], ("--source-format", "rlds", "--format", "lerobot-v3", "--fps", 15)
+        theirs = partial(measure, [self._forge_command, "convert", droid, self._other, *flags], self._other)
+        mine = partial(measure, ours("export", "lerobot", droid, self._out), self._out)
+        yield self._row("DROID to LeRobot", "`forge-robotics` 0.2.0, one worker", theirs, mine, None)
+        for whose, out in (("Our", self._out), ("forge's", self._other)):
+            size, psnr = lerobot_quality(droid, InputOptions(), out)
+            reading = f"a random one is read in {random_picture_milliseconds(out):.1f} ms"
+            self.notes.append(f"{whose} pictures of DROID: {size:.2f} KB at {psnr:.1f} dB; {reading}")
+
+    def _export(self, source: Path) -> Callable[[], Cost]:
+        return partial(measure, ours("export", "lerobot", source, self._other), self._other)
+
+    def _row(
+        self,
+        job: str,
+        against: str,
+        baseline: Callable[[], Cost],
+        run: Callable[[], Cost],
+        goal: float | None,
+        more_repeats: int = 1,
+    ) -> Row:
+        theirs, mine = in_turns([baseline, run], self._repeats * more_repeats)
+        costs = f"{theirs.cpu:.1f}", f"{mine.cpu:.1f} ({mine.wall:.1f})", f"**{mine.cpu / theirs.cpu:.2f}**"
+        return job, against, *costs, str(goal or ""), f"{mine.megabytes:.0f}"
