@@ -1,4 +1,4 @@
-"""Robot recordings to TFDS datasets, and on to TFRecord, LeRobot and captioned video.
+"""Checks, edits and converts robot recordings, to TFDS datasets, TFRecord, LeRobot and captioned video.
 
 The names here, and the classes in `robo_datasets.builders`, are the public interface.
 """

@@ -5,7 +5,7 @@ import sys
 OVERVIEW = """\
 Usage: robo-datasets COMMAND
 
-Convert robot recordings to TFDS datasets, TFRecord, LeRobot and captioned video.
+Check, edit and convert robot recordings, to TFDS datasets, TFRecord, LeRobot and captioned video.
 
 Commands:
   build            Build recordings, or any other input, into a dataset that tfds.load opens.

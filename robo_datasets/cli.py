@@ -24,7 +24,7 @@ from robo_datasets.options import (
 
 app = App(
     name="robo-datasets",
-    help="Convert robot recordings to TFDS datasets, TFRecord, LeRobot and captioned video.",
+    help="Check, edit and convert robot recordings, to TFDS datasets, TFRecord, LeRobot and captioned video.",
     version=robo_datasets.__version__,
     default_parameter=Parameter(negative=()),
     help_format="plaintext",
