@@ -15,9 +15,10 @@ from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs import format_1
 from robo_datasets.jobs.convert import RESUMES, Convert, Converter, EpisodeTask, share_numbers
+from robo_datasets.jobs.lock import locked
 from robo_datasets.jobs.others_edits import require_unedited
 from robo_datasets.jobs.publish import are_alike, finish, foresee, free_bytes, published_bytes, require_room
-from robo_datasets.jobs.state import Conditions, Manifest, Origin, State, Structure, locked, without_patterns
+from robo_datasets.jobs.state import Conditions, Manifest, Origin, State, Structure, without_patterns
 from robo_datasets.jobs.summary import Console, NothingToWrite, Summary, counted, size_text
 from robo_datasets.jobs.survey import Survey, note_task, require_a_camera, require_matches, within_quota
 from robo_datasets.jobs.target import Plan, Trainer, Transforms, digest

@@ -4,14 +4,12 @@ Every file has a key that stands for its content, and lies in `staged/`, at the 
 `aside/`. Everything appears whole, so doing the same work twice, also at the same time, is harmless.
 """
 
-import errno
-import fcntl
 import json
 import os
 import shutil
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +20,6 @@ from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.folder import Folder, open_folder
 from robo_datasets.io.storage.paths import AnyPath, for_each, is_litter, open_binary, stays_inside
-from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Output, Piece, Span, Written, digest
 from robo_datasets.options import FOR_TRAINER, flag
 
@@ -568,44 +565,3 @@ class State:
         self._pack_pieces[key] = [piece_key for piece_key, _, _ in pack["pieces"]]
         for piece_key, size, start in pack["pieces"]:
             self._packs_holding.setdefault(piece_key, []).append((key, size, start))
-
-
-_ENOTSUPP = 524  # the kernel's own, which Cray's DVS lets out
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, _ENOTSUPP)
-_open_locks: set[int] = set()
-
-
-def _let_go_in_child() -> None:
-    """A forked worker shares its parent's lock, and one that cannot be ended would hold it for ever."""
-    for descriptor in _open_locks:
-        with Path(os.devnull).open("rb") as nothing:
-            os.dup2(nothing.fileno(), descriptor, inheritable=False)
-    _open_locks.clear()
-
-
-os.register_at_fork(after_in_child=_let_go_in_child)
-
-
-@contextmanager
-def locked(out: AnyPath, console: Console, *, exclusive: bool) -> Iterator[None]:
-    """Converting shares the lock; finishing needs it alone. A bucket has none."""
-    if not isinstance(out, Path):
-        yield
-        return
-    mode = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
-    with (out / LOCK).open("a+b") as file:
-        try:
-            fcntl.flock(file, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
-            console.note("Waiting for another run on the same output folder")
-            fcntl.flock(file, mode)
-        except OSError as error:
-            if error.errno not in _NO_LOCKS:
-                raise
-            if exclusive:
-                console.note("This file system has no locks: let only one run finish this output at a time")
-        _open_locks.add(file.fileno())
-        try:
-            yield
-        finally:
-            _open_locks.discard(file.fileno())

@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import robo_datasets as rd
@@ -390,3 +392,39 @@ def test_the_command_tells_what_left_and_how_large_the_splits_are(source, out):
     assert (result.returncode, summary["removed"], summary["splits"], summary["fps"]) == (0, names(0), {"train": 2}, 25)
     assert "splits: train 2; 25 fps" in result.stderr and "set aside: 1 episode, until --prune" in result.stderr
     assert "either --append" in command("export", "lerobot", source, out, "--append", "--overwrite").stderr
+
+
+def test_an_append_rewrites_only_the_last_files_and_the_metadata(tmp_path, out):
+    source, options = record(tmp_path / "raw", *range(8)), rd.LeRobotOptions(video_file_mb=0.012, data_file_mb=0.012)
+
+    def append():
+        rd.export_lerobot(source, out, options=options, run=APPEND)
+        return {name: ((out / name).stat().st_ino, (out / name).stat().st_mtime_ns) for name in files(out)}
+
+    before = append()
+    record(source, 8)
+    after = append()
+    for folder in {name.rpartition("/")[0] for name in before if name.startswith(("data/", "videos/"))}:
+        *earlier, _ = sorted(name for name in before if name.startswith(folder))
+        assert earlier and all(after[name] == before[name] for name in earlier)
+    assert seeds_in("lerobot", out) == list(range(9))
+
+
+@pytest.mark.parametrize("version", ["v3.0", "v2.1"])
+def test_the_size_of_batches_changes_no_value(version, source, out, tmp_path, monkeypatch):
+    options = rd.LeRobotOptions(format_version=version)
+    rd.export_lerobot(record(source, 3, 4), whole := tmp_path / "whole", options=options, run=QUICK)
+    for name in (
+        "data._BYTES_AT_ONCE",
+        "pixels._COUNTS_AT_ONCE",
+        "statistics.EPISODES_AT_ONCE",
+        "meta.EPISODES_AT_ONCE",
+    ):
+        monkeypatch.setattr(f"robo_datasets.exporter.lerobot.{name}", 2)
+    with ThreadPoolExecutor(1) as in_this_process:
+        rd.export_lerobot(source, out, options=options, run=replace(QUICK, executor=in_this_process))
+    for name, content in files(whole).items():
+        if name.startswith("meta/episodes/"):  # which has a row group for each batch
+            assert pq.read_table(out / name).equals(pq.read_table(whole / name))
+        else:
+            assert (out / name).read_bytes() == content
