@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 from benchmarks.measure import Cost, in_turns, measure, ours
@@ -36,19 +37,23 @@ class Comparison:
         ):
             whole = partial(measure, ours(*words, self._other), self._other)
             small = partial(measure, ours(*words, self._out, "--resize", "224x224"), self._out)
-            yield self._row(title, "the same at full size", whole, small, goal)
+            yield self._compared(title, "the same at full size", whole, small, goal)
 
     def _verify(self) -> Iterator[Row]:
         droid = self._inputs["droid"]
         verify = partial(measure, ours("verify", self._other, "--against", droid, "--all"))
-        yield self._row("`verify --against --all`, DROID as LeRobot", "that export", self._export(droid), verify, 1)
+        yield self._compared(
+            "`verify --against --all`, DROID as LeRobot", "that export", self._export(droid), verify, 1
+        )
 
     def _copy(self) -> Iterator[Row]:
         copy = partial(
             measure, ours("export", "lerobot", self._other, self._out, "--format-version", "v2.1"), self._out
         )
         export = self._export(self._inputs["agilex"])
-        yield self._row("LeRobot v3.0 to v2.1, copying packets", "the AgileX export that made it", export, copy, 0.1)
+        yield self._compared(
+            "LeRobot v3.0 to v2.1, copying packets", "the AgileX export that made it", export, copy, 0.1
+        )
 
     def _append(self) -> Iterator[Row]:
         source = self._work / "growing"
@@ -62,7 +67,7 @@ class Comparison:
             return measure(ours("export", "lerobot", source, self._other, "--append"))
 
         title = f"`--append` of one episode to {_TINY_EPISODES:,} tiny ones"
-        yield self._row(title, "the first run", first_run, append, 0.05)
+        yield self._compared(title, "the first run", first_run, append, 0.05)
 
     def _release(self) -> Iterator[Row]:
         (release := self._work / "release").mkdir()
@@ -72,8 +77,10 @@ class Comparison:
         for kind, name in (("agilex", "AgileX"), ("bridge", "Bridge")):
             command = ours("export", "tfrecord", self._inputs[kind], self._out)
             then, now = (partial(measure, words, self._out) for words in (["env", "-C", release, *command], command))
-            # These runs are short, and the kernel's share of them varies most.
-            yield self._row(f"{name} to TFRecord", f"commit {_FIRST_RELEASE}", then, now, 0.8, more_repeats=5)
+            # Every other run pays the kernel much more for fresh pages, so each takes both places.
+            first, second, third, fourth = in_turns([then, now, now, then], 3 * self._repeats)
+            best = (min(pair, key=attrgetter("cpu")) for pair in ((first, fourth), (second, third)))
+            yield _row(f"{name} to TFRecord", f"commit {_FIRST_RELEASE}", *best, 0.8)
 
     def _forge(self) -> Iterator[Row]:
         if not self._forge_command:
@@ -81,7 +88,7 @@ class Comparison:
         droid, flags = self._inputs["droid"], ("--source-format", "rlds", "--format", "lerobot-v3", "--fps", 15)
         theirs = partial(measure, [self._forge_command, "convert", droid, self._other, *flags], self._other)
         mine = partial(measure, ours("export", "lerobot", droid, self._out), self._out)
-        yield self._row("DROID to LeRobot", "`forge-robotics` 0.2.0, one worker", theirs, mine, None)
+        yield self._compared("DROID to LeRobot", "`forge-robotics` 0.2.0, one worker", theirs, mine, None)
         for whose, out in (("Our", self._out), ("forge's", self._other)):
             size, psnr = lerobot_quality(droid, InputOptions(), out)
             reading = f"a random one is read in {random_picture_milliseconds(out):.1f} ms"
@@ -90,15 +97,12 @@ class Comparison:
     def _export(self, source: Path) -> Callable[[], Cost]:
         return partial(measure, ours("export", "lerobot", source, self._other), self._other)
 
-    def _row(
-        self,
-        job: str,
-        against: str,
-        baseline: Callable[[], Cost],
-        run: Callable[[], Cost],
-        goal: float | None,
-        more_repeats: int = 1,
+    def _compared(
+        self, job: str, against: str, baseline: Callable[[], Cost], run: Callable[[], Cost], goal: float | None
     ) -> Row:
-        theirs, mine = in_turns([baseline, run], self._repeats * more_repeats)
-        costs = f"{theirs.cpu:.1f}", f"{mine.cpu:.1f} ({mine.wall:.1f})", f"**{mine.cpu / theirs.cpu:.2f}**"
-        return job, against, *costs, str(goal or ""), f"{mine.megabytes:.0f}"
+        return _row(job, against, *in_turns([baseline, run], self._repeats), goal)
+
+
+def _row(job: str, against: str, theirs: Cost, mine: Cost, goal: float | None) -> Row:
+    costs = f"{theirs.cpu:.1f}", f"{mine.cpu:.1f} ({mine.wall:.1f})", f"**{mine.cpu / theirs.cpu:.3f}**"
+    return job, against, *costs, str(goal or ""), f"{mine.megabytes:.0f}"
