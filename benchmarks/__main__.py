@@ -44,19 +44,19 @@ def main() -> None:
             if not getattr(arguments, kind):
                 write(inputs[kind])
         inputs["droid"] = min(inputs["droid"].rglob("dataset_info.json")).parent
-        comparisons = {
-            speed: speed.Comparison(inputs, work, arguments.repeats, arguments.reference, arguments.lerobot),
-            around: around.Comparison(inputs, work, arguments.repeats, arguments.forge),
-        }
-        for name, table in (("speed", speed), ("around", around)):
+        repeats = arguments.repeats
+        for name, table, comparison in (
+            ("speed", speed, speed.Comparison(inputs, work, repeats, arguments.reference, arguments.lerobot)),
+            ("around", around, around.Comparison(inputs, work, repeats, arguments.forge)),
+        ):
             jobs = [job for job in arguments.jobs or table.JOBS if job in table.JOBS]
             if jobs and arguments.only in (None, name):
-                print_table(table.HEADER, comparisons[table].rows(jobs))
-                print("", *(f"- {note}" for note in comparisons[table].notes), sep="\n", flush=True)
+                print_table(table.HEADER, comparison.rows(jobs))
+                print("", *(f"- {note}" for note in comparison.notes), sep="\n", flush=True)
         if arguments.only in (None, "general"):
-            print_table(general.HEADER, general.rows(inputs, work, arguments.repeats, arguments.forge))
+            print_table(general.HEADER, general.rows(inputs, work, repeats, arguments.forge))
         if arguments.only in (None, "scale"):
-            print_table(scale.HEADER, scale.rows(inputs, work, arguments.repeats))
+            print_table(scale.HEADER, scale.rows(inputs, work, repeats))
 
 
 if __name__ == "__main__":

@@ -2,12 +2,12 @@
 
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
-from benchmarks.measure import Cost, in_turns, measure, ours
+from benchmarks.measure import Cost, Run, in_turns, measure, ours
 from benchmarks.pictures import lerobot_quality, random_picture_milliseconds
 from benchmarks.workload import tiny_episodes
 from robo_datasets import InputOptions
@@ -94,12 +94,10 @@ class Comparison:
             reading = f"a random one is read in {random_picture_milliseconds(out):.1f} ms"
             self.notes.append(f"{whose} pictures of DROID: {size:.2f} KB at {psnr:.1f} dB; {reading}")
 
-    def _export(self, source: Path) -> Callable[[], Cost]:
+    def _export(self, source: Path) -> Run:
         return partial(measure, ours("export", "lerobot", source, self._other), self._other)
 
-    def _compared(
-        self, job: str, against: str, baseline: Callable[[], Cost], run: Callable[[], Cost], goal: float | None
-    ) -> Row:
+    def _compared(self, job: str, against: str, baseline: Run, run: Run, goal: float | None) -> Row:
         return _row(job, against, *in_turns([baseline, run], self._repeats), goal)
 
 

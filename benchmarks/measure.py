@@ -28,6 +28,9 @@ class Cost:
     printed: str
 
 
+Run = Callable[[], Cost]
+
+
 def measure(command: list[object], fresh: Path | None = None) -> Cost:
     """`fresh` is the output folder, which is removed first."""
     if fresh:
@@ -40,7 +43,7 @@ def measure(command: list[object], fresh: Path | None = None) -> Cost:
     return Cost(*json.loads(last), printed)
 
 
-def in_turns(runs: Sequence[Callable[[], Cost] | None], repeats: int, by: str = "cpu") -> list[Cost | None]:
+def in_turns(runs: Sequence[Run | None], repeats: int, by: str = "cpu") -> list[Cost | None]:
     """The best of each. They take turns, so that a slow spell of the machine falls on all alike."""
     rounds = [[run and run() for run in runs] for _ in range(repeats)]
     return [costs[0] and min(costs, key=attrgetter(by)) for costs in zip(*rounds, strict=True)]

@@ -15,6 +15,7 @@ from av.video.reformatter import VideoReformatter
 from robo_datasets import open_dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.media.spot_checks import squared_error
 from robo_datasets.options import InputOptions
 
 
@@ -47,7 +48,7 @@ def droid_quality(source: Path, out: Path, *, fast_dct: bool) -> tuple[float, fl
                 frames = packed[name] if is_lerobot else _decoded([out / path])
                 for data in episode.cameras[f"observation/{name}"].jpegs():
                     pixels = simplejpeg.decode_jpeg(data, fastdct=fast_dct)
-                    errors.append(_error(pixels, next(frames)))
+                    errors.append(squared_error(pixels, next(frames)))
     return _size_and_psnr(out, errors)
 
 
@@ -58,8 +59,8 @@ def lerobot_quality(source: Path, inputs: InputOptions, out: Path) -> tuple[floa
     for folder in (out / "videos").iterdir():
         paths = sorted(folder.rglob("*.mp4"))
         first = next(_decoded(paths))
-        key = min(kept[0].cameras, key=lambda key: _error(kept[0][key][0], first))
-        errors += map(_error, (pixels for episode in kept for pixels in episode[key]), _decoded(paths))
+        key = min(kept[0].cameras, key=lambda key: squared_error(kept[0][key][0], first))
+        errors += map(squared_error, (pixels for episode in kept for pixels in episode[key]), _decoded(paths))
     return _size_and_psnr(out, errors)
 
 
@@ -74,10 +75,6 @@ def random_picture_milliseconds(out: Path, count: int = 300) -> float:
             container.seek(wanted, stream=stream)
             next(frame for frame in container.decode(stream) if frame.pts >= wanted).to_ndarray(format="rgb24")
     return 1000 * (time.process_time() - start) / count
-
-
-def _error(pixels: np.ndarray, other: np.ndarray) -> float:
-    return np.square(np.subtract(pixels, other, dtype=np.float32)).mean()
 
 
 def _size_and_psnr(out: Path, errors: list[float]) -> tuple[float, float]:

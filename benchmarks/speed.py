@@ -3,12 +3,12 @@
 import shutil
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import Cost, in_turns, measure, module, ours
+from benchmarks.measure import Cost, Run, in_turns, measure, module, ours
 from benchmarks.pictures import codec_seconds, droid_quality
 from robo_datasets import VideoOptions
 from robo_datasets.io.media.settings import VideoSettings
@@ -19,7 +19,6 @@ from robo_datasets.report.review.mosaic import TILE
 HEADER = ("Job", "Baseline", "Its CPU s (wall)", "Our CPU s (wall)", "Less CPU", "Floor, CPU s", "Our peak MB")
 JOBS = ("tfrecord", "build", "video", "lerobot_droid", "lerobot_agilex", "merge", "review")
 Row = tuple[str, ...]
-Run = Callable[[], Cost]
 _READING, _MERGE = Path(__file__).with_name("reading.py"), Path(__file__).with_name("baseline_merge.py")
 
 

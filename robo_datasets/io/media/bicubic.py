@@ -1,5 +1,6 @@
 """Scales a colour camera's frames in the quickest way that is as good as Pillow's antialiased bicubic filter."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -38,8 +39,9 @@ class Scaler:
 
     def __init__(self, scaled: Scaled) -> None:
         self._camera, self._part, self._size = scaled.camera, scaled.part, scaled.size
-        self._checks, self._to_planes, self._packer = SpotChecks(), Reformatter(), Reformatter()
-        divisors = (8, 4, 2, 1) if self._camera.encoding == "jpeg" else (1,)
+        self._checks, self._packer = SpotChecks(), Reformatter()
+        self._to: dict[str, Reformatter] = defaultdict(Reformatter)  # one that changes format sets swscale up again
+        divisors = (*jpeg.DIVISORS, 1) if self._camera.encoding == "jpeg" else (1,)
         self._divisors = [one for one in divisors if self._suits(one)]
 
     def _suits(self, divisor: int) -> bool:
@@ -65,11 +67,11 @@ class Scaler:
         if reduced.shape[:2] == self._size:
             return np.ascontiguousarray(reduced[..., :3])
         # swscale scales to planes several times faster than to packed pixels.
-        return self._packer.pixels(self.scaled(reduced, "gbrp", self._to_planes))
+        return self._packer.pixels(self.scaled(reduced, "gbrp"))
 
-    def scaled(self, reduced: np.ndarray, pixel_format: str, by: Reformatter, **options: Any) -> av.VideoFrame:
+    def scaled(self, reduced: np.ndarray, pixel_format: str, **options: Any) -> av.VideoFrame:
         height, width = self._size
-        return by.frame(
+        return self._to[pixel_format].frame(
             rgb_frame(reduced), pixel_format, height=height, width=width, interpolation="BICUBIC", **options
         )
 

@@ -11,6 +11,7 @@ from robo_datasets.io.media.spot_checks import SpotChecks, squared_error
 
 Bytes = bytes | memoryview
 
+DIVISORS = (8, 4, 2)  # of the reduced sizes that have the fastest code
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 # Quality and chroma subsampling, cheapest first. TensorFlow decodes with the fast DCT, whose own error grows
 # with the quality: camera footage loads 2 dB better at 93 than at 95. The last rung has no quality, but one step
@@ -61,7 +62,7 @@ def decode_padded(data: Bytes, *, swapped: bool, blocky_chroma: bool = False) ->
 
 
 def decode_reduced(data: Bytes, divisor: int, *, swapped: bool, padded: bool = False) -> np.ndarray:
-    """At an eighth, a quarter or half of its size, which have the fastest code. `padded` is as in `decode_padded`."""
+    """At its size over one of `DIVISORS`, or over 1. `padded` is as in `decode_padded`."""
     height, width = (-(-side // divisor) for side in size(data))
     return _decode(data, _order(swapped) + "X" * padded, min_height=height, min_width=width)
 

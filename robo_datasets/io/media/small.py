@@ -36,7 +36,7 @@ def small_frames(camera: Camera, height: int, width: int) -> Iterator[np.ndarray
         return map(shrink, _depth_as_grey(camera))
     if camera.encoding == "jpeg":
         most = min(camera.frame_shape[0] // height, camera.frame_shape[1] // width)
-        divisor = next((one for one in (8, 4, 2) if one <= most), 1)
+        divisor = next((one for one in jpeg.DIVISORS if one <= most), 1)
         return camera.map(lambda data: shrink(jpeg.decode_reduced(data, divisor, swapped=camera.swapped)))
     if camera.is_colour and isinstance(camera.load, Clip | ChosenFrames):
         return replace(camera, frame_shape=(height, width, 3), load=replace(camera.load, size=(height, width))).pixels()

@@ -86,12 +86,12 @@ class ScaledToYuv:
 
     def __init__(self, scaled: Scaled, steps: range | tuple[int, ...], pixel_format: str) -> None:
         self._source, self._pixel_format = replace(scaled.camera, steps=steps), pixel_format
-        self._scaler, self._reformatter = Scaler(scaled), Reformatter()
+        self._scaler = Scaler(scaled)
 
     def __iter__(self) -> Iterator[av.VideoFrame]:
         for reduced in self._source.map(self._scaler.reduced):
             self._last = reduced
-            yield self._scaler.scaled(reduced, self._pixel_format, self._reformatter, dst_color_range=ColorRange.MPEG)
+            yield self._scaler.scaled(reduced, self._pixel_format, dst_color_range=ColorRange.MPEG)
 
     def last_pixels(self) -> np.ndarray:
         return self._scaler.finished(self._last)
