@@ -1,5 +1,6 @@
 """Starts the command. The overview is given here, so that it need not wait for the argument parser to load."""
 
+import gc
 import sys
 
 OVERVIEW = """\
@@ -26,8 +27,11 @@ def main() -> int:
     if not sys.argv[1:]:
         print(OVERVIEW, file=sys.stderr)
         return 2
+    gc.disable()  # what is imported stays to the end, so no collection need ever look at it
     from robo_datasets import cli
 
+    gc.freeze()
+    gc.enable()
     return cli.main()
 
 

@@ -4,8 +4,9 @@ The protobuf library copies every picture several times. Here a message is a lis
 written, and a set of views when read, so pictures are never copied.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -19,9 +20,12 @@ _TENSOR_TYPES = {
     "float32": 1, "float64": 2, "int32": 3, "uint8": 4, "int16": 5, "int8": 6, "string": 7,
     "int64": 9, "bool": 10, "uint16": 17, "float16": 19, "uint32": 22, "uint64": 23,
 }  # fmt: skip
+_ONE_BYTE = [bytes([value]) for value in range(128)]
 
 
 def _varint(value: int) -> bytes:
+    if value < 128:
+        return _ONE_BYTE[value]
     digits = []
     while value > 127:
         digits.append(value & 127 | 128)
@@ -31,7 +35,7 @@ def _varint(value: int) -> bytes:
 
 def _head(number: int, size: int) -> bytes:
     """What precedes `size` bytes in field `number`."""
-    return _varint(number << 3 | _DELIMITED) + _varint(size)
+    return _ONE_BYTE[number << 3 | _DELIMITED] + _varint(size)
 
 
 def _feature_head(key: str, kind: int, size: int) -> bytes:
@@ -60,13 +64,18 @@ def number_feature(key: str, values: np.ndarray) -> Chunks:
     return _feature(key, kind, [_head(1, len(packed)), packed] if packed else [])
 
 
-def tensor_head(key: str, dtype: str, shape: Sequence[int], size: int) -> bytes:
+@cache
+def _type_and_shape(dtype: str, shape: tuple[int, ...]) -> bytes:
+    dimensions = b"".join(_head(2, len(body)) + body for body in (b"\x08" + _varint(n) if n else b"" for n in shape))
+    return b"\x08" + _varint(_TENSOR_TYPES[dtype]) + _head(2, len(dimensions)) + dimensions
+
+
+def tensor_head(key: str, dtype: str, shape: tuple[int, ...], size: int) -> bytes:
     """All but the last `size` bytes of a feature that holds what `tf.io.serialize_tensor` gives.
 
     Those bytes are an array's memory, or the text of a scalar of dtype `string`.
     """
-    dimensions = b"".join(_head(2, len(body)) + body for body in (b"\x08" + _varint(n) if n else b"" for n in shape))
-    tensor = b"\x08" + _varint(_TENSOR_TYPES[dtype]) + _head(2, len(dimensions)) + dimensions
+    tensor = _type_and_shape(dtype, shape)
     if size or dtype == "string":
         tensor += _head(8 if dtype == "string" else 4, size)
     value = _head(1, len(tensor) + size) + tensor
