@@ -35,7 +35,7 @@ def _varint(value: int) -> bytes:
 
 def _head(number: int, size: int) -> bytes:
     """What precedes `size` bytes in field `number`."""
-    return _ONE_BYTE[number << 3 | _DELIMITED] + _varint(size)
+    return _varint(number << 3 | _DELIMITED) + _varint(size)
 
 
 def _feature_head(key: str, kind: int, size: int) -> bytes:
