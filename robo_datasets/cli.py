@@ -14,7 +14,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import robo_datasets
 from robo_datasets.cli_flags import BuildFlags, InputFlags, LeRobotFlags, LostInputFlags, LostLeRobotFlags, group, plain
-from robo_datasets.errors import ConversionError, SeveralCauses
+from robo_datasets.errors import ConversionError, SeveralCauses, without_credentials
 from robo_datasets.jobs.summary import NothingToWrite, Summary, printable, say
 from robo_datasets.options import (
     HubOptions,
@@ -333,7 +333,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             say(line)
         if "--json" in arguments:
             counts = error.summary.as_dict() if isinstance(error, NothingToWrite) else {}
-            print(json.dumps(counts | {"error": str(error)}))
+            print(json.dumps(counts | {"error": without_credentials(str(error))}))
         return 2
     except KeyboardInterrupt:
         say("Interrupted. Finished work is kept; the same command resumes.")

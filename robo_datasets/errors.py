@@ -1,12 +1,29 @@
 """The ways in which work stops."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
+# A password may hold slashes and further @. Digits before a slash are a port.
+_PASSWORD = r"(?<=://)[^/@:\s]*:(?!\d+/)\S*(?=@)"
+_TOKEN_AS_USER = r"(?:(?<=https://)|(?<=http://)|(?<=hf://))[^/@\s]+(?=@)"
+_SECRET_PARAMETER = r"([?&][\w.-]*(?:token|sig|key|secret|credential|password|auth)[\w.-]*=)[^&\s'\"]+"
+
+
+def without_credentials(text: str) -> str:
+    """The text with asterisks for the passwords and tokens in its URLs, since messages end up in logs."""
+    if "://" not in text:
+        return text
+    text = re.sub(f"{_PASSWORD}|{_TOKEN_AS_USER}", "***", text)
+    return re.sub(_SECRET_PARAMETER, r"\1***", text, flags=re.IGNORECASE)
+
 
 class ConversionError(Exception):
     """The job cannot run. Whatever the output folder held before is unchanged."""
+
+    def __init__(self, *causes: object) -> None:
+        super().__init__(*(without_credentials(str(cause)) for cause in causes))
 
 
 class SeveralCauses(ConversionError):

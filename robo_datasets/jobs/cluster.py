@@ -3,14 +3,14 @@
 import hashlib
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
-from robo_datasets.errors import ConversionError, missing_extra
+from robo_datasets.errors import ConversionError, missing_extra, without_credentials
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.workers import Crash, Workers
 from robo_datasets.version import __version__
@@ -61,6 +61,8 @@ class Cluster(Workers):
             from distributed import Client
         except ImportError:
             raise missing_extra("--scheduler", "dask") from None
+        if without_credentials(address) != address:
+            raise ConversionError(f"--scheduler {address} holds credentials, which Dask does not take; leave them out")
         try:
             self._client: Any = Client(address, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -81,6 +83,19 @@ class Cluster(Workers):
                 self._client.wait_for_workers(1)
             self._count, self._counted_at = max(1, sum(self._client.nthreads().values())), time.monotonic()
         return self._count
+
+    def map(
+        self, function: Callable[[T], R], tasks: Iterable[T], on_wait: Callable[[T, float], None] | None = None
+    ) -> Iterator[tuple[T, R | Crash]]:
+        """Dask blames a worker's death on every task that was queued there, so each is tried again on its own."""
+        suspects = []
+        for task, result in super().map(function, tasks, on_wait):
+            if isinstance(result, Crash):
+                suspects.append(task)
+            else:
+                yield task, result
+        for task in suspects:
+            yield from super().map(function, [task], on_wait)
 
     def _submit(self, function: Callable[[T], R], task: T) -> Future[Any]:
         """Not through Dask's executor, which logs a traceback if the job ends while that fetches a result."""

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from robo_datasets.core.failure import Failure
-from robo_datasets.errors import ConversionError
+from robo_datasets.errors import ConversionError, without_credentials
 from robo_datasets.options import flag
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def printable(line: str) -> str:
 
 
 def say(line: str) -> None:
-    print(printable(line), file=sys.stderr)
+    print(printable(without_credentials(line)), file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,6 +1,5 @@
 """The base of our TFDS builders, which runs `_generate_examples` on all cores and resumes."""
 
-import atexit
 import importlib
 import inspect
 import json
@@ -208,12 +207,12 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         try:
             summary = self._prepare(download_dir, download_config or tfds.download.DownloadConfig(), file_format)
         except ConversionError as error:
-            if not tfds_compat.is_tfds_command():
+            if not tfds_compat.is_tfds_command() or tfds_compat.is_in_commands_pool():
                 raise
             say(f"error: {error}")
             raise SystemExit(2) from None
-        if tfds_compat.is_tfds_command():  # which prints the dataset's description after we return
-            atexit.register(say_failures, summary)
+        if summary.failed and tfds_compat.is_tfds_command():
+            tfds_compat.fail_at_the_end(partial(say_failures, summary))
 
     def _prepare(self, download_dir: Any, config: tfds.download.DownloadConfig, file_format: Any) -> Summary:
         if (raw := tfds_compat.manual_dir(self, download_dir, config)) is None:

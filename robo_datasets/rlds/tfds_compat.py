@@ -1,6 +1,9 @@
 """Every use of TFDS's insides. Each has a test, and `pyproject.toml` caps TFDS at the release that passes them."""
 
+import atexit
 import json
+import multiprocessing
+import os
 import re
 import sys
 import tempfile
@@ -11,11 +14,37 @@ from typing import Any
 
 import tensorflow_datasets as tfds
 
+from robo_datasets.errors import ConversionError
 from robo_datasets.io.text import write_json
 
 
 def is_tfds_command() -> bool:
     return "tensorflow_datasets.scripts.cli.build" in sys.modules
+
+
+def is_in_commands_pool() -> bool:
+    """With `--num_processes`, builders run in a pool, which waits for ever for one that exits."""
+    return multiprocessing.parent_process() is not None
+
+
+_failure_reports: list[Callable[[], None]] = []
+
+
+def fail_at_the_end(report: Callable[[], None]) -> None:
+    """Lets `tfds build` finish its other datasets, then reports the failed episodes and ends it with status 1."""
+    if is_in_commands_pool():
+        report()
+        raise ConversionError("some episodes failed; the dataset holds the others")
+    if not _failure_reports:
+        atexit.register(_report_and_exit)
+    _failure_reports.append(report)
+
+
+def _report_and_exit() -> None:
+    for report in _failure_reports:
+        report()
+    sys.stdout.flush()
+    os._exit(1)  # the command takes no status from a builder, and an exit handler cannot raise one
 
 
 def undeletable(path: Any) -> Any:

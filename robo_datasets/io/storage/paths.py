@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, TypeVar
 
-from robo_datasets.errors import ConversionError
+from robo_datasets.errors import ConversionError, without_credentials
 from robo_datasets.io.storage.remote import RemotePath
 
 T = TypeVar("T")
@@ -28,7 +28,14 @@ _COPIED_AT_ONCE = 32 << 20
 def as_path(given: StrPath) -> AnyPath:
     """Takes `etils.epath` paths too."""
     text = os.fspath(given)
-    return RemotePath.of(text.rstrip("/")) if re.match(r"[a-z][a-z0-9]+://[^/]", text) else Path(text).expanduser()
+    if not re.match(r"[a-z][a-z0-9]+://[^/]", text):
+        return Path(text).expanduser()
+    if without_credentials(text) != text:
+        raise ConversionError(
+            f"{text} holds credentials, which would be stored with the result. Give the URL without them: "
+            "each store takes them from its own settings, such as AWS_ACCESS_KEY_ID or HF_TOKEN"
+        )
+    return RemotePath.of(text.rstrip("/"))
 
 
 def as_input(path: AnyPath) -> AnyPath:
