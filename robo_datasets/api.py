@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from robo_datasets import catalog
 from robo_datasets.core.dataset import Dataset
@@ -16,13 +16,18 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import MERGED
 from robo_datasets.core.problems import Problem
 from robo_datasets.core.selection import escape
+from robo_datasets.core.source import Source
 from robo_datasets.errors import ConversionError, explaining_os_errors
+from robo_datasets.io.storage.paired import val_folder_of
 from robo_datasets.io.storage.paths import AnyPath, StrPath, as_path
 from robo_datasets.jobs.job import run_job
 from robo_datasets.jobs.state import JOB, State
 from robo_datasets.jobs.summary import Console, Summary
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import (
+    FOR_TRAINER,
+    NO_TRAINER,
+    PATTERNS,
     SIDE_FILES,
     BuildOptions,
     HubOptions,
@@ -43,6 +48,7 @@ if TYPE_CHECKING:
     from robo_datasets.report.verification import Verification
 
 Input = StrPath | Dataset
+T = TypeVar("T", BuildOptions, LeRobotOptions)
 
 _SIGNS_OF_AN_OUTPUT = (JOB, "meta/info.json", "meta/stats.json", "index.json", "features.json")
 
@@ -62,7 +68,7 @@ def from_episodes(
     robot_type: str | None = None,
     inputs: InputOptions = InputOptions(),
 ) -> Dataset:
-    """A dataset of what `load` makes of each item, such as a path. Workers call it, and a rerun only for what is new.
+    """A dataset of what `load` makes of each item, such as a path. Workers call it, on every run.
 
     Without `load`, the items are the episodes. They are then taken one by one, and wait in the temporary folder.
     """
@@ -125,6 +131,16 @@ def _open_for(out: StrPath, source: Input, data_dir: StrPath | None, inputs: Inp
     return _open(source, data_dir, inputs, if_empty=earlier)
 
 
+def _with_outs_trainer(options: T, out: AnyPath, run: RunOptions) -> T:
+    """An update that names no trainer is for OUT's own, whose files would otherwise be lost or untrue."""
+    if options.trainer or run.overwrite:
+        return replace(options, trainer=None) if options.trainer == NO_TRAINER else options
+    with explaining_os_errors():
+        settings = State(out).published_settings()
+    is_same_command = settings.get("command", "").startswith("build") == isinstance(options, BuildOptions)
+    return replace(options, **{name: settings[name] for name in FOR_TRAINER if name in settings and is_same_command})
+
+
 def build(
     source: Input,
     raw: Input | None = None,
@@ -157,6 +173,7 @@ def build(
             raise ConversionError(f"{dataset.source.info().place} is not {source}; give only the dataset")
         builder, name = catalog.builder_for(catalog.row_of(dataset.source), options.name)
     folder = catalog.tfds_data_dir(data_dir) / (name or builder.name) / options.config / str(builder.VERSION)
+    options = _with_outs_trainer(options, folder, run)
     plan = builder.plan(dataset, replace(options, name=name))
     summary: Summary = builder.build(
         catalog.for_trainer(plan, replace(options, name=name or builder.name)), folder, run
@@ -225,6 +242,7 @@ def export_lerobot(
     options, inputs = with_those_of(options, inputs)
     if inputs.profile == "auto":  # which this format has anyway
         inputs = replace(inputs, profile=None)
+    options = _with_outs_trainer(options, as_path(out), run)
     if options.trainer:
         options = replace(options, format_version="v2.1")
     plan = catalog.planner("lerobot")(_open_for(out, source, data_dir, inputs, run), options, video)
@@ -334,38 +352,61 @@ def verify(
     run: RunOptions = RunOptions(),
 ) -> "Verification":
     """Checks a built dataset or an export. `inputs` and `options` serve where it has lost its own record of them."""
-    from robo_datasets.report.verification import verify_output
+    from robo_datasets.report.verification import Verification, with_held_out
 
     if idle := [name for name in ("overwrite", "append", "prune", "num_jobs") if getattr(run, name)]:
         raise ConversionError(f"verify writes nothing, so it takes no {flag(idle[0])}")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    run = replace(run, quiet=quiet or run.quiet)
     options, inputs = with_those_of(options, inputs)
-    name = out.info.place if isinstance(out, Dataset) else out
+    check = partial(_verify_one, against, data_dir, inputs, options, replace(run, quiet=quiet or run.quiet), read_all)
+    result, stored = check(out.info.place if isinstance(out, Dataset) else out)
+    if not (stored and State(stored.root).has_val_folder()):
+        return result
+    if not (folder := val_folder_of(stored.root)).is_dir():
+        return with_held_out(result, Verification("", problems=[Problem("", "", "is missing")]), folder, [])
+    held_out, in_val = check(str(folder))
+    identities = {entry.identity for entry in in_val.entries()} - {None, ""} if in_val else set()
+    return with_held_out(result, held_out, folder, [one.id for one in stored.entries() if one.identity in identities])
+
+
+def _verify_one(
+    against: Input | None,
+    data_dir: StrPath | None,
+    inputs: InputOptions,
+    options: LeRobotOptions,
+    run: RunOptions,
+    read_all: bool,
+    name: StrPath,
+) -> tuple["Verification", Source | None]:
+    """Also gives the reader of the output, if that opens."""
+    from robo_datasets.report.verification import verify_output
+    from robo_datasets.report.verify.record import Record
+
     try:
         stored = dataset_of(catalog.open_source_or_export(name, data_dir, InputOptions()))
         list(stored.source.entries())
     except (ConversionError, OSError) as error:
         if not (as_path(name).is_dir() and any((as_path(name) / sign).exists() for sign in _SIGNS_OF_AN_OUTPUT)):
             raise
-        return _verify_unreadable(as_path(name), error, against)
+        return _verify_unreadable(as_path(name), error, against), None
     if not (checker := catalog.checker_for(stored.source)):
         raise ConversionError(f"{stored.info.place} holds raw recordings; `inspect` checks those")
+    record = Record.of(stored.source.root)
 
     def open_input(settings: Mapping[str, Any]) -> Dataset:
         assert against is not None
-        moved = {
-            name: value for name, value in changed_fields(inputs).items() if name in SIDE_FILES and settings.get(name)
-        }
-        as_made = options_from(InputOptions, {**settings, **moved}) if settings else inputs
+        given = changed_fields(inputs)
+        moved = {name: given[name] for name in SIDE_FILES if name in given and settings.get(name)}
+        unstored = {} if record.state.published else {name: given[name] for name in PATTERNS if name in given}
+        as_made = options_from(InputOptions, {**settings, **moved, **unstored}) if settings else inputs
         if isinstance(against, Dataset):
             return reopened(against, as_made, further_wins=True)
-        if State(stored.source.root).kind_of_source() == MERGED:
+        if record.state.kind_of_source() == MERGED:
             return merge(against, data_dir=data_dir, inputs=as_made)
         return _open(against, data_dir, as_made)
 
     opener = None if against is None else open_input
-    return verify_output(stored, checker, opener, inputs, options, run, every_frame=read_all)
+    return verify_output(stored, checker, record, opener, inputs, options, run, every_frame=read_all), stored.source
 
 
 def _verify_unreadable(folder: AnyPath, error: Exception, against: Input | None) -> "Verification":

@@ -44,6 +44,7 @@ class Running:
         workers: Number of worker processes. The default fits the cores and the memory that we may use.
         overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
         append: Keep OUT's episodes and their numbers, bring back those whose recordings are gone, and add new ones.
+        restore: With --append: bring back the excluded episodes that match this glob, or one in this file.
         prune: Delete the episodes that are set aside.
         quiet: Print only failures, errors and the episodes that leave OUT.
         scheduler: Run the work on the Dask cluster at this address.
@@ -56,6 +57,7 @@ class Running:
     workers: Annotated[int | None, Parameter(name=["--workers", "--num_workers"])] = None
     overwrite: bool = False
     append: bool = False
+    restore: Sequence[str] = ()
     prune: bool = False
     quiet: bool = False
     scheduler: str | None = None

@@ -9,7 +9,15 @@ from typing import Annotated, Literal, TypeVar
 from cyclopts import Group, Parameter
 
 from robo_datasets.errors import ConversionError
-from robo_datasets.options import ALSO_INPUT_OPTIONS, BuildOptions, InputOptions, LeRobotOptions, about, flag
+from robo_datasets.options import (
+    ALSO_INPUT_OPTIONS,
+    NO_TRAINER,
+    BuildOptions,
+    InputOptions,
+    LeRobotOptions,
+    about,
+    flag,
+)
 
 T = TypeVar("T")
 
@@ -58,8 +66,10 @@ class LeRobotFlags(LeRobotOptions):
 
     def __post_init__(self) -> None:
         """Only here can a version that was asked for be told from the default."""
-        if self.trainer and self.format_version == "v3.0":
-            raise ConversionError(f"--for {self.trainer} needs v2.1; drop --format-version")
+        if self.format_version == "v3.0":
+            if self.trainer not in (None, NO_TRAINER):
+                raise ConversionError(f"--for {self.trainer} needs v2.1; drop --format-version")
+            object.__setattr__(self, "trainer", NO_TRAINER)  # or OUT's own would make it v2.1
         object.__setattr__(self, "format_version", self.format_version or "v3.0")
 
 

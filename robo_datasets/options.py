@@ -107,7 +107,7 @@ class InputOptions:
         cameras: Take only these cameras, separated by commas.
         fps: The rate at which the steps were recorded, if not the source's usual one. --resample changes the rate.
         actions: Whether they are targets, or deltas or velocities, where the source does not say.
-        val_fraction: Put about this share of the episodes in a `val` split, chosen by a hash of their paths.
+        val_fraction: Hold this share of the episodes out as `val`. A LeRobot export writes them to OUT_val.
         keep_failures: Build and video: keep failed episodes.
         keep_unlabelled: Build and video: keep episodes with no caption.
         annotations: Merge the published language annotations in this folder, before any filter.
@@ -214,8 +214,14 @@ def with_those_of(options: T, inputs: InputOptions) -> tuple[T, InputOptions]:
     return type(options)(**rest), dataclasses.replace(inputs, **moved)
 
 
+# The setting of a profile that nobody named and that follows other edits, since `profile` has its place among those.
+AUTO_SETTING = "auto_profile"
+PATTERNS = ("include", "exclude")
+# A job applies these to the texts of converted episodes, so it may change them.
+TASK_OPTIONS = ("task", "tasks")
 # They only say which further files describe a result, so a job may change them.
 FOR_TRAINER = ("trainer", "views", "grippers", "action_horizon")
+NO_TRAINER = "none"  # takes away the one that OUT was made for
 _TRAINER = "Trainer"
 
 
@@ -228,14 +234,16 @@ class TrainerOptions:
     grippers: Sequence[str] = _flag((), _TRAINER, help="The names or places of the grippers' values, or none.")
 
     def _check_trainer(self, choices: tuple[str, ...], others: str) -> None:
-        require(self, "trainer", self.trainer in (*choices, None), f"{' or '.join(choices)} here ({others})")
+        require(
+            self, "trainer", self.trainer in (*choices, NO_TRAINER, None), f"{' or '.join(choices)} here ({others})"
+        )
         for field in ("views", "grippers"):
             given = getattr(self, field)
             texts = given if isinstance(given, list | tuple) else [given]
             object.__setattr__(self, field, split_at_commas(list(map(str, texts))))
         require(self, "grippers", "none" not in self.grippers or len(self.grippers) == 1, "names and places, or none")
-        for field in changed_fields(self) if self.trainer is None else ():
-            if field in FOR_TRAINER:
+        for field in changed_fields(self) if self.trainer in (None, NO_TRAINER) else ():
+            if field in FOR_TRAINER and field != "trainer":
                 raise ConversionError(f"{flag(field)} is for a trainer's files; give --for too")
 
 
@@ -258,7 +266,9 @@ class BuildOptions(TrainerOptions):
     profile: str | None = None
     default_task: str | None = None
     picture_format: Literal["jpeg", "png"] | None = None
-    trainer: str | None = _flag(None, _TRAINER, help="openvla or octo: suit it, and write its config.")
+    trainer: str | None = _flag(
+        None, _TRAINER, help="openvla or octo: suit it, and write its config, which updates keep."
+    )
 
     def __post_init__(self) -> None:
         self._check_trainer(("openvla", "octo"), "`export lerobot` serves gr00t and openpi")
@@ -316,7 +326,11 @@ class LeRobotOptions(TrainerOptions):
     robot_type: str | None = None
     data_file_mb: float = 100
     video_file_mb: float = 200
-    trainer: str | None = _flag(None, _TRAINER, help="gr00t or openpi: write v2.1, and that trainer's files.")
+    trainer: str | None = _flag(
+        None,
+        _TRAINER,
+        help="gr00t or openpi: write v2.1, and its files. Updates keep them until --for none.",
+    )
     action_horizon: int | None = _flag(None, _TRAINER, help="Actions in a chunk: 50 for openpi, and 16 for GR00T.")
 
     def __post_init__(self) -> None:
@@ -360,6 +374,7 @@ class RunOptions:
         workers: Number of worker processes. The default fits the cores and the memory that we may use.
         overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
         append: Keep OUT's episodes and their numbers, bring back those whose recordings are gone, and add new ones.
+        restore: With --append: bring back the excluded episodes that match this glob, or one in this file.
         prune: Delete the episodes that are set aside.
         quiet: Print only failures, errors and the episodes that leave OUT.
         executor: Run the work here instead of in our own processes. Set `workers` to its size.
@@ -371,6 +386,7 @@ class RunOptions:
     workers: int | None = None
     overwrite: bool = False
     append: bool = False
+    restore: Sequence[str] = ()
     prune: bool = False
     quiet: bool = False
     executor: "Executor | None" = None
@@ -383,6 +399,9 @@ class RunOptions:
             raise ConversionError("--num-jobs and --job-index go together")
         if self.append and self.overwrite:
             raise ConversionError("give either --append, which keeps what OUT holds, or --overwrite, which replaces it")
+        object.__setattr__(self, "restore", (self.restore,) if isinstance(self.restore, str) else tuple(self.restore))
+        if self.restore and not self.append:
+            raise ConversionError("--restore needs --append. Without that, OUT takes all that no flag leaves out")
         if self.executor and self.scheduler:
             raise ConversionError("give either an executor or a scheduler")
         _require_number(self, "num_jobs", 1, whole=True)

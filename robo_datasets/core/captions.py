@@ -1,5 +1,6 @@
 """The instructions that an episode's columns and metadata hold."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,19 @@ LANGUAGE_KEYS = (
     "instruction",
     "task",
 )
+RAW = "raw/"  # before the key of a field that is kept beside those of a profile
+# An episode's metadata that lists instructions. `instruction` is a list where it comes from a sidecar.
+_LISTS_OF_TASKS = ("captions", "listed_tasks", "recorded_instruction", "simplified_instruction", "expanded_instruction")
+_EMBEDDING = re.compile(r"(language|instruction|task)_embedding")
+
+
+def is_language(key: str) -> bool:
+    """Whether a column or a piece of metadata of this name holds instructions."""
+    return key.removeprefix(RAW) in LANGUAGE_KEYS or key in _LISTS_OF_TASKS
+
+
+def is_embedding(key: str) -> bool:
+    return _EMBEDDING.search(key) is not None
 
 
 def non_blank(texts: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ import errno
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, islice
@@ -15,9 +15,11 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.failure import Failure
 from robo_datasets.core.fingerprint import Fingerprint
 from robo_datasets.core.functions import Filter, Map, UsersFunction
+from robo_datasets.core.identity import Content, ContentDigest
 from robo_datasets.core.info import Info
 from robo_datasets.core.quota import BEYOND_QUOTA, Quota
-from robo_datasets.core.selection import Rounds, Selection
+from robo_datasets.core.selection import EXCLUDED, Rounds, Selection
+from robo_datasets.core.sides import Candidate, Sides
 from robo_datasets.core.source import Entry, Reader, Source
 from robo_datasets.core.transform import Edit, Transform, apply_all
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered, explaining_os_errors
@@ -37,8 +39,9 @@ class Reading(Generic[T]):
 
     entry: Entry
     path: str | None = None  # the recording's, if it could be read
+    recorded: Episode | None = None  # as its source gave it
     episode: Episode | None = None  # as it was selected
-    content: str | None = None  # see `Source.content_of`
+    content: Content | None = None  # if it was asked for
     value: T | None = None
     filtered: str | None = None
     failure: Failure | None = None
@@ -240,7 +243,8 @@ class Dataset:
     @explaining_os_errors()
     def listed(self, *, may_be_empty: bool = False) -> tuple[Self, list[Entry]]:
         """Its entries, and itself with its patterns settled by their names."""
-        entries = list(self.source.entries())
+        place = self.source.info().place
+        entries = [entry if entry.input else replace(entry, input=place) for entry in self.source.entries()]
         if not (entries or may_be_empty):
             raise ConversionError(f"{self.info.place} holds no episodes; expected {self.source.expected()}")
         return replace(self, selection=Selection(self.source.options, self.source.root, entries)), entries
@@ -260,7 +264,12 @@ class Dataset:
                 else:
                     yield entry
 
-        rounds, quota = Rounds(chosen(), self.options.limit), Quota(self.options.max_per_task)
+        wanted: Iterable[Entry] = chosen()
+        if self.selection.takes_one_side:
+            reasons = self.other_side(wanted := list(wanted))
+            skipped += [Reading(entry, filtered=reasons[entry.id]) for entry in wanted if entry.id in reasons]
+            wanted = [entry for entry in wanted if entry.id not in reasons]
+        rounds, quota = Rounds(wanted, self.options.limit), Quota(self.options.max_per_task)
         for some in rounds:
             for reading in self.read(some, lambda episode: list(self.transformed(episode))):
                 if reading.value and not quota.admits(reading.value[0].task):
@@ -268,6 +277,19 @@ class Dataset:
                 rounds.kept += bool(reading.value)
                 yield reading
         yield from skipped
+
+    def other_side(self, entries: Sequence[Entry]) -> dict[str, str]:
+        """By id, why `--split` leaves each out after `--val-fraction`. With no output, sides are a first run's."""
+        if not self.selection.takes_one_side:
+            return {}
+        quota, identities = Quota(self.options.max_per_task), {}
+        for one in self.read(entries, lambda episode: next(self.transformed(episode)).task, with_content=True):
+            if one.content and one.value is not None:
+                identities[one.entry.id] = one.content.identity if quota.admits(one.value) else None
+        candidates = {name: Candidate(identity) for name, identity in identities.items() if identity}
+        sides = zip(candidates, Sides(self.options.val_fraction).assign(list(candidates.values())), strict=True)
+        reasons = {name: reason for name, side in sides if (reason := self.selection.reason_to_leave_side(side))}
+        return reasons | dict.fromkeys(identities.keys() - candidates.keys(), BEYOND_QUOTA)
 
     def read(
         self, entries: Iterable[Entry], use: Callable[[Episode], T], *, with_content: bool = False
@@ -284,24 +306,28 @@ class Dataset:
                 for entry in group:
                     reading: Reading[T] = Reading(entry)
                     try:
-                        reading.value = use(self._selected(read, reading, with_content))
-                    except Filtered as reason:
-                        reading.filtered = str(reason)
+                        self._read_one(read, reading, use, with_content)
                     except Exception as error:
                         reading.cause = self._cause_in(file, error)
                         reading.failure = self.failure(entry, reading.cause)
                     yield reading
 
-    def _selected(self, read: Reader, reading: Reading[Any], with_content: bool) -> Episode:
-        entry = reading.entry
-        episode = as_episode_of(entry, read(entry))
-        reading.path = episode.source
-        if reason := self.selection.reason_to_leave(entry, episode.source):
-            raise Filtered(reason)
-        if with_content:
-            reading.content = self.source.content_of(episode)
-        (reading.episode,) = apply_all(self._bound.choices, [episode])
-        return reading.episode
+    def _read_one(self, read: Reader, reading: Reading[T], use: Callable[[Episode], T], with_content: bool) -> None:
+        entry, digest = reading.entry, None
+        try:
+            reading.recorded = as_episode_of(entry, read(entry))
+            reading.path = path = reading.recorded.source
+            if self.selection.is_excluded(entry.id, path):
+                if with_content and self.selection.is_unwanted(entry.id, path):  # so that it stays out under any name
+                    with suppress(BadEpisode):
+                        digest = ContentDigest(*apply_all(self._bound.choices, [reading.recorded]))
+                raise Filtered(EXCLUDED)
+            (reading.episode,) = apply_all(self._bound.choices, [reading.recorded])
+            digest = ContentDigest(reading.episode) if with_content else None
+            value = use(digest.episode if digest else reading.episode)
+        except Filtered as reason:
+            value, reading.filtered = None, str(reason)
+        reading.content, reading.value = digest.result(entry.identity) if digest else None, value
 
     def _cause_in(self, file: str, error: Exception) -> str:
         cause = _cause(error)

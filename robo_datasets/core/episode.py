@@ -5,18 +5,20 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Self, overload
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
 from robo_datasets.core.arrays import as_metadata, as_series, require_paths
 from robo_datasets.core.captions import (
     LANGUAGE_KEYS,
+    RAW,
     TASK,
     captions_of,
     encode_codes,
     holds_codes,
     holds_texts,
+    is_language,
     non_blank,
     repeated_text,
 )
@@ -56,6 +58,13 @@ def part_suffix(metadata: Mapping[str, Any]) -> str:
     return steps + (f"_part_{metadata['source_part']}" if metadata.get("source_part") else "")
 
 
+class TaskHistory(NamedTuple):
+    """An episode's wording before and after the flags that edit tasks."""
+
+    recorded: "Episode"
+    corrected: "Episode"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Episode:
     """One demonstration: series and cameras with time first, keyed by their RLDS paths below `steps`.
@@ -72,6 +81,7 @@ class Episode:
         warnings: What was filled in, changed or left out. A job's summary counts the episodes that have each.
         counters: Amounts by subject and outcome, which a job's summary adds up.
         bookkeeping: Each step's `timestamp` and `task_index` in a LeRobot input, and its episode's `length` there.
+        task_history: What `task`, `tasks` and `default_task` have done to it, if any is given.
     """
 
     id: str
@@ -83,6 +93,7 @@ class Episode:
     warnings: set[str] = field(default_factory=set)
     counters: Counter[tuple[str, str]] = field(default_factory=Counter)
     bookkeeping: Mapping[str, np.ndarray] = field(default_factory=dict)
+    task_history: TaskHistory | None = None
 
     def __post_init__(self) -> None:
         lengths = {key: len(column) for key, column in self.columns.items()}
@@ -92,6 +103,8 @@ class Episode:
         require_equal_lengths(lengths)
         if any(len(values) != len(self) for values in self.bookkeeping.values()):  # its steps were made anew
             object.__setattr__(self, "bookkeeping", {})
+        if self.task_history and len(self.task_history.recorded) != len(self):
+            object.__setattr__(self, "task_history", None)
 
     @classmethod
     def from_arrays(
@@ -131,9 +144,10 @@ class Episode:
     def _with_only_task(self, tasks: np.ndarray) -> Self:
         """Other wordings were of the old task, so they go."""
         columns = dict(self.columns)
-        for key in (key for key in LANGUAGE_KEYS if key in columns):
+        for key in filter(is_language, self.columns):
             if holds_texts(columns[key]):
-                columns[key] = repeated_text("", len(self)) if key.startswith(f"{TASK}_") else tasks
+                is_further_wording = key.removeprefix(RAW).startswith(f"{TASK}_")
+                columns[key] = repeated_text("", len(self)) if is_further_wording else tasks
             elif holds_codes(columns[key]) and key != TASK:
                 columns[key] = encode_codes(key, tasks, columns[key])
         metadata = {
@@ -188,7 +202,10 @@ class Episode:
         columns = {key: column[steps] for key, column in self.columns.items()}
         cameras = {key: camera[steps] for key, camera in self.cameras.items()}
         bookkeeping = {key: values[steps] for key, values in self.bookkeeping.items()}
-        taken = dataclasses.replace(self, columns=columns, cameras=cameras, bookkeeping=bookkeeping)
+        history = self.task_history and TaskHistory(*(wording._take(steps) for wording in self.task_history))
+        taken = dataclasses.replace(
+            self, columns=columns, cameras=cameras, bookkeeping=bookkeeping, task_history=history
+        )
         return dataclasses.replace(taken, columns=columns | self._mended_flags(steps, len(taken)))
 
     def _mended_flags(self, steps: slice | list[int], length: int) -> dict[str, np.ndarray]:

@@ -1,5 +1,8 @@
 """A digest of users' functions and of everything that they use, which is the same in every process.
 
+It cannot see the files or the arguments that a function reads, so no episode is reused on its word: functions are run
+again for that. It refuses an `--append` with other code, where the old recordings are gone and nothing else can tell.
+
 A pickle will not do: it has only the name of a function that can be imported, and its bytes vary from run to run.
 """
 
@@ -52,7 +55,7 @@ def is_users_module(name: str | None) -> bool:
 
 @cache
 def _library_version(name: str) -> tuple[str, ...]:
-    """Ours is left out, so that an upgrade converts nothing again."""
+    """Ours is left out, so that an upgrade refuses no `--append`."""
     package = name.partition(".")[0]
     if package == "robo_datasets" or package in sys.stdlib_module_names:
         return ()
@@ -97,7 +100,7 @@ class Fingerprint:
         self._digest.update(repr(words).encode(errors="backslashreplace"))
 
     def _add_unknown(self) -> None:
-        """Nothing is ever reused where a value cannot be looked into."""
+        """A value that cannot be looked into never counts as the same."""
         self._write(os.urandom(16))
 
     def _add(self, value: object) -> None:

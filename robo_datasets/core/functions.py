@@ -117,7 +117,13 @@ class Map(Transform):
         declared = info.fields or info.earlier_fields
         usual = frozenset(declared) if info.usual_columns is None and declared else info.usual_columns
         return dataclasses.replace(
-            info, fields=None, earlier_fields=declared, usual_columns=usual, is_users=True, is_edited=True
+            info.after_setting_tasks(),
+            fields=None,
+            earlier_fields=declared,
+            usual_columns=usual,
+            is_users=True,
+            is_edited=True,
+            runs_functions=True,
         )
 
     def __repr__(self) -> str:
@@ -133,6 +139,8 @@ def _derived(result: Episode, original: Episode, part: int | None) -> Episode:
     derived = dataclasses.replace(
         original, columns=result.columns, cameras=result.cameras, metadata=metadata, bookkeeping=result.bookkeeping
     )
+    keeps_tasks = derived.captions == original.captions
+    derived = dataclasses.replace(derived, task_history=result.task_history if keeps_tasks else None)
     if part is None:
         return derived
     earlier = original.metadata.get("source_part")
@@ -154,6 +162,9 @@ class Filter(Transform):
         if not answer:
             raise Filtered(f"left out by {self!r}")
         yield episode
+
+    def info_after(self, info: Info) -> Info:
+        return dataclasses.replace(info, runs_functions=True)
 
     def __repr__(self) -> str:
         return f"filter({self.function.name})"

@@ -60,6 +60,10 @@ class Extras:
     episodes: int = 0
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by dotted name
 
+    def are_all_among(self, numbers: Sequence[int]) -> bool:
+        """Whether episodes with these numbers in the input are all of its episodes, and no others."""
+        return sorted(set(numbers)) == list(range(self.episodes))
+
 
 @dataclass(frozen=True)
 class Info:
@@ -93,6 +97,9 @@ class Info:
     trimmed_by: float | None = None  # the threshold by which its still openings were cut
     is_resampled: bool = False
     are_tasks_edited: bool = False
+    task_edits: tuple[Any, ...] = ()  # the transforms of the flags that edit tasks, which also apply to a wording
+    may_override_task_edits: bool = False  # a later transform, so that applying those is not all that they cause
+    runs_functions: bool = False  # a user's, which may give other episodes each time
     renamed: tuple[tuple[str, str], ...] = ()  # old and new key. While the fields are unknown, all that may be meant
     coming_profile: Any = None  # one that follows in the chain, and says what the recorded fields mean
     is_one_of_several: bool = False  # an edit may then name a field that only other inputs have
@@ -100,6 +107,10 @@ class Info:
     def is_users_own(self, key: str) -> bool:
         is_conventional = key in STEP_FIELDS or key in LANGUAGE_KEYS
         return self.usual_columns is not None and key not in self.usual_columns and not is_conventional
+
+    def after_setting_tasks(self) -> "Info":
+        """For a transform that may set tasks, other than those of `task_edits`."""
+        return replace(self, may_override_task_edits=bool(self.task_edits))
 
     def require_known_layout(self) -> None:
         if self.unknown_layout and not self.is_users:

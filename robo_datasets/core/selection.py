@@ -11,16 +11,19 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from robo_datasets.core.sides import TRAIN, VAL
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import read_text
-from robo_datasets.options import InputOptions
+from robo_datasets.options import PATTERNS, InputOptions, flag
 
 EXCLUDED, BEYOND_LIMIT = "excluded", "beyond --limit"
 _DATA_FILE = re.compile(r"\.(hdf5|h5|npy|parquet|tfrecord(-\d+-of-\d+)?)$", re.IGNORECASE)
 _QUOTED = re.compile(r"""["'\u201c\u2018](.*)["'\u201d\u2019],?""")
 _COMMENT = re.compile(r"\s+#(\s.*|\D.*)?$")
+_LIST_FILE = re.compile(r"\.(txt|text|lst|list|csv|tsv)$", re.IGNORECASE)
+_NUMBERED = re.compile(r"(?:^|/)(episode_\d+)(?=$|:)")
 _MOST_SUGGESTIONS = 20  # each is a search through every name
 
 
@@ -53,13 +56,14 @@ def hash_of(purpose: str, name: str) -> int:
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
 
 
-def is_held_out(path: str, val_fraction: float) -> bool:
-    """A hash of the recording's path decides, so it never changes sides."""
-    return hash_of("split", path) < val_fraction * 2**64
+def names_of(name: str, path: str | None) -> list[str]:
+    """What patterns match an episode by: its id and its recording's path.
 
-
-def in_split(entry: Entry, path: str | None, options: InputOptions) -> Entry:
-    return replace(entry, split="val") if path is not None and is_held_out(path, options.val_fraction) else entry
+    A path such as `episode_4` was a number in an earlier dataset, and in a numbered one it is another episode's name.
+    """
+    if path and _NUMBERED.fullmatch(path) and (own := _NUMBERED.search(name)):
+        path = own[1] if own.end() == len(name) else None
+    return [name, path] if path else [name]
 
 
 def _plain(pattern: str) -> str:
@@ -157,6 +161,10 @@ class Patterns:
         readings = [*names, *(glob for glob in self._glob_texts if fnmatch.filter(names, glob))]
         return list(dict.fromkeys(typed for reading in readings for typed in self._typed.get(reading, ())))
 
+    def entries_naming(self, *names: str) -> list[str]:
+        """Those that are one of these very names, and no glob or folder that holds it."""
+        return list(dict.fromkeys(typed for name in names for typed in self._typed.get(name, ())))
+
     @cached_property
     def _typed(self) -> dict[str, list[str]]:
         typed: dict[str, list[str]] = {}
@@ -175,11 +183,22 @@ class Patterns:
         ]
         for number, typed in enumerate(unmatched):
             complaint = f"{flag} {typed} matches {what}"
-            if typed.lower().endswith(".txt"):
-                complaint += ", and there is no such list"
             if number < _MOST_SUGGESTIONS and (nearest := known.nearest(self._readings[typed][-1])):
                 complaint += f"; the nearest source is {nearest}"
             yield complaint
+
+
+def _require_lists(options: InputOptions, listing: Sequence[Entry]) -> None:
+    """Or a mistyped list would leave out nothing. Recordings that end in the same way are no lists."""
+    for name in PATTERNS:
+        for pattern in getattr(options, name):
+            suffix = _LIST_FILE.search(pattern)
+            is_missing = suffix and not _is_glob(pattern) and not os.path.isfile(pattern)  # noqa: PTH113 - never raises
+            if suffix and is_missing and listing and not any(suffix[0] in entry.id for entry in listing):
+                raise ConversionError(
+                    f"{flag(name)} {pattern}: there is no such list file in {Path.cwd()}. "
+                    "Check its path, or give the globs themselves"
+                )
 
 
 class Selection:
@@ -187,9 +206,10 @@ class Selection:
 
     def __init__(self, options: InputOptions, root: AnyPath, listing: Sequence[Entry] = ()) -> None:
         include, exclude = expand_lists(options.include), expand_lists(options.exclude)
-        known = Names(name for entry in listing for name in (entry.id, entry.path or "") if include or exclude)
-        self._include, self._exclude = Patterns(include, root, known), Patterns(exclude, root, known)
-        self.options = replace(options, include=self._include.understood, exclude=self._exclude.understood)
+        known = Names(name for entry in listing if include or exclude for name in names_of(entry.id, entry.path))
+        _require_lists(options, listing)
+        self._include, self.exclude = Patterns(include, root, known), Patterns(exclude, root, known)
+        self.options = replace(options, include=self._include.understood, exclude=self.exclude.understood)
         self._splits = sorted({entry.split for entry in listing})
         self._root = root
         if options.val_fraction and self._splits not in (["train"], []):
@@ -200,7 +220,7 @@ class Selection:
         """Why an episode is left out unread, if it is. `default_split` counts only where there are several."""
         wanted = self.options.split or (default_split if len(self._splits) > 1 else None) or "all"
         if self.options.val_fraction and wanted == "val":
-            wanted = "train"  # of which `reason_to_leave` takes that side
+            wanted = "train"  # of which `reason_to_leave_side` takes that side
         if self._splits and wanted not in ("all", *self._splits):
             choices = ", ".join(self._splits)
             raise ConversionError(f"{self._root} has no split {wanted!r}; pass --split with one of: {choices}")
@@ -208,31 +228,36 @@ class Selection:
             return f"split {entry.split} left out"
         if entry.number < self.options.start_episode:
             return "before --start-episode"
-        if entry.path is not None and self.is_excluded(entry.path, entry.id):
+        if entry.path is not None and self.is_excluded(entry.id, entry.path):
             return EXCLUDED
         return entry.absent
 
-    def reason_to_leave(self, entry: Entry, path: str) -> str | None:
-        """The same, once the recording's path is known."""
-        if self.is_excluded(path, entry.id):
-            return EXCLUDED
-        split = in_split(entry, path, self.options).split
-        return f"split {split} left out" if self.options.split not in (None, "all", split) else None
+    @property
+    def takes_one_side(self) -> bool:
+        """Whether the sides of `--val-fraction` must be known before anything is converted."""
+        return bool(self.options.val_fraction) and self.options.split in (TRAIN, VAL)
 
-    def is_excluded(self, *names: str) -> bool:
-        return self.is_unwanted(*names) or (bool(self._include) and not self._include.match(*names))
+    def reason_to_leave_side(self, side: str) -> str | None:
+        return f"split {side} left out" if self.takes_one_side and self.options.split != side else None
 
-    def is_unwanted(self, *names: str) -> bool:
+    def is_excluded(self, name: str, path: str | None = None) -> bool:
+        """By an episode's id and its recording's path."""
+        return self.is_unwanted(name, path) or not self.is_included(name, path)
+
+    def is_included(self, name: str, path: str | None) -> bool:
+        return not self._include or self._include.match(*names_of(name, path))
+
+    def is_unwanted(self, name: str, path: str | None = None) -> bool:
         """Whether `--exclude` names it, rather than `--include` only not."""
-        return bool(self._exclude) and self._exclude.match(*names)
+        return bool(self.exclude) and self.exclude.match(*names_of(name, path))
 
     def idle_patterns(self, paths: dict[str, str | None]) -> list[str]:
         """A warning for each entry that matches nothing. `paths` has each episode's, by id, or None if unknown."""
-        names = [*paths, *filter(None, paths.values())]
+        names = [name for item in paths.items() for name in names_of(*item)]
         what = "no episode" if all(paths.values()) else "no episode that was read"
         return [
             *self._include.complaints("--include", names, what),
-            *self._exclude.complaints("--exclude", names, what),
+            *self.exclude.complaints("--exclude", names, what),
         ]
 
 

@@ -1,18 +1,14 @@
 """An input format: how its files are recognised, which episodes they hold, and how one is read."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
-
-import numpy as np
 
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.transform import Transform
-from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, as_input, as_path, stamp, walk
 from robo_datasets.options import SIDE_FILES, InputOptions
 
@@ -35,6 +31,10 @@ class Entry:
         path: The recording's path, if the listing tells it.
         absent: Why there is nothing to read, if so.
         shelf: In an output: a folder that keeps it apart from an earlier episode of the same name.
+        identity: That of its first recording, if the input has stored it, as our exports do.
+        input: The folder that it belongs to. A `Dataset` fills it in.
+        edits: In a merge: a digest of what is done to that input alone, if anything is.
+        result: In a job: a digest of what the user's functions make of it now, if there are any.
         payload: Whatever else its reader needs. It goes to the worker, and is not stored.
     """
 
@@ -49,6 +49,10 @@ class Entry:
     path: str | None = None
     absent: str | None = None
     shelf: str = ""
+    identity: str | None = None
+    input: str = ""
+    edits: str = ""
+    result: str = ""
     payload: Any = field(default=None, compare=False, repr=False)
 
 
@@ -270,17 +274,3 @@ class Source:
     def attachments(self) -> dict[str, str]:
         """Text files that belong beside the episodes, by relative path."""
         return {}
-
-    def content_of(self, episode: Episode) -> str:
-        """Equal for the same recording, whatever it is called, whenever it was copied and whatever its task says."""
-        content = hashlib.blake2b(digest_size=16)
-        for _, column in sorted(episode.columns.items()):
-            if column.dtype != object:
-                content.update(column.tobytes())
-        if episode.cameras:  # for an arm that stands still
-            first = episode.cameras[min(episode.cameras)][:1]
-            with suppress(BadEpisode):  # a broken frame that no output uses is no fault
-                content.update(
-                    next(first.map(lambda frame: frame.tobytes() if isinstance(frame, np.ndarray) else frame))
-                )
-        return content.hexdigest()

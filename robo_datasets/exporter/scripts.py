@@ -3,7 +3,6 @@
 This module is closed: any other source gets the general forms.
 """
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -31,10 +30,10 @@ from robo_datasets.exporter.features import (
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import stays_inside
 from robo_datasets.io.text import printable_name
+from robo_datasets.jobs.sidecars import SIDECAR_TEXTS
 
 _RDT_CAMERAS = ("observation/cam_high", "observation/cam_left_wrist", "observation/cam_right_wrist")
 _RDT_SIZE = (480, 640, 3)
-_SIDECAR_TEXTS = ("instruction", "simplified_instruction", "expanded_instruction")
 _DROID_VIDEOS = {
     "observation/exterior_image_1_left": "left",
     "observation/exterior_image_2_left": "right",
@@ -51,12 +50,6 @@ def video_name(kind: str, key: str) -> str:
     if kind == "droid" and key in _DROID_VIDEOS:
         return _DROID_VIDEOS[key]
     return printable_name(short_name(key).replace("/", "_"))
-
-
-def sidecar_for(task: str) -> str:
-    """RDT draws each sample's text from all three."""
-    first, *lists = _SIDECAR_TEXTS
-    return json.dumps({first: task} | {key: [task] for key in lists}, indent=4) + "\n"
 
 
 class ScriptRecords(ABC):
@@ -88,6 +81,10 @@ class ScriptRecords(ABC):
             raise BadEpisode(f"would be written to {path!r}, which is outside the output folder or hidden")
         return path
 
+    @property
+    def task_feature(self) -> str:
+        return next(name for name, key in self.keys.items() if key == TASK)
+
     def new_task(self, episode: Episode) -> str | None:
         """If its readers take the task from a sidecar, and an edit has set another."""
         return None
@@ -95,7 +92,7 @@ class ScriptRecords(ABC):
     def as_stored(self, episode: Episode) -> Episode:
         """What reading its records back gives."""
         columns = {key: column for key, column in episode.columns.items() if key not in (self.unused, *STEP_FIELDS)}
-        columns[TASK] = repeated_text(self._instruction(episode), len(episode))
+        columns[TASK] = repeated_text(self.instruction(episode), len(episode))
         columns["is_last"] = np.arange(len(episode)) == len(episode) - 1
         cameras = {OBSERVATION + short_name(key): one for key, one in episode.cameras.items() if self._holds(key, one)}
         return replace(episode, columns=columns, cameras=cameras)
@@ -104,7 +101,7 @@ class ScriptRecords(ABC):
         """A feature's field, and its value at each step."""
         return "is_last" if name == self.last_step else self.keys.get(name, name), values
 
-    def _instruction(self, episode: Episode) -> str:
+    def instruction(self, episode: Episode) -> str:
         return str(episode.columns[TASK][0])
 
     def _holds(self, key: str, camera: Camera) -> bool:
@@ -143,17 +140,19 @@ class _AgilexRecords(ScriptRecords):
             episode.warnings.add("RDT's reader needs cam_high, cam_left_wrist and cam_right_wrist at 480x640")
         if {joints, episode.columns["action"].shape[1:]} != {(14,)}:
             episode.warnings.add("RDT's reader needs 14 joints")
-        yield repeat(text_feature("instruction", self._instruction(episode)), len(episode))
+        yield repeat(text_feature("instruction", self.instruction(episode)), len(episode))
         yield last_step_series(self.last_step, len(episode))
 
-    def _instruction(self, episode: Episode) -> str:
+    def instruction(self, episode: Episode) -> str:
         """A file's own blank text stays, since RDT's reader takes the sidecar's itself."""
-        task, recorded = super()._instruction(episode), episode.metadata.get("recorded_instruction")
-        is_sidecars = any(task in episode.metadata.get(key, ()) for key in _SIDECAR_TEXTS)
+        task, recorded = super().instruction(episode), episode.metadata.get("recorded_instruction")
+        is_sidecars = any(task in episode.metadata.get(key, ()) for key in SIDECAR_TEXTS)
         return str(recorded[0]) if recorded and not recorded[0].strip() and (is_sidecars or not task) else task
 
     def new_task(self, episode: Episode) -> str | None:
-        recorded = [text for key in ("recorded_instruction", *_SIDECAR_TEXTS) for text in episode.metadata.get(key, ())]
+        if (history := episode.task_history) and episode.task != history.recorded.task:
+            return episode.task
+        recorded = [text for key in ("recorded_instruction", *SIDECAR_TEXTS) for text in episode.metadata.get(key, ())]
         return episode.task if episode.task and episode.task not in recorded else None
 
     def _holds(self, key: str, camera: Camera) -> bool:
@@ -182,7 +181,7 @@ class _BridgeRecords(ScriptRecords):
         for key in ("observation/state", *optional):
             yield number_series(f"observations/{short_name(key)}", episode.float32(key)[:, None])
         yield number_series("actions", episode.float32("action"))
-        yield repeat(text_feature("language", self._instruction(episode)), len(episode))
+        yield repeat(text_feature("language", self.instruction(episode)), len(episode))
         yield last_step_series(self.last_step, len(episode))
 
     def _stem(self, recording: PurePosixPath, episode: Episode) -> str:

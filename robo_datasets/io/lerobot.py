@@ -34,6 +34,7 @@ VIDEO_PATH = {
 # An episode's metadata that holds, as a JSON object, the further fields of its row under `meta/`.
 EPISODE_FIELDS = "episode_fields"
 LISTED_TASKS = "listed_tasks"  # likewise the tasks that its row lists and no step has, such as GR00T's "valid"
+SOURCE_IDENTITY = "source_identity"  # a column of the episodes that we write
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
 _ROWS_AT_ONCE = 1024
 _MAX_UNUSED_TASK_NUMBERS = 1_000_000

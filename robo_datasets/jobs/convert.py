@@ -13,7 +13,19 @@ from robo_datasets.core.selection import BEYOND_LIMIT, EXCLUDED, Rounds
 from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.folder import Folder
-from robo_datasets.jobs.state import FAILED, STATE_FOLDER, Receipt, Recording, State, load, receipt_name, save, staged
+from robo_datasets.jobs import format_3
+from robo_datasets.jobs.state import (
+    FAILED,
+    STATE_FOLDER,
+    Receipt,
+    Recording,
+    State,
+    load,
+    receipt_name,
+    save,
+    signature,
+    staged,
+)
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Stage, Written, digest
 from robo_datasets.jobs.workers import Crash, Workers
@@ -21,6 +33,21 @@ from robo_datasets.jobs.workers import Crash, Workers
 RESUMES = "Finished work is kept; the same command resumes"
 
 Convert = Callable[[Episode, Stage], Iterable[Written]]
+
+
+def stage_in(out: Folder, key: str) -> Stage:
+    @contextmanager
+    def create(piece: str) -> Iterator[Path]:
+        """A fault of the output folder is none of the episode's."""
+        try:
+            with out.creating(staged(piece)) as path:
+                yield path
+        except OSError as error:
+            if STATE_FOLDER not in str(error.filename):
+                raise
+            raise ConversionError(f"{error.filename}: {error.strerror}. {RESUMES}") from error
+
+    return Stage(create, key)
 
 
 @dataclass(frozen=True)
@@ -33,9 +60,12 @@ class EpisodeTask:
     salt: str  # stands for everything but the episode that changes what `convert` makes
     conditions: str = ""  # their key, for a task that makes pieces
     shares_receipts: bool = False  # take those that other runs have written since this one looked; for surveys
+    identifies: bool = False  # its receipts have each recording's `Content`, for which every frame is read
+    notes_old_hash: bool = False  # they also have what conversions from before state format 4 are known by
+    is_never_reused: bool = False  # it runs a user's functions, so only the receipts of this very run count
 
     def key(self, entry: Entry) -> str:
-        return digest(self.salt, entry.id, entry.stamp)
+        return digest(self.salt, entry.id, entry.stamp, *filter(None, [entry.result]))
 
     def __call__(self, batch: list[Entry]) -> list[Receipt | Failure]:
         if self.shares_receipts and all(found := [load(self.out, receipt_name(self.key(one))) for one in batch]):
@@ -43,34 +73,25 @@ class EpisodeTask:
         keys = {entry.id: self.key(entry) for entry in batch}
 
         def convert(episode: Episode) -> list[Written]:
-            return list(self.convert(episode, Stage(self._create, keys[episode.id])))
+            return list(self.convert(episode, stage_in(self.out, keys[episode.id])))
 
         results: list[Receipt | Failure] = []
-        for reading in self.dataset.read(batch, convert, with_content=True):
+        for reading in self.dataset.read(batch, convert, with_content=self.identifies):
             key = keys[reading.entry.id]
             if reading.failure:
                 results.append(reading.failure)
                 if len(results) < len(batch):
-                    self.out.write(receipt_name(FAILED + key), b"")
+                    self.out.write(receipt_name(FAILED + key), b"", sync=False)
             else:
                 results.append(receipt := self._receipt(reading))
-                save(self.out, receipt_name(key), receipt.to_json())
+                save(self.out, receipt_name(key), receipt.to_json(), sync=False)  # one that is lost is made again
         return results
-
-    @contextmanager
-    def _create(self, key: str) -> Iterator[Path]:
-        """A fault of the output folder is none of the episode's."""
-        try:
-            with self.out.creating(staged(key)) as path:
-                yield path
-        except OSError as error:
-            if STATE_FOLDER not in str(error.filename):
-                raise
-            raise ConversionError(f"{error.filename}: {error.strerror}. {RESUMES}") from error
 
     def _receipt(self, reading: Reading[list[Written]]) -> Receipt:
         episode = reading.episode
-        recording = Recording(replace(reading.entry, payload=None), self.conditions, reading.path, reading.content)
+        old_hash = format_3.old_hash(reading.recorded) if self.notes_old_hash and reading.recorded else None
+        entry = replace(reading.entry, payload=None)
+        recording = Recording(entry, self.conditions, reading.path, reading.content, old_hash)
         warnings = sorted(episode.warnings) if episode and not reading.filtered else []
         return Receipt(
             reading.value or [], warnings, reading.filtered, dict(episode.counters) if episode else {}, recording
@@ -87,6 +108,11 @@ class EpisodeTask:
 def _paths_of(dataset: Dataset, batch: list[Entry]) -> list[str | None]:
     """Runs in a worker, for receipts of state format 1, which do not have them."""
     return [reading.path for reading in dataset.read(batch, len)]
+
+
+def slow_mark(entry: Entry) -> str:
+    """An empty receipt, by which a run that excludes a file that hung knows not to open it."""
+    return receipt_name(FAILED + signature(entry))
 
 
 _CRASHED = "ended the worker that converted it, twice: a decoder crashed, or memory ran out (try fewer --workers)"
@@ -110,6 +136,7 @@ class Converter:
     has_other_patterns: bool = False  # than those under which receipts of state format 1 were written
     needs_paths: bool = False
     keys: set[str] = field(default_factory=set)  # of every receipt that the job rests on
+    made: set[str] = field(default_factory=set)  # the keys of those that this run has written
     left_out: list[LeftOut] = field(default_factory=list)
     counters: dict[str, Mapping[tuple[str, str], int]] = field(default_factory=dict)  # by episode id
     recordings: dict[str, Recording] = field(default_factory=dict)  # of the episodes that were read, by id
@@ -157,10 +184,12 @@ class Converter:
                 continue
             if not receipt:
                 self.state.note_receipt(key, result)
+                self.made.add(key)
             if result.counters:
                 self.counters[entry.id] = result.counters
-            if result.recording and result.recording.path is not None:
-                self.recordings[entry.id] = result.recording
+            if (recording := result.recording) and recording.path is not None:
+                known = self.recordings.get(entry.id)
+                self.recordings[entry.id] = known if known and known.content and not recording.content else recording
             if result.filtered:
                 self.left_out.append((entry, result.filtered))
             else:
@@ -177,7 +206,7 @@ class Converter:
         def as_of_now(entry: Entry, receipt: Receipt) -> Receipt | None:
             path = receipt.recording.path if receipt.recording else None
             if entry.path is None and path is not None:
-                if task.dataset.selection.is_excluded(path, entry.id):
+                if task.dataset.selection.is_excluded(entry.id, path):
                     return Receipt(filtered=EXCLUDED, recording=receipt.recording)
                 if receipt.filtered == EXCLUDED:
                     return None
@@ -186,6 +215,8 @@ class Converter:
             return receipt if self.state.is_whole(receipt) else None
 
         receipts = self.state.receipts(keys)
+        if task.is_never_reused:
+            receipts = [receipt if key in self.made else None for key, receipt in zip(keys, receipts, strict=True)]
         return [receipt and as_of_now(entry, receipt) for entry, receipt in zip(entries, receipts, strict=True)]
 
     def _learn_paths(self, task: EpisodeTask, entries: list[Entry], keys: list[str]) -> None:
@@ -204,7 +235,9 @@ class Converter:
 
     def _results(self, task: EpisodeTask, work: list[list[Entry]]) -> Iterator[tuple[Entry, Receipt | Failure]]:
         def name_the_file(batch: list[Entry], seconds: float) -> None:
-            self.console.still_waiting(task.dataset.source.path_of(task.next_in(batch).file), seconds)
+            entry = task.next_in(batch)
+            self.state.folder.write(slow_mark(entry), b"", sync=False)
+            self.console.still_waiting(task.dataset.source.path_of(entry.file), seconds)
 
         for entry, result in self.workers.each(task, work, name_the_file):
             yield entry, task.dataset.failure(entry, _CRASHED) if isinstance(result, Crash) else result

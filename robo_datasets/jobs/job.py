@@ -1,44 +1,53 @@
 """A job from start to end: list, survey, convert, publish."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.effects import sums_of, unmatched
+from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import fields_to_json
 from robo_datasets.core.info import MERGED
+from robo_datasets.core.selection import EXCLUDED, expand_lists
+from robo_datasets.core.sides import TRAIN, VAL, Sides
 from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError, explaining_os_errors
+from robo_datasets.io.storage.paired import val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs import format_1
-from robo_datasets.jobs.convert import RESUMES, Convert, Converter, EpisodeTask, share_numbers
+from robo_datasets.jobs.changes import count_episodes, describe_changes
+from robo_datasets.jobs.convert import RESUMES, Convert, Converter, EpisodeTask, share_numbers, slow_mark
+from robo_datasets.jobs.exclusions import Exclusions
+from robo_datasets.jobs.ledger import Conversion, Ledger, candidate_of, conversions_of, datasets_of, episodes_of
 from robo_datasets.jobs.lock import locked
 from robo_datasets.jobs.others_edits import require_unedited
 from robo_datasets.jobs.publish import are_alike, finish, foresee, free_bytes, published_bytes, require_room
-from robo_datasets.jobs.state import Conditions, Manifest, Origin, State, Structure, without_patterns
-from robo_datasets.jobs.summary import Console, NothingToWrite, Summary, counted, size_text
-from robo_datasets.jobs.survey import Survey, note_task, require_a_camera, require_matches, within_quota
-from robo_datasets.jobs.target import Plan, Trainer, Transforms, digest
-from robo_datasets.jobs.update import (
-    Conversion,
-    Intake,
-    Ledger,
-    Update,
-    Updater,
-    conversions_of,
-    count_episodes,
-    describe_changes,
-    episodes_of,
+from robo_datasets.jobs.rewording import Rewording, convert_noting_wordings, note_wordings, with_wordings
+from robo_datasets.jobs.state import (
+    Conditions,
+    Manifest,
+    Origin,
+    Recording,
+    State,
+    Structure,
+    lasting,
+    sets_tasks,
     signature,
+    without_task_fields,
 )
+from robo_datasets.jobs.summary import Console, NothingToWrite, Summary, counted, size_text
+from robo_datasets.jobs.survey import Needs, Survey, note_task, require_a_camera, require_matches, within_quota
+from robo_datasets.jobs.target import Plan, Stage, Trainer, Transforms, Written, digest
+from robo_datasets.jobs.update import Intake, Update, Updater
 from robo_datasets.jobs.workers import Workers, default_workers
 from robo_datasets.options import RunOptions
 from robo_datasets.version import __version__
 
-_RECAP_FORMAT = 3
+_RECAP_FORMAT = 4
+_MOST_BYTES_TO_IDENTIFY = 2 << 30  # of excluded episodes, in one run
 
 
 def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
@@ -69,6 +78,10 @@ def _as_json(value: dict[str, Any]) -> dict[str, Any]:
     return dict(json.loads(json.dumps(value)))
 
 
+def _write_nothing(_episode: Episode, _stage: Stage) -> list[Written]:
+    return []
+
+
 class _Job:
     """Claims its output folder when it is made, and changes nothing until it runs."""
 
@@ -90,9 +103,12 @@ class _Job:
         converter.has_other_patterns = self._manifest.has_other_patterns
         converter.needs_paths = self._target.needs_paths
         self._attachments = self._target.attachments(source.attachments)
-        self._survey = Survey(self._dataset, converter, self._task, is_shared=bool(self._shares))
+        self._needs = Needs(plan.needs_survey, self._whole.info.runs_functions, self._dataset.selection.takes_one_side)
+        self._further: Mapping[str, list[str]] = {}  # see `Survey.further`
+        self._notes_old_hashes = False
         self._notes: list[str] = []
         self._trainer: Trainer | None = None
+        self._sides: Sides | None = None  # if they were drawn before converting
         self._foreseen: list[str] = []
 
     def _claim(self) -> Manifest:
@@ -102,8 +118,10 @@ class _Job:
             of_target.pop("fps", None)
         settings = _as_json({"command": target.command} | self._whole.settings() | of_target)
         origin = Origin(dataset.info.place, list(map(signature, self._listing)))
-        new = Manifest(settings, origin, 1, without_patterns(settings), dataset.source.name)
+        new = Manifest(settings, origin, 1, lasting(settings), dataset.source.name)
         job = self._state.claim(new, target.marker, overwrite=options.overwrite, append=options.append)
+        if target.keeps_val_apart:
+            self._state.claim_val_folder()
         old = self._state.published
         if options.append and old and not old.origin.is_continued_by(origin):
             # Or a run on the other folder that forgets --append would take that for the whole input.
@@ -125,6 +143,9 @@ class _Job:
             self._convert_all(summary)
             episodes = counted(sum(summary.splits.values()), "episode")
             console.note(f"{episodes} ({counted(summary.steps, 'step')}) in {summary.folder}")
+            if state.has_val_files:
+                summary.val_folder = val_folder_of(state.out)
+                console.note(f"  {summary.splits[VAL]:,} of them are held out, and lie apart in {summary.val_folder}")
         summary.warnings.update(dict.fromkeys(self._idle(), 0))
         console.report(summary)
         return summary
@@ -155,11 +176,11 @@ class _Job:
         with locked(self._state.out, self._console, exclusive=False):
             intake = self._convert()
         own = [(entry, reason) for entry, reason in intake.left_out if not self._turns_to_wait(entry)]
-        self._count(summary, intake, Update(held=self._in_splits(intake.present), left_out=own))
+        self._count(summary, intake, self._with_sides(Update(held=list(intake.present), left_out=own), Ledger()))
 
     def _convert_all(self, summary: Summary) -> None:
         state, recap_key = self._state, self._recap_key()
-        if recap := state.recap(recap_key):
+        if not self._needs.results and (recap := state.recap(recap_key)):
             summary.restore(recap)
             for note in recap["notes"]:
                 self._console.note(note)
@@ -188,28 +209,121 @@ class _Job:
             self._traits(),
             self._dataset.info.robot_type,
             self._attachments,
+            expand_lists(options.restore),
         )
-        return digest(_RECAP_FORMAT, __version__, self._fingerprint("recap"), asked, listing, described)
+        return digest(
+            _RECAP_FORMAT,
+            __version__,
+            self._fingerprint("recap", [self._code, *self._task_edits]),
+            asked,
+            listing,
+            described,
+        )
 
     def _convert(self) -> Intake:
-        state, converter, plan = self._state, self._converter, self._plan
+        state, converter = self._state, self._converter
         state.refresh()
-        ledger = Ledger.read(state, self._manifest.fingerprint())
+        ledger = Ledger.read(state, self._manifest)
+        self._notes_old_hashes = ledger.needs_old_hashes
+        exclusions = Exclusions(ledger, self._dataset, self._listing, self._options)
+        self._leave_out({entry.id: EXCLUDED for entry in self._entries if exclusions.skips(entry)})
         require_matches(self._dataset, self._entries, converter, self._task)
         require_a_camera(self._dataset, self._entries, converter, self._task)
         self._entries = self._within_quota(ledger)
-        structure = self._structure(ledger)
+        survey = Survey(self._dataset, converter, self._task, self._needs, is_shared=bool(self._shares))
+        structure = self._structure(survey, ledger)
+        admit = partial(survey.admit, structure.surveyed) if any(self._needs) else list
+        if self._needs.identity:
+            self._entries = admit(self._entries)
+            self._leave_out(self._other_side(ledger))
         conditions = Conditions(self._manifest.fingerprint(), structure, self._attachments)
         task = replace(self._conversion_task(structure), conditions=conditions.key)
+        self._adopt(task, ledger, structure)
+        if self._needs.results and not self._dataset.options.limit:  # their keys are known only then
+            own = [entry for entry in self._entries if not self._turns_to_wait(entry)]
+            self._entries = admit(own)
         self._require_room(task, ledger, structure)
         state.save_conditions(conditions)
-        admit = partial(self._survey.admit, structure.surveyed) if plan.needs_survey else list
         kept = []
-        for entries, limit in self._groups(task, ledger):
+        for entries, limit in self._groups(ledger):
             kept += converter.run("Converting", task, entries, limit, admit)
         kept.sort(key=lambda one: one.entry.number)
-        present = conversions_of(kept, conditions, ledger, state)
-        return Intake(self._dataset, conditions, present, converter.left_out, converter.recordings)
+        self._further = survey.further
+        present = self._identified(conversions_of(kept, conditions, ledger, state), structure)
+        excluded = [] if self._shares else self._excluded(exclusions)
+        return Intake(self._dataset, conditions, present, converter.left_out, converter.recordings, excluded)
+
+    def _leave_out(self, reasons: Mapping[str, str]) -> None:
+        """By id."""
+        self._converter.left_out += [(entry, reasons[entry.id]) for entry in self._entries if entry.id in reasons]
+        self._entries = [entry for entry in self._entries if entry.id not in reasons]
+
+    def _other_side(self, ledger: Ledger) -> dict[str, str]:
+        """By id, why `--split` leaves an episode out. A run for the other side gets the rest."""
+        options = self._dataset.options
+        self._sides = sides = Sides(options.val_fraction, ledger.sides)
+        candidates = [candidate_of(self._converter.recordings[entry.id]) for entry in self._entries]
+        drawn = zip(self._entries, sides.assign(candidates, counts_absent=self._options.append), strict=True)
+        return {entry.id: why for entry, side in drawn if (why := self._dataset.selection.reason_to_leave_side(side))}
+
+    def _adopt(self, task: EpisodeTask, ledger: Ledger, structure: Structure) -> None:
+        """Setting tasks can change an episode's key: by the fields that it adds or drops, and before state format 4.
+
+        Such a conversion still serves, once it is reworded.
+        """
+        if not self._rewords or self._needs.results or self._dataset.side_files():
+            return
+
+        def mark(entry: Entry, *, is_old: bool) -> str:
+            has_tasks_in_stamp = is_old and self._dataset.info.kind == MERGED
+            return signature(replace(entry, stamp=entry.stamp[:-1]) if has_tasks_in_stamp else entry)
+
+        usable = [one for one in (*ledger.aside, *ledger.held) if one.conditions.structure == structure]
+        earlier = {mark(one.entry, is_old=not one.recording.content): one.receipt for one in usable}
+        known, adopted = self._state.receipt_keys(), {}
+        for entry in (entry for entry in self._entries if task.key(entry) not in known):
+            if receipt := earlier.get(mark(entry, is_old=False)) or earlier.get(mark(entry, is_old=True)):
+                adopted[task.key(entry)] = receipt
+        self._state.amend_receipts(adopted)
+
+    def _identified(self, present: list[Conversion], structure: Structure) -> list[Conversion]:
+        """Reads the recordings of conversions from before state format 4 once more, for what they did not note."""
+        if not (old := {one.entry.id: one for one in present if not one.recording.content}):
+            return present
+        finished = self._plan.finished(structure.surveyed, structure.metadata)
+        note = partial(note_wordings, finished.info, Transforms(finished.bound_rules, finished.bound_edits))
+        task, amended = replace(self._task(note, "identities"), identifies=True), {}
+        for found in self._probe().run("Identifying", task, [one.entry for one in old.values()]):
+            one, now = old[found.entry.id], found.receipt.recording
+            assert now
+            recording = replace(one.recording, path=now.path, content=now.content, old_hash=now.old_hash)
+            receipt = with_wordings(one.receipt, found.receipt.episodes, sets_tasks=sets_tasks(self._manifest.settings))
+            amended[one.key] = replace(receipt, recording=recording)
+        self._state.amend_receipts(amended)
+        return [replace(one, receipt=amended.get(one.key, one.receipt)) for one in present]
+
+    def _probe(self) -> Converter:
+        """For a look at episodes that has no part in what becomes of them."""
+        return replace(self._converter, keys=set(), left_out=[], counters={}, recordings={})
+
+    def _excluded(self, exclusions: Exclusions) -> list[Recording]:
+        """The input's excluded episodes. New ones are read, where that is cheap and safe, so that they are known
+        under any name."""
+        known, read, found = exclusions.known(), self._converter.recordings, {}
+        unread, budget = [], _MOST_BYTES_TO_IDENTIFY
+        for entry in (entry for entry, reason in self._converter.left_out if reason == EXCLUDED):
+            recording = read.get(entry.id) or Recording(entry, "", entry.path)
+            if not exclusions.names(entry, recording.path):
+                continue
+            earlier = known.get(signature(entry))
+            found[entry.id] = earlier if earlier and not recording.content else recording
+            is_tried = found[entry.id].content or exclusions.is_remembered(entry) or entry.absent
+            may_hang = not entry.size or self._state.folder.size(slow_mark(entry)) is not None
+            if not (is_tried or may_hang) and (budget := budget - entry.size) >= 0:
+                unread.append(entry)
+        probe = self._probe()
+        probe.run("Identifying", replace(self._task(_write_nothing, "exclusions"), identifies=True), unread)
+        return list((found | probe.recordings).values())
 
     def _within_quota(self, ledger: Ledger) -> list[Entry]:
         """Every share of an array needs the tasks of all episodes, as it does their fields."""
@@ -231,9 +345,9 @@ class _Job:
             traits |= {f"the axis names of {label.name}": label.axes for label in info.labels.values()}
         if info.kind == MERGED:  # it has those of its inputs, and a target has either all or none
             traits = {key: value for key, value in traits.items() if key not in STEP_FIELDS or key in info.labels}
-        return _as_json(traits)
+        return _as_json(without_task_fields(traits) if sets_tasks(self._manifest.settings) else traits)
 
-    def _structure(self, ledger: Ledger) -> Structure:
+    def _structure(self, survey: Survey, ledger: Ledger) -> Structure:
         traits, old, append = self._traits(), ledger.structure, self._options.append
         if append and old and old.traits != traits:
             keys = sorted(key for key in traits.keys() | old.traits.keys() if traits.get(key) != old.traits.get(key))
@@ -245,7 +359,7 @@ class _Job:
             return Structure(traits)
         # Every share needs all of the survey. Each starts with its own part, and finds the others' done.
         in_turn = sorted(self._entries, key=self._turns_to_wait)
-        return self._survey.structure(self._by_split(in_turn), traits, ledger, append=append)
+        return survey.structure(self._by_split(in_turn), traits, ledger, append=append)
 
     def _conversion_task(self, structure: Structure) -> EpisodeTask:
         plan = self._plan
@@ -267,16 +381,36 @@ class _Job:
         for note in (*self._notes, *(f"Warning: {warning}" for warning in self._foreseen)):
             self._console.note(note)
         transforms = Transforms(finished.bound_rules, finished.bound_edits)
-        return self._task(partial(self._target.convert, transforms=transforms), salt)
+        convert = partial(convert_noting_wordings, self._target, transforms)
+        # A function's result stands for its code, and for every edit but for the rate that they give.
+        further = [self._target.fps] if self._needs.results else [self._code] if self._code else []
+        fingerprint = self._fingerprint(salt, further if self._rewords else [*further, *self._task_edits])
+        task = EpisodeTask(self._dataset, convert, self._state.folder, fingerprint)
+        return replace(task, identifies=True, notes_old_hash=self._notes_old_hashes)
 
-    def _task(self, convert: Convert, salt: object) -> EpisodeTask:
-        return EpisodeTask(self._dataset, convert, self._state.folder, self._fingerprint(salt))
+    def _task(self, convert: Convert, salt: str) -> EpisodeTask:
+        """For a look at the episodes, which makes no pieces."""
+        fingerprint = self._fingerprint(salt, [*filter(None, [self._code]), *self._task_edits])
+        task = EpisodeTask(self._dataset, convert, self._state.folder, fingerprint)
+        # The shares of an array take each other's receipts. The run that finishes it looks again.
+        is_never_reused = self._needs.results and not self._shares
+        return replace(task, notes_old_hash=self._notes_old_hashes, is_never_reused=is_never_reused)
 
-    def _fingerprint(self, salt: object) -> str:
+    def _fingerprint(self, salt: object, further: Sequence[object]) -> str:
         """Transforms that flags stand for add nothing, since the settings have those."""
-        code = [self._code] if self._code else []
         files = self._dataset.side_files() | self._whole.depends_on()
-        return self._manifest.fingerprint(salt, *files.items(), *code)
+        return self._manifest.fingerprint(salt, *files.items(), *further)
+
+    @property
+    def _task_edits(self) -> list[str]:
+        """Stands for what `--task` and `--tasks` say now."""
+        return list(map(repr, self._whole.info.task_edits)) if sets_tasks(self._manifest.settings) else []
+
+    @property
+    def _rewords(self) -> bool:
+        """Whether they are given, and reach converted episodes without their being converted again."""
+        is_exact = self._target.can_reword and not self._whole.info.may_override_task_edits
+        return is_exact and sets_tasks(self._manifest.settings)
 
     def _turns_to_wait(self, entry: Entry) -> int:
         """0 for an episode of this run's own share."""
@@ -289,15 +423,16 @@ class _Job:
             groups.setdefault(entry.split if self._plan.limits_each_split else "", []).append(entry)
         return list(groups.values())
 
-    def _groups(self, task: EpisodeTask, ledger: Ledger) -> list[tuple[list[Entry], int | None]]:
+    def _groups(self, ledger: Ledger) -> list[tuple[list[Entry], int | None]]:
         """This run's episodes, with a limit for each group. Those that `--append` keeps count towards it first."""
         own, limit = [entry for entry in self._entries if not self._turns_to_wait(entry)], self._dataset.options.limit
         if not (self._options.append and limit):
             return [(group, limit) for group in self._by_split(own)]
-        held = {one.key for one in ledger.held}
-        old = [entry for entry in own if task.key(entry) in held]
-        new = [entry for entry in own if task.key(entry) not in held]
-        return [(old, None), (new, max(0, limit - len(held)))]
+        staying = [one for one in ledger.held if not self._dataset.selection.is_unwanted(one.entry.id, one.name)]
+        held = {signature(one.entry) for one in staying}
+        old = [entry for entry in own if signature(entry) in held]
+        new = [entry for entry in own if signature(entry) not in held]
+        return [(old, None), (new, max(0, limit - len(staying)))]
 
     def _require_room(self, task: EpisodeTask, ledger: Ledger, structure: Structure) -> None:
         state, old = self._state, self._state.published
@@ -323,19 +458,18 @@ class _Job:
         if old and old.generation >= job.generation and (conflict := old.conflict(job, append=options.append)):
             raise ConversionError(f"meanwhile, {state.out} was made {conflict}")
         doubtful = [] if options.overwrite else require_unedited(state, target)
-        ledger = Ledger.read(state, job.fingerprint())
-        updater = Updater(intake, ledger, state, partial(are_alike, state, target))
+        ledger = Ledger.read(state, job)
+        exclusions = Exclusions(ledger, self._dataset, self._listing, options)
+        updater = Updater(intake, ledger, exclusions, state, partial(are_alike, state, target))
         update = updater.update(append=options.append, prune=options.prune or options.overwrite)
-        update.held = self._in_splits(update.held)
+        update = self._with_sides(update, ledger)
+        if update.held and sets_tasks(job.settings):
+            rewording = Rewording(target, self._converter)
+            update.held = rewording.run(update.held, {one.key for one in intake.present})
+            summary.retasked = rewording.changed
         self._count(summary, intake, update)
-        summary.warnings.update(dict.fromkeys(self._idle_patterns(intake, ledger), 0))
-        if not update.held:
-            self._console.report(summary)
-            reasons = [*summary.filtered, *([f"{len(summary.failed)} failed"] if summary.failed else [])]
-            message = f"no episode of {self._dataset.info.place} is left ({'; '.join(reasons)})"
-            if summary.failed:  # a program may see only this message
-                message += f". {summary.failed[0].source}: {summary.failed[0].reason}"
-            raise NothingToWrite(message, summary)
+        summary.warnings.update(dict.fromkeys(exclusions.idle_patterns(self._paths(intake)), 0))
+        self._require_episodes(update, summary)
         if old:
             update.departures += [] if self._is_update else self._overwritten(old, update)
             update.departures += [(name, reason) for name, reason in old.unreported]
@@ -345,29 +479,49 @@ class _Job:
         summary.warnings.update(dict.fromkeys(target.warnings(episodes_of(update.held), update.attachments), 0))
         summary.warnings.update(dict.fromkeys(self._foreseen, 0))
         if trainer := self._trainer:
-            summary.warnings.update(dict.fromkeys(trainer.doubts(episodes_of(update.held), summary.splits), 0))
+            trained_on = datasets_of(update.held, is_val_apart=target.keeps_val_apart)[""]
+            splits = {TRAIN: summary.splits[TRAIN]} if target.keeps_val_apart else summary.splits
+            summary.warnings.update(dict.fromkeys(trainer.doubts(episodes_of(trained_on), splits), 0))
         finish(job, target, trainer, update, summary, self._converter, doubtful)
         summary.next_command = trainer.next_command(state.out) if trainer else None
         if not (summary.failed or update.warnings):  # failed episodes are tried again by every run
             state.save_recap(recap_key, summary.as_dict() | {"notes": self._notes})
         describe_changes(summary, update, ledger, target, self._console)
 
-    def _in_splits(self, conversions: Sequence[Conversion]) -> list[Conversion]:
-        """`--append` never renumbers, even if a split is then no longer one range."""
-        options = self._dataset.options
-        placed = [one.in_split(options) for one in conversions]
-        if options.val_fraction and self._target.needs_splits_together and not self._options.append:
-            placed.sort(key=lambda one: one.entry.split)
-        return placed
+    def _require_episodes(self, update: Update, summary: Summary) -> None:
+        place = self._dataset.info.place
+        if not update.held:
+            self._console.report(summary)
+            reasons = [*summary.filtered, *([f"{len(summary.failed)} failed"] if summary.failed else [])]
+            message = f"no episode of {place} is left ({'; '.join(reasons)})"
+            if summary.failed:  # a program may see only this message
+                message += f". {summary.failed[0].source}: {summary.failed[0].reason}"
+            raise NothingToWrite(message, summary)
+        if self._dataset.options.val_fraction and not self._needs.identity and TRAIN not in summary.splits:
+            raise ConversionError(
+                f"--val-fraction holds out every episode of {place} ({len(update.held):,}), which leaves none to "
+                "train on. Add recordings, lower it, or leave it out"
+            )
+
+    def _with_sides(self, update: Update, ledger: Ledger) -> Update:
+        """Each episode with its identity and its side. `--append` keeps the order, even if splits then take turns."""
+        options, held = self._dataset.options, [one.with_identity() for one in update.held]
+        if not options.val_fraction:
+            return replace(update, held=held)
+        sides = self._sides or Sides(options.val_fraction, ledger.sides)
+        drawn = sides.assign([candidate_of(one.recording) for one in held], counts_absent=self._options.append)
+        held = [one.on_side(side) for one, side in zip(held, drawn, strict=True)]
+        if self._target.needs_splits_together and not self._options.append:
+            held.sort(key=lambda one: one.entry.split)
+        return replace(update, held=held, sides=sides.known)
 
     def _empty_splits(self, summary: Summary) -> Iterator[str]:
         options = self._dataset.options
         is_divided = options.val_fraction and options.split in (None, "all")
-        for split in sorted({"train", "val"} - summary.splits.keys()) if is_divided else ():
-            way_out = "raise" if split == "val" else "lower"
+        if is_divided and VAL not in summary.splits:
             yield (
-                f"--val-fraction {options.val_fraction:g} puts none of the {sum(summary.splits.values()):,} episodes "
-                f"in `{split}`, so there is no such split; {way_out} it, with --overwrite"
+                f"none of the {sum(summary.splits.values()):,} episodes is held out, so there is no `val`: each keeps "
+                "the side that it has had. A new OUT draws the sides again"
             )
 
     def _overwritten(self, old: Manifest, update: Update) -> list[tuple[str, str]]:
@@ -375,25 +529,24 @@ class _Job:
         if old.places is None:
             before = format_1.paths_held(self._state, self._listing)
         else:
-            before = [one.name for one in Ledger.read(self._state, old.fingerprint()).held]
+            before = [one.name for one in Ledger.read(self._state, old).held]
         now = {one.name for one in update.held}
         return [(name, "the new result lacks it") for name in before if name not in now]
 
     def _count(self, summary: Summary, intake: Intake, update: Update) -> None:
         count_episodes(summary, update, self._target)
         for one in intake.present:
-            summary.warnings.update(self._survey.further.get(one.entry.id, ()))
+            summary.warnings.update(self._further.get(one.entry.id, ()))
         # What side files know is counted before any filter, and what edits did in the episodes that OUT holds.
         own = (self._converter.counters.get(one.id, {}) for one in self._listing if not self._turns_to_wait(one))
         of_all, side_files = sums_of(own), self._dataset.side_files()
         summary.side_files = {name: {"matched": 0, "unmatched": 0} | of_all.get(name, {}) for name in side_files}
         summary.counters = sums_of((one.receipt.counters for one in update.held), without=side_files)
 
-    def _idle_patterns(self, intake: Intake, ledger: Ledger) -> list[str]:
-        """A pattern may also name an episode whose recording is gone."""
-        paths: dict[str, str | None] = {one.entry.id: one.name for one in (*ledger.held, *ledger.aside)}
-        paths |= {entry.id: entry.path or entry.id for entry in self._listing}
+    def _paths(self, intake: Intake) -> dict[str, str | None]:
+        """Of the input's recordings, by id; None for one that only reading would tell."""
+        paths: dict[str, str | None] = {entry.id: entry.path or entry.id for entry in self._listing}
         for entry in self._entries:
             recording = intake.recordings.get(entry.id)
             paths[entry.id] = entry.path or (recording.path if recording else None)
-        return self._dataset.selection.idle_patterns(paths)
+        return paths

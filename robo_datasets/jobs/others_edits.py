@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
 from robo_datasets.jobs.state import STATE_FOLDER, Files, Seal, State, staged
 from robo_datasets.jobs.target import Target, digest
@@ -38,13 +39,16 @@ def is_as_written(state: State, path: str) -> bool:
     if state.folder.size(path) != size:
         return False
     if (seal := state.published.seals.get(path)) is None:
-        with (state.out / path).open("rb") as file:
+        with state.folder.path(path).open("rb") as file:
             return content_key(path, file) == key
-    return seal.version == state.folder.version(path) or seal.checksum in (None, checksum(state.out / path, size))
+    return seal.version == state.folder.version(path) or seal.checksum in (
+        None,
+        checksum(state.folder.path(path), size),
+    )
 
 
 def seal_of(state: State, name: str, size: int) -> Seal:
-    return Seal(checksum(state.out / name, size) if state.folder.size(name) == size else None)
+    return Seal(checksum(state.folder.path(name), size) if state.folder.size(name) == size else None)
 
 
 def _is_torn(path: AnyPath, size: int) -> bool:
@@ -100,7 +104,7 @@ def require_unedited(state: State, target: Target) -> list[str]:
             return
         if found >= size:
             edited.append(path)
-        elif not _is_torn(state.out / path, found):
+        elif not _is_torn(state.folder.path(path), found):
             (edited if path.endswith((".parquet", ".mp4")) else doubtful).append(path)
 
     list(for_each(state.out, look_at, published.files))
@@ -115,7 +119,7 @@ def require_cut_short(state: State, doubtful: list[str], new: Files) -> None:
     """Each must be the start of the file that is to replace it."""
     for path in doubtful:
         name = state.find(*new[path]) if path in new else None
-        if not name or not _starts_with(state.out / name, state.out / path):
+        if not name or not _starts_with(state.folder.path(name), state.folder.path(path)):
             raise _refusal(state, [path], "changed")
 
 
@@ -127,14 +131,15 @@ def _starts_with(whole: AnyPath, start: AnyPath) -> bool:
 def strays(state: State, target: Target) -> list[str]:
     """Files that we did not write, and that readers would take for part of the dataset."""
     ours = state.published.files if state.published else {}
-    found = (path for folder in target.data_folders for path in state.folder.below(folder))
+    sides = ("", IN_VAL) if state.has_val_files else ("",)
+    found = (path for side in sides for folder in target.data_folders for path in state.folder.below(side + folder))
     return [path for path in found if path not in ours and path.endswith(target.data_suffixes)]
 
 
 def _refusal(state: State, paths: list[str], verb: str) -> ConversionError:
     others = f" (and {', '.join(paths[1:6])}{', …' if paths[6:] else ''})" if paths[1:] else ""
     return ConversionError(
-        f"{state.out / paths[0]}{others} was {verb} by another program, and an update would undo or break that. "
+        f"{state.folder.path(paths[0])}{others} was {verb} by another program, and an update would undo or break that. "
         "To keep it, leave this folder as it is and write to another. "
         f"To give it up, delete what was {verb} and run this again, or pass --overwrite"
     )

@@ -7,17 +7,21 @@ import filecmp
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from robo_datasets.core.failure import Failure
+from robo_datasets.core.sides import VAL
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.folder import Folder
+from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import for_each, stays_inside
 from robo_datasets.jobs.convert import Converter
+from robo_datasets.jobs.ledger import Conversion, Ledger, datasets_of, episodes_of
 from robo_datasets.jobs.others_edits import NOT_OURS, content_key, require_cut_short, seal_of, strays
+from robo_datasets.jobs.rewording import CORRECTED, corrections_in
 from robo_datasets.jobs.state import (
     ASIDE,
     CONDITIONS,
@@ -30,12 +34,14 @@ from robo_datasets.jobs.state import (
     Seal,
     State,
     aside,
+    receipt_name,
     save,
+    signature,
     staged,
 )
 from robo_datasets.jobs.summary import Summary, counted, size_text
 from robo_datasets.jobs.target import Converted, Outcome, Output, Packer, Span, Target, Trainer, Written, digest
-from robo_datasets.jobs.update import Conversion, Ledger, Update, episodes_of, signature
+from robo_datasets.jobs.update import Update
 from robo_datasets.jobs.workers import Crash
 
 
@@ -49,29 +55,31 @@ def finish(
     doubtful: list[str],
 ) -> None:
     """Needs the exclusive lock. `doubtful` has the files that may have been edited."""
-    state, episodes = converter.state, episodes_of(update.held)
-    outputs = target.arrange(episodes)
-    _check_paths(outputs, episodes)
-    places = tuple(Place(one.key, one.entry.number, one.entry.shelf, one.may_lack_source) for one in update.held)
-    origin = replace(job.origin, sample=[signature(one.entry) for one in update.held])
-    result = digest(
-        [(output.path, output.key) for output in outputs],
-        [entry.split for entry, _ in episodes],
-        [places, job.settings, origin.folder, summary.exceptions(), update.attachments],
+    state, datasets = converter.state, datasets_of(update.held, is_val_apart=target.keeps_val_apart)
+    arranged = {prefix: _arranged(target, episodes_of(conversions)) for prefix, conversions in datasets.items()}
+    outputs = [
+        replace(one, path=prefix + one.path) if prefix else one for prefix, own in arranged.items() for one in own
+    ]
+    job = replace(
+        job,
+        origin=replace(job.origin, sample=[signature(one.entry) for one in update.held]),
+        places=tuple(Place(one.key, one.entry.number, one.entry.shelf, one.may_lack_source) for one in update.held),
+        excluded=update.excluded,
+        set_aside=update.reasons,
+        sides=update.sides,
     )
+    result = _result_of(job, outputs, update, summary)
     kept, extracts = _files_to_set_aside(update.aside, target, state)
     _pack([*outputs, *extracts], converter)
     if update.spent or not state.is_current(result):
         files = {output.path: (output.key, state.size_of(output) or 0) for output in outputs}
-        spans = {piece: span for output in outputs for piece, span in state.spans_in(output).items()}
-        paths = [one.recording.path or one.entry.id for one in update.held for _ in one.receipt.episodes]
-        failed = [(entry, reason) for entry, reason in update.left_out if isinstance(reason, Failure)]
-        outcome = Outcome(episodes, outputs, summary, spans, update.attachments, job.settings, paths, failed)
-        files |= _write_metadata(target, trainer, outcome, state)
+        outcomes = {
+            prefix: _outcome(job, datasets[prefix], own, update, summary, state) for prefix, own in arranged.items()
+        }
+        files |= _write_metadata(target, trainer, outcomes, state)
         require_cut_short(state, doubtful, files)
         _displace_strays(state, target, job, converter)
-        job = replace(job, origin=origin, files=files, result=result, places=places)
-        job = replace(job, spent=tuple(update.spent), unreported=tuple(update.departures))
+        job = replace(job, files=files, result=result, spent=tuple(update.spent), unreported=tuple(update.departures))
         publish(state, job, target.marker, [output.path for output in outputs], kept)
     _spare_unclaimed(state, kept, summary)
     remembered = [*update.held, *update.aside]
@@ -79,7 +87,40 @@ def finish(
     tidy(state, (converter.keys - set(update.spent)) | receipts, kept)
 
 
-def _check_paths(outputs: list[Output], episodes: Converted) -> None:
+def _result_of(job: Manifest, outputs: list[Output], update: Update, summary: Summary) -> str:
+    """Stands for all that a run publishes, and all that its manifest remembers."""
+    episodes = [
+        (entry.split, entry.identity, written.facts.get(CORRECTED)) for entry, written in episodes_of(update.held)
+    ]
+    remembered = [job.places, [one.to_json() for one in job.excluded or ()], job.set_aside, job.sides]
+    described = [job.settings, job.origin.folder, summary.exceptions(), update.attachments]
+    return digest([(output.path, output.key) for output in outputs], episodes, remembered, described)
+
+
+def _outcome(
+    job: Manifest,
+    conversions: Sequence[Conversion],
+    outputs: list[Output],
+    update: Update,
+    summary: Summary,
+    state: State,
+) -> Outcome:
+    episodes = episodes_of(conversions)
+    return Outcome(
+        episodes,
+        outputs,
+        summary,
+        spans={piece: span for output in outputs for piece, span in state.spans_in(output).items()},
+        attachments=update.attachments,
+        settings=job.settings,
+        paths=[one.recording.path or one.entry.id for one in conversions for _ in one.receipt.episodes],
+        failed=[(entry, reason) for entry, reason in update.left_out if isinstance(reason, Failure)],
+        corrections=corrections_in([written for _, written in episodes]),
+    )
+
+
+def _arranged(target: Target, episodes: Converted) -> list[Output]:
+    outputs = target.arrange(episodes)
     for output in outputs:
         if not stays_inside(output.path):
             raise ConversionError(f"a name in the input would put {output.path!r} outside the output folder; rename it")
@@ -88,6 +129,7 @@ def _check_paths(outputs: list[Output], episodes: Converted) -> None:
         pieces = {output.pieces[0] for output in outputs if output.path == path}
         names = " and ".join(entry.id for entry, written in episodes if pieces & set(written.pieces))
         raise ConversionError(f"{names} would both be written to {path}; rename or --exclude one")
+    return outputs
 
 
 def _files_to_set_aside(aside: Collection[Conversion], target: Target, state: State) -> tuple[set[str], list[Output]]:
@@ -103,7 +145,11 @@ def _files_to_set_aside(aside: Collection[Conversion], target: Target, state: St
 
 
 def are_alike(state: State, target: Target, first: Conversion, second: Conversion) -> bool:
-    """Whether two conversions have the same bytes."""
+    """Whether two conversions have the same bytes, and the same tasks."""
+    if first.pieces == second.pieces:
+        return True
+    if _tasks_in_facts(first) != _tasks_in_facts(second):
+        return False
     if [piece.size for piece in first.pieces] != [piece.size for piece in second.pieces]:
         return False
     if not state.is_whole(first.receipt):
@@ -118,6 +164,11 @@ def are_alike(state: State, target: Target, first: Conversion, second: Conversio
             if not filecmp.cmp(*copies, shallow=False):
                 return False
     return True
+
+
+def _tasks_in_facts(one: Conversion) -> list[object]:
+    """Of the formats whose pieces do not hold them."""
+    return [[written.facts.get(name) for name in ("tasks", "captions")] for written in one.receipt.episodes]
 
 
 def _pack(outputs: list[Output], converter: Converter) -> None:
@@ -139,15 +190,19 @@ def _pack(outputs: list[Output], converter: Converter) -> None:
 
 
 def _write_metadata(
-    target: Target, trainer: Trainer | None, outcome: Outcome, state: State
+    target: Target, trainer: Trainer | None, outcomes: dict[str, Outcome], state: State
 ) -> dict[str, tuple[str, int]]:
-    """Stages the target's own files, each under a key made of its name and content."""
+    """Stages the target's own files, each under a key made of its name and content. `outcomes` is by prefix."""
     files = {}
     with tempfile.TemporaryDirectory(dir=state.folder.scratch_parent()) as scratch:
-        target.write_metadata(outcome, Path(scratch))
-        for name, text in trainer.files(outcome).items() if trainer else ():
-            Path(scratch, name).parent.mkdir(exist_ok=True)
-            Path(scratch, name).write_text(text, "utf-8")
+        for prefix, outcome in outcomes.items():
+            Path(scratch, prefix).mkdir(exist_ok=True)
+            target.write_metadata(outcome, Path(scratch, prefix))
+        for name, text in trainer.files(outcomes[""]).items() if trainer else ():
+            # What describes the data serves the held-out episodes too; what starts training must not.
+            for prefix in [""] if name.startswith("trainer/") else outcomes:
+                Path(scratch, prefix, name).parent.mkdir(exist_ok=True)
+                Path(scratch, prefix, name).write_text(text, "utf-8")
         for path in sorted(path for path in Path(scratch).rglob("*") if path.is_file()):
             name = path.relative_to(scratch).as_posix()
             with path.open("rb") as file:
@@ -190,8 +245,8 @@ def publish(state: State, job: Manifest, marker: str | None, data: Collection[st
     old = before.files if before else {}
     for path in sorted(job.files.keys() - old.keys()):
         if folder.size(path) is not None:
-            raise ConversionError(f"{state.out / path} is in the way, and we did not write it; move it, and rerun")
-    markers = {marker} if marker else set()
+            raise ConversionError(f"{folder.path(path)} is in the way, and we did not write it; move it, and rerun")
+    markers = {marker, IN_VAL + marker} if marker else set()
     in_place = {path for path, file in old.items() if state.find(*file) == path}
     stays = {path for path in in_place if job.files.get(path) == old[path]} - markers
     wanted = {*kept, *(key for key, _ in job.files.values())}
@@ -221,17 +276,22 @@ def publish(state: State, job: Manifest, marker: str | None, data: Collection[st
     def each(action: Callable[[str], None], paths: Collection[str]) -> None:
         list(for_each(state.out, action, sorted(paths)))
 
+    # All that takes the place of the old files must outlast a power cut before they go. So must each later step.
+    folder.sync_names([staged("any"), receipt_name("any"), f"{CONDITIONS}/any"])
     each(retire, markers & old.keys())
     each(retire, old.keys() - stays - markers)
     each(stage, job.files.keys() - stays)
     seals = dict(zip(data, for_each(state.out, seal, data), strict=True))
     save(folder, MANIFEST, replace(job, seals=seals, result=None).to_json())
+    folder.sync_names([MANIFEST, staged("any")])
     each(place, job.files.keys() - stays - markers)
-    each(place, markers)
+    each(place, markers & job.files.keys())
+    folder.sync_names([*job.files, *old, staged("any")])
     folder.refresh()
     seals = {path: Seal(one.checksum, folder.version(path)) for path, one in seals.items()}
     state.published = replace(job, seals=seals, unreported=())
     save(folder, MANIFEST, state.published.to_json())
+    folder.sync_names([MANIFEST])
 
 
 def _spare_unclaimed(state: State, kept: Collection[str], summary: Summary) -> None:
@@ -251,6 +311,8 @@ def tidy(state: State, receipts: Collection[str], kept: Collection[str]) -> None
     folder = state.folder
     keep = {*receipts, *(PACK + key for key in kept), *(PACK + key for key, _ in state.published.files.values())}
     list(for_each(state.out, lambda key: folder.move(staged(key), aside(key)), set(kept) & set(folder.names(STAGED))))
+    if kept:
+        folder.sync_names([aside("any")])
     spent = [f"{CONDITIONS}/{name}" for name in folder.names(CONDITIONS) if name not in keep]
     spent += [aside(name) for name in folder.names(ASIDE) if name not in kept]
     list(for_each(state.out, folder.remove, spent + [staged(name) for name in folder.names(STAGED)]))
@@ -298,11 +360,13 @@ def foresee(state: State, target: Target, ledger: Ledger, keys: dict[str, Entry]
     episodes: list[tuple[Entry, Written]] = []
     for key, entry in (staying | dict(coming)).items():
         if one := known.get(key):
-            episodes += [(entry, written) for written in one.receipt.episodes]
+            episodes += [(one.entry if one.entry.split == VAL else entry, written) for written in one.receipt.episodes]
         else:
             stand_in = _like(ledger.held[len(ledger.held) // 2], key, entry.size * yield_per_byte)
             episodes.append((replace(entry, shelf=f"{key}/"), stand_in))  # the shelf keeps their names apart
-    outputs = target.arrange(episodes) if episodes else []
+    is_apart = [target.keeps_val_apart and entry.split == VAL for entry, _ in episodes]
+    sides = ([one for one, apart in zip(episodes, is_apart, strict=True) if apart == side] for side in (False, True))
+    outputs = [output for side in sides if side for output in target.arrange(side)]
     # A new piece that joins published ones is kept beside its copy until the end.
     mixed = (output.pieces for output in outputs if any(map(state.paths_of, output.pieces)))
     return bytes_to_make(state, outputs) + sum(

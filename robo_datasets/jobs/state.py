@@ -5,23 +5,27 @@ Every file has a key that stands for its content, and lies in `staged/`, at the 
 """
 
 import json
-import os
 import shutil
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from robo_datasets.core.captions import TASK, is_embedding
 from robo_datasets.core.fields import Fields, fields_from_json, fields_to_json
+from robo_datasets.core.identity import Content
+from robo_datasets.core.sides import Side
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
-from robo_datasets.io.storage.folder import Folder, open_folder
+from robo_datasets.io.storage.folder import Folder, force_to_disk
+from robo_datasets.io.storage.paired import IN_VAL, PairedFolder, val_folder_of
 from robo_datasets.io.storage.paths import AnyPath, for_each, is_litter, open_binary, stays_inside
 from robo_datasets.jobs.target import Output, Piece, Span, Written, digest
-from robo_datasets.options import FOR_TRAINER, flag
+from robo_datasets.options import AUTO_SETTING, FOR_TRAINER, PATTERNS, TASK_OPTIONS, changed_fields, flag
 
 STATE_FOLDER = ".robo_datasets"
 STAGED, RECEIPTS = f"{STATE_FOLDER}/staged", f"{STATE_FOLDER}/receipts"
@@ -30,8 +34,25 @@ JOB, MANIFEST = f"{STATE_FOLDER}/job.json", f"{STATE_FOLDER}/manifest.json"
 RECAP, LOCK = f"{STATE_FOLDER}/recap.json", f"{STATE_FOLDER}/lock"
 BUNDLE = f"{STATE_FOLDER}/receipts.txt"  # those of finished runs, a line each: checksum, name and content
 UNCLAIMED = f"{STATE_FOLDER}/unclaimed"  # files that were set aside, and whose receipts are lost
+IGNORE_FILE = ".gitignore"
 PACK = "pack-"  # before the key, in the name of an output's receipt
 FAILED = "failed-"  # before the key, in the name of an empty receipt which shows that a worker has moved on
+
+
+def with_state_ignored(lines: bytes | None) -> bytes | None:
+    """What a `.gitignore` must hold, or None if it does.
+
+    The state has what was left out and what was corrected, and the Hub skips only what the top such file names.
+    """
+    line = f"{STATE_FOLDER}/".encode()
+    if line in (lines or b"").splitlines():
+        return None
+    return (lines.rstrip(b"\n") + b"\n" if lines else b"") + line + b"\n"
+
+
+def signature(entry: Entry) -> str:
+    """Equal for an episode whose files are untouched."""
+    return digest(entry.id, entry.stamp)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,16 +62,19 @@ class Recording:
     entry: Entry
     conditions: str  # the key of those under which it was converted
     path: str | None  # None if only a release of state format 1 has read it, and did not note it
-    content: str | None = None  # equal for the same recording under any name; None if it was not worked out
+    content: Content | None = None  # None if it was not read whole, as before state format 4
+    old_hash: str | None = None  # see `format_3.old_hash`
 
     def to_json(self) -> dict[str, Any]:
-        entry = {one.name: getattr(self.entry, one.name) for one in fields(Entry) if one.name != "payload"}
-        return {"entry": entry, "conditions": self.conditions, "path": self.path, "content": self.content}
+        entry = {name: value for name, value in changed_fields(self.entry).items() if name != "payload"}
+        known = {"digests": self.content, "content": self.old_hash}
+        return {"entry": entry, "conditions": self.conditions, "path": self.path} | known
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Recording":
         entry = Entry(**stored["entry"] | {"stamp": tuple(stored["entry"]["stamp"])})
-        return cls(entry, stored["conditions"], stored["path"], stored["content"])
+        content = Content(*stored["digests"]) if stored.get("digests") else None
+        return cls(entry, stored["conditions"], stored["path"], content, stored["content"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +86,7 @@ class Receipt:
     filtered: str | None = None
     counters: Mapping[tuple[str, str], int] = field(default_factory=dict)  # see `Episode.counters`
     recording: Recording | None = None  # None in state format 1
+    former_pieces: Sequence[str] = ()  # the keys of those that a correction of its task has replaced
 
     @property
     def has_pieces(self) -> bool:
@@ -78,7 +103,7 @@ class Receipt:
             "filtered": self.filtered,
             "counters": [[*name, count] for name, count in self.counters.items()],
             "recording": self.recording and self.recording.to_json(),
-        }
+        } | ({"former_pieces": self.former_pieces} if self.former_pieces else {})
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Receipt":
@@ -90,7 +115,9 @@ class Receipt:
         counters = {(subject, outcome): count for subject, outcome, count in stored.get("counters", ())}
         for option, is_match in stored.get("matches", {}).items():  # state format 1
             counters[option, "matched" if is_match else "unmatched"] = 1
-        return cls(episodes, stored["warnings"], stored["filtered"], counters, recording)
+        return cls(
+            episodes, stored["warnings"], stored["filtered"], counters, recording, stored.get("former_pieces", ())
+        )
 
 
 def staged(key: str) -> str:
@@ -106,8 +133,8 @@ def receipt_name(key: str) -> str:
     return f"{RECEIPTS}/{key}"
 
 
-def save(folder: Folder, name: str, value: Any) -> None:
-    folder.write(name, json.dumps(value).encode())
+def save(folder: Folder, name: str, value: Any, *, sync: bool = True) -> None:
+    folder.write(name, json.dumps(value).encode(), sync=sync)
 
 
 def load(folder: Folder, name: str) -> Any:
@@ -126,16 +153,30 @@ def _bundle_line(name: bytes, content: bytes) -> bytes:
     return b"%08x %s %s\n" % (zlib.crc32(content, zlib.crc32(name)), name, content)
 
 
-STATE_FORMAT = 3
+STATE_FORMAT = 4
 _KEY_FORMAT = 1  # part of every key: raise it only if pieces must be made again
-_PATTERNS = ("include", "exclude")
 
 Files = Mapping[str, tuple[str, int]]  # key and size, by relative path
 
 
-def without_patterns(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """`--include` and `--exclude` choose episodes, and change none. Nor do the options of a trainer's files."""
-    return {name: value for name, value in settings.items() if name not in (*_PATTERNS, *FOR_TRAINER)}
+def lasting(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that no update may change. The others choose episodes, their tasks, or a trainer's files."""
+    found = {name: value for name, value in settings.items() if name not in (*PATTERNS, *FOR_TRAINER, *TASK_OPTIONS)}
+    if found.get("val_fraction") and found.get("split") == "all":  # which only says where the held-out ones lie
+        del found["split"]
+    return found
+
+
+def sets_tasks(settings: Mapping[str, Any]) -> bool:
+    return any(name in settings for name in TASK_OPTIONS)
+
+
+class Aside(StrEnum):
+    """Why a conversion is set aside."""
+
+    GONE = "gone"  # its recording is, so `--append` brings it back
+    DROPPED = "dropped"  # by an option, so it stays out until its recording is taken again, or `--restore`
+    SUPERSEDED = "superseded"  # by a newer conversion that is probably of the same recording
 
 
 @dataclass(frozen=True)
@@ -180,6 +221,13 @@ class Manifest:
     places: Sequence[Place] | None = ()  # None in state format 1
     spent: Sequence[str] = ()  # receipts that are to be deleted
     unreported: Sequence[Sequence[str]] = ()  # name and reason of episodes that left, until the run has ended
+    excluded: Sequence[Recording] | None = ()  # those that `--exclude` has named. None before state format 4
+    set_aside: Mapping[str, Aside] = field(default_factory=dict)  # by the key of the receipt
+    sides: Sequence[Side] = ()  # of `--val-fraction`
+
+    @property
+    def is_before_format_4(self) -> bool:
+        return self.excluded is None
 
     def fingerprint(self, *salt: object) -> str:
         return digest(_KEY_FORMAT, self.key_settings, self.generation, *salt)
@@ -187,10 +235,11 @@ class Manifest:
     @property
     def has_other_patterns(self) -> bool:
         """Than the job that made its first keys."""
-        return any(self.settings.get(name) != self.key_settings.get(name) for name in _PATTERNS)
+        return any(self.settings.get(name) != self.key_settings.get(name) for name in PATTERNS)
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": STATE_FORMAT} | vars(self) | {"origin": vars(self.origin)}
+        excluded = None if self.excluded is None else [one.to_json() for one in self.excluded]
+        return {"format": STATE_FORMAT} | vars(self) | {"origin": vars(self.origin), "excluded": excluded}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], path: AnyPath) -> "Manifest":
@@ -199,7 +248,7 @@ class Manifest:
         files = {name: (key, size) for name, (key, size) in stored["files"].items()}
         places = [Place(*place) for place in stored["places"]] if stored.get("places") is not None else None
         names = [*files, *(key for key, _ in files.values()), *(place.shelf + place.key for place in places or ())]
-        if not all(map(stays_inside, names)):
+        if not all(stays_inside(name.removeprefix(IN_VAL)) for name in names):
             raise ConversionError(f"{path} names files outside its dataset; use another folder")
         return cls(
             settings=stored["settings"],
@@ -213,11 +262,16 @@ class Manifest:
             places=None if places is None else tuple(places),
             spent=tuple(stored.get("spent", ())),
             unreported=tuple(stored.get("unreported", ())),
+            excluded=None if stored.get("excluded") is None else tuple(map(Recording.from_json, stored["excluded"])),
+            set_aside={key: Aside(reason) for key, reason in stored.get("set_aside", {}).items()},
+            sides=tuple(Side(split, tuple(names)) for split, names in stored.get("sides", ())),
         )
 
     def conflict(self, new: "Manifest", *, append: bool) -> str | None:
         """How this job differs from a new one and the way out, to follow the words "was made"."""
-        before, now = without_patterns(self.settings), without_patterns(new.settings)
+        before, now = lasting(self.settings), lasting(new.settings)
+        if sets_tasks(self.settings) and AUTO_SETTING in before and AUTO_SETTING not in now:
+            before["profile"] = before.pop(AUTO_SETTING)  # before state format 4, the profile came after the tasks
         way_out = "Use another folder, or replace it with --overwrite"
         if before["command"] != now["command"]:
             return f"by `{before['command']}`, not by `{now['command']}`. {way_out}"
@@ -232,7 +286,19 @@ class Manifest:
 
         names = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
         changes = [f"{flag(name)} was {shown(before, name)} and is now {shown(now, name)}" for name in names]
-        return f"with other options: {'; '.join(changes)}. {way_out}" if changes else None
+        if changes:
+            return f"with other options: {'; '.join(changes)}. {way_out}"
+        if sets_tasks(self.settings) and not sets_tasks(new.settings):
+            name = next(name for name in TASK_OPTIONS if name in self.settings)
+            return (
+                f"with {flag(name)} {shown(self.settings, name)}, and without it the recorded tasks would return. "
+                "Give it again, or give --tasks a file that holds {} to take every correction back"
+            )
+        return None
+
+
+def without_task_fields(traits: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in traits.items() if key != TASK and not is_embedding(key)}
 
 
 @dataclass(frozen=True)
@@ -246,6 +312,10 @@ class Structure:
     @cached_property
     def key(self) -> str:
         return digest(self.to_json())
+
+    def without_task_fields(self) -> "Structure":
+        """For a job that sets tasks, which gives every episode the one field and takes its embeddings away."""
+        return replace(self, traits=without_task_fields(self.traits))
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -285,7 +355,7 @@ class Conditions:
 class State:
     def __init__(self, out: AnyPath) -> None:
         self.out = out
-        self.folder = open_folder(out, scratch=STAGED)
+        self.folder = PairedFolder(out, scratch=STAGED)
         self.published: Manifest | None = None
         self._paths: dict[str, str] = {}
         self._pack_sizes: dict[str, int] = {}
@@ -318,6 +388,36 @@ class State:
         self.folder.refresh()
         self.published = self._manifest(MANIFEST)
         self._paths = {key: path for path, (key, _) in (self.published.files if self.published else {}).items()}
+        if self.has_val_files and not self.folder.has_val:
+            self.folder.has_val = True
+            self.folder.refresh()
+
+    @property
+    def has_val_files(self) -> bool:
+        return self.published is not None and any(path.startswith(IN_VAL) for path in self.published.files)
+
+    def has_val_folder(self) -> bool:
+        """By the manifest as it is now."""
+        self.reload_manifest()
+        return self.has_val_files
+
+    def claim_val_folder(self) -> None:
+        """Refuses one that holds something else."""
+        folder = val_folder_of(self.out)
+        if self.out.parent == self.out:
+            raise ConversionError(f"the held-out episodes go beside OUT, so {self.out} needs a folder of its own")
+        self.folder.has_val = True
+        self.folder.refresh()
+        is_used = (isinstance(folder, Path) and folder.is_file()) or not all(map(is_litter, self.folder.names(IN_VAL)))
+        if is_used and not self.has_val_files:
+            raise ConversionError(
+                f"the held-out episodes go to {folder}, which holds files that {self.out} has no record of. "
+                "Move it away, choose another OUT, or pass --split all for one dataset"
+            )
+
+    def published_settings(self) -> Mapping[str, Any]:
+        published = self._manifest(MANIFEST)
+        return published.settings if published else {}
 
     def kind_of_source(self) -> str | None:
         """Of the published result; empty if its state is of format 1."""
@@ -341,6 +441,10 @@ class State:
             self._created = [folder for folder in (self.out, *self.out.parents) if not folder.exists()]
             for name in (STAGED, RECEIPTS):
                 (self.out / name).mkdir(parents=True, exist_ok=True)
+            for folder in self._created:
+                force_to_disk(folder.parent)
+        if (lines := with_state_ignored(self.folder.read(IGNORE_FILE))) is not None:
+            self.folder.write(IGNORE_FILE, lines)
         if self._manifest(JOB) != job:  # a bucket takes only so many writes to one name, and an array has many jobs
             save(self.folder, JOB, job.to_json())
 
@@ -354,6 +458,8 @@ class State:
             self.folder.remove(receipt_name(name))
         for name in () if self.published else self.folder.below(CONDITIONS):
             self.folder.remove(name)
+        if not self.published and self.folder.read(IGNORE_FILE) == with_state_ignored(None):
+            self.folder.remove(IGNORE_FILE)
         if isinstance(self.out, Path) and not self.published:
             shutil.rmtree(self.out / STATE_FOLDER, ignore_errors=True)
             with suppress(OSError):
@@ -411,8 +517,7 @@ class State:
             for name, content in self._bundle_lines():
                 if name in keep and name not in written:
                     file.write(_bundle_line(name.encode(), content))
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could take every receipt
+        folder.sync_names([BUNDLE])  # or a power cut could take every receipt
         list(for_each(self.out, folder.remove, list(map(receipt_name, loose))))
 
     def _manifest(self, name: str) -> Manifest | None:
@@ -432,8 +537,9 @@ class State:
 
     def unclaimed(self, keys: Collection[str]) -> list[str]:
         """Those of these files that hold something of which no receipt knows."""
-        receipts = filter(None, self.receipts(sorted(self.receipt_keys()))) if keys else ()
+        receipts = list(filter(None, self.receipts(sorted(self.receipt_keys())))) if keys else []
         pieces = {piece.key for receipt in receipts for one in receipt.episodes for piece in one.pieces}
+        pieces.update(key for receipt in receipts for key in receipt.former_pieces)
         return [key for key in keys if not pieces.issuperset(self._pack_pieces.get(key, [key]))]
 
     def note_receipt(self, key: str, receipt: Receipt) -> None:
@@ -444,6 +550,7 @@ class State:
     def amend_receipts(self, receipts: dict[str, Receipt]) -> None:
         list(for_each(self.out, lambda key: save(self.folder, receipt_name(key), receipts[key].to_json()), receipts))
         self._read |= receipts
+        self._receipts.update(receipts)
 
     def conditions(self, key: str) -> Conditions | None:
         stored = load(self.folder, f"{CONDITIONS}/{key}")
@@ -514,7 +621,7 @@ class State:
 
     def span(self, piece: Piece) -> Span:
         if found := self._locate(piece):
-            return Span(self.out / found[0], found[1], piece)
+            return Span(self.folder.path(found[0]), found[1], piece)
         raise ConversionError(f"another run has changed {self.out}; run this command again")
 
     def size_of(self, output: Output) -> int | None:
@@ -524,7 +631,7 @@ class State:
 
     def spans_in(self, output: Output) -> dict[Piece, Span]:
         """Where the pieces of a packed output are: in that very file, not in an older one that holds them too."""
-        path = self.out / str(self.find(output.key, self.size_of(output) or 0))
+        path = self.folder.path(str(self.find(output.key, self.size_of(output) or 0)))
         inside = {piece: Span(path, start, piece) for piece, start in output.starts()}
         return {piece: inside.get(piece) or self.span(piece) for piece in output.pieces}
 

@@ -33,9 +33,11 @@ class Summary:
         removed: The sources that left the result in this run.
         splits: Episodes in each split of the result.
         fps: The frame rate of the result, if it is known.
-        replaced: Sources whose names other recordings have taken in this run. Their episodes left the result too.
+        replaced: Sources that give other episodes since this run. Their old ones left the result too.
         renumbered: Episodes that this run gave another number.
         set_aside: Converted episodes that are not in the result, and are kept until `prune`.
+        retasked: Episodes of an earlier run whose tasks this run has changed.
+        val_folder: Where the held-out episodes are, if they are a dataset of their own.
         next_command: With a trainer: the command that starts it, in its own folder.
         counters: What each edit did to the episodes of the result: amounts by flag and outcome.
     """
@@ -56,6 +58,8 @@ class Summary:
     set_aside: int = 0
     counters: dict[str, dict[str, int]] = field(default_factory=dict)
     next_command: str | None = None
+    retasked: int = 0
+    val_folder: "AnyPath | None" = None
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -66,7 +70,8 @@ class Summary:
             "renumbered": self.renumbered,
             "set_aside": self.set_aside,
         }
-        changes |= {"counters": self.counters, "next_command": self.next_command}
+        changes |= {"counters": self.counters, "next_command": self.next_command, "retasked": self.retasked}
+        changes["val_folder"] = self.val_folder and str(self.val_folder)
         whole = counts | self.exceptions() | {"warnings": dict(sorted(self.warnings.items()))} | result
         return whole | {name: value for name, value in changes.items() if value}
 

@@ -1,11 +1,11 @@
-"""The look at the episodes before any picture is encoded: do the options suit them, and which fields do they share?"""
+"""The look at the episodes before any picture is encoded: do the options suit them, and what do they share?"""
 
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import OBSERVATION, Episode, short_name
@@ -20,16 +20,17 @@ from robo_datasets.core.fields import (
     fields_to_json,
     metadata_field,
 )
+from robo_datasets.core.identity import digest_of_results
 from robo_datasets.core.quota import BEYOND_QUOTA, Quota, noted_task
 from robo_datasets.core.selection import BEYOND_LIMIT
 from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.jobs.convert import Convert, Converter, EpisodeTask
-from robo_datasets.jobs.state import Receipt, Structure
+from robo_datasets.jobs.ledger import Conversion, Ledger
+from robo_datasets.jobs.state import Receipt, Structure, signature
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Stage, Written
-from robo_datasets.jobs.update import Conversion, Ledger, signature
 from robo_datasets.options import flag
 
 VOTERS_BEYOND_LIMIT = 32  # so that the majority is not that of the first few episodes
@@ -115,17 +116,21 @@ def within_quota(
     return admitted
 
 
-def _note_fields(dataset: Dataset, episode: Episode, stage: Stage) -> list[Written]:
+def _note_episode(dataset: Dataset, needs: "Needs", episode: Episode, stage: Stage) -> list[Written]:
     """Stands in for a target's `convert`, and writes nothing."""
-    first, *others = dataset.transformed(episode)
-    fields = fields_of(first)
-    for other in others:
-        if problem := disagreement(fields_of(other), fields, lambda _: False):
-            raise BadEpisode(f"its parts differ: in {other.id}, {problem}")
-    facts = {"fields": json.dumps(fields_to_json(fields))}
-    if dataset.info.is_users:
+    first, *others = parts = list(dataset.transformed(episode))
+    facts = {}
+    if needs.fields:
+        fields = fields_of(first)
+        for other in others:
+            if problem := disagreement(fields_of(other), fields, lambda _: False):
+                raise BadEpisode(f"its parts differ: in {other.id}, {problem}")
+        facts["fields"] = json.dumps(fields_to_json(fields))
+    if needs.fields and dataset.info.is_users:
         metadata = {name: metadata_field(value) for name, value in first.metadata.items()}
         facts["metadata"] = json.dumps(fields_to_json(metadata), sort_keys=True)
+    if needs.results:
+        facts["result"] = digest_of_results(parts, before_task_edits=not dataset.info.may_override_task_edits)
     return [stage.written(len(first), **facts)]
 
 
@@ -168,13 +173,26 @@ def misfit(found: Fields, common: Fields, is_optional: Callable[[str], bool]) ->
     return disagreement({key: one for key, one in found.items() if key not in further}, common, is_optional)
 
 
-class Survey:
-    """Reads episodes for their fields, and then lets only those be converted that fit."""
+class Needs(NamedTuple):
+    """What must be known of each episode before it is converted."""
 
-    def __init__(self, dataset: Dataset, converter: Converter, make_task: MakeTask, *, is_shared: bool) -> None:
+    fields: bool
+    results: bool  # what the user's functions make of it, since only that tells whether a conversion still holds
+    identity: bool
+
+
+class Survey:
+    """Reads episodes for what a job `needs`, and then lets only those be converted that fit."""
+
+    def __init__(
+        self, dataset: Dataset, converter: Converter, make_task: MakeTask, needs: Needs, *, is_shared: bool
+    ) -> None:
         """`is_shared` says that other runs may survey the same episodes meanwhile."""
         self._dataset, self._converter, self._is_optional = dataset, converter, dataset.info.is_optional
-        self._task = replace(make_task(partial(_note_fields, dataset), "survey"), shares_receipts=is_shared)
+        title = "survey" + " of results" * needs.results + " with identities" * needs.identity
+        task = make_task(partial(_note_episode, dataset, needs), title)
+        self._task = replace(task, shares_receipts=is_shared, identifies=needs.identity)
+        self._results: dict[str, str] = {}  # by id
         self._found: dict[str, Fields | str | Failure] = {}  # by id: the fields, or why it is left out
         self._metadata: list[Fields] = []
         self._failed_files: set[str] = set()
@@ -215,6 +233,7 @@ class Survey:
         kept.sort(key=lambda one: one.entry.number)
         self._found |= {entry.id: reason for entry, reason in reader.left_out if reason != BEYOND_LIMIT}
         self._found |= {one.entry.id: noted_fields(one.receipt) for one in kept}
+        self._results |= {one.entry.id: one.receipt.episodes[0].facts.get("result", "") for one in kept}
         self._metadata += [noted_fields(one.receipt, "metadata") for one in kept]
         self._failed_files |= {entry.file for entry, reason in reader.left_out if isinstance(reason, Failure)}
         return [noted_fields(one.receipt) for one in kept]
@@ -224,9 +243,9 @@ class Survey:
         return not isinstance(found, str | Failure) and not misfit(found, common, self._is_optional)
 
     def admit(self, common: Fields, entries: list[Entry]) -> list[Entry]:
-        """Those that fit. The others are filtered, or fail."""
+        """Those that fit, each with its `result`. The others are filtered, or fail."""
         if unread := [entry for entry in entries if entry.id not in self._found]:
-            self._read(unread, None, Console(quiet=True))
+            self._read(unread, None, Console(quiet=True) if self._found else self._converter.console)
         admitted = []
         for entry in entries:
             found = self._found[entry.id]
@@ -235,7 +254,7 @@ class Survey:
             elif found != common and (problem := misfit(found, common, self._is_optional)):
                 self._converter.left_out.append((entry, self._dataset.failure(entry, problem)))
             else:
-                admitted.append(entry)
+                admitted.append(replace(entry, result=result) if (result := self._results[entry.id]) else entry)
                 if further := further_optional(found, common, self._is_optional):
                     self.further[entry.id] = [
                         f"{short_name(key)} left out: earlier episodes lack it" for key in further

@@ -133,11 +133,15 @@ class Stage:
             yield path
             self._sizes[key] = path.stat().st_size
 
-    def written(self, steps: int, **facts: Any) -> Written:
-        """Closes an episode, which owns the pieces made since the last one."""
+    def take_pieces(self, steps: int) -> tuple[Piece, ...]:
+        """Those made since they were last taken."""
         pieces = tuple(Piece(key, size, steps) for key, size in self._sizes.items())
         self._sizes = {}
-        return Written(steps, pieces, facts)
+        return pieces
+
+    def written(self, steps: int, **facts: Any) -> Written:
+        """Closes an episode, which owns the pieces made since the last one."""
+        return Written(steps, self.take_pieces(steps), facts)
 
 
 Converted = Sequence[tuple[Entry, Written]]  # in the order of the result
@@ -160,6 +164,7 @@ class Outcome:
     settings: Mapping[str, Any]  # all of the job's
     paths: Sequence[str]  # of the recording of each of `episodes`
     failed: Sequence[tuple[Entry, Failure]]
+    corrections: Mapping[str, str]  # the new task, by each recorded one that task edits have left in no episode
 
 
 class Target(ABC):
@@ -171,6 +176,7 @@ class Target(ABC):
     command: str
     marker: str | None = None  # the file that says that the result is complete
     keeps_attachments = False
+    can_reword = False  # it has `stored_wording` and `reworded`; or else a correction converts episodes again
     needs_paths = False  # of `Outcome`, also for episodes whose receipts are of state format 1
     task_table_place: str | None = None  # where it keeps the input's
     # Readers take any file in these folders that has such a suffix for part of the dataset.
@@ -208,6 +214,14 @@ class Target(ABC):
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
         """Below `folder`, which stands for OUT."""
 
+    def stored_wording(self, written: Written, spans: Sequence[Span]) -> Episode:
+        """The tasks that a converted episode has, for one whose receipt does not tell. `spans` has its pieces."""
+        raise NotImplementedError
+
+    def reworded(self, written: Written, spans: Sequence[Span], wording: Episode, stage: Stage) -> Written:
+        """A converted episode with other tasks. Runs in a worker, and encodes nothing."""
+        raise NotImplementedError
+
     def alone(self, written: Written) -> list[Output]:
         """Each piece of an episode as a file of its own, with no path."""
         return [Output("", (piece,)) for piece in written.pieces]
@@ -218,6 +232,11 @@ class Target(ABC):
     @property
     def needs_splits_together(self) -> bool:
         """Whether the episodes that `--val-fraction` holds out must follow all the others."""
+        return False
+
+    @property
+    def keeps_val_apart(self) -> bool:
+        """Whether the held-out episodes are a dataset of their own, since its trainers take all that they find."""
         return False
 
     def numbers(self, episodes: Converted) -> list[int]:

@@ -98,6 +98,7 @@ def inspect_dataset(
     dataset, source, console = with_rules(plain, as_builder=True), plain.source, Console(run.quiet)
     dataset.code_fingerprint()  # so that the workers get users' functions as they are now
     reasons = {entry.id: reason for entry in entries if (reason := dataset.selection.reason_to_skip(entry))}
+    reasons |= dataset.other_side([entry for entry in entries if entry.id not in reasons])
     task = Examine(dataset, plain, builder, None if every_episode else SAMPLE_FRAMES)
     with Workers(run.workers or default_workers(source, entries), run.executor) as workers:
         examination = Examination(task, workers, console)

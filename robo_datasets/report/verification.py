@@ -2,14 +2,16 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from multiprocessing import current_process
 from typing import Any
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.problems import Problem, Problems
+from robo_datasets.core.sides import TRAIN, VAL
 from robo_datasets.core.source import Entry, Source
+from robo_datasets.io.storage.paired import VAL_SUFFIX, val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.checker import Checker
 from robo_datasets.jobs.job import start_workers
@@ -17,12 +19,12 @@ from robo_datasets.jobs.others_edits import is_as_written
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Plan
-from robo_datasets.jobs.update import Ledger
 from robo_datasets.jobs.workers import WORKERS_VARIABLE, ThisProcess, Workers
-from robo_datasets.options import SIDE_FILES, InputOptions, LeRobotOptions, RunOptions, changed_fields, flag
+from robo_datasets.options import PATTERNS, SIDE_FILES, InputOptions, LeRobotOptions, RunOptions, changed_fields, flag
 from robo_datasets.report.verify.against import Comparison
-from robo_datasets.report.verify.own_files import EpisodeChecks, check_manifest
+from robo_datasets.report.verify.own_files import EpisodeChecks
 from robo_datasets.report.verify.readers import Readers
+from robo_datasets.report.verify.record import Record
 
 _WORTH_WORKERS = 32 << 20  # bytes. Each worker may have to load TensorFlow
 
@@ -54,6 +56,7 @@ class Verification:
 def verify_output(
     stored: Dataset,
     checker: Checker,
+    record: Record,
     open_input: Callable[[Mapping[str, Any]], Dataset] | None,
     inputs: InputOptions,
     options: LeRobotOptions,
@@ -64,8 +67,7 @@ def verify_output(
     """`open_input` opens what it was made from, with the settings that it has stored, if any."""
     entries, console = list(stored.source.entries()), Console(run.quiet)
     result = Verification(stored.info.format, len(entries))
-    state, problems = State(stored.source.root), Problems()
-    state.refresh()
+    state, problems, ledger = record.state, Problems(), record.ledger()
     settings = state.published.settings if state.published else stored.source.applied_options()
     # Opened first, so that a mistyped name costs no waiting.
     plan = checker.plan(open_input(settings), settings, options) if open_input else None
@@ -76,18 +78,18 @@ def verify_output(
     if run.scheduler and run.workers:
         result.notes.append(Problem("", "", "--workers does nothing beside --scheduler"))
     edits = Problems()
-    check_manifest(state, problems, edits if checker.others_may_edit else None)
+    record.check_files(problems, edits if checker.others_may_edit else None)
     if edits:
         result.notes.append(
             Problem("", "", f"another program has changed {', '.join(one.episode for one in edits[:5])}")
         )
+    record.check_episodes(ledger, problems, result.notes)
     problems += [Problem("", "", message) for message in stored.source.disagreements()]
     with _workers_for(stored.source, entries, run, console) as workers:
         readers = Readers(workers, console, crashes := Problems())
         problems += readers.check("Checking files", checker.check_files(problems))
-        ledger = Ledger.read(state, state.published.fingerprint()) if plan and state.published else Ledger()
         own = EpisodeChecks(stored, entries, checker, every_frame=every_frame)
-        comparison = Comparison(own, ledger, readers)
+        comparison = Comparison(own, ledger, readers, _side_in(stored.source.root, record))
         if plan:
             comparison.run(plan)
         problems += own.finish(readers, flags=checker.checks_flags and not plan)  # the input says what they should be
@@ -95,6 +97,21 @@ def verify_output(
     result.notes += dict.fromkeys(comparison.notes)
     result.problems = list(dict.fromkeys([*problems, *crashes, *comparison.problems]))
     return result
+
+
+def _side_in(folder: AnyPath, record: Record) -> str | None:
+    """That of `--val-fraction` which a folder holds, if the other lies beside it."""
+    if record.state.published:
+        return (VAL if record.prefix else TRAIN) if record.state.has_val_files else None
+    return VAL if folder.name.endswith(VAL_SUFFIX) else TRAIN if val_folder_of(folder).is_dir() else None
+
+
+def with_held_out(result: Verification, held_out: Verification, folder: AnyPath, shared: Sequence[str]) -> Verification:
+    """With what was found in `OUT_val`. `shared` are the episodes of OUT whose identities that has too."""
+    problems = [replace(one, episode=f"{folder.name}/{one.episode}".rstrip("/")) for one in held_out.problems]
+    problems += [Problem(name, "", f"is also among the held-out episodes in {folder.name}") for name in shared]
+    note = Problem("", "", f"the {held_out.episodes:,} held-out episodes in {folder.name} were checked too")
+    return replace(result, problems=[*result.problems, *problems], notes=[*result.notes, note])
 
 
 def _workers_for(stored: Source, entries: list[Entry], run: RunOptions, console: Console) -> Workers:
@@ -109,6 +126,8 @@ def _unused_flags(given: Mapping[str, Any], settings: Mapping[str, Any], plan: P
     for name, value in given.items():
         if not plan:
             yield f"{flag(name)} does nothing without --against"
+        elif name in PATTERNS and "command" not in settings:
+            continue  # a build's own metadata does not have them
         elif settings and name not in (*SIDE_FILES, "profile") and settings.get(name) != json.loads(json.dumps(value)):
             yield f"{flag(name)} is not used: OUT has its own record, by which it was {settings.get(name, 'not given')}"
 
@@ -118,7 +137,7 @@ def verify_by_state(folder: AnyPath) -> Verification:
     state, problems = State(folder), Problems()
     state.refresh()
     assert state.published
-    check_manifest(state, problems)
+    Record(state).check_files(problems)
     for path in filter(state.is_intact, state.published.files):
         if not is_as_written(state, path):
             problems.add(path, "", "has changed since it was written")

@@ -5,6 +5,7 @@ import inspect
 import json
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import fields as dataclass_fields
 from dataclasses import replace
 from functools import partial
@@ -25,6 +26,7 @@ from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.storage.paths import AnyPath, as_input, as_path
 from robo_datasets.jobs.convert import RESUMES
 from robo_datasets.jobs.job import run_job
+from robo_datasets.jobs.state import IGNORE_FILE, with_state_ignored
 from robo_datasets.jobs.summary import Summary, say, say_failures
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import BuildOptions, InputOptions, RunOptions
@@ -156,6 +158,11 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
                 if isinstance(note, Path):
                     note.parent.mkdir(exist_ok=True)
                 note.write_bytes(content)
+        for above in (folder.parent, folder.parent.parent, folder.parent.parent.parent):  # any may be uploaded whole
+            with suppress(OSError):  # others may own the data dir
+                ignored = above / IGNORE_FILE
+                if (lines := with_state_ignored(ignored.read_bytes() if ignored.exists() else None)) is not None:
+                    ignored.write_bytes(lines)
         return summary
 
     def _info(self) -> tfds.core.DatasetInfo:

@@ -1,7 +1,8 @@
 """Reads a dataset that we built as the episodes that went into it, in their order."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,7 @@ from robo_datasets.core.transform import Transform
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, natural_key
 from robo_datasets.io.text import read_description
-from robo_datasets.options import InputOptions, changed_fields, flag
+from robo_datasets.options import PATTERNS, SIDE_FILES, InputOptions, changed_fields, flag
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import AS_JSON, METADATA
 from robo_datasets.rlds.source import RldsSource
@@ -25,12 +26,14 @@ from robo_datasets.rlds.source import RldsSource
 METADATA_FILE = "metadata.json"  # TFDS's `info.metadata`
 # {"shards": {file: [[id, path, number, size, checksum], ...]}, "attachments": {path: text}}
 INDEX_FILE = "episodes.json"
+IDENTITIES = "identities"  # in that file, by id, as far as they are known
 BUILD_FORMAT, WITH_SCALAR_METADATA = 1, 2  # the second has its lists as JSON text
 LISTS_AS_TEXT = "lists_as_text"  # their fields, in the metadata of such a dataset
 TASK_TABLE = "task_table"  # in the metadata of a dataset whose columns hold numbers of tasks
 RELATIVE_ACTIONS = "relative_actions"  # in that of one whose actions a profile has made
+_FOLDERS = re.compile(r"(?<![^\s'\"(])(?:[a-z][a-z0-9]+:/)?/(?:[^\s/]+/)+")  # of a whole path or a URL
 _ALWAYS_STORED = (
-    "split", "limit", "start_episode", "include", "exclude", "require_language", "require_success", "keep_failures",
+    "split", "limit", "start_episode", "require_language", "require_success", "keep_failures",
     "keep_unlabelled", "annotations", "keep_ranges", "drop_idle", "motion_threshold", "no_trim", "jpeg_order",
     "cameras", "resize", "fps", "val_fraction",
 )  # fmt: skip
@@ -49,8 +52,26 @@ def build_metadata(folder: AnyPath) -> dict[str, Any] | None:
 
 
 def stored_options(options: InputOptions) -> dict[str, Any]:
-    """Any other than these is stored only if it is given, so that a new option leaves a finished build as it is."""
-    return {name: getattr(options, name) for name in _ALWAYS_STORED} | changed_fields(options)
+    """Any other than these is stored only if it is given, so that a new option leaves a finished build as it is.
+
+    They are published, so they have no patterns, which name what was left out, and of a file only its own name.
+    """
+    stored = {name: getattr(options, name) for name in _ALWAYS_STORED} | changed_fields(options)
+    files = {name: str(stored[name]).rstrip("/").rpartition("/")[2] for name in SIDE_FILES if stored.get(name)}
+    return {name: value for name, value in (stored | files).items() if name not in PATTERNS}
+
+
+def without_local_paths(value: Any, inputs: Collection[str]) -> Any:
+    """JSON whose messages name files from their input's folder, and any other file by its own name."""
+    if isinstance(value, dict):
+        return {without_local_paths(key, inputs): without_local_paths(one, inputs) for key, one in value.items()}
+    if isinstance(value, list):
+        return [without_local_paths(one, inputs) for one in value]
+    if not isinstance(value, str):
+        return value
+    for place in sorted(filter(None, inputs), key=len, reverse=True):
+        value = value.replace(f"{place}/", "")
+    return _FOLDERS.sub("", value)
 
 
 def _task_table(folder: AnyPath) -> dict[int, str]:
@@ -133,7 +154,8 @@ class BuiltSource(RldsSource):
                 raise ConversionError(f"{flag(name)} applies to raw recordings, and {self.root} was built without it")
 
     def entries(self) -> list[Entry]:
-        shards = read_description(self.root / INDEX_FILE)["shards"]
+        index = read_description(self.root / INDEX_FILE)
+        shards, identities = index["shards"], index.get(IDENTITIES, {})
         entries = [
             Entry(
                 id=name,
@@ -145,6 +167,7 @@ class BuiltSource(RldsSource):
                 split=split,
                 size=size,
                 path=path,
+                identity=identities.get(name),
             )
             for split, files in self._splits.items()
             for file in files

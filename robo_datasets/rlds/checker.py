@@ -19,14 +19,16 @@ from robo_datasets.io.storage.paths import AnyPath, on_disk
 from robo_datasets.io.text import read_description
 from robo_datasets.jobs.checker import Checker, FileCheck
 from robo_datasets.jobs.target import Plan
-from robo_datasets.options import BuildOptions, LeRobotOptions
-from robo_datasets.rlds.built import build_metadata
+from robo_datasets.options import PATTERNS, SIDE_FILES, BuildOptions, LeRobotOptions
+from robo_datasets.rlds.built import METADATA_FILE, build_metadata
 from robo_datasets.rlds.decode import Decoded, decode_record
 from robo_datasets.rlds.encode import flatten, with_task
 from robo_datasets.rlds.folder import FEATURES_FILE, RldsFolder
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema
 from robo_datasets.rlds.source import RldsSource
 from robo_datasets.transforms.profiles.edit import stored_auto
+
+_SPLIT = "its split"
 
 
 class TfdsDecoder:
@@ -80,6 +82,13 @@ def _count_records(path: AnyPath, file: str, listed: int, problems: Problems) ->
     problems.expect(file, "", sum(1 for _ in tensorflow_records(path)), listed, "its number of records")
 
 
+def _check_published_options(options: Mapping[str, Any], problems: Problems) -> None:
+    patterns = [name for name in PATTERNS if options.get(name)]
+    for name in (*patterns, *(name for name in SIDE_FILES if "/" in (options.get(name) or ""))):
+        what = "names episodes that were left out" if name in patterns else "has a local path"
+        problems.add(METADATA_FILE, name, f"{what}, which an upload would publish; run the build again")
+
+
 class RldsChecker(Checker):
     stored: RldsSource
 
@@ -90,6 +99,7 @@ class RldsChecker(Checker):
     def check_files(self, problems: Problems) -> list[FileCheck]:
         """Checksums and counts, by TensorFlow's reader. From here on, episodes go through TFDS's parser."""
         self.stored.decode = TfdsDecoder(self.stored)
+        _check_published_options((build_metadata(self.stored.root) or {}).get("options", {}), problems)
         return [
             FileCheck(file, "", partial(_count_records, self.stored.root / file, file, length))
             for shards in RldsFolder.read(self.stored.root).splits.values()
@@ -109,4 +119,8 @@ class RldsChecker(Checker):
         return f"{entry.shelf}{facts['id']}"
 
     def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
-        return entry.shelf + episode.id, as_demonstration(with_task(episode))
+        side = {_SPLIT: entry.split} if info.options.val_fraction else {}
+        return entry.shelf + episode.id, as_demonstration(with_task(episode)).with_metadata(**side)
+
+    def comparable(self, entry: Entry, noted: Any, episode: Episode, expected: Episode) -> Episode:
+        return episode.with_metadata(**{_SPLIT: entry.split})

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.captions import TASK, language_columns, non_blank, repeated_text
+from robo_datasets.core.captions import TASK, is_language, language_columns, non_blank, repeated_text
 from robo_datasets.core.conventions import as_demonstration
 from robo_datasets.core.episode import SOURCE_INPUT, SOURCE_METADATA, Episode, require_finite
 from robo_datasets.core.fields import ANY, TEXT, Field, conform, metadata_field
@@ -101,6 +101,22 @@ def _metadata_value(episode: Episode, path: str, field: Field) -> Any:
     if not has_shape or (np.size(value) and is_text != wants_text) or loses_fraction:
         raise BadEpisode(f"the metadata {name} is {found}; expected {field}, as most episodes have")
     return value
+
+
+def text_features(wording: Episode, schema: Schema, stored: Mapping[str, wire.Feature]) -> dict[str, wire.Chunks]:
+    """Those of a record that hold tasks, made anew of a wording. `stored` has the record's own."""
+    wording, features = with_task(wording), {}
+    for key in filter(is_language, wording.columns.keys() & schema.steps.keys()):
+        features[STEPS + key] = _feature(STEPS + key, wording.columns[key], schema.steps[key])
+    texts = {name: value for name, value in wording.metadata.items() if is_language(name)}
+    for path, field in schema.episode.items():
+        if path.removeprefix(METADATA).removesuffix(AS_JSON) in texts:
+            features[path] = _feature(path, [_metadata_value(wording, path, field)], field)
+        elif path == METADATA + SOURCE_METADATA:
+            old = json.loads(bytes(stored[path].strings()[0]))
+            others = {name: value for name, value in old.items() if not is_language(name)}
+            features[path] = _feature(path, [_as_json(others | texts)], field)
+    return features
 
 
 def serialise(example: Example, schema: Schema) -> tuple[wire.Chunks, wire.Chunks]:

@@ -7,18 +7,21 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import tensorflow_datasets as tfds
 
+from robo_datasets.core.captions import is_embedding, is_language
 from robo_datasets.core.conventions import STEP_FIELDS
-from robo_datasets.core.episode import Episode
+from robo_datasets.core.episode import SOURCE_METADATA, Episode
 from robo_datasets.core.fields import fields_to_json
 from robo_datasets.core.info import MERGED, PROFILED, Info
-from robo_datasets.core.selection import in_split
-from robo_datasets.core.source import Entry
 from robo_datasets.core.statistics import Spool, Statistics, has_statistics
 from robo_datasets.core.transform import Transform
+from robo_datasets.core.wording import wording_of
+from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
 from robo_datasets.io.text import read_object, write_json
+from robo_datasets.jobs.sidecars import corrected_sidecars
 from robo_datasets.jobs.target import (
     Concatenate,
     Converted,
@@ -32,10 +35,11 @@ from robo_datasets.jobs.target import (
     Transforms,
     Written,
 )
-from robo_datasets.options import BuildOptions, changed_fields
+from robo_datasets.options import AUTO_SETTING, BuildOptions, changed_fields
 from robo_datasets.rlds import tfds_compat, wire
 from robo_datasets.rlds.built import (
     BUILD_FORMAT,
+    IDENTITIES,
     INDEX_FILE,
     LISTS_AS_TEXT,
     METADATA_FILE,
@@ -43,16 +47,16 @@ from robo_datasets.rlds.built import (
     TASK_TABLE,
     WITH_SCALAR_METADATA,
     stored_options,
+    without_local_paths,
 )
-from robo_datasets.rlds.decode import decode_column
-from robo_datasets.rlds.encode import encode_episodes, serialise
+from robo_datasets.rlds.decode import decode_column, decode_record
+from robo_datasets.rlds.encode import encode_episodes, serialise, text_features
 from robo_datasets.rlds.features import features_dict
 from robo_datasets.rlds.folder import FEATURES_FILE, INFO_FILE, shard_name
 from robo_datasets.rlds.records import FOOTER_BYTES, HEADER_BYTES, read_record, write_record
 from robo_datasets.rlds.schema import AS_JSON, METADATA, STEPS, Schema, parse_schema, with_scalar_metadata
 from robo_datasets.rlds.sharding import Sharding
 from robo_datasets.transforms.profiles.choose import known_rate, matching_row
-from robo_datasets.transforms.profiles.edit import AUTO_SETTING
 
 _QUANTILES = (0.01, 0.99)
 _FOR_VERIFY = ("profile", "default_task", AUTO_SETTING, "trainer")  # settings that its own metadata has too
@@ -102,9 +106,23 @@ def _filled(features: Mapping[str, wire.Feature]) -> list[str]:
     return [str(key, "utf-8") for key in features[f"{METADATA}filled"].strings()]
 
 
+def _write(light: wire.Chunks, pictures: wire.Chunks, stage: Stage) -> dict[str, Any]:
+    """One record as a piece. Gives its checksum, and where in it the features without pictures lie."""
+    record = wire.example(light + pictures)
+    with stage.piece() as path, path.open("wb") as file:
+        checksum = write_record(file, record)
+    return {"checksum": checksum.hex(), "numbers": (HEADER_BYTES + len(record[0]), sum(map(len, light)))}
+
+
+def _record_at(span: Span) -> memoryview:
+    with open_binary(span.path, read_ahead=span.piece.size) as file:
+        file.seek(span.start)
+        return read_record(file) or memoryview(b"")
+
+
 class BuildTarget(Target):
     marker = INFO_FILE
-    keeps_attachments = True
+    keeps_attachments = can_reword = True
     task_table_place = f"`{TASK_TABLE}` in {METADATA_FILE}"
 
     def __init__(self, info: Info, builder: Any, options: BuildOptions, sharding: Sharding) -> None:
@@ -144,24 +162,43 @@ class BuildTarget(Target):
         encode = partial(encode_episodes, schema=self._schema, edits=edits, picture_format=self._options.picture_format)
         examples = _worker_builder(self._builder)._generate_examples([episode], transforms.rules, encode)
         for name, example in examples:
-            light, pictures = serialise(example, self._schema)
-            record = wire.example(light + pictures)
-            with stage.piece() as path, path.open("wb") as file:
-                checksum = write_record(file, record)
-            numbers = HEADER_BYTES + len(record[0]), sum(map(len, light))
             steps = len(example["steps"]["is_first"])
-            yield stage.written(steps, id=name, path=episode.source, checksum=checksum.hex(), numbers=numbers)
+            facts = _write(*serialise(example, self._schema), stage)
+            yield stage.written(steps, id=name, path=episode.source, **facts)
 
-    def split_of(self, entry: Entry, written: Written) -> str:
-        """Receipts of state format 1 have the path only here."""
-        return in_split(entry, written.facts["path"], self.info.options).split
+    def stored_wording(self, written: Written, spans: Sequence[Span]) -> Episode:
+        record = _record_at(spans[0])
+        features = wire.parse_example(record)
+        steps = {key: one for key, one in self._schema.steps.items() if is_language(key) and STEPS + key in features}
+        columns, _, metadata = decode_record(record, replace(self._schema, steps=steps))
+        columns |= {key.removeprefix(STEPS): np.zeros(written.steps) for key in features if is_embedding(key)}
+        for name in [name for name in metadata if name.endswith(AS_JSON) or name == SOURCE_METADATA]:
+            value = json.loads(metadata[name] or "null")
+            metadata |= value if name == SOURCE_METADATA else {name.removesuffix(AS_JSON): value}
+        return wording_of(Episode("", "", columns, {}, metadata))
+
+    def reworded(self, written: Written, spans: Sequence[Span], wording: Episode, stage: Stage) -> Written:
+        if self._sharding.file_format != "tfrecord":
+            raise ConversionError(
+                f"a task cannot be changed in {self._sharding.file_format} shards; build it again with --overwrite"
+            )
+        stored, cameras = wire.parse_example(_record_at(spans[0])), self._cameras
+        features = {key: one.as_it_is(key) for key, one in stored.items() if not is_embedding(key)}
+        features |= text_features(wording, self._schema, stored)
+        light = [chunk for key in sorted(features.keys() - cameras) for chunk in features[key]]
+        facts = _write(light, [chunk for key in sorted(cameras) for chunk in features[key]], stage)
+        return stage.written(written.steps, **written.facts | facts)
+
+    @property
+    def _cameras(self) -> set[str]:
+        return {STEPS + key for key, field in self._schema.steps.items() if field.is_camera}
 
     def _splits(self, episodes: Converted) -> dict[str, list[Written]]:
         """Each episode's id is the one that it has in this dataset."""
         splits: dict[str, list[Written]] = {}
         for entry, written in episodes:
             shelved = replace(written, facts=written.facts | {"id": entry.shelf + written.facts["id"]})
-            splits.setdefault(self.split_of(entry, written), []).append(shelved if entry.shelf else written)
+            splits.setdefault(entry.split, []).append(shelved if entry.shelf else written)
         return dict(sorted(splits.items()))
 
     def _shards(self, split: str, episodes: list[Written]) -> list[Output]:
@@ -195,16 +232,31 @@ class BuildTarget(Target):
         if self.info.kind in (PROFILED, MERGED) and self.info.relative_actions is not None:
             metadata[RELATIVE_ACTIONS] = self.info.relative_actions
         if self.info.extras.is_task_table_indexed:
-            metadata[TASK_TABLE] = {str(number): text for number, text in self.info.extras.tasks().items()}
-        info = self._builder.dataset_info(
-            self.name, self._schema, self._options.config, folder, metadata | outcome.summary.exceptions()
-        )
+            metadata[TASK_TABLE] = self._task_table(outcome)
+        inputs = {self.info.place, *(entry.input for entry, _ in outcome.episodes)}
+        metadata |= without_local_paths(outcome.summary.exceptions(), inputs)
+        info = self._builder.dataset_info(self.name, self._schema, self._options.config, folder, metadata)
         info.set_file_format(self._sharding.file_format)
         info.set_splits(tfds.core.SplitDict([self._split_info(*split) for split in splits.items()]))
         info.write_to_directory(folder)
         for name in (FEATURES_FILE, INFO_FILE):  # protobuf orders maps differently in every process
             write_json(folder / name, read_object(folder / name), sort_keys=True)
         self._write_index(outcome, folder)
+
+    def _task_table(self, outcome: Outcome) -> dict[str, str]:
+        """Without the tasks that only episodes had which are left out, and with the corrections."""
+        table = dict(self.info.extras.tasks())
+        if not self.info.extras.are_all_among([entry.number for entry, _ in outcome.episodes]):
+            keys = [key for key, field in self._schema.steps.items() if "int" in field.dtype and not field.is_camera]
+            keys = [key for key in keys if key not in self.info.labels or self.info.labels[key].indexes_tasks]
+            used = {
+                number
+                for features in self._light_features([written for _, written in outcome.episodes], outcome)
+                for key in keys
+                for number in np.unique(decode_column(features[STEPS + key], self._schema.steps[key])).tolist()
+            }
+            table = {number: text for number, text in table.items() if number in used}
+        return {str(number): outcome.corrections.get(text, text) for number, text in table.items()}
 
     def _split_info(self, split: str, episodes: list[Written]) -> tfds.core.SplitInfo:
         lengths = [len(shard.pieces) for shard in self._shards(split, episodes)]
@@ -223,7 +275,23 @@ class BuildTarget(Target):
             for entry, one in outcome.episodes
         }
         shards = {output.path: [rows[piece] for piece in output.pieces] for output in outcome.outputs}
-        write_json(folder / INDEX_FILE, {"shards": shards, "attachments": outcome.attachments}, indent=None)
+        identities = {
+            entry.shelf + one.facts["id"]: entry.identity for entry, one in outcome.episodes if entry.identity
+        }
+        index = {"shards": shards, "attachments": corrected_sidecars(outcome), IDENTITIES: identities}
+        write_json(folder / INDEX_FILE, index, indent=None)
+
+    @staticmethod
+    def _light_features(episodes: list[Written], outcome: Outcome) -> Iterator[dict[str, wire.Feature]]:
+        """Those of each record that hold no pictures."""
+
+        def read(written: Written) -> dict[str, wire.Feature]:
+            span, (start, size) = outcome.spans[written.pieces[0]], written.facts["numbers"]
+            with open_binary(span.path, read_ahead=size) as file:
+                file.seek(span.start + start)
+                return wire.parse_features(memoryview(file.read(size)))
+
+        return for_each(outcome.summary.folder, read, episodes)
 
     def _statistics(self, episodes: list[Written], outcome: Outcome, scratch: Path) -> dict[str, Statistics]:
         """Of the stored values, without those that were filled in."""
@@ -233,14 +301,7 @@ class BuildTarget(Target):
             if field.dtype.startswith("float") and key not in STEP_FIELDS and has_statistics(field.shape)
         }
         spools: dict[str, Spool] = {}
-
-        def read_numbers(written: Written) -> dict[str, wire.Feature]:
-            span, (start, size) = outcome.spans[written.pieces[0]], written.facts["numbers"]
-            with open_binary(span.path, read_ahead=size) as file:
-                file.seek(span.start + start)
-                return wire.parse_features(memoryview(file.read(size)))
-
-        for features in for_each(outcome.summary.folder, read_numbers, episodes):
+        for features in self._light_features(episodes, outcome):
             filled = _filled(features)
             for key in fields.keys() - set(filled):
                 if key not in spools:

@@ -136,6 +136,10 @@ class Feature:
     kind: int | None  # None: the feature has no list at all
     data: memoryview
 
+    def as_it_is(self, key: str) -> Chunks:
+        """For another record."""
+        return _feature(key, self.kind or BYTES, [self.data])
+
     def strings(self) -> list[memoryview]:
         return self._values(BYTES)
 

@@ -74,11 +74,23 @@ def _paths_in(item: object) -> list[Path]:
     return [Path(part) for part in parts if isinstance(part, str | os.PathLike) and os.path.exists(part)]  # noqa: PTH110 - takes any text
 
 
-def _name_of(item: object, number: int) -> str:
+def _name_of(item: object, number: int, folder: Path) -> str:
+    """A whole path becomes one from the items' folder, since outputs store the name."""
+
+    def shown(part: object) -> str:
+        if not (os.path.isabs(text := str(part)) and _paths_in(text)):  # noqa: PTH117 - takes any text
+            return text
+        return os.path.relpath(_real_place(Path(text)), folder)
+
     parts = item if isinstance(item, tuple) else (item,)
     if parts and all(isinstance(part, str | int | os.PathLike) for part in parts):
-        return "#".join(map(str, parts)) or f"item_{number}"
+        return "#".join(map(shown, parts)) or f"item_{number}"
     return f"item_{number}"
+
+
+def _real_place(path: Path) -> Path:
+    """A link keeps its own name."""
+    return path.parent.resolve() / path.name
 
 
 def _stamp_of(item: object) -> tuple[Any, ...]:
@@ -91,7 +103,7 @@ def _stamp_of(item: object) -> tuple[Any, ...]:
 
 
 class LoadedItems(_PythonSource):
-    """Each item is an entry, so that the workers load them, and a rerun only those that have changed."""
+    """Each item is an entry, so that the workers load them."""
 
     def __init__(
         self,
@@ -102,11 +114,17 @@ class LoadedItems(_PythonSource):
         robot_type: str | None,
     ) -> None:
         self._items, self._load = list(items), UsersFunction(load, "from_episodes")
-        folders = [path.resolve().parent for item in self._items for path in _paths_in(item)]
-        super().__init__(os.path.commonpath(folders) if folders else _ELSEWHERE, options, fps, robot_type)
+        paths = [path for item in self._items for path in _paths_in(item)]
+        place = os.path.commonpath([path.resolve().parent for path in paths]) if paths else _ELSEWHERE
+        super().__init__(place, options, fps, robot_type)
+        if folders := [_real_place(path).parent for path in paths if path.is_absolute()]:
+            self.root = Path(os.path.commonpath(folders))
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_items": []}  # each goes with its entry
+
+    def info(self) -> Info:
+        return replace(super().info(), runs_functions=True)
 
     def user_code(self) -> tuple[object, ...]:
         return (self._load,)
@@ -114,7 +132,7 @@ class LoadedItems(_PythonSource):
     def entries(self) -> Iterator[Entry]:
         seen: Counter[str] = Counter()
         for number, item in enumerate(self._items):
-            name, stamps = _name_of(item, number), _stamp_of(item)
+            name, stamps = _name_of(item, number, Path(str(self.root))), _stamp_of(item)
             seen[name] += 1
             unique = name if seen[name] == 1 else f"{name}#{seen[name]}"
             yield Entry(

@@ -11,6 +11,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
 from robo_datasets.core.transform import Edit, Transform, Unchanged
+from robo_datasets.core.wording import NO_TASK, with_task_history
 from robo_datasets.errors import Filtered
 from robo_datasets.options import InputOptions, require
 
@@ -46,16 +47,17 @@ class DefaultTask(Edit):
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         tasks = list(episode.columns.get(TASK, repeated_text("", len(episode))))
         if all(task.strip() for task in tasks) or (episode.captions and not non_blank(tasks)):
-            yield episode
+            yield with_task_history(episode, episode)
             return
         episode.warnings.add("task filled with --default-task")
         filled = np.array([task if task.strip() else self.text for task in tasks], object)
-        yield replace(episode, columns={**episode.columns, TASK: filled})
+        yield with_task_history(replace(episode, columns={**episode.columns, TASK: filled}), episode)
 
     def info_after(self, info: Info) -> Info:
-        return replace(info, fields={TASK: Field(TEXT), **info.fields}) if info.fields else info
+        fields = info.fields and {TASK: Field(TEXT), **info.fields}
+        return replace(info, fields=fields, task_edits=(*info.task_edits, self))
 
 
 def warn_if_unlabelled(episode: Episode) -> None:
     if not episode.captions:
-        episode.warnings.add("no task: --default-task gives one, and --require-language leaves such episodes out")
+        episode.warnings.add(f"{NO_TASK}: --default-task gives one, and --require-language leaves such episodes out")

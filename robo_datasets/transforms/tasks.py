@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -18,14 +18,17 @@ from robo_datasets.core.captions import (
     encode_codes,
     holds_codes,
     holds_texts,
+    is_embedding,
+    is_language,
     language_columns,
     non_blank,
 )
 from robo_datasets.core.episode import SOURCE_INPUT, Episode, short_name
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
-from robo_datasets.core.selection import Names, Patterns, escape
+from robo_datasets.core.selection import Names, Patterns, escape, names_of
 from robo_datasets.core.transform import MATCHES, Edit, Transform, once_bound
+from robo_datasets.core.wording import NAMESAKE, PATH_ENTRY, TEXT_ENTRY, with_task_history
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.lerobot import LISTED_TASKS
 from robo_datasets.io.storage.paths import as_path
@@ -34,7 +37,6 @@ from robo_datasets.options import InputOptions
 
 _PARTS = ("paths", "texts")
 _FORM = '{"paths": {GLOB: TEXT}, "texts": {OLD: NEW}}'
-_EMBEDDING = re.compile(r"(language|instruction|task)_embedding")
 
 
 def _plain(text: str) -> str:
@@ -100,7 +102,7 @@ class SetTasks(Edit):
 
     @classmethod
     def from_options(cls, options: InputOptions) -> Self:
-        return cls(options.task, file=options.tasks)
+        return cast(Self, TasksOfFlags(options.task, file=options.tasks))
 
     @property
     def _flag(self) -> str:
@@ -110,38 +112,48 @@ class SetTasks(Edit):
         return replace(self, _patterns=Patterns(list(self.paths), as_path(info.place), Names(())))
 
     def info_after(self, info: Info) -> Info:
-        return replace(info, fields=info.fields and {TASK: Field(TEXT), **info.fields}, are_tasks_edited=True)
+        fields = info.fields and {key: one for key, one in info.fields.items() if not is_embedding(key)}
+        return replace(
+            info.after_setting_tasks(),
+            fields=fields and {TASK: Field(TEXT), **fields},
+            labels={key: label for key, label in info.labels.items() if not is_embedding(key)},
+            are_tasks_edited=True,
+        )
 
     def depends_on(self) -> dict[str, object]:
         return {"tasks": [list(self.paths.items()), self.texts]} if self.file else {}
 
     def entries(self) -> dict[str, str]:
-        paths = {f"path {glob}": f"--tasks: the path {glob} matches no episode" for glob in self.paths}
-        return paths | {f"text {old}": f"--tasks: no episode has the text {old!r}" for old in self.texts}
+        paths = {PATH_ENTRY + glob: f"--tasks: the path {glob} matches no episode" for glob in self.paths}
+        return paths | {TEXT_ENTRY + old: f"--tasks: no episode has the text {old!r}" for old in self.texts}
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         if self._patterns is None:
             raise self.not_bound()
-        names = [episode.source, episode.id]
+        names = names_of(episode.id, episode.source)
         if of_merge := episode.metadata.get(SOURCE_INPUT):
             names += [f"{of_merge}/{name}" for name in names]
         globs = self._patterns.entries_matching(*names)
-        episode.counters.update((MATCHES, f"path {glob}") for glob in globs)
-        episode.counters.update((MATCHES, f"text {old}") for old in map(self._entry_for, episode.captions) if old)
+        if NAMESAKE in episode.metadata:
+            globs = [glob for glob in globs if glob not in self._patterns.entries_naming(*names)]
+        episode.counters.update((MATCHES, PATH_ENTRY + glob) for glob in globs)
+        episode.counters.update((MATCHES, TEXT_ENTRY + old) for old in map(self._entry_for, episode.captions) if old)
         best = max(globs, key=lambda glob: (glob == escape(episode.id), _exactness(glob)), default=None)
         task = self.task if best is None else self.paths[best]
         edited = self._corrected(episode) if task is None else self._with_task(episode, task)
-        is_changed = edited.captions != episode.captions
-        episode.counters[self._flag, "episodes changed"] += is_changed
-        for key in filter(_EMBEDDING.search, episode.columns if is_changed else ()):
-            episode.warnings.add(f"{short_name(key)} is still that of the old task; --drop-fields leaves it out")
-        yield edited
+        episode.counters[self._flag, "episodes changed"] += edited.captions != episode.captions
+        # It is of the old text, and all episodes must have the same fields.
+        if embeddings := list(filter(is_embedding, episode.columns)):
+            episode.counters.update((self._flag, f"episodes without {short_name(key)}") for key in embeddings)
+            edited = edited.replace(dict.fromkeys(embeddings))
+        yield replace(edited, task_history=None)
 
     def _with_task(self, episode: Episode, task: str) -> Episode:
         wordings = [key for key in episode.columns if key.startswith(f"{TASK}_") and key in LANGUAGE_KEYS]
         if any(holds_texts(episode[key]) and non_blank(list(episode[key])) for key in wordings):
             episode.counters[self._flag, "episodes whose other wordings are dropped"] += 1
-        return episode.replace(task=task, metadata={LISTED_TASKS: None})
+        lists = {name: [task] for name, value in episode.metadata.items() if _lists_tasks(name, value) and value}
+        return episode.replace(task=task, metadata=lists | {LISTED_TASKS: None})
 
     @cached_property
     def _by_plain_text(self) -> dict[str, str]:
@@ -156,7 +168,7 @@ class SetTasks(Edit):
     def _corrected(self, episode: Episode) -> Episode:
         """Each text wherever it stands. Other wordings stay."""
         columns, metadata = dict(episode.columns), dict(episode.metadata)
-        for key in (key for key in LANGUAGE_KEYS if key in columns):
+        for key in filter(is_language, episode.columns):
             if holds_texts(columns[key]):
                 columns[key] = self._all_new(columns[key])
             elif holds_codes(columns[key]) and any(map(self._entry_for, old := decode_codes(columns[key]))):
@@ -164,8 +176,9 @@ class SetTasks(Edit):
         for name, value in episode.metadata.items():
             if name in LANGUAGE_KEYS and isinstance(value, str):
                 metadata[name] = self._new(value)
-            elif name in ("captions", LISTED_TASKS) and isinstance(value, list):
-                metadata[name] = list(dict.fromkeys(map(self._new, value)))
+            elif _lists_tasks(name, value):
+                texts = list(map(self._new, value))
+                metadata[name] = list(dict.fromkeys(texts)) if name in ("captions", LISTED_TASKS) else texts
         corrected = replace(episode, columns=columns, metadata=metadata)
         if TASK in columns:
             return corrected
@@ -175,6 +188,24 @@ class SetTasks(Edit):
     def _all_new(self, texts: np.ndarray) -> np.ndarray:
         new = {text: self._new(text) for text in set(texts)}
         return np.array([new[text] for text in texts], object)
+
+
+class TasksOfFlags(SetTasks):
+    """`--task` or `--tasks`. A job applies it to the stored wordings again, so it is no part of any key."""
+
+    def info_after(self, info: Info) -> Info:
+        after = super().info_after(info)
+        return replace(after, task_edits=(*info.task_edits, self), may_override_task_edits=info.may_override_task_edits)
+
+    def depends_on(self) -> dict[str, object]:
+        return {}
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        return (with_task_history(edited, episode) for edited in super().__call__(episode))
+
+
+def _lists_tasks(name: str, value: object) -> bool:
+    return is_language(name) and isinstance(value, list) and all(isinstance(text, str) for text in value)
 
 
 def _exactness(glob: str) -> int:

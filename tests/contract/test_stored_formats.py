@@ -113,11 +113,18 @@ def extract_in_place(version, source, folder):
 
 
 def released_files(folder):
-    """Without the key that a video index has gained since, and the version of pyarrow that parquet files name."""
+    """Without what the metadata has gained or lost since, and the version of pyarrow that parquet files name."""
     found = files(folder)
-    for name in filter(lambda name: name.endswith(".parquet"), found):
-        table = pq.read_table(pa.BufferReader(found[name]))
-        found[name] = repr((table.schema.to_string(truncate_metadata=False), table.to_pylist()))
+    for name, content in found.items():
+        if name.endswith(".parquet"):
+            table = pq.read_table(pa.BufferReader(content))
+            table = table.select([column for column in table.column_names if column != "source_identity"])
+            found[name] = repr((table.schema.to_string(truncate_metadata=False), table.to_pylist()))
+        elif name.endswith("/episodes.json"):
+            found[name] = repr({**json.loads(content), "identities": None})
+        elif name.endswith("1.0.0/metadata.json"):
+            stored, private = json.loads(content), dict.fromkeys(["include", "exclude", "annotations", "keep_ranges"])
+            found[name] = json.dumps(stored | {"options": stored["options"] | private}, sort_keys=True)
     if "index.json" in found:
         found["index.json"] = re.sub(rb' *"source_path": .*\n', b"", found["index.json"])
     return found

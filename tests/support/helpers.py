@@ -74,8 +74,9 @@ def command(*arguments, **keywords):
 
 
 def files(folder):
-    """The content of every file but our own state."""
-    paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and ".robo_datasets" not in path.parts)
+    """The content of every file but our own state, and the note that keeps it from being uploaded."""
+    ours = {".robo_datasets", ".gitignore"}
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and ours.isdisjoint(path.parts))
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 

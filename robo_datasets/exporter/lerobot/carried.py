@@ -48,7 +48,16 @@ def episode_fields(episode: Episode, info: Info) -> str | None:
         if changed := [what for what, words in changes.items() if re.search(words, json.dumps({key: value}))]:
             episode.warnings.add(f"the episode field {key} left out: it speaks of {changed[0]}, which have changed")
             del fields[key]
+    fields = without_old_tasks(fields, episode)
     return json.dumps(fields) if fields else None
+
+
+def without_old_tasks(fields: dict[str, Any], episode: Episode) -> dict[str, Any]:
+    """Leaves out the episode fields that quote a task which the task edits have replaced."""
+    history = episode.task_history
+    replaced = set(history.recorded.captions) - set(history.corrected.captions) if history else ()
+    quoted = [json.dumps(text) for text in replaced]
+    return {key: value for key, value in fields.items() if not any(text in json.dumps(value) for text in quoted)}
 
 
 @dataclass
@@ -125,7 +134,6 @@ def _changes(path: str, content: bytes, info: Info, has_same_episodes: bool) -> 
         yield "pictures"
     if any(label.former_name and label.former_name in words for label in info.labels.values()):
         yield "names"
-    if info.are_tasks_edited and any(
-        task.encode() in content for task in non_blank(list(info.extras.tasks().values()))
-    ):
+    tasks = non_blank(list(info.extras.tasks().values()))
+    if (info.are_tasks_edited or not has_same_episodes) and any(task.encode() in content for task in tasks):
         yield "tasks"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robo_datasets.core.captions import non_blank
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import SOURCE_INPUT, Episode, part_suffix
 from robo_datasets.core.info import Extras, Info
@@ -31,7 +32,15 @@ from robo_datasets.exporter.lerobot.info import split_ranges
 from robo_datasets.exporter.lerobot.language import retimed
 from robo_datasets.exporter.lerobot.statistics_checks import StatisticsChecks
 from robo_datasets.exporter.lerobot.tasks import TASK_INDEX, references
-from robo_datasets.io.lerobot import EPISODE_FIELDS, INFO_FILE, MODALITY_FILE, LeRobotFolder, Row, whole_number
+from robo_datasets.io.lerobot import (
+    EPISODE_FIELDS,
+    INFO_FILE,
+    MODALITY_FILE,
+    LeRobotFolder,
+    Row,
+    open_parquet,
+    whole_number,
+)
 from robo_datasets.jobs.checker import Checker, FileCheck
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import LeRobotOptions, options_from
@@ -125,9 +134,12 @@ class LeRobotChecker(Checker):
         self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
     ) -> None:
         """And the task table, unless it is joined from several."""
+        numbers = [row["source_index"] for row in self._rows.values()]
+        is_whole = not self._rows or info.extras.are_all_among(numbers)
+        if self._rows and (info.are_tasks_edited or not is_whole):
+            self._check_unused_tasks(info, problems)
         if shelves != {""}:
             return
-        numbers = [row["source_index"] for row in self._rows.values()]
         for path, content in CarriedFiles.of(attachments, info, numbers).files.items():
             is_for_gr00t = self._options.trainer == "gr00t" and path == MODALITY_FILE
             is_made_anew = is_for_gr00t and (self._options.grippers or not whole_modality(content, info))
@@ -139,10 +151,27 @@ class LeRobotChecker(Checker):
             problems.expect(INFO_FILE, key, self._folder.info.get(key), value)
         tasks = info.extras.tasks()
         self._keeps_task_numbers = (
-            bool(tasks) and not (info.is_edited or info.are_tasks_edited) and all(map(str.strip, tasks.values()))
+            bool(tasks)
+            and is_whole
+            and not (info.is_edited or info.are_tasks_edited)
+            and all(map(str.strip, tasks.values()))
         )
         for number, text in tasks.items() if self._keeps_task_numbers else ():
             problems.expect(self._folder.tasks_file, "", self._tasks.get(number), text, f"task {number}")
+
+    def _check_unused_tasks(self, info: Info, problems: Problems) -> None:
+        """One of the input's that no episode here has is that of an episode that was left out, or was corrected."""
+        listed = {task for row in self._folder.episodes(complain=lambda _: None) for task in row.get("tasks") or ()}
+        of_input = set(non_blank(list(info.extras.tasks().values())))
+        unused = {number: text for number, text in self._tasks.items() if text in of_input and text not in listed}
+        columns = self._features.task_columns
+        for file in {entry.file for entry in self.stored.entries()} if unused and columns else ():
+            with problems.reading(file), open_parquet(self._folder.path / file) as parquet:
+                for column in parquet.read(columns, use_threads=False).columns:
+                    unused = {number: unused[number] for number in unused.keys() - set(np.ravel(column.to_pylist()))}
+        for number in sorted(unused):
+            message = f"has the task {unused[number]!r:.80}, which no episode has any more; run the export again"
+            problems.add(self._folder.tasks_file, "", message)
 
     def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
         features = Features.of(info)

@@ -1,9 +1,8 @@
 """A LeRobot dataset as the output of a job."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import SOURCE_INPUT, Episode
 from robo_datasets.core.info import MERGED, Info
 from robo_datasets.core.source import Entry
+from robo_datasets.core.wording import NO_TASK
 from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter.base import ExportTarget
 from robo_datasets.exporter.lerobot.cameras import FitCameras
@@ -21,12 +21,12 @@ from robo_datasets.exporter.lerobot.info import dataset_info, declared_features,
 from robo_datasets.exporter.lerobot.layout import MAX_VIDEO_SECONDS, FileLayout
 from robo_datasets.exporter.lerobot.numbering import Numbering
 from robo_datasets.exporter.lerobot.packers import DataPacker, VideoPacker
-from robo_datasets.exporter.lerobot.tasks import TaskTable, as_facts, references
+from robo_datasets.exporter.lerobot.tasks import TaskTable, as_facts, references, task_runs
 from robo_datasets.io.lerobot import EPISODE_FIELDS, LISTED_TASKS, is_taken_for_colour
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.storage.paths import AnyPath, stays_inside
 from robo_datasets.io.text import read_object, write_json
-from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Written
+from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Span, Stage, Written
 from robo_datasets.options import LeRobotOptions, VideoOptions, changed_fields, flag
 from robo_datasets.transforms.profiles.choose import frame_rate
 from robo_datasets.transforms.profiles.edit import split_at_profile
@@ -70,7 +70,9 @@ def plan(
         partial(LeRobotTarget, options=options, video=video, keeping=keeping),
         finishing=(*tail, FitCameras(keeps_alpha=options.images and profile.keeps_labels)),
         needs_common_fields=True,
-        default_split=None if head.info.keeps_splits else "train",  # lerobot trains on all that it finds
+        default_split=None
+        if head.info.keeps_splits and not options.trainer
+        else "train",  # lerobot trains on all that it finds
         warnings=warnings,
     )
 
@@ -84,6 +86,7 @@ class LeRobotTarget(ExportTarget):
 
     command = "export lerobot"
     marker = "meta/info.json"
+    can_reword = True
     data_folders, data_suffixes = ("data", "videos", "meta/episodes"), (".parquet", ".mp4")
 
     def __init__(self, info: Info, options: LeRobotOptions, video: VideoOptions, keeping: Keeping) -> None:
@@ -134,7 +137,7 @@ class LeRobotTarget(ExportTarget):
             episode.warnings.add(f"longer than {MAX_VIDEO_SECONDS} s: older readers need a wider tolerance_s")
         named = self._features.renamed(episode)
         facts = PieceWriter(self._features, self._options, self._video, self._copies_packets).write(named, stage)
-        facts["tasks"] = [[task, len(list(run))] for task, run in groupby(episode.columns[TASK])]
+        facts["tasks"] = task_runs(episode)
         if table := self.info.extras.tasks():
             facts["references"] = as_facts(references(named, self._features.task_columns, table))
             facts[LISTED_TASKS] = [task for task in episode.metadata.get(LISTED_TASKS, ()) if task in table.values()]
@@ -153,6 +156,16 @@ class LeRobotTarget(ExportTarget):
             origin["own_path"] = origin["path"]
         return origin | {"path": episode.source}
 
+    def stored_wording(self, written: Written, spans: Sequence[Span]) -> Episode:
+        from robo_datasets.exporter.lerobot import rewording
+
+        return rewording.stored_wording(written, spans[-1], self._features)
+
+    def reworded(self, written: Written, spans: Sequence[Span], wording: Episode, stage: Stage) -> Written:
+        from robo_datasets.exporter.lerobot import rewording
+
+        return rewording.reworded(written, spans[-1], wording, stage, self._features)
+
     @property
     def _videos(self) -> list[str]:
         return [
@@ -161,8 +174,12 @@ class LeRobotTarget(ExportTarget):
 
     def _layout(self, episodes: Converted) -> FileLayout:
         written = [one for _, one in episodes]
-        tasks = TaskTable(written, self.info.extras.tasks())
-        return FileLayout.of(written, tasks, self._videos, self._video, self._options)
+        return FileLayout.of(written, self._task_table(episodes), self._videos, self._video, self._options)
+
+    def _task_table(self, episodes: Converted) -> TaskTable:
+        is_whole = self.info.extras.are_all_among([entry.number for entry, _ in episodes])
+        keeps_unused = is_whole and not self.info.are_tasks_edited
+        return TaskTable([written for _, written in episodes], self.info.extras.tasks(), keeps_unused=keeps_unused)
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return self._layout(episodes).outputs
@@ -181,6 +198,11 @@ class LeRobotTarget(ExportTarget):
     def needs_splits_together(self) -> bool:
         return True
 
+    @property
+    def keeps_val_apart(self) -> bool:
+        """lerobot, openpi and GR00T never read `splits`."""
+        return bool(self.info.options.val_fraction) and not self.info.options.split
+
     def attachments(self, of_source: Callable[[], dict[str, str]]) -> dict[str, str]:
         return as_attachments(self.info.extras.files()) if self._keeping.everything else {}
 
@@ -195,15 +217,16 @@ class LeRobotTarget(ExportTarget):
         from robo_datasets.exporter.lerobot.meta import further_columns
 
         yield from self._carried(episodes, attachments).warnings
-        if (ranges := split_ranges([self.split_of(*episode) for episode in episodes])) is None:
+        splits = [] if self.keeps_val_apart else [self.split_of(*episode) for episode in episodes]
+        if (ranges := split_ranges(splits)) is None:
             yield "all episodes are stated to be `train`, as a split must be one range; source_split has their own"
         elif self.info.options.val_fraction and len(ranges) > 1:
             yield (
                 f"lerobot trains on all episodes, `val` too ({ranges['val']}): give it the others as `episodes`, "
-                "or export each side with --split train and --split val"
+                "or leave --split all out"
             )
         tasks = self.info.extras.tasks()
-        if tasks and (unused := TaskTable([written for _, written in episodes], tasks).unused_numbers):
+        if tasks and (unused := self._task_table(episodes).unused_numbers):
             yield f"the input's task table skips {unused:,} numbers, which hold empty tasks so that the others stay"
         if self._options.format_version == "v2.1":
             for key in filter(is_taken_for_colour, self._features.columns):
@@ -223,7 +246,8 @@ class LeRobotTarget(ExportTarget):
         robot = options.robot_type or self.info.robot_type or "unknown"
         splits = split_ranges([self.split_of(*episode) for episode in outcome.episodes])
         splits = splits or {"train": f"0:{len(outcome.episodes)}"}
-        info = dataset_info(self._features, layout, self._video, options, robot, outcome.summary.steps, splits)
+        steps = sum(written.steps for _, written in outcome.episodes)
+        info = dataset_info(self._features, layout, self._video, options, robot, steps, splits)
         write_json(folder / self.marker, info | dict(self.info.extras.description if self._keeping.everything else {}))
         for path, content in self._carried(outcome.episodes, outcome.attachments).files.items():
             if stays_inside(path):
@@ -241,6 +265,6 @@ def _check_tasks(episode: Episode) -> None:
         if task.encode(errors="replace").decode() != task:
             raise BadEpisode(f"the instruction {task!r:.60} is not UTF-8 text")
     if not non_blank(list(tasks)):
-        episode.warnings.add("no task: --default-task gives one, and --require-language leaves them out")
+        episode.warnings.add(f"{NO_TASK}: --default-task gives one, and --require-language leaves them out")
     elif not all(task.strip() for task in tasks):
-        episode.warnings.add("no task at some steps: --default-task gives one")
+        episode.warnings.add(f"{NO_TASK} at some steps: --default-task gives one")

@@ -16,6 +16,7 @@ from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError, missing_extra
 from robo_datasets.exporter.lerobot.card import dataset_card, updated_card
 from robo_datasets.exporter.lerobot.patience import patiently, status_of
+from robo_datasets.io.storage.paired import IN_VAL, val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.summary import Console, size_text
@@ -146,10 +147,11 @@ class Upload:
         from huggingface_hub.errors import RevisionNotFoundError
 
         folder = self._folder
-        state = State(folder)
+        state = State(folder.resolve())
         state.refresh()
         assert state.published
-        files = sorted(state.published.files, key=lambda path: (path.startswith("meta/"), path))
+        own = (path for path in state.published.files if not path.startswith(IN_VAL))
+        files = sorted(own, key=lambda path: (path.startswith("meta/"), path))
         info = json.loads((folder / "meta/info.json").read_bytes())
         with self._explained(f"The dataset is whole in {folder}, and the same command resumes the upload"):
             ask = partial(patiently, console=console)
@@ -169,6 +171,8 @@ class Upload:
             if self._options.public and ask(lambda: self._api.repo_info(**self._repo)).private:
                 ask(lambda: self._api.update_repo_settings(**self._repo, private=False))
         console.note(f"Uploaded to {self._options.repo_id} ({'public' if self._options.public else 'private'})")
+        if state.has_val_files:
+            console.note(f"  The held-out episodes stay in {val_folder_of(folder)}")
         if not has_license:
             console.note("  Its card states no licence; --license sets one")
 

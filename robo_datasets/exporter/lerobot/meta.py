@@ -15,7 +15,7 @@ from robo_datasets.exporter.lerobot.data import parquet_writer
 from robo_datasets.exporter.lerobot.layout import FileLayout
 from robo_datasets.exporter.lerobot.statistics import EPISODES_AT_ONCE, OfEpisodes, row_of
 from robo_datasets.io import arrow
-from robo_datasets.io.lerobot import EPISODE_FIELDS, LISTED_TASKS
+from robo_datasets.io.lerobot import EPISODE_FIELDS, LISTED_TASKS, SOURCE_IDENTITY
 from robo_datasets.jobs.target import Converted
 
 Row = dict[str, Any]
@@ -41,6 +41,7 @@ def _episode_rows(episodes: Converted) -> Iterator[Row]:
             "source_path": origin.pop("path"),
             "source_split": entry.split,
             "source_index": entry.number,
+            SOURCE_IDENTITY: entry.identity or "",
             "source_metadata": json.dumps(origin),
         }
 

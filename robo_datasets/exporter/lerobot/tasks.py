@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from robo_datasets.core.captions import TASK
 from robo_datasets.core.episode import Episode
 from robo_datasets.exporter.lerobot.numbering import Runs
+from robo_datasets.io.lerobot import LISTED_TASKS
 from robo_datasets.jobs.target import Written
 
 TASK_INDEX = "task_index"
@@ -41,6 +43,23 @@ def as_facts(found: Mapping[str, list[Reference]]) -> dict[str, list[list[Any]]]
     return {key: [[*one, len(list(run))] for one, run in groupby(steps)] for key, steps in found.items()}
 
 
+def task_runs(episode: Episode) -> list[list[Any]]:
+    return [[task, len(list(run))] for task, run in groupby(episode.columns[TASK])]
+
+
+def corrected_references(written: Written, recorded: Sequence[str], tasks: Sequence[str]) -> dict[str, list[Reference]]:
+    """Its stored references, for other tasks at its steps. `recorded` are those that the input's table has."""
+    steps = {key: [one for one, count in runs for _ in range(count)] for key, runs in _runs(written).items()}
+    new = [
+        Reference(old.number, text, old.number is not None and text != first)
+        for old, first, text in zip(steps[TASK_INDEX], recorded, tasks, strict=True)
+    ]
+    return {
+        key: [now if own == old else own for own, old, now in zip(column, steps[TASK_INDEX], new, strict=True)]
+        for key, column in steps.items()
+    }
+
+
 def _runs(episode: Written) -> dict[str, list[tuple[Reference, int]]]:
     if "references" not in episode.facts:
         return {TASK_INDEX: [(Reference(None, text), steps) for text, steps in episode.facts["tasks"]]}
@@ -50,20 +69,24 @@ def _runs(episode: Written) -> dict[str, list[tuple[Reference, int]]]:
 
 
 class TaskTable:
-    """`inherited` is the input's, which may have tasks that no episode uses."""
+    """`inherited` is the input's. Without `keeps_unused`, a task that no episode has is left out: it may be that of an
+    excluded episode, or a text that was corrected."""
 
-    def __init__(self, episodes: Sequence[Written], inherited: Mapping[int, str]) -> None:
+    def __init__(self, episodes: Sequence[Written], inherited: Mapping[int, str], *, keeps_unused: bool) -> None:
         used = list(dict.fromkeys(one for each in episodes for runs in _runs(each).values() for one, _ in runs))
-        by_number = self._keep_numbers(used, inherited)
-        # An edit may have put a task out of use. Its number is then not left empty.
-        gone = sorted({one.number for one in used if one.number is not None and one.is_edited} - by_number.keys())
+        listed = dict.fromkeys(text for each in episodes for text in each.facts.get(LISTED_TASKS, ()))
+        wanted = {number: text for number, text in inherited.items() if keeps_unused or text in listed}
+        by_number = self._keep_numbers(used, wanted)
+        # The number of a task that has gone is not left empty.
+        edited = {one.number for one in used if one.number is not None and one.is_edited}
+        gone = sorted((edited | inherited.keys()) - by_number.keys())
         size = max(by_number, default=-1) + 1
         kept = sorted(set(range(size)) - set(gone))
         self.texts = [by_number.get(number, "") for number in kept]
         self.unused_numbers = len(kept) - len(by_number)
         self._numbers = {(old, by_number[old]): new for new, old in enumerate(kept) if old in by_number}
         self._by_text = {text: new for (_, text), new in reversed(self._numbers.items())}
-        for text in (one.text for one in used if one.text is not None):
+        for text in (*(one.text for one in used if one.text is not None), *listed):
             if self._by_text.setdefault(text, len(self.texts)) == len(self.texts):
                 self.texts.append(text)
 

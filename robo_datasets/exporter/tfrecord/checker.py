@@ -1,5 +1,6 @@
 """Reads a per-step TFRecord export back, with TensorFlow's own reader and parsers."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,7 @@ from robo_datasets.io.media.camera import Camera, sniff
 from robo_datasets.io.storage.paths import AnyPath, walk
 from robo_datasets.io.text import read_text
 from robo_datasets.jobs.checker import Checker
+from robo_datasets.jobs.sidecars import sidecar_for
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import LeRobotOptions
 from robo_datasets.rlds.checker import tensorflow_records
@@ -76,16 +78,19 @@ class RecordExport(Source):
 
 
 class RecordChecker(Checker):
+    _is_divided = False  # by `--val-fraction`
+
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
+        self._is_divided = bool(dataset.options.val_fraction)
         return exporter.plan(dataset)
 
     def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
         if records := scripts.RECORDS.get(info.kind):
-            return file_path(entry, named_path(records, episode, info), ""), records.as_stored(episode)
-        return file_path(entry, None, part_suffix(episode.metadata)), episode
+            return file_path(entry, records.path(episode), "", is_divided=self._is_divided), records.as_stored(episode)
+        return file_path(entry, None, part_suffix(episode.metadata), is_divided=self._is_divided), episode
 
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
-        return file_path(entry, facts["path"], facts.get("part", ""))
+        return file_path(entry, named_path(facts), facts.get("part", ""), is_divided=self._is_divided)
 
     def check_attachments(
         self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
@@ -96,10 +101,14 @@ class RecordChecker(Checker):
             places = (shelf + side + path for shelf in sorted(shelves) for side in sides)
             files = {place: beside[folder] for place in places if (folder := place.rpartition("/")[0]) in beside}
             with problems.reading(path):
-                if files and not any(self._is_sidecar(place, text, file) for place, file in files.items()):
+                if files and not any(
+                    self._is_sidecar(place, text, file, info.are_tasks_edited) for place, file in files.items()
+                ):
                     problems.expect(path, "", read_text(self.stored.root / next(iter(files))), text)
 
-    def _is_sidecar(self, path: str, of_source: str, beside: str) -> bool:
-        """The source's, or that of a task which an edit has set."""
+    def _is_sidecar(self, path: str, of_source: str, beside: str, are_tasks_edited: bool) -> bool:
+        """The source's, or one that edits have made: of the task beside it, or with corrected texts."""
         found = read_text(self.stored.root / path)
-        return found == of_source or found == scripts.sidecar_for(self.stored.read(self.stored.root / beside).task)
+        if found == of_source or found == sidecar_for(self.stored.read(self.stored.root / beside).task):
+            return True
+        return are_tasks_edited and json.loads(found).keys() == json.loads(of_source).keys()

@@ -1,25 +1,26 @@
 """One TFRecord file an episode and one record a step."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
+from robo_datasets.core.captions import TASK, is_embedding, is_language, repeated_text
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, part_suffix, require_finite
 from robo_datasets.core.fields import TEXT, metadata_field
-from robo_datasets.core.info import Info
-from robo_datasets.core.selection import is_held_out
 from robo_datasets.core.source import Entry
+from robo_datasets.core.wording import new_wording, wording_of
 from robo_datasets.exporter import scripts
 from robo_datasets.exporter.base import ExportTarget, numbered_name
 from robo_datasets.exporter.features import Series, any_series, camera_series, number_series, text_feature
-from robo_datasets.io.storage.paths import stays_inside
-from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Written
+from robo_datasets.io.storage.paths import open_binary, stays_inside
+from robo_datasets.jobs.sidecars import corrected_sidecar
+from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Span, Stage, Written
 from robo_datasets.rlds import wire
-from robo_datasets.rlds.records import write_record
+from robo_datasets.rlds.records import read_record, write_record
 from robo_datasets.rlds.schema import METADATA
 from robo_datasets.transforms.language import warn_if_unlabelled
 from robo_datasets.transforms.profiles.choose import known_rate
@@ -45,20 +46,31 @@ def _own_fields(episode: Episode) -> Iterator[Series]:
         yield repeat(feature, len(episode))
 
 
-def named_path(records: scripts.ScriptRecords, episode: Episode, info: Info) -> str:
-    """The path that a script would give it, below its side of `--val-fraction`."""
-    if not (fraction := info.options.val_fraction):
-        return records.path(episode)
-    return f"{'val' if is_held_out(episode.source, fraction) else 'train'}/{records.path(episode)}"
+def named_path(facts: Mapping[str, Any]) -> str | None:
+    """The path that a script would give it. Before state format 4, this fact began with its side."""
+    path: str | None = facts["path"]
+    return path.partition("/")[2] if path and facts.get("is_divided") else path
 
 
-def file_path(entry: Entry, named: str | None, part: str) -> str:
-    return entry.shelf + named if named else f"{entry.split}/{numbered_name(entry, part)}.tfrecord"
+def file_path(entry: Entry, named: str | None, part: str, *, is_divided: bool) -> str:
+    if not named:
+        return f"{entry.split}/{numbered_name(entry, part)}.tfrecord"
+    return entry.shelf + (f"{entry.split}/{named}" if is_divided else named)
+
+
+def _records_at(span: Span) -> Iterator[dict[str, wire.Feature]]:
+    with open_binary(span.path, read_ahead=16 << 20) as file:
+        while (record := read_record(file)) is not None:
+            yield wire.parse_example(record)
+
+
+def _texts_of(feature: wire.Feature) -> list[str]:
+    return [str(text, "utf-8", "surrogateescape") for text in feature.strings()]
 
 
 class TFRecordTarget(ExportTarget):
     command = "export tfrecord"
-    keeps_attachments = True
+    keeps_attachments = can_reword = True
 
     @property
     def fps(self) -> float | None:
@@ -75,24 +87,68 @@ class TFRecordTarget(ExportTarget):
         with stage.piece() as piece, piece.open("wb", buffering=1 << 20) as file:
             for features in zip(*series, strict=True):
                 write_record(file, wire.example([chunk for feature in features for chunk in feature]))
-        facts: dict[str, Any] = {"path": records and named_path(records, episode, self.info)}
+        facts: dict[str, Any] = {"path": records and records.path(episode)}
         if task := records and records.new_task(episode):
             facts["task"] = task
-        if self.info.options.val_fraction:
-            facts["is_divided"] = True
         return stage.written(len(episode), **facts, part=part_suffix(episode.metadata))
 
+    def stored_wording(self, written: Written, spans: Sequence[Span]) -> Episode:
+        if records := scripts.RECORDS.get(self.info.kind):
+            (task,) = _texts_of(next(_records_at(spans[0]))[records.task_feature])
+            return new_wording("", "", written.steps, {TASK: repeated_text(task, written.steps)}, {})
+        steps, metadata = [], {}
+        for features in _records_at(spans[0]):
+            keys = [key for key in features if is_embedding(key) or is_language(key.removeprefix(METADATA))]
+            texts = {key: [""] if is_embedding(key) else _texts_of(features[key]) for key in keys}
+            steps.append({key: one[0] for key, one in texts.items() if not key.startswith(METADATA)})
+            metadata = {key.removeprefix(METADATA): one for key, one in texts.items() if key.startswith(METADATA)}
+        # Language in character codes is stored as a tensor, which begins with the tag of its type.
+        columns = {
+            key: np.array([step[key] for step in steps], object) for key, one in steps[0].items() if one[:1] != "\b"
+        }
+        return wording_of(new_wording("", "", written.steps, columns, metadata))
+
+    def reworded(self, written: Written, spans: Sequence[Span], wording: Episode, stage: Stage) -> Written:
+        records, facts = scripts.RECORDS.get(self.info.kind), {k: v for k, v in written.facts.items() if k != "task"}
+        new: dict[str, Iterator[wire.Chunks]]
+        if records:
+            new = {records.task_feature: repeat(text_feature(records.task_feature, records.instruction(wording)))}
+            facts |= {"task": task} if (task := records.new_task(wording)) else {}
+        else:
+            new = {key: iter(any_series(key, one)) for key, one in wording.columns.items() if is_language(key)}
+            texts = {METADATA + name: value for name, value in wording.metadata.items() if is_language(name)}
+            new |= {key: repeat(text_feature(key, value)) for key, value in texts.items()}
+        with stage.piece() as piece, piece.open("wb", buffering=1 << 20) as file:
+            for stored in _records_at(spans[0]):
+                outdated = (key for key in stored if is_embedding(key) or is_language(key.removeprefix(METADATA)))
+                gone = set(outdated) - new.keys()
+                features = {key: one.as_it_is(key) for key, one in stored.items() if key not in gone}
+                features |= {key: next(series) for key, series in new.items()}
+                write_record(file, wire.example([chunk for feature in features.values() for chunk in feature]))
+        return stage.written(written.steps, **facts)
+
+    @property
+    def keeps_val_apart(self) -> bool:
+        """RDT's reader walks the whole folder."""
+        options = self.info.options
+        return self.info.kind in scripts.RECORDS and bool(options.val_fraction) and not options.split
+
+    def _path(self, entry: Entry, written: Written) -> str:
+        return file_path(
+            entry,
+            named_path(written.facts),
+            written.facts.get("part", ""),
+            is_divided=bool(self.info.options.val_fraction),
+        )
+
     def arrange(self, episodes: Converted) -> list[Output]:
-        return [
-            Output(file_path(entry, written.facts["path"], written.facts.get("part", "")), written.pieces)
-            for entry, written in episodes
-        ]
+        return [Output(self._path(entry, written), written.pieces) for entry, written in episodes]
 
     def numbers(self, episodes: Converted) -> list[int]:
         return [entry.number for entry, written in episodes if not written.facts["path"]]
 
     def warnings(self, episodes: Converted, attachments: Mapping[str, str]) -> Iterator[str]:
-        for path, (_, tasks) in _sidecars(episodes, attachments).items():
+        for path, (_, tasks) in self._sidecars(episodes, attachments).items():
             if len(tasks) > 1:
                 yield f"{path} keeps its texts, which RDT's reader takes: the tasks that were set beside it differ"
             elif tasks != {None}:
@@ -102,25 +158,22 @@ class TFRecordTarget(ExportTarget):
         options = self.info.options
         is_narrowed = options.limit or options.include or options.exclude or options.start_episode
         texts = {} if is_narrowed or options.val_fraction else dict(outcome.attachments)
-        for path, (text, (task, *others)) in _sidecars(outcome.episodes, outcome.attachments).items():
-            texts[path] = text if task is None or others else scripts.sidecar_for(task)
+        for path, (text, tasks) in self._sidecars(outcome.episodes, outcome.attachments).items():
+            texts[path] = corrected_sidecar(text, tasks, outcome.corrections)
         for path, text in texts.items():
             if stays_inside(path):
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 (folder / path).write_bytes(text.encode())
 
-
-def _sidecars(episodes: Converted, attachments: Mapping[str, str]) -> dict[str, tuple[str, set[str | None]]]:
-    """By its path in OUT, the text of each that lies beside episodes, and the tasks that edits have given those."""
-    by_folder: dict[PurePosixPath, list[PurePosixPath]] = {}
-    for path in map(PurePosixPath, attachments):
-        by_folder.setdefault(path.parent, []).append(path)
-    found: dict[str, tuple[str, set[str | None]]] = {}
-    for entry, written in episodes:
-        if not (named := written.facts["path"]):
-            continue
-        in_input = named.partition("/")[2] if written.facts.get("is_divided") else named
-        for path in by_folder.get(PurePosixPath(entry.shelf + in_input).parent, ()):
-            beside = str(PurePosixPath(entry.shelf + named).with_name(path.name))
-            found.setdefault(beside, (attachments[str(path)], set()))[1].add(written.facts.get("task"))
-    return found
+    def _sidecars(self, episodes: Converted, attachments: Mapping[str, str]) -> dict[str, tuple[str, set[str | None]]]:
+        """By its path in OUT, the text of each that lies beside episodes, and the tasks that edits have given those."""
+        by_folder: dict[PurePosixPath, list[PurePosixPath]] = {}
+        for path in map(PurePosixPath, attachments):
+            by_folder.setdefault(path.parent, []).append(path)
+        found: dict[str, tuple[str, set[str | None]]] = {}
+        for entry, written in episodes:
+            named = named_path(written.facts)
+            for path in by_folder.get(PurePosixPath(entry.shelf + named).parent, ()) if named else ():
+                beside = str(PurePosixPath(self._path(entry, written)).with_name(path.name))
+                found.setdefault(beside, (attachments[str(path)], set()))[1].add(written.facts.get("task"))
+        return found

@@ -80,7 +80,7 @@ class VideoExport(Source):
             facts = VideoFacts.of(path)
             cameras[name] = Camera(name, "raw", (*facts.size, 3), range(facts.frames), Clip(path, 0, facts.fps))
         captions = list(dict.fromkeys(text for row in rows for text in row["cap"]))
-        metadata = {key: rows[0][key] for key in ("recording_folder", SOURCE_PATH) if key in rows[0]}
+        metadata = {key: rows[0][key] for key in ("recording_folder", SOURCE_PATH, "split") if key in rows[0]}
         return Episode(entry.id, entry.id, {}, cameras, {"captions": captions} | metadata)
 
 
@@ -97,6 +97,7 @@ class VideoChecker(Checker):
             "recording_folder": recording_folder(episode),
             SOURCE_PATH: episode.source,
         }
+        metadata |= {"split": entry.split} if info.options.val_fraction else {}
         name = numbered_name(entry, part_suffix(episode.metadata))
         return name, replace(episode, columns={}, cameras=cameras, metadata=metadata)
 

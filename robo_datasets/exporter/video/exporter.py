@@ -1,6 +1,7 @@
 """One MP4 for each camera of each episode, and an index of their captions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -10,13 +11,14 @@ from robo_datasets.core.episode import SOURCE_INPUT, Episode, part_suffix, short
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
+from robo_datasets.core.wording import new_wording
 from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter.base import ExportTarget, numbered_name
 from robo_datasets.exporter.scripts import video_folder, video_name
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.text import plain_number, printable_name, write_json
-from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Written
+from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Span, Stage, Written
 from robo_datasets.options import VideoOptions
 from robo_datasets.transforms.flags import with_rules
 from robo_datasets.transforms.language import warn_if_unlabelled
@@ -51,7 +53,7 @@ def shown_cameras(episode: Episode) -> dict[str, Camera]:
 class VideoTarget(ExportTarget):
     command = "export video"
     marker = INDEX_FILE
-    needs_paths = True
+    needs_paths = can_reword = True
 
     def __init__(self, info: Info, options: VideoOptions) -> None:
         super().__init__(info)
@@ -89,6 +91,12 @@ class VideoTarget(ExportTarget):
             part=part_suffix(episode.metadata),
             **{name: value for name, value in episode.metadata.items() if name == SOURCE_INPUT},
         )
+
+    def stored_wording(self, written: Written, spans: Sequence[Span]) -> Episode:
+        return new_wording("", "", written.steps, {}, {"captions": written.facts["captions"]})
+
+    def reworded(self, written: Written, spans: Sequence[Span], wording: Episode, stage: Stage) -> Written:
+        return replace(written, facts=written.facts | {"captions": wording.captions})
 
     def _paths(self, entry: Entry, written: Written) -> list[str]:
         folder = video_folder(self.info.kind)

@@ -117,7 +117,7 @@ class Camera:
 
     def map(self, convert: Callable[[Any], T]) -> Iterator[T]:
         """`convert` of each stored frame, once it is checked. A ValueError becomes one that names the frame."""
-        for step, frame in zip(self.steps, self._stored(), strict=True):
+        for step, frame in zip(self.steps, self.stored(), strict=True):
             try:
                 self._check(frame)
                 converted = convert(frame)
@@ -125,7 +125,18 @@ class Camera:
                 raise BadEpisode(f"{self.name}: frame {step} {error}") from None
             yield converted
 
-    def _stored(self) -> Iterator[Any]:
+    @property
+    def is_video(self) -> bool:
+        """Whether its frames are those of a video file, as they are."""
+        return hasattr(self.load, "stored_packets")
+
+    def packets(self) -> Iterator[bytes]:
+        """Of a video: all that its frames are decoded from."""
+        packets: Iterator[bytes] = self.load.stored_packets(self.steps)  # type: ignore[attr-defined]
+        return packets
+
+    def stored(self) -> Iterator[Any]:
+        """Each frame as it is stored, unchecked."""
         if self.loads_any_steps or (isinstance(self.steps, range) and self.steps.step > 0):
             yield from self.load(self.steps)
             return

@@ -65,6 +65,9 @@ class Clip:
                     raise BadEpisode(f"the video {self.path} has no frame {step}, at {time:.3f} s and {self.fps} fps")
                 yield pixels
 
+    def stored_packets(self, steps: Sequence[int]) -> Iterator[bytes]:
+        return _packets_for(self.path, (self.first + np.array(steps)) / self.fps, 0.25 / self.fps)
+
     def packets(self, container: InputContainer, stream: av.VideoStream, count: int) -> Iterator[tuple[Any, int]]:
         """The packets of the first `count` frames, each with its frame. Raises NotWhole if they need others."""
         assert stream.time_base
@@ -103,6 +106,36 @@ class ChosenFrames:
                 if (pixels := cursor.pixels_at(time)) is None:
                     raise BadEpisode(f"the video {self.path} has no frame at {time:.3f} s")
                 yield pixels
+
+    def stored_packets(self, steps: Sequence[int]) -> Iterator[bytes]:
+        return _packets_for(self.path, self.times[list(steps)], _SAME_TIME)
+
+
+def _packets_for(path: AnyPath, times: np.ndarray, room: float) -> Iterator[bytes]:
+    """Which frame each step shows, and the packets from the keyframe before the first frame up to the last frame.
+
+    They are the same wherever in a file an episode lies, and nothing is decoded. `room` is in seconds.
+    """
+    start, end = times.min(), times.max()
+    with open_video(path, only_packets=True) as (container, stream):
+        assert stream.time_base
+        tick = float(stream.time_base)
+        if start > room:
+            container.seek(round((start + room) / tick), stream=stream)
+        packets: list[tuple[float, bytes]] = []
+        for packet in container.demux(stream):
+            if packet.pts is None:
+                continue
+            time = packet.pts * tick
+            if packet.is_keyframe and time > end + room:
+                break
+            if packet.is_keyframe and time <= start + room:
+                packets.clear()
+            packets.append((time, bytes(packet)))
+    # Packets lie in the order of decoding, so a frame may need one that is shown after it.
+    last = max((place for place, (time, _) in enumerate(packets) if time <= end + room), default=-1)
+    yield np.searchsorted(sorted(time for time, _ in packets), times - room).tobytes()
+    yield from (data for _, data in packets[: last + 1])
 
 
 class _Cursor:

@@ -1,10 +1,11 @@
 """A folder that a job writes to, on a disk or in a bucket. Names are relative to it."""
 
+import errno
 import os
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,10 +13,25 @@ from robo_datasets.io.storage.paths import AnyPath, walk
 from robo_datasets.io.storage.remote import RemotePath
 
 
+def force_to_disk(path: Path) -> None:
+    """A file's content, or a folder's names. Some network file systems cannot, and write through anyway."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP, errno.ENOSYS):
+            raise
+    finally:
+        os.close(descriptor)
+
+
 class Folder(ABC):
-    """A file appears whole or not at all. A move may be cut short, and then leaves both files."""
+    """A file appears whole or not at all, also after a power cut. A move may be cut short, and leave both files."""
 
     root: AnyPath
+
+    def path(self, name: str) -> AnyPath:
+        return self.root / name
 
     @abstractmethod
     def scratch_parent(self) -> Path:
@@ -42,11 +58,18 @@ class Folder(ABC):
         """What lies directly in a folder."""
 
     @abstractmethod
-    def put(self, file: Path, name: str) -> None:
-        """Takes over a local file."""
+    def put(self, file: Path, name: str, *, sync: bool = True) -> None:
+        """Takes over a local file. Without `sync`, a power cut may empty it."""
+
+    def move(self, old: str, new: str) -> None:
+        self.move_from(self, old, new)
 
     @abstractmethod
-    def move(self, old: str, new: str) -> None: ...
+    def move_from(self, source: "Folder", old: str, new: str) -> None:
+        """`source` is a folder of the same kind."""
+
+    def sync_names(self, names: Iterable[str]) -> None:  # noqa: B027 - an object is safe once it is written
+        """Makes the coming or going of these files, and of the folders above them, outlast a power cut."""
 
     @abstractmethod
     def remove(self, name: str) -> None: ...
@@ -61,17 +84,17 @@ class Folder(ABC):
     def read(self, name: str) -> bytes | None:
         """None if there is no such file."""
 
-    def write(self, name: str, data: bytes) -> None:
-        with self.creating(name) as file:
+    def write(self, name: str, data: bytes, *, sync: bool = True) -> None:
+        with self.creating(name, sync=sync) as file:
             file.write_bytes(data)
 
     @contextmanager
-    def creating(self, name: str) -> Iterator[Path]:
+    def creating(self, name: str, *, sync: bool = True) -> Iterator[Path]:
         """A local file that becomes `name` if nothing goes wrong."""
         file = self.scratch_parent() / f"partial-{os.urandom(8).hex()}"
         try:
             yield file
-            self.put(file, name)
+            self.put(file, name, sync=sync)
         except BaseException:
             file.unlink(missing_ok=True)
             raise
@@ -111,15 +134,35 @@ class DiskFolder(Folder):
     def names(self, folder: str) -> list[str]:
         return sorted(os.listdir(self.root / folder)) if (self.root / folder).is_dir() else []  # noqa: PTH208
 
-    def put(self, file: Path, name: str) -> None:
+    def put(self, file: Path, name: str, *, sync: bool = True) -> None:
+        if sync:
+            force_to_disk(file)
         file.replace(self.root / name)
 
     def make(self, folder: str) -> None:
         (self.root / folder).mkdir(exist_ok=True)
 
-    def move(self, old: str, new: str) -> None:
-        (self.root / new).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / old).replace(self.root / new)
+    def move_from(self, source: Folder, old: str, new: str) -> None:
+        origin, target = Path(str(source.path(old))), self.root / new
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            origin.replace(target)
+        except OSError as error:
+            if error.errno != errno.EXDEV:  # as between a mount point and the folder beside it
+                raise
+            copy = target.with_name(f".{target.name}.partial")
+            shutil.copyfile(origin, copy)
+            self.put(copy, new)
+            self.sync_names([new])
+            origin.unlink()
+
+    def sync_names(self, names: Iterable[str]) -> None:
+        own = {os.path.dirname(name) for name in names}  # noqa: PTH120 - several times faster, and called per file
+        for folder in {above for name in own for above in (Path(name), *Path(name).parents)}:
+            with suppress(FileNotFoundError):  # it went with its last file
+                force_to_disk(self.root / folder)
+        with suppress(PermissionError):
+            force_to_disk(self.root.parent)
 
     def remove(self, name: str) -> None:
         path = self.root / name
@@ -174,19 +217,20 @@ class BucketFolder(Folder):
         prefix = f"{folder}/" if folder else ""
         return sorted({name.removeprefix(prefix).partition("/")[0] for name in self._sizes if name.startswith(prefix)})
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, data: bytes, *, sync: bool = True) -> None:
         (self.root / name).write_bytes(data)
         self._sizes[name] = len(data)
 
-    def put(self, file: Path, name: str) -> None:
+    def put(self, file: Path, name: str, *, sync: bool = True) -> None:
         (self.root / name).upload(file)
         self._sizes[name] = file.stat().st_size
         file.unlink()
 
-    def move(self, old: str, new: str) -> None:
-        (self.root / old).copy_to(self.root / new)
-        self._sizes[new] = self._sizes[old]
-        self.remove(old)
+    def move_from(self, source: Folder, old: str, new: str) -> None:
+        assert isinstance(source, BucketFolder)
+        (source.root / old).copy_to(self.root / new)
+        self._sizes[new] = source._sizes[old]
+        source.remove(old)
 
     def remove(self, name: str) -> None:
         if self._sizes.pop(name, None) is not None:

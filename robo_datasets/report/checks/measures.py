@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from robo_datasets.report.checks.views import View
 from robo_datasets.transforms.profiles.choose import frame_rate
 
 _STILL = 1e-3
+_NO_CAPTION = Suspicion("no caption", TASK, "no caption")
 NO_MOTION = "no motion"  # the reason of the trims
 
 
@@ -34,6 +35,10 @@ class Measures:
     idle: Span | None = None
     likeness: np.ndarray | None = None
     footage: dict[str, Footage] | None = None  # by camera, if its pictures were read
+
+    def with_captions(self, captions: list[str]) -> "Measures":
+        faults = [one for one in self.faults if one != _NO_CAPTION] + ([] if captions else [_NO_CAPTION])
+        return replace(self, task=next(iter(captions), ""), faults=faults)
 
     def to_json(self) -> dict[str, Any]:
         return dict(_plain(asdict(self) | {"fields": fields_to_json(self.fields)}))
@@ -70,7 +75,7 @@ def _plain(value: Any) -> Any:
 def measure(view: View, filtered: str | None, glimpses: Mapping[str, Glimpses] | None) -> Measures:
     """`glimpses` is by the cameras' keys, and None if the pictures are not read."""
     episode = view.episode
-    measures = Measures(next(iter(view.captions), ""), view.length, fields_of(episode))
+    measures = Measures("", view.length, fields_of(episode))
     if floats := [column.tobytes() for _, column in sorted(episode.columns.items()) if column.dtype.kind == "f"]:
         measures.numbers = hashlib.blake2b(b"".join(floats), digest_size=8).hexdigest()
     moving = np.ones(len(episode), bool)
@@ -81,9 +86,7 @@ def measure(view: View, filtered: str | None, glimpses: Mapping[str, Glimpses] |
             measures.footage[short_name(key)], faults = examine(short_name(key), some, moving)
             measures.faults += faults
     measures.faults += of_numbers
-    if not view.captions:
-        measures.faults.append(Suspicion("no caption", TASK, "no caption"))
-    return measures
+    return measures.with_captions(view.captions)
 
 
 def _measure_numbers(view: View, filtered: str | None, measures: Measures, moving: np.ndarray) -> list[Suspicion]:

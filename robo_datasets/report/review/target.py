@@ -2,7 +2,8 @@
 
 import base64
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ from typing import Any
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.info import Info
+from robo_datasets.core.wording import new_wording
 from robo_datasets.errors import BadEpisode, Filtered
-from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Target, Transforms, Written
-from robo_datasets.report.checks.measures import NO_MOTION, measure
+from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Span, Stage, Target, Transforms, Written
+from robo_datasets.report.checks.measures import NO_MOTION, Measures, measure
 from robo_datasets.report.checks.suspicion import Suspicion
 from robo_datasets.report.checks.views import Curves, View, viewing_of
 from robo_datasets.report.commands import Commands
@@ -31,6 +33,7 @@ def plan(dataset: Dataset, commands: Commands) -> Plan:
 class ReviewTarget(Target):
     command = "review"
     marker = page.INDEX_FILE
+    can_reword = True
 
     def __init__(self, info: Info, saving: page.Saving) -> None:
         super().__init__(info)
@@ -74,6 +77,13 @@ class ReviewTarget(Target):
         return stage.written(
             len(view.episode), part=part, kept=view.kept, captions=view.captions, measures=measures.to_json()
         )
+
+    def stored_wording(self, written: Written, spans: Sequence[Span]) -> Episode:
+        return new_wording("", "", written.steps, {}, {"captions": written.facts["captions"]})
+
+    def reworded(self, written: Written, spans: Sequence[Span], wording: Episode, stage: Stage) -> Written:
+        measures = Measures.from_json(written.facts["measures"]).with_captions(wording.captions)
+        return replace(written, facts=written.facts | {"captions": wording.captions, "measures": measures.to_json()})
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return [

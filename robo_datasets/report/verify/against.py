@@ -10,28 +10,39 @@ from typing import Any
 from robo_datasets.core.dataset import Dataset, left_out_warnings
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Field, Fields, fields_of
+from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problem, Problems
 from robo_datasets.core.quota import Quota, noted_task
 from robo_datasets.core.selection import Rounds
 from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.wording import wording_from_json, wording_of
 from robo_datasets.errors import ConversionError
+from robo_datasets.jobs import format_3
 from robo_datasets.jobs.checker import FileCheck
+from robo_datasets.jobs.exclusions import Exclusions
+from robo_datasets.jobs.ledger import Conversion, Ledger
+from robo_datasets.jobs.rewording import RECORDED, TaskEdits
+from robo_datasets.jobs.state import signature
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.survey import VOTERS_BEYOND_LIMIT, vote
-from robo_datasets.jobs.target import Plan
-from robo_datasets.jobs.update import Conversion, Ledger, signature
-from robo_datasets.options import InputOptions
+from robo_datasets.jobs.target import Plan, Written
+from robo_datasets.options import RunOptions
 from robo_datasets.report.verify.comparing import CompareTask, Expected, Partners
 from robo_datasets.report.verify.own_files import EpisodeChecks
 from robo_datasets.report.verify.readers import Readers
+from robo_datasets.report.verify.sides import with_sides
 
 _CROSS_CHECKED_AT_ONCE = 2000
 
 
 class Comparison:
-    """`ledger` has what the output's state says of its episodes, and is empty without one."""
+    """`ledger` has what the output's state says of its episodes, and is empty without one.
 
-    def __init__(self, own: EpisodeChecks, ledger: Ledger, readers: Readers) -> None:
+    `side` is that of `--val-fraction` which the output holds, if the other lies in a folder beside it.
+    """
+
+    def __init__(self, own: EpisodeChecks, ledger: Ledger, readers: Readers, side: str | None) -> None:
+        self._side = side
         self._own, self._checker, self._stored = own, own.checker, own.dataset
         self._ledger, self._readers = ledger, readers
         self._follows_input = not any(one.may_lack_source for one in ledger.held)
@@ -46,22 +57,28 @@ class Comparison:
     def run(self, plan: Plan) -> None:
         dataset, listing = plan.dataset.listed()
         plan = replace(plan, dataset=dataset)
-        entries = self._placed(
-            [one for one in listing if not dataset.selection.reason_to_skip(one, plan.default_split)]
-        )
+        exclusions = Exclusions(self._ledger, dataset, listing, RunOptions(append=True))
+        entries = [one for one in listing if not dataset.selection.reason_to_skip(one, plan.default_split)]
+        entries = self._placed([one for one in entries if not (exclusions.skips(one) or exclusions.resembled(one))])
         entries = self._within_quota(plan.finished(), entries)
         common = self._common_fields(dataset, entries) if plan.needs_survey else {}
         if plan.needs_survey and not common:
             raise ConversionError(
                 f"no episode of {dataset.info.place} can be read, so there is nothing to compare with"
             )
+        if dataset.options.val_fraction:
+            entries = with_sides(dataset, entries, self._ledger, self._own.entries, self._readers)
+            entries = [entry for entry in entries if not dataset.selection.reason_to_leave_side(entry.split)]
         finished = plan.finished(common)
         self._compare_description(plan, finished)
         task = CompareTask(dataset, finished, common, self._checker, self._stored, self._own.every_frame)
         self._waiting, rounds = self._by_name(self._own.entries), Rounds(entries, dataset.options.limit)
-        for some in rounds:
-            rounds.kept += self._compare(task, list(some))
-        self._account_for_rest(dataset.options)
+        is_apart = self._side and plan.make_target(finished.info).keeps_val_apart
+        for some in map(list, rounds):
+            own = [entry for entry in some if entry.split == self._side] if is_apart else some
+            held = sum(entry.number in self._held or not self._held for entry in some) if is_apart else 0
+            rounds.kept += max(self._compare(task, own), held)
+        self._account_for_rest(finished.info)
         self._cross_check(dataset.source, [entry for entry in listing if entry.id in self._matched])
 
     def _compare_description(self, plan: Plan, finished: Dataset) -> None:
@@ -78,7 +95,7 @@ class Comparison:
 
         Only reading an episode tells its names in the result. Where the state does not foretell them, it is read twice.
         """
-        foretold = {entry.id: self._foretold(entry, task.dataset.options) for entry in entries}
+        foretold = {entry.id: self._foretold(entry) for entry in entries}
         found = self._read("Comparing" if self._held else "Pairing", task, entries, foretold)
         partners = {entry.id: [self._claim(one.name) for one in found[entry.id]] for entry in entries}
         unsettled: dict[str, Partners] = {}
@@ -104,12 +121,12 @@ class Comparison:
         self.notes += [Problem(entry.id, "", cause) for entry in entries if (cause := causes[entry.id])]
         return found
 
-    def _foretold(self, entry: Entry, options: InputOptions) -> Partners:
-        names = self._names_of(self._held[entry.number], options) if entry.number in self._held else ()
+    def _foretold(self, entry: Entry) -> Partners:
+        names = self._names_of(self._held[entry.number]) if entry.number in self._held else ()
         return {name: self._own.as_sent(self._waiting[name]) for name in names if name in self._waiting}
 
-    def _names_of(self, held: Conversion, options: InputOptions) -> Iterator[str]:
-        return (self._checker.name_of(held.in_split(options).entry, one.facts) for one in held.receipt.episodes)
+    def _names_of(self, held: Conversion) -> Iterator[str]:
+        return (self._checker.name_of(held.entry, one.facts) for one in held.receipt.episodes)
 
     def _claim(self, name: str) -> Entry | None:
         place = f"#{next(self._positions)}"
@@ -178,23 +195,50 @@ class Comparison:
         return vote([found], limit, dataset.info.is_optional) if found else {}
 
     def _by_name(self, stored: list[Entry]) -> dict[str, Entry]:
-        names = self._checker.stored_names(stored, self.problems)
+        names = self._checker.stored_names(stored, self.problems if self._follows_input else Problems())
         for name, copies in Counter(filter(None, names)).items():
             self.problems.expect(name, "", copies, 1, "the number of its copies")
         for entry in (entry for name, entry in zip(names, stored, strict=True) if not name):
             self.notes.append(Problem(entry.id, "", "was added by another program, and was not compared"))
         return {name: entry for name, entry in zip(names, stored, strict=True) if name}
 
-    def _account_for_rest(self, options: InputOptions) -> None:
-        kept = (one for one in self._ledger.held if one.may_lack_source)
-        may_lack_source = {name for one in kept for name in self._names_of(one, options)}
+    def _account_for_rest(self, info: Info) -> None:
+        kept = {
+            name: (one, written)
+            for one in self._ledger.held
+            if one.may_lack_source
+            for name, written in zip(self._names_of(one), one.receipt.episodes, strict=True)
+        }
         for name, entry in self._waiting.items():
-            if name in may_lack_source:
+            if name in kept:
                 self.notes.append(Problem(entry.id, "", "is kept from an earlier run, and was not compared"))
             else:
                 self.problems.add(
                     entry.id, "", "is here, but the source has no such episode, or the options leave it out"
                 )
+        if info.are_tasks_edited and info.task_edits:
+            self._check_tasks(info, [(entry, *kept[name]) for name, entry in self._waiting.items() if name in kept])
+
+    def _check_tasks(self, info: Info, kept: list[tuple[Entry, Conversion, Written]]) -> None:
+        """Of the episodes that have no recording to compare with: the task edits must have reached those too."""
+        present = {one.key for one in self._ledger.held if one.entry.id in self._matched} - {
+            one.key for _, one, _ in kept
+        }
+        edits = TaskEdits(info, self._ledger.held, present)
+        wordings = self._readers.values("Reading tasks", self._stored, [entry for entry, _, _ in kept], _wording_of)
+        for (entry, one, written), stored in zip(kept, wordings, strict=True):
+            if not (stored and stored.task and written.facts.get(RECORDED, True)) or edits.is_settled(one):
+                continue
+            if RECORDED in written.facts:
+                recorded = wording_from_json(written.facts[RECORDED])
+            else:
+                named = replace(stored, id=one.entry.id, source=one.recording.path or one.entry.id)
+                recorded = format_3.recorded_wording(named, one.receipt.counters)
+            self.problems.expect(entry.id, "task", stored.task, edits.applied_to(recorded, one).task)
+
+
+def _wording_of(_entry: Entry, episode: Episode, _along: Any) -> Episode:
+    return wording_of(episode)
 
 
 def _task_of(dataset: Dataset, _entry: Entry, episode: Episode, _along: Any) -> str:

@@ -8,7 +8,6 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.fields import Fields, fields_of
 from robo_datasets.core.problems import Problems
-from robo_datasets.core.selection import in_split
 from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import apply_all
 from robo_datasets.errors import BadEpisode
@@ -45,9 +44,9 @@ class CompareTask:
 
     def __call__(self, entry: Entry, episode: Episode, partners: Partners) -> list[Expected]:
         fitted = [self._fitted(one) for one in self.dataset.transformed(episode)]
-        placed, results = in_split(entry, episode.source, self.dataset.options), []
+        results = []
         for part in list(apply_all(self.finished.bound_edits[len(self.dataset.edits) :], fitted)):
-            name, expected = self.checker.expected(self.finished.info, placed, part)
+            name, expected = self.checker.expected(self.finished.info, entry, part)
             results.append(result := Expected(name, expected.id))
             if partner := partners.get(name):
                 self._compare(partner, expected, result)

@@ -14,18 +14,7 @@ from robo_datasets.core.problems import Problems, check_statistics
 from robo_datasets.core.source import Entry
 from robo_datasets.core.statistics import Spool
 from robo_datasets.jobs.checker import Checker
-from robo_datasets.jobs.state import State
 from robo_datasets.report.verify.readers import Readers
-
-
-def check_manifest(state: State, problems: Problems, edits: Problems | None = None) -> None:
-    """A file that has another size than we gave it goes to `edits`, if that is given."""
-    if state.published and not state.published.result:
-        problems.add("", "", "its last run stopped while finishing; run it again")
-    for path, (_, size) in state.published.files.items() if state.published else ():
-        found = state.folder.size(path)
-        listed_in = problems if edits is None or found is None else edits
-        listed_in.expect(path, "", "missing" if found is None else f"{found} bytes", f"{size} bytes")
 
 
 class Stored(NamedTuple):

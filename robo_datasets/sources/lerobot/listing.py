@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder, Row, open_parquet, whole_number
+from robo_datasets.io.lerobot import INFO_FILE, SOURCE_IDENTITY, LeRobotFolder, Row, open_parquet, whole_number
 from robo_datasets.io.storage.paths import walk
 from robo_datasets.io.text import parse_object
 
 _KNOWN_FIELDS = (
     "episode_index", "tasks", "length", "dataset_from_index", "dataset_to_index",
-    "source_path", "source_split", "source_index", "source_metadata",
+    "source_path", "source_split", "source_index", "source_metadata", SOURCE_IDENTITY,
 )  # fmt: skip
 _KNOWN_PREFIXES = ("data/", "videos/", "meta/", "stats/", "__index_level_")
 _SHOWN = 5
@@ -44,6 +44,7 @@ class Listed:
     further_fields: dict[str, Any]
     split: str = "train"
     fault: str | None = None
+    identity: str | None = None
     videos: dict[str, Stretch | str] = field(default_factory=dict)  # or why that is not known
 
 
@@ -62,6 +63,8 @@ class Listing:
         if unlisted := sorted(files.keys() - self._rows.keys()):
             self.disagreements.append(f"{self._place} lacks episode {some(unlisted)}; the data has it, so it is read")
         splits = self._splits(sorted(files))
+        if set(splits.values()) <= {"train"}:
+            splits = self._splits_of_rows() or splits
         self.episodes = [self._listed(number, *files[number], splits.get(number, "train")) for number in sorted(files)]
         self._check_totals()
 
@@ -160,7 +163,7 @@ class Listing:
         for name, span in stated.items() if isinstance(stated, dict) else ():
             found = re.fullmatch(r"\s*([0-9]{0,15})\s*:\s*([0-9]{0,15})\s*", str(span))
             said = f"{INFO_FILE}: the split {name} is {span!r:.60}"
-            if not found or not re.fullmatch(r"\w[\w-]*", name, re.ASCII) or name == "all":
+            if not found or not _is_split(name):
                 self.disagreements.append(f"{said}; expected a plain name and a range such as '0:50'. It is left out")
                 continue
             start, stop = int(found[1] or 0), int(found[2] or max(numbers, default=0) + 1)
@@ -173,6 +176,12 @@ class Listing:
         if splits and (rest := [number for number in numbers if number not in splits]):
             self.disagreements.append(f"{INFO_FILE}: no split has episode {some(rest)}, which counts as train")
         return splits
+
+    def _splits_of_rows(self) -> dict[int, str]:
+        """`info.json` can state only ranges. Where ours has episodes of several splits in turn, their rows tell."""
+        noted = {number: row.get("source_split") for number, row in self._rows.items()}
+        splits = {number: name for number, name in noted.items() if isinstance(name, str) and _is_split(name)}
+        return splits if len(set(splits.values())) > 1 else {}
 
     def _listed(self, number: int, file: str, fault: str | None, split: str) -> Listed:
         row = self._rows.get(number, {})
@@ -188,7 +197,8 @@ class Listing:
                 origin = {"source_metadata": noted}
         origin |= {"episode_index": number, "file_path": str(row.get("source_path") or f"episode_{number}")}
         texts = [task for task in tasks or () if isinstance(task, str)]
-        return Listed(number, file, whole_number(row.get("length")), texts, origin, further, split, fault)
+        identity = row.get(SOURCE_IDENTITY) if isinstance(row.get(SOURCE_IDENTITY), str) else None
+        return Listed(number, file, whole_number(row.get("length")), texts, origin, further, split, fault, identity)
 
     def _check_totals(self) -> None:
         lengths = [one.length for one in self.episodes if one.length is not None]
@@ -246,6 +256,10 @@ class Listing:
             found = row.get(f"videos/{key}/from_timestamp")
             return f"{self._place}: videos/{key}/from_timestamp is {found!r:.60}; expected seconds"
         return Stretch(file, start, end)
+
+
+def _is_split(name: str) -> bool:
+    return re.fullmatch(r"\w[\w-]*", name, re.ASCII) is not None and name != "all"
 
 
 def _seconds(value: Any) -> float | None:

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from robo_datasets.core.captions import TASK
-from robo_datasets.core.episode import Episode, short_name
+from robo_datasets.core.episode import short_name
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info, Label, paths_of
 from robo_datasets.core.problems import Problems
@@ -123,14 +123,11 @@ class LeRobotSource(Source):
                 split=listed.split,
                 size=min(listed.length or 100, 10**6) * len(self.forms) * 10_000,
                 path=listed.origin["file_path"],
+                identity=listed.identity,
                 payload=listed,
             )
             entries.append(entry)
         return entries
-
-    def content_of(self, episode: Episode) -> str:
-        """Without pictures: lerobot's editor encodes videos again."""
-        return super().content_of(replace(episode, cameras={}))
 
     def locate(self, entry: Entry) -> str:
         return f"episode {entry.number}"

@@ -29,6 +29,8 @@ _METADATA = {
 class JoinInputs(Transform):
     parts: Mapping[str, Dataset]  # by name, each under the common names
     of_flags: Mapping[str, Any]  # its `settings`
+    task_edits: tuple[Transform, ...]  # of the job's flags, which each part has too
+    with_own_tasks: frozenset[str]  # the parts that have further ones, which no job can apply again
 
     @cached_property
     def _inputs(self) -> Inputs:
@@ -82,6 +84,9 @@ class JoinInputs(Transform):
             is_edited=True,
             is_resampled=any(one.is_resampled for one in inputs),
             are_tasks_edited=any(one.are_tasks_edited for one in inputs),
+            task_edits=self.task_edits,
+            may_override_task_edits=any(one.may_override_task_edits for one in inputs),
+            runs_functions=any(one.runs_functions for one in inputs),
             relative_actions=True if True in are_relative else None if None in are_relative else False,
         )
 
@@ -94,7 +99,9 @@ class JoinInputs(Transform):
         for made in apply_all(
             self.parts[name].transforms, [replace(episode, id=own_id).with_metadata(**{SOURCE_INPUT: name})]
         ):
-            yield replace(self._in_common_form(self.tasks.renumbered(name, made)), id=f"{name}/{made.id}")
+            common = self._in_common_form(self.tasks.renumbered(name, made))
+            history = None if name in self.with_own_tasks else made.task_history
+            yield replace(common, id=f"{name}/{made.id}", task_history=history)
 
     def _in_common_form(self, episode: Episode) -> Episode:
         by_convention = {key: one for key, one in as_demonstration(episode).columns.items() if key in self._fields}

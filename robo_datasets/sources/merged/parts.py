@@ -20,7 +20,7 @@ from robo_datasets.transforms.pictures import ChooseCameras
 from robo_datasets.transforms.profiles.edit import split_at_profile
 
 # These choose among the episodes of all inputs. `cameras` may name some that only other inputs have.
-_OF_THE_WHOLE = ("split", "limit", "start_episode", "include", "exclude", "max_per_task", "val_fraction", "cameras")
+OF_THE_WHOLE = ("split", "limit", "start_episode", "include", "exclude", "max_per_task", "val_fraction", "cameras")
 _VOTERS, _MOST_TRIED = 5, 64
 
 
@@ -57,7 +57,7 @@ def with_flags(dataset: Dataset, options: InputOptions) -> Dataset:
     own = {
         name: value
         for name, value in changed_fields(options).items()
-        if name not in _OF_THE_WHOLE and (name in takes or name not in (*SOURCES_OWN, *HARMLESS_ELSEWHERE))
+        if name not in OF_THE_WHOLE and (name in takes or name not in (*SOURCES_OWN, *HARMLESS_ELSEWHERE))
     }
     if dataset.source.applies_edits:  # a merge itself
         return replace(reopened(dataset, InputOptions(**own, cameras=options.cameras)), choices=(_OneOfSeveral(),))

@@ -1,7 +1,7 @@
 """Several inputs as one source, whose episodes follow each other in the order given."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,16 +12,18 @@ from robo_datasets.core.dataset import Dataset, as_episode_of
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import MERGED, Info
 from robo_datasets.core.problems import Problems
-from robo_datasets.core.selection import BEYOND_LIMIT, Selection
+from robo_datasets.core.selection import BEYOND_LIMIT, EXCLUDED, Selection
 from robo_datasets.core.source import Entry, Reader, Source
 from robo_datasets.core.transform import Transform
 from robo_datasets.errors import ConversionError, Filtered
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.target import digest
-from robo_datasets.options import InputOptions, changed_fields
+from robo_datasets.options import TASK_OPTIONS, InputOptions, changed_fields
 from robo_datasets.sources.merged.joining import JoinInputs
-from robo_datasets.sources.merged.parts import names_of, split_name, under_common_names, with_flags
-from robo_datasets.transforms.flags import with_rules
+from robo_datasets.sources.merged.parts import OF_THE_WHOLE, names_of, split_name, under_common_names, with_flags
+from robo_datasets.transforms.flags import edits_of, with_rules
+
+_SETTING_TASKS = (*TASK_OPTIONS, "default_task")
 
 
 class MergedSource(Source):
@@ -44,6 +46,11 @@ class MergedSource(Source):
         places = ["merge" if one.source.applies_edits else one.source.info().place for one in inputs]
         self._given = dict(zip(names_of(places), inputs, strict=True))
         self.takes = tuple({name for one in inputs for name in one.source.takes})
+        self._with_own_tasks = frozenset(
+            name
+            for name, one in self._given.items()
+            if changed_fields(one.source.given_options).keys() & _SETTING_TASKS
+        )
         self._joined: dict[bool, JoinInputs] = {}
         self.has_numbers_apart = all(one.source.has_numbers_apart for one in inputs)
         self.is_stream = any(one.source.is_stream for one in inputs)
@@ -75,6 +82,7 @@ class MergedSource(Source):
                 raise ConversionError(f"{name} was opened with val_fraction; give that to the job, for the whole")
             dataset, entries = with_flags(given, self.options).listed()
             listings[name] = dataset, _with_own_selection(dataset, entries)
+        _require_apart(listings.values())
         return listings
 
     @cached_property
@@ -82,7 +90,7 @@ class MergedSource(Source):
         parts, selection = {}, Selection(self.options, self.root, self._named)
         for name, (dataset, entries) in self._listings.items():
             readable = [entry for entry in entries if not entry.absent]
-            wanted = [entry for entry in readable if not selection.is_excluded(f"{name}/{entry.id}", entry.path or "")]
+            wanted = [entry for entry in readable if not selection.is_excluded(f"{name}/{entry.id}", entry.path)]
             parts[name] = under_common_names(dataset, wanted or readable)
         return parts
 
@@ -103,18 +111,36 @@ class MergedSource(Source):
     def entries(self) -> list[Entry]:
         """A stamp also stands for what is done to that input alone, which the job's settings do not show."""
         tasks, of_job = self.joined(as_builder=False).tasks, changed_fields(self.options)
-        marks = {}
+        own = {}
         for name, part in self._parts.items():
-            own = {key: value for key, value in part.settings().items() if key not in of_job}
-            marks[name] = digest(own, part.code_fingerprint(), part.depends_on(), list(tasks.numbers[name].items()))
-        return [replace(one, stamp=(*one.stamp, marks[self._split(one.file)[0]])) for one in self._named]
+            settings = {key: value for key, value in part.settings().items() if key not in of_job}
+            code, files = part.code_fingerprint(), part.depends_on()
+            if name in self._with_own_tasks:
+                files |= {"tasks": repr(part.info.task_edits)}
+            # What functions do is found by running them.
+            mark = digest(
+                settings, None if part.info.runs_functions else code, files, list(tasks.numbers[name].items())
+            )
+            given = changed_fields(self._given[name].source.given_options)
+            edits = {key: value for key, value in given.items() if key not in OF_THE_WHOLE}
+            own[name] = mark, part.source.info().place, digest(edits, code) if edits or code else ""
+        entries = []
+        for entry in self._named:
+            mark, place, edited = own[self._split(entry.file)[0]]
+            entries.append(
+                replace(entry, stamp=(*entry.stamp, mark), input=entry.input or place, edits=entry.edits + edited)
+            )
+        return entries
 
     def joined(self, *, as_builder: bool) -> JoinInputs:
         if as_builder not in self._joined:
             parts = {name: with_rules(part, as_builder=as_builder) for name, part in self._parts.items()}
             is_for_all = self.options.profile not in (None, "auto")
             stored = {"profile": next(iter(parts.values())).settings()["profile"]} if is_for_all else {}
-            self._joined[as_builder] = JoinInputs(parts, stored)
+            of_tasks = {name: getattr(self.options, name) for name in _SETTING_TASKS}
+            self._joined[as_builder] = JoinInputs(
+                parts, stored, edits_of(InputOptions(**of_tasks)), self._with_own_tasks
+            )
         return self._joined[as_builder]
 
     def _split(self, path: str) -> tuple[str, str]:
@@ -132,9 +158,6 @@ class MergedSource(Source):
     def locate(self, entry: Entry) -> str:
         return self._source_of(entry.file).locate(entry.payload)
 
-    def content_of(self, episode: Episode) -> str:
-        return self._source_of(episode.id).content_of(replace(episode, id=self._split(episode.id)[1]))
-
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:
         name, inner = self._split(file)
@@ -143,8 +166,8 @@ class MergedSource(Source):
 
             def read(entry: Entry) -> Episode:
                 episode = as_episode_of(entry.payload, read_own(entry.payload))
-                if reason := part.selection.reason_to_leave(entry.payload, episode.source):
-                    raise Filtered(reason)
+                if part.selection.is_excluded(episode.id, episode.source):
+                    raise Filtered(EXCLUDED)
                 return replace(episode, id=entry.id)
 
             yield read
@@ -152,6 +175,23 @@ class MergedSource(Source):
     def cross_check(self, entries: Sequence[Entry], problems: Problems) -> None:
         for name, part in self._parts.items():
             part.source.cross_check([one.payload for one in entries if self._split(one.file)[0] == name], problems)
+
+
+def _require_apart(listings: Iterable[tuple[Dataset, list[Entry]]]) -> None:
+    """Refuses two folders that lead to one recording. One folder may be given twice in Python, with other edits."""
+    places: dict[str, str] = {}  # by the real path of each file
+    for dataset, entries in listings:
+        if dataset.users_edits or dataset.source.user_code() or dataset.source.is_stream:
+            continue
+        place = dataset.source.info().place
+        for file in dict.fromkeys(entry.file for entry in entries if not entry.absent):
+            path = dataset.source.path_of(file).resolve()
+            if (other := places.setdefault(str(path), place)) != place:
+                outer, inner = sorted((other, place), key=len)
+                raise ConversionError(
+                    f"{inner} lies inside {outer}, or shares recordings with it, so episodes such as {path.name} "
+                    "would be there twice; give only one of them"
+                )
 
 
 def _inputs_in(dataset: Dataset) -> list[Dataset]:
@@ -186,4 +226,10 @@ def _with_own_selection(dataset: Dataset, entries: list[Entry]) -> list[Entry]:
         alone = replace(dataset, choices=dataset.choices[:-1])  # without the job's `--cameras`
         reasons = {reading.entry.id: reading.filtered for reading in alone.readings(entries)}
         return [replace(entry, absent=reasons.get(entry.id, BEYOND_LIMIT)) for entry in entries]
-    return [replace(entry, absent=dataset.selection.reason_to_skip(entry)) for entry in entries]
+    return [replace(entry, absent=_own_reason(dataset.selection, entry)) for entry in entries]
+
+
+def _own_reason(selection: Selection, entry: Entry) -> str | None:
+    """A job remembers what is `EXCLUDED`, and not what `include` passes over."""
+    reason = selection.reason_to_skip(entry)
+    return "not included" if reason == EXCLUDED and not selection.is_unwanted(entry.id, entry.path) else reason

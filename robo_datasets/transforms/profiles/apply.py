@@ -60,7 +60,7 @@ class ApplyProfile(Transform):
         named_robot = profile.robot_type if profile.is_named else None
         labels = mapping.labels if mapping else self._labels_of_columns()
         return replace(
-            info,
+            info if profile.keeps_labels else info.after_setting_tasks(),
             kind=MERGED if info.kind == MERGED else PROFILED,
             names=(),
             fps=recorded_rate(replace(info, coming_profile=profile)),

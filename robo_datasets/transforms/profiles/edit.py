@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any, NamedTuple, Self
 
 from robo_datasets.core.dataset import Dataset
@@ -10,7 +11,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import Info
 from robo_datasets.core.transform import Edit, Transform
 from robo_datasets.errors import ConversionError
-from robo_datasets.options import InputOptions
+from robo_datasets.options import AUTO_SETTING, InputOptions
 from robo_datasets.transforms.flags import reopened
 from robo_datasets.transforms.language import DefaultTask
 from robo_datasets.transforms.pictures import Resize
@@ -24,9 +25,7 @@ from robo_datasets.transforms.profiles.choose import (
     stored_profile,
 )
 from robo_datasets.transforms.profiles.profile import ParsedProfile, parse_profile
-
-# The setting of a profile that nobody named and that follows other edits, since `profile` has its place among those.
-AUTO_SETTING = "auto_profile"
+from robo_datasets.transforms.tasks import TasksOfFlags
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ class Split(NamedTuple):
 def split_at_profile(dataset: Dataset, *, keep_raw: bool | None = None, auto: ParsedProfile | None = None) -> Split:
     """For outputs that need a profile: at the last that no function follows, or else at the source's own.
 
-    That comes after all edits but `--default-task`. `auto` stands in for it.
+    That comes after all edits but the flags that set tasks. `auto` stands in for it.
     """
     dataset = with_profiles_set(dataset, keep_raw=keep_raw)
     if keep_raw:
@@ -123,7 +122,7 @@ def split_at_profile(dataset: Dataset, *, keep_raw: bool | None = None, auto: Pa
         # Its word may be needed before the head can be bound.
         profile = named._parsed(head.info if named.choice in ("auto", AS_IT_IS) else dataset.source.info())
     else:
-        later = edits[-1:] if edits and isinstance(edits[-1], DefaultTask) else ()
+        later = tuple(takewhile(lambda edit: isinstance(edit, TasksOfFlags | DefaultTask), reversed(edits)))[::-1]
         head = replace(dataset, edits=edits[: len(edits) - len(later)])
         follows_edits = head.source.applies_edits or any(
             isinstance(edit, Edit) and not isinstance(edit, Resize) for edit in head.edits

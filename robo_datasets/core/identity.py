@@ -1,0 +1,117 @@
+"""What an episode is recognised by: all that it holds, and never its name, its number or a part of it."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from robo_datasets.core.captions import is_language
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.wording import recorded_wording, wording_to_json
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io.media.camera import Camera
+
+
+class Content(NamedTuple):
+    """The digests of a recording. Two episodes are the same only if their `footage` and their `texts` are equal.
+
+    Attributes:
+        identity: The `footage` of the first recording that it descends from. Exports store it, and readers take it
+            back, so it stays when pictures are encoded again or a task is corrected.
+        footage: Of every number and every frame. It begins with a digest of the numbers alone, so that episodes sort
+            alike whichever cameras are chosen.
+        texts: Of its instructions.
+    """
+
+    identity: str
+    footage: str
+    texts: str
+
+
+def _short_digest(*values: Any) -> str:
+    text = json.dumps(values, sort_keys=True, default=lambda array: array.tolist())
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
+
+
+def _digest_of_frame(frame: Any) -> str:
+    """Of a frame as it is stored. What is neither bytes nor numbers fails its episode when it is used."""
+    if isinstance(frame, np.ndarray) and frame.dtype != object:
+        return xxhash.xxh3_128_hexdigest(np.ascontiguousarray(frame).data)
+    return xxhash.xxh3_128_hexdigest(frame) if isinstance(frame, bytes | bytearray | memoryview) else ""
+
+
+class _CameraDigest:
+    """Takes the digest of each frame that passes through `camera`, so that a conversion reads none twice."""
+
+    def __init__(self, camera: Camera) -> None:
+        self._original, self._frames = camera, dict[int, str]()
+        self.camera = camera if camera.is_video else replace(camera, load=self._load)
+
+    def _load(self, steps: Sequence[int]) -> Iterator[Any]:
+        for step, frame in zip(steps, self._original.load(steps), strict=True):
+            if step not in self._frames:
+                self._frames[step] = _digest_of_frame(frame)
+            yield frame
+
+    def result(self) -> list[Any]:
+        """Reads the frames that have not passed. A broken one that no output uses is no fault."""
+        camera = self._original
+        return [camera.frame_shape, camera.dtype, camera.swapped, list(self._of_video() or self._of_frames())]
+
+    def _of_video(self) -> list[str]:
+        with suppress(BadEpisode):
+            return list(map(_digest_of_frame, self._original.packets())) if self._original.is_video else []
+        return ["unreadable"]
+
+    def _of_frames(self) -> Iterable[str]:
+        steps = self._original.steps
+        self._read([step for step in steps if step not in self._frames])
+        for step in steps:
+            if step not in self._frames:  # it follows a broken one
+                self._read([step])
+        return (self._frames.get(step, "") for step in steps)
+
+    def _read(self, steps: list[int]) -> None:
+        with suppress(BadEpisode, ValueError):
+            for _ in replace(self.camera, steps=tuple(steps)).stored() if steps else ():
+                pass
+
+
+class ContentDigest:
+    """Works out the `Content` of an episode while `episode`, which stands in for it, is converted."""
+
+    def __init__(self, episode: Episode) -> None:
+        self._cameras = {key: _CameraDigest(camera) for key, camera in sorted(episode.cameras.items())}
+        self.episode = replace(episode, cameras={key: self._cameras[key].camera for key in episode.cameras})
+        # Now, since a user's function may change the arrays in place.
+        columns = sorted(episode.columns.items())
+        self._texts = _short_digest(episode.captions, [item for item in columns if is_language(item[0])])
+        series = {key: column for key, column in columns if not is_language(key)}
+        self._numbers = _short_digest([_digest_of_frame(column) for column in series.values()])
+        self._layout = [
+            (key, one.tolist() if one.dtype == object else (one.dtype.name, one.shape)) for key, one in series.items()
+        ]
+
+    def result(self, identity: str | None = None) -> Content:
+        """`identity` is the one that the input has stored for it, if any."""
+        frames = {key: camera.result() for key, camera in self._cameras.items()}
+        footage = self._numbers + _short_digest(self._layout, frames)
+        return Content(identity or footage, footage, self._texts)
+
+
+def digest_of_results(episodes: Iterable[Episode], *, before_task_edits: bool) -> str:
+    """Equal if a user's functions have made the same episodes, down to their metadata."""
+    parts = []
+    for episode in episodes:
+        content = ContentDigest(episode).result()
+        texts = wording_to_json(recorded_wording(episode)) if before_task_edits else content.texts
+        metadata = {
+            name: one for name, one in episode.metadata.items() if not (before_task_edits and is_language(name))
+        }
+        parts.append([episode.id, episode.source, content.footage, texts, metadata, dict(episode.bookkeeping)])
+    return _short_digest(parts)

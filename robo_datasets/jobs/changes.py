@@ -1,0 +1,86 @@
+"""Tells the user what an update has done."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from robo_datasets.core.failure import Failure
+from robo_datasets.core.selection import EXCLUDED
+from robo_datasets.io.storage.paired import IN_VAL
+from robo_datasets.jobs.ledger import Conversion, Ledger, datasets_of, episodes_of
+from robo_datasets.jobs.summary import Console, Summary, counted, size_text
+from robo_datasets.jobs.target import Target
+from robo_datasets.jobs.update import GONE, REPLACED, SUPERSEDED, Update
+
+_SHOWN_DEPARTURES = 100
+
+
+def count_episodes(summary: Summary, update: Update, target: Target) -> None:
+    for one in update.held:
+        if one.is_new:
+            summary.written += len(one.receipt.episodes)
+        elif one.key not in update.last_good:  # which is counted as failed
+            summary.reused += len(one.receipt.episodes)
+        summary.warnings.update(one.receipt.warnings)
+    episodes = episodes_of(update.held)
+    summary.steps = sum(written.steps for _, written in episodes)
+    summary.splits = dict(sorted(Counter(target.split_of(entry, written) for entry, written in episodes).items()))
+    summary.fps = target.fps
+    summary.set_aside = len(episodes_of(update.aside))
+    for _, reason in sorted(update.left_out, key=lambda item: item[0].number):
+        if isinstance(reason, Failure):
+            summary.failed.append(reason)
+        else:
+            summary.filtered[reason] += 1
+
+
+def describe_changes(summary: Summary, update: Update, before: Ledger, target: Target, console: Console) -> None:
+    """The part of the summary that is about this run alone."""
+    departures = list(dict.fromkeys(update.departures))
+    summary.removed = [name for name, reason in departures if reason not in (REPLACED, SUPERSEDED)]
+    summary.replaced = [name for name, reason in departures if reason in (REPLACED, SUPERSEDED)]
+    summary.warnings.update(update.warnings)
+    if last_good := sum(one.key in update.last_good for one in update.held):
+        summary.warnings["cannot be read now, so its last good conversion stays"] = last_good
+    for name, reason in departures[:_SHOWN_DEPARTURES]:
+        console.warn(f"Removed {name}: {reason}")
+    if departures[_SHOWN_DEPARTURES:]:
+        console.warn(f"Removed {len(departures) - _SHOWN_DEPARTURES:,} more, which --json lists")
+    if departures and update.aside:
+        ways = []
+        if any(reason in (GONE, REPLACED) for _, reason in departures):
+            ways.append("The same command with --append brings back those whose recordings are gone")
+        if any(reason == EXCLUDED for _, reason in departures):
+            ways.append("An excluded one stays out of every --append, until you add --restore NAME")
+        ways.append("Without --append, one that is in the input, and not left out, returns without being converted")
+        size = size_text(sum(one.size for one in update.aside))
+        console.warn(f"They are set aside ({size}), not deleted. {'. '.join(ways)}.")
+    if summary.retasked:
+        console.warn(f"Changed the task of {counted(summary.retasked, 'episode')} that an earlier run converted")
+    if moves := _renumbered(update, before, target):
+        summary.renumbered = len(moves)
+        name, old, new = moves[0]
+        console.warn(
+            f"Renumbered {counted(len(moves), 'episode')}, such as {name}, from {old} to {new}. "
+            "A program that has the dataset open must open it again"
+        )
+
+
+def _renumbered(update: Update, before: Ledger, target: Target) -> list[tuple[str, int, int]]:
+    """Name, old number and new number."""
+
+    def numbers(datasets: Iterable[Sequence[Conversion]]) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for conversions in datasets:
+            keys = [one.key for one in conversions for _ in one.receipt.episodes]
+            found |= dict(zip(keys, target.numbers(episodes_of(conversions)), strict=False))
+        return found
+
+    were_apart = before.published and any(path.startswith(IN_VAL) for path in before.published.files)
+    old = numbers(datasets_of(before.held, is_val_apart=bool(were_apart)).values())
+    new = numbers(datasets_of(update.held, is_val_apart=target.keeps_val_apart).values())
+    moves = []
+    for one in before.held:
+        key = update.successors.get(one.key, one).key
+        if one.key in old and new.get(key, old[one.key]) != old[one.key]:
+            moves.append((one.name, old[one.key], new[key]))
+    return moves
