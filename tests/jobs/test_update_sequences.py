@@ -1,14 +1,13 @@
 """Whatever happens in a lab, in whatever order, every episode that was converted can be had again, once."""
 
-import contextlib
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import robo_datasets as rd
+from tests.support.faults import killed_at
 from tests.support.helpers import APPEND, JOBS, QUICK, record, run, seeds_in, state_size
 
 NAMES = st.sampled_from(["a/episode_0.hdf5", "a/episode_1.hdf5", "b/episode_0.hdf5", "c.hdf5"])
@@ -17,24 +16,6 @@ CHANGE = st.tuples(
 )
 # Some changes, whether the run appends, and the rename at which it is killed.
 WEEK = st.tuples(st.lists(CHANGE, max_size=3), st.booleans(), st.none() | st.integers(0, 25))
-
-
-class Killed(BaseException):
-    pass
-
-
-@contextlib.contextmanager
-def killed_at(rename):
-    budget, replace = iter(range(10**6 if rename is None else rename)), Path.replace
-
-    def limited(path, target):
-        if next(budget, None) is None:
-            raise Killed
-        return replace(path, target)
-
-    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Killed):
-        patch.setattr(Path, "replace", limited)
-        yield
 
 
 class Lab:

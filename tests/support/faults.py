@@ -1,11 +1,14 @@
 """Tools to break a real run of the command."""
 
+import contextlib
 import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.support.helpers import BIN, ROOT
 
@@ -73,3 +76,21 @@ def _is_alive_in_group(process, group):
         return os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE
     except (ProcessLookupError, psutil.NoSuchProcess):
         return False
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def killed_at(rename):
+    budget, replace = iter(range(10**6 if rename is None else rename)), Path.replace
+
+    def limited(path, target):
+        if next(budget, None) is None:
+            raise Killed
+        return replace(path, target)
+
+    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Killed):
+        patch.setattr(Path, "replace", limited)
+        yield

@@ -32,7 +32,10 @@ JOBS = ["build", *EXPORTS]
 
 
 def run(job, source, out, run=QUICK, **inputs):
-    """Builds take raw AgileX."""
+    """Builds take raw AgileX, or a `Dataset`."""
+    if job == "build" and isinstance(source, rd.Dataset):
+        named = rd.BuildOptions(name="my_robot")
+        return rd.build(source, data_dir=out, inputs=rd.InputOptions(**inputs), options=named, run=run)
     if job == "build":
         return rd.build("agilex", source, data_dir=out, inputs=rd.InputOptions(**inputs), run=run)
     return EXPORTS[job](source, out, inputs=rd.InputOptions(**inputs), run=run)

@@ -84,7 +84,7 @@ def _read(dataset: Dataset, use: Use[R], batch: list[tuple[Entry, Any]]) -> list
         return use(entry, episode, along)
 
     readings = dataset.read([entry for entry, _ in batch], use_one)
-    return [replace(one, entry=replace(one.entry, payload=None), episode=None) for one in readings]
+    return [replace(one, entry=replace(one.entry, payload=None), recorded=None, episode=None) for one in readings]
 
 
 def _check(batch: list[tuple[int, FileCheck]]) -> list[Problems]:
