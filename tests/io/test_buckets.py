@@ -56,6 +56,14 @@ def test_a_job_from_bucket_to_bucket_resumes_to_the_bytes_of_a_local_run(job, re
     assert not [name for name in bucket.files(prefix, state=True) if "staged" in name]
 
 
+def test_the_held_out_episodes_lie_beside_an_out_in_a_bucket(bucket, out, tmp_path):
+    inputs, prefix = rd.InputOptions(val_fraction=0.25), tmp_path.name
+    for folder in (out, f"gs://lab/{prefix}", f"gs://lab/{prefix}"):
+        summary = rd.export_lerobot(DUMMY / "agilex", folder, inputs=inputs, run=QUICK)
+    assert counts(summary)[:2] == (0, 4) and bucket.files(prefix) == files(out)
+    assert bucket.files(f"{prefix}_val") == files(tmp_path / "out_val") != {}
+
+
 def test_no_garbage_is_collected_in_another_thread_while_h5py_holds_its_lock(bucket):
     collecting = []
     bucket.fault = lambda _, path: collecting.append(gc.isenabled()) if ".hdf5?alt=media" in path else None

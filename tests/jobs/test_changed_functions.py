@@ -59,7 +59,7 @@ def test_a_change_that_the_code_does_not_show_converts_again_and_no_change_does_
         lines = subprocess.check_output(program, cwd=tmp_path, env=environment, text=True).splitlines()
         assert lines == [expected] * 8
         gains = {out.name: set(LeRobot(out).column("action").ravel()) for out in (tmp_path / "out").iterdir()}
-        assert gains == dict.fromkeys(gains, {gain}) and len(gains) == 8
+        assert list(gains.values()) == [{gain}] * 8
 
 
 @pytest.fixture

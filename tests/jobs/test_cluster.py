@@ -13,12 +13,13 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
 
+import numpy as np
 import pytest
 
 import robo_datasets as rd
 from dummy_data.generate import film, write_npy
 from robo_datasets.jobs.workers import Workers
-from tests.support.helpers import BIN, DUMMY, QUICK, ROOT, command, files
+from tests.support.helpers import BIN, DUMMY, QUICK, ROOT, LeRobot, command, files
 from tests.support.recordings import COMMANDS, changed
 
 # Ends its worker, once, as the first episode is about to be committed.
@@ -49,10 +50,10 @@ class Dask:
                 [BIN / "dask", *arguments, *local], cwd=self.folder, env=os.environ | environment, stderr=log
             )
 
-    def fill(self, count, **environment):
+    def fill(self, count, *, restarts=False, **environment):
         self.workers = [worker for worker in self.workers if worker.poll() is None]
         while len(self.workers) < count:
-            flags = ["--nthreads", "1", "--no-nanny", "--preload", "dies_once.py"]
+            flags = ["--nthreads", "1", "--nanny" if restarts else "--no-nanny", "--preload", "dies_once.py"]
             self.workers.append(self._start("worker", self.address, *flags, **environment))
 
     def __enter__(self):
@@ -88,6 +89,22 @@ def test_a_cluster_gives_the_bytes_of_a_local_run_though_a_worker_dies(job, dask
     assert result.returncode == 0, result.stderr
     assert files(out) == local[job] and not dask.trigger.exists()
     assert [worker.poll() for worker in dask.workers].count(-9) == 1
+
+
+def test_an_episode_that_crashes_its_worker_fails_alone(tmp_path, out):
+    def load(number):
+        if number == 1:
+            time.sleep(0.3)  # until its neighbour is queued on the same worker
+            os._exit(1)
+        steps = np.ones((3 + number, 2), "f4")
+        return rd.Episode.from_arrays({"observation/state": steps, "action": steps}, task="Pour")
+
+    with Dask(tmp_path) as cluster:
+        cluster.fill(1, restarts=True)
+        run = rd.RunOptions(scheduler=cluster.address, quiet=True)
+        summary = rd.export_lerobot(rd.from_episodes(range(4), load, fps=30), out, run=run)
+    assert [row["length"] for row in LeRobot(out).episodes] == [3, 5, 6]
+    assert [failure.reason[:16] for failure in summary.failed] == ["ended the worker"]
 
 
 def test_it_waits_for_workers_and_refuses_another_version(tmp_path, out):

@@ -109,14 +109,14 @@ for _ in range(2):
     assert result.stdout.splitlines() == [f"{lengths} False", f"{lengths} True"], result.stderr
 
 
-def test_tfds_command_takes_options_and_logs_failures_last(raw, tmp_path):
+def test_tfds_command_takes_options_and_ends_with_its_failures_and_status_1(raw, tmp_path):
     (raw / "agilex/roll_ball/episode_3.hdf5").write_text("not HDF5")
     config = json.dumps({"name": "whole", "no_trim": True})
     result = tfds_build(
         "agilex_rdt", "--imports", "robo_datasets.builders", "--manual_dir", raw / "agilex",
         "--data_dir", tmp_path / "data", "--config", config,
     )  # fmt: skip
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 1, result.stderr
     assert result.stderr.splitlines()[-1].startswith("  failed: roll_ball/episode_3.hdf5: is not a readable HDF5")
     dataset, info = tfds.load("agilex_rdt/whole", split="train", data_dir=tmp_path / "data", with_info=True)
     assert sorted(len(episode["steps/action"]) for episode in tfds_episodes(dataset)) == [6, 14, 15, 16]
