@@ -63,11 +63,10 @@ def test_a_path_from_the_input_comes_before_one_from_the_working_directory(sourc
 
 
 def test_an_entry_that_matches_nothing_is_named_with_the_nearest_source(source, out, capsys):
-    entries = ["episode_1.hdf5", "task/epsiode_2.hdf5", "lost.txt", "task/episode_0.hdf5"]
+    entries = ["episode_1.hdf5", "task/epsiode_2.hdf5", "task/episode_0.hdf5"]
     expected = [
         "--exclude episode_1.hdf5 matches no episode; the nearest source is task/episode_1.hdf5",
         "--exclude task/epsiode_2.hdf5 matches no episode; the nearest source is task/episode_2.hdf5",
-        "--exclude lost.txt matches no episode, and there is no such list",
     ]
     for _ in range(2):
         assert main(["export", "video", str(source), str(out), "--json", *(f"--exclude={one}" for one in entries)]) == 0
@@ -138,19 +137,6 @@ def test_so_is_an_rlds_dataset_among_them_and_a_lerobot_one_beside_that(source, 
     shutil.rmtree(source / "task")
     run("lerobot", DUMMY / "bridge", source / "older")
     assert [warning[:20] for warning in run("video", source, tmp_path / "video").warnings] == ["the LeRobot dataset "]
-
-
-@pytest.mark.parametrize(
-    ("fraction", "missing", "splits"), [(0.001, "val", {"train": 3}), (0.999, "train", {"val": 3})]
-)
-def test_a_split_that_gets_no_episode(fraction, missing, splits, source, out):
-    for _ in range(2):
-        summary = rd.build("agilex", source, data_dir=out, options=rd.BuildOptions(val_fraction=fraction), run=QUICK)
-        (warning,) = summary.warnings
-        assert f"puts none of the 3 episodes in `{missing}`" in warning and (summary.splits, summary.fps) == (
-            splits,
-            25,
-        )
 
 
 @every_job

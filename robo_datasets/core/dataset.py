@@ -18,14 +18,14 @@ from robo_datasets.core.functions import Filter, Map, UsersFunction
 from robo_datasets.core.identity import Content, ContentDigest
 from robo_datasets.core.info import Info
 from robo_datasets.core.quota import BEYOND_QUOTA, Quota
-from robo_datasets.core.selection import EXCLUDED, Rounds, Selection
+from robo_datasets.core.selection import EXCLUDED, Rounds, Selection, require_lists
 from robo_datasets.core.sides import Candidate, Sides
 from robo_datasets.core.source import Entry, Reader, Source
 from robo_datasets.core.transform import Edit, Transform, apply_all
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered, explaining_os_errors
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.options import HARMLESS_ELSEWHERE, OPPOSITES, InputOptions, changed_fields, flag
+from robo_datasets.options import HARMLESS_ELSEWHERE, OPPOSITES, PATTERNS, InputOptions, changed_fields, flag
 
 T = TypeVar("T")
 
@@ -247,6 +247,8 @@ class Dataset:
         entries = [entry if entry.input else replace(entry, input=place) for entry in self.source.entries()]
         if not (entries or may_be_empty):
             raise ConversionError(f"{self.info.place} holds no episodes; expected {self.source.expected()}")
+        for name in PATTERNS:
+            require_lists(name, getattr(self.source.options, name), entries)
         return replace(self, selection=Selection(self.source.options, self.source.root, entries)), entries
 
     def transformed(self, episode: Episode) -> Iterator[Episode]:

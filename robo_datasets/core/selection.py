@@ -16,7 +16,7 @@ from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import read_text
-from robo_datasets.options import PATTERNS, InputOptions, flag
+from robo_datasets.options import InputOptions, flag
 
 EXCLUDED, BEYOND_LIMIT = "excluded", "beyond --limit"
 _DATA_FILE = re.compile(r"\.(hdf5|h5|npy|parquet|tfrecord(-\d+-of-\d+)?)$", re.IGNORECASE)
@@ -188,17 +188,16 @@ class Patterns:
             yield complaint
 
 
-def _require_lists(options: InputOptions, listing: Sequence[Entry]) -> None:
-    """Or a mistyped list would leave out nothing. Recordings that end in the same way are no lists."""
-    for name in PATTERNS:
-        for pattern in getattr(options, name):
-            suffix = _LIST_FILE.search(pattern)
-            is_missing = suffix and not _is_glob(pattern) and not os.path.isfile(pattern)  # noqa: PTH113 - never raises
-            if suffix and is_missing and listing and not any(suffix[0] in entry.id for entry in listing):
-                raise ConversionError(
-                    f"{flag(name)} {pattern}: there is no such list file in {Path.cwd()}. "
-                    "Check its path, or give the globs themselves"
-                )
+def require_lists(option: str, patterns: Sequence[str], listing: Sequence[Entry]) -> None:
+    """Or a mistyped list would name nothing. Recordings that end in the same way are no lists."""
+    for pattern in patterns:
+        suffix = _LIST_FILE.search(pattern)
+        is_missing = suffix and not _is_glob(pattern) and not os.path.isfile(pattern)  # noqa: PTH113 - never raises
+        if suffix and is_missing and not any(suffix[0] in entry.id for entry in listing):
+            raise ConversionError(
+                f"{flag(option)} {pattern}: there is no such list file in {Path.cwd()}. "
+                "Check its path, or give the globs themselves"
+            )
 
 
 class Selection:
@@ -207,7 +206,6 @@ class Selection:
     def __init__(self, options: InputOptions, root: AnyPath, listing: Sequence[Entry] = ()) -> None:
         include, exclude = expand_lists(options.include), expand_lists(options.exclude)
         known = Names(name for entry in listing if include or exclude for name in names_of(entry.id, entry.path))
-        _require_lists(options, listing)
         self._include, self.exclude = Patterns(include, root, known), Patterns(exclude, root, known)
         self.options = replace(options, include=self._include.understood, exclude=self.exclude.understood)
         self._splits = sorted({entry.split for entry in listing})

@@ -12,6 +12,13 @@ from robo_datasets.jobs.target import Target
 from robo_datasets.jobs.update import GONE, REPLACED, SUPERSEDED, Update
 
 _SHOWN_DEPARTURES = 100
+_WAYS_BACK = dict.fromkeys(
+    (GONE, REPLACED), "The same command with --append brings back those whose recordings are gone."
+) | {
+    EXCLUDED: "An excluded one stays out of every --append, until you add --restore NAME.",
+    SUPERSEDED: "",
+}
+_LEFT_OUT = "One that is in the input, and no longer left out, returns without being converted."
 
 
 def count_episodes(summary: Summary, update: Update, target: Target) -> None:
@@ -46,14 +53,9 @@ def describe_changes(summary: Summary, update: Update, before: Ledger, target: T
     if departures[_SHOWN_DEPARTURES:]:
         console.warn(f"Removed {len(departures) - _SHOWN_DEPARTURES:,} more, which --json lists")
     if departures and update.aside:
-        ways = []
-        if any(reason in (GONE, REPLACED) for _, reason in departures):
-            ways.append("The same command with --append brings back those whose recordings are gone")
-        if any(reason == EXCLUDED for _, reason in departures):
-            ways.append("An excluded one stays out of every --append, until you add --restore NAME")
-        ways.append("Without --append, one that is in the input, and not left out, returns without being converted")
         size = size_text(sum(one.size for one in update.aside))
-        console.warn(f"They are set aside ({size}), not deleted. {'. '.join(ways)}.")
+        ways = dict.fromkeys(_WAYS_BACK.get(reason, _LEFT_OUT) for _, reason in departures)
+        console.warn(f"They are set aside ({size}), not deleted, until --prune. {' '.join(filter(None, ways))}".strip())
     if summary.retasked:
         console.warn(f"Changed the task of {counted(summary.retasked, 'episode')} that an earlier run converted")
     if moves := _renumbered(update, before, target):

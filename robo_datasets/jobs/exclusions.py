@@ -8,6 +8,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.selection import EXCLUDED, Names, Patterns, expand_lists, names_of
@@ -106,7 +107,17 @@ class Exclusions:
         return format_3.excluded_by(published, (Recording(one, "", one.path) for one in unknown))
 
     def _is_flagged(self, recording: Recording) -> bool:
-        return _is_named_by(self._selection.exclude, recording)
+        patterns = self._selection.exclude
+        return bool(patterns) and bool(patterns.match(*_plain_names(recording)) or self._names_in_full(recording))
+
+    def _names_in_full(self, recording: Recording) -> set[str]:
+        """A path from the input comes before the same text as a path from the working directory."""
+        return set(self._selection.exclude.entries_naming(*_full_names(recording))) - self._naming_the_input
+
+    @cached_property
+    def _naming_the_input(self) -> set[str]:
+        patterns = self._selection.exclude
+        return {typed for one in self._listing for typed in patterns.entries_naming(*names_of(one.id, one.path))}
 
     def resembled(self, entry: Entry) -> str | None:
         """The signature of an excluded episode that has this one's place, or its file's size and time."""
@@ -179,13 +190,13 @@ class Exclusions:
         """A name is one episode: the input's, or else the one that it has excluded before, or else one in OUT."""
         if not (patterns := self._selection.exclude):
             return
-        borne = [*(names_of(one.id, one.path) for one in self._listing), *map(_plain_names, self._earlier.values())]
-        settled = {typed for names in borne for typed in patterns.entries_naming(*names)}
+        of_earlier = (patterns.entries_naming(*_plain_names(one)) for one in self._earlier.values())
+        settled = self._naming_the_input.union(*of_earlier)
         bearers: dict[str, dict[tuple[str, str], Conversion]] = defaultdict(dict)
         for one in known:
             names = _plain_names(one.recording)
             by_name = patterns.entries_naming(*names)
-            is_in_full = patterns.entries_naming(*_full_names(_as_placed(one)))
+            is_in_full = self._names_in_full(_as_placed(one))
             if is_in_full or set(patterns.entries_matching(*names)) - settled.intersection(by_name):
                 yield one
             for typed in set(by_name) - settled:

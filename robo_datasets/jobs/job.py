@@ -11,7 +11,7 @@ from robo_datasets.core.effects import sums_of, unmatched
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import fields_to_json
 from robo_datasets.core.info import MERGED
-from robo_datasets.core.selection import EXCLUDED, expand_lists
+from robo_datasets.core.selection import EXCLUDED, expand_lists, require_lists
 from robo_datasets.core.sides import TRAIN, VAL, Sides
 from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError, explaining_os_errors
@@ -61,6 +61,7 @@ def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
     with explaining_os_errors():
         may_be_empty = options.append and state.kind_of_source() is not None
     dataset, entries = dataset.listed(may_be_empty=may_be_empty)
+    require_lists("restore", options.restore, entries)
     with explaining_os_errors(RESUMES), start_workers(options, dataset.source, entries, console) as workers:
         job = _Job(replace(plan, dataset=dataset), entries, Converter(state, workers, console), options)
         return job.run(Summary(out))

@@ -443,10 +443,10 @@ class State:
                 (self.out / name).mkdir(parents=True, exist_ok=True)
             for folder in self._created:
                 force_to_disk(folder.parent)
-        if (lines := with_state_ignored(self.folder.read(IGNORE_FILE))) is not None:
-            self.folder.write(IGNORE_FILE, lines)
         if self._manifest(JOB) != job:  # a bucket takes only so many writes to one name, and an array has many jobs
             save(self.folder, JOB, job.to_json())
+        if (lines := with_state_ignored(self.folder.read(IGNORE_FILE))) is not None:
+            self.folder.write(IGNORE_FILE, lines)
 
     def abandon(self) -> None:
         """Leaves no trace of a job that has nothing to write, unless that would cost converted episodes."""

@@ -14,7 +14,7 @@ from robo_datasets.jobs.state import signature
 
 class Successor(NamedTuple):
     conversion: Conversion
-    is_certain: bool  # it is the same episode, so the old conversion may be deleted
+    is_certain: bool  # it is of the same recording, so the old conversion may be deleted
 
 
 def same_episode(one: Conversion) -> Hashable:
@@ -54,15 +54,26 @@ class _Rule(NamedTuple):
     allows_new_name: bool = False  # so it holds only if the old name is not there any more
 
 
-_RULES = (
+_CERTAIN = (
     _Rule(_same_episode_and_name, is_certain=True),
     _Rule(same_episode, is_certain=True, allows_new_name=True),
-    _Rule(_relabelled),
-    _Rule(_same_recording, allows_new_name=True),
-    _Rule(_untouched),
 )
-# `--append` keeps a recording that was converted with other edits of its input, since it may be meant to have both.
-_WITH_OTHER_EDITS = _Rule(_same_footage_in_its_place)
+# `--append` deletes nothing that differs, and keeps what other edits of its input made, since it may be meant to.
+_WHEN_APPENDING = (*_CERTAIN, _Rule(_relabelled), _Rule(_same_recording, allows_new_name=True), _Rule(_untouched))
+_WHEN_FOLLOWING = (
+    *_CERTAIN,
+    _Rule(_same_recording, is_certain=True, allows_new_name=True),
+    _Rule(_relabelled),
+    _Rule(_untouched),
+    _Rule(_same_footage_in_its_place),
+)
+
+
+def outdated(unpublished: Sequence[Conversion], present: Sequence[Conversion]) -> Iterator[Conversion]:
+    """Those that a killed or refused run made of a recording which now gives something else."""
+    for mark in (_relabelled, _untouched) if unpublished else ():
+        marks = set(map(mark, present)) - {None}
+        yield from (one for one in unpublished if mark(one) in marks)
 
 
 class Succession:
@@ -85,7 +96,7 @@ class Succession:
         self.successors: dict[str, Successor] = {}  # by the key of the earlier conversion
 
     def match(self, earlier: Sequence[Conversion]) -> None:
-        for rule in _RULES if self._append else (*_RULES, _WITH_OTHER_EDITS):
+        for rule in _WHEN_APPENDING if self._append else _WHEN_FOLLOWING:
             waiting = [one for one in earlier if one.key not in self.successors and rule.mark(one)]
             by_mark = self._free_by(rule.mark) if waiting else {}
             for old in waiting:

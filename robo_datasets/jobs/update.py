@@ -1,6 +1,6 @@
 """Decides what an output holds after a run: what stays, what comes back, and what is set aside.
 
-A conversion is deleted only when a newer one of certainly the same episode takes its place, or on `--prune`.
+A conversion is deleted only when a newer one of certainly the same recording takes its place, or on `--prune`.
 """
 
 from collections import Counter
@@ -18,7 +18,7 @@ from robo_datasets.jobs.convert import LeftOut
 from robo_datasets.jobs.exclusions import Exclusions, Verdict
 from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.state import Aside, Conditions, Recording, State, signature
-from robo_datasets.jobs.succession import Succession, Successor, same_episode
+from robo_datasets.jobs.succession import Succession, Successor, outdated, same_episode
 from robo_datasets.jobs.summary import counted
 
 GONE, REPLACED = "its recording is gone", "another recording has its name now"
@@ -135,6 +135,8 @@ class Updater:
                 self._superseded.add(one.key)
             known |= marks(one) if has_aside else set()
             rest.append(one)
+        unpublished = [one for one in rest if one.key not in held and one.key not in self._ledger.reasons]
+        self._superseded.update(one.key for one in outdated(unpublished, self._intake.present))
         return rest
 
     def _is_dropped(self, one: Conversion) -> bool:

@@ -39,7 +39,7 @@ def problems(case, job, folder, **inputs):
         return []
     with contextlib.chdir(folder):
         given = rd.InputOptions(**case.inputs | inputs)
-        return rd.verify(out, against=case.source(folder), inputs=given, every_frame=True, quiet=True).problems
+        return rd.verify(out, against=case.source(folder), inputs=given, read_all=True, quiet=True).problems
 
 
 def as_it_was_run(name):
@@ -53,7 +53,7 @@ def test_it_opens_and_updates_without_converting_anything(name, job, tmp_path):
     case, out = extract(VERSION, name, tmp_path), tmp_path / job
     before = lengths(job, out)
     if job in ("build", "lerobot"):
-        stored = rd.open_dataset(out / "my_robot" if job == "build" else out, split="all")
+        stored = rd.open_dataset(out / "my_robot" if job == "build" else out)
         assert sorted(map(len, stored)) == sorted(length for _, length in before)
     for _ in range(2):
         summary = case.run(job, tmp_path, **as_it_was_run(name))

@@ -195,7 +195,7 @@ def test_the_same_flags_give_the_same_data(version, source, tmp_path):
     np.testing.assert_equal(*([sorted(one.items()) for one in episodes] for episodes in built))
     before, now = LeRobot(tmp_path / "lerobot"), LeRobot(tmp_path / "now/lerobot")
     assert (now.info, now.tasks, now.rows) == (before.info, before.tasks, before.rows)
-    assert released_files(tmp_path / "now/video")["index.json"] == files(tmp_path / "video")["index.json"]
+    assert released_files(tmp_path / "now/video")["index.json"] == released_files(tmp_path / "video")["index.json"]
     convert(source, "video", tmp_path)
     assert files(tmp_path / "now/video")["index.json"] == files(tmp_path / "video")["index.json"]
     assert files(tmp_path / "now/tfrecord") == files(tmp_path / "tfrecord")

@@ -82,7 +82,7 @@ def test_what_an_old_function_made_does_not_stand_in_for_a_new_one_that_fails(da
     with pytest.raises(rd.ConversionError, match=r"cannot be appended.*the fingerprint of its functions"):
         rd.export_lerobot(failing, out, run=APPEND)
     summary = rd.export_lerobot(failing, out, run=QUICK)
-    assert (counts(summary), seeds_in("lerobot", out), summary.removed) == ((2, 0, 0, 1), [0, 2], ["episode_1.hdf5"])
+    assert (counts(summary), seeds_in("lerobot", out), summary.removed) == ((0, 2, 0, 1), [0, 2], ["episode_1.hdf5"])
 
 
 NOTEBOOK = """

@@ -49,9 +49,10 @@ def test_tasks_with_equal_text_keep_their_numbers(old, new, tmp_path, out):
     assert dataset.tasks == ["pick", "pick", "place"] and dataset.column("task_index")[::6].tolist() == [0, 1, 2]
 
 
-def test_numbers_hold_when_episodes_are_left_out(tmp_path, out):
+def test_the_columns_follow_a_table_that_loses_the_tasks_of_excluded_episodes(tmp_path, out):
     dataset, _ = convert(annotated().write(tmp_path / "source"), out, inputs={"exclude": "episode_0"})
-    assert dataset.column(WHAT)[::6].tolist() == [2, 3] and texts(dataset, WHAT) == ["plum", "fig"]
+    assert dataset.tasks == ["valid", "plum", "fig"] and texts(dataset, VALID) == ["valid"] * 2
+    assert texts(dataset, "task_index") == texts(dataset, WHAT) == ["plum", "fig"]
 
 
 def test_a_gap_in_the_numbers_is_kept_and_told(tmp_path, out):

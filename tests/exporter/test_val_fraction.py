@@ -3,10 +3,10 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import robo_datasets as rd
-from tests.support.foreign_lerobot import Foreign
 from tests.support.helpers import APPEND, DUMMY, EXPORTS, JOBS, OVERWRITE, LeRobot, counts, files, run
 from tests.support.takes import Take, sides_in, val_folder
 
@@ -52,7 +52,8 @@ def test_every_job_holds_out_the_same_three_of_eight(job, source, drawn, out):
 
 @pytest.mark.parametrize(("episodes", "fraction", "held_out"), [(18, 0.2, 4), (18, 1e-6, 1), (2, 0.1, 1), (10, 0.5, 5)])
 def test_the_count_is_the_rounded_share_and_at_least_one(episodes, fraction, held_out, tmp_path):
-    source, found = Foreign(lengths=range(2, 2 + episodes), cameras={}).write(tmp_path / "in"), {}
+    takes = (rd.Episode.from_arrays({"action": np.ones((2 + one, 2), "f4")}, task="Pour") for one in range(episodes))
+    source, found = run("lerobot", rd.from_episodes(takes, fps=30), tmp_path / "in").folder, {}
     for side in ("train", "val"):
         run("lerobot", source, tmp_path / side, val_fraction=fraction, split=side)
         found[side] = [row["length"] for row in LeRobot(tmp_path / side).episodes]

@@ -8,7 +8,7 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 import robo_datasets as rd
-from tests.support.helpers import DUMMY, EXPORTS, QUICK, command, counts, files, record
+from tests.support.helpers import DUMMY, EXPORTS, QUICK, command, counts, files, is_state, record
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def upload(bucket, folder, prefix):
 
 
 def stored(bucket, prefix):
-    found = (one for one in bucket.objects.filter(Prefix=f"{prefix}/") if ".robo_datasets" not in one.key)
+    found = (one for one in bucket.objects.filter(Prefix=f"{prefix}/") if not is_state(one.key))
     return {one.key.removeprefix(f"{prefix}/"): one.get()["Body"].read() for one in found}
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 import robo_datasets as rd
+from tests.support.foreign_lerobot import said
 from tests.support.helpers import APPEND, JOBS, command, files, run
 from tests.support.takes import Take, takes_in, write_takes
 
@@ -36,7 +37,7 @@ def test_exclude_removes_an_episode_also_with_append(is_gone, job, source, out, 
     if is_gone:
         shutil.rmtree(source)
     summary = run(job, write_takes(source, new=NEW), out, APPEND, exclude=["bad.hdf5"])
-    assert (summary.removed, summary.set_aside, summary.warnings) == (["bad.hdf5"], 1, {})
+    assert (summary.removed, summary.set_aside) == (["bad.hdf5"], 1) and "--exclude" not in said(summary)
     assert_holds(job, out, [GOOD, LATE, NEW], source)
     told = capsys.readouterr().err
     assert "--restore" in told and ("Renumbered 1 episode, such as late.hdf5, from 2 to 1" in told) == (
@@ -135,6 +136,14 @@ def test_a_name_means_the_inputs_episode_and_not_its_earlier_namesake(tmp_path, 
 def test_a_list_that_does_not_exist_is_refused(flag, source, out):
     result = command("export", "lerobot", source, out, "--append", flag, "suspects.txt", "--json")
     assert result.returncode == 2 and "suspects.txt" in json.loads(result.stdout)["error"] and not out.exists()
+
+
+def test_also_for_an_append_from_an_empty_folder(source, out):
+    run("video", source, out)
+    for path in source.iterdir():
+        path.unlink()
+    with pytest.raises(rd.ConversionError, match=r"suspects\.txt: there is no such list file"):
+        run("video", source, out, APPEND, exclude="suspects.txt")
 
 
 def test_the_command_takes_a_list_to_drop_and_the_same_list_to_restore(source, tmp_path, out):

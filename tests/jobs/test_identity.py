@@ -149,7 +149,7 @@ def test_a_number_names_the_episode_that_has_it_today(renumbered, tmp_path):
         [
             ({"exclude": ["episode_2"]}, [Take(0), Take(2)]),
             ({"include": ["episode_2"]}, [Take(3)]),
-            ({"tasks": tmp_path / "tasks.json"}, [Take(0), Take(2), Take(3, task="Stir")]),
+            ({"tasks": str(tmp_path / "tasks.json")}, [Take(0), Take(2), Take(3, task="Stir")]),
         ]
     ):
         run("lerobot", renumbered, tmp_path / str(number), **options)

@@ -44,7 +44,7 @@ def source(tmp_path):
 @pytest.fixture
 def cleaning(tmp_path):
     (tmp_path / "tasks.json").write_text(json.dumps({"texts": {"Feed Mr Smith": "Feed the patient"}}))
-    return {"exclude": ["private/take.hdf5"], "tasks": tmp_path / "tasks.json"}
+    return {"exclude": ["private/take.hdf5"], "tasks": str(tmp_path / "tasks.json")}
 
 
 @pytest.mark.parametrize("job", JOBS)

@@ -8,6 +8,7 @@ import pytest
 
 import robo_datasets as rd
 from dummy_data.generate import SIDECAR, bridge_trajectory, droid_episode, write_npy, write_rlds
+from tests.support.foreign_lerobot import said
 from tests.support.helpers import APPEND, EXPORTS, JOBS, QUICK, LeRobot, files, load, records, reviewed, run
 from tests.support.released_jobs import take
 from tests.support.takes import TINY, Take, takes_in, write_takes
@@ -19,7 +20,7 @@ every_job = pytest.mark.parametrize("job", JOBS)
 def tasks(tmp_path):
     def write(**parts):
         (tmp_path / "tasks.json").write_text(json.dumps(parts))
-        return tmp_path / "tasks.json"
+        return str(tmp_path / "tasks.json")
 
     return write
 
@@ -94,7 +95,7 @@ def test_it_reaches_episodes_whose_recordings_are_gone(at_first, job, tasks, tmp
     corrections = tasks(texts={"Pour": "Pour the tea"}, paths={"two.hdf5": "Stir well"})
     summary = run(job, write_takes(tmp_path / "b", three=Take(2)), out, APPEND, tasks=corrections)
     assert takes_in(job, out) == [Take(0, 0, "Pour the tea"), Take(1, 0, "Stir well"), Take(2, 0, "Pour the tea")]
-    assert (summary.written, summary.retasked, summary.warnings) == (1, 2, {})
+    assert (summary.written, summary.retasked) == (1, 2) and "--tasks" not in said(summary)
     assert videos.items() <= files(out).items()
     assert not any(b"Pour the tee" in content for content in files(out).values())
     assert rd.verify(summary.folder, against=tmp_path / "b", quiet=True).problems == []
@@ -131,7 +132,7 @@ def test_a_language_embedding_of_the_old_text_is_left_out_also_without_the_recor
             return [*LeRobot(out).features, *LeRobot(out).rows[0], *LeRobot(out).stats]
         return load(summary.folder)[0] if job == "build" else records(min(out.rglob("*.tfrecord")))[0]
 
-    options = {"profile": "none"} if job == "lerobot" else {}
+    options = {"profile": "none"}
     summary = run(job, with_embeddings(tmp_path / "raw"), out, **options)
     assert any("language_embedding" in name for name in fields())
     (tmp_path / "raw/take_0.hdf5").unlink()

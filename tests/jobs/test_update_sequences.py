@@ -1,6 +1,7 @@
 """Whatever happens in a lab, in whatever order, every episode that was converted can be had again, once."""
 
 import os
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ import robo_datasets as rd
 from tests.support.faults import killed_at
 from tests.support.helpers import APPEND, JOBS, QUICK, record, run, seeds_in, state_size
 
+RESTORE = replace(APPEND, restore=["*"])
 NAMES = st.sampled_from(["a/episode_0.hdf5", "a/episode_1.hdf5", "b/episode_0.hdf5", "c.hdf5"])
 CHANGE = st.tuples(
     st.sampled_from(["record", "record", "touch", "relabel", "break", "delete", "delete", "exclude"]), NAMES
@@ -22,6 +24,7 @@ class Lab:
     def __init__(self, folder):
         self.folder, self.readable, self.excluded = folder, {}, set()
         self.clock = self.seeds = 0
+        self.names, self.has_relabelled = [], False  # under which each seed was recorded
 
     def change(self, action, name):
         path = self.folder / name
@@ -29,15 +32,22 @@ class Lab:
             self.excluded ^= {name}
         elif action == "record":
             self.readable[name], self.seeds = self.seeds, self.seeds + 1
+            self.names.append(name)
             record(self.folder, self.readable[name], name=name)
         elif action == "relabel" and name in self.readable:
             record(self.folder, self.readable[name], name=name, instruction=f"Task {self.clock}")
+            self.has_relabelled = True
         elif action in ("break", "delete") and path.exists():
             self.readable.pop(name, None)
             os.truncate(path, 99) if action == "break" else path.unlink()
         if action != "exclude" and path.exists():
             self.clock += 1
             os.utime(path, (self.clock, self.clock))
+
+    @property
+    def exclude(self):
+        """Only names of the input: an earlier one may have been that of several episodes."""
+        return sorted(name for name in self.excluded if (self.folder / name).exists())
 
     @property
     def wanted(self):
@@ -56,22 +66,24 @@ def live_through(folder, job, weeks):
         summary = None
         with killed_at(kill):
             try:
-                summary = run(job, lab.folder, out, APPEND if append else QUICK, exclude=sorted(lab.excluded))
+                summary = run(job, lab.folder, out, RESTORE if append else QUICK, exclude=lab.exclude)
             except rd.ConversionError as error:
-                assert not append and not lab.wanted, error
+                assert (lab.exclude or not append) and not lab.wanted, error
                 continue
         before, held = held, seeds_in(job, out) if summary else None
         if summary:
             assert len(set(held)) == len(held) == summary.splits["train"] and lab.wanted <= set(held)
             converted |= set(held)
         if summary and before and append:
-            assert held[: len(before)] == before if job in ("lerobot", "video") else set(before) <= set(held)
+            kept = [seed for seed in before if seed in held or lab.names[seed] not in lab.exclude]
+            assert held[: len(kept)] == kept if job in ("lerobot", "video") else set(kept) <= set(held)
         if summary and before and not append:
             assert len(set(held) - lab.wanted) <= len(summary.failed)
-            assert bool(set(before) - set(held)) == bool(summary.removed + summary.replaced)
-    summary = run(job, lab.folder, out, APPEND)
+            assert bool(summary.removed) <= bool(set(before) - set(held)) <= bool(summary.removed + summary.replaced)
+    summary = run(job, lab.folder, out, RESTORE)
     held = seeds_in(job, out)
-    assert converted <= set(held) and len(set(held)) == len(held) and not state_size(out)
+    assert converted <= set(held) and len(set(held)) == len(held)
+    assert lab.has_relabelled or not state_size(out)
     assert rd.verify(summary.folder, read_all=True, quiet=True).problems == []
 
 

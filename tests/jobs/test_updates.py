@@ -163,7 +163,7 @@ def test_a_recording_that_was_touched_moved_or_relabelled_is_not_there_twice(job
     (source / "episode_1.hdf5").rename(source / "z/moved.hdf5")
     record(source, 2, instruction="A better task")
     summary = run(job, source, out, APPEND)
-    assert (seeds_in(job, out), state_size(out), summary.removed) == ([0, 1, 2], 0, [])
+    assert (seeds_in(job, out), summary.removed, summary.replaced, summary.set_aside) == ([0, 1, 2], [], names(2), 1)
     assert_sound(summary, source)
 
 
@@ -261,17 +261,6 @@ def test_so_they_are_where_paths_are_inside_the_records(job, out, tmp_path):
         assert written in (None, summary.written) and summary.filtered == fresh.filtered
         assert files(out) == files(tmp_path / str(number))
     assert summary.removed == ["r2d2-data-full/LAB/success/2023-07-07/take_4/trajectory.h5"]
-
-
-def test_append_keeps_an_excluded_episode_and_says_how_to_drop_it(source, out):
-    run("lerobot", source, out)
-    shutil.rmtree(source)
-    summary = run("lerobot", record(source, 3), out, APPEND, exclude="episode_1.hdf5")
-    (warning,) = summary.warnings
-    assert seeds_in("lerobot", out) == [0, 1, 2, 3] and "run once without --append" in warning
-    for options in (QUICK, APPEND):
-        run("lerobot", source, out, options, exclude="episode_1.hdf5")
-    assert seeds_in("lerobot", out) == [3, 0, 2]
 
 
 def test_append_counts_what_it_keeps_towards_the_limit(source, out):

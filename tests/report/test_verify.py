@@ -75,7 +75,8 @@ def test_options_come_from_the_state_or_else_from_flags_and_broken_sources_are_a
     report = rd.verify(folder, against=raw / "agilex", quiet=True)
     assert report.problems == [] and sorted(note.episode for note in report.notes) == ["a.hdf5", "b.hdf5"]
     shutil.rmtree(folder / ".robo_datasets")
-    assert bool(rd.verify(folder, against=raw / "agilex", quiet=True).problems) == (form != "build")
+    unpublished = rd.InputOptions(exclude=inputs["exclude"])
+    assert bool(rd.verify(folder, against=raw / "agilex", inputs=unpublished, quiet=True).problems) == (form != "build")
     given = {"inputs": rd.InputOptions(**inputs), "options": rd.LeRobotOptions(keep_raw=True)}
     assert rd.verify(folder, against=raw / "agilex", quiet=True, **given).problems == []
 

@@ -1,6 +1,5 @@
 """A lab's own format, through a function or an iterable."""
 
-import os
 import subprocess
 import sys
 
@@ -75,7 +74,7 @@ def test_what_a_build_holds(paths, out):
     assert (second["steps/force"].tolist(), second["steps/observation/top_depth"].max()) == ([0, 3, 6, 9, 12], 1001)
     assert (second["steps/language_instruction"][0], second["steps/is_last"].tolist()) == (b"Pour 1", [0, 0, 0, 0, 1])
     metadata = [second[f"episode_metadata/{name}"] for name in ("file_path", "operator", "started", "level")]
-    assert metadata == [os.fsencode(paths[1]), b"A", 1.7e9 + 0.25, 1.0] and first["episode_metadata/level"] == 0.5
+    assert metadata == [b"take_1.txt", b"A", 1.7e9 + 0.25, 1.0] and first["episode_metadata/level"] == 0.5
     assert summary.warnings == {"the metadata tags filled with empty text": 1}
 
 

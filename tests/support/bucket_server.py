@@ -8,6 +8,8 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from gcp_storage_emulator.server import create_server
 
+from tests.support.helpers import is_state
+
 _PAGE = 7
 
 
@@ -43,7 +45,7 @@ class Bucket(ThreadingHTTPServer):
 
     def files(self, prefix, *, state=False):
         listing = json.loads(self.ask("GET", f"/storage/v1/b/lab/o?prefix={quote(prefix)}/")[2])
-        names = [item["name"] for item in listing.get("items", ()) if (".robo_datasets" in item["name"]) == state]
+        names = [item["name"] for item in listing.get("items", ()) if is_state(item["name"]) == state]
         download = "/download/storage/v1/b/lab/o/{}?alt=media"
         return {
             name.removeprefix(f"{prefix}/"): self.ask("GET", download.format(quote(name, safe="")))[2] for name in names

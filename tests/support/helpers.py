@@ -76,10 +76,14 @@ def command(*arguments, **keywords):
     return subprocess.run([BIN / "robo-datasets", *map(str, arguments)], capture_output=True, text=True, **keywords)
 
 
+def is_state(path):
+    """With the note that keeps it from being uploaded."""
+    return not {".robo_datasets", ".gitignore"}.isdisjoint(Path(path).parts)
+
+
 def files(folder):
-    """The content of every file but our own state, and the note that keeps it from being uploaded."""
-    ours = {".robo_datasets", ".gitignore"}
-    paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and ours.isdisjoint(path.parts))
+    """The content of every file but our own state."""
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and not is_state(path))
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 

@@ -55,7 +55,8 @@ def _in_video(out):
 def _in_tfrecord(out):
     for path in (*out.rglob("*.tfrecord"), *val_folder(out).rglob("*.tfrecord")):
         steps = records(path)
-        camera, task = (next(key for key in steps[0] if key.endswith(end)) for end in ("cam_high", "instruction"))
+        camera = next(key for key in steps[0] if key.endswith("cam_high"))
+        task = "instruction" if "instruction" in steps[0] else "language_instruction"
         frame = steps[-1][camera][0]
         frame = frame if frame.startswith(b"\xff\xd8") else tensors(steps, camera, "string")[-1]
         side = "val" if "val" in path.relative_to(out.parent).parts else "train"

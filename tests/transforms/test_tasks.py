@@ -86,11 +86,11 @@ def test_a_correction_keeps_other_wordings_and_a_new_task_does_not(tmp_path, out
 
 
 @pytest.mark.parametrize("edit", [rd.SetTasks("ab"), rd.SetTasks(texts={"hi": "ab"})], ids=["task", "texts"])
-def test_character_codes_follow_and_an_embedding_is_named(edit):
+def test_character_codes_follow_and_an_embedding_is_left_out(edit):
     codes = np.array([[104, 105, 0]] * 2)
     episode = edited(counting(2, None, observation__instruction=codes, language_embedding=codes / 2), edit)
     assert episode["observation/instruction"].tolist() == [[97, 98, 0]] * 2 and episode.task == "ab"
-    assert "language_embedding is still that of the old task" in "".join(episode.warnings)
+    assert "language_embedding" not in episode.keys()
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -181,7 +182,8 @@ class Listing:
         """`info.json` can state only ranges. Where ours has episodes of several splits in turn, their rows tell."""
         noted = {number: row.get("source_split") for number, row in self._rows.items()}
         splits = {number: name for number, name in noted.items() if isinstance(name, str) and _is_split(name)}
-        return splits if len(set(splits.values())) > 1 else {}
+        runs = [name for name, _ in groupby(splits[number] for number in sorted(splits))]
+        return splits if len(runs) > len(set(runs)) else {}
 
     def _listed(self, number: int, file: str, fault: str | None, split: str) -> Listed:
         row = self._rows.get(number, {})

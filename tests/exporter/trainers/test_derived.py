@@ -5,7 +5,7 @@ import pytest
 import robo_datasets as rd
 from tests.support.edits import counting, dataset, run_command
 from tests.support.foreign_lerobot import said
-from tests.support.helpers import DUMMY
+from tests.support.helpers import DUMMY, LeRobot
 from tests.support.trainers import JOINTS, POSE, TWO_ARMS, constants, convert, robot, slices
 
 SO_100 = [
@@ -135,11 +135,12 @@ def test_no_flag_is_ignored(arguments, words, out, capsys):
 
 
 @pytest.mark.parametrize("trainer", ["gr00t", "openpi"])
-@pytest.mark.parametrize("split", [None, "train"])
-def test_a_held_out_split_that_would_be_trained_on_is_said(trainer, split, out):
+@pytest.mark.parametrize("split", [None, "train", "all"])
+def test_held_out_episodes_are_in_the_trainers_folder_only_if_that_is_asked_for(trainer, split, out):
     source = dataset(*8 * [counting(2)], val_fraction=0.5, split=split)
     summary = convert(trainer, source, out, grippers="none")
-    assert ("trains on every episode" in said(summary)) == ("val" in summary.splits) == (split is None)
+    assert len(LeRobot(out).episodes) == (8 if split == "all" else 4)
+    assert ("trains on every episode" in said(summary)) == (split == "all")
 
 
 def test_flags_reach_the_files(out, tmp_path, capsys):

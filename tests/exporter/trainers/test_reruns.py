@@ -26,7 +26,8 @@ def test_a_finished_export_gets_and_loses_the_files_without_converting(source, o
     assert files(out).keys() - plain.keys() == {"meta/modality.json", "trainer/modality_config.py"}
     assert counts(convert("openpi", source, out)) == (0, 1, 0, 0)
     assert files(out).keys() - plain.keys() == {"trainer/config.py", "trainer/norm_stats.json"}
-    assert counts(rd.export_lerobot(source, out, options=V2, run=QUICK)) == (0, 1, 0, 0) and files(out) == plain
+    for_none = replace(V2, trainer="none")
+    assert counts(rd.export_lerobot(source, out, options=for_none, run=QUICK)) == (0, 1, 0, 0) and files(out) == plain
 
 
 def test_a_build_changes_its_trainer_and_views_without_converting(source, out):
