@@ -12,9 +12,10 @@ from robo_datasets.jobs.target import Target
 from robo_datasets.jobs.update import GONE, REPLACED, SUPERSEDED, Update
 
 _SHOWN_DEPARTURES = 100
-_WAYS_BACK = dict.fromkeys(
-    (GONE, REPLACED), "The same command with --append brings back those whose recordings are gone."
-) | {
+_BY_APPENDING = "The same command with --append brings back those whose recordings are gone."
+_WAYS_BACK = {
+    GONE: _BY_APPENDING,
+    REPLACED: _BY_APPENDING,
     EXCLUDED: "An excluded one stays out of every --append, until you add --restore NAME.",
     SUPERSEDED: "",
 }

@@ -14,18 +14,8 @@ from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.folder import Folder
 from robo_datasets.jobs import format_3
-from robo_datasets.jobs.state import (
-    FAILED,
-    STATE_FOLDER,
-    Receipt,
-    Recording,
-    State,
-    load,
-    receipt_name,
-    save,
-    signature,
-    staged,
-)
+from robo_datasets.jobs.receipt import Receipt, Recording, signature
+from robo_datasets.jobs.state import FAILED, STATE_FOLDER, State, load, receipt_name, save, staged
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Stage, Written, digest
 from robo_datasets.jobs.workers import Crash, Workers

@@ -16,7 +16,8 @@ from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.ledger import Conversion, Ledger
-from robo_datasets.jobs.state import Aside, Recording, signature
+from robo_datasets.jobs.manifest import Aside
+from robo_datasets.jobs.receipt import Recording, signature
 from robo_datasets.jobs.succession import Successor
 from robo_datasets.options import RunOptions
 

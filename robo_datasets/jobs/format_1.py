@@ -13,8 +13,10 @@ from typing import Any
 from robo_datasets.core.fields import common_fields
 from robo_datasets.core.source import Entry
 from robo_datasets.io.storage.paths import natural_key
+from robo_datasets.jobs.manifest import Manifest, Place
 from robo_datasets.jobs.others_edits import is_as_written, seal_of
-from robo_datasets.jobs.state import MANIFEST, Conditions, Manifest, Place, Receipt, Recording, State, Structure, save
+from robo_datasets.jobs.receipt import Conditions, Receipt, Recording, Structure
+from robo_datasets.jobs.state import MANIFEST, State, save
 from robo_datasets.jobs.survey import noted_fields
 from robo_datasets.jobs.target import Plan, Written
 

@@ -17,7 +17,8 @@ from robo_datasets.core.transform import MATCHES
 from robo_datasets.core.wording import PATH_ENTRY, TASK_FLAGS, TEXT_ENTRY
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import as_path
-from robo_datasets.jobs.state import Manifest, Receipt, Recording, signature
+from robo_datasets.jobs.manifest import Manifest
+from robo_datasets.jobs.receipt import Receipt, Recording, signature
 
 
 def old_hash(episode: Episode) -> str:
@@ -51,7 +52,7 @@ def sides(published: Manifest, receipts: Iterable[Receipt]) -> list[Side]:
     found, fraction = {}, published.settings.get("val_fraction", 0)
     for receipt in receipts if fraction else ():
         recording, had_side = receipt.recording, receipt.has_pieces or (receipt.filtered or "").startswith("split ")
-        if recording and recording.path is not None and not recording.content and had_side:
+        if recording and recording.path is not None and had_side and (receipt.is_migrated or not recording.content):
             split = VAL if hash_of("split", recording.path) < fraction * 2**64 else TRAIN
             names = side_names(recording)[: 2 if recording.old_hash else None]
             found[signature(recording.entry)] = Side(split, (signature(recording.entry), *names))

@@ -19,25 +19,22 @@ from robo_datasets.io.storage.paired import val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs import format_1
 from robo_datasets.jobs.changes import count_episodes, describe_changes
-from robo_datasets.jobs.convert import RESUMES, Convert, Converter, EpisodeTask, share_numbers, slow_mark
+from robo_datasets.jobs.convert import RESUMES, Convert, Converter, EpisodeTask, share_numbers
 from robo_datasets.jobs.exclusions import Exclusions
+from robo_datasets.jobs.identifying import excluded_recordings, with_contents
 from robo_datasets.jobs.ledger import Conversion, Ledger, candidate_of, conversions_of, datasets_of, episodes_of
 from robo_datasets.jobs.lock import locked
+from robo_datasets.jobs.manifest import Manifest, Origin, lasting, sets_tasks
 from robo_datasets.jobs.others_edits import require_unedited
 from robo_datasets.jobs.publish import are_alike, finish, foresee, free_bytes, published_bytes, require_room
-from robo_datasets.jobs.rewording import Rewording, convert_noting_wordings, note_wordings, with_wordings
-from robo_datasets.jobs.state import (
-    Conditions,
-    Manifest,
-    Origin,
-    Recording,
-    State,
-    Structure,
-    lasting,
-    sets_tasks,
-    signature,
-    without_task_fields,
+from robo_datasets.jobs.receipt import Conditions, Structure, signature, without_task_fields
+from robo_datasets.jobs.rewording import (
+    Rewording,
+    adopt_receipts,
+    convert_noting_wordings,
+    note_wordings,
 )
+from robo_datasets.jobs.state import State
 from robo_datasets.jobs.summary import Console, NothingToWrite, Summary, counted, size_text
 from robo_datasets.jobs.survey import Needs, Survey, note_task, require_a_camera, require_matches, within_quota
 from robo_datasets.jobs.target import Plan, Stage, Trainer, Transforms, Written, digest
@@ -47,7 +44,6 @@ from robo_datasets.options import RunOptions
 from robo_datasets.version import __version__
 
 _RECAP_FORMAT = 4
-_MOST_BYTES_TO_IDENTIFY = 2 << 30  # of excluded episodes, in one run
 
 
 def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
@@ -239,7 +235,8 @@ class _Job:
             self._leave_out(self._other_side(ledger))
         conditions = Conditions(self._manifest.fingerprint(), structure, self._attachments)
         task = replace(self._conversion_task(structure), conditions=conditions.key)
-        self._adopt(task, ledger, structure)
+        if self._rewords and not (self._needs.results or self._dataset.side_files()):
+            adopt_receipts(task, self._entries, ledger, structure, state)
         if self._needs.results and not self._dataset.options.limit:  # their keys are known only then
             own = [entry for entry in self._entries if not self._turns_to_wait(entry)]
             self._entries = admit(own)
@@ -251,7 +248,8 @@ class _Job:
         kept.sort(key=lambda one: one.entry.number)
         self._further = survey.further
         present = self._identified(conversions_of(kept, conditions, ledger, state), structure)
-        excluded = [] if self._shares else self._excluded(exclusions)
+        look = self._task(_write_nothing, "exclusions")
+        excluded = [] if self._shares else excluded_recordings(exclusions, look, converter)
         return Intake(self._dataset, conditions, present, converter.left_out, converter.recordings, excluded)
 
     def _leave_out(self, reasons: Mapping[str, str]) -> None:
@@ -267,64 +265,13 @@ class _Job:
         drawn = zip(self._entries, sides.assign(candidates, counts_absent=self._options.append), strict=True)
         return {entry.id: why for entry, side in drawn if (why := self._dataset.selection.reason_to_leave_side(side))}
 
-    def _adopt(self, task: EpisodeTask, ledger: Ledger, structure: Structure) -> None:
-        """Setting tasks can change an episode's key: by the fields that it adds or drops, and before state format 4.
-
-        Such a conversion still serves, once it is reworded.
-        """
-        if not self._rewords or self._needs.results or self._dataset.side_files():
-            return
-
-        def mark(entry: Entry, *, is_old: bool) -> str:
-            has_tasks_in_stamp = is_old and self._dataset.info.kind == MERGED
-            return signature(replace(entry, stamp=entry.stamp[:-1]) if has_tasks_in_stamp else entry)
-
-        usable = [one for one in (*ledger.aside, *ledger.held) if one.conditions.structure == structure]
-        earlier = {mark(one.entry, is_old=not one.recording.content): one.receipt for one in usable}
-        known, adopted = self._state.receipt_keys(), {}
-        for entry in (entry for entry in self._entries if task.key(entry) not in known):
-            if receipt := earlier.get(mark(entry, is_old=False)) or earlier.get(mark(entry, is_old=True)):
-                adopted[task.key(entry)] = receipt
-        self._state.amend_receipts(adopted)
-
     def _identified(self, present: list[Conversion], structure: Structure) -> list[Conversion]:
-        """Reads the recordings of conversions from before state format 4 once more, for what they did not note."""
-        if not (old := {one.entry.id: one for one in present if not one.recording.content}):
+        if all(one.recording.content for one in present):
             return present
         finished = self._plan.finished(structure.surveyed, structure.metadata)
         note = partial(note_wordings, finished.info, Transforms(finished.bound_rules, finished.bound_edits))
-        task, amended = replace(self._task(note, "identities"), identifies=True), {}
-        for found in self._probe().run("Identifying", task, [one.entry for one in old.values()]):
-            one, now = old[found.entry.id], found.receipt.recording
-            assert now
-            recording = replace(one.recording, path=now.path, content=now.content, old_hash=now.old_hash)
-            receipt = with_wordings(one.receipt, found.receipt.episodes, sets_tasks=sets_tasks(self._manifest.settings))
-            amended[one.key] = replace(receipt, recording=recording)
-        self._state.amend_receipts(amended)
-        return [replace(one, receipt=amended.get(one.key, one.receipt)) for one in present]
-
-    def _probe(self) -> Converter:
-        """For a look at episodes that has no part in what becomes of them."""
-        return replace(self._converter, keys=set(), left_out=[], counters={}, recordings={})
-
-    def _excluded(self, exclusions: Exclusions) -> list[Recording]:
-        """The input's excluded episodes. New ones are read, where that is cheap and safe, so that they are known
-        under any name."""
-        known, read, found = exclusions.known(), self._converter.recordings, {}
-        unread, budget = [], _MOST_BYTES_TO_IDENTIFY
-        for entry in (entry for entry, reason in self._converter.left_out if reason == EXCLUDED):
-            recording = read.get(entry.id) or Recording(entry, "", entry.path)
-            if not exclusions.names(entry, recording.path):
-                continue
-            earlier = known.get(signature(entry))
-            found[entry.id] = earlier if earlier and not recording.content else recording
-            is_tried = found[entry.id].content or exclusions.is_remembered(entry) or entry.absent
-            may_hang = not entry.size or self._state.folder.size(slow_mark(entry)) is not None
-            if not (is_tried or may_hang) and (budget := budget - entry.size) >= 0:
-                unread.append(entry)
-        probe = self._probe()
-        probe.run("Identifying", replace(self._task(_write_nothing, "exclusions"), identifies=True), unread)
-        return list((found | probe.recordings).values())
+        task = self._task(note, "identities")
+        return with_contents(present, task, self._converter, sets_tasks=sets_tasks(self._manifest.settings))
 
     def _within_quota(self, ledger: Ledger) -> list[Entry]:
         """Every share of an array needs the tasks of all episodes, as it does their fields."""

@@ -10,7 +10,8 @@ from typing import IO
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
-from robo_datasets.jobs.state import STATE_FOLDER, Files, Seal, State, staged
+from robo_datasets.jobs.manifest import Files, Seal
+from robo_datasets.jobs.state import STATE_FOLDER, State, staged
 from robo_datasets.jobs.target import Target, digest
 
 NOT_OURS = f"{STATE_FOLDER}/not_ours"

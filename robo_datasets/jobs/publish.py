@@ -20,7 +20,9 @@ from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import for_each, stays_inside
 from robo_datasets.jobs.convert import Converter
 from robo_datasets.jobs.ledger import Conversion, Ledger, datasets_of, episodes_of
+from robo_datasets.jobs.manifest import Manifest, Place, Seal
 from robo_datasets.jobs.others_edits import NOT_OURS, content_key, require_cut_short, seal_of, strays
+from robo_datasets.jobs.receipt import signature
 from robo_datasets.jobs.rewording import CORRECTED, corrections_in
 from robo_datasets.jobs.state import (
     ASIDE,
@@ -29,14 +31,10 @@ from robo_datasets.jobs.state import (
     PACK,
     STAGED,
     UNCLAIMED,
-    Manifest,
-    Place,
-    Seal,
     State,
     aside,
     receipt_name,
     save,
-    signature,
     staged,
 )
 from robo_datasets.jobs.summary import Summary, counted, size_text

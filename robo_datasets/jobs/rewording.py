@@ -12,6 +12,7 @@ from typing import Any
 
 from robo_datasets.core.episode import SOURCE_INPUT, Episode, TaskHistory
 from robo_datasets.core.info import MERGED, Info
+from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import MATCHES, Transform, apply_all
 from robo_datasets.core.wording import (
     NAMESAKE,
@@ -25,9 +26,10 @@ from robo_datasets.core.wording import (
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.storage.folder import Folder
 from robo_datasets.jobs import format_3
-from robo_datasets.jobs.convert import Converter, stage_in
-from robo_datasets.jobs.ledger import Conversion
-from robo_datasets.jobs.state import STAGED, Receipt
+from robo_datasets.jobs.convert import Converter, EpisodeTask, stage_in
+from robo_datasets.jobs.ledger import Conversion, Ledger
+from robo_datasets.jobs.receipt import Receipt, Structure, signature
+from robo_datasets.jobs.state import STAGED, State
 from robo_datasets.jobs.target import Span, Stage, Target, Transforms, Written, digest
 from robo_datasets.jobs.workers import Crash
 
@@ -90,6 +92,27 @@ def with_wordings(receipt: Receipt, noted: Sequence[Written], *, sets_tasks: boo
             facts = {RECORDED: facts[RECORDED]} | ({CORRECTED: ""} if format_3.had_task_edits(receipt.counters) else {})
         episodes.append(replace(written, facts=facts | written.facts))
     return replace(receipt, episodes=episodes)
+
+
+def adopt_receipts(
+    task: EpisodeTask, entries: Sequence[Entry], ledger: Ledger, structure: Structure, state: State
+) -> None:
+    """Setting tasks can change an episode's key: by the fields that it adds or drops, and before state format 4.
+
+    Such a conversion still serves, once it is reworded, so its receipt is stored under the new key too.
+    """
+
+    def mark(entry: Entry, *, is_old: bool) -> str:
+        has_tasks_in_stamp = is_old and task.dataset.info.kind == MERGED
+        return signature(replace(entry, stamp=entry.stamp[:-1]) if has_tasks_in_stamp else entry)
+
+    usable = [one for one in (*ledger.aside, *ledger.held) if one.conditions.structure == structure]
+    earlier = {mark(one.entry, is_old=not one.recording.content): one.receipt for one in usable}
+    known, adopted = state.receipt_keys(), {}
+    for entry in (entry for entry in entries if task.key(entry) not in known):
+        if receipt := earlier.get(mark(entry, is_old=False)) or earlier.get(mark(entry, is_old=True)):
+            adopted[task.key(entry)] = receipt
+    state.amend_receipts(adopted)
 
 
 def tasks_of(written: Written) -> TaskHistory | None:

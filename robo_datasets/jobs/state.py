@@ -9,23 +9,17 @@ import shutil
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from enum import StrEnum
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from robo_datasets.core.captions import TASK, is_embedding
-from robo_datasets.core.fields import Fields, fields_from_json, fields_to_json
-from robo_datasets.core.identity import Content
-from robo_datasets.core.sides import Side
-from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.folder import Folder, force_to_disk
 from robo_datasets.io.storage.paired import IN_VAL, PairedFolder, val_folder_of
-from robo_datasets.io.storage.paths import AnyPath, for_each, is_litter, open_binary, stays_inside
-from robo_datasets.jobs.target import Output, Piece, Span, Written, digest
-from robo_datasets.options import AUTO_SETTING, FOR_TRAINER, PATTERNS, TASK_OPTIONS, changed_fields, flag
+from robo_datasets.io.storage.paths import AnyPath, for_each, is_litter, open_binary
+from robo_datasets.jobs.manifest import Manifest
+from robo_datasets.jobs.receipt import Conditions, Receipt, Structure
+from robo_datasets.jobs.target import Output, Piece, Span
 
 STATE_FOLDER = ".robo_datasets"
 STAGED, RECEIPTS = f"{STATE_FOLDER}/staged", f"{STATE_FOLDER}/receipts"
@@ -48,76 +42,6 @@ def with_state_ignored(lines: bytes | None) -> bytes | None:
     if line in (lines or b"").splitlines():
         return None
     return (lines.rstrip(b"\n") + b"\n" if lines else b"") + line + b"\n"
-
-
-def signature(entry: Entry) -> str:
-    """Equal for an episode whose files are untouched."""
-    return digest(entry.id, entry.stamp)
-
-
-@dataclass(frozen=True, slots=True)
-class Recording:
-    """What a receipt remembers of its source episode, so that the conversion can outlive it."""
-
-    entry: Entry
-    conditions: str  # the key of those under which it was converted
-    path: str | None  # None if only a release of state format 1 has read it, and did not note it
-    content: Content | None = None  # None if it was not read whole, as before state format 4
-    old_hash: str | None = None  # see `format_3.old_hash`
-
-    def to_json(self) -> dict[str, Any]:
-        entry = {name: value for name, value in changed_fields(self.entry).items() if name != "payload"}
-        known = {"digests": self.content, "content": self.old_hash}
-        return {"entry": entry, "conditions": self.conditions, "path": self.path} | known
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Recording":
-        entry = Entry(**stored["entry"] | {"stamp": tuple(stored["entry"]["stamp"])})
-        content = Content(*stored["digests"]) if stored.get("digests") else None
-        return cls(entry, stored["conditions"], stored["path"], content, stored["content"])
-
-
-@dataclass(frozen=True, slots=True)
-class Receipt:
-    """The commit point of one source episode."""
-
-    episodes: list[Written] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    filtered: str | None = None
-    counters: Mapping[tuple[str, str], int] = field(default_factory=dict)  # see `Episode.counters`
-    recording: Recording | None = None  # None in state format 1
-    former_pieces: Sequence[str] = ()  # the keys of those that a correction of its task has replaced
-
-    @property
-    def has_pieces(self) -> bool:
-        return any(written.pieces for written in self.episodes)
-
-    def to_json(self) -> dict[str, Any]:
-        episodes = [
-            [one.steps, [(piece.key, piece.size, piece.steps) for piece in one.pieces], one.facts]
-            for one in self.episodes
-        ]
-        return {
-            "episodes": episodes,
-            "warnings": self.warnings,
-            "filtered": self.filtered,
-            "counters": [[*name, count] for name, count in self.counters.items()],
-            "recording": self.recording and self.recording.to_json(),
-        } | ({"former_pieces": self.former_pieces} if self.former_pieces else {})
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Receipt":
-        episodes = [
-            Written(steps, tuple(Piece(*piece) for piece in pieces), facts)
-            for steps, pieces, facts in stored["episodes"]
-        ]
-        recording = Recording.from_json(stored["recording"]) if stored.get("recording") else None
-        counters = {(subject, outcome): count for subject, outcome, count in stored.get("counters", ())}
-        for option, is_match in stored.get("matches", {}).items():  # state format 1
-            counters[option, "matched" if is_match else "unmatched"] = 1
-        return cls(
-            episodes, stored["warnings"], stored["filtered"], counters, recording, stored.get("former_pieces", ())
-        )
 
 
 def staged(key: str) -> str:
@@ -151,205 +75,6 @@ def _parsed(content: bytes | None) -> Any:
 
 def _bundle_line(name: bytes, content: bytes) -> bytes:
     return b"%08x %s %s\n" % (zlib.crc32(content, zlib.crc32(name)), name, content)
-
-
-STATE_FORMAT = 4
-_KEY_FORMAT = 1  # part of every key: raise it only if pieces must be made again
-
-Files = Mapping[str, tuple[str, int]]  # key and size, by relative path
-
-
-def lasting(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that no update may change. The others choose episodes, their tasks, or a trainer's files."""
-    found = {name: value for name, value in settings.items() if name not in (*PATTERNS, *FOR_TRAINER, *TASK_OPTIONS)}
-    if found.get("val_fraction") and found.get("split") == "all":  # which only says where the held-out ones lie
-        del found["split"]
-    return found
-
-
-def sets_tasks(settings: Mapping[str, Any]) -> bool:
-    return any(name in settings for name in TASK_OPTIONS)
-
-
-class Aside(StrEnum):
-    """Why a conversion is set aside."""
-
-    GONE = "gone"  # its recording is, so `--append` brings it back
-    DROPPED = "dropped"  # by an option, so it stays out until its recording is taken again, or `--restore`
-    SUPERSEDED = "superseded"  # by a newer conversion that is probably of the same recording
-
-
-@dataclass(frozen=True)
-class Origin:
-    """An input. A moved one is known by its files; another one would look as if every recording had gone."""
-
-    folder: str
-    sample: list[str]  # signatures of episodes: in a published manifest, of those in OUT
-
-    def is_continued_by(self, new: "Origin") -> bool:
-        return self.folder == new.folder or 2 * len(set(self.sample).intersection(new.sample)) > len(self.sample)
-
-
-class Place(NamedTuple):
-    """A converted episode's place in OUT."""
-
-    key: str  # of its receipt
-    number: int
-    shelf: str = ""
-    may_lack_source: bool = False  # it was appended, or is the last good conversion of a recording that fails
-
-
-class Seal(NamedTuple):
-    """By which an edit of a data file is noticed."""
-
-    checksum: int | None  # None if it was never seen whole
-    version: int | str | None = None  # the file's time of change when it had that checksum
-
-
-@dataclass(frozen=True)
-class Manifest:
-    """`job.json` holds the job that was started last, and `manifest.json` the one whose files are in OUT."""
-
-    settings: dict[str, Any]  # the command, and the options that change its output
-    origin: Origin
-    generation: int  # part of every key, and raised by --overwrite
-    key_settings: dict[str, Any]  # the settings that keys are made of. In state format 1 they had the patterns too
-    kind: str | None = None  # of the source, for an --append from a folder that is empty
-    files: Files = field(default_factory=dict)
-    result: str | None = None  # digest of the finished result; None until every file is in place
-    seals: Mapping[str, Seal] = field(default_factory=dict)  # by path. The key of any other file is its content's
-    places: Sequence[Place] | None = ()  # None in state format 1
-    spent: Sequence[str] = ()  # receipts that are to be deleted
-    unreported: Sequence[Sequence[str]] = ()  # name and reason of episodes that left, until the run has ended
-    excluded: Sequence[Recording] | None = ()  # those that `--exclude` has named. None before state format 4
-    set_aside: Mapping[str, Aside] = field(default_factory=dict)  # by the key of the receipt
-    sides: Sequence[Side] = ()  # of `--val-fraction`
-
-    @property
-    def is_before_format_4(self) -> bool:
-        return self.excluded is None
-
-    def fingerprint(self, *salt: object) -> str:
-        return digest(_KEY_FORMAT, self.key_settings, self.generation, *salt)
-
-    @property
-    def has_other_patterns(self) -> bool:
-        """Than the job that made its first keys."""
-        return any(self.settings.get(name) != self.key_settings.get(name) for name in PATTERNS)
-
-    def to_json(self) -> dict[str, Any]:
-        excluded = None if self.excluded is None else [one.to_json() for one in self.excluded]
-        return {"format": STATE_FORMAT} | vars(self) | {"origin": vars(self.origin), "excluded": excluded}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any], path: AnyPath) -> "Manifest":
-        if stored.get("format") not in range(1, STATE_FORMAT + 1):
-            raise ConversionError(f"{path} was written by a newer robo_datasets; upgrade, or use another folder")
-        files = {name: (key, size) for name, (key, size) in stored["files"].items()}
-        places = [Place(*place) for place in stored["places"]] if stored.get("places") is not None else None
-        names = [*files, *(key for key, _ in files.values()), *(place.shelf + place.key for place in places or ())]
-        if not all(stays_inside(name.removeprefix(IN_VAL)) for name in names):
-            raise ConversionError(f"{path} names files outside its dataset; use another folder")
-        return cls(
-            settings=stored["settings"],
-            origin=Origin(**stored["origin"]),
-            generation=stored["generation"],
-            key_settings=stored.get("key_settings", stored["settings"]),
-            kind=stored.get("kind"),
-            files=files,
-            result=stored["result"],
-            seals={name: Seal(*seal) for name, seal in stored.get("seals", {}).items()},
-            places=None if places is None else tuple(places),
-            spent=tuple(stored.get("spent", ())),
-            unreported=tuple(stored.get("unreported", ())),
-            excluded=None if stored.get("excluded") is None else tuple(map(Recording.from_json, stored["excluded"])),
-            set_aside={key: Aside(reason) for key, reason in stored.get("set_aside", {}).items()},
-            sides=tuple(Side(split, tuple(names)) for split, names in stored.get("sides", ())),
-        )
-
-    def conflict(self, new: "Manifest", *, append: bool) -> str | None:
-        """How this job differs from a new one and the way out, to follow the words "was made"."""
-        before, now = lasting(self.settings), lasting(new.settings)
-        if sets_tasks(self.settings) and AUTO_SETTING in before and AUTO_SETTING not in now:
-            before["profile"] = before.pop(AUTO_SETTING)  # before state format 4, the profile came after the tasks
-        way_out = "Use another folder, or replace it with --overwrite"
-        if before["command"] != now["command"]:
-            return f"by `{before['command']}`, not by `{now['command']}`. {way_out}"
-        if not (append or self.origin.is_continued_by(new.origin)):
-            return (
-                f"from {self.origin.folder}, not from {new.origin.folder}, which does not hold most of its episodes. "
-                f"{way_out}, or add to it with --append"
-            )
-
-        def shown(settings: Mapping[str, Any], name: str) -> str:
-            return f"{settings[name]!r:.80}" if name in settings else "the default"
-
-        names = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
-        changes = [f"{flag(name)} was {shown(before, name)} and is now {shown(now, name)}" for name in names]
-        if changes:
-            return f"with other options: {'; '.join(changes)}. {way_out}"
-        if sets_tasks(self.settings) and not sets_tasks(new.settings):
-            name = next(name for name in TASK_OPTIONS if name in self.settings)
-            return (
-                f"with {flag(name)} {shown(self.settings, name)}, and without it the recorded tasks would return. "
-                "Give it again, or give --tasks a file that holds {} to take every correction back"
-            )
-        return None
-
-
-def without_task_fields(traits: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in traits.items() if key != TASK and not is_embedding(key)}
-
-
-@dataclass(frozen=True)
-class Structure:
-    """What the episodes of one result have in common. Pieces of different structures cannot be joined."""
-
-    traits: dict[str, Any]  # of the source, as JSON
-    surveyed: Fields = field(default_factory=dict)  # empty where the source declares its fields
-    metadata: Fields = field(default_factory=dict)  # likewise, of whole episodes
-
-    @cached_property
-    def key(self) -> str:
-        return digest(self.to_json())
-
-    def without_task_fields(self) -> "Structure":
-        """For a job that sets tasks, which gives every episode the one field and takes its embeddings away."""
-        return replace(self, traits=without_task_fields(self.traits))
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "traits": self.traits,
-            "surveyed": fields_to_json(self.surveyed),
-            "metadata": fields_to_json(self.metadata),
-        }
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Structure":
-        return cls(stored["traits"], fields_from_json(stored["surveyed"]), fields_from_json(stored["metadata"]))
-
-
-@dataclass(frozen=True)
-class Conditions:
-    """Under which a run converted. They are stored once, and each receipt names them."""
-
-    job: str  # its fingerprint
-    structure: Structure
-    attachments: dict[str, str]  # of the source
-
-    @cached_property
-    def key(self) -> str:
-        return digest(self.job, self.structure.key, self.attachments)
-
-    @cached_property
-    def _by_folder(self) -> dict[str, dict[str, str]]:
-        folders: dict[str, dict[str, str]] = {}
-        for path, text in self.attachments.items():
-            folders.setdefault(path.rpartition("/")[0], {})[path] = text
-        return folders
-
-    def attachments_beside(self, entry: Entry) -> dict[str, str]:
-        return self._by_folder.get(entry.id.rpartition("/")[0], {})
 
 
 class State:

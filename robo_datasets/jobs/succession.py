@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.ledger import Conversion
-from robo_datasets.jobs.state import signature
+from robo_datasets.jobs.receipt import signature
 
 
 class Successor(NamedTuple):

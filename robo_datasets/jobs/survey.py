@@ -28,7 +28,7 @@ from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.jobs.convert import Convert, Converter, EpisodeTask
 from robo_datasets.jobs.ledger import Conversion, Ledger
-from robo_datasets.jobs.state import Receipt, Structure, signature
+from robo_datasets.jobs.receipt import Receipt, Structure, signature
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Stage, Written
 from robo_datasets.options import flag

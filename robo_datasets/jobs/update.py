@@ -17,7 +17,9 @@ from robo_datasets.io.storage.paths import is_dead_link
 from robo_datasets.jobs.convert import LeftOut
 from robo_datasets.jobs.exclusions import Exclusions, Verdict
 from robo_datasets.jobs.ledger import Conversion, Ledger
-from robo_datasets.jobs.state import Aside, Conditions, Recording, State, signature
+from robo_datasets.jobs.manifest import Aside
+from robo_datasets.jobs.receipt import Conditions, Recording, signature
+from robo_datasets.jobs.state import State
 from robo_datasets.jobs.succession import Succession, Successor, outdated, same_episode
 from robo_datasets.jobs.summary import counted
 

@@ -30,7 +30,8 @@ from dummy_data.generate import (
     write_npy,
     write_rlds,
 )
-from robo_datasets.jobs.state import BUNDLE, RECEIPTS, STATE_FORMAT
+from robo_datasets.jobs.manifest import STATE_FORMAT
+from robo_datasets.jobs.state import BUNDLE, RECEIPTS
 from tests.support.helpers import (
     APPEND,
     EXPORTS,

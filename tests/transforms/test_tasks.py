@@ -90,7 +90,7 @@ def test_character_codes_follow_and_an_embedding_is_left_out(edit):
     codes = np.array([[104, 105, 0]] * 2)
     episode = edited(counting(2, None, observation__instruction=codes, language_embedding=codes / 2), edit)
     assert episode["observation/instruction"].tolist() == [[97, 98, 0]] * 2 and episode.task == "ab"
-    assert "language_embedding" not in episode.keys()
+    assert "language_embedding" not in episode.columns
 
 
 @pytest.mark.parametrize("version", VERSIONS)

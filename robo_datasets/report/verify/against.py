@@ -21,8 +21,8 @@ from robo_datasets.jobs import format_3
 from robo_datasets.jobs.checker import FileCheck
 from robo_datasets.jobs.exclusions import Exclusions
 from robo_datasets.jobs.ledger import Conversion, Ledger
+from robo_datasets.jobs.receipt import signature
 from robo_datasets.jobs.rewording import RECORDED, TaskEdits
-from robo_datasets.jobs.state import signature
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.survey import VOTERS_BEYOND_LIMIT, vote
 from robo_datasets.jobs.target import Plan, Written

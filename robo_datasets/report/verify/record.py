@@ -10,7 +10,9 @@ from robo_datasets.io.storage.paired import IN_VAL, VAL_SUFFIX
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.ledger import Conversion, Ledger
-from robo_datasets.jobs.state import IGNORE_FILE, STATE_FOLDER, Manifest, State, signature, with_state_ignored
+from robo_datasets.jobs.manifest import Manifest
+from robo_datasets.jobs.receipt import signature
+from robo_datasets.jobs.state import IGNORE_FILE, STATE_FOLDER, State, with_state_ignored
 
 _RUN_AGAIN = "the same command mends that"
 

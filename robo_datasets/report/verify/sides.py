@@ -12,7 +12,7 @@ from robo_datasets.core.sides import Candidate, Side, Sides
 from robo_datasets.core.source import Entry
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.ledger import Ledger, candidate_of
-from robo_datasets.jobs.state import Recording, signature
+from robo_datasets.jobs.receipt import Recording, signature
 from robo_datasets.report.verify.readers import Readers
 
 

@@ -1,0 +1,157 @@
+"""The manifest: which job an output belongs to, its files, and each episode's place in it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from robo_datasets.core.sides import Side
+from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.paired import IN_VAL
+from robo_datasets.io.storage.paths import AnyPath, stays_inside
+from robo_datasets.jobs.receipt import Recording
+from robo_datasets.jobs.target import digest
+from robo_datasets.options import AUTO_SETTING, FOR_TRAINER, PATTERNS, TASK_OPTIONS, flag
+
+STATE_FORMAT = 4
+_KEY_FORMAT = 1  # part of every key: raise it only if pieces must be made again
+
+Files = Mapping[str, tuple[str, int]]  # key and size, by relative path
+
+
+def lasting(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that no update may change. The others choose episodes, their tasks, or a trainer's files."""
+    found = {name: value for name, value in settings.items() if name not in (*PATTERNS, *FOR_TRAINER, *TASK_OPTIONS)}
+    if found.get("val_fraction") and found.get("split") == "all":  # which only says where the held-out ones lie
+        del found["split"]
+    return found
+
+
+def sets_tasks(settings: Mapping[str, Any]) -> bool:
+    return any(name in settings for name in TASK_OPTIONS)
+
+
+class Aside(StrEnum):
+    """Why a conversion is set aside."""
+
+    GONE = "gone"  # its recording is, so `--append` brings it back
+    DROPPED = "dropped"  # by an option, so it stays out until its recording is taken again, or `--restore`
+    SUPERSEDED = "superseded"  # by a newer conversion that is probably of the same recording
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An input. A moved one is known by its files; another one would look as if every recording had gone."""
+
+    folder: str
+    sample: list[str]  # signatures of episodes: in a published manifest, of those in OUT
+
+    def is_continued_by(self, new: "Origin") -> bool:
+        return self.folder == new.folder or 2 * len(set(self.sample).intersection(new.sample)) > len(self.sample)
+
+
+class Place(NamedTuple):
+    """A converted episode's place in OUT."""
+
+    key: str  # of its receipt
+    number: int
+    shelf: str = ""
+    may_lack_source: bool = False  # it was appended, or is the last good conversion of a recording that fails
+
+
+class Seal(NamedTuple):
+    """By which an edit of a data file is noticed."""
+
+    checksum: int | None  # None if it was never seen whole
+    version: int | str | None = None  # the file's time of change when it had that checksum
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`job.json` holds the job that was started last, and `manifest.json` the one whose files are in OUT."""
+
+    settings: dict[str, Any]  # the command, and the options that change its output
+    origin: Origin
+    generation: int  # part of every key, and raised by --overwrite
+    key_settings: dict[str, Any]  # the settings that keys are made of. In state format 1 they had the patterns too
+    kind: str | None = None  # of the source, for an --append from a folder that is empty
+    files: Files = field(default_factory=dict)
+    result: str | None = None  # digest of the finished result; None until every file is in place
+    seals: Mapping[str, Seal] = field(default_factory=dict)  # by path. The key of any other file is its content's
+    places: Sequence[Place] | None = ()  # None in state format 1
+    spent: Sequence[str] = ()  # receipts that are to be deleted
+    unreported: Sequence[Sequence[str]] = ()  # name and reason of episodes that left, until the run has ended
+    excluded: Sequence[Recording] | None = ()  # those that `--exclude` has named. None before state format 4
+    set_aside: Mapping[str, Aside] = field(default_factory=dict)  # by the key of the receipt
+    sides: Sequence[Side] = ()  # of `--val-fraction`
+
+    @property
+    def is_before_format_4(self) -> bool:
+        return self.excluded is None
+
+    def fingerprint(self, *salt: object) -> str:
+        return digest(_KEY_FORMAT, self.key_settings, self.generation, *salt)
+
+    @property
+    def has_other_patterns(self) -> bool:
+        """Than the job that made its first keys."""
+        return any(self.settings.get(name) != self.key_settings.get(name) for name in PATTERNS)
+
+    def to_json(self) -> dict[str, Any]:
+        excluded = None if self.excluded is None else [one.to_json() for one in self.excluded]
+        return {"format": STATE_FORMAT} | vars(self) | {"origin": vars(self.origin), "excluded": excluded}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], path: AnyPath) -> "Manifest":
+        if stored.get("format") not in range(1, STATE_FORMAT + 1):
+            raise ConversionError(f"{path} was written by a newer robo_datasets; upgrade, or use another folder")
+        files = {name: (key, size) for name, (key, size) in stored["files"].items()}
+        places = [Place(*place) for place in stored["places"]] if stored.get("places") is not None else None
+        names = [*files, *(key for key, _ in files.values()), *(place.shelf + place.key for place in places or ())]
+        if not all(stays_inside(name.removeprefix(IN_VAL)) for name in names):
+            raise ConversionError(f"{path} names files outside its dataset; use another folder")
+        return cls(
+            settings=stored["settings"],
+            origin=Origin(**stored["origin"]),
+            generation=stored["generation"],
+            key_settings=stored.get("key_settings", stored["settings"]),
+            kind=stored.get("kind"),
+            files=files,
+            result=stored["result"],
+            seals={name: Seal(*seal) for name, seal in stored.get("seals", {}).items()},
+            places=None if places is None else tuple(places),
+            spent=tuple(stored.get("spent", ())),
+            unreported=tuple(stored.get("unreported", ())),
+            excluded=None if stored.get("excluded") is None else tuple(map(Recording.from_json, stored["excluded"])),
+            set_aside={key: Aside(reason) for key, reason in stored.get("set_aside", {}).items()},
+            sides=tuple(Side(split, tuple(names)) for split, names in stored.get("sides", ())),
+        )
+
+    def conflict(self, new: "Manifest", *, append: bool) -> str | None:
+        """How this job differs from a new one and the way out, to follow the words "was made"."""
+        before, now = lasting(self.settings), lasting(new.settings)
+        if sets_tasks(self.settings) and AUTO_SETTING in before and AUTO_SETTING not in now:
+            before["profile"] = before.pop(AUTO_SETTING)  # before state format 4, the profile came after the tasks
+        way_out = "Use another folder, or replace it with --overwrite"
+        if before["command"] != now["command"]:
+            return f"by `{before['command']}`, not by `{now['command']}`. {way_out}"
+        if not (append or self.origin.is_continued_by(new.origin)):
+            return (
+                f"from {self.origin.folder}, not from {new.origin.folder}, which does not hold most of its episodes. "
+                f"{way_out}, or add to it with --append"
+            )
+
+        def shown(settings: Mapping[str, Any], name: str) -> str:
+            return f"{settings[name]!r:.80}" if name in settings else "the default"
+
+        names = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
+        changes = [f"{flag(name)} was {shown(before, name)} and is now {shown(now, name)}" for name in names]
+        if changes:
+            return f"with other options: {'; '.join(changes)}. {way_out}"
+        if sets_tasks(self.settings) and not sets_tasks(new.settings):
+            name = next(name for name in TASK_OPTIONS if name in self.settings)
+            return (
+                f"with {flag(name)} {shown(self.settings, name)}, and without it the recorded tasks would return. "
+                "Give it again, or give --tasks a file that holds {} to take every correction back"
+            )
+        return None
