@@ -60,7 +60,7 @@ def test_the_held_out_episodes_lie_beside_an_out_in_a_bucket(bucket, out, tmp_pa
     inputs, prefix = rd.InputOptions(val_fraction=0.25), tmp_path.name
     for folder in (out, f"gs://lab/{prefix}", f"gs://lab/{prefix}"):
         summary = rd.export_lerobot(DUMMY / "agilex", folder, inputs=inputs, run=QUICK)
-    assert counts(summary)[:2] == (0, 4) and bucket.files(prefix) == files(out)
+    assert counts(summary)[:2] == (0, 3) and bucket.files(prefix) == files(out)
     assert bucket.files(f"{prefix}_val") == files(tmp_path / "out_val") != {}
 
 
