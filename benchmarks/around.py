@@ -1,13 +1,12 @@
 """The jobs around an export, each as a share of the job that it is held against."""
 
 import shutil
-import subprocess
 from collections.abc import Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
-from benchmarks.measure import Cost, Run, in_turns, measure, ours
+from benchmarks.measure import Cost, Run, checked_out, in_turns, measure, ours
 from benchmarks.pictures import lerobot_quality, random_picture_milliseconds
 from benchmarks.workload import tiny_episodes
 from robo_datasets import InputOptions
@@ -70,10 +69,7 @@ class Comparison:
         yield self._compared(title, "the first run", first_run, append, 0.05)
 
     def _release(self) -> Iterator[Row]:
-        (release := self._work / "release").mkdir()
-        archive = ["git", "archive", "--output", release / "code.tar", _FIRST_RELEASE, "robo_datasets"]
-        subprocess.run(archive, check=True)
-        shutil.unpack_archive(release / "code.tar", release)
+        release = checked_out(_FIRST_RELEASE, self._work)
         for kind, name in (("agilex", "AgileX"), ("bridge", "Bridge")):
             command = ours("export", "tfrecord", self._inputs[kind], self._out)
             then, now = (partial(measure, words, self._out) for words in (["env", "-C", release, *command], command))

@@ -53,6 +53,14 @@ def ours(*arguments: object, workers: int = 2) -> list[object]:
     return [sys.executable, "-m", "robo_datasets", *arguments, "--workers", workers, "--quiet", "--json"]
 
 
+def checked_out(commit: str, work: Path) -> Path:
+    """A folder in which `ours` runs the package as it was at that commit."""
+    (folder := work / commit).mkdir()
+    subprocess.run(["git", "archive", "--output", folder / "code.tar", commit, "robo_datasets"], check=True)
+    shutil.unpack_archive(folder / "code.tar", folder)
+    return folder
+
+
 def module(name: str, *arguments: object) -> list[object]:
     return [sys.executable, "-m", f"benchmarks.{name}", *arguments]
 

@@ -10,7 +10,20 @@ import pytest
 import robo_datasets as rd
 from dummy_data.generate import film
 from tests.support.faults import killed_at
-from tests.support.helpers import APPEND, JOBS, QUICK, LeRobot, counts, files, index, load, record, records, reviewed
+from tests.support.helpers import (
+    APPEND,
+    JOBS,
+    OVERWRITE,
+    QUICK,
+    LeRobot,
+    counts,
+    files,
+    index,
+    load,
+    record,
+    records,
+    reviewed,
+)
 from tests.support.released_jobs import CASES, TINY, extract, take, takes
 from tests.support.takes import val_folder
 
@@ -168,3 +181,26 @@ def test_verify_tells_of_held_out_episodes_that_the_release_left_among_the_other
     extract(VERSION, "val", tmp_path)
     report = rd.verify(tmp_path / job, against=tmp_path / "raw", quiet=True)
     assert report.problems == [] and any("holds the held-out episodes too" in one.message for one in report.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "mending"),
+    [
+        ("excluded_returned", "is here, although it is excluded", {"run": APPEND, "exclude": ["take_1.hdf5"]}),
+        ("excluded_task", "has the task 'A secret', which no episode has any more", {}),
+        ("stale_task", "is 'Pour the tee'; expected 'Pour the tea'", {"run": APPEND}),
+        ("empty_val", "--val-fraction has held out no episode", {"run": OVERWRITE}),
+        ("trained_on_val", "holds the held-out episodes too", {}),
+    ],
+)
+def test_verify_catches_what_the_release_got_wrong_and_an_update_mends_it(name, words, mending, tmp_path):
+    case = extract(VERSION, name, tmp_path)
+    assert [words in one.message for one in problems(case, "lerobot", tmp_path)] == [True]
+    case.run("lerobot", tmp_path, **mending)
+    assert problems(case, "lerobot", tmp_path) == []
+
+
+def test_and_a_recording_that_it_merged_twice(tmp_path):
+    extract(VERSION, "nested_merge", tmp_path)
+    (problem,) = rd.verify(tmp_path / "lerobot", quiet=True).problems
+    assert "is here twice, also as raw/inner/take_1.hdf5" in problem.message

@@ -174,6 +174,47 @@ CASES = {
 }
 
 
+def write_two_folders(folder):
+    takes(folder / "raw", 0, 1)
+    takes(folder / "other", 2)
+
+
+def exclude_and_append(case, folder):
+    case.run_all(folder, exclude=["take_1.hdf5"])
+    shutil.rmtree(folder / "raw")
+    case.run_all(folder, APPEND, exclude=["take_1.hdf5"])
+
+
+def write_nested(folder):
+    takes(folder / "raw", 0)
+    takes(folder / "raw/inner", 1)
+
+
+def write_two_tasks(folder):
+    take(folder / "recorded/take_0.hdf5", 0)
+    take(folder / "recorded/take_1.hdf5", 1, "A secret")
+    rd.export_lerobot(folder / "recorded", folder / "raw", run=QUICK)
+    shutil.rmtree(folder / "recorded")
+    shutil.rmtree(folder / "raw/.robo_datasets")
+
+
+def correct_and_append(case, folder):
+    (folder / "tasks.json").write_text(json.dumps({"texts": {"Pour": "Pour the tea"}}))
+    (folder / "raw/take_1.hdf5").unlink()
+    case.run_all(folder, APPEND)
+
+
+# The release got these wrong, and its `verify` passed them.
+WRONG = {
+    "excluded_returned": Case(write_two_folders, ("lerobot",), source=merged, then=exclude_and_append),
+    "nested_merge": Case(write_nested, ("lerobot",), source=lambda at: rd.merge(at / "raw", at / "raw/inner")),
+    "excluded_task": Case(write_two_tasks, ("lerobot",), {"exclude": ["take_1.hdf5"]}),
+    "stale_task": Case(write_tasks, ("lerobot",), {"tasks": "file://tasks.json"}, then=correct_and_append),
+    "empty_val": Case(write_takes, ("lerobot",), {"val_fraction": 0.001}),
+    "trained_on_val": Case(write_eight, ("lerobot",), {"val_fraction": 0.4}, trainer="openpi"),
+}
+
+
 def archive_of(version, name):
     return STORED / f"jobs_{version}_{name}.tar.gz"
 
@@ -188,14 +229,14 @@ def extract(version, name, folder):
         archive.extractall(folder, filter="data")
     for state in state_files(folder):
         state.write_text(state.read_text().replace("/moved", str(folder)))
-    return CASES[name]
+    return (CASES | WRONG)[name]
 
 
 def store(version, name):
     def anonymous(member):
         return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
-    case = CASES[name]
+    case = (CASES | WRONG)[name]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         case.write(folder)
@@ -212,6 +253,6 @@ def store(version, name):
 
 
 if __name__ == "__main__":
-    for name in CASES:
+    for name in CASES | (WRONG if sys.argv[1] == "3" else {}):
         if not archive_of(sys.argv[1], name).exists():
             store(sys.argv[1], name)
