@@ -24,6 +24,7 @@ from robo_datasets.core.source import Entry, Reader, Source
 from robo_datasets.core.transform import Edit, Transform, apply_all
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered, explaining_os_errors
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
+from robo_datasets.io.storage.paired import val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.options import HARMLESS_ELSEWHERE, OPPOSITES, PATTERNS, InputOptions, changed_fields, flag
 
@@ -204,7 +205,7 @@ class Dataset:
         yield from source.disagreements()
         yield from left_out_warnings(source.left_out())
         for path, name in source.neighbours.items():
-            if path != out:
+            if not (out and path in (out, val_folder_of(out))):
                 yield f"the {name} dataset in {path} is not part of this input; convert it on its own"
 
     def transform_warnings(self) -> list[str]:

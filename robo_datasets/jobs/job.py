@@ -142,7 +142,7 @@ class _Job:
             console.note(f"{episodes} ({counted(summary.steps, 'step')}) in {summary.folder}")
             if state.has_val_files:
                 summary.val_folder = val_folder_of(state.out)
-                console.note(f"  {summary.splits[VAL]:,} of them are held out, and lie apart in {summary.val_folder}")
+                console.note(f"  {summary.splits[VAL]:,} of them held out, in {summary.val_folder}")
         summary.warnings.update(dict.fromkeys(self._idle(), 0))
         console.report(summary)
         return summary

@@ -1,5 +1,6 @@
 """Tells a file that somebody has edited, which is never undone, from one that is cut short, which is made again."""
 
+import fnmatch
 import hashlib
 import json
 import os
@@ -135,6 +136,14 @@ def strays(state: State, target: Target) -> list[str]:
     sides = ("", IN_VAL) if state.has_val_files else ("",)
     found = (path for side in sides for folder in target.data_folders for path in state.folder.below(side + folder))
     return [path for path in found if path not in ours and path.endswith(target.data_suffixes)]
+
+
+def outdated_embeddings(state: State, target: Target, new: Files) -> list[str]:
+    """Those beside a sidecar that is about to change. The trainer would go on learning the old texts."""
+    old = state.published.files if state.published and target.embedding_files else {}
+    sidecars = (path for path in old.keys() & new.keys() if path.endswith(".json") and old[path] != new[path])
+    folders = sorted({path[: path.rfind("/") + 1] for path in sidecars})
+    return [one + name for one in folders for name in fnmatch.filter(state.folder.names(one), target.embedding_files)]
 
 
 def _refusal(state: State, paths: list[str], verb: str) -> ConversionError:

@@ -20,8 +20,15 @@ from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import for_each, stays_inside
 from robo_datasets.jobs.convert import Converter
 from robo_datasets.jobs.ledger import Conversion, Ledger, datasets_of, episodes_of
-from robo_datasets.jobs.manifest import Manifest, Place, Seal
-from robo_datasets.jobs.others_edits import NOT_OURS, content_key, require_cut_short, seal_of, strays
+from robo_datasets.jobs.manifest import Files, Manifest, Place, Seal
+from robo_datasets.jobs.others_edits import (
+    NOT_OURS,
+    content_key,
+    outdated_embeddings,
+    require_cut_short,
+    seal_of,
+    strays,
+)
 from robo_datasets.jobs.receipt import signature
 from robo_datasets.jobs.rewording import CORRECTED, corrections_in
 from robo_datasets.jobs.state import (
@@ -76,7 +83,7 @@ def finish(
         }
         files |= _write_metadata(target, trainer, outcomes, state)
         require_cut_short(state, doubtful, files)
-        _displace_strays(state, target, job, converter)
+        _displace_others_files(state, target, job, files, converter)
         job = replace(job, files=files, result=result, spent=tuple(update.spent), unreported=tuple(update.departures))
         publish(state, job, target.marker, [output.path for output in outputs], kept)
     _spare_unclaimed(state, kept, summary)
@@ -210,14 +217,18 @@ def _write_metadata(
     return files
 
 
-def _displace_strays(state: State, target: Target, job: Manifest, converter: Converter) -> None:
-    """With `--overwrite`: they would spoil the new dataset, but are not ours to delete."""
-    if state.published and (paths := strays(state, target)):
-        place = f"{NOT_OURS}/{job.generation}"
+def _displace_others_files(state: State, target: Target, job: Manifest, files: Files, converter: Converter) -> None:
+    """They would spoil the new dataset, but are not ours to delete. Only `--overwrite` gets this far with strays."""
+    place = f"{NOT_OURS}/{job.generation}"
+    for paths, cause in (
+        (strays(state, target) if state.published else [], "which another program added"),
+        (outdated_embeddings(state, target, files), "which must be made again from the new texts"),
+    ):
         for path in paths:
-            state.folder.move(path, f"{place}/{path}")
+            state.folder.move(path, f"{place}/{path.replace(IN_VAL, 'val/')}")
             state.folder.prune(path)
-        converter.console.warn(f"Moved {', '.join(paths[:6])}, which another program added, to {state.out / place}")
+        if paths:
+            converter.console.warn(f"Moved {', '.join(paths[:6])}, {cause}, to {state.out / place}")
 
 
 @dataclass(frozen=True)

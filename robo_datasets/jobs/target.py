@@ -182,6 +182,7 @@ class Target(ABC):
     # Readers take any file in these folders that has such a suffix for part of the dataset.
     data_folders: tuple[str, ...] = ()
     data_suffixes: tuple[str, ...] = ()
+    embedding_files = ""  # a glob for the files that a trainer makes of a sidecar's texts, and puts beside it
 
     def __init__(self, info: Info) -> None:
         self.info = info

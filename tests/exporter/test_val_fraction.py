@@ -124,6 +124,11 @@ def test_a_copy_of_a_recording_is_on_its_side(tmp_path, out):
     assert len(set(found)) == 4 and [side for _, side in found].count("val") == 4
 
 
+def test_an_out_inside_the_input_is_no_neighbour_of_itself(source):
+    for _ in range(2):
+        assert not run("lerobot", source, source / "out", val_fraction=0.4).warnings
+
+
 def test_a_folder_that_is_in_the_way_of_the_held_out_episodes_is_left_alone(source, out):
     val_folder(out).mkdir()
     (val_folder(out) / "notes.txt").write_text("mine")

@@ -141,6 +141,18 @@ def test_a_language_embedding_of_the_old_text_is_left_out_also_without_the_recor
     assert rd.verify(summary.folder, read_all=True, quiet=True).problems == []
 
 
+def test_so_are_the_embeddings_that_rdt_has_made_of_a_corrected_sidecar(tasks, tmp_path, out):
+    source = agilex(tmp_path / "raw").info.place
+    write_takes(tmp_path / "raw/wipe", take_2=Take(2, task="Wipe"))
+    (tmp_path / "raw/wipe" / SIDECAR).write_text(json.dumps({"instruction": "Wipe"}))
+    run("tfrecord", source, out)
+    for folder in ("pour", "wipe"):
+        (out / folder / "lang_embed_0.pt").write_text(folder)
+    run("tfrecord", source, out, tasks=tasks(texts={"Wipe": "Wipe the table"}))
+    embeddings = {str(path.relative_to(out)): path.read_text() for path in out.rglob("*.pt")}
+    assert embeddings == {"pour/lang_embed_0.pt": "pour", ".robo_datasets/not_ours/1/wipe/lang_embed_0.pt": "wipe"}
+
+
 def for_openpi(source, out, run=QUICK, **options):
     return EXPORTS["lerobot"](source, out, options=rd.LeRobotOptions(**options), run=run)
 

@@ -71,6 +71,7 @@ def _texts_of(feature: wire.Feature) -> list[str]:
 class TFRecordTarget(ExportTarget):
     command = "export tfrecord"
     keeps_attachments = can_reword = True
+    embedding_files = "lang_embed_*.pt"
 
     @property
     def fps(self) -> float | None:
