@@ -4,6 +4,7 @@ import fnmatch
 import hashlib
 import json
 import os
+import posixpath
 import zlib
 from collections.abc import Iterator
 from typing import IO
@@ -142,8 +143,9 @@ def outdated_embeddings(state: State, target: Target, new: Files) -> list[str]:
     """Those beside a sidecar that is about to change. The trainer would go on learning the old texts."""
     old = state.published.files if state.published and target.embedding_files else {}
     sidecars = (path for path in old.keys() & new.keys() if path.endswith(".json") and old[path] != new[path])
-    folders = sorted({path[: path.rfind("/") + 1] for path in sidecars})
-    return [one + name for one in folders for name in fnmatch.filter(state.folder.names(one), target.embedding_files)]
+    folders = sorted({path.rpartition("/")[0] for path in sidecars})
+    paths = (posixpath.join(folder, name) for folder in folders for name in state.folder.names(folder))
+    return [path for path in paths if fnmatch.fnmatch(posixpath.basename(path), target.embedding_files)]
 
 
 def _refusal(state: State, paths: list[str], verb: str) -> ConversionError:
