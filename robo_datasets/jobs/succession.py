@@ -69,11 +69,14 @@ _WHEN_FOLLOWING = (
 )
 
 
-def outdated(unpublished: Sequence[Conversion], present: Sequence[Conversion]) -> Iterator[Conversion]:
-    """Those that a killed or refused run made of a recording which now gives something else."""
+def redundant(unpublished: Sequence[Conversion], others: Sequence[Conversion]) -> Iterator[Conversion]:
+    """Those that a killed or refused run made of a recording of which there is another conversion."""
     for mark in (_relabelled, _untouched) if unpublished else ():
-        marks = set(map(mark, present)) - {None}
-        yield from (one for one in unpublished if mark(one) in marks)
+        taken = set(map(mark, others))
+        for one in unpublished:
+            if mark(one) and mark(one) in taken:
+                yield one
+            taken.add(mark(one))
 
 
 class Succession:

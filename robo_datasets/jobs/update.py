@@ -20,7 +20,7 @@ from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.manifest import Aside
 from robo_datasets.jobs.receipt import Conditions, Recording, signature
 from robo_datasets.jobs.state import State
-from robo_datasets.jobs.succession import Succession, Successor, outdated, same_episode
+from robo_datasets.jobs.succession import Succession, Successor, redundant, same_episode
 from robo_datasets.jobs.summary import counted
 
 GONE, REPLACED = "its recording is gone", "another recording has its name now"
@@ -72,6 +72,7 @@ class Updater:
         self._exclusions, self._verdict, self._superseded = exclusions, Verdict({}), set[str]()
         self._present = {one.key: one for one in intake.present}
         self._present_ids = {one.entry.id for one in intake.present}
+        self._excluded_ids = {one.entry.id for one in intake.excluded}  # whose own conversions the verdict drops
         self._left_out = {entry.id: (entry, reason) for entry, reason in intake.left_out}
         failed = [entry for entry, reason in intake.left_out if isinstance(reason, Failure)]
         self._dead_links = {entry.file for entry in failed if is_dead_link(intake.dataset.source.path_of(entry.file))}
@@ -88,6 +89,7 @@ class Updater:
         self._verdict = self._exclusions.verdict(self._intake.excluded, self._intake.present, successors)
         update.excluded = list(self._verdict.excluded.values())
         earlier = self._without_spent(earlier, successors)
+        self._supersede_leftovers(earlier)
         may_stay = [one for one in earlier if one.key not in self._superseded and not self._is_dropped(one)]
         update.held = self._appended(may_stay) if append else self._following(may_stay)
         if append:
@@ -137,9 +139,15 @@ class Updater:
                 self._superseded.add(one.key)
             known |= marks(one) if has_aside else set()
             rest.append(one)
-        unpublished = [one for one in rest if one.key not in held and one.key not in self._ledger.reasons]
-        self._superseded.update(one.key for one in outdated(unpublished, self._intake.present))
         return rest
+
+    def _supersede_leftovers(self, earlier: list[Conversion]) -> None:
+        """Or an episode would be there twice, if a run that did not finish had converted it with another task."""
+        reasons = dict.fromkeys(one.key for one in self._ledger.held) | dict(self._ledger.reasons)
+        candidates = [one for one in earlier if one.key not in self._superseded]
+        unpublished = [one for one in candidates if one.key not in reasons]
+        published = [one for one in candidates if reasons.get(one.key, Aside.SUPERSEDED) != Aside.SUPERSEDED]
+        self._superseded.update(one.key for one in redundant(unpublished, [*self._intake.present, *published]))
 
     def _is_dropped(self, one: Conversion) -> bool:
         return one.key in self._verdict.dropped
@@ -196,7 +204,7 @@ class Updater:
         if self._failed_entry(one):
             return _FAILED
         is_another = now and now.content and one.recording.content and now.content != one.recording.content
-        if one.entry.id in self._present_ids or is_another:
+        if one.entry.id in self._present_ids or one.entry.id in self._excluded_ids or is_another:
             return REPLACED if one.entry.id == one.entry.file else GONE
         return reason if entry and not entry.absent and isinstance(reason, str) else GONE
 
@@ -243,7 +251,7 @@ class Updater:
         staying, held = {one.key for one in placed}, {one.key for one in self._ledger.held}
         returning = [one for one in earlier if one.key not in held and self._comes_back(one)]
         new = [one for one in self._intake.present if one.key not in staying and not self._is_dropped(one)]
-        shelves = _Shelves(placed, self._present)
+        shelves = self._shelve_renamed(placed)
         number = max((one.entry.number for one in placed), default=-1)
         for group in (returning, new):
             own_number = None
@@ -257,6 +265,20 @@ class Updater:
                 namesakes
             )
         return placed
+
+    def _shelve_renamed(self, placed: list[Conversion]) -> "_Shelves":
+        """A recording may have been given the name of one that is gone, and whose episode stays."""
+        successors = self._update.successors
+        renamed = {
+            successors[old.key].key
+            for old in self._ledger.held
+            if old.key in successors and successors[old.key].entry.id != old.entry.id
+        }
+        shelves = _Shelves([one for one in placed if one.key not in renamed], self._present)
+        for place, one in enumerate(placed):
+            if one.key in renamed:
+                placed[place] = one.at(one.entry.number, shelves.take(one), may_lack_source=True)
+        return shelves
 
     def _comes_back(self, one: Conversion) -> bool:
         is_included = self._intake.dataset.selection.is_included(one.entry.id, one.recording.path)

@@ -132,6 +132,14 @@ def test_a_name_means_the_inputs_episode_and_not_its_earlier_namesake(tmp_path, 
     assert takes_in("lerobot", out) == [GOOD, NEW]
 
 
+def test_nor_a_namesake_that_is_set_aside(tmp_path, out):
+    source = write_takes(tmp_path / "raw", good=GOOD, take=LATE)
+    run("video", source, out)
+    run("video", write_takes(source, take=NEW), out)
+    run("video", source, out, APPEND, exclude=["take.hdf5"])
+    assert takes_in("video", out) == [GOOD, LATE]
+
+
 @pytest.mark.parametrize("flag", ["--exclude", "--include", "--restore"])
 def test_a_list_that_does_not_exist_is_refused(flag, source, out):
     result = command("export", "lerobot", source, out, "--append", flag, "suspects.txt", "--json")

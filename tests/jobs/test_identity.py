@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import robo_datasets as rd
+from tests.support.faults import killed_at
 from tests.support.helpers import APPEND, JOBS, PRUNE, QUICK, LeRobot, command, index, run, state_size
 from tests.support.released_jobs import take
 from tests.support.takes import Take, takes_in, write_takes
@@ -58,6 +59,28 @@ def test_a_relabelled_recording_takes_its_old_place_and_the_old_conversion_waits
         assert (takes_in(job, out), summary.replaced) == ([Take(0, task="Stir"), Take(1)], replaced)
         assert summary.set_aside == 1
     assert run(job, source, out, PRUNE).set_aside == state_size(out) == 0
+
+
+@every_job
+def test_a_relabelling_that_a_killed_run_converted_does_not_double_its_episode(job, tmp_path, out):
+    source = write_takes(tmp_path / "raw", one=Take(0), two=Take(1))
+    run(job, source, out)
+    with killed_at(5):
+        run(job, write_takes(source, one=Take(0, task="Stir")), out)
+    assert state_size(out)
+    (source / "one.hdf5").unlink()
+    run(job, source, out, APPEND)
+    assert [take.motion for take in takes_in(job, out)] == [0, 1]
+
+
+@every_job
+def test_a_recording_may_take_the_name_of_one_that_is_gone(job, tmp_path, out):
+    source = write_takes(tmp_path / "raw", one=Take(0), two=Take(1))
+    run(job, source, out)
+    (source / "two.hdf5").replace(source / "one.hdf5")
+    summary = run(job, source, out, APPEND)
+    assert takes_in(job, out) == [Take(0), Take(1)]
+    assert rd.verify(summary.folder, against=source, quiet=True).problems == []
 
 
 @every_job

@@ -75,22 +75,24 @@ class Model:
     def __init__(self):
         self.held, self.converted, self.excluded = [], set(), set()
         self.names = {}  # under which each take was seen last
+        self.unsure = set()  # excluded takes, which a run may have converted before it knew them
 
     def can_name(self, name, present):
         """A name means the input's episode, or else the only one that has had it."""
         return name in present or list(self.names.values()).count(name) == 1
 
-    def update(self, present, exclude, *, append, restore):
+    def update(self, present, exclude, found, *, append, restore):
         if restore:
             self.excluded = set()
         self._follow_relabels(present)
+        named = {name: take for take, name in self.names.items()} | present
         self.names |= {take: name for name, take in present.items()}
-        gone = {name: take for take, name in self.names.items() if take not in present.values()}
         if not append:
             self.excluded -= set(present.values())
-        self.excluded |= {(gone | present)[name] for name in exclude if name in gone | present}
+        self.excluded |= {named[name] for name in exclude if name in named}
         wanted = set(present.values()) - self.excluded
-        self.converted |= wanted
+        self.converted |= wanted | (self.unsure & found)
+        self.unsure |= self.excluded & set(present.values())
         before, now = self.held, self.converted - self.excluded if append else wanted
         self.held = [take for take in before if take in now] + sorted(now - set(before))
 
@@ -100,7 +102,9 @@ class Model:
             new = present.get(name)
             if new and footage(new) == footage(old) and old not in present.values() and new not in self.names:
                 self.held = [new if take == old else take for take in self.held]
-                self.excluded = {new if take == old else take for take in self.excluded}
+                if old in self.excluded:
+                    self.excluded.add(new)
+                    self.unsure |= {old, new}
                 self.converted.discard(old)
                 del self.names[old]
 
@@ -120,9 +124,9 @@ def live_through(folder, job, weeks, is_merge, fraction):
             source = rd.merge(*(lab.folder / name for name in inputs)) if is_merge else lab.folder
             with killed_at(kill):
                 summary = run(job, source, out, options, exclude=exclude, val_fraction=fraction)
-        model.update(present, exclude, append=append, restore=restore)
 
         found = sides_in(job, out)
+        model.update(present, exclude, {take for take, _ in found}, append=append, restore=restore)
         assert sorted(take for take, _ in found) == sorted(model.held)
         if not sides:
             assert [side for _, side in found].count("val") == round(fraction * len(found))
