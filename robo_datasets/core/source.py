@@ -35,6 +35,7 @@ class Entry:
         input: The folder that it belongs to. A `Dataset` fills it in.
         edits: In a merge: a digest of what is done to that input alone, if anything is.
         result: In a job: a digest of what the user's functions make of it now, if there are any.
+        status_changed: In a job: when its file's status last changed, which no copy can preserve. 0 in a bucket.
         payload: Whatever else its reader needs. It goes to the worker, and is not stored.
     """
 
@@ -53,6 +54,7 @@ class Entry:
     input: str = ""
     edits: str = ""
     result: str = ""
+    status_changed: int = 0
     payload: Any = field(default=None, compare=False, repr=False)
 
 

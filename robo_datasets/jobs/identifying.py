@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from robo_datasets.core.selection import EXCLUDED
+from robo_datasets.core.source import Entry, Source
+from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.paths import status_changed
 from robo_datasets.jobs.convert import Converter, EpisodeTask, slow_mark
 from robo_datasets.jobs.exclusions import Exclusions
 from robo_datasets.jobs.ledger import Conversion
-from robo_datasets.jobs.receipt import Recording, signature
+from robo_datasets.jobs.receipt import Receipt, Recording, signature
 from robo_datasets.jobs.rewording import with_wordings
 
 _MOST_EXCLUDED_BYTES = 2 << 30  # that one run reads
@@ -32,6 +35,36 @@ def with_contents(
         amended[one.key] = replace(receipt, recording=recording, is_migrated=True)
     converter.state.amend_receipts(amended)
     return [replace(one, receipt=amended.get(one.key, one.receipt)) for one in present]
+
+
+def with_status_changes(source: Source, entries: Sequence[Entry]) -> list[Entry]:
+    changed = {file: status_changed(source.path_of(file)) for file in {entry.file for entry in entries}}
+    return [replace(entry, status_changed=changed[entry.file]) for entry in entries]
+
+
+def require_same_contents(entries: Sequence[Entry], task: EpisodeTask, look: EpisodeTask, converter: Converter) -> None:
+    """An archive can give another recording the name, the size and the time of one that `task` has converted.
+
+    So a file that was copied or written since is read again. Both would have one key, so they cannot be kept apart.
+    """
+    doubtful: dict[str, tuple[Entry, Receipt, Recording]] = {}
+    for entry, receipt in zip(entries, converter.state.receipts(list(map(task.key, entries))), strict=True):
+        old = receipt.recording if receipt else None
+        if receipt and old and old.content and old.entry.status_changed != entry.status_changed:
+            doubtful[entry.id] = entry, receipt, old
+    reader, amended = _apart_from(converter), {}
+    unread = [entry for entry, _, _ in doubtful.values()]
+    reader.run("Identifying", replace(look, identifies=True, is_never_reused=True), unread)
+    for name, now in reader.recordings.items():
+        entry, receipt, old = doubtful[name]
+        if now.content and now.content != old.content:
+            raise ConversionError(
+                f"{task.dataset.source.path_of(entry.file)} is not the recording that was converted under its name, "
+                "though it has the same size and time of change. Give it a new time with `touch`, and run this again"
+            )
+        confirmed = replace(old, entry=replace(old.entry, status_changed=entry.status_changed))
+        amended[task.key(entry)] = replace(receipt, recording=confirmed)
+    converter.state.amend_receipts(amended)
 
 
 def excluded_recordings(exclusions: Exclusions, task: EpisodeTask, converter: Converter) -> list[Recording]:

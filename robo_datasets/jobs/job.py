@@ -21,7 +21,12 @@ from robo_datasets.jobs import format_1
 from robo_datasets.jobs.changes import count_episodes, describe_changes
 from robo_datasets.jobs.convert import RESUMES, Convert, Converter, EpisodeTask, share_numbers
 from robo_datasets.jobs.exclusions import Exclusions
-from robo_datasets.jobs.identifying import excluded_recordings, with_contents
+from robo_datasets.jobs.identifying import (
+    excluded_recordings,
+    require_same_contents,
+    with_contents,
+    with_status_changes,
+)
 from robo_datasets.jobs.ledger import Conversion, Ledger, candidate_of, conversions_of, datasets_of, episodes_of
 from robo_datasets.jobs.lock import locked
 from robo_datasets.jobs.manifest import Manifest, Origin, lasting, sets_tasks
@@ -58,6 +63,7 @@ def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
         may_be_empty = options.append and state.kind_of_source() is not None
     dataset, entries = dataset.listed(may_be_empty=may_be_empty)
     require_lists("restore", options.restore, entries)
+    entries = with_status_changes(dataset.source, entries)
     with explaining_os_errors(RESUMES), start_workers(options, dataset.source, entries, console) as workers:
         job = _Job(replace(plan, dataset=dataset), entries, Converter(state, workers, console), options)
         return job.run(Summary(out))
@@ -199,7 +205,10 @@ class _Job:
     def _recap_key(self) -> str:
         """Stands for everything that decides the result."""
         manifest, options = self._manifest, self._options
-        listing = [(one.id, one.stamp, one.number, one.split, one.path, one.absent) for one in self._listing]
+        listing = [
+            (one.id, one.stamp, one.status_changed, one.number, one.split, one.path, one.absent)
+            for one in self._listing
+        ]
         asked = manifest.settings, manifest.origin.folder, options.append, options.prune, self._plan.limits_each_split
         described = (
             str(self._state.out) if self._plan.make_trainer else "",
@@ -237,8 +246,10 @@ class _Job:
         task = replace(self._conversion_task(structure), conditions=conditions.key)
         if self._rewords and not (self._needs.results or self._dataset.side_files()):
             adopt_receipts(task, self._entries, ledger, structure, state)
-        if self._needs.results and not self._dataset.options.limit:  # their keys are known only then
-            own = [entry for entry in self._entries if not self._turns_to_wait(entry)]
+        own = [entry for entry in self._entries if not self._turns_to_wait(entry)]
+        if not self._needs.results:
+            require_same_contents(own, task, self._task(_write_nothing, "contents"), converter)
+        elif not self._dataset.options.limit:  # their keys are known only then
             self._entries = admit(own)
         self._require_room(task, ledger, structure)
         state.save_conditions(conditions)

@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import robo_datasets as rd
+from dummy_data.generate import film
 from tests.support.faults import killed_at
 from tests.support.helpers import APPEND, JOBS, PRUNE, QUICK, LeRobot, command, index, run, state_size
-from tests.support.released_jobs import take
+from tests.support.released_jobs import TINY, take
 from tests.support.takes import Take, takes_in, write_takes
 
 every_job = pytest.mark.parametrize("job", JOBS)
@@ -81,6 +82,22 @@ def test_a_recording_may_take_the_name_of_one_that_is_gone(job, tmp_path, out):
     summary = run(job, source, out, APPEND)
     assert takes_in(job, out) == [Take(0), Take(1)]
     assert rd.verify(summary.folder, against=source, quiet=True).problems == []
+
+
+@every_job
+def test_a_look_alike_with_the_same_name_size_and_time_is_not_taken_for_the_old_one(job, tmp_path, out):
+    for day, light in (("monday", 0), ("tuesday", 255)):
+        frames = film(0, 0, 3, TINY)
+        frames[-1] = light
+        take(tmp_path / day / "take.hdf5", 0, **{"images/top": frames})
+        os.utime(tmp_path / day / "take.hdf5", (1, 1))
+    run(job, rd.open_dataset(tmp_path / "monday"), out)
+    copy = shutil.copytree(tmp_path / "monday", tmp_path / "copy")
+    assert run(job, rd.open_dataset(copy), out, APPEND).written == 0
+    with pytest.raises(rd.ConversionError, match=r"tuesday/take\.hdf5 is not the recording that.*`touch`"):
+        run(job, rd.open_dataset(tmp_path / "tuesday"), out, APPEND)
+    (tmp_path / "tuesday/take.hdf5").touch()
+    assert run(job, rd.open_dataset(tmp_path / "tuesday"), out, APPEND).splits == {"train": 2}
 
 
 @every_job

@@ -78,6 +78,8 @@ def test_a_correction_converts_nothing_and_gives_the_files_of_a_first_run(write,
     edits = [{"texts": {"Pour": "Pour the tee"}}, {"texts": {"Pour": "Pour the tea"}, "paths": {"*take_0*": "Wipe"}}]
     for number, edit in enumerate([*edits, "One task for all", {}]):
         options = {"task": edit} if isinstance(edit, str) else {"tasks": tasks(**edit)}
+        for path in (tmp_path / "raw").rglob("*"):
+            path.chmod(0o700 + number)  # so each is read again, and must not seem to be another recording
         summary = run(job, source, out, **options)
         run(job, source, tmp_path / str(number), **options)
         assert (summary.written, summary.set_aside) == (0, 0) and summary.retasked

@@ -121,6 +121,14 @@ def stamp(path: AnyPath) -> tuple[int, int | str]:
     return status.st_size, status.st_mtime_ns
 
 
+def status_changed(path: AnyPath) -> int:
+    """Its `ctime`; 0 for a file that has none or cannot be reached."""
+    try:
+        return path.stat().st_ctime_ns if isinstance(path, Path) else 0
+    except (OSError, ValueError):
+        return 0
+
+
 def is_dead_link(path: AnyPath) -> bool:
     return isinstance(path, Path) and path.is_symlink() and not os.path.exists(path)  # noqa: PTH110 - never raises
 
