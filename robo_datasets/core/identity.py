@@ -61,20 +61,22 @@ class _CameraDigest:
     def result(self) -> list[Any]:
         """Reads the frames that have not passed. A broken one that no output uses is no fault."""
         camera = self._original
-        return [camera.frame_shape, camera.dtype, camera.swapped, list(self._of_video() or self._of_frames())]
+        frames = self._of_video() if camera.is_video else self._of_frames()
+        return [camera.frame_shape, camera.dtype, camera.swapped, frames]
 
     def _of_video(self) -> list[str]:
-        with suppress(BadEpisode):
-            return list(map(_digest_of_frame, self._original.packets())) if self._original.is_video else []
-        return ["unreadable"]
+        try:
+            return list(map(_digest_of_frame, self._original.packets()))
+        except BadEpisode:
+            return ["unreadable"]
 
-    def _of_frames(self) -> Iterable[str]:
+    def _of_frames(self) -> list[str]:
         steps = self._original.steps
         self._read([step for step in steps if step not in self._frames])
         for step in steps:
             if step not in self._frames:  # it follows a broken one
                 self._read([step])
-        return (self._frames.get(step, "") for step in steps)
+        return [self._frames.get(step, "") for step in steps]
 
     def _read(self, steps: list[int]) -> None:
         with suppress(BadEpisode, ValueError):

@@ -159,7 +159,7 @@ class Patterns:
             return []
         names = list(_with_folders(paths))
         readings = [*names, *(glob for glob in self._glob_texts if fnmatch.filter(names, glob))]
-        return list(dict.fromkeys(typed for reading in readings for typed in self._typed.get(reading, ())))
+        return self.entries_naming(*readings)
 
     def entries_naming(self, *names: str) -> list[str]:
         """Those that are one of these very names, and no glob or folder that holds it."""

@@ -246,11 +246,10 @@ class _Job:
         task = replace(self._conversion_task(structure), conditions=conditions.key)
         if self._rewords and not (self._needs.results or self._dataset.side_files()):
             adopt_receipts(task, self._entries, ledger, structure, state)
-        own = [entry for entry in self._entries if not self._turns_to_wait(entry)]
         if not self._needs.results:
-            require_same_contents(own, task, self._task(_write_nothing, "contents"), converter)
+            require_same_contents(self._own_entries(), task, self._task(_write_nothing, "contents"), converter)
         elif not self._dataset.options.limit:  # their keys are known only then
-            self._entries = admit(own)
+            self._entries = admit(self._own_entries())
         self._require_room(task, ledger, structure)
         state.save_conditions(conditions)
         kept = []
@@ -375,6 +374,9 @@ class _Job:
         """0 for an episode of this run's own share."""
         return (self._shares.get(entry.id, 0) - (self._options.job_index or 0)) % (self._options.num_jobs or 1)
 
+    def _own_entries(self) -> list[Entry]:
+        return [entry for entry in self._entries if not self._turns_to_wait(entry)]
+
     def _by_split(self, entries: list[Entry]) -> list[list[Entry]]:
         """The groups of which each has a `--limit` of its own."""
         groups: dict[str, list[Entry]] = {}
@@ -384,7 +386,7 @@ class _Job:
 
     def _groups(self, ledger: Ledger) -> list[tuple[list[Entry], int | None]]:
         """This run's episodes, with a limit for each group. Those that `--append` keeps count towards it first."""
-        own, limit = [entry for entry in self._entries if not self._turns_to_wait(entry)], self._dataset.options.limit
+        own, limit = self._own_entries(), self._dataset.options.limit
         if not (self._options.append and limit):
             return [(group, limit) for group in self._by_split(own)]
         staying = [one for one in ledger.held if not self._dataset.selection.is_unwanted(one.entry.id, one.name)]

@@ -29,7 +29,7 @@ from robo_datasets.jobs import format_3
 from robo_datasets.jobs.convert import Converter, EpisodeTask, stage_in
 from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.receipt import Receipt, Structure, signature
-from robo_datasets.jobs.state import STAGED, State
+from robo_datasets.jobs.state import State, staged
 from robo_datasets.jobs.target import Span, Stage, Target, Transforms, Written, digest
 from robo_datasets.jobs.workers import Crash
 
@@ -243,7 +243,7 @@ class Rewording:
                 advance(1)
         if changes:
             self._state.folder.refresh()
-            self._state.folder.sync_names([f"{STAGED}/any"])
+            self._state.folder.sync_names([staged("any")])
             self._state.amend_receipts({change.key: receipts[change.key] for change in changes})
 
 

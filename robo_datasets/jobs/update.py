@@ -160,7 +160,7 @@ class Updater:
         for old in self._ledger.held:
             successor = successors.get(old.key)
             is_changed = (
-                successor and not successor.is_certain and signature(old.entry) == signature(successor[0].entry)
+                successor and not successor.is_certain and signature(old.entry) == signature(successor.conversion.entry)
             )
             if is_changed and kept:
                 cause = f"{counted(len(kept), 'episode')} in it cannot be made again"

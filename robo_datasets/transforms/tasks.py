@@ -135,7 +135,8 @@ class SetTasks(Edit):
             names += [f"{of_merge}/{name}" for name in names]
         globs = self._patterns.entries_matching(*names)
         if NAMESAKE in episode.metadata:
-            globs = [glob for glob in globs if glob not in self._patterns.entries_naming(*names)]
+            exact = self._patterns.entries_naming(*names)
+            globs = [glob for glob in globs if glob not in exact]
         episode.counters.update((MATCHES, PATH_ENTRY + glob) for glob in globs)
         episode.counters.update((MATCHES, TEXT_ENTRY + old) for old in map(self._entry_for, episode.captions) if old)
         best = max(globs, key=lambda glob: (glob == escape(episode.id), _exactness(glob)), default=None)

@@ -63,7 +63,8 @@ def reworded(written: Written, span: Span, wording: Episode, stage: Stage, featu
     names = _language_columns(features)
     if not (names or any(map(is_embedding, recorded.columns))):
         return changed
-    rows = _rows(span, list(features.columns) + [name for name in features.cameras if name in _stored_columns(span)])
+    stored = _stored_columns(span)
+    rows = _rows(span, [*features.columns, *(name for name in features.cameras if name in stored)])
     arrays = {name: rows[name].combine_chunks() for name in rows.column_names}
     for key in names.keys() & wording.columns.keys():
         column = wording.columns[key]
