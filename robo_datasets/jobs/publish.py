@@ -225,7 +225,10 @@ def _displace_others_files(state: State, target: Target, job: Manifest, files: F
         (outdated_embeddings(state, target, files), "which must be made again from the new texts"),
     ):
         for path in paths:
-            state.folder.move(path, f"{place}/{path.replace(IN_VAL, 'val/')}")
+            new = f"{place}/{path.replace(IN_VAL, 'val/')}"
+            while state.folder.size(new) is not None:  # an earlier correction has moved one of this name
+                new += "~"
+            state.folder.move(path, new)
             state.folder.prune(path)
         if paths:
             converter.console.warn(f"Moved {', '.join(paths[:6])}, {cause}, to {state.out / place}")

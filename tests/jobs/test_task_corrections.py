@@ -153,6 +153,10 @@ def test_so_are_the_embeddings_that_rdt_has_made_of_a_corrected_sidecar(tasks, t
     run("tfrecord", source, out, tasks=tasks(texts={"Wipe": "Wipe the table"}))
     embeddings = {str(path.relative_to(out)): path.read_text() for path in out.rglob("*.pt")}
     assert embeddings == {"pour/lang_embed_0.pt": "pour", ".robo_datasets/not_ours/1/wipe/lang_embed_0.pt": "wipe"}
+    (out / "wipe/lang_embed_0.pt").write_text("wipe the table")
+    run("tfrecord", source, out, tasks=tasks(texts={"Wipe": "Wipe the floor"}))
+    moved = sorted(path.read_text() for path in (out / ".robo_datasets/not_ours").rglob("*.pt*"))
+    assert moved == ["wipe", "wipe the table"]
 
 
 def for_openpi(source, out, run=QUICK, **options):
