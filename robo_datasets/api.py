@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from robo_datasets import catalog
+from robo_datasets import catalog, recognition
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import MERGED
@@ -21,7 +21,8 @@ from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.io.storage.paired import val_folder_of
 from robo_datasets.io.storage.paths import AnyPath, StrPath, as_path
 from robo_datasets.jobs.job import run_job
-from robo_datasets.jobs.state import JOB, State
+from robo_datasets.jobs.state import State
+from robo_datasets.jobs.state_files import JOB
 from robo_datasets.jobs.summary import Console, Summary
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import (
@@ -38,7 +39,6 @@ from robo_datasets.options import (
     changed_fields,
     flag,
     options_from,
-    with_those_of,
 )
 from robo_datasets.transforms.flags import dataset_of, reopened
 
@@ -89,7 +89,7 @@ def merge(*sources: Input, data_dir: StrPath | None = None, inputs: InputOptions
 
     Inputs that differ in rate, cameras, sizes or widths are refused when it is used, so that edits can settle that.
     """
-    from robo_datasets.sources.merged.source import MergedSource
+    from robo_datasets.merging.source import MergedSource
 
     if not sources:
         raise ConversionError("merge needs at least one input")
@@ -108,7 +108,7 @@ def merge(*sources: Input, data_dir: StrPath | None = None, inputs: InputOptions
 def _open(source: Input, data_dir: StrPath | None, inputs: InputOptions, if_empty: str | None = None) -> Dataset:
     if isinstance(source, Dataset):
         return reopened(source, inputs)
-    return dataset_of(catalog.open_source(_as_name(source), data_dir, inputs, if_empty))
+    return dataset_of(recognition.open_source(_as_name(source), data_dir, inputs, if_empty))
 
 
 def _as_name(source: object) -> StrPath:
@@ -152,27 +152,26 @@ def build(
 ) -> Summary:
     """Builds any input into a TFDS dataset called `options.name`, or brings that dataset up to date.
 
-    With `raw`, `source` says what that folder holds: agilex, bridge, droid_video or lerobot.
+    With `raw`, `source` says what that folder holds: agilex, bridge or droid_video.
     """
-    options, inputs = with_those_of(options, inputs)
     row = catalog.BUILD_COMMANDS.get(source) if isinstance(source, str) else None
     if raw is not None and row is None:
         raise ConversionError(
             f"cannot build {source!r}; choose from {', '.join(catalog.BUILD_COMMANDS)}, or give only one input"
         )
-    places = (as_path("."), catalog.tfds_data_dir(data_dir))
+    places = (as_path("."), recognition.tfds_data_dir(data_dir))
     if row and raw is None and not any((place / str(source)).exists() for place in places):
         raise ConversionError(f"give the folder of the recordings too: build {source} RAW")
     if row and raw is not None and not isinstance(raw, Dataset):
         builder, name = catalog.builder_for(row, options.name)
         dataset = builder.open_dataset(as_path(raw), inputs)
     else:
-        out = catalog.tfds_data_dir(data_dir) / str(options.name) / options.config / "1.0.0"
+        out = recognition.tfds_data_dir(data_dir) / str(options.name) / options.config / "1.0.0"
         dataset = _open_for(str(out), source if raw is None else raw, data_dir, inputs, run)
         if raw is not None and catalog.row_of(dataset.source) != row:
             raise ConversionError(f"{dataset.source.info().place} is not {source}; give only the dataset")
         builder, name = catalog.builder_for(catalog.row_of(dataset.source), options.name)
-    folder = catalog.tfds_data_dir(data_dir) / (name or builder.name) / options.config / str(builder.VERSION)
+    folder = recognition.tfds_data_dir(data_dir) / (name or builder.name) / options.config / str(builder.VERSION)
     options = _with_outs_trainer(options, folder, run)
     plan = builder.plan(dataset, replace(options, name=name))
     summary: Summary = builder.build(
@@ -239,7 +238,6 @@ def export_lerobot(
         if hub.repo_id is None:
             raise ConversionError("give OUT, or --repo-id to write where lerobot looks for that name")
         out = lerobot_home() / hub.repo_id
-    options, inputs = with_those_of(options, inputs)
     if inputs.profile == "auto":  # which this format has anyway
         inputs = replace(inputs, profile=None)
     options = _with_outs_trainer(options, as_path(out), run)
@@ -314,7 +312,7 @@ def _open_to_look_at(source: Input, data_dir: StrPath | None, inputs: InputOptio
     if isinstance(source, Dataset):
         dataset, names = _open(source, data_dir, inputs), [] if source.users_edits else source.source.arguments
     else:
-        dataset = dataset_of(catalog.open_source_or_export(_as_name(source), data_dir, inputs))
+        dataset = dataset_of(recognition.open_source_or_export(_as_name(source), data_dir, inputs))
         names = [os.fspath(source)]
     return dataset, Commands.of(dataset, names, data_dir)
 
@@ -357,7 +355,6 @@ def verify(
     if idle := [name for name in ("overwrite", "append", "prune", "num_jobs") if getattr(run, name)]:
         raise ConversionError(f"verify writes nothing, so it takes no {flag(idle[0])}")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    options, inputs = with_those_of(options, inputs)
     check = partial(_verify_one, against, data_dir, inputs, options, replace(run, quiet=quiet or run.quiet), read_all)
     result, stored = check(out.info.place if isinstance(out, Dataset) else out)
     if not (stored and State(stored.root).has_val_folder()):
@@ -383,7 +380,7 @@ def _verify_one(
     from robo_datasets.report.verify.record import Record
 
     try:
-        stored = dataset_of(catalog.open_source_or_export(name, data_dir, InputOptions()))
+        stored = dataset_of(recognition.open_source_or_export(name, data_dir, InputOptions()))
         list(stored.source.entries())
     except (ConversionError, OSError) as error:
         if not (as_path(name).is_dir() and any((as_path(name) / sign).exists() for sign in _SIGNS_OF_AN_OUTPUT)):

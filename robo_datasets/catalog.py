@@ -1,29 +1,21 @@
-"""The one table of sources, exporters and trainers, and how an INPUT is told to be of one of them.
+"""The one table of sources, exporters and trainers.
 
 Each is named here and imported only when it is needed. Other packages add theirs through entry points.
 """
 
-import os
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from robo_datasets.core.source import Source, datasets_among
-from robo_datasets.droid_video.source import DroidSource, is_droid
-from robo_datasets.errors import BadEpisode, ConversionError, explaining_os_errors
+from robo_datasets.core.source import Source
+from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.base import Exporter, plan_files
-from robo_datasets.io.lerobot import INFO_FILE as LEROBOT_INFO_FILE
-from robo_datasets.io.storage.paths import AnyPath, StrPath, as_input, as_path, stamp, stays_inside, walk
 from robo_datasets.jobs.checker import Checker
 from robo_datasets.jobs.target import Plan
-from robo_datasets.options import InputOptions, TrainerOptions
-from robo_datasets.rlds.built import BuiltSource, build_metadata
-from robo_datasets.rlds.folder import INFO_FILE, find_rlds_folder
-from robo_datasets.rlds.source import RldsSource
+from robo_datasets.options import TrainerOptions
 
 SOURCES_GROUP, EXPORTERS_GROUP = "robo_datasets.sources", "robo_datasets.exporters"
 
@@ -60,12 +52,10 @@ SOURCES = {
     ),
     "rlds": SourceRow("RLDS", "rlds.source:RldsSource", checker="rlds.checker:RldsChecker"),
     "built": SourceRow("built", "rlds.built:BuiltSource", checker="rlds.checker:RldsChecker"),
-    "lerobot": SourceRow(
-        "LeRobot", "sources.lerobot.source:LeRobotSource", "sources.lerobot.builder:FromLeRobot", "lerobot"
-    ),
-    "hdf5": SourceRow("HDF5", "sources.hdf5.source:Hdf5Source"),
-    "zarr": SourceRow("zarr", "sources.zarr.source:ZarrSource"),
-    "rosbag": SourceRow("ROS", "sources.rosbag.source:BagSource"),
+    "lerobot": SourceRow("LeRobot", "sources.lerobot.source:LeRobotSource", "sources.lerobot.builder:FromLeRobot"),
+    "hdf5": SourceRow("HDF5", "sources.series.hdf5.source:Hdf5Source"),
+    "zarr": SourceRow("zarr", "sources.series.zarr.source:ZarrSource"),
+    "rosbag": SourceRow("ROS", "sources.series.rosbag.source:BagSource"),
 }
 EXPORTERS = {
     "tfrecord": ExporterRow(
@@ -106,7 +96,7 @@ def _plugin(point: metadata.EntryPoint, base: type) -> Any:
     return found
 
 
-def _source_classes(broken: list[str]) -> dict[str, type[Source]]:
+def source_classes(broken: list[str]) -> dict[str, type[Source]]:
     """By title. Other packages' come first: they may know a special form of a format that we read too."""
     classes: dict[str, type[Source]] = {}
     for point in metadata.entry_points(group=SOURCES_GROUP):
@@ -164,140 +154,3 @@ def checker_for(stored: Source) -> Checker | None:
     """None for raw recordings."""
     name = EXPORTERS[stored.name].checker if stored.name in EXPORTERS else row_of(stored).checker
     return load(name)(stored) if name else None
-
-
-def tfds_data_dir(given: StrPath | None) -> AnyPath:
-    """Where TFDS itself would look."""
-    return as_path(given or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
-
-
-@explaining_os_errors()
-def open_source(name: StrPath, data_dir: StrPath | None, options: InputOptions, if_empty: str | None = None) -> Source:
-    """A built dataset's name, or a folder. `if_empty` names the source that an empty folder is taken for."""
-    path, root = as_input(as_path(name)), tfds_data_dir(data_dir)
-    dataset, _, version = os.fspath(name).partition(":")
-    is_name = isinstance(path, Path) and not path.is_absolute() and (data_dir or not path.exists())
-    if is_name and stays_inside(dataset) and (root / dataset).is_dir():
-        return _open_rlds(_built_folder(root / dataset, version), options)
-    if not path.is_dir():
-        if as_path(name).exists():
-            return _open_file(as_path(name), options)
-        raise ConversionError(f"{path} is neither a folder nor a dataset built in {root}; check it, or pass --data-dir")
-    if (path / LEROBOT_INFO_FILE).exists():
-        source: Source = load(SOURCES["lerobot"].source)(path, options)
-        return source
-    return _open_rlds(path, options) if (path / INFO_FILE).exists() else _open_by_content(path, options, if_empty)
-
-
-@explaining_os_errors()
-def open_source_or_export(name: StrPath, data_dir: StrPath | None, options: InputOptions) -> Source:
-    """For `inspect` and `verify`, which read our exports back too."""
-    try:
-        return open_source(name, data_dir, options)
-    except ConversionError:
-        path = as_path(name)
-        for reader in (load(row.reader) for row in reversed(EXPORTERS.values()) if row.reader):
-            if path.is_dir() and reader.holds(path):
-                export: Source = reader(path, options)
-                return export
-        raise
-
-
-def _open_file(path: AnyPath, options: InputOptions) -> Source:
-    """Only the general formats take one. A broken one is taken by its name, so that its fault is told."""
-    looks = {source: _look_at(source, path.parent, [path.name]) for source in _source_classes([]).values()}
-    found = [source for source, look in looks.items() if look.recognised]
-    found += [source for source, look in looks.items() if look.broken and source.is_general]
-    if not (found and found[0].is_general):
-        raise ConversionError(f"{path} is a file; pass its folder, and choose files with --include")
-    return found[0](path, options)
-
-
-def _built_folder(dataset: AnyPath, version: str) -> AnyPath:
-    folder = find_rlds_folder(dataset)
-    if folder and version:
-        folder = folder.parent / version
-    if not (folder and (folder / INFO_FILE).exists()):
-        raise ConversionError(f"{folder or dataset} holds no finished dataset; run its build to the end")
-    return folder
-
-
-def _open_rlds(path: AnyPath, options: InputOptions) -> Source:
-    if built := build_metadata(path):
-        row = SOURCES.get(built["source"])
-        return BuiltSource(path, options, load(row.source) if row else Source)
-    source = RldsSource(path, options)
-    return DroidSource(path, options) if is_droid(source.schema) else source
-
-
-class _Look(NamedTuple):
-    """What a source makes of the files whose names suit it."""
-
-    recognised: str | None = None
-    foreign: str | None = None  # one that can be read, and is of another format
-    broken: str | None = None
-
-
-def _look_at(source: type[Source], folder: AnyPath, files: list[str]) -> _Look:
-    look = _Look()
-    for file in filter(source.may_hold, files):
-        try:
-            if not stamp(folder / file)[0]:  # also a pipe, which only a worker may wait for
-                raise BadEpisode("is empty")
-            if source.recognises(folder / file):
-                return _Look(recognised=file)
-            look = look._replace(foreign=look.foreign or file)
-        except Exception:
-            look = look._replace(broken=look.broken or file)
-    return look
-
-
-def _open_by_content(folder: AnyPath, options: InputOptions, if_empty: str | None) -> Source:
-    files, broken_plugins = list(walk(folder)), list[str]()
-    classes = _source_classes(broken_plugins)
-    looks = {title: _look_at(source, folder, files) for title, source in classes.items()}
-    examples: dict[str, str] = {}
-    for title, look in looks.items():
-        if look.recognised and not any(classes[other].may_hold(look.recognised) for other in examples):
-            examples[title] = look.recognised
-    # What we built below a raw folder does not make that folder ambiguous.
-    datasets = [file for file in files if file.endswith(f"/{INFO_FILE}")]
-    if theirs := next((file for file in datasets if not build_metadata((folder / file).parent)), None):
-        examples["RLDS"] = theirs
-    # Bags and other files often lie beside the recordings that were made of them.
-    general = {title: file for title, file in examples.items() if title in classes and classes[title].is_general}
-    passed_over = {} if examples == general else {folder.resolve() / file: title for title, file in general.items()}
-    examples = {title: file for title, file in examples.items() if title not in passed_over.values()}
-    if len(examples) > 1:
-        kinds = " and ".join(f"{title} ({file})" for title, file in examples.items())
-        raise ConversionError(f"{folder} mixes {kinds}; pass a folder that holds one kind")
-    # Files that are all broken are taken by their names, so that each is named with its fault.
-    by_name = [title for title, look in looks.items() if look.broken and not look.foreign]
-    by_earlier_run = [  # a general format's fields are known only from recordings
-        title for title, one in classes.items() if one.name == if_empty and one.finds_files() and not one.is_general
-    ]
-    if "RLDS" not in examples and (titles := [*examples, *by_name, *by_earlier_run]):
-        source = classes[titles[0]](folder, options)
-        source.neighbours = passed_over
-        return source
-    if rlds := find_rlds_folder(folder):
-        source = _open_rlds(rlds, options)
-        neighbours = datasets_among(folder.resolve(), files).items()
-        source.neighbours = {path: name for path, name in neighbours if name != "RLDS"} | passed_over
-        return source
-    raise ConversionError(". ".join([_nothing_found(folder, files, classes, looks), *broken_plugins]))
-
-
-def _nothing_found(folder: AnyPath, files: list[str], classes: dict[str, type[Source]], looks: dict[str, _Look]) -> str:
-    for title, look in looks.items():
-        if look.foreign:
-            return (
-                f"{folder} holds no recordings that we can read: {look.foreign} is not in {title}'s layout. "
-                "Your own function can read it, through robo_datasets.from_episodes"
-            )
-    if below := datasets_among(folder, files):
-        dataset, name = next(iter(below.items()))
-        return f"{folder} holds no recordings, but there is {name} data in {dataset}; pass that folder"
-    expected = [source.expected() for source in classes.values() if source.finds_files()]
-    expected += [f"{INFO_FILE} at some depth", LEROBOT_INFO_FILE]
-    return f"{folder} holds no recordings: expected {'; or '.join(dict.fromkeys(expected))}"

@@ -53,7 +53,7 @@ class Running:
         json: Print the summary to standard output, as one JSON object.
     """
 
-    data_dir: Annotated[str | None, Parameter(alias="--data_dir")] = None
+    data_dir: str | None = None
     workers: Annotated[int | None, Parameter(name=["--workers", "--num_workers"])] = None
     overwrite: bool = False
     append: bool = False
@@ -123,7 +123,7 @@ def build(
     """Build recordings, or any other input, into a dataset that tfds.load opens.
 
     Args:
-        sources: Built datasets' names, or any folders. Before one: agilex, bridge, droid_video or lerobot.
+        sources: Built datasets' names, or any folders. Before one: agilex, bridge or droid_video.
     """
     from robo_datasets.catalog import BUILD_COMMANDS
 
@@ -142,8 +142,8 @@ def build(
 @export.command
 def tfrecord(
     *paths: Paths,
-    source: Annotated[str | None, Parameter(name=["--input", "--input_path"], show=False)] = None,
-    out: Annotated[str | None, Parameter(name=["--out", "--output_path"], show=False)] = None,
+    source: Annotated[str | None, Parameter(name="--input_path", show=False)] = None,
+    out: Annotated[str | None, Parameter(name="--output_path", show=False)] = None,
     inputs: InputFlags = InputFlags(),
     run: Run = Running(),
     depth: Annotated[int | None, _HIDDEN] = None,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Literal, TypeVar
 
@@ -10,7 +10,6 @@ from cyclopts import Group, Parameter
 
 from robo_datasets.errors import ConversionError
 from robo_datasets.options import (
-    ALSO_INPUT_OPTIONS,
     NO_TRAINER,
     BuildOptions,
     InputOptions,
@@ -21,7 +20,6 @@ from robo_datasets.options import (
 
 T = TypeVar("T")
 
-_UNPARSED = Parameter(parse=False)
 _IF_LOST = "The export's options, if OUT/.robo_datasets is gone"
 
 
@@ -31,7 +29,7 @@ def group(name: str) -> Group:
     return Group.create_ordered(name)
 
 
-def _as_flags(title: str, without: Collection[str] = ()) -> Callable[[type[T]], type[T]]:
+def _as_flags(title: str) -> Callable[[type[T]], type[T]]:
     """A field may name another group, unless they are only for an export that has lost its record."""
 
     def decorate(flags: type[T]) -> type[T]:
@@ -42,7 +40,7 @@ def _as_flags(title: str, without: Collection[str] = ()) -> Callable[[type[T]], 
             text = about(field).help or described.get(field.name)
             parameter = Parameter(name=flag(field.name), group=group(own_title), help=text)
             kind = flags.__annotations__.get(field.name, field.type)
-            flags.__annotations__[field.name] = Annotated[kind, _UNPARSED if field.name in without else parameter]
+            flags.__annotations__[field.name] = Annotated[kind, parameter]
         return Parameter(name="*")(dataclasses.dataclass(frozen=True, kw_only=True)(flags))
 
     return decorate
@@ -56,11 +54,11 @@ for _title in ("Episodes", "Edits", "Dataset", "Trainer", "Video", "Hub", "Runni
 class InputFlags(InputOptions): ...
 
 
-@_as_flags("Dataset", without=ALSO_INPUT_OPTIONS)
+@_as_flags("Dataset")
 class BuildFlags(BuildOptions): ...
 
 
-@_as_flags("Dataset", without=ALSO_INPUT_OPTIONS)
+@_as_flags("Dataset")
 class LeRobotFlags(LeRobotOptions):
     format_version: Literal["v3.0", "v2.1"] | None = None  # type: ignore[assignment]
 
@@ -77,7 +75,7 @@ class LeRobotFlags(LeRobotOptions):
 class LostInputFlags(InputOptions): ...
 
 
-@_as_flags(_IF_LOST, without=ALSO_INPUT_OPTIONS)
+@_as_flags(_IF_LOST)
 class LostLeRobotFlags(LeRobotOptions): ...
 
 

@@ -200,19 +200,6 @@ class InputOptions:
 SIDE_FILES = tuple(one.name for one in dataclasses.fields(InputOptions) if about(one).is_file)
 EDITS = {one.name: edit for one in dataclasses.fields(InputOptions) if (edit := about(one).edit)}  # in their order
 PUBLIC_EDITS = {edit for one in dataclasses.fields(InputOptions) if (edit := about(one).edit) and about(one).is_public}
-# `BuildOptions` and `LeRobotOptions` have these too, for the programs that give them there.
-ALSO_INPUT_OPTIONS = ("profile", "default_task", "val_fraction", "as_published")
-
-
-def with_those_of(options: T, inputs: InputOptions) -> tuple[T, InputOptions]:
-    """Moves what a command's own options have of `InputOptions` there."""
-    moved = {name: value for name, value in changed_fields(options).items() if name in ALSO_INPUT_OPTIONS}
-    for name, value in changed_fields(inputs).items():
-        if moved.get(name, value) != value:
-            raise ConversionError(f"{name} is given twice, as {value!r} and as {moved[name]!r}; keep one")
-    rest = {name: value for name, value in vars(options).items() if name not in moved}
-    return type(options)(**rest), dataclasses.replace(inputs, **moved)
-
 
 # The setting of a profile that nobody named and that follows other edits, since `profile` has its place among those.
 AUTO_SETTING = "auto_profile"
@@ -254,17 +241,11 @@ class BuildOptions(TrainerOptions):
     Attributes:
         name: The dataset's name. AgileX, Bridge and DROID have their own by default; any other input needs one.
         config: Name of the TFDS config to write.
-        val_fraction: As in `InputOptions`.
-        profile: As in `InputOptions`.
-        default_task: As in `InputOptions`.
         picture_format: Store every colour camera so. By default, one that JPEG would harm is kept lossless.
     """
 
     name: str | None = None
     config: str = "default"
-    val_fraction: float = 0.0
-    profile: str | None = None
-    default_task: str | None = None
     picture_format: Literal["jpeg", "png"] | None = None
     trainer: str | None = _flag(
         None, _TRAINER, help="openvla or octo: suit it, and write its config, which updates keep."
@@ -277,7 +258,6 @@ class BuildOptions(TrainerOptions):
         require(self, "config", is_name, "a name of letters, digits, _, - and .")
         is_name = self.name is None or re.fullmatch(r"[a-z][a-z0-9_]*", self.name) is not None
         require(self, "name", is_name, "lower-case letters, digits and _, starting with a letter")
-        _require_number(self, "val_fraction", 0, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -308,10 +288,7 @@ class LeRobotOptions(TrainerOptions):
     Attributes:
         format_version: v3.0 for current lerobot; v2.1 for lerobot 0.3.3. With a trainer, always v2.1.
         images: Store pictures in the parquet files instead of videos.
-        profile: As in `InputOptions`.
-        as_published: As in `InputOptions`.
         keep_raw: Add the source's own fields, under `raw.`, beside the standard ones.
-        default_task: As in `InputOptions`.
         robot_type: The robot's name, if not the source's.
         data_file_mb: v3.0: start a new parquet file at this size.
         video_file_mb: v3.0: start a new video file at this size.
@@ -319,10 +296,7 @@ class LeRobotOptions(TrainerOptions):
 
     format_version: Literal["v3.0", "v2.1"] = "v3.0"
     images: bool = False
-    profile: str = "auto"
-    as_published: bool = False
     keep_raw: bool = False
-    default_task: str | None = None
     robot_type: str | None = None
     data_file_mb: float = 100
     video_file_mb: float = 200

@@ -15,7 +15,8 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.folder import Folder
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.receipt import Receipt, Recording, signature
-from robo_datasets.jobs.state import FAILED, STATE_FOLDER, State, load, receipt_name, save, staged
+from robo_datasets.jobs.state import State
+from robo_datasets.jobs.state_files import FAILED, STATE_FOLDER, load, receipt_name, save, staged
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Stage, Written, digest
 from robo_datasets.jobs.workers import Crash, Workers
@@ -173,7 +174,7 @@ class Converter:
                 self.left_out.append((entry, result))
                 continue
             if not receipt:
-                self.state.note_receipt(key, result)
+                self.state.receipts.note(key, result)
                 self.made.add(key)
             if result.counters:
                 self.counters[entry.id] = result.counters
@@ -204,7 +205,7 @@ class Converter:
                 return None  # it could not be read
             return receipt if self.state.is_whole(receipt) else None
 
-        receipts = self.state.receipts(keys)
+        receipts = self.state.receipts.get(keys)
         if task.is_never_reused:
             receipts = [receipt if key in self.made else None for key, receipt in zip(keys, receipts, strict=True)]
         return [receipt and as_of_now(entry, receipt) for entry, receipt in zip(entries, receipts, strict=True)]
@@ -212,7 +213,7 @@ class Converter:
     def _learn_paths(self, task: EpisodeTask, entries: list[Entry], keys: list[str]) -> None:
         nameless = {
             entry.id: (entry, key, receipt)
-            for entry, key, receipt in zip(entries, keys, self.state.receipts(keys), strict=True)
+            for entry, key, receipt in zip(entries, keys, self.state.receipts.get(keys), strict=True)
             if receipt and entry.path is None and (not receipt.recording or receipt.recording.path is None)
         }
         work, amended = self._batches(task, [entry for entry, _, _ in nameless.values()]), {}
@@ -221,7 +222,7 @@ class Converter:
                 _, key, receipt = nameless[entry.id]
                 recording = receipt.recording or Recording(entry, task.conditions, None)
                 amended[key] = replace(receipt, recording=replace(recording, path=path))
-        self.state.amend_receipts(amended)
+        self.state.receipts.amend(amended)
 
     def _results(self, task: EpisodeTask, work: list[list[Entry]]) -> Iterator[tuple[Entry, Receipt | Failure]]:
         def name_the_file(batch: list[Entry], seconds: float) -> None:

@@ -16,7 +16,8 @@ from robo_datasets.io.storage.paths import natural_key
 from robo_datasets.jobs.manifest import Manifest, Place
 from robo_datasets.jobs.others_edits import is_as_written, seal_of
 from robo_datasets.jobs.receipt import Conditions, Receipt, Recording, Structure
-from robo_datasets.jobs.state import MANIFEST, State, save
+from robo_datasets.jobs.state import State
+from robo_datasets.jobs.state_files import MANIFEST, save
 from robo_datasets.jobs.survey import noted_fields
 from robo_datasets.jobs.target import Plan, Written
 
@@ -50,7 +51,7 @@ def migrate(state: State, plan: Plan, entries: list[Entry], traits: dict[str, An
         doubts = [_DOUBTS[warning] for warning in warnings if warning in _DOUBTS]
         amended[key] = replace(receipts[key], recording=recording, warnings=sorted({*warnings, *doubts}))
         places.append(Place(key, number))
-    state.amend_receipts(amended)
+    state.receipts.amend(amended)
     state.published = replace(published, places=tuple(places))
     save(state.folder, MANIFEST, state.published.to_json())
 
@@ -63,8 +64,8 @@ def paths_held(state: State, entries: list[Entry]) -> list[str]:
 
 
 def _receipts(state: State) -> dict[str, Receipt]:
-    keys = sorted(state.receipt_keys())
-    return {key: receipt for key, receipt in zip(keys, state.receipts(keys), strict=True) if receipt}
+    keys = sorted(state.receipts.episode_keys())
+    return {key: receipt for key, receipt in zip(keys, state.receipts.get(keys), strict=True) if receipt}
 
 
 def _structure(state: State, plan: Plan, receipts: dict[str, Receipt], traits: dict[str, Any]) -> Structure:
@@ -150,7 +151,7 @@ class _Output:
                 key,
                 self._entry(origin["path"], item, row.get("source_index", position), row.get("source_split", "train")),
             )
-            (receipt,) = self._state.receipts([key])
+            (receipt,) = self._state.receipts.get([key])
             position += len(receipt.episodes) if receipt else 1
 
     def _episode_rows(self) -> list[dict[str, Any]]:

@@ -33,7 +33,7 @@ def with_contents(
         recording = replace(one.recording, path=now.path, content=now.content, old_hash=now.old_hash)
         receipt = with_wordings(one.receipt, found.receipt.episodes, sets_tasks=sets_tasks)
         amended[one.key] = replace(receipt, recording=recording, is_migrated=True)
-    converter.state.amend_receipts(amended)
+    converter.state.receipts.amend(amended)
     return [replace(one, receipt=amended.get(one.key, one.receipt)) for one in present]
 
 
@@ -48,7 +48,7 @@ def require_same_contents(entries: Sequence[Entry], task: EpisodeTask, look: Epi
     So a file that was copied or written since is read again. Both would have one key, so they cannot be kept apart.
     """
     doubtful: dict[str, tuple[Entry, Receipt, Recording]] = {}
-    for entry, receipt in zip(entries, converter.state.receipts(list(map(task.key, entries))), strict=True):
+    for entry, receipt in zip(entries, converter.state.receipts.get(list(map(task.key, entries))), strict=True):
         old = receipt.recording if receipt else None
         if receipt and old and old.content and old.entry.status_changed != entry.status_changed:
             doubtful[entry.id] = entry, receipt, old
@@ -64,7 +64,7 @@ def require_same_contents(entries: Sequence[Entry], task: EpisodeTask, look: Epi
             )
         confirmed = replace(old, entry=replace(old.entry, status_changed=entry.status_changed))
         amended[task.key(entry)] = replace(receipt, recording=confirmed)
-    converter.state.amend_receipts(amended)
+    converter.state.receipts.amend(amended)
 
 
 def excluded_recordings(exclusions: Exclusions, task: EpisodeTask, converter: Converter) -> list[Recording]:

@@ -17,7 +17,7 @@ from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.io.storage.paired import val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.jobs import format_1
+from robo_datasets.jobs import claiming, format_1
 from robo_datasets.jobs.changes import count_episodes, describe_changes
 from robo_datasets.jobs.convert import RESUMES, Convert, Converter, EpisodeTask, share_numbers
 from robo_datasets.jobs.exclusions import Exclusions
@@ -122,9 +122,9 @@ class _Job:
         settings = _as_json({"command": target.command} | self._whole.settings() | of_target)
         origin = Origin(dataset.info.place, list(map(signature, self._listing)))
         new = Manifest(settings, origin, 1, lasting(settings), dataset.source.name)
-        job = self._state.claim(new, target.marker, overwrite=options.overwrite, append=options.append)
+        job = claiming.claim(self._state, new, target.marker, overwrite=options.overwrite, append=options.append)
         if target.keeps_val_apart:
-            self._state.claim_val_folder()
+            claiming.claim_val_folder(self._state)
         old = self._state.published
         if options.append and old and not old.origin.is_continued_by(origin):
             # Or a run on the other folder that forgets --append would take that for the whole input.
@@ -138,7 +138,7 @@ class _Job:
             with locked(state.out, console, exclusive=False):
                 state.reload_manifest()
                 require_unedited(state, self._target)
-        state.begin(self._manifest)
+        claiming.begin(state, self._manifest)
         if options.num_jobs:
             self._convert_share(summary)
             console.note(f"Share {options.job_index} of {options.num_jobs} is done; a run without --num-jobs finishes")
@@ -192,14 +192,14 @@ class _Job:
             with locked(state.out, self._console, exclusive=False):
                 intake = self._convert()
         except ConversionError:
-            state.abandon()
+            claiming.abandon(state)
             raise
         with locked(state.out, self._console, exclusive=True):
             try:
                 self._finish(intake, summary, recap_key)
             except (ConversionError, OSError):
                 state.drop_copies()
-                state.abandon()
+                claiming.abandon(state)
                 raise
 
     def _recap_key(self) -> str:

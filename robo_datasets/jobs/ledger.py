@@ -91,10 +91,10 @@ class Ledger:
         published, job = state.published, manifest.fingerprint()
         is_own = published is not None and published.fingerprint() == job
         places = {place.key: place for place in published.places or ()} if published and is_own else {}
-        keys = sorted(state.receipt_keys() - set(published.spent if published else ()))
+        keys = sorted(state.receipts.episode_keys() - set(published.spent if published else ()))
         conditions: dict[str, Conditions | None] = {}
         found = {}
-        receipts = state.receipts(keys)
+        receipts = state.receipts.get(keys)
         for key, receipt in zip(keys, receipts, strict=True):
             if not (receipt and receipt.recording and receipt.has_pieces):
                 continue
@@ -152,7 +152,7 @@ def conversions_of(kept: list[Kept], conditions: Conditions, ledger: Ledger, sta
             )
             receipt = amended[one.key] = replace(receipt, recording=recording)
         conversions.append(Conversion(one.key, one.entry, receipt, conditions, is_new=not one.is_reused))
-    state.amend_receipts(amended)
+    state.receipts.amend(amended)
     return conversions
 
 

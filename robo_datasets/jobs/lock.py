@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.jobs.state import LOCK
+from robo_datasets.jobs.state_files import LOCK
 from robo_datasets.jobs.summary import Console
 
 _ENOTSUPP = 524  # the kernel's own, which Cray's DVS lets out

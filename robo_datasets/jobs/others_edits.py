@@ -13,7 +13,8 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
 from robo_datasets.jobs.manifest import Files, Seal
-from robo_datasets.jobs.state import STATE_FOLDER, State, staged
+from robo_datasets.jobs.state import State
+from robo_datasets.jobs.state_files import STATE_FOLDER, staged
 from robo_datasets.jobs.target import Target, digest
 
 NOT_OURS = f"{STATE_FOLDER}/not_ours"

@@ -31,14 +31,14 @@ from robo_datasets.jobs.others_edits import (
 )
 from robo_datasets.jobs.receipt import signature
 from robo_datasets.jobs.rewording import CORRECTED, corrections_in
-from robo_datasets.jobs.state import (
+from robo_datasets.jobs.state import State
+from robo_datasets.jobs.state_files import (
     ASIDE,
     CONDITIONS,
     MANIFEST,
     PACK,
     STAGED,
     UNCLAIMED,
-    State,
     aside,
     receipt_name,
     save,
@@ -329,7 +329,7 @@ def tidy(state: State, receipts: Collection[str], kept: Collection[str]) -> None
     spent += [aside(name) for name in folder.names(ASIDE) if name not in kept]
     list(for_each(state.out, folder.remove, spent + [staged(name) for name in folder.names(STAGED)]))
     folder.prune(aside("any"))
-    state.bundle_receipts(keep)  # last, or a kill could leave set-aside files without their receipts
+    state.receipts.bundle(keep, state.published)  # last, or a kill could leave set-aside files without their receipts
 
 
 def free_bytes(state: State) -> float:
@@ -363,7 +363,7 @@ def require_room(state: State, needed: int) -> None:
 def foresee(state: State, target: Target, ledger: Ledger, keys: dict[str, Entry], *, append: bool) -> int:
     """The bytes that an update will write, if the episodes not yet converted turn out like the others."""
     known = {one.key: one for one in (*ledger.held, *ledger.aside)}
-    receipts = zip(keys.items(), state.receipts(list(keys)), strict=True)
+    receipts = zip(keys.items(), state.receipts.get(list(keys)), strict=True)
     filtered = {key: entry for (key, entry), receipt in receipts if receipt and receipt.filtered}
     read = sum(one.entry.size for one in known.values()) + sum(entry.size for entry in filtered.values())
     yield_per_byte = sum(one.size for one in known.values()) / read if read else 0

@@ -29,7 +29,8 @@ from robo_datasets.jobs import format_3
 from robo_datasets.jobs.convert import Converter, EpisodeTask, stage_in
 from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.receipt import Receipt, Structure, signature
-from robo_datasets.jobs.state import State, staged
+from robo_datasets.jobs.state import State
+from robo_datasets.jobs.state_files import staged
 from robo_datasets.jobs.target import Span, Stage, Target, Transforms, Written, digest
 from robo_datasets.jobs.workers import Crash
 
@@ -108,11 +109,11 @@ def adopt_receipts(
 
     usable = [one for one in (*ledger.aside, *ledger.held) if one.conditions.structure == structure]
     earlier = {mark(one.entry, is_old=not one.recording.content): one.receipt for one in usable}
-    known, adopted = state.receipt_keys(), {}
+    known, adopted = state.receipts.episode_keys(), {}
     for entry in (entry for entry in entries if task.key(entry) not in known):
         if receipt := earlier.get(mark(entry, is_old=False)) or earlier.get(mark(entry, is_old=True)):
             adopted[task.key(entry)] = receipt
-    state.amend_receipts(adopted)
+    state.receipts.amend(adopted)
 
 
 def tasks_of(written: Written) -> TaskHistory | None:
@@ -244,7 +245,7 @@ class Rewording:
         if changes:
             self._state.folder.refresh()
             self._state.folder.sync_names([staged("any")])
-            self._state.amend_receipts({change.key: receipts[change.key] for change in changes})
+            self._state.receipts.amend({change.key: receipts[change.key] for change in changes})
 
 
 def _with_change(receipt: Receipt, change: _Change, written: Written) -> Receipt:

@@ -19,6 +19,7 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Field
 from robo_datasets.core.info import PROFILED, Info
+from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.source import Source
 from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import BadEpisode, ConversionError, explaining_os_errors
@@ -26,7 +27,7 @@ from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.storage.paths import AnyPath, as_input, as_path
 from robo_datasets.jobs.convert import RESUMES
 from robo_datasets.jobs.job import run_job
-from robo_datasets.jobs.state import IGNORE_FILE, with_state_ignored
+from robo_datasets.jobs.state_files import IGNORE_FILE, with_state_ignored
 from robo_datasets.jobs.summary import Summary, say, say_failures
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import BuildOptions, InputOptions, RunOptions
@@ -39,7 +40,6 @@ from robo_datasets.rlds.sharding import Sharding
 from robo_datasets.rlds.target import BuildTarget
 from robo_datasets.transforms.flags import dataset_of, with_rules
 from robo_datasets.transforms.profiles.edit import split_at_profile, with_profiles_set
-from robo_datasets.transforms.profiles.profile import ParsedProfile
 
 DEFAULT_CONFIG = BuildOptions().config
 
@@ -47,13 +47,13 @@ DEFAULT_CONFIG = BuildOptions().config
 class RldsConfig(tfds.core.BuilderConfig):  # type: ignore[misc]
     """Takes the fields of `InputOptions` and `picture_format`, as keys of `--config`."""
 
-    def __init__(self, name: str, description: str | None = None, val_fraction: float = 0.0, **options: Any) -> None:
+    def __init__(self, name: str, description: str | None = None, **options: Any) -> None:
         super().__init__(name=name, description=description)
         own: dict[str, Any] = {"picture_format": options.pop("picture_format", None)}
         known = [field.name for field in dataclass_fields(InputOptions)]
         if unknown := options.keys() - set(known):
             raise ConversionError(f"unknown option {min(unknown)!r}; choose from {', '.join([*own, *known])}")
-        self.input_options = InputOptions(val_fraction=val_fraction, **options)
+        self.input_options = InputOptions(**options)
         self.build_options = BuildOptions(config=name, **own)
 
 

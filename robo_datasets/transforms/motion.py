@@ -9,11 +9,11 @@ import numpy as np
 from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.fields import are_complete, fields_of
 from robo_datasets.core.info import Info
+from robo_datasets.core.recipe import evaluate
 from robo_datasets.core.transform import Edit, Transform, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.options import InputOptions
 from robo_datasets.transforms.profiles.meaning import state_recipe
-from robo_datasets.transforms.profiles.recipe import evaluate
 from robo_datasets.transforms.steps import keep_steps
 
 _FLAG = "--trim"

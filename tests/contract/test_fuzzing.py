@@ -13,10 +13,11 @@ import pytest
 import robo_datasets as rd
 from dummy_data.generate import SIDECAR, bridge_trajectory, film, jpeg, write_npy
 from robo_datasets.bridge.source import BridgeSource
-from robo_datasets.catalog import open_source, planner
+from robo_datasets.catalog import planner
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.io.media import png
 from robo_datasets.io.media.camera import Camera, sniff
+from robo_datasets.recognition import open_source
 from robo_datasets.rlds.decode import decode_record
 from robo_datasets.rlds.folder import RldsFolder
 from robo_datasets.rlds.records import read_record

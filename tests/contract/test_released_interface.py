@@ -1,7 +1,7 @@
-"""Every function, class, argument and flag that a release offered is still there, and means the same.
+"""Every function, class, argument and flag that a release's manual showed is still there, and means the same.
 
-`stored/interface_N.json` is what a release offered. It is never made again.
-For a new release: python -m tests.contract.test_released_interface N
+`stored/interface_N.json` holds those of one release. A change that `CHANGELOG.md` announces is made in it too.
+For a new release: python -m tests.contract.test_released_interface N, and delete what the manual does not show.
 """
 
 import dataclasses

@@ -31,7 +31,7 @@ from dummy_data.generate import (
     write_rlds,
 )
 from robo_datasets.jobs.manifest import STATE_FORMAT
-from robo_datasets.jobs.state import BUNDLE, RECEIPTS
+from robo_datasets.jobs.state_files import BUNDLE, RECEIPTS
 from tests.support.helpers import (
     APPEND,
     EXPORTS,

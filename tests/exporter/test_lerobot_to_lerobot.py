@@ -90,7 +90,7 @@ def test_appending_a_dataset_with_another_table_mends_its_columns(version, tmp_p
 
 def test_a_build_keeps_the_table_that_its_columns_index(tmp_path):
     options = rd.BuildOptions(name="mine")
-    built = rd.build("lerobot", annotated().write(tmp_path / "source"), data_dir=tmp_path, options=options, run=QUICK)
+    built = rd.build(annotated().write(tmp_path / "source"), data_dir=tmp_path, options=options, run=QUICK)
     table = json.loads((built.folder / "metadata.json").read_text())["task_table"]
     numbers = [one["steps/annotation/human/task_description"][0] for one in load(built.folder)]
     assert [table[str(number)] for number in numbers] == ["pear", "plum", "fig"]

@@ -29,6 +29,6 @@ def test_examples(page, tmp_path):
 
 def test_the_example_profile(tmp_path):
     (tmp_path / "profile.json").write_text(re.search(r"```json\n(.*?)```", PAGES["lerobot.md"], re.DOTALL)[1])
-    options = rd.LeRobotOptions(profile=str(tmp_path / "profile.json"))
-    rd.export_lerobot(DUMMY / "droid", tmp_path / "out", options=options, run=QUICK)
+    inputs = rd.InputOptions(profile=str(tmp_path / "profile.json"))
+    rd.export_lerobot(DUMMY / "droid", tmp_path / "out", inputs=inputs, run=QUICK)
     assert LeRobot(tmp_path / "out").column("action").shape == (45, 8)

@@ -168,7 +168,7 @@ def test_what_lerobot_wrote_verifies_builds_and_converts_to_the_other_version(ve
     for kind, decibels in (("video", 27), ("image", 99)):
         source = tmp_path / f"x.npz.{kind}"
         assert rd.verify(source, quiet=True).problems == []
-        built = rd.build("lerobot", source, data_dir=tmp_path, options=rd.BuildOptions(name=f"as_{kind}"), run=QUICK)
+        built = rd.build(source, data_dir=tmp_path, options=rd.BuildOptions(name=f"as_{kind}"), run=QUICK)
         for found, expected in zip(load(built.folder), episodes, strict=True):
             assert psnr(found["steps/observation/top"], expected[top]) > decibels
             assert [text.decode() for text in found["steps/language_instruction"]] == list(expected["task"])

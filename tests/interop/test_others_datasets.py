@@ -65,7 +65,7 @@ def test_a_real_dataset_has_its_own_values_in_every_form(name, real, lerobot_pyt
         expected = {key: frames_at(paths, rows["steps"]) for key, paths in videos.items()}
         for key, frames in pictures.items():
             assert min(map(psnr, 255 * frames.transpose(0, 2, 3, 1), expected[key])) > 90
-    built = rd.build("lerobot", source, data_dir=tmp_path, options=rd.BuildOptions(name="mine"), run=QUICK)
+    built = rd.build(source, data_dir=tmp_path, options=rd.BuildOptions(name="mine"), run=QUICK)
     episodes = load(built.folder)
 
     def steps_of(key):

@@ -13,7 +13,7 @@ from dummy_data.generate import SIDECAR, agilex_episode, write_hdf5
 from robo_datasets.bridge.source import BridgeSource
 from robo_datasets.core.source import Entry
 from robo_datasets.jobs import workers
-from robo_datasets.jobs.state import State
+from robo_datasets.jobs.receipt_store import ReceiptStore
 from tests.support.helpers import DUMMY, JOBS, OVERWRITE, QUICK, counts, files, run
 
 every_job = pytest.mark.parametrize("job", JOBS)
@@ -47,7 +47,7 @@ def test_a_finished_job_reads_no_receipt_and_reports_as_if_it_had(job, out, monk
 
     (report()[0].folder / ".robo_datasets/recap.json").unlink()
     the_long_way = report()
-    monkeypatch.delattr(State, "receipts")
+    monkeypatch.delattr(ReceiptStore, "get")
     assert report() == the_long_way and the_long_way[0].reused == 2
 
 

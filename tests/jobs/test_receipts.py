@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import robo_datasets as rd
-from robo_datasets.jobs.state import BUNDLE, RECAP, RECEIPTS, STATE_FOLDER, UNCLAIMED
+from robo_datasets.jobs.state_files import BUNDLE, RECAP, RECEIPTS, STATE_FOLDER, UNCLAIMED
 from tests.support.helpers import APPEND, JOBS, PRUNE, counts, files, record, run, seeds_in
 
 TINY = (16, 16)

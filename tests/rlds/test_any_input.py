@@ -12,8 +12,11 @@ from robo_datasets.cli import main
 from tests.support.helpers import DUMMY, QUICK, LeRobot, load, setting, tfds_episodes
 
 
-def build(source, folder, **options):
-    return rd.build(source, data_dir=folder, options=rd.BuildOptions(**{"name": "mine"} | options), run=QUICK)
+def build(source, folder, profile=None, default_task=None, **options):
+    inputs = rd.InputOptions(profile=profile, default_task=default_task)
+    return rd.build(
+        source, data_dir=folder, inputs=inputs, options=rd.BuildOptions(**{"name": "mine"} | options), run=QUICK
+    )
 
 
 @pytest.mark.parametrize("words", [["agilex", DUMMY / "agilex"], [DUMMY / "agilex"]])

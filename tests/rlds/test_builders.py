@@ -14,7 +14,9 @@ import tensorflow_datasets as tfds
 
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, write_hdf5
-from robo_datasets.builders import AgilexRdt, BridgeNumpy, DroidVideo
+from robo_datasets.agilex.agilex_dataset_builder import AgilexRdt
+from robo_datasets.bridge.bridge_dataset_builder import BridgeNumpy
+from robo_datasets.droid_video.droid_video_dataset_builder import DroidVideo
 from tests.support.helpers import BIN, DUMMY, QUICK, ROOT, files, load, tfds_episodes
 
 
@@ -217,12 +219,12 @@ def test_val_fraction_is_stable_when_recordings_are_added(tmp_path):
         for index in range(count):
             if not (path := tmp_path / f"raw/episode_{index}.hdf5").exists():
                 write_hdf5(path, agilex_episode(index, steps=6, size=(16, 16)))
-        options = rd.BuildOptions(val_fraction=0.3)
-        summary = rd.build("agilex", tmp_path / "raw", data_dir=tmp_path, options=options, run=QUICK)
+        inputs = rd.InputOptions(val_fraction=0.3)
+        summary = rd.build("agilex", tmp_path / "raw", data_dir=tmp_path, inputs=inputs, run=QUICK)
         return {episode["episode_metadata/file_path"] for episode in load(summary.folder, "val")}
 
     first, second = held_out(20), held_out(30)
     assert 2 <= len(first) <= 10
     assert first == {path for path in second if int(path[8:-5]) < 20}
     with pytest.raises(rd.ConversionError, match="--val-fraction needs a source with only `train`"):
-        rd.build("bridge", DUMMY / "bridge", data_dir=tmp_path, options=rd.BuildOptions(val_fraction=0.3), run=QUICK)
+        rd.build("bridge", DUMMY / "bridge", data_dir=tmp_path, inputs=rd.InputOptions(val_fraction=0.3), run=QUICK)

@@ -13,9 +13,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 import robo_datasets as rd
 from dummy_data.generate import film, write_rlds
-from robo_datasets.catalog import open_source
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media import png
+from robo_datasets.recognition import open_source
 from robo_datasets.rlds import wire
 from robo_datasets.rlds.order import read_order
 from robo_datasets.rlds.records import read_record, write_record

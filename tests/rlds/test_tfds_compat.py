@@ -10,7 +10,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 from etils import epath
 
-from robo_datasets.builders import BridgeNumpy
+from robo_datasets.bridge.bridge_dataset_builder import BridgeNumpy
 from robo_datasets.rlds import tfds_compat
 from tests.support.helpers import DUMMY, ROOT
 

@@ -28,16 +28,21 @@ from tests.support.helpers import (
 WRIST = "observation.images.wrist_image_left"
 
 
-def export(source, out, video=None, **options):
+def export(source, out, video=None, profile=None, **options):
     summary = rd.export_lerobot(
-        source, out, options=rd.LeRobotOptions(**options), video=rd.VideoOptions(**video or {}), run=QUICK
+        source,
+        out,
+        inputs=rd.InputOptions(profile=profile),
+        options=rd.LeRobotOptions(**options),
+        video=rd.VideoOptions(**video or {}),
+        run=QUICK,
     )
     assert not summary.failed
     return LeRobot(out)
 
 
 def build(source, data_dir, name="my_robot"):
-    return rd.build("lerobot", source, data_dir=data_dir, options=rd.BuildOptions(name=name), run=QUICK)
+    return rd.build(source, data_dir=data_dir, options=rd.BuildOptions(name=name), run=QUICK)
 
 
 def test_names():

@@ -192,7 +192,7 @@ def test_pictures_belong_to_rows_by_timestamp_where_rows_were_removed(rows, vers
     source = Foreign(version).keep_rows(rows).write(tmp_path / "source")
     steps = [6 * number + row for number in range(3) for row in rows]
     assert_holds(convert(source, out)[0], steps)
-    built = rd.build("lerobot", source, data_dir=tmp_path, options=rd.BuildOptions(name="mine"), run=QUICK)
+    built = rd.build(source, data_dir=tmp_path, options=rd.BuildOptions(name="mine"), run=QUICK)
     assert [i for one in load(built.folder) for i in steps_shown(one["steps/observation/top"])] == steps
 
 
@@ -212,7 +212,7 @@ def test_splits_become_those_of_a_build(version, tmp_path):
     source = Foreign(version)
     source.info["splits"] = {"train": "0:2", "val": "2:3"}
     options = rd.BuildOptions(name="mine")
-    built = rd.build("lerobot", source.write(tmp_path / "source"), data_dir=tmp_path, options=options, run=QUICK)
+    built = rd.build(source.write(tmp_path / "source"), data_dir=tmp_path, options=options, run=QUICK)
     found = {split: [one["steps/action"][0, 0] for one in load(built.folder, split)] for split in ("train", "val")}
     assert found == {"train": [0, 6], "val": [12]}
 

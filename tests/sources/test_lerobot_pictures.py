@@ -16,7 +16,7 @@ every_version = pytest.mark.parametrize("version", VERSIONS)
 
 
 def built_frames(source, tmp_path):
-    built = rd.build("lerobot", source, data_dir=tmp_path, options=rd.BuildOptions(name="mine"), run=QUICK)
+    built = rd.build(source, data_dir=tmp_path, options=rd.BuildOptions(name="mine"), run=QUICK)
     assert not built.failed and rd.verify(built.folder, against=source, quiet=True).problems == []
     return np.concatenate([episode["steps/observation/other"] for episode in load(built.folder)])
 

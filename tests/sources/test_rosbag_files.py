@@ -17,8 +17,8 @@ import robo_datasets as rd
 from dummy_data.generate import film, jpeg
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media import png
-from robo_datasets.sources.rosbag import source
-from robo_datasets.sources.rosbag.definitions import Definition, decoder
+from robo_datasets.sources.series.rosbag import source
+from robo_datasets.sources.series.rosbag.definitions import Definition, decoder
 from tests.support import bags
 from tests.support.bags import Message, compressed, raw
 from tests.support.helpers import QUICK, psnr
@@ -217,7 +217,7 @@ def test_a_definition_runs_nothing(name, language, text, tmp_path):
 def test_a_name_that_a_parser_lets_through_is_not_run(monkeypatch, tmp_path):
     field = f"x: int = open({str(tmp_path / 'ran')!r}, 'w')\n    y"
     parsed = {"lab/msg/A": ([], [(field, (1, ("int8", 0)))])}
-    monkeypatch.setattr("robo_datasets.sources.rosbag.definitions.get_types_from_msg", lambda *_: parsed)
+    monkeypatch.setattr("robo_datasets.sources.series.rosbag.definitions.get_types_from_msg", lambda *_: parsed)
     with pytest.raises(BadEpisode, match="has a definition that cannot be used"):
         decoder(Definition("lab/msg/A", "cdr", "ros2msg", b"unique to this test"))
     assert not (tmp_path / "ran").exists()

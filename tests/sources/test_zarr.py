@@ -11,7 +11,7 @@ import pytest
 from imagecodecs.numcodecs import Jpeg2k, Jpegxl, register_codecs
 
 import robo_datasets as rd
-from robo_datasets.sources.zarr import files, source
+from robo_datasets.sources.series.zarr import files, source
 from tests.support.hdf5_layouts import frames, ramp
 from tests.support.helpers import QUICK, is_red, load, psnr
 from tests.support.replay_buffers import pusht, write

@@ -92,10 +92,8 @@ def test_that_of_a_job_follows_the_users_functions(tmp_path, out):
     data = rd.open_dataset(AGILEX).map(lambda e: e.replace({"wish": 2 * e["action"]}))
     profile = profile_file(tmp_path, action="s.wish[0:2]")
     rd.export_lerobot(data, out, inputs=rd.InputOptions(profile=profile), run=QUICK)
-    rd.export_lerobot(data, tmp_path / "same", options=rd.LeRobotOptions(profile=profile), run=QUICK)
+    rd.export_lerobot(data.map(rd.Profile(profile)), tmp_path / "same", run=QUICK)
     assert files(out) == files(tmp_path / "same") and not rd.verify(out, against=data, quiet=True).problems
-    with pytest.raises(rd.ConversionError, match="profile is given twice"):
-        rd.export_lerobot(data, out, inputs=rd.InputOptions(profile="none"), options=rd.LeRobotOptions(profile=profile))
 
 
 def test_a_changed_value_never_reuses_old_results(tmp_path, out):

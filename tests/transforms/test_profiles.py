@@ -11,8 +11,8 @@ import tensorflow_datasets as tfds
 
 import robo_datasets as rd
 from dummy_data.generate import film, jpeg, write_rlds
+from robo_datasets.core.recipe import Term, evaluate, parse_recipe
 from robo_datasets.transforms.profiles.choose import open_x_table
-from robo_datasets.transforms.profiles.recipe import Term, evaluate, parse_recipe
 from tests.support.helpers import DUMMY, OVERWRITE, QUICK, LeRobot, is_red
 from tests.support.recordings import PROFILE
 
@@ -148,8 +148,9 @@ def test_dropped_steps_leave_pictures_and_numbers_aligned(tmp_path, out, capsys)
     example = shaped_like(ROWS["bridge_dataset"])
     example["steps"]["observation"]["state"] **= 2
     source = write_rlds(tmp_path / "x", "renamed", {"train": [[example, shaped_like(ROWS["bridge_dataset"], 2)]]})
-    options = rd.LeRobotOptions(images=True, profile="bridge_orig")
-    summary = rd.export_lerobot(source, out, options=options, run=rd.RunOptions(executor=QUICK.executor))
+    options = rd.LeRobotOptions(images=True)
+    inputs, run = rd.InputOptions(profile="bridge_orig"), rd.RunOptions(executor=QUICK.executor)
+    summary = rd.export_lerobot(source, out, inputs=inputs, options=options, run=run)
     dataset = LeRobot(out)
     assert dataset.column("observation.state")[:, 0].tolist() == [1, 4, 9]
     assert dataset.column("action")[:, 0].tolist() == [3, 5, 7]
@@ -217,8 +218,8 @@ def test_a_missing_state_is_never_zeros(tmp_path, out):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_profile_file_chooses_renames_and_joins(encoding, own, tmp_path, out):
     (tmp_path / "p.json").write_bytes(json.dumps(PROFILE, indent=1).replace("\n", "\r\n").encode(encoding))
-    options = rd.LeRobotOptions(profile=str(tmp_path / "p.json"))
-    summary = rd.export_lerobot(own, out, inputs=rd.InputOptions(require_language=True), options=options, run=QUICK)
+    inputs = rd.InputOptions(profile=str(tmp_path / "p.json"), require_language=True)
+    summary = rd.export_lerobot(own, out, inputs=inputs, run=QUICK)
     dataset = LeRobot(out)
     assert list(dataset.features)[:4] == ["observation.images.wrist", "observation.state", "action", "next.done"]
     assert dataset.column("observation.state").tolist() == [[10, 1], [11, 0], [12, 0]]
@@ -254,7 +255,7 @@ def test_a_faulty_profile_is_refused_before_any_work(change, message, own, tmp_p
 
 def test_a_camera_name_cannot_lead_outside(own, tmp_path, out):
     (tmp_path / "p.json").write_text(json.dumps(PROFILE | {"cameras": {"../../../x": "front"}}))
-    rd.export_lerobot(own, out, options=rd.LeRobotOptions(profile=str(tmp_path / "p.json")), run=QUICK)
+    rd.export_lerobot(own, out, inputs=rd.InputOptions(profile=str(tmp_path / "p.json")), run=QUICK)
     assert [path.relative_to(out).parts[0] for path in tmp_path.rglob("*.mp4")] == ["videos"]
 
 
@@ -266,9 +267,8 @@ def test_an_unknown_or_unfitting_row_says_the_way_out(own, out):
 
 
 def test_success_filter_and_default_task(own, out):
-    options = rd.LeRobotOptions(default_task="tidy up")
     summary = rd.export_lerobot(
-        own, out, inputs=rd.InputOptions(require_success=True, fps=5), options=options, run=QUICK
+        own, out, inputs=rd.InputOptions(require_success=True, fps=5, default_task="tidy up"), run=QUICK
     )
     assert (summary.filtered, summary.warnings) == ({"not a success": 1}, {"task filled with --default-task": 1})
     assert LeRobot(out).tasks == ["tidy up"]

@@ -212,7 +212,7 @@ def test_relative_actions_are_not_resampled(job, source, out):
 
 
 def test_nor_are_those_of_a_build_or_of_a_profile_that_says_so(built, tmp_path):
-    profiled = rd.build(DUMMY / "droid", data_dir=tmp_path, options=rd.BuildOptions(profile="auto"), run=QUICK)
+    profiled = rd.build(DUMMY / "droid", data_dir=tmp_path, inputs=rd.InputOptions(profile="auto"), run=QUICK)
     said_so = rd.open_dataset(DUMMY / "agilex").map(rd.Resample(2)).map(rd.Profile({"relative_actions": True}))
     made_so = rd.open_dataset(DUMMY / "agilex").map(rd.Profile({"action": "diff(a)"})).map(rd.Resample(2))
     builds = [rd.open_dataset(one).map(rd.Resample(2)) for one in (built / "bridge_numpy", profiled.folder)]

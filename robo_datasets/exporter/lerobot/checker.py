@@ -13,6 +13,7 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import SOURCE_INPUT, Episode, part_suffix
 from robo_datasets.core.info import Extras, Info
 from robo_datasets.core.problems import Problems
+from robo_datasets.core.profile import is_state_or_action
 from robo_datasets.core.source import Entry
 from robo_datasets.exporter.base import numbered_name
 from robo_datasets.exporter.lerobot import exporter
@@ -45,7 +46,6 @@ from robo_datasets.jobs.checker import Checker, FileCheck
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import LeRobotOptions, options_from
 from robo_datasets.transforms.profiles.edit import stored_auto
-from robo_datasets.transforms.profiles.profile import is_state_or_action
 
 _OF_ALL_EPISODES = ("_rows", "_numbers", "_whole", "_of_cameras")
 

@@ -10,6 +10,7 @@ from robo_datasets.core.captions import TASK, non_blank
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import SOURCE_INPUT, Episode
 from robo_datasets.core.info import MERGED, Info
+from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.source import Entry
 from robo_datasets.core.wording import NO_TASK
 from robo_datasets.errors import BadEpisode
@@ -30,7 +31,6 @@ from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Span, St
 from robo_datasets.options import LeRobotOptions, VideoOptions, changed_fields, flag
 from robo_datasets.transforms.profiles.choose import frame_rate
 from robo_datasets.transforms.profiles.edit import split_at_profile
-from robo_datasets.transforms.profiles.profile import ParsedProfile
 
 _ALWAYS_KEPT = (
     "captions",

@@ -12,13 +12,13 @@ from robo_datasets.core.episode import Episode, short_name
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.functions import Filter, Map
 from robo_datasets.core.info import MERGED, Info
+from robo_datasets.core.recipe import Recipe, evaluate, leaves_of, resolve
 from robo_datasets.core.transform import apply_all
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.jobs.target import Transforms
 from robo_datasets.report.checks.suspicion import Span
 from robo_datasets.transforms.motion import Trim
 from robo_datasets.transforms.profiles.meaning import action_of, state_axes, state_recipe
-from robo_datasets.transforms.profiles.recipe import Recipe, evaluate, leaves_of, resolve
 
 _RECORDED_STEP = "recorded_step"
 _WIDEST = 128

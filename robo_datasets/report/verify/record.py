@@ -12,7 +12,8 @@ from robo_datasets.jobs import format_3
 from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.manifest import Manifest
 from robo_datasets.jobs.receipt import signature
-from robo_datasets.jobs.state import IGNORE_FILE, STATE_FOLDER, State, with_state_ignored
+from robo_datasets.jobs.state import State
+from robo_datasets.jobs.state_files import IGNORE_FILE, STATE_FOLDER, with_state_ignored
 
 _RUN_AGAIN = "the same command mends that"
 

@@ -2,12 +2,8 @@
 
 from robo_datasets.core.conventions import EPISODE_FIELDS, STEP_FIELDS
 from robo_datasets.core.fields import Field
-from robo_datasets.core.source import Source
-from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.options import InputOptions
 from robo_datasets.rlds.builder import AnyDataset
 from robo_datasets.rlds.schema import Schema
-from robo_datasets.sources.lerobot.source import LeRobotSource
 
 
 class FromLeRobot(AnyDataset, skip_registration=True):  # type: ignore[call-arg]
@@ -17,7 +13,3 @@ class FromLeRobot(AnyDataset, skip_registration=True):  # type: ignore[call-arg]
         steps=STEP_FIELDS,
         episode=EPISODE_FIELDS | {"episode_metadata/episode_index": Field("int64", doc="Its number in the source.")},
     )
-
-    @classmethod
-    def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
-        return LeRobotSource(raw, options)

@@ -9,13 +9,13 @@ from robo_datasets.core.captions import non_blank
 from robo_datasets.core.episode import Episode, short_name
 from robo_datasets.core.fields import Fields, are_complete, fields_of
 from robo_datasets.core.info import MERGED, PROFILED, Info, Label, paths_of
+from robo_datasets.core.profile import ParsedProfile
+from robo_datasets.core.recipe import leaves_of
 from robo_datasets.core.transform import Transform, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.transforms.profiles.choose import setting_of
 from robo_datasets.transforms.profiles.mapping import FieldMap, instructions
 from robo_datasets.transforms.profiles.meaning import recorded_rate, relative_after
-from robo_datasets.transforms.profiles.profile import ParsedProfile
-from robo_datasets.transforms.profiles.recipe import leaves_of
 
 _WAY_OUT = "Use --profile none to keep every field, or --profile FILE to choose your own"
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from robo_datasets.core.info import Info
+from robo_datasets.core.profile import ParsedProfile, parse_profile
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.text import read_object
-from robo_datasets.transforms.profiles.profile import ParsedProfile, parse_profile
 
 AS_IT_IS = "as it is"  # the profile of a LeRobot source
 _ASSUMED_FPS = 10

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import Info
+from robo_datasets.core.profile import ParsedProfile, parse_profile
 from robo_datasets.core.transform import Edit, Transform
 from robo_datasets.errors import ConversionError
 from robo_datasets.options import AUTO_SETTING, InputOptions
@@ -24,7 +25,6 @@ from robo_datasets.transforms.profiles.choose import (
     setting_of,
     stored_profile,
 )
-from robo_datasets.transforms.profiles.profile import ParsedProfile, parse_profile
 from robo_datasets.transforms.tasks import TasksOfFlags
 
 

@@ -8,10 +8,10 @@ from robo_datasets.core.captions import LANGUAGE_KEYS
 from robo_datasets.core.episode import OBSERVATION, short_name
 from robo_datasets.core.fields import TEXT, Fields
 from robo_datasets.core.info import Info
+from robo_datasets.core.operations import CHANGING_AXES
+from robo_datasets.core.profile import ACTION, STATE, ParsedProfile
+from robo_datasets.core.recipe import Recipe, Term, meanings, resolve
 from robo_datasets.transforms.profiles.choose import choose_profile
-from robo_datasets.transforms.profiles.operations import CHANGING_AXES
-from robo_datasets.transforms.profiles.profile import ACTION, STATE, ParsedProfile
-from robo_datasets.transforms.profiles.recipe import Recipe, Term, meanings, resolve
 
 STATE_FIELDS = ("observation/state", "observation/proprio", "observation/robot_state", "observation/qpos", "state")
 _ACTION_FIELDS: tuple[str, ...] = ("action", "actions")

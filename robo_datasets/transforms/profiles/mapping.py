@@ -11,13 +11,13 @@ from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.episode import Episode, require_finite, short_name
 from robo_datasets.core.fields import TEXT, Field, Fields, conform
 from robo_datasets.core.info import Info, Label, paths_of
+from robo_datasets.core.profile import ACTION, STATE, ParsedProfile, is_state_or_action
+from robo_datasets.core.recipe import evaluate, leaves_of, meanings, resolve
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.io.lerobot import BOOKKEEPING, DEPTH, IMAGES, LANGUAGE_COLUMNS
 from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.text import printable_name
 from robo_datasets.transforms.profiles.fitting import fitted
-from robo_datasets.transforms.profiles.profile import ACTION, STATE, ParsedProfile, is_state_or_action
-from robo_datasets.transforms.profiles.recipe import evaluate, leaves_of, meanings, resolve
 
 RAW = "raw."
 _MAX_RANK = 5  # of lerobot's array features

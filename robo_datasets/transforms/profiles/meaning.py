@@ -8,10 +8,10 @@ from typing import NamedTuple
 from robo_datasets.core.episode import OBSERVATION
 from robo_datasets.core.fields import Fields
 from robo_datasets.core.info import PROFILED, Info
+from robo_datasets.core.profile import ACTION, STATE, ParsedProfile
+from robo_datasets.core.recipe import Recipe, Term, leaves_of, meanings
 from robo_datasets.transforms.profiles.choose import choose_profile, known_rate, matching_row, open_x_table
 from robo_datasets.transforms.profiles.fitting import STATE_FIELDS, axes_of, fitted, obvious_columns
-from robo_datasets.transforms.profiles.profile import ACTION, STATE, ParsedProfile
-from robo_datasets.transforms.profiles.recipe import Recipe, Term, leaves_of, meanings
 
 
 def _making(name: str, info: Info) -> list[ParsedProfile]:

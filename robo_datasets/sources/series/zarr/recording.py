@@ -8,15 +8,15 @@ import numpy as np
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.errors import BadEpisode
-from robo_datasets.general.arrays import camera_of_array, field_of_array
-from robo_datasets.general.recording import Layout, Recording, Request, Series
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import ChosenFrames
 from robo_datasets.io.media.facts import VideoHeader, frame_times
 from robo_datasets.io.storage.paths import AnyPath, walk
-from robo_datasets.sources.zarr.array import Array
-from robo_datasets.sources.zarr.buffer import Place, arrays_of, places_in
-from robo_datasets.sources.zarr.layouts import BESIDE_VIDEOS, recognise
+from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
+from robo_datasets.sources.series.recording import Layout, Recording, Request, Series
+from robo_datasets.sources.series.zarr.array import Array
+from robo_datasets.sources.series.zarr.buffer import Place, arrays_of, places_in
+from robo_datasets.sources.series.zarr.layouts import BESIDE_VIDEOS, recognise
 
 _SAME_TIME = 1e-4  # seconds
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
+from robo_datasets.core.recipe import Recipe, Term, parse_recipe
 from robo_datasets.io.lerobot import BOOKKEEPING, DEPTH, IMAGES
 from robo_datasets.io.media.camera import Flip
-from robo_datasets.transforms.profiles.recipe import Recipe, Term, parse_recipe
 
 STATE, ACTION = "observation.state", "action"
 

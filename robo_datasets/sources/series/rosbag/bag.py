@@ -8,7 +8,7 @@ import numpy as np
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.sources.rosbag.containers import Container, Message, open_container
+from robo_datasets.sources.series.rosbag.containers import Container, Message, open_container
 
 _FURTHEST_SKIP = 16  # messages; beyond that it is quicker to seek
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import h5py
 
-from robo_datasets.general.source import Item
 from robo_datasets.io import hdf5
 from robo_datasets.io.limits import check_column_size
 from robo_datasets.io.storage.paths import natural_key
+from robo_datasets.sources.series.source import Item
 
 _NO_EPISODES = ("mask", "meta", "metadata")
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, natural_key
-from robo_datasets.sources.zarr.array import Array, is_group
-from robo_datasets.sources.zarr.files import DESCRIPTIONS, ENDS, files_of
+from robo_datasets.sources.series.zarr.array import Array, is_group
+from robo_datasets.sources.series.zarr.files import DESCRIPTIONS, ENDS, files_of
 
 _DATA = "data/"
 

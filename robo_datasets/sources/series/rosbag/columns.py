@@ -8,8 +8,8 @@ import numpy as np
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_column_size
-from robo_datasets.sources.rosbag.grid import Grid, Track
-from robo_datasets.sources.rosbag.values import Value
+from robo_datasets.sources.series.rosbag.grid import Grid, Track
+from robo_datasets.sources.series.rosbag.values import Value
 
 
 class _Rows:

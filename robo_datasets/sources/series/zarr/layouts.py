@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from robo_datasets.general.names import term
-from robo_datasets.general.recording import Layout, Series
+from robo_datasets.sources.series.names import term
+from robo_datasets.sources.series.recording import Layout, Series
 
 NAMES = ("pusht", "diffusion_policy", "umi")
 BESIDE_VIDEOS = "replay_buffer.zarr"  # a real robot's, whose pictures are videos/EPISODE/CAMERA.mp4

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.general.names import term
-from robo_datasets.general.recording import Layout, Series
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import read_object
+from robo_datasets.sources.series.names import term
+from robo_datasets.sources.series.recording import Layout, Series
 
 NAMES = ("robomimic", "libero", "robocasa", "isaac_lab", "robotwin")
 

@@ -12,7 +12,7 @@ from zarr.storage import MemoryStore
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_column_size
-from robo_datasets.sources.zarr.files import DESCRIPTIONS, Files
+from robo_datasets.sources.series.zarr.files import DESCRIPTIONS, Files
 
 # Any other may run code from the file, as `pickle` does.
 _CODECS = {

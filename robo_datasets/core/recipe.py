@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robo_datasets.core.captions import decode_codes, holds_codes
-from robo_datasets.transforms.profiles.operations import LOOKING_AHEAD, OPERATIONS
+from robo_datasets.core.operations import LOOKING_AHEAD, OPERATIONS
 
 _PREFIXES = {"o": "observation/", "a": "action/", "s": ""}
 _CONSTANTS = {"zeros": 0, "ones": 1}

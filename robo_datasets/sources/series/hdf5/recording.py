@@ -9,15 +9,15 @@ import numpy as np
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.errors import BadEpisode
-from robo_datasets.general.arrays import camera_of_array, field_of_array
-from robo_datasets.general.recording import Layout, Recording, Request, Series
-from robo_datasets.general.source import Item
 from robo_datasets.io import hdf5
 from robo_datasets.io.media import jpeg, png
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.sources.hdf5.episodes import Place, episodes_in
-from robo_datasets.sources.hdf5.layouts import Stored, recognise
+from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
+from robo_datasets.sources.series.hdf5.episodes import Place, episodes_in
+from robo_datasets.sources.series.hdf5.layouts import Stored, recognise
+from robo_datasets.sources.series.recording import Layout, Recording, Request, Series
+from robo_datasets.sources.series.source import Item
 
 _RATES = ("fps", "frequency", "hz", "control_freq", "frame_rate")
 _LONGEST_TEXT = 2000  # a longer one is a model or a configuration, and no instruction

@@ -18,9 +18,9 @@ from robo_datasets.core.transform import Transform
 from robo_datasets.errors import ConversionError, Filtered
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.target import digest
+from robo_datasets.merging.joining import JoinInputs
+from robo_datasets.merging.parts import OF_THE_WHOLE, names_of, split_name, under_common_names, with_flags
 from robo_datasets.options import TASK_OPTIONS, InputOptions, changed_fields
-from robo_datasets.sources.merged.joining import JoinInputs
-from robo_datasets.sources.merged.parts import OF_THE_WHOLE, names_of, split_name, under_common_names, with_flags
 from robo_datasets.transforms.flags import edits_of, with_rules
 
 _SETTING_TASKS = (*TASK_OPTIONS, "default_task")

@@ -15,9 +15,9 @@ from robo_datasets.core.fields import TEXT, Field, Fields, zero_filled
 from robo_datasets.core.info import Extras, Info, Label
 from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import ConversionError
-from robo_datasets.sources.merged.differences import Inputs, doubts, require_alike
-from robo_datasets.sources.merged.extras import JoinedTasks, joined_extras, left_out
-from robo_datasets.sources.merged.parts import split_name
+from robo_datasets.merging.differences import Inputs, doubts, require_alike
+from robo_datasets.merging.extras import JoinedTasks, joined_extras, left_out
+from robo_datasets.merging.parts import split_name
 
 _METADATA = {
     SOURCE_INPUT: Field(TEXT, doc="Which of the merged inputs it came from."),

@@ -17,20 +17,20 @@ from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Field, Fields, common_fields, disagreement
 from robo_datasets.core.info import Info
+from robo_datasets.core.profile import ParsedProfile, parse_profile
+from robo_datasets.core.recipe import leaves_of, meanings
 from robo_datasets.core.selection import Selection
 from robo_datasets.core.source import Entry, Reader, Source
 from robo_datasets.core.transform import Transform
 from robo_datasets.errors import BadEpisode, ConversionError
-from robo_datasets.general.choice import Choice, chosen
-from robo_datasets.general.names import by_folders, by_plain_names, guessed_profile
-from robo_datasets.general.recording import Layout, Recording, Request
 from robo_datasets.io.storage.paths import AnyPath, as_input, stamp, walk
 from robo_datasets.jobs.target import digest
 from robo_datasets.options import InputOptions
+from robo_datasets.sources.series.choice import Choice, chosen
+from robo_datasets.sources.series.names import by_folders, by_plain_names, guessed_profile
+from robo_datasets.sources.series.recording import Layout, Recording, Request
 from robo_datasets.transforms.profiles.choose import read_profile
 from robo_datasets.transforms.profiles.edit import Profile
-from robo_datasets.transforms.profiles.profile import ParsedProfile, parse_profile
-from robo_datasets.transforms.profiles.recipe import leaves_of, meanings
 
 _VOTERS, _MOST_MISFITS, _SHOWN_SERIES = 5, 64, 12
 _OF_CAMERAS = ("bgr_cameras", "flip")  # these keys of a shipped profile may differ from episode to episode
@@ -69,7 +69,7 @@ class _Usual:
     hint: str = ""
 
 
-class GeneralSource(Source, ABC):
+class SeriesSource(Source, ABC):
     """Its input is a folder of recordings at any depth, or one recording, whose folder is then its `root`.
 
     Attributes:

@@ -10,14 +10,14 @@ import numpy as np
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import TEXT
 from robo_datasets.errors import BadEpisode
-from robo_datasets.general.recording import Recording, Request, Series
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.sources.rosbag.bag import Bag
-from robo_datasets.sources.rosbag.columns import Numbers, Texts, column_for
-from robo_datasets.sources.rosbag.grid import DEFAULT_MAX_GAP, Grid, Track, clock_doubt
-from robo_datasets.sources.rosbag.pictures import Form
-from robo_datasets.sources.rosbag.topics import Topic, topics_of
-from robo_datasets.sources.rosbag.values import stamp_of, values_in
+from robo_datasets.sources.series.recording import Recording, Request, Series
+from robo_datasets.sources.series.rosbag.bag import Bag
+from robo_datasets.sources.series.rosbag.columns import Numbers, Texts, column_for
+from robo_datasets.sources.series.rosbag.grid import DEFAULT_MAX_GAP, Grid, Track, clock_doubt
+from robo_datasets.sources.series.rosbag.pictures import Form
+from robo_datasets.sources.series.rosbag.topics import Topic, topics_of
+from robo_datasets.sources.series.rosbag.values import stamp_of, values_in
 
 _WIDEST = 4096  # values a message; more are a cloud or a map
 

@@ -7,17 +7,17 @@ from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 
 from robo_datasets.errors import BadEpisode, missing_extra
-from robo_datasets.general.recording import Recording
-from robo_datasets.general.source import GeneralSource, Item
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.options import InputOptions
-from robo_datasets.sources.zarr.files import DESCRIPTIONS, ENDS, ZippedFiles
-from robo_datasets.sources.zarr.layouts import BESIDE_VIDEOS, NAMES
+from robo_datasets.sources.series.recording import Recording
+from robo_datasets.sources.series.source import Item, SeriesSource
+from robo_datasets.sources.series.zarr.files import DESCRIPTIONS, ENDS, ZippedFiles
+from robo_datasets.sources.series.zarr.layouts import BESIDE_VIDEOS, NAMES
 
 _IN_A_BUFFER = re.compile(rf"(.*?\.zarr)/.*|(?:(.*)/)?{ENDS}/.*")
 
 
-class ZarrSource(GeneralSource):
+class ZarrSource(SeriesSource):
     name = "zarr"
     suffixes = (".zip",)
     layouts = NAMES
@@ -64,7 +64,7 @@ class ZarrSource(GeneralSource):
         return False
 
     def items(self, file: str) -> list[Item]:
-        from robo_datasets.sources.zarr.buffer import places_in
+        from robo_datasets.sources.series.zarr.buffer import places_in
 
         places = places_in(self.root / file, uuid.uuid4().hex)
         return [Item(f"episode_{place.number}", payload=place) for place in places]
@@ -78,6 +78,6 @@ class ZarrSource(GeneralSource):
 
     @contextmanager
     def recordings(self, file: str) -> Iterator[Callable[[Item], Recording]]:
-        from robo_datasets.sources.zarr.recording import ZarrRecording
+        from robo_datasets.sources.series.zarr.recording import ZarrRecording
 
         yield lambda item: ZarrRecording(self.root / file, item.payload)

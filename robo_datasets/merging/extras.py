@@ -8,7 +8,7 @@ import numpy as np
 
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import Extras
-from robo_datasets.sources.merged.differences import Inputs
+from robo_datasets.merging.differences import Inputs
 
 _TASK_INDEX = "task_index"
 

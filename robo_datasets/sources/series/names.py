@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from robo_datasets.core.fields import TEXT
-from robo_datasets.general.recording import Layout, Recording, Series
+from robo_datasets.sources.series.recording import Layout, Recording, Series
 
 _SAYING_NOTHING = re.compile(
     r"obs|observations?|vision|data|(rgb_)?images?|rgb|colou?rs?|image_(raw|rect\w*|color)|compressed", re.IGNORECASE

@@ -8,12 +8,12 @@ import numpy as np
 
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.errors import BadEpisode
-from robo_datasets.general.recording import Series
-from robo_datasets.sources.rosbag.bag import Bag
-from robo_datasets.sources.rosbag.containers import Message
-from robo_datasets.sources.rosbag.definitions import Definition, decoder
-from robo_datasets.sources.rosbag.pictures import PICTURE_TYPES, Form, form_of
-from robo_datasets.sources.rosbag.values import Value, stamp_of, values_in
+from robo_datasets.sources.series.recording import Series
+from robo_datasets.sources.series.rosbag.bag import Bag
+from robo_datasets.sources.series.rosbag.containers import Message
+from robo_datasets.sources.series.rosbag.definitions import Definition, decoder
+from robo_datasets.sources.series.rosbag.pictures import PICTURE_TYPES, Form, form_of
+from robo_datasets.sources.series.rosbag.values import Value, stamp_of, values_in
 
 _SECOND = 10**9
 

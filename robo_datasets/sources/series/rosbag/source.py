@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from posixpath import basename, dirname
 
 from robo_datasets.errors import BadEpisode, missing_extra
-from robo_datasets.general.recording import Recording
-from robo_datasets.general.source import GeneralSource, Item
 from robo_datasets.io.storage.paths import AnyPath, natural_key, open_binary
 from robo_datasets.options import InputOptions
+from robo_datasets.sources.series.recording import Recording
+from robo_datasets.sources.series.source import Item, SeriesSource
 
 _METADATA = "metadata.yaml"
 _PARTS = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd")  # of a ROS 2 bag
@@ -22,7 +22,7 @@ def _head(path: AnyPath) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
-class BagSource(GeneralSource):
+class BagSource(SeriesSource):
     name = "rosbag"
     suffixes = (".bag", ".bag.active", *_PARTS)
     has_messages = True
@@ -58,8 +58,8 @@ class BagSource(GeneralSource):
 
     @contextmanager
     def recordings(self, file: str) -> Iterator[Callable[[Item], Recording]]:
-        from robo_datasets.sources.rosbag.bag import Bag
-        from robo_datasets.sources.rosbag.recording import BagRecording
+        from robo_datasets.sources.series.rosbag.bag import Bag
+        from robo_datasets.sources.series.rosbag.recording import BagRecording
 
         with closing(Bag(self.root / file, lambda: self.stamp(file))) as bag:
             yield lambda _: BagRecording(bag)

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-from robo_datasets.general.recording import Recording
-from robo_datasets.general.source import GeneralSource, Item
 from robo_datasets.io.storage.paths import AnyPath, stamp
-from robo_datasets.sources.hdf5.layouts import NAMES, instructions_file
+from robo_datasets.sources.series.hdf5.layouts import NAMES, instructions_file
+from robo_datasets.sources.series.recording import Recording
+from robo_datasets.sources.series.source import Item, SeriesSource
 
 
-class Hdf5Source(GeneralSource):
+class Hdf5Source(SeriesSource):
     name = "hdf5"
     suffixes = (".hdf5", ".h5")
     layouts = NAMES
@@ -24,7 +24,7 @@ class Hdf5Source(GeneralSource):
 
     def items(self, file: str) -> list[Item]:
         from robo_datasets.io import hdf5
-        from robo_datasets.sources.hdf5.episodes import episodes_in
+        from robo_datasets.sources.series.hdf5.episodes import episodes_in
 
         with hdf5.open_file(self.root / file) as opened:
             return episodes_in(opened)
@@ -37,7 +37,7 @@ class Hdf5Source(GeneralSource):
     @contextmanager
     def recordings(self, file: str) -> Iterator[Callable[[Item], Recording]]:
         from robo_datasets.io import hdf5
-        from robo_datasets.sources.hdf5.recording import Hdf5Recording
+        from robo_datasets.sources.series.hdf5.recording import Hdf5Recording
 
         with closing(hdf5.OpenFile(self.root / file)) as opened:
             yield lambda item: Hdf5Recording(opened, self.root / file, item)

@@ -17,7 +17,7 @@ from rosbags.rosbag2.storage_sqlite3 import Sqlite3Reader
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, walk
-from robo_datasets.sources.rosbag.definitions import Definition
+from robo_datasets.sources.series.rosbag.definitions import Definition
 
 _MCAP_MAGIC = b"\x89MCAP0\r\n"
 

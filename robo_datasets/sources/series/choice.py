@@ -8,14 +8,14 @@ import numpy as np
 from robo_datasets.core.captions import TASK, repeated_text
 from robo_datasets.core.episode import OBSERVATION, Episode
 from robo_datasets.core.fields import TEXT, Field, Fields
+from robo_datasets.core.profile import ParsedProfile
+from robo_datasets.core.recipe import leaves_of, meanings, resolve
 from robo_datasets.errors import BadEpisode
-from robo_datasets.general.names import camera_names
-from robo_datasets.general.recording import Recording, Request
 from robo_datasets.io.media.camera import Camera, Flip
+from robo_datasets.sources.series.names import camera_names
+from robo_datasets.sources.series.recording import Recording, Request
 from robo_datasets.transforms.pictures import chosen_cameras
 from robo_datasets.transforms.profiles.fitting import named_columns
-from robo_datasets.transforms.profiles.profile import ParsedProfile
-from robo_datasets.transforms.profiles.recipe import leaves_of, meanings, resolve
 
 _REWARDS = ("reward", "rewards")
 
