@@ -4,6 +4,7 @@ import atexit
 import gc
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -94,6 +95,8 @@ class Reporting:
         print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
+# The parser offers the nearest flag for a mistyped one, and `--dry-run` is nearest to one that deletes episodes.
+_DESTRUCTIVE_ADVICE = re.compile(r""" Did you mean "?--(prune|overwrite)"?\?""")
 _HIDDEN = Parameter(show=False)
 Output = Annotated[Reporting, Parameter(name="*", group=group("Running"))]
 Video = Annotated[VideoOptions, Parameter(name="*", group=group("Video"))]
@@ -331,11 +334,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except (ConversionError, CycloptsError) as error:
         first, *others = error.args if isinstance(error, SeveralCauses) else [error]
-        for line in (f"error: {first}", *others):
+        for line in (f"error: {_DESTRUCTIVE_ADVICE.sub('', str(first))}", *others):
             say(line)
         if "--json" in arguments:
             counts = error.summary.as_dict() if isinstance(error, NothingToWrite) else {}
-            print(json.dumps(counts | {"error": without_credentials(str(error))}))
+            print(json.dumps(counts | {"error": without_credentials(_DESTRUCTIVE_ADVICE.sub("", str(error)))}))
         return 2
     except KeyboardInterrupt:
         say("Interrupted. Finished work is kept; the same command resumes.")

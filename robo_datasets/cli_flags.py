@@ -46,7 +46,7 @@ def _as_flags(title: str) -> Callable[[type[T]], type[T]]:
     return decorate
 
 
-for _title in ("Episodes", "Edits", "Dataset", "Trainer", "Video", "Hub", "Running"):
+for _title in ("Episodes", "What the data means", "Edits", "Dataset", "Trainer", "Video", "Hub", "Running"):
     group(_title)
 
 

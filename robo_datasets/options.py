@@ -18,7 +18,7 @@ T = TypeVar("T")
 # Options that only some sources take, with those sources. Any other refuses them.
 SOURCES_OWN = {
     "motion_threshold": "--trim and raw AgileX folders",
-    "jpeg_order": "raw AgileX folders",
+    "jpeg_order": "raw AgileX, HDF5 and bags",
     "annotations": "DROID",
     "keep_ranges": "DROID",
     "drop_idle": "DROID",
@@ -89,7 +89,7 @@ def _edit(default: Any, edit: str, help: str, **more: Any) -> Any:
     return _flag(default, _EDITS, edit=edit, help=help, **more)
 
 
-_EDITS, _AGILEX, _DROID = "Edits", "Only for raw AgileX", "Only for DROID"
+_FACTS, _EDITS, _AGILEX, _DROID = "What the data means", "Edits", "Only for raw AgileX", "Only for DROID"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,8 +105,8 @@ class InputOptions:
         require_language: Leave out episodes with no instruction.
         require_success: Leave out episodes that are not marked as successes.
         cameras: Take only these cameras, separated by commas.
-        fps: The rate at which the steps were recorded, if not the source's usual one. --resample changes the rate.
-        actions: Whether they are targets, or deltas or velocities, where the source does not say.
+        fps: The rate at which the steps were recorded, where the files do not say. --resample changes the rate.
+        actions: Whether they are targets, or deltas or velocities, where neither the files nor the numbers say.
         val_fraction: Hold this share of the episodes out as `val`. A LeRobot export writes them to OUT_val.
         keep_failures: Build and video: keep failed episodes.
         keep_unlabelled: Build and video: keep episodes with no caption.
@@ -114,8 +114,8 @@ class InputOptions:
         keep_ranges: Keep the ranges of steps that this published file lists, each as an episode.
         drop_idle: Find such ranges by the published rule.
         no_trim: Keep the still opening, and arms that never move.
-        jpeg_order: Channel order inside the JPEGs. Most recorders leave red and blue swapped.
-        motion_threshold: How far a value of the state must move to count, for --trim and for AgileX's own trim.
+        jpeg_order: The order of the colours inside the JPEGs, where the recorder is unknown. OpenCV users get bgr.
+        motion_threshold: How far the state must move to count. --trim suits it to the data, and AgileX's trim has 0.01.
         max_per_task: Keep only the first so many episodes of each task.
     """
 
@@ -127,19 +127,20 @@ class InputOptions:
     require_language: bool = False
     require_success: bool = False
     cameras: Sequence[str] = ()
-    fps: float | None = None
-    actions: Literal["absolute", "relative"] | None = None
     val_fraction: float = 0.0
+    fps: float | None = _flag(None, _FACTS)
+    jpeg_order: Literal["bgr", "rgb"] | None = _flag(None, _FACTS)
+    actions: Literal["absolute", "relative"] | None = _flag(None, _FACTS)
 
     # Edits apply in this order, and each checks its own values. Resizing gives the same at any place, and must come
     # before the profile for depth that this keeps as an array.
     resize: str | None = _edit(None, "pictures:Resize", "Scale every picture to HEIGHTxWIDTH.")
     fit: Literal["stretch", "pad", "crop"] = _edit("stretch", "pictures:Resize", "How --resize meets another shape.")
     trim: Literal["start", "end", "both"] | None = _edit(None, "motion:Trim", "Cut the steps in which nothing moves.")
-    motion_threshold: float = _flag(0.01, _EDITS)
+    motion_threshold: float | None = _flag(None, _EDITS)
     drop_noops: bool = _edit(False, "noops:DropNoOps", "Drop the steps whose relative action does nothing.")
     resample: float | None = _edit(None, "rate:Resample", "Keep the steps that this many a second fall on.")
-    profile: str | None = _edit(None, "profiles.edit:Profile", "Make state, action and task by a name or a JSON file.")
+    profile: str | None = _edit(None, "apply_profile:Profile", "Make state, action and task by a name or a JSON file.")
     as_published: bool = _flag(
         False,
         _EDITS,
@@ -155,7 +156,6 @@ class InputOptions:
     max_per_task: int | None = _flag(None, _EDITS)
 
     no_trim: bool = _flag(False, _AGILEX)
-    jpeg_order: Literal["bgr", "rgb"] = _flag("bgr", _AGILEX)
     keep_failures: bool = _flag(False, _DROID)
     keep_unlabelled: bool = _flag(False, _DROID)
     annotations: str | None = _flag(None, _DROID, is_file=True)
@@ -174,7 +174,8 @@ class InputOptions:
             if switch.type is bool:  # "false" in a JSON config would otherwise count as true
                 require(self, switch.name, isinstance(getattr(self, switch.name), bool), "true or false")
         for field in SIDE_FILES:
-            require(self, field, isinstance(getattr(self, field), str | None), "a path, as text")
+            kinds = (str, Mapping) if field == "tasks" else str  # a job stores the content of `SetTasks(texts=…)`
+            require(self, field, isinstance(getattr(self, field) or "", kinds), "a path, as text")
         if self.keep_ranges and self.drop_idle:
             raise ConversionError("give either --keep-ranges or --drop-idle")
         _require_number(self, "limit", 1, whole=True)
@@ -184,7 +185,7 @@ class InputOptions:
         _require_number(self, "motion_threshold", 0)
         _require_number(self, "fps", 0.01, 10_000)
         require(self, "actions", self.actions in ("absolute", "relative", None), "absolute or relative")
-        require(self, "jpeg_order", self.jpeg_order in ("bgr", "rgb"), "bgr or rgb")
+        require(self, "jpeg_order", self.jpeg_order in ("bgr", "rgb", None), "bgr or rgb")
         is_size = self.resize is None or re.fullmatch(r"[1-9]\d{0,3}x[1-9]\d{0,3}", str(self.resize)) is not None
         require(self, "resize", is_size, "HEIGHTxWIDTH, such as 480x640")
 
@@ -201,6 +202,7 @@ SIDE_FILES = tuple(one.name for one in dataclasses.fields(InputOptions) if about
 EDITS = {one.name: edit for one in dataclasses.fields(InputOptions) if (edit := about(one).edit)}  # in their order
 PUBLIC_EDITS = {edit for one in dataclasses.fields(InputOptions) if (edit := about(one).edit) and about(one).is_public}
 
+FACTS = tuple(one.name for one in dataclasses.fields(InputOptions) if about(one).group == _FACTS)
 # The setting of a profile that nobody named and that follows other edits, since `profile` has its place among those.
 AUTO_SETTING = "auto_profile"
 PATTERNS = ("include", "exclude")

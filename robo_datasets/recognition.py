@@ -1,19 +1,24 @@
 """How an INPUT is told to be of one of the formats in the catalog."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from robo_datasets.catalog import EXPORTERS, SOURCES, load, source_classes
-from robo_datasets.core.source import Source, datasets_among
+from robo_datasets.core.source import Source, expected_files
 from robo_datasets.droid_video.source import DroidSource, is_droid
-from robo_datasets.errors import BadEpisode, ConversionError, explaining_os_errors
+from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.lerobot import INFO_FILE as LEROBOT_INFO_FILE
+from robo_datasets.io.storage.markers import datasets_among
 from robo_datasets.io.storage.paths import AnyPath, StrPath, as_input, as_path, stamp, stays_inside, walk
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.built import BuiltSource, build_metadata
-from robo_datasets.rlds.folder import INFO_FILE, find_rlds_folder
+from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
 from robo_datasets.rlds.source import RldsSource
+
+Opener = Callable[[InputOptions], Source]  # reads an input as it is then
 
 
 def tfds_data_dir(given: StrPath | None) -> AnyPath:
@@ -21,46 +26,42 @@ def tfds_data_dir(given: StrPath | None) -> AnyPath:
     return as_path(given or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
 
 
-@explaining_os_errors()
-def open_source(name: StrPath, data_dir: StrPath | None, options: InputOptions, if_empty: str | None = None) -> Source:
+def recognise(name: StrPath, data_dir: StrPath | None, if_empty: str | None = None) -> Opener:
     """A built dataset's name, or a folder. `if_empty` names the source that an empty folder is taken for."""
     path, root = as_input(as_path(name)), tfds_data_dir(data_dir)
     dataset, _, version = os.fspath(name).partition(":")
     is_name = isinstance(path, Path) and not path.is_absolute() and (data_dir or not path.exists())
     if is_name and stays_inside(dataset) and (root / dataset).is_dir():
-        return _open_rlds(_built_folder(root / dataset, version), options)
+        return _rlds(_built_folder(root / dataset, version))
     if not path.is_dir():
         if as_path(name).exists():
-            return _open_file(as_path(name), options)
+            return _single_file(as_path(name))
         raise ConversionError(f"{path} is neither a folder nor a dataset built in {root}; check it, or pass --data-dir")
     if (path / LEROBOT_INFO_FILE).exists():
-        source: Source = load(SOURCES["lerobot"].source)(path, options)
-        return source
-    return _open_rlds(path, options) if (path / INFO_FILE).exists() else _open_by_content(path, options, if_empty)
+        return partial(load(SOURCES["lerobot"].source), path.resolve())
+    return _rlds(path) if (path / INFO_FILE).exists() else _by_content(path, if_empty)
 
 
-@explaining_os_errors()
-def open_source_or_export(name: StrPath, data_dir: StrPath | None, options: InputOptions) -> Source:
+def recognise_input_or_export(name: StrPath, data_dir: StrPath | None) -> Opener:
     """For `inspect` and `verify`, which read our exports back too."""
     try:
-        return open_source(name, data_dir, options)
+        return recognise(name, data_dir)
     except ConversionError:
         path = as_path(name)
         for reader in (load(row.reader) for row in reversed(EXPORTERS.values()) if row.reader):
             if path.is_dir() and reader.holds(path):
-                export: Source = reader(path, options)
-                return export
+                return partial(reader, path.resolve())
         raise
 
 
-def _open_file(path: AnyPath, options: InputOptions) -> Source:
+def _single_file(path: AnyPath) -> Opener:
     """Only the general formats take one. A broken one is taken by its name, so that its fault is told."""
     looks = {source: _look_at(source, path.parent, [path.name]) for source in source_classes([]).values()}
     found = [source for source, look in looks.items() if look.recognised]
-    found += [source for source, look in looks.items() if look.broken and source.is_general]
-    if not (found and found[0].is_general):
+    found += [source for source, look in looks.items() if look.broken and source.format.offers_series]
+    if not (found and found[0].format.offers_series):
         raise ConversionError(f"{path} is a file; pass its folder, and choose files with --include")
-    return found[0](path, options)
+    return partial(found[0], path.parent.resolve() / path.name)
 
 
 def _built_folder(dataset: AnyPath, version: str) -> AnyPath:
@@ -72,12 +73,17 @@ def _built_folder(dataset: AnyPath, version: str) -> AnyPath:
     return folder
 
 
-def _open_rlds(path: AnyPath, options: InputOptions) -> Source:
+def _rlds(path: AnyPath) -> Opener:
     if built := build_metadata(path):
         row = SOURCES.get(built["source"])
-        return BuiltSource(path, options, load(row.source) if row else Source)
-    source = RldsSource(path, options)
-    return DroidSource(path, options) if is_droid(source.schema) else source
+        return partial(BuiltSource, path.resolve(), recorded_as=(load(row.source) if row else Source).format)
+    return partial(DroidSource if is_droid(RldsFolder.read(path).schema) else RldsSource, path.resolve())
+
+
+def _with_neighbours(open_source: Opener, neighbours: dict[AnyPath, str], options: InputOptions) -> Source:
+    source = open_source(options)
+    source.neighbours |= neighbours
+    return source
 
 
 class _Look(NamedTuple):
@@ -102,7 +108,7 @@ def _look_at(source: type[Source], folder: AnyPath, files: list[str]) -> _Look:
     return look
 
 
-def _open_by_content(folder: AnyPath, options: InputOptions, if_empty: str | None) -> Source:
+def _by_content(folder: AnyPath, if_empty: str | None) -> Opener:
     files, broken_plugins = list(walk(folder)), list[str]()
     classes = source_classes(broken_plugins)
     looks = {title: _look_at(source, folder, files) for title, source in classes.items()}
@@ -115,7 +121,9 @@ def _open_by_content(folder: AnyPath, options: InputOptions, if_empty: str | Non
     if theirs := next((file for file in datasets if not build_metadata((folder / file).parent)), None):
         examples["RLDS"] = theirs
     # Bags and other files often lie beside the recordings that were made of them.
-    general = {title: file for title, file in examples.items() if title in classes and classes[title].is_general}
+    general = {
+        title: file for title, file in examples.items() if title in classes and classes[title].format.offers_series
+    }
     passed_over = {} if examples == general else {folder.resolve() / file: title for title, file in general.items()}
     examples = {title: file for title, file in examples.items() if title not in passed_over.values()}
     if len(examples) > 1:
@@ -124,17 +132,16 @@ def _open_by_content(folder: AnyPath, options: InputOptions, if_empty: str | Non
     # Files that are all broken are taken by their names, so that each is named with its fault.
     by_name = [title for title, look in looks.items() if look.broken and not look.foreign]
     by_earlier_run = [  # a general format's fields are known only from recordings
-        title for title, one in classes.items() if one.name == if_empty and one.finds_files() and not one.is_general
+        title
+        for title, one in classes.items()
+        if one.name == if_empty and one.suffixes and not one.format.offers_series
     ]
     if "RLDS" not in examples and (titles := [*examples, *by_name, *by_earlier_run]):
-        source = classes[titles[0]](folder, options)
-        source.neighbours = passed_over
-        return source
+        return partial(_with_neighbours, partial(classes[titles[0]], folder.resolve()), passed_over)
     if rlds := find_rlds_folder(folder):
-        source = _open_rlds(rlds, options)
         neighbours = datasets_among(folder.resolve(), files).items()
-        source.neighbours = {path: name for path, name in neighbours if name != "RLDS"} | passed_over
-        return source
+        others = {path: name for path, name in neighbours if name != "RLDS"}
+        return partial(_with_neighbours, _rlds(rlds), others | passed_over)
     raise ConversionError(". ".join([_nothing_found(folder, files, classes, looks), *broken_plugins]))
 
 
@@ -148,6 +155,6 @@ def _nothing_found(folder: AnyPath, files: list[str], classes: dict[str, type[So
     if below := datasets_among(folder, files):
         dataset, name = next(iter(below.items()))
         return f"{folder} holds no recordings, but there is {name} data in {dataset}; pass that folder"
-    expected = [source.expected() for source in classes.values() if source.finds_files()]
+    expected = [expected_files(source) for source in classes.values() if source.suffixes]
     expected += [f"{INFO_FILE} at some depth", LEROBOT_INFO_FILE]
     return f"{folder} holds no recordings: expected {'; or '.join(dict.fromkeys(expected))}"

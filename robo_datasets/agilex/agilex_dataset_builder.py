@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import tensorflow_datasets as tfds
 
-from robo_datasets.agilex.rules import Rules
+from robo_datasets.agilex.rules import AgilexRules
 from robo_datasets.agilex.source import AgilexSource
 from robo_datasets.core.conventions import EPISODE_FIELDS, STEP_FIELDS
 from robo_datasets.core.episode import Episode
@@ -64,7 +64,7 @@ class AgilexRdt(RldsBuilder):
     def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
         return AgilexSource(raw, options)
 
-    def _generate_examples(self, episodes: Iterable[Episode], rules: Rules, encode: Encode) -> Examples:
+    def _generate_examples(self, episodes: Iterable[Episode], rules: AgilexRules, encode: Encode) -> Examples:
         episodes = rules.trim_to_first_motion.over(episodes)
         episodes = rules.require_success.over(episodes)
         episodes = rules.require_language.over(episodes)

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import tensorflow_datasets as tfds
 
-from robo_datasets.bridge.rules import Rules
 from robo_datasets.bridge.source import BridgeSource
 from robo_datasets.core.conventions import EPISODE_FIELDS, STEP_FIELDS
 from robo_datasets.core.episode import Episode
@@ -16,6 +15,7 @@ from robo_datasets.options import InputOptions
 from robo_datasets.rlds.builder import RldsBuilder
 from robo_datasets.rlds.encode import Encode, Examples
 from robo_datasets.rlds.schema import Schema
+from robo_datasets.transforms.rules import Filters
 
 
 class BridgeNumpy(RldsBuilder):
@@ -43,7 +43,7 @@ class BridgeNumpy(RldsBuilder):
     def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
         return BridgeSource(raw, options)
 
-    def _generate_examples(self, episodes: Iterable[Episode], rules: Rules, encode: Encode) -> Examples:
+    def _generate_examples(self, episodes: Iterable[Episode], rules: Filters, encode: Encode) -> Examples:
         episodes = rules.require_success.over(episodes)
         episodes = rules.require_language.over(episodes)
         yield from encode(episodes)

@@ -7,33 +7,38 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.bridge.rules import rules_for
 from robo_datasets.bridge.unpickle import count_trajectories, load_trajectories
 from robo_datasets.core.captions import non_blank, repeated_text
 from robo_datasets.core.episode import OBSERVATION, Episode, require_equal_lengths, require_finite
-from robo_datasets.core.source import Entry, Reader, Source
-from robo_datasets.core.transform import Transform
+from robo_datasets.core.facts import RELATIVE, Fact, Origin
+from robo_datasets.core.profile import built_in_profile
+from robo_datasets.core.source import Entry, Format, Reader, Source
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
-from robo_datasets.options import InputOptions
 
 _SERIES = ("state", "qpos", "qvel", "eef_transform")
 _OPTIONAL = re.compile(r"observation/(qpos|qvel|eef_transform|images(?!0$)[0-9]+)")
+
+
+def _is_optional(key: str) -> bool:
+    return _OPTIONAL.fullmatch(key) is not None
 
 
 class BridgeSource(Source):
     name = "bridge"
     suffixes = (".npy",)
     fps = 5
-    relative_actions = True
     robot_type = "widowx"
-    usual_columns = frozenset({"action", *(OBSERVATION + name for name in _SERIES)})
-    loads_whole_files = True
-
-    @classmethod
-    def expected(cls) -> str:
-        return "train/out.npy or val/out.npy files at some depth"
+    format = Format(
+        expected="train/out.npy or val/out.npy files at some depth",
+        is_optional=_is_optional,
+        usual_columns=frozenset({"action", *(OBSERVATION + name for name in _SERIES)}),
+        profile=built_in_profile(
+            "bridge", {"state": "o.state", "state_names": "eef", "action": "a", "action_names": "eef"}
+        ),
+        actions=Fact(RELATIVE, Origin.STATED),
+    )
 
     @classmethod
     def may_hold(cls, file: str) -> bool:
@@ -43,14 +48,6 @@ class BridgeSource(Source):
     def recognises(cls, path: AnyPath) -> bool:
         with open_binary(path, read_ahead=4096) as opened:
             return count_trajectories(opened) >= 0
-
-    @staticmethod
-    def is_optional(key: str) -> bool:
-        return _OPTIONAL.fullmatch(key) is not None
-
-    @classmethod
-    def rules(cls, options: InputOptions, *, as_builder: bool) -> Sequence[Transform]:
-        return rules_for(options)
 
     def entries(self) -> list[Entry]:
         entries: list[Entry] = []
@@ -68,6 +65,8 @@ class BridgeSource(Source):
                     split=split,
                     size=stamps[0] // count,
                     path=file,
+                    place=f"trajectory {item}",
+                    is_read_with_file=True,
                     absent=None if split in ("train", "val") else "not in a train or val folder",
                 )
                 entries.append(entry)
@@ -83,9 +82,6 @@ class BridgeSource(Source):
         except (OSError, BadEpisode):
             return 1
         return count if count <= size else 1
-
-    def locate(self, entry: Entry) -> str:
-        return f"trajectory {entry.item}"
 
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:

@@ -22,8 +22,9 @@ LANGUAGE_KEYS = (
     "task",
 )
 RAW = "raw/"  # before the key of a field that is kept beside those of a profile
+LISTED_TASKS = "listed_tasks"  # in the metadata: the tasks that a dataset lists for an episode, and that no step has
 # An episode's metadata that lists instructions. `instruction` is a list where it comes from a sidecar.
-_LISTS_OF_TASKS = ("captions", "listed_tasks", "recorded_instruction", "simplified_instruction", "expanded_instruction")
+_LISTS_OF_TASKS = ("captions", LISTED_TASKS, "recorded_instruction", "simplified_instruction", "expanded_instruction")
 _EMBEDDING = re.compile(r"(language|instruction|task)_embedding")
 
 

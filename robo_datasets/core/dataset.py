@@ -1,32 +1,31 @@
-"""A source, a selection and transforms, with the one loop that reads them."""
+"""A source, a selection and one tuple of steps, with the one loop that reads them."""
 
 import errno
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby, islice
-from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
+from itertools import groupby
+from typing import Any, Generic, Protocol, Self, TypeVar
 
+from robo_datasets.core.cameras import ChooseCameras
 from robo_datasets.core.effects import unmatched
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.failure import Failure
-from robo_datasets.core.fingerprint import Fingerprint
 from robo_datasets.core.functions import Filter, Map, UsersFunction
 from robo_datasets.core.identity import Content, ContentDigest
 from robo_datasets.core.info import Info
 from robo_datasets.core.quota import BEYOND_QUOTA, Quota
 from robo_datasets.core.selection import EXCLUDED, Rounds, Selection, require_lists
 from robo_datasets.core.sides import Candidate, Sides
-from robo_datasets.core.source import Entry, Reader, Source
-from robo_datasets.core.transform import Edit, Transform, apply_all
+from robo_datasets.core.source import Entry, Reader, Source, expected_files
+from robo_datasets.core.transform import Diagnostics, Edit, Spec, Transform, apply_all, bind_all
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered, explaining_os_errors
+from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
-from robo_datasets.io.storage.paired import val_folder_of
-from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.options import HARMLESS_ELSEWHERE, OPPOSITES, PATTERNS, InputOptions, changed_fields, flag
+from robo_datasets.options import PATTERNS, InputOptions
 
 T = TypeVar("T")
 
@@ -49,13 +48,10 @@ class Reading(Generic[T]):
     cause: str | None = None  # of the failure, without its place
 
 
-class _Bound(NamedTuple):
-    """Every transform as it is applied, and the info after the last."""
+class Asked(Protocol):
+    """What was asked for, of which a dataset is compiled. See `robo_datasets.pipeline`."""
 
-    choices: tuple[Transform, ...]
-    rules: tuple[Transform, ...]
-    edits: tuple[Transform, ...]
-    info: Info
+    def then(self, step: Transform) -> "Dataset": ...
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -71,26 +67,20 @@ class Dataset:
 
     source: Source
     selection: Selection
-    choices: tuple[Transform, ...] = ()  # of cameras, which comes first
-    rules: Sequence[Transform] = ()  # the source's trim, and the filters
-    edits: tuple[Transform, ...] = ()
-    users_edits: tuple[Transform, ...] = ()  # those of the edits that no flag stands for, and that have a fingerprint
+    steps: tuple[Transform, ...] = ()
+    request: Asked | None = None
     failed: list[Failure] = field(default_factory=list, init=False)
     filtered: Counter[str] = field(default_factory=Counter, init=False)
 
-    def map(self, function: Callable[[Episode], Any]) -> Self:
+    def map(self, function: Callable[[Episode], Any]) -> "Dataset":
         """`function` is an edit, such as `Resample(10)`; or takes an episode, and gives one, or a list of any."""
         if isinstance(function, type) and issubclass(function, Edit):
             raise ConversionError(f"map needs a value of {function.__name__}, such as {function.__name__}(…)")
-        if isinstance(function, Edit) and not self.users_edits and (again := function.as_flag_of(self)):
-            return cast(Self, again)
-        if isinstance(function, Edit) and not self.edits and (source := self.source.with_edit(function)):
-            rules = source.default_transforms(as_builder=False)
-            return replace(self, source=source, rules=rules, users_edits=(*self.users_edits, function))
-        transform = function if isinstance(function, Transform) else Map(UsersFunction(function, "map"))
-        return replace(self, edits=(*self.edits, transform), users_edits=(*self.users_edits, transform))
+        if self.request is None:
+            raise ConversionError("a dataset that was sent to another process takes no further steps; add them before")
+        return self.request.then(function if isinstance(function, Transform) else Map(UsersFunction(function, "map")))
 
-    def filter(self, function: Callable[[Episode], Any]) -> Self:
+    def filter(self, function: Callable[[Episode], Any]) -> "Dataset":
         """Keeps the episodes for which `function` is true."""
         return self.map(Filter(UsersFunction(function, "filter")))
 
@@ -102,9 +92,9 @@ class Dataset:
     def __iter__(self) -> Iterator[Episode]:
         self.failed.clear()
         self.filtered.clear()
-        dataset, entries = (self, self.source.entries()) if self.source.is_stream else self.listed()
-        doubts = dataset.transform_warnings()
-        if not self.source.is_stream:
+        dataset, entries = (self, self.source.entries()) if self.source.format.is_stream else self.listed()
+        doubts = list(dataset.diagnostics.warnings)
+        if not self.source.format.is_stream:
             idle = dataset.selection.idle_patterns({entry.id: entry.path for entry in entries})
             doubts += [warning for warning in idle if "that was read" not in warning]
         for warning in doubts:
@@ -118,17 +108,18 @@ class Dataset:
             elif reading.filtered:
                 self.filtered[reading.filtered] += 1
             else:
-                yield from reading.value or ()
-        for warning in unmatched(dataset.entries_of_transforms(), counters):
+                yield from (with_known_colours(episode, dataset.info) for episode in reading.value or ())
+        for warning in unmatched(dataset.diagnostics.entries, counters):
             warnings.warn(warning, stacklevel=2)
 
     def __repr__(self) -> str:
         info = self.info
-        count = "episodes" if self.source.is_stream else f"{len(list(self.source.entries())):,} episodes"
+        count = "episodes" if self.source.format.is_stream else f"{len(list(self.source.entries())):,} episodes"
         lines = [f"Dataset of {count} in {info.place} ({info.format}), before any filter"]
-        lines.append(f"  rate: {f'{info.fps:g} fps' if info.fps else 'unknown'}; robot: {info.robot_type or 'unknown'}")
-        shown = [repr(one) for one in (*self.choices, *self.rules, *self.edits) if one.is_active]
-        if shown:
+        lines.append(
+            f"  rate: {f'{info.fps:g} fps' if info.fps else 'unknown'}; robot: {info.facts.robot.value or 'unknown'}"
+        )
+        if shown := list(filter(None, map(repr, self.steps))):
             lines.append(f"  transforms: {', '.join(shown)}")
         lines += [f"  {key}: {one}" for key, one in (info.fields or {}).items()]
         return "\n".join(lines)
@@ -139,107 +130,37 @@ class Dataset:
     def options(self) -> InputOptions:
         return self.selection.options
 
-    @property
-    def info(self) -> Info:
-        return self._bound.info
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"request": None}
 
     @cached_property
-    def _bound(self) -> _Bound:
-        info = replace(self.source.info(), options=self.options)
-        # Only the first can speak of the source's fields.
-        preparations = islice(filter(None, (edit.preparation(info) for edit in self.edits)), 1)
-        stages = []
-        for stage in ((*self.choices, *preparations), self.rules, self.edits):
-            transforms = []
-            for transform in stage:
-                transforms.append(bound := transform.bound_to(info))
-                info = bound.info_after(info)
-            stages.append(tuple(transforms))
-        choices, rules, edits = stages
-        return _Bound(choices, rules, edits, info)
+    def _bound(self) -> tuple[tuple[Transform, ...], Info]:
+        """The choice of cameras, and then the steps."""
+        return bind_all((ChooseCameras(tuple(self.options.cameras)), *self.steps), self.source.info())
 
     @property
-    def bound_edits(self) -> tuple[Transform, ...]:
-        return self._bound.edits
+    def info(self) -> Info:
+        return self._bound[1]
 
     @property
-    def bound_rules(self) -> Sequence[Transform]:
-        """Builders take the rules of their source by name."""
-        return self._bound.rules if self.source.applies_edits else self.rules
+    def choose_cameras(self) -> Transform:
+        return self._bound[0][0]
 
     @property
-    def transforms(self) -> tuple[Transform, ...]:
-        """All, as they are applied."""
-        return (*self._bound.choices, *self._bound.rules, *self._bound.edits)
+    def bound_steps(self) -> tuple[Transform, ...]:
+        return self._bound[0][1:]
 
     @property
-    def has_edits(self) -> bool:
-        return bool(self.edits) or self.source.applies_edits
+    def spec(self) -> Spec:
+        return Spec.of(self.bound_steps)
 
-    def then(self, *edits: Transform) -> Self:
-        """With edits that flags stand for."""
-        return replace(self, edits=(*self.edits, *edits))
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics.of(self.bound_steps)
 
-    def job_warnings(self, out: AnyPath | None = None) -> Iterator[str]:
-        """A warning for each option that does nothing, each disagreement, and each dataset in the input but `out`."""
-        yield from self.transform_warnings()
-        source, given = self.source, changed_fields(self.options)
-        is_as_builder = tuple(self.rules) == tuple(source.default_transforms(as_builder=True))
-        for name, why in HARMLESS_ELSEWHERE.items():
-            if name not in given or source.applied_options().get(name):
-                continue
-            if (opposite := OPPOSITES.get(name, "")) in given:
-                yield f"{flag(name)} does nothing beside {flag(opposite)}"
-            elif name not in source.takes or not is_as_builder:
-                yield f"{flag(name)} does nothing here: {why}"
-            elif source.applied_options():
-                yield f"{flag(name)} does nothing here: {source.root} was built without it"
-        if self.options.as_published and not self.info.has_published_form:
-            yield "--as-published does nothing here: it is for the profiles of Open X-Embodiment and LIBERO"
-        yield from self.input_warnings(out)
-
-    def input_warnings(self, out: AnyPath | None = None) -> Iterator[str]:
-        source = self.source
-        yield from source.idle_options()
-        yield from source.rate_warnings()
-        yield from source.disagreements()
-        yield from left_out_warnings(source.left_out())
-        for path, name in source.neighbours.items():
-            if not (out and path in (out, val_folder_of(out))):
-                yield f"the {name} dataset in {path} is not part of this input; convert it on its own"
-
-    def transform_warnings(self) -> list[str]:
-        return [warning for transform in self.transforms for warning in transform.warnings()]
-
-    def entries_of_transforms(self) -> dict[str, str]:
-        return {entry: warning for transform in self.transforms for entry, warning in transform.entries().items()}
-
-    def settings(self) -> dict[str, Any]:
-        """What a job stores of its options."""
-        stored = {name: value for transform in self.transforms for name, value in transform.settings().items()}
-        return changed_fields(self.options) | stored
-
-    def depends_on(self) -> dict[str, object]:
-        return {option: read for transform in self.transforms for option, read in transform.depends_on().items()}
-
-    def notes(self) -> list[str]:
-        return [note for transform in self.transforms for note in transform.notes()]
-
-    def salt(self) -> dict[str, object]:
-        return {key: value for transform in self.transforms for key, value in transform.salt().items()}
-
-    def side_files(self) -> dict[str, object]:
-        return {option: stamp for transform in self.transforms for option, stamp in transform.side_files().items()}
-
-    def code_fingerprint(self) -> str | None:
-        """Of the users' code that makes its episodes, as that is now; None if there is none."""
-        parts = [*self.source.user_code(), *self.users_edits]
-        found = []
-        for part in parts:
-            function = part.function if isinstance(part, Map | Filter) else part
-            digest = function.snapshot() if isinstance(function, UsersFunction) else str(Fingerprint(part))
-            found.append((type(part).__name__, digest))
-        return str(Fingerprint(found, self.source.version)) if found or self.source.version != 1 else None
+    def then(self, *steps: Transform) -> Self:
+        """With steps that an output adds for itself."""
+        return replace(self, steps=(*self.steps, *steps))
 
     @explaining_os_errors()
     def listed(self, *, may_be_empty: bool = False) -> tuple[Self, list[Entry]]:
@@ -247,14 +168,14 @@ class Dataset:
         place = self.source.info().place
         entries = [entry if entry.input else replace(entry, input=place) for entry in self.source.entries()]
         if not (entries or may_be_empty):
-            raise ConversionError(f"{self.info.place} holds no episodes; expected {self.source.expected()}")
+            raise ConversionError(f"{place} holds no episodes; expected {expected_files(self.source)}")
         for name in PATTERNS:
             require_lists(name, getattr(self.source.options, name), entries)
         return replace(self, selection=Selection(self.source.options, self.source.root, entries)), entries
 
     def transformed(self, episode: Episode) -> Iterator[Episode]:
-        """The rules and the edits, applied to an episode that `read` has selected."""
-        return apply_all((*self._bound.rules, *self._bound.edits), [episode])
+        """The steps, applied to an episode that `read` has selected."""
+        return apply_all(self.bound_steps, [episode])
 
     def readings(self, entries: Iterable[Entry]) -> Iterator[Reading[list[Episode]]]:
         """What becomes of each entry, as far as `--limit` lets them be looked at."""
@@ -312,7 +233,7 @@ class Dataset:
                         self._read_one(read, reading, use, with_content)
                     except Exception as error:
                         reading.cause = self._cause_in(file, error)
-                        reading.failure = self.failure(entry, reading.cause)
+                        reading.failure = failure_of(entry, reading.cause)
                     yield reading
 
     def _read_one(self, read: Reader, reading: Reading[T], use: Callable[[Episode], T], with_content: bool) -> None:
@@ -323,9 +244,9 @@ class Dataset:
             if self.selection.is_excluded(entry.id, path):
                 if with_content and self.selection.is_unwanted(entry.id, path):  # so that it stays out under any name
                     with suppress(BadEpisode):
-                        digest = ContentDigest(*apply_all(self._bound.choices, [reading.recorded]))
+                        digest = ContentDigest(*self.choose_cameras(reading.recorded))
                 raise Filtered(EXCLUDED)
-            (reading.episode,) = apply_all(self._bound.choices, [reading.recorded])
+            (reading.episode,) = self.choose_cameras(reading.recorded)
             digest = ContentDigest(reading.episode) if with_content else None
             value = use(digest.episode if digest else reading.episode)
         except Filtered as reason:
@@ -335,10 +256,6 @@ class Dataset:
     def _cause_in(self, file: str, error: Exception) -> str:
         cause = _cause(error)
         return POINTER if is_lfs_pointer(self.source.path_of(file)) else cause
-
-    def failure(self, entry: Entry, cause: str) -> Failure:
-        place = self.source.locate(entry)
-        return Failure(entry.file, f"{place}: {cause}" if place else cause)
 
 
 def as_episode_of(entry: Entry, episode: object) -> Episode:
@@ -353,9 +270,27 @@ def as_episode_of(entry: Entry, episode: object) -> Episode:
     return replace(episode, id=entry.id, source=path, warnings=set(episode.warnings), counters=Counter())
 
 
-def left_out_warnings(reasons: Mapping[str, str]) -> Iterator[str]:
-    for reason in dict.fromkeys(reasons.values()):
-        yield f"{', '.join(name for name in reasons if reasons[name] == reason)} left out: {reason}"
+def place_of(entry: Entry) -> str:
+    """How to find an episode in its file."""
+    usual = "" if entry.id == entry.file else f"episode {entry.item}"
+    return usual if entry.place is None else entry.place
+
+
+def failure_of(entry: Entry, cause: str) -> Failure:
+    return Failure(entry.file, f"{place}: {cause}" if (place := place_of(entry)) else cause)
+
+
+def with_known_colours(episode: Episode, info: Info) -> Episode:
+    """For users' code, which may need only the numbers: a picture whose colours are unknown fails when it is read."""
+    if not info.facts.lacks_jpeg_order:
+        return episode
+    cause = f"nothing in {info.place} says whether red and blue are swapped; pass --jpeg-order rgb or bgr (jpeg_order)"
+    unknown = {
+        key: Camera.unreadable(one.name, one.frame_shape, one.dtype, len(one), cause)
+        for key, one in episode.cameras.items()
+        if one.is_colour
+    }
+    return replace(episode, cameras={**episode.cameras, **unknown})
 
 
 def _cause(error: Exception) -> str:

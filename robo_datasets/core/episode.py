@@ -22,11 +22,14 @@ from robo_datasets.core.captions import (
     non_blank,
     repeated_text,
 )
+from robo_datasets.core.precision import is_harmed_by_float32
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 
 OBSERVATION = "observation/"
 SOURCE_INPUT = "source_input"  # in the metadata of an episode of a merge
+FURTHER_SERIES = "further_series"  # in the metadata: the keys of those that its format does not prescribe
+OWN_FIELDS = "episode_fields"  # in the metadata: a JSON object of what else its dataset's list of episodes says
 SOURCE_METADATA = "source_metadata"  # where a build of a merge keeps all other metadata, which differs by input
 
 
@@ -50,6 +53,21 @@ def require_finite(columns: Mapping[str, np.ndarray]) -> None:
             place = tuple(np.argwhere(~np.isfinite(column))[0])
             kind = "NaN" if np.isnan(column[place]) else "an infinite value"
             raise BadEpisode(f"{key} holds {kind} at step {place[0]}; expected finite numbers")
+
+
+def as_float32(key: str, column: np.ndarray, warnings: set[str]) -> np.ndarray:
+    """Warns if that changes the column, and refuses one that it would falsify."""
+    with np.errstate(over="ignore"):
+        narrow = column.astype(np.float32, copy=False)
+    if narrow is not column and not np.array_equal(narrow, column):
+        require_finite({f"{key} as float32": narrow})
+        if is_harmed_by_float32(column):
+            raise BadEpisode(
+                f"{key} has values up to {np.abs(column).max():.3g}, whose changes float32 would lose, and the output "
+                "holds it as float32. Convert such files on their own with --include, or subtract its start"
+            )
+        warnings.add(f"{column.dtype} values rounded to float32")
+    return narrow
 
 
 def part_suffix(metadata: Mapping[str, Any]) -> str:
@@ -80,7 +98,7 @@ class Episode:
         metadata: Texts and numbers about the whole episode.
         warnings: What was filled in, changed or left out. A job's summary counts the episodes that have each.
         counters: Amounts by subject and outcome, which a job's summary adds up.
-        bookkeeping: Each step's `timestamp` and `task_index` in a LeRobot input, and its episode's `length` there.
+        bookkeeping: What its reader notes of each step, such as a stored `timestamp`, which is no field.
         task_history: What `task`, `tasks` and `default_task` have done to it, if any is given.
     """
 
@@ -223,14 +241,7 @@ class Episode:
         return flags
 
     def float32(self, key: str) -> np.ndarray:
-        """A column as float32, with a warning if that changes it."""
-        column = self.columns[key]
-        with np.errstate(over="ignore"):
-            narrow = column.astype(np.float32, copy=False)
-        if narrow is not column and not np.array_equal(narrow, column):
-            require_finite({f"{key} as float32": narrow})
-            self.warnings.add(f"{column.dtype} values rounded to float32")
-        return narrow
+        return as_float32(key, self.columns[key], self.warnings)
 
     def __repr__(self) -> str:
         lines = [f"Episode {self.source or self.id}".strip() + f": {len(self):,} steps, task {self.task!r}"]

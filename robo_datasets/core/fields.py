@@ -1,7 +1,6 @@
 """The fields that all episodes of a dataset share, and how an episode is made to fit them."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from robo_datasets.core.captions import repeated_text
 from robo_datasets.core.episode import Episode, short_name
+from robo_datasets.core.precision import is_wide
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 
@@ -23,6 +23,21 @@ class Field:
     is_camera: bool = False
     encoding: str = ""  # in an RLDS record: "" for plain lists, "bytes", "zlib", "jpeg" or "png"
     doc: str = field(default="", compare=False)
+    axes: tuple[str, ...] = field(default=(), compare=False)  # the names that its source gives its values
+    unit: str | None = field(default=None, compare=False)  # of depth, if its format or its messages state one
+    is_array: bool = field(default=False, compare=False)  # a camera whose pixels are stored as a column of numbers
+    is_wide: bool = field(default=False, compare=False)  # float32 would lose its changes; see `core.precision`
+
+    def widened(self) -> "Field":
+        """TFDS keeps float64 only as bytes."""
+        if self.dtype.startswith("float"):
+            return replace(self, dtype="float64", encoding="bytes", is_wide=True)
+        return replace(self, is_wide=True)
+
+    def narrowed(self) -> "Field":
+        """As it would be with harmless values, since episodes that differ only in that fit one dataset."""
+        is_widened = self.is_wide and self.dtype == "float64"
+        return replace(self, dtype="float32", encoding="", is_wide=False) if is_widened else self
 
     def holds_depth(self, key: str) -> bool:
         """An 8-bit camera with one channel is grey, unless its name says otherwise."""
@@ -42,11 +57,17 @@ def are_complete(declared: Fields | None) -> bool:
 
 def fields_to_json(fields: Fields) -> dict[str, Any]:
     """Without their documentation. Keys of stored work are made of this, so its order must not change."""
-    return {key: (one.dtype, one.shape, one.is_camera, one.encoding) for key, one in fields.items()}
+    return {
+        key: (one.dtype, one.shape, one.is_camera, one.encoding, *["wide"] * one.is_wide) for key, one in fields.items()
+    }
 
 
 def fields_from_json(stored: Mapping[str, Any]) -> dict[str, Field]:
-    return {key: Field(dtype, tuple(shape), *rest) for key, (dtype, shape, *rest) in stored.items()}
+    """In state format 1, the fifth value was its documentation."""
+    return {
+        key: Field(dtype, tuple(shape), is_camera, encoding, is_wide=rest == ["wide"])
+        for key, (dtype, shape, is_camera, encoding, *rest) in stored.items()
+    }
 
 
 def metadata_field(value: Any) -> Field:
@@ -58,53 +79,13 @@ def metadata_field(value: Any) -> Field:
 
 
 def fields_of(episode: Episode) -> dict[str, Field]:
-    """Floats count as float32, so that recorders of either width fit one dataset."""
+    """Floats count as float32 unless they are wide, so that recorders of either width fit one dataset."""
     found = {key: Field(camera.dtype, camera.frame_shape, is_camera=True) for key, camera in episode.cameras.items()}
     for key, column in episode.columns.items():
         dtype = {"O": TEXT, "f": "float32"}.get(column.dtype.kind, column.dtype.name)
-        found[key] = Field(dtype, column.shape[1:])
+        usual = Field(dtype, column.shape[1:])
+        found[key] = usual.widened() if is_wide(column) else usual
     return dict(sorted(found.items()))
-
-
-def common_fields(found: Sequence[Fields], is_optional: Callable[[str], bool]) -> dict[str, Field]:
-    """What most episodes have, plus the optional fields that any of those has."""
-
-    def required(fields: Fields) -> tuple[tuple[str, Field], ...]:
-        return tuple(item for item in fields.items() if not is_optional(item[0]))
-
-    # Episodes that have the same fields usually share one object, which is then looked at once.
-    distinct, episodes = {id(fields): fields for fields in found}, Counter(map(id, found))
-    kinds: Counter[object] = Counter()
-    for identity, fields in distinct.items():
-        kinds[required(fields)] += episodes[identity]
-    usual = kinds.most_common(1)[0][0]
-    votes: Counter[tuple[str, Field]] = Counter()
-    for identity, fields in distinct.items():
-        if required(fields) == usual:
-            votes.update(dict.fromkeys(fields.items(), episodes[identity]))
-    common: dict[str, Field] = {}
-    for (key, kind), _ in votes.most_common():
-        common.setdefault(key, kind)
-    return dict(sorted(common.items()))
-
-
-def disagreement(found: Fields, common: Fields, is_optional: Callable[[str], bool]) -> str | None:
-    """Why an episode does not fit the others, and the way out."""
-    problems, remedies = [], {}
-    for key in sorted(found.keys() | common.keys()):
-        own, usual = found.get(key), common.get(key)
-        if own == usual or (own is None and is_optional(key)):
-            continue
-        if own and usual:
-            problems.append(f"{short_name(key)} is {own} where most episodes have {usual}")
-        else:
-            problems.append(f"{'has' if own else 'lacks'} {short_name(key)}, unlike most episodes")
-        if (own or common[key]).is_camera:
-            remedies["--resize HxW" if own and usual else "--cameras with the cameras that all have"] = True
-    if not problems:
-        return None
-    ways = [f"pass {remedy}" for remedy in remedies] + ["convert such files on their own with --include"]
-    return f"{'; '.join(problems)}. To keep it, {', or '.join(ways)}"
 
 
 def zero_filled(episode: Episode, fields: Fields) -> Episode:
@@ -132,10 +113,8 @@ def conform(episode: Episode, fields: Fields) -> Episode:
         shape = episode.cameras[key].frame_shape if kind.is_camera else episode[key].shape[1:]
         if len(shape) != len(kind.shape) or any(n not in (m, ANY) for m, n in zip(shape, kind.shape, strict=True)):
             raise BadEpisode(f"{key} has shape {shape}; expected {kind.shape}")
-    columns = {
-        key: episode.float32(key) if kind.dtype == "float32" else episode.columns[key]
-        for key, kind in fields.items()
-        if not kind.is_camera
-    }
+    columns = {key: episode.columns[key] for key, kind in fields.items() if not kind.is_camera}
+    columns |= {key: episode.float32(key) for key in columns if fields[key].dtype == "float32"}
+    columns |= {key: np.asarray(columns[key], np.float64) for key in columns if fields[key].dtype == "float64"}
     cameras = {key: episode.cameras[key] for key, kind in fields.items() if kind.is_camera}
     return replace(episode, columns=columns, cameras=cameras)

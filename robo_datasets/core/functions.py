@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.facts import Fact
 from robo_datasets.core.fingerprint import Fingerprint, is_users_file, is_users_module
 from robo_datasets.core.info import Info
-from robo_datasets.core.transform import Transform
+from robo_datasets.core.transform import Bound, Spec, Transform
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 
 Lines = dict[tuple[str, int], tuple[str, str]]  # see `Fingerprint.lines`
@@ -98,6 +99,7 @@ class UsersFunction:
 @dataclass(frozen=True, repr=False)
 class Map(Transform):
     function: UsersFunction
+    actions: Fact[str] = Fact()  # of what it gives, if the user says
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         with self.function.blaming():
@@ -113,18 +115,17 @@ class Map(Transform):
         for number, one in enumerate(results):
             yield _derived(one, episode, part=number if len(results) > 1 else None)
 
-    def info_after(self, info: Info) -> Info:
+    def bind(self, info: Info) -> Bound:
+        """The function may have made deltas of the actions, or targets of the deltas."""
         declared = info.fields or info.earlier_fields
         usual = frozenset(declared) if info.usual_columns is None and declared else info.usual_columns
-        return dataclasses.replace(
-            info.after_setting_tasks(),
-            fields=None,
-            earlier_fields=declared,
-            usual_columns=usual,
-            is_users=True,
-            is_edited=True,
-            runs_functions=True,
-        )
+        before = info.facts.actions or info.history.actions_before_function
+        info = info.after_setting_tasks().with_facts(actions=self.actions)
+        info = info.with_history(are_steps_edited=True, runs_functions=True, actions_before_function=before)
+        return self, dataclasses.replace(info, fields=None, earlier_fields=declared, usual_columns=usual, is_users=True)
+
+    def spec(self) -> Spec:
+        return Spec(functions=(self,))
 
     def __repr__(self) -> str:
         return f"map({self.function.name})"
@@ -151,10 +152,13 @@ def _derived(result: Episode, original: Episode, part: int | None) -> Episode:
 @dataclass(frozen=True, repr=False)
 class Filter(Transform):
     function: UsersFunction
+    # Gives an episode as the dataset had it when the filter was added, if a later step has changed how it is read.
+    as_it_was: Callable[[Episode], Episode] | None = None
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
+        seen = self.as_it_was(episode) if self.as_it_was else episode
         with self.function.blaming():
-            answer = self.function.function(episode)
+            answer = self.function.function(seen)
         if isinstance(answer, Episode) or (isinstance(answer, np.ndarray) and answer.size != 1):
             raise BadEpisode(
                 f"{self!r} gave {'an Episode' if isinstance(answer, Episode) else 'an array'}; expected true or false"
@@ -163,8 +167,11 @@ class Filter(Transform):
             raise Filtered(f"left out by {self!r}")
         yield episode
 
-    def info_after(self, info: Info) -> Info:
-        return dataclasses.replace(info, runs_functions=True)
+    def bind(self, info: Info) -> Bound:
+        return self, info.with_history(runs_functions=True)
+
+    def spec(self) -> Spec:
+        return Spec(functions=(self,))
 
     def __repr__(self) -> str:
         return f"filter({self.function.name})"

@@ -41,16 +41,22 @@ def _hold(values: np.ndarray, is_set: np.ndarray, before_first: np.ndarray) -> n
     return np.where(latest >= 0, np.take_along_axis(values, latest, axis=0), before_first)
 
 
+def _as_published(values: np.ndarray) -> np.ndarray:
+    """The published conversions compare in float32, in which a stored 0.1 is not above 0.1."""
+    return values.astype(np.float32)
+
+
 def binarize(values: np.ndarray) -> np.ndarray:
     """A gripper on its way counts as where it arrives. An undecided tail takes the last raw value."""
-    backwards = values[::-1]
+    backwards = _as_published(values[::-1])
     is_open, is_closed = backwards > 0.95, backwards < 0.05
     return _hold(is_open.astype(values.dtype), is_open | is_closed, values[-1])[::-1]
 
 
 def rel2abs(values: np.ndarray) -> np.ndarray:
     """From commands to close (positive) and open (negative), to 1 while open and 0 while closed."""
-    opens, is_command = (values < -0.1).astype(values.dtype), np.abs(values) > 0.1
+    commands = _as_published(values)
+    opens, is_command = (commands < -0.1).astype(values.dtype), np.abs(commands) > 0.1
     first = np.take_along_axis(opens, is_command.argmax(axis=0)[None], axis=0)[0]
     return _hold(opens, is_command, 1 - first)  # with no command at all, `first` is 0: open throughout
 

@@ -3,11 +3,12 @@
 import difflib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
+from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES
 from robo_datasets.core.recipe import Recipe, Term, parse_recipe
-from robo_datasets.io.lerobot import BOOKKEEPING, DEPTH, IMAGES
+from robo_datasets.io.limits import MAX_FPS, MIN_FPS
 from robo_datasets.io.media.camera import Flip
 
 STATE, ACTION = "observation.state", "action"
@@ -37,13 +38,13 @@ def is_state_or_action(name: str) -> bool:
 class ParsedProfile:
     name: str
     spec: Mapping[str, Any] = field(default_factory=dict)  # as it was written
-    columns: Mapping[str, Recipe] = field(default_factory=dict)  # by LeRobot key
+    columns: Mapping[str, Recipe] = field(default_factory=dict)  # by standard name
     axes: Mapping[str, list[str]] = field(default_factory=dict)
     language: Term | None = None
     cameras: Mapping[str, str] | None = None  # the source's name, by new name; None takes all
     bgr_cameras: tuple[str, ...] = ()
     flips: Mapping[str, Flip] = field(default_factory=dict)  # by camera
-    depth_unit: str | None = "mm"  # of 16-bit depth
+    depth_unit: str | None = "mm"  # of depth whose format states none
     steps: tuple[int, int | None] = (0, None)  # the slice that is kept
     fps: float | None = None
     max_gap: float | None = None  # the seconds for which a bag's message may be held
@@ -51,12 +52,20 @@ class ParsedProfile:
     robot_type: str | None = None
     relative_actions: bool | None = None  # whether its action is deltas or velocities, if it says
     keeps_every_field: bool = False
-    keeps_labels: bool = False  # the source's fields have LeRobot's names already
+    keeps_labels: bool = False  # the source's fields have standard names already
     is_named: bool = False  # by the user, so that its rate and robot come before the source's
     is_built_in: bool = False  # written for the usual form of a dataset, not for the one at hand
     is_open_x: bool = False
     has_published_form: bool = False  # which `--as-published` chooses
     doubt: str | None = None  # about a convention, which its user must know of
+
+
+AS_IT_IS = ParsedProfile("as it is", keeps_every_field=True, keeps_labels=True)  # for fields that have labels
+EVERY_FIELD = ParsedProfile("none", keeps_every_field=True)
+
+
+def built_in_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
+    return replace(parse_profile(name, spec), is_built_in=True)
 
 
 def parse_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
@@ -71,7 +80,7 @@ def parse_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
     columns = {key: _recipe(key, recipe) for key, recipe in (recipes | _object(given, "columns")).items()}
     for key in columns:
         if "/" in key or key in (*BOOKKEEPING, "task", "") or key.startswith((IMAGES, DEPTH)):
-            raise ValueError(f"cannot have a column called {key!r}: LeRobot keeps that name, or has no / in names")
+            raise ValueError(f"cannot have a column called {key!r}: the formats keep that name, or have no / in names")
     language = _recipe("language", given["language"]) if "language" in given else (None,)
     if len(language) > 1:
         raise ValueError("must have one field under 'language'")
@@ -161,7 +170,7 @@ def _flips(given: Mapping[str, Any]) -> dict[str, Any]:
 def _positive(given: Mapping[str, Any], key: str) -> float | None:
     value = given.get(key)
     try:
-        if value is None or (not isinstance(value, bool) and 0.01 <= float(value) < 10_000):
+        if value is None or (not isinstance(value, bool) and MIN_FPS <= float(value) < MAX_FPS):
             return value and float(value)
     except (TypeError, ValueError, OverflowError):
         pass

@@ -12,6 +12,7 @@ import numpy as np
 
 from robo_datasets.core.captions import decode_codes, holds_codes
 from robo_datasets.core.operations import LOOKING_AHEAD, OPERATIONS
+from robo_datasets.core.precision import holds_exactly
 
 _PREFIXES = {"o": "observation/", "a": "action/", "s": ""}
 _CONSTANTS = {"zeros": 0, "ones": 1}
@@ -23,6 +24,7 @@ def meanings(name: str) -> list[str]:
     prefix, _, rest = name.partition(".")
     paths = [_PREFIXES[prefix] + rest] if prefix in _PREFIXES and rest else []
     paths += ["action"] if name == "a" else [name, f"observation/{name}"]
+    paths += [path.replace("observations", "observation", 1) for path in paths if path.startswith("observations")]
     return [key for path in paths for key in (path, path.replace(".", "/"))]
 
 
@@ -88,6 +90,10 @@ class Term:
         return {self.name}.union(*(one.operations for one in self.arguments)) if self.arguments else set()
 
     @property
+    def is_difference(self) -> bool:
+        return not self.operations.isdisjoint(("diff", "sub"))
+
+    @property
     def steps_ahead(self) -> int:
         """How many steps at the end of an episode it has no value for."""
         if not self.arguments:
@@ -96,7 +102,7 @@ class Term:
 
     def numbers(self, columns: Mapping[str, np.ndarray], length: int) -> np.ndarray:
         if self.constant_width:
-            return np.full((length, self.constant_width), _CONSTANTS[self.name], np.float32)
+            return np.full((length, self.constant_width), _CONSTANTS[self.name], np.float64)
         if self.arguments and self.name != "text":
             return OPERATIONS[self.name](*(one.numbers(columns, length) for one in self.arguments))
         field = next(self.leaves()).name
@@ -104,7 +110,8 @@ class Term:
         if column.dtype == object or self.arguments:
             raise ValueError(f"{field} gives text, where numbers are needed")
         flat = column.reshape(length, -1)
-        return flat[:, self.places(flat.shape[1])].astype(np.result_type(column, np.float32))
+        # Whole numbers stay so, since float64 cannot hold nanoseconds since 1970, nor then their differences.
+        return flat[:, self.places(flat.shape[1])].astype(np.int64 if column.dtype.kind in "iu" else np.float64)
 
     def places(self, width: int) -> list[int]:
         """Of a field's values. Names among its `picks` must have been looked up."""
@@ -157,4 +164,16 @@ def leaves_of(recipe: Recipe) -> list[Term]:
 
 
 def evaluate(recipe: Recipe, columns: Mapping[str, np.ndarray], length: int) -> np.ndarray:
-    return np.concatenate([term.numbers(columns, length) for term in recipe], axis=1)
+    parts = [term.numbers(columns, length) for term in recipe]
+    values = np.concatenate(parts, axis=1)
+    for term, part in zip(recipe, parts, strict=True):
+        if part.dtype != values.dtype and not holds_exactly(values.dtype.name, part):
+            raise ValueError(
+                f"{next(term.leaves()).name} is too large to stand beside fractions; make it a column of its own"
+            )
+    return values
+
+
+def fields_in(recipe: Recipe) -> list[str]:
+    """The names by which it takes fields."""
+    return [leaf.name for leaf in leaves_of(recipe) if not leaf.constant_width]

@@ -14,34 +14,16 @@ from pathlib import Path
 from robo_datasets.core.sides import TRAIN, VAL
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
+from robo_datasets.io.lists import expand_lists
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.io.text import read_text
 from robo_datasets.options import InputOptions, flag
 
 EXCLUDED, BEYOND_LIMIT = "excluded", "beyond --limit"
-_DATA_FILE = re.compile(r"\.(hdf5|h5|npy|parquet|tfrecord(-\d+-of-\d+)?)$", re.IGNORECASE)
 _QUOTED = re.compile(r"""["'\u201c\u2018](.*)["'\u201d\u2019],?""")
 _COMMENT = re.compile(r"\s+#(\s.*|\D.*)?$")
 _LIST_FILE = re.compile(r"\.(txt|text|lst|list|csv|tsv)$", re.IGNORECASE)
 _NUMBERED = re.compile(r"(?:^|/)(episode_\d+)(?=$|:)")
 _MOST_SUGGESTIONS = 20  # each is a search through every name
-
-
-def expand_lists(patterns: Sequence[str]) -> tuple[str, ...]:
-    """Replaces each name of a text file with the globs in it, one a line."""
-    globs = []
-    for pattern in patterns:
-        path = Path(pattern)
-        if _DATA_FILE.search(pattern) or len(pattern) > 255 or not path.is_file():
-            globs.append(pattern)
-            continue
-        try:
-            lines = [line.strip() for line in read_text(path).splitlines()]
-        except ValueError as error:
-            raise ConversionError(f"{path} {error}") from None
-        # An empty list matches nothing, which is not the same as giving no list.
-        globs += [line for line in lines if line and not line.startswith("#")] or [""]
-    return tuple(globs)
 
 
 def escape(name: str) -> str:

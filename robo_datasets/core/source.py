@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.info import Info
+from robo_datasets.core.facts import Fact, Facts, Origin, rate
+from robo_datasets.core.info import Info, nothing_is_optional
 from robo_datasets.core.problems import Problems
+from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.transform import Transform
+from robo_datasets.io.storage.markers import datasets_among
 from robo_datasets.io.storage.paths import AnyPath, as_input, as_path, stamp, walk
 from robo_datasets.options import SIDE_FILES, InputOptions
-
-_DATASET_MARKERS = {"/meta/info.json": "LeRobot", "/dataset_info.json": "RLDS"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,7 +37,9 @@ class Entry:
         edits: In a merge: a digest of what is done to that input alone, if anything is.
         result: In a job: a digest of what the user's functions make of it now, if there are any.
         status_changed: In a job: when its file's status last changed, which no copy can preserve. 0 in a bucket.
-        payload: Whatever else its reader needs. It goes to the worker, and is not stored.
+        place: How to find it in its file, if not as `episode ITEM`.
+        is_read_with_file: Whether its whole file must be loaded for it, so that the file's episodes go together.
+        payload: Whatever else its reader needs. It goes to the worker. These last three are not stored.
     """
 
     id: str
@@ -55,20 +58,87 @@ class Entry:
     edits: str = ""
     result: str = ""
     status_changed: int = 0
+    place: str | None = field(default=None, compare=False, repr=False)
+    is_read_with_file: bool = field(default=False, compare=False, repr=False)
     payload: Any = field(default=None, compare=False, repr=False)
+
+    @property
+    def unit(self) -> str:
+        """Names what must be held whole in order to read this episode."""
+        return self.file if self.is_read_with_file else self.id
 
 
 Reader = Callable[[Entry], Episode]
 
 
-def datasets_among(root: AnyPath, files: Iterable[str]) -> dict[AnyPath, str]:
-    """The format of each dataset below a folder, by its path."""
-    found = {}
-    for file in files:
-        for marker, name in _DATASET_MARKERS.items():
-            if f"/{file}".endswith(marker):
-                found[root / f"/{file}".removesuffix(marker).removeprefix("/")] = name
-    return found
+@dataclass(frozen=True)
+class Format:
+    """The conventions of one of this package's formats. A dataset that is built from it keeps them.
+
+    Attributes:
+        expected: The files that it reads, for the message when there are none. By default, by their suffixes.
+        takes: The options that not every source has.
+        rules: Makes its default steps of the options. A builder may leave out more than an export does.
+        rules_may_repeat: Whether those also serve a dataset that was built from it.
+        is_optional: See `Info`, as for `usual_columns` and `profile`.
+        actions: What its specification says of them.
+        offers_series: Whether it reads only what a profile uses. Its input may then be a single recording.
+        has_numbers_apart: Whether an episode's numbers can be read without its pictures.
+        is_stream: Whether listing reads its episodes, which only this machine then has.
+    """
+
+    expected: str = ""
+    takes: tuple[str, ...] = ()
+    rules: Callable[[InputOptions, bool], Transform] | None = None
+    rules_may_repeat: bool = False
+    is_optional: Callable[[str], bool] = nothing_is_optional
+    usual_columns: frozenset[str] | None = None
+    profile: ParsedProfile | None = None
+    actions: Fact[str] = Fact()
+    offers_series: bool = False
+    has_numbers_apart: bool = False
+    is_stream: bool = False
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a source tells of its input beside the fields and the facts.
+
+    Attributes:
+        places: The folders that it reads.
+        warnings: One for each of its own options that does nothing.
+        disagreements: Between what the input says about itself and its data, which is what counts.
+        left_out: The fields and files that it does not read from any episode, each with the reason.
+        series: All that a profile can choose from, if its episodes do not show them all.
+        starting_profile: For a person to check.
+        build_options: Those with which this dataset was built.
+        steps: Of all its episodes, if its metadata tells.
+        must_share: What an input that is appended to its output must have too, beside its fields.
+        functions: The user's, which its episodes depend on.
+        attachments: Reads the text files that belong beside the episodes, by relative path.
+        cross_check: Compares episodes with the files, in a plainer way that shares no code with the reader.
+    """
+
+    places: Sequence[str]
+    warnings: Sequence[str] = ()
+    disagreements: Sequence[str] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    series: Mapping[str, str] = field(default_factory=dict)
+    starting_profile: Mapping[str, Any] | None = None
+    build_options: Mapping[str, Any] = field(default_factory=dict)
+    steps: int | None = None
+    must_share: Mapping[str, Any] = field(default_factory=dict)
+    functions: tuple[object, ...] = ()
+    attachments: Callable[[], dict[str, str]] = dict
+    cross_check: Callable[[Sequence[Entry], Problems], None] | None = None
+
+
+class Wanted(NamedTuple):
+    """What a source that `offers_series` is to read."""
+
+    profile: str | Mapping[str, Any] | None = None  # as `--profile` takes it, or its content
+    size: tuple[int, int] | None = None  # to which all pictures will be scaled, so that theirs may differ
+    every_field: bool = False  # also the series that the profile does not use
 
 
 class Source:
@@ -92,26 +162,11 @@ class Source:
     fps: float | None = None
     robot_type: str | None = None
 
-    # The rest is for the formats of this package.
-    takes: tuple[str, ...] = ()  # the options that not every source has
-    usual_columns: ClassVar[frozenset[str] | None] = None
-    loads_whole_files: ClassVar[bool] = False  # so the episodes of one file are best read together
-    has_numbers_apart: bool = False  # an episode's can be read without its pictures
-    rules_may_repeat: ClassVar[bool] = False  # they also serve a dataset that was built from this format
-    is_stream: bool = False  # listing reads its episodes, and only this machine has them
-    relative_actions: bool | None = None  # see `Info`
-    states_rate: bool = True  # false if its `fps` is only the usual one
-    arguments: Sequence[str] = ()  # that give it to a command, if Python has put it together of such
-    is_general: ClassVar[bool] = False  # it reads what a profile uses, and its input may be a single recording
-    applies_edits: ClassVar[bool] = False  # its rules have the choices, filters and edits of its options
+    format = Format()
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
-        self.root, self.given_options = as_input(root.resolve()), options
-        # Workers have other working directories.
-        paths: dict[str, Any] = {
-            name: str(as_path(path).resolve()) for name in SIDE_FILES if (path := getattr(options, name))
-        }
-        self.options = replace(options, **paths)
+        self.root = as_input(root.resolve())
+        self.options = with_whole_paths(options)
         self.neighbours: dict[AnyPath, str] = {}  # the datasets that it passes over, with their formats
 
     @classmethod
@@ -130,12 +185,15 @@ class Source:
 
     def files(self) -> list[str]:
         """Those of this format, at any depth, in natural order."""
-        return list(filter(self.may_hold, self.every_file()))
+        return list(filter(self.may_hold, self._walk()))
 
-    def every_file(self) -> list[str]:
+    def _walk(self) -> list[str]:
         found = list(walk(self.root))
         self.neighbours |= datasets_among(self.root, found)
         return found
+
+    def path_of(self, file: str) -> AnyPath:
+        return self.root / file
 
     def stamp(self, file: str) -> tuple[int, int | str]:
         """A file's size and time of change."""
@@ -152,127 +210,37 @@ class Source:
         """A function that reads one of this file's episodes. Their cameras must work after the context has ended."""
         yield lambda _: self.read(self.root / file)
 
+    def narrowed(self, wanted: Wanted) -> Self:
+        """A source that opens only the wanted fields, if its format has a choice."""
+        return self
+
     def info(self) -> Info:
+        facts = Facts(
+            fps=rate(self.fps, Origin.STATED), actions=self.format.actions, robot=Fact(self.robot_type, Origin.STATED)
+        )
         return Info(
             kind=self.name,
             format=self.name,
             place=str(self.root),
-            options=self.options,
-            is_optional=self.is_optional,
-            fps=self.options.fps or self.fps,
-            robot_type=self.robot_type,
-            usual_columns=self.usual_columns,
-            relative_actions=self.options.actions == "relative" if self.options.actions else self.relative_actions,
+            facts=facts,
+            is_optional=self.format.is_optional,
+            usual_columns=self.format.usual_columns,
+            profile=self.format.profile,
             is_users=not type(self).__module__.startswith("robo_datasets."),
         )
 
-    @classmethod
-    def expected(cls) -> str:
-        """The files that it reads, for the message when there are none."""
-        return f"{' or '.join(f'*{suffix}' for suffix in cls.suffixes)} files at some depth"
+    def describe(self) -> Description:
+        return Description([self.info().place])
 
-    @classmethod
-    def finds_files(cls) -> bool:
-        """Whether its input is loose files, and not a folder that describes itself."""
-        return bool(cls.suffixes)
 
-    @staticmethod
-    def is_optional(key: str) -> bool:
-        return False
+def expected_files(source: Source | type[Source]) -> str:
+    return source.format.expected or f"{' or '.join(f'*{suffix}' for suffix in source.suffixes)} files at some depth"
 
-    @classmethod
-    def rules(cls, options: InputOptions, *, as_builder: bool) -> Sequence[Transform]:
-        """Its default transforms, with the general filters in their place; none if those are all.
 
-        A build and a video export may leave out more than others do, which is what `as_builder` asks for.
-        """
-        return ()
-
-    def default_transforms(self, *, as_builder: bool) -> Sequence[Transform]:
-        return self.rules(self.options, as_builder=as_builder)
-
-    def with_edit(self, edit: Transform) -> "Self | None":
-        """If it `applies_edits`: itself with a further one."""
-        return None
-
-    def own_profile(self) -> Transform | None:
-        """The edit that stands for `--profile` on every command, if it has read that itself."""
-        return None
-
-    def with_every_field(self) -> Self:
-        """Itself, reading also what its profile does not use."""
-        return self
-
-    def offered(self) -> Mapping[str, str]:
-        """A description of each series that a profile can choose, if its episodes do not show them all."""
-        return {}
-
-    def starting_profile(self) -> Mapping[str, Any] | None:
-        return None
-
-    def places(self) -> list[str]:
-        """The folders that it reads."""
-        return [self.info().place]
-
-    def path_of(self, file: str) -> AnyPath:
-        return self.root / file
-
-    def reopened(self, options: InputOptions) -> Self:
-        """The folder as it is now."""
-        source = type(self)(self.root, options)
-        source.neighbours = self.neighbours
-        return source
-
-    def check_options(self) -> None:
-        """Refuses options that its data does not suit."""
-
-    def idle_options(self) -> Iterator[str]:
-        """A warning for each of its own options that does nothing."""
-        return iter(())
-
-    def rate_warnings(self) -> Iterator[str]:
-        given, stated = self.options.fps, self.fps
-        if given and stated and self.states_rate and given != stated and not self.options.resample:
-            yield (
-                f"--fps {given:g} only labels the steps, which the source states to be at {stated:g} fps. "
-                f"To change the rate, use --resample {given:g} instead"
-            )
-
-    def disagreements(self) -> list[str]:
-        """Between what the input says about itself and its data, which is what counts."""
-        return []
-
-    def left_out(self) -> Mapping[str, str]:
-        """The fields and files that it does not read from any episode, each with the reason."""
-        return {}
-
-    def cross_check(self, entries: Sequence[Entry], problems: Problems) -> None:
-        """Compares what it reads with the files, in a plainer way that shares no code with its reader."""
-
-    def applied_options(self) -> dict[str, Any]:
-        """Those of the build that made it."""
-        return {}
-
-    def stated_steps(self) -> int | None:
-        """Of all its episodes, if its metadata tells, and `has_numbers_apart` is false."""
-        return None
-
-    def traits(self) -> dict[str, Any]:
-        """What an input that is appended to its output must share with it, beside its fields."""
-        return {}
-
-    def user_code(self) -> tuple[object, ...]:
-        """The functions that its episodes depend on."""
-        return ()
-
-    def unit(self, entry: Entry) -> str:
-        """Names what must be held whole in order to read this episode."""
-        return entry.file if self.loads_whole_files else entry.id
-
-    def locate(self, entry: Entry) -> str:
-        """How to find an episode in its file."""
-        return "" if entry.id == entry.file else f"episode {entry.item}"
-
-    def attachments(self) -> dict[str, str]:
-        """Text files that belong beside the episodes, by relative path."""
-        return {}
+def with_whole_paths(options: InputOptions) -> InputOptions:
+    """Workers have other working directories."""
+    given = {name: getattr(options, name) for name in SIDE_FILES}
+    paths: dict[str, Any] = {
+        name: str(as_path(one).resolve()) for name, one in given.items() if one and isinstance(one, str)
+    }
+    return replace(options, **paths)

@@ -1,7 +1,7 @@
 """A step between a source and its output."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,64 +11,86 @@ from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError, Filtered
 from robo_datasets.options import InputOptions
 
-MATCHES = "matches"  # the subject of the counters that only tell which of `Transform.entries` have met an episode
+MATCHES = "matches"  # the subject of the counters that only tell which of `Diagnostics.entries` have met an episode
+
+
+@dataclass(frozen=True)
+class Spec:
+    """All that says what some steps do. `jobs.keys` makes the stored keys of it.
+
+    Attributes:
+        edits: The flags that stand for each edit, with their values. The first flag of each names the edit.
+        settings: Further ones, whose place among the edits does not matter.
+        files: The stamps of the side files that they read, by the option that names each.
+        functions: The steps that run a user's functions.
+    """
+
+    edits: tuple[Mapping[str, Any], ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    files: Mapping[str, object] = field(default_factory=dict)
+    functions: tuple[Any, ...] = ()
+
+    @classmethod
+    def of_edit(cls, **flags: Any) -> "Spec":
+        return cls(({name: value for name, value in flags.items() if value is not None},))
+
+    @classmethod
+    def of(cls, steps: Iterable["Transform"]) -> "Spec":
+        specs = [step.spec() for step in steps]
+        return cls(
+            tuple(edit for one in specs for edit in one.edits),
+            {name: value for one in specs for name, value in one.settings.items()},
+            {name: stamp for one in specs for name, stamp in one.files.items()},
+            tuple(function for one in specs for function in one.functions),
+        )
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """What some bound steps tell the user.
+
+    Attributes:
+        notes: What they will do.
+        warnings: About the whole job.
+        entries: The names and patterns that they were given, each with the warning for when it has no `MATCHES`.
+        unknown_names: Those that one of several inputs lacks, each with the refusal for when all inputs do.
+    """
+
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    entries: Mapping[str, str] = field(default_factory=dict)
+    unknown_names: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, steps: Iterable["Transform"]) -> "Diagnostics":
+        parts = [step.diagnostics() for step in steps]
+        return cls(
+            [note for one in parts for note in one.notes],
+            [warning for one in parts for warning in one.warnings],
+            {entry: warning for one in parts for entry, warning in one.entries.items()},
+            {name: refusal for one in parts for name, refusal in one.unknown_names.items()},
+        )
+
+
+Bound = tuple["Transform", Info]
 
 
 class Transform(ABC):
-    """A frozen dataclass, from an episode to none, one or several. Its fields are its fingerprint."""
-
-    @property
-    def is_active(self) -> bool:
-        """False for one that changes no episode."""
-        return True
+    """A frozen dataclass, from an episode to none, one or several."""
 
     @abstractmethod
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         """Raises `Filtered`, with the reason, to leave the episode out."""
 
-    def preparation(self, info: Info) -> "Transform | None":
-        """What must be applied for it before the source's rules. `info` is the source's."""
-        return None
+    def bind(self, info: Info) -> Bound:
+        """The step as it is applied to this dataset, and the dataset after it. Refuses one that it does not suit."""
+        return self, info
 
-    def bound_to(self, info: Info) -> "Transform":
-        """Itself, with what it must know of the dataset that it is applied to. Refuses one that it does not suit."""
-        return self
+    def spec(self) -> Spec:
+        return Spec()
 
-    def info_after(self, info: Info) -> Info:
-        """What it does to the rate and the fields."""
-        return info
-
-    def notes(self) -> list[str]:
-        """Lines that tell the user what it will do."""
-        return []
-
-    def warnings(self) -> list[str]:
-        """About the whole job."""
-        return []
-
-    def entries(self) -> dict[str, str]:
-        """The names and patterns that it was given, each with the warning for when it counts no `MATCHES` of it."""
-        return {}
-
-    def unknown_names(self) -> dict[str, str]:
-        """Those that one of several inputs lacks, each with the refusal for when all do."""
-        return {}
-
-    def settings(self) -> dict[str, Any]:
-        """What a job stores of its flag, if not the flag's own value."""
-        return {}
-
-    def depends_on(self) -> dict[str, object]:
-        """What it has read from files, by the option that names them. Episodes are converted again if it changes."""
-        return {}
-
-    def salt(self) -> dict[str, object]:
-        """Whatever it makes of the fields that keeps a job from using an earlier release's pieces."""
-        return {}
-
-    def side_files(self) -> dict[str, object]:
-        """The stamps of the files that it reads, by the option that names them. It counts what each `matched`."""
-        return {}
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics()
 
     def over(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
         """Applies it to the parts of one recording, which is filtered only if all of them are."""
@@ -94,50 +116,48 @@ class Edit(Transform):
     def from_options(cls, options: InputOptions) -> Self:
         """Called if any of its flags is given."""
 
-    def as_flag_of(self, dataset: Any) -> Any:
-        """The dataset opened again with its flag, if its source must know of it in order to read."""
-        return None
 
-    def not_bound(self) -> ConversionError:
-        return ConversionError(f"{self!r} needs to know its dataset; give it to Dataset.map")
+def not_bound(step: Transform) -> ConversionError:
+    return ConversionError(f"{step!r} needs to know its dataset; give it to Dataset.map")
 
 
 def once_bound(default: Any = None) -> Any:
-    """A field for what `bound_to` learns."""
+    """A field for what `bind` learns."""
     return field(default=default, kw_only=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True, repr=False)
-class Settled(Transform):
-    """Stands where episodes have been looked at, and tells the later transforms what was found."""
+class Unchanged(Transform):
+    """Changes no episode. It stands for a rule that is switched off, and is the base of steps that only tell."""
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        yield episode
+
+    def __repr__(self) -> str:
+        return ""
+
+
+@dataclass(frozen=True, repr=False)
+class Settled(Unchanged):
+    """Stands where episodes have been looked at, and tells the later steps what was found."""
 
     fields: Fields
     metadata: Fields = field(default_factory=dict)
 
-    @property
-    def is_active(self) -> bool:
-        return False
-
-    def __call__(self, episode: Episode) -> Iterator[Episode]:
-        yield episode
-
-    def info_after(self, info: Info) -> Info:
-        return replace(info, fields=info.settled(self.fields), metadata={**self.metadata, **info.metadata})
+    def bind(self, info: Info) -> Bound:
+        return self, replace(info, fields=info.settled(self.fields), metadata={**self.metadata, **info.metadata})
 
 
-@dataclass(frozen=True)
-class Unchanged(Transform):
-    """Stands for a rule that is switched off."""
-
-    @property
-    def is_active(self) -> bool:
-        return False
-
-    def __call__(self, episode: Episode) -> Iterator[Episode]:
-        yield episode
+def bind_all(steps: Iterable[Transform], info: Info) -> tuple[tuple[Transform, ...], Info]:
+    """In one forward pass."""
+    bound = []
+    for step in steps:
+        step, info = step.bind(info)
+        bound.append(step)
+    return tuple(bound), info
 
 
-def apply_all(transforms: Iterable[Transform], episodes: Iterable[Episode]) -> Iterator[Episode]:
-    for transform in transforms:
-        episodes = transform.over(episodes)
+def apply_all(steps: Iterable[Transform], episodes: Iterable[Episode]) -> Iterator[Episode]:
+    for step in steps:
+        episodes = step.over(episodes)
     return iter(episodes)

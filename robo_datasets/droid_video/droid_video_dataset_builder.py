@@ -11,7 +11,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Source
-from robo_datasets.droid_video.rules import Rules
+from robo_datasets.droid_video.rules import DroidRules
 from robo_datasets.droid_video.source import CAMERAS, DroidSource, is_droid
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath
@@ -80,7 +80,7 @@ class DroidVideo(RldsBuilder):
         """Always with all three instructions, and with whatever else a home-made DROID set records."""
         return super().schema_for(replace(info, fields=_OTHER_CAPTIONS | dict(info.fields or {})), picture_format)
 
-    def _generate_examples(self, episodes: Iterable[Episode], rules: Rules, encode: Encode) -> Examples:
+    def _generate_examples(self, episodes: Iterable[Episode], rules: DroidRules, encode: Encode) -> Examples:
         episodes = rules.count_matches.over(episodes)
         episodes = rules.merge_annotations.over(episodes)
         episodes = rules.require_success.over(episodes)

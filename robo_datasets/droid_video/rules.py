@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,13 +11,14 @@ from robo_datasets.core.captions import non_blank, repeated_text
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Field
 from robo_datasets.core.info import Info
-from robo_datasets.core.transform import Transform, Unchanged
+from robo_datasets.core.transform import Bound, Spec, Transform, Unchanged
 from robo_datasets.droid_video import side_files
 from robo_datasets.droid_video.side_files import Ranges
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.io.storage.paths import as_path, stamp
-from robo_datasets.options import InputOptions, flag
+from robo_datasets.options import InputOptions
 from robo_datasets.transforms.language import RequireLanguage, language_filter
+from robo_datasets.transforms.rules import Rules
 from robo_datasets.transforms.success import in_folder, success_filter
 
 SOURCE_STEPS = "episode_metadata/source_steps"
@@ -26,9 +27,8 @@ _CAPTION_COLUMNS = ("language_instruction", "language_instruction_2", "language_
 _IDLE_CHANGE, _SHORTEST_PAUSE, _SHORTEST_RANGE, _DROPPED_AT_THE_END = 0.001, 7, 16, 10
 
 
-class Rules(NamedTuple):
-    """In the order in which they apply."""
-
+@dataclass(frozen=True, repr=False)
+class DroidRules(Rules):
     count_matches: Transform
     merge_annotations: Transform
     require_success: Transform
@@ -36,12 +36,12 @@ class Rules(NamedTuple):
     split_into_ranges: Transform
 
 
-def rules_for(options: InputOptions, *, as_builder: bool) -> Rules:
+def rules_for(options: InputOptions, as_builder: bool) -> DroidRules:
     """The builder keeps only captioned successes, unless it is told otherwise."""
     needs_success = as_builder and not options.keep_failures
     needs_caption = as_builder and not options.keep_unlabelled
     cut: Transform = DropIdle() if options.drop_idle else Unchanged()
-    return Rules(
+    return DroidRules(
         count_matches=CountMatches(options.annotations, options.keep_ranges),
         merge_annotations=MergeAnnotations(options.annotations) if options.annotations else Unchanged(),
         require_success=RequireSuccessFolder(success_filter(options)) if needs_success else success_filter(options),
@@ -58,16 +58,12 @@ def _published_ranges(episode: Episode, file: str) -> Ranges | None:
     return side_files.kept_ranges(file).get(f"{episode.metadata['recording_folderpath']}--{episode.source}")
 
 
-@dataclass(frozen=True)
-class CountMatches(Transform):
+@dataclass(frozen=True, repr=False)
+class CountMatches(Unchanged):
     """Counts whether each side file knows an episode, before any filter can leave that out."""
 
     annotations: str | None
     keep_ranges: str | None
-
-    @property
-    def is_active(self) -> bool:
-        return False
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         found: dict[str, object] = {}
@@ -79,13 +75,13 @@ class CountMatches(Transform):
             episode.counters[option, "unmatched" if entry is None else "matched"] += 1
         yield episode
 
-    def side_files(self) -> dict[str, object]:
+    def spec(self) -> Spec:
         stamps: dict[str, object] = {}
         if self.annotations:
             stamps["annotations"] = side_files.annotation_stamps(self.annotations)
         if self.keep_ranges:
             stamps["keep_ranges"] = stamp(as_path(self.keep_ranges))
-        return stamps
+        return Spec(files=stamps)
 
 
 @dataclass(frozen=True)
@@ -120,6 +116,8 @@ class RequireSuccessFolder(Transform):
 class _Cut(Transform):
     """Makes each kept range an episode of its own, so that no action window spans a cut."""
 
+    flag: ClassVar[str]
+
     @abstractmethod
     def ranges(self, episode: Episode) -> Ranges: ...
 
@@ -130,20 +128,17 @@ class _Cut(Transform):
             part = replace(episode[start:end], id=f"{episode.id}:{start}-{end}")
             yield part.with_metadata(source_steps=np.array([start, end]))
 
-    def bound_to(self, info: Info) -> Transform:
+    def bind(self, info: Info) -> Bound:
         if SOURCE_STEPS in info.metadata:
-            option = "keep_ranges" if info.options.keep_ranges else "drop_idle"
-            raise ConversionError(f"{info.place} was cut into ranges when it was built; drop {flag(option)}")
-        return self
-
-    def info_after(self, info: Info) -> Info:
+            raise ConversionError(f"{info.place} was cut into ranges when it was built; drop {self.flag}")
         steps = Field("int64", (2,), doc="Its steps in the source, without the end.")
-        return replace(info, metadata={**info.metadata, SOURCE_STEPS: steps})
+        return self, replace(info, metadata={**info.metadata, SOURCE_STEPS: steps})
 
 
 @dataclass(frozen=True)
 class KeepRanges(_Cut):
     file: str
+    flag = "--keep-ranges"
 
     def ranges(self, episode: Episode) -> Ranges:
         if (ranges := _published_ranges(episode, self.file)) is None:
@@ -157,6 +152,8 @@ class KeepRanges(_Cut):
 
 @dataclass(frozen=True)
 class DropIdle(_Cut):
+    flag = "--drop-idle"
+
     def ranges(self, episode: Episode) -> Ranges:
         if "action_dict/joint_velocity" not in episode.columns:
             raise BadEpisode("has no action_dict/joint_velocity, which --drop-idle goes by")

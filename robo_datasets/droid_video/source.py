@@ -1,16 +1,14 @@
 """Reads DROID, under whatever name it is stored."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.facts import ABSOLUTE, Fact, Origin
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
-from robo_datasets.core.transform import Transform
 from robo_datasets.droid_video.rules import SOURCE_STEPS, rules_for
-from robo_datasets.options import InputOptions
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import Schema
 from robo_datasets.rlds.source import RldsSource
@@ -25,14 +23,14 @@ def is_droid(schema: Schema) -> bool:
 class DroidSource(RldsSource):
     name = "droid"
     fps = 15
-    relative_actions = False  # `action` is a pose. The profile takes velocities from `action_dict`
     robot_type = "franka"
-    takes = ("annotations", "keep_ranges", "drop_idle", "keep_failures", "keep_unlabelled")
-    rules_may_repeat = True
-
-    @classmethod
-    def rules(cls, options: InputOptions, *, as_builder: bool) -> Sequence[Transform]:
-        return rules_for(options, as_builder=as_builder)
+    format = replace(
+        RldsSource.format,
+        takes=("annotations", "keep_ranges", "drop_idle", "keep_failures", "keep_unlabelled"),
+        rules=rules_for,
+        rules_may_repeat=True,
+        actions=Fact(ABSOLUTE, Origin.STATED),  # `action` is a pose. The profile takes velocities from `action_dict`
+    )
 
     def info(self) -> Info:
         return replace(super().info(), format="droid rlds")

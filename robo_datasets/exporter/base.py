@@ -1,23 +1,24 @@
 """What the exporters share, and the plain kind that other packages add."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
-from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.dataset import Dataset, with_known_colours
 from robo_datasets.core.episode import Episode, part_suffix
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
-from robo_datasets.core.transform import apply_all
-from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Target, Transforms, Written
-from robo_datasets.transforms.profiles.choose import known_rate
+from robo_datasets.core.transform import Transform, apply_all
+from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Target, Written
+from robo_datasets.options import InputOptions
+from robo_datasets.pipeline import for_use
 
 
 class ExportTarget(Target):
-    def convert(self, episode: Episode, stage: Stage, transforms: Transforms) -> Iterator[Written]:
-        for kept in apply_all((*transforms.rules, *transforms.edits), [episode]):
+    def convert(self, episode: Episode, stage: Stage, steps: Sequence[Transform]) -> Iterator[Written]:
+        for kept in apply_all(steps, [episode]):
             yield self.write(kept, stage)
 
     @abstractmethod
@@ -48,13 +49,9 @@ class Exporter(ABC):
 
 
 class _FilesTarget(ExportTarget):
-    def __init__(self, info: Info, name: str, exporter: type[Exporter]) -> None:
-        super().__init__(info)
+    def __init__(self, info: Info, inputs: InputOptions, name: str, exporter: type[Exporter]) -> None:
+        super().__init__(info, inputs)
         self.command, self._exporter = f"export {name}", exporter
-
-    @property
-    def fps(self) -> float | None:
-        return known_rate(self.info)
 
     def settings(self) -> dict[str, Any]:
         return {"exporter_version": self._exporter.version}
@@ -63,7 +60,7 @@ class _FilesTarget(ExportTarget):
         exporter = self._exporter()
         exporter.fps = self.fps
         with stage.piece() as path, path.open("wb") as file:
-            exporter.write(episode, file)
+            exporter.write(with_known_colours(episode, self.info), file)
         return stage.written(len(episode), part=part_suffix(episode.metadata))
 
     def arrange(self, episodes: Converted) -> list[Output]:
@@ -82,4 +79,4 @@ class _FilesTarget(ExportTarget):
 
 
 def plan_files(dataset: Dataset, name: str, exporter: type[Exporter]) -> Plan:
-    return Plan(dataset, partial(_FilesTarget, name=name, exporter=exporter))
+    return Plan(for_use(dataset, holds_rate=True), partial(_FilesTarget, name=name, exporter=exporter))

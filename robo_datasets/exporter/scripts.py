@@ -13,8 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robo_datasets.core.captions import TASK, repeated_text
-from robo_datasets.core.conventions import STEP_FIELDS
-from robo_datasets.core.episode import OBSERVATION, Episode, part_suffix, require_finite, short_name
+from robo_datasets.core.episode import FURTHER_SERIES, OBSERVATION, Episode, part_suffix, require_finite, short_name
 from robo_datasets.core.fields import Field, zero_filled
 from robo_datasets.core.info import Info
 from robo_datasets.errors import BadEpisode
@@ -56,7 +55,7 @@ class ScriptRecords(ABC):
     """The records that RDT's readers take for one source. A user's own series follow, under their paths."""
 
     needed: ClassVar[tuple[str, ...]]
-    unused: ClassVar[str]  # a usual series that they have no place for
+    optional: ClassVar[tuple[str, ...]]  # they have no place for a source's other series
     keys: ClassVar[dict[str, str]]  # the field of each feature that is not called by its path
     last_step: ClassVar[str]  # the feature that marks it
     are_swapped: ClassVar[bool] = False  # red and blue, in JPEGs
@@ -65,7 +64,8 @@ class ScriptRecords(ABC):
         for key in self.needed:
             if key not in episode.columns:
                 raise BadEpisode(f"has no {key}, which RDT's records need")
-        require_finite({key: column for key, column in episode.columns.items() if key != self.unused})
+        require_finite(self._held_columns(episode, info))
+        episode.warnings.update(f"{short_name(key)} left out" for key in episode.metadata.get(FURTHER_SERIES, ()))
         yield from self._usual_series(episode)
         own = {key: column for key, column in sorted(episode.columns.items()) if info.is_users_own(key)}
         for key, column in own.items():
@@ -89,9 +89,9 @@ class ScriptRecords(ABC):
         """If its readers take the task from a sidecar, and an edit has set another."""
         return None
 
-    def as_stored(self, episode: Episode) -> Episode:
+    def as_stored(self, episode: Episode, info: Info) -> Episode:
         """What reading its records back gives."""
-        columns = {key: column for key, column in episode.columns.items() if key not in (self.unused, *STEP_FIELDS)}
+        columns = self._held_columns(episode, info)
         columns[TASK] = repeated_text(self.instruction(episode), len(episode))
         columns["is_last"] = np.arange(len(episode)) == len(episode) - 1
         cameras = {OBSERVATION + short_name(key): one for key, one in episode.cameras.items() if self._holds(key, one)}
@@ -103,6 +103,10 @@ class ScriptRecords(ABC):
 
     def instruction(self, episode: Episode) -> str:
         return str(episode.columns[TASK][0])
+
+    def _held_columns(self, episode: Episode, info: Info) -> dict[str, np.ndarray]:
+        usual = (*self.needed, *self.optional)
+        return {key: column for key, column in episode.columns.items() if key in usual or info.is_users_own(key)}
 
     def _holds(self, key: str, camera: Camera) -> bool:
         return True
@@ -116,7 +120,7 @@ class ScriptRecords(ABC):
 
 class _AgilexRecords(ScriptRecords):
     needed = ("action", "observation/qpos", TASK)
-    unused = "observation/effort"
+    optional = ("base_action", "observation/qvel")
     keys: ClassVar = {"instruction": TASK, "qpos": "observation/qpos", "qvel": "observation/qvel"}
     last_step = "terminate_episode"
     are_swapped = True
@@ -167,7 +171,7 @@ class _AgilexRecords(ScriptRecords):
 
 class _BridgeRecords(ScriptRecords):
     needed = ("action", "observation/state", TASK)
-    unused = "observation/qvel"
+    optional = ("observation/qpos", "observation/eef_transform")
     keys: ClassVar = {"language": TASK, "actions": "action"}
     last_step = "truncates"
 

@@ -229,7 +229,7 @@ def read_string(key: str, stored: Any) -> str:
         raise BadEpisode(f"{key} is {stored!r:.60}; expected UTF-8 text") from None
 
 
-def read_camera(opened: OpenFile, key: str, dataset: h5py.Dataset, *, is_depth: bool, jpeg_order: str) -> Camera:
+def read_camera(opened: OpenFile, key: str, dataset: h5py.Dataset, *, is_depth: bool) -> Camera:
     """Tells raw frames, padded rows, fixed-width strings and variable-length rows apart by shape and dtype."""
     shape, dtype = tuple(dataset.shape or []), dataset.dtype
     if shape and not shape[0]:
@@ -253,8 +253,7 @@ def read_camera(opened: OpenFile, key: str, dataset: h5py.Dataset, *, is_depth: 
         raise BadEpisode(f"{key} is {_described(dataset)}; expected {expected}. --cameras can leave it out")
     encoding, (height, width, channels), pixel_type = sniff(key, next(load(range(1))))
     channels = 1 if is_depth and encoding == "jpeg" else channels
-    swapped = jpeg_order == "bgr" and channels >= 3 and not is_depth
-    return Camera(key, encoding, (height, width, channels), range(shape[0]), load, pixel_type, swapped)
+    return Camera(key, encoding, (height, width, channels), range(shape[0]), load, pixel_type)
 
 
 def _read(key: str, dataset: h5py.Dataset, rows: Any, into: np.ndarray | None = None) -> Any:

@@ -18,10 +18,8 @@ from robo_datasets.io.text import read_description, read_text
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
+FACTS_FILE, FACTS_FORMAT = "meta/robo_datasets.json", 1  # ours, for the facts that lerobot has no place for
 INFO_FILE, MODALITY_FILE = "meta/info.json", "meta/modality.json"
-BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
-IMAGES, DEPTH = "observation.images.", "observation.depth."
-LANGUAGE_COLUMNS = ("language_persistent", "language_events")
 CHUNK_SIZE = 1000
 DATA_PATH = {
     "v3.0": "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
@@ -31,9 +29,6 @@ VIDEO_PATH = {
     "v3.0": "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
     "v2.1": "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
 }
-# An episode's metadata that holds, as a JSON object, the further fields of its row under `meta/`.
-EPISODE_FIELDS = "episode_fields"
-LISTED_TASKS = "listed_tasks"  # likewise the tasks that its row lists and no step has, such as GR00T's "valid"
 SOURCE_IDENTITY = "source_identity"  # a column of the episodes that we write
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
 _ROWS_AT_ONCE = 1024

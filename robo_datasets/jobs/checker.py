@@ -30,6 +30,8 @@ class Checker(ABC):
     checks_flags = True  # whether the first and the last step must be marked as such
     others_may_edit = False  # its own library changes it in place, so a file that differs from our record is no fault
 
+    is_divided = False  # by `--val-fraction`. `verify` sets it
+
     def __init__(self, stored: Source) -> None:
         self.stored = stored
 

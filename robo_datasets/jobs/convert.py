@@ -6,19 +6,20 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from robo_datasets.core.dataset import Dataset, Reading
+from robo_datasets.core.dataset import Dataset, Reading, failure_of
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.failure import Failure
 from robo_datasets.core.selection import BEYOND_LIMIT, EXCLUDED, Rounds
-from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.folder import Folder
 from robo_datasets.jobs import format_3
+from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.receipt import Receipt, Recording, signature
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.state_files import FAILED, STATE_FOLDER, load, receipt_name, save, staged
 from robo_datasets.jobs.summary import Console
-from robo_datasets.jobs.target import Stage, Written, digest
+from robo_datasets.jobs.target import Stage, Written
 from robo_datasets.jobs.workers import Crash, Workers
 
 RESUMES = "Finished work is kept; the same command resumes"
@@ -48,7 +49,7 @@ class EpisodeTask:
     dataset: Dataset
     convert: Convert
     out: Folder
-    salt: str  # stands for everything but the episode that changes what `convert` makes
+    fingerprint: str  # stands for everything but the episode that changes what `convert` makes
     conditions: str = ""  # their key, for a task that makes pieces
     shares_receipts: bool = False  # take those that other runs have written since this one looked; for surveys
     identifies: bool = False  # its receipts have each recording's `Content`, for which every frame is read
@@ -56,7 +57,7 @@ class EpisodeTask:
     is_never_reused: bool = False  # it runs a user's functions, so only the receipts of this very run count
 
     def key(self, entry: Entry) -> str:
-        return digest(self.salt, entry.id, entry.stamp, *filter(None, [entry.result]))
+        return digest(self.fingerprint, entry.id, entry.stamp, *filter(None, [entry.result]))
 
     def __call__(self, batch: list[Entry]) -> list[Receipt | Failure]:
         if self.shares_receipts and all(found := [load(self.out, receipt_name(self.key(one))) for one in batch]):
@@ -187,7 +188,7 @@ class Converter:
                 yield Kept(key, entry, result, is_reused=receipt is not None)
 
     def _batches(self, task: EpisodeTask, entries: list[Entry]) -> list[list[Entry]]:
-        return list(batches(task.dataset.source, entries, self.workers.count)) if entries else []
+        return list(batches(entries, self.workers.count)) if entries else []
 
     def _earlier(self, task: EpisodeTask, entries: list[Entry], keys: list[str]) -> list[Receipt | None]:
         """The receipts that still hold, as today's `--include` and `--exclude` would have made them."""
@@ -231,26 +232,26 @@ class Converter:
             self.console.still_waiting(task.dataset.source.path_of(entry.file), seconds)
 
         for entry, result in self.workers.each(task, work, name_the_file):
-            yield entry, task.dataset.failure(entry, _CRASHED) if isinstance(result, Crash) else result
+            yield entry, failure_of(entry, _CRASHED) if isinstance(result, Crash) else result
 
 
 _BATCH_BYTES = 8 << 20
 _BATCH_EPISODES = 64
 
 
-def share_numbers(source: Source, entries: list[Entry], num_jobs: int) -> dict[str, int]:
+def share_numbers(entries: list[Entry], num_jobs: int) -> dict[str, int]:
     """The job of an array that each episode falls to, by id. They take turns, with what is best read together."""
     units: dict[str, int] = {}
-    return {entry.id: units.setdefault(source.unit(entry), len(units)) % num_jobs for entry in entries}
+    return {entry.id: units.setdefault(entry.unit, len(units)) % num_jobs for entry in entries}
 
 
-def batches(source: Source, entries: list[Entry], workers: int) -> Iterator[list[Entry]]:
+def batches(entries: list[Entry], workers: int) -> Iterator[list[Entry]]:
     """Large enough to hide the cost of a task, and small enough to keep every worker busy to the end."""
     share = -(-len(entries) // workers)
     batch: list[Entry] = []
     size = 0
     for done, entry in enumerate(entries):
-        if batch and source.unit(batch[-1]) == source.unit(entry):
+        if batch and batch[-1].unit == entry.unit:
             is_full = len(batch) >= share
         else:
             most = min(_BATCH_EPISODES, (len(entries) - done + len(batch)) / (4 * workers))

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from robo_datasets.core.dataset import Dataset
-from robo_datasets.core.selection import EXCLUDED, Names, Patterns, expand_lists, names_of
+from robo_datasets.core.selection import EXCLUDED, Names, Patterns, names_of
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
+from robo_datasets.io.lists import expand_lists
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.manifest import Aside

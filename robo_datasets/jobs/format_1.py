@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from robo_datasets.core.fields import common_fields
 from robo_datasets.core.source import Entry
+from robo_datasets.core.survey import common_fields
 from robo_datasets.io.storage.paths import natural_key
 from robo_datasets.jobs.manifest import Manifest, Place
 from robo_datasets.jobs.others_edits import is_as_written, seal_of
@@ -72,7 +72,7 @@ def _structure(state: State, plan: Plan, receipts: dict[str, Receipt], traits: d
     if not plan.needs_common_fields:
         return Structure(traits)
     if not plan.needs_survey:
-        target = plan.make_target(plan.finished().info)
+        target = plan.target(plan.finished())
         return Structure(traits) if target.was_made_alike(state.out) else UNKNOWN_STRUCTURE
     surveyed = [one for one in receipts.values() if one.episodes and "fields" in one.episodes[0].facts]
     lengths = {one.episodes[0].steps for one in receipts.values() if one.has_pieces}

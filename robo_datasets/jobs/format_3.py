@@ -6,10 +6,11 @@ A recording that is still there is read once more, and gets its `Content`. For o
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from robo_datasets.core.episode import Episode
+from robo_datasets.core.episode import FURTHER_SERIES, Episode
 from robo_datasets.core.selection import Names, Patterns, hash_of, names_of
 from robo_datasets.core.sides import TRAIN, VAL, Side
 from robo_datasets.core.source import Entry
@@ -17,15 +18,15 @@ from robo_datasets.core.transform import MATCHES
 from robo_datasets.core.wording import PATH_ENTRY, TASK_FLAGS, TEXT_ENTRY
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import as_path
-from robo_datasets.jobs.manifest import Manifest
+from robo_datasets.jobs.manifest import MERGED, Manifest
 from robo_datasets.jobs.receipt import Receipt, Recording, signature
 
 
 def old_hash(episode: Episode) -> str:
     """Of the numbers and the first picture, which different recordings may share. A LeRobot input's had no picture."""
     content = hashlib.blake2b(digest_size=16)
-    for _, column in sorted(episode.columns.items()):
-        if column.dtype != object:
+    for key, column in sorted(episode.columns.items()):
+        if column.dtype != object and key not in episode.metadata.get(FURTHER_SERIES, ()):  # which were not read
             content.update(column.tobytes())
     if episode.cameras and "length" not in episode.bookkeeping:
         first = episode.cameras[min(episode.cameras)][:1]
@@ -37,6 +38,11 @@ def old_hash(episode: Episode) -> str:
 def file_stamp(entry: Entry) -> tuple[object, ...]:
     """The part of its stamp that stays when its file is moved, without a sidecar's or a merge's."""
     return entry.item, *entry.stamp[: 2 if entry.id == entry.file else max(2, len(entry.stamp) - 1)]
+
+
+def signature_without_tasks(entry: Entry, published: Manifest | None) -> str:
+    """The last part of a merge's stamps stood for its task edits too."""
+    return signature(replace(entry, stamp=entry.stamp[:-1]) if published and published.kind == MERGED else entry)
 
 
 def side_names(recording: Recording) -> tuple[str, ...]:

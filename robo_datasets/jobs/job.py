@@ -1,23 +1,21 @@
 """A job from start to end: list, survey, convert, publish."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from robo_datasets.core.conventions import STEP_FIELDS
+from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.effects import sums_of, unmatched
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.fields import fields_to_json
-from robo_datasets.core.info import MERGED
-from robo_datasets.core.selection import EXCLUDED, expand_lists, require_lists
+from robo_datasets.core.selection import EXCLUDED, require_lists
 from robo_datasets.core.sides import TRAIN, VAL, Sides
-from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError, explaining_os_errors
+from robo_datasets.io.lists import expand_lists
 from robo_datasets.io.storage.paired import val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.jobs import claiming, format_1
+from robo_datasets.jobs import claiming, format_1, keys
 from robo_datasets.jobs.changes import count_episodes, describe_changes
 from robo_datasets.jobs.convert import RESUMES, Convert, Converter, EpisodeTask, share_numbers
 from robo_datasets.jobs.exclusions import Exclusions
@@ -27,12 +25,14 @@ from robo_datasets.jobs.identifying import (
     with_contents,
     with_status_changes,
 )
+from robo_datasets.jobs.keys import digest, lasting, sets_tasks
 from robo_datasets.jobs.ledger import Conversion, Ledger, candidate_of, conversions_of, datasets_of, episodes_of
 from robo_datasets.jobs.lock import locked
-from robo_datasets.jobs.manifest import Manifest, Origin, lasting, sets_tasks
+from robo_datasets.jobs.manifest import InputFolder, Manifest
 from robo_datasets.jobs.others_edits import require_unedited
 from robo_datasets.jobs.publish import are_alike, finish, foresee, free_bytes, published_bytes, require_room
 from robo_datasets.jobs.receipt import Conditions, Structure, signature, without_task_fields
+from robo_datasets.jobs.required_facts import require_facts, with_facts_of_output
 from robo_datasets.jobs.rewording import (
     Rewording,
     adopt_receipts,
@@ -42,71 +42,82 @@ from robo_datasets.jobs.rewording import (
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.summary import Console, NothingToWrite, Summary, counted, size_text
 from robo_datasets.jobs.survey import Needs, Survey, note_task, require_a_camera, require_matches, within_quota
-from robo_datasets.jobs.target import Plan, Stage, Trainer, Transforms, Written, digest
+from robo_datasets.jobs.target import Plan, Stage, Trainer, Written
+from robo_datasets.jobs.unheeded import job_warnings
 from robo_datasets.jobs.update import Intake, Update, Updater
+from robo_datasets.jobs.upgrade import Upgrade, require_same_trim
 from robo_datasets.jobs.workers import Workers, default_workers
 from robo_datasets.options import RunOptions
 from robo_datasets.version import __version__
 
-_RECAP_FORMAT = 4
+_RECAP_FORMAT = 5
 
 
 def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
     dataset, console, state = plan.dataset, Console(options.quiet), State(out.resolve())
-    if str(state.out) in dataset.source.places():
+    if str(state.out) in dataset.source.describe().places:
         raise ConversionError(f"{out} is the input; write to another folder")
     if options.num_jobs and dataset.options.limit:
         raise ConversionError("--limit cannot be shared out with --num-jobs; use --include")
-    if dataset.source.is_stream and (options.scheduler or options.num_jobs):
+    if dataset.source.format.is_stream and (options.scheduler or options.num_jobs):
         raise ConversionError("an iterable of episodes is on this machine only; use from_episodes(items, load)")
     with explaining_os_errors():
         may_be_empty = options.append and state.kind_of_source() is not None
     dataset, entries = dataset.listed(may_be_empty=may_be_empty)
     require_lists("restore", options.restore, entries)
     entries = with_status_changes(dataset.source, entries)
-    with explaining_os_errors(RESUMES), start_workers(options, dataset.source, entries, console) as workers:
-        job = _Job(replace(plan, dataset=dataset), entries, Converter(state, workers, console), options)
-        return job.run(Summary(out))
+    state.upgrade = upgrade = Upgrade(state, plan.finished())
+    with explaining_os_errors():
+        state.reload_manifest()
+        plan = with_facts_of_output(replace(plan, dataset=dataset), state)
+        require_facts(plan, state)
+        code = (state.published and upgrade.code_of(state.published)) or keys.code_fingerprint(plan.finished())
+    with explaining_os_errors(RESUMES), start_workers(options, entries, console) as workers:
+        return _Job(plan, code, entries, Converter(state, workers, console), options).run(Summary(out))
 
 
-def start_workers(options: RunOptions, source: Source, entries: list[Entry], console: Console) -> Workers:
+def start_workers(options: RunOptions, entries: list[Entry], console: Console) -> Workers:
     if options.scheduler:
         from robo_datasets.jobs.cluster import Cluster
 
         return Cluster(options.scheduler, console)
-    return Workers(options.workers or default_workers(source, entries), options.executor)
-
-
-def _as_json(value: dict[str, Any]) -> dict[str, Any]:
-    return dict(json.loads(json.dumps(value)))
+    return Workers(options.workers or default_workers(entries), options.executor)
 
 
 def _write_nothing(_episode: Episode, _stage: Stage) -> list[Written]:
     return []
 
 
+def _count_steps(dataset: Dataset, episode: Episode, stage: Stage) -> list[Written]:
+    return [stage.written(len(part)) for part in dataset.transformed(episode)]
+
+
 class _Job:
     """Claims its output folder when it is made, and changes nothing until it runs."""
 
-    def __init__(self, plan: Plan, listing: list[Entry], converter: Converter, options: RunOptions) -> None:
+    def __init__(
+        self, plan: Plan, code: str | None, listing: list[Entry], converter: Converter, options: RunOptions
+    ) -> None:
+        """`code` is the fingerprint of the user's functions."""
         self._plan, self._listing, self._converter, self._options = plan, listing, converter, options
         self._dataset, self._state, self._console = plan.dataset, converter.state, converter.console
         self._whole = plan.finished()
-        self._target = plan.make_target(self._whole.info)  # made again once the common fields are known
+        self._target = plan.target(self._whole)  # made again once the common fields are known
         self._entries = []
         for entry in listing:
             if reason := self._dataset.selection.reason_to_skip(entry, plan.default_split):
                 converter.left_out.append((entry, reason))
             else:
                 self._entries.append(entry)
-        source = self._dataset.source
-        self._shares = share_numbers(source, listing, options.num_jobs) if options.num_jobs else {}
-        self._code = self._dataset.code_fingerprint()
+        self._shares = share_numbers(listing, options.num_jobs) if options.num_jobs else {}
+        self._code = code
         self._manifest = self._claim()
         converter.has_other_patterns = self._manifest.has_other_patterns
         converter.needs_paths = self._target.needs_paths
-        self._attachments = self._target.attachments(source.attachments)
-        self._needs = Needs(plan.needs_survey, self._whole.info.runs_functions, self._dataset.selection.takes_one_side)
+        self._attachments = self._target.attachments(self._dataset.source.describe().attachments)
+        self._needs = Needs(
+            plan.needs_survey, self._whole.info.history.runs_functions, self._dataset.selection.takes_one_side
+        )
         self._further: Mapping[str, list[str]] = {}  # see `Survey.further`
         self._notes_old_hashes = False
         self._notes: list[str] = []
@@ -117,11 +128,11 @@ class _Job:
     def _claim(self) -> Manifest:
         dataset, target, options = self._dataset, self._target, self._options
         of_target = target.settings()
-        if self._whole.info.is_resampled:  # `fps` is read back as the recorded rate
+        if self._whole.info.history.recorded_fps:  # `fps` is read back as the recorded rate
             of_target.pop("fps", None)
-        settings = _as_json({"command": target.command} | self._whole.settings() | of_target)
-        origin = Origin(dataset.info.place, list(map(signature, self._listing)))
-        new = Manifest(settings, origin, 1, lasting(settings), dataset.source.name)
+        settings = keys.as_json({"command": target.command} | keys.settings_of(self._whole) | of_target)
+        origin = InputFolder(dataset.info.place, list(map(signature, self._listing)))
+        new = Manifest(settings, origin, 1, lasting(settings), dataset.source.name, facts=keys.facts_of(self._whole))
         job = claiming.claim(self._state, new, target.marker, overwrite=options.overwrite, append=options.append)
         if target.keeps_val_apart:
             claiming.claim_val_folder(self._state)
@@ -158,7 +169,7 @@ class _Job:
         yield from self._plan.warnings
         yield from self._target.idle_options()
         yield from self._target.extras_left_out()
-        yield from self._whole.job_warnings(self._state.out)
+        yield from job_warnings(self._whole, self._state.out)
         if self._options.scheduler and self._options.workers:
             yield "--workers does nothing beside --scheduler"
 
@@ -213,14 +224,14 @@ class _Job:
         described = (
             str(self._state.out) if self._plan.make_trainer else "",
             self._traits(),
-            self._dataset.info.robot_type,
+            self._whole.info.facts.to_json(),
             self._attachments,
             expand_lists(options.restore),
         )
         return digest(
             _RECAP_FORMAT,
             __version__,
-            self._fingerprint("recap", [self._code, *self._task_edits]),
+            self._fingerprint("recap", [self._code, *keys.task_edits_of(self._whole)]),
             asked,
             listing,
             described,
@@ -235,8 +246,10 @@ class _Job:
         self._leave_out({entry.id: EXCLUDED for entry in self._entries if exclusions.skips(entry)})
         require_matches(self._dataset, self._entries, converter, self._task)
         require_a_camera(self._dataset, self._entries, converter, self._task)
+        if ledger.published:
+            require_same_trim(ledger, self._entries, self._task(partial(_count_steps, self._whole), "steps"), converter)
         self._entries = self._within_quota(ledger)
-        survey = Survey(self._dataset, converter, self._task, self._needs, is_shared=bool(self._shares))
+        survey = Survey(self._dataset, self._whole, converter, self._task, self._needs, is_shared=bool(self._shares))
         structure = self._structure(survey, ledger)
         admit = partial(survey.admit, structure.surveyed) if any(self._needs) else list
         if self._needs.identity:
@@ -244,7 +257,7 @@ class _Job:
             self._leave_out(self._other_side(ledger))
         conditions = Conditions(self._manifest.fingerprint(), structure, self._attachments)
         task = replace(self._conversion_task(structure), conditions=conditions.key)
-        if self._rewords and not (self._needs.results or self._dataset.side_files()):
+        if self._rewords and not (self._needs.results or self._dataset.spec.files):
             adopt_receipts(task, self._entries, ledger, structure, state)
         if not self._needs.results:
             require_same_contents(self._own_entries(), task, self._task(_write_nothing, "contents"), converter)
@@ -279,7 +292,7 @@ class _Job:
         if all(one.recording.content for one in present):
             return present
         finished = self._plan.finished(structure.surveyed, structure.metadata)
-        note = partial(note_wordings, finished.info, Transforms(finished.bound_rules, finished.bound_edits))
+        note = partial(note_wordings, finished.info, finished.bound_steps)
         task = self._task(note, "identities")
         return with_contents(present, task, self._converter, sets_tasks=sets_tasks(self._manifest.settings))
 
@@ -292,24 +305,14 @@ class _Job:
         return within_quota(sorted(self._entries, key=self._turns_to_wait), task, self._converter, held)
 
     def _traits(self) -> dict[str, Any]:
-        """What another input must share with this one, beside any surveyed fields, to join it in one result."""
-        info = self._dataset.info
-        traits: dict[str, Any] = {"the kind of source": info.kind} | self._dataset.source.traits()
-        if self._code:
-            traits["the fingerprint of its functions"] = self._code
-        if self._plan.needs_common_fields:
-            traits["the frame rate"] = info.fps
-            traits |= {key: str(one) for key, one in {**(info.fields or {}), **info.metadata}.items()}
-            traits |= {f"the axis names of {label.name}": label.axes for label in info.labels.values()}
-        if info.kind == MERGED:  # it has those of its inputs, and a target has either all or none
-            traits = {key: value for key, value in traits.items() if key not in STEP_FIELDS or key in info.labels}
-        return _as_json(without_task_fields(traits) if sets_tasks(self._manifest.settings) else traits)
+        traits = keys.traits_of(self._dataset, self._code, with_fields=self._plan.needs_common_fields)
+        return without_task_fields(traits) if sets_tasks(self._manifest.settings) else traits
 
     def _structure(self, survey: Survey, ledger: Ledger) -> Structure:
         traits, old, append = self._traits(), ledger.structure, self._options.append
         if append and old and old.traits != traits:
-            keys = sorted(key for key in traits.keys() | old.traits.keys() if traits.get(key) != old.traits.get(key))
-            changes = [f"{key} is {traits.get(key, 'absent')}, not {old.traits.get(key, 'absent')}" for key in keys]
+            names = sorted(key for key in traits.keys() | old.traits.keys() if traits.get(key) != old.traits.get(key))
+            changes = [f"{key} is {traits.get(key, 'absent')}, not {old.traits.get(key, 'absent')}" for key in names]
             cause = "its fields differ" if old == format_1.UNKNOWN_STRUCTURE else "; ".join(changes)
             place = self._dataset.info.place
             raise ConversionError(f"{place} cannot be appended to {self._state.out}: {cause}. Use another folder")
@@ -322,52 +325,47 @@ class _Job:
     def _conversion_task(self, structure: Structure) -> EpisodeTask:
         plan = self._plan
         finished = plan.finished(structure.surveyed, structure.metadata)
-        self._target = plan.make_target(finished.info)
-        salt: dict[str, object] = {}
+        self._target = plan.target(finished)
+        form: dict[str, object] = {}
         if plan.needs_common_fields and (structure.surveyed or not plan.needs_survey):
             fields = self._dataset.info.settled(structure.surveyed)
-            salt = fields_to_json(fields) | fields_to_json(structure.metadata) | finished.salt()
-        if salt or not plan.needs_common_fields:
-            self._notes = finished.notes()
-        if plan.make_trainer and salt:
+            form = keys.form_of_pieces(fields, structure.metadata, finished)
+        if form or not plan.needs_common_fields:
+            self._notes = list(finished.diagnostics.notes)
+        if plan.make_trainer and form:
             self._trainer = plan.make_trainer(finished.info, self._attachments)
             self._notes, self._foreseen = (
                 self._notes + self._trainer.notes,
-                [*self._trainer.warnings, *self._trainer.foresee(self._entries)],
+                [*self._trainer.warnings, *self._trainer.foresee(self._entries, finished.options)],
             )
         self._foreseen += plan.foresee(finished.info, self._entries[: self._dataset.options.limit])
         for note in (*self._notes, *(f"Warning: {warning}" for warning in self._foreseen)):
             self._console.note(note)
-        transforms = Transforms(finished.bound_rules, finished.bound_edits)
-        convert = partial(convert_noting_wordings, self._target, transforms)
+        convert = partial(convert_noting_wordings, self._target, finished.bound_steps)
         # A function's result stands for its code, and for every edit but for the rate that they give.
         further = [self._target.fps] if self._needs.results else [self._code] if self._code else []
-        fingerprint = self._fingerprint(salt, further if self._rewords else [*further, *self._task_edits])
+        fingerprint = self._fingerprint(
+            form, further if self._rewords else [*further, *keys.task_edits_of(self._whole)]
+        )
         task = EpisodeTask(self._dataset, convert, self._state.folder, fingerprint)
         return replace(task, identifies=True, notes_old_hash=self._notes_old_hashes)
 
-    def _task(self, convert: Convert, salt: str) -> EpisodeTask:
+    def _task(self, convert: Convert, purpose: str) -> EpisodeTask:
         """For a look at the episodes, which makes no pieces."""
-        fingerprint = self._fingerprint(salt, [*filter(None, [self._code]), *self._task_edits])
+        fingerprint = self._fingerprint(purpose, [*filter(None, [self._code]), *keys.task_edits_of(self._whole)])
         task = EpisodeTask(self._dataset, convert, self._state.folder, fingerprint)
         # The shares of an array take each other's receipts. The run that finishes it looks again.
         is_never_reused = self._needs.results and not self._shares
         return replace(task, notes_old_hash=self._notes_old_hashes, is_never_reused=is_never_reused)
 
-    def _fingerprint(self, salt: object, further: Sequence[object]) -> str:
-        """Transforms that flags stand for add nothing, since the settings have those."""
-        files = self._dataset.side_files() | self._whole.depends_on()
-        return self._manifest.fingerprint(salt, *files.items(), *further)
-
-    @property
-    def _task_edits(self) -> list[str]:
-        """Stands for what `--task` and `--tasks` say now."""
-        return list(map(repr, self._whole.info.task_edits)) if sets_tasks(self._manifest.settings) else []
+    def _fingerprint(self, form: object, further: Sequence[object]) -> str:
+        """The edits add nothing, since the settings have those."""
+        return self._manifest.fingerprint(form, *self._dataset.spec.files.items(), *further)
 
     @property
     def _rewords(self) -> bool:
         """Whether they are given, and reach converted episodes without their being converted again."""
-        is_exact = self._target.can_reword and not self._whole.info.may_override_task_edits
+        is_exact = self._target.can_reword and not self._whole.info.history.may_override_task_edits
         return is_exact and sets_tasks(self._manifest.settings)
 
     def _turns_to_wait(self, entry: Entry) -> int:
@@ -402,8 +400,8 @@ class _Job:
         size, free = published_bytes(state), free_bytes(state)
         if self._is_update and ledger.structure == structure:
             if free < 2 * (size + sum(entry.size for entry in self._entries)):
-                keys = {task.key(entry): entry for entry in self._entries}
-                require_room(state, foresee(state, self._target, ledger, keys, append=self._options.append))
+                by_key = {task.key(entry): entry for entry in self._entries}
+                require_room(state, foresee(state, self._target, ledger, by_key, append=self._options.append))
         elif not (self._code or old.conflict(self._manifest, append=False)):  # all is converted again, to as much
             require_room(state, size - sum(one.size for one in ledger.aside if not self._is_update))
         elif free < size:
@@ -435,7 +433,7 @@ class _Job:
             update.departures += [] if self._is_update else self._overwritten(old, update)
             update.departures += [(name, reason) for name, reason in old.unreported]
         counters = [*self._converter.counters.values(), *(one.receipt.counters for one in update.held)]
-        summary.warnings.update(dict.fromkeys(unmatched(self._whole.entries_of_transforms(), counters), 0))
+        summary.warnings.update(dict.fromkeys(unmatched(self._whole.diagnostics.entries, counters), 0))
         summary.warnings.update(dict.fromkeys(self._empty_splits(summary), 0))
         summary.warnings.update(dict.fromkeys(target.warnings(episodes_of(update.held), update.attachments), 0))
         summary.warnings.update(dict.fromkeys(self._foreseen, 0))
@@ -500,7 +498,7 @@ class _Job:
             summary.warnings.update(self._further.get(one.entry.id, ()))
         # What side files know is counted before any filter, and what edits did in the episodes that OUT holds.
         own = (self._converter.counters.get(one.id, {}) for one in self._listing if not self._turns_to_wait(one))
-        of_all, side_files = sums_of(own), self._dataset.side_files()
+        of_all, side_files = sums_of(own), self._dataset.spec.files
         summary.side_files = {name: {"matched": 0, "unmatched": 0} | of_all.get(name, {}) for name in side_files}
         summary.counters = sums_of((one.receipt.counters for one in update.held), without=side_files)
 

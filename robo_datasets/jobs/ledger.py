@@ -8,7 +8,8 @@ from robo_datasets.core.source import Entry
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.convert import Kept
-from robo_datasets.jobs.manifest import Aside, Manifest, sets_tasks
+from robo_datasets.jobs.keys import sets_tasks
+from robo_datasets.jobs.manifest import Aside, Manifest
 from robo_datasets.jobs.receipt import Conditions, Receipt, Recording, Structure, signature
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.target import Converted, Piece

@@ -1,6 +1,6 @@
 """The manifest: which job an output belongs to, its files, and each episode's place in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -9,26 +9,24 @@ from robo_datasets.core.sides import Side
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import AnyPath, stays_inside
+from robo_datasets.jobs.keys import EDIT_ORDER, KEY_FORMAT, digest, lasting, sets_tasks
 from robo_datasets.jobs.receipt import Recording
-from robo_datasets.jobs.target import digest
-from robo_datasets.options import AUTO_SETTING, FOR_TRAINER, PATTERNS, TASK_OPTIONS, flag
+from robo_datasets.options import (
+    AUTO_SETTING,
+    FACTS,
+    PATTERNS,
+    TASK_OPTIONS,
+    BuildOptions,
+    InputOptions,
+    LeRobotOptions,
+    VideoOptions,
+    flag,
+)
 
 STATE_FORMAT = 4
-_KEY_FORMAT = 1  # part of every key: raise it only if pieces must be made again
+MERGED = "merged"  # the `kind` of a result that was made of several inputs
 
 Files = Mapping[str, tuple[str, int]]  # key and size, by relative path
-
-
-def lasting(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that no update may change. The others choose episodes, their tasks, or a trainer's files."""
-    found = {name: value for name, value in settings.items() if name not in (*PATTERNS, *FOR_TRAINER, *TASK_OPTIONS)}
-    if found.get("val_fraction") and found.get("split") == "all":  # which only says where the held-out ones lie
-        del found["split"]
-    return found
-
-
-def sets_tasks(settings: Mapping[str, Any]) -> bool:
-    return any(name in settings for name in TASK_OPTIONS)
 
 
 class Aside(StrEnum):
@@ -40,13 +38,13 @@ class Aside(StrEnum):
 
 
 @dataclass(frozen=True)
-class Origin:
+class InputFolder:
     """An input. A moved one is known by its files; another one would look as if every recording had gone."""
 
     folder: str
     sample: list[str]  # signatures of episodes: in a published manifest, of those in OUT
 
-    def is_continued_by(self, new: "Origin") -> bool:
+    def is_continued_by(self, new: "InputFolder") -> bool:
         return self.folder == new.folder or 2 * len(set(self.sample).intersection(new.sample)) > len(self.sample)
 
 
@@ -71,7 +69,7 @@ class Manifest:
     """`job.json` holds the job that was started last, and `manifest.json` the one whose files are in OUT."""
 
     settings: dict[str, Any]  # the command, and the options that change its output
-    origin: Origin
+    origin: InputFolder
     generation: int  # part of every key, and raised by --overwrite
     key_settings: dict[str, Any]  # the settings that keys are made of. In state format 1 they had the patterns too
     kind: str | None = None  # of the source, for an --append from a folder that is empty
@@ -84,17 +82,18 @@ class Manifest:
     excluded: Sequence[Recording] | None = ()  # those that `--exclude` has named. None before state format 4
     set_aside: Mapping[str, Aside] = field(default_factory=dict)  # by the key of the receipt
     sides: Sequence[Side] = ()  # of `--val-fraction`
+    facts: Mapping[str, Any] = field(default_factory=dict)  # see `keys.facts_of`
 
     @property
     def is_before_format_4(self) -> bool:
         return self.excluded is None
 
-    def fingerprint(self, *salt: object) -> str:
-        return digest(_KEY_FORMAT, self.key_settings, self.generation, *salt)
+    def fingerprint(self, *further: object) -> str:
+        return digest(KEY_FORMAT, self.key_settings, self.generation, *further)
 
     @property
     def has_other_patterns(self) -> bool:
-        """Than the job that made its first keys."""
+        """Whether `--include` or `--exclude` differ from those of the job that made its first keys."""
         return any(self.settings.get(name) != self.key_settings.get(name) for name in PATTERNS)
 
     def to_json(self) -> dict[str, Any]:
@@ -112,7 +111,7 @@ class Manifest:
             raise ConversionError(f"{path} names files outside its dataset; use another folder")
         return cls(
             settings=stored["settings"],
-            origin=Origin(**stored["origin"]),
+            origin=InputFolder(**stored["origin"]),
             generation=stored["generation"],
             key_settings=stored.get("key_settings", stored["settings"]),
             kind=stored.get("kind"),
@@ -125,13 +124,12 @@ class Manifest:
             excluded=None if stored.get("excluded") is None else tuple(map(Recording.from_json, stored["excluded"])),
             set_aside={key: Aside(reason) for key, reason in stored.get("set_aside", {}).items()},
             sides=tuple(Side(split, tuple(names)) for split, names in stored.get("sides", ())),
+            facts=stored.get("facts", {}),
         )
 
     def conflict(self, new: "Manifest", *, append: bool) -> str | None:
         """How this job differs from a new one and the way out, to follow the words "was made"."""
-        before, now = lasting(self.settings), lasting(new.settings)
-        if sets_tasks(self.settings) and AUTO_SETTING in before and AUTO_SETTING not in now:
-            before["profile"] = before.pop(AUTO_SETTING)  # before state format 4, the profile came after the tasks
+        before, now = _comparable(self.settings), _comparable(new.settings)
         way_out = "Use another folder, or replace it with --overwrite"
         if before["command"] != now["command"]:
             return f"by `{before['command']}`, not by `{now['command']}`. {way_out}"
@@ -141,17 +139,55 @@ class Manifest:
                 f"{way_out}, or add to it with --append"
             )
 
-        def shown(settings: Mapping[str, Any], name: str) -> str:
-            return f"{settings[name]!r:.80}" if name in settings else "the default"
-
         names = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
-        changes = [f"{flag(name)} was {shown(before, name)} and is now {shown(now, name)}" for name in names]
+        names = [name for name in names if name not in (AUTO_SETTING, EDIT_ORDER)] or names  # which follow from others
+        changes = [f"{_called(name)} was {_shown(before, name)} and is now {_shown(now, name)}" for name in names]
         if changes:
             return f"with other options: {'; '.join(changes)}. {way_out}"
+        for name, old, value in self._changed_facts(new, append=append):
+            is_now = f"which is now {_plain(value)}" if value else "which is not given now"
+            return (
+                f"with {flag(name)} {_plain(old)}, {is_now}. If that was right, pass it, and nothing is converted "
+                "again. If not, use another folder, or replace it with --overwrite"
+            )
         if sets_tasks(self.settings) and not sets_tasks(new.settings):
             name = next(name for name in TASK_OPTIONS if name in self.settings)
             return (
-                f"with {flag(name)} {shown(self.settings, name)}, and without it the recorded tasks would return. "
+                f"with {flag(name)} {_shown(self.settings, name)}, and without it the recorded tasks would return. "
                 "Give it again, or give --tasks a file that holds {} to take every correction back"
             )
         return None
+
+    def fact(self, name: str) -> Any:
+        return self.facts.get(name, {}).get("value")
+
+    def _changed_facts(self, new: "Manifest", *, append: bool) -> Iterator[tuple[str, Any, Any]]:
+        """Their values count, whether a flag gave them or the files did. A build only notes its rate."""
+        for name in FACTS:
+            old, now = (one.settings.get(name) if name == "actions" else one.fact(name) for one in (self, new))
+            is_in_pieces = name in new.settings or (name == "fps" and (append or "resample" in new.settings))
+            if old not in (None, now) and (name in self.settings or (is_in_pieces and now)):
+                yield name, old, now
+
+
+def _comparable(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the facts, and with a job's only profile under one name, whatever edits came before it."""
+    found = {name: value for name, value in lasting(settings).items() if name not in FACTS}
+    if "profile" not in found and AUTO_SETTING in found:
+        found["profile"] = found.pop(AUTO_SETTING)
+    return found
+
+
+def _called(name: str) -> str:
+    """A setting that no flag gives is called in words."""
+    classes = (InputOptions, BuildOptions, LeRobotOptions, VideoOptions)
+    is_flag = name == "for" or any(name in one.__dataclass_fields__ for one in classes)
+    return flag(name) if is_flag else f"its {name.replace('_', ' ')}"
+
+
+def _shown(settings: Mapping[str, Any], name: str) -> str:
+    return f"{settings[name]!r:.80}" if name in settings else "the default"
+
+
+def _plain(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -12,10 +12,11 @@ from typing import IO
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
+from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.manifest import Files, Seal
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.state_files import STATE_FOLDER, staged
-from robo_datasets.jobs.target import Target, digest
+from robo_datasets.jobs.target import Target
 
 NOT_OURS = f"{STATE_FOLDER}/not_ours"
 _SEALED_WHOLE, _SEALED_ENDS = 1 << 20, 1 << 16

@@ -19,6 +19,7 @@ from robo_datasets.io.storage.folder import Folder
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import for_each, stays_inside
 from robo_datasets.jobs.convert import Converter
+from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.ledger import Conversion, Ledger, datasets_of, episodes_of
 from robo_datasets.jobs.manifest import Files, Manifest, Place, Seal
 from robo_datasets.jobs.others_edits import (
@@ -45,7 +46,7 @@ from robo_datasets.jobs.state_files import (
     staged,
 )
 from robo_datasets.jobs.summary import Summary, counted, size_text
-from robo_datasets.jobs.target import Converted, Outcome, Output, Packer, Span, Target, Trainer, Written, digest
+from robo_datasets.jobs.target import Converted, Outcome, Output, Packer, Span, Target, Trainer, Written
 from robo_datasets.jobs.update import Update
 from robo_datasets.jobs.workers import Crash
 
@@ -367,7 +368,7 @@ def foresee(state: State, target: Target, ledger: Ledger, keys: dict[str, Entry]
     filtered = {key: entry for (key, entry), receipt in receipts if receipt and receipt.filtered}
     read = sum(one.entry.size for one in known.values()) + sum(entry.size for entry in filtered.values())
     yield_per_byte = sum(one.size for one in known.values()) / read if read else 0
-    coming = [(key, entry) for key, entry in keys.items() if key not in filtered][: target.info.options.limit]
+    coming = [(key, entry) for key, entry in keys.items() if key not in filtered][: target.inputs.limit]
     staying = {one.key: one.entry for one in ledger.held} if append else {}
     episodes: list[tuple[Entry, Written]] = []
     for key, entry in (staying | dict(coming)).items():

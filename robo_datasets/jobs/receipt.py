@@ -9,8 +9,12 @@ from robo_datasets.core.captions import TASK, is_embedding
 from robo_datasets.core.fields import Fields, fields_from_json, fields_to_json
 from robo_datasets.core.identity import Content
 from robo_datasets.core.source import Entry
-from robo_datasets.jobs.target import Piece, Written, digest
+from robo_datasets.jobs.keys import digest
+from robo_datasets.jobs.target import Piece, Written
 from robo_datasets.options import changed_fields
+
+OLD_RATE_TRAIT = "the frame rate"  # before state format 4, which has it among the manifest's facts
+_UNSTORED = ("place", "is_read_with_file", "payload")
 
 
 def signature(entry: Entry) -> str:
@@ -29,7 +33,7 @@ class Recording:
     old_hash: str | None = None  # see `format_3.old_hash`
 
     def to_json(self) -> dict[str, Any]:
-        entry = {name: value for name, value in changed_fields(self.entry).items() if name != "payload"}
+        entry = {name: value for name, value in changed_fields(self.entry).items() if name not in _UNSTORED}
         known = {"digests": self.content, "content": self.old_hash}
         return {"entry": entry, "conditions": self.conditions, "path": self.path} | known
 
@@ -113,7 +117,8 @@ class Structure:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Structure":
-        return cls(stored["traits"], fields_from_json(stored["surveyed"]), fields_from_json(stored["metadata"]))
+        traits = {name: value for name, value in stored["traits"].items() if name != OLD_RATE_TRAIT}
+        return cls(traits, fields_from_json(stored["surveyed"]), fields_from_json(stored["metadata"]))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from robo_datasets.core.episode import SOURCE_INPUT, Episode, TaskHistory
-from robo_datasets.core.info import MERGED, Info
+from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import MATCHES, Transform, apply_all
 from robo_datasets.core.wording import (
@@ -27,11 +27,12 @@ from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.storage.folder import Folder
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.convert import Converter, EpisodeTask, stage_in
+from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.receipt import Receipt, Structure, signature
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.state_files import staged
-from robo_datasets.jobs.target import Span, Stage, Target, Transforms, Written, digest
+from robo_datasets.jobs.target import Span, Stage, Target, Written
 from robo_datasets.jobs.workers import Crash
 
 # The recorded wording is None if a later transform has set the task, and absent before state format 4.
@@ -52,11 +53,11 @@ class _NoteWording(Transform):
     def _facts(self, episode: Episode) -> dict[str, Any]:
         if history := episode.task_history:
             return _as_facts(*map(wording_to_json, history))
-        if self.info.task_edits:
+        if self.info.history.task_edits:
             return {RECORDED: None}
         wording = wording_of(episode)
-        if self.info.kind == MERGED:  # whose inputs each apply the edits under their own names
-            wording = replace(wording, id=wording.id.removeprefix(f"{wording.metadata.get(SOURCE_INPUT)}/"))
+        if of_input := wording.metadata.get(SOURCE_INPUT):  # task edits know an episode by its name in that input
+            wording = replace(wording, id=wording.id.removeprefix(f"{of_input}/"))
         return {RECORDED: wording_to_json(wording)}
 
 
@@ -65,20 +66,18 @@ def _as_facts(recorded: str, corrected: str) -> dict[str, Any]:
 
 
 def convert_noting_wordings(
-    target: Target, transforms: Transforms, episode: Episode, stage: Stage
+    target: Target, steps: Sequence[Transform], episode: Episode, stage: Stage
 ) -> Iterator[Written]:
     note = _NoteWording(target.info, [])
-    for part, written in enumerate(
-        target.convert(episode, stage, transforms._replace(edits=(*transforms.edits, note)))
-    ):
+    for part, written in enumerate(target.convert(episode, stage, (*steps, note))):
         facts = note.noted[part] if part < len(note.noted) else {RECORDED: None}
         yield replace(written, facts=written.facts | facts)
 
 
-def note_wordings(info: Info, transforms: Transforms, episode: Episode, stage: Stage) -> list[Written]:
+def note_wordings(info: Info, steps: Sequence[Transform], episode: Episode, stage: Stage) -> list[Written]:
     """Stands in for a target's `convert`, and writes nothing."""
     note = _NoteWording(info, [])
-    made = list(apply_all((*transforms.rules, *transforms.edits, note), [episode]))
+    made = list(apply_all((*steps, note), [episode]))
     return [stage.written(len(one), **facts) for one, facts in zip(made, note.noted, strict=True)]
 
 
@@ -104,8 +103,7 @@ def adopt_receipts(
     """
 
     def mark(entry: Entry, *, is_old: bool) -> str:
-        has_tasks_in_stamp = is_old and task.dataset.info.kind == MERGED
-        return signature(replace(entry, stamp=entry.stamp[:-1]) if has_tasks_in_stamp else entry)
+        return format_3.signature_without_tasks(entry, ledger.published) if is_old else signature(entry)
 
     usable = [one for one in (*ledger.aside, *ledger.held) if one.conditions.structure == structure]
     earlier = {mark(one.entry, is_old=not one.recording.content): one.receipt for one in usable}
@@ -145,7 +143,7 @@ class TaskEdits:
 
     def _bound_to(self, place: str) -> list[Transform]:
         """An entry of `--tasks` may be a whole path."""
-        return [edit.bound_to(replace(self._info, place=place)) for edit in self._info.task_edits]
+        return [edit.bind(replace(self._info, place=place))[0] for edit in self._info.history.task_edits]
 
     def is_settled(self, one: Conversion) -> bool:
         """Whether it got its task by a name that another episode has now."""

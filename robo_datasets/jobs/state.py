@@ -4,7 +4,7 @@ Every file has a key that stands for its content, and lies in `staged/`, at the 
 `aside/`. Everything appears whole, so doing the same work twice, also at the same time, is harmless.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,7 @@ class State:
         self.out = out
         self.folder = PairedFolder(out, scratch=STAGED)
         self.published: Manifest | None = None
+        self.upgrade: Callable[[Manifest], Manifest] = lambda stored: stored  # see `upgrade.Upgrade`
         self.receipts = ReceiptStore(out, self.folder)
         self._paths: dict[str, str] = {}
         self._pack_sizes: dict[str, int] = {}
@@ -79,7 +80,7 @@ class State:
 
     def read_manifest(self, name: str) -> Manifest | None:
         stored = load(self.folder, name)
-        return None if stored is None else Manifest.from_json(stored, self.out / name)
+        return None if stored is None else self.upgrade(Manifest.from_json(stored, self.out / name))
 
     def unclaimed(self, keys: Collection[str]) -> list[str]:
         """Those of these files that hold something of which no receipt knows."""

@@ -3,37 +3,30 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.dataset import Dataset, failure_of
 from robo_datasets.core.episode import OBSERVATION, Episode, short_name
 from robo_datasets.core.failure import Failure
-from robo_datasets.core.fields import (
-    TEXT,
-    Fields,
-    common_fields,
-    disagreement,
-    fields_from_json,
-    fields_of,
-    fields_to_json,
-    metadata_field,
-)
+from robo_datasets.core.fields import TEXT, Fields, fields_from_json, fields_of, fields_to_json, metadata_field
 from robo_datasets.core.identity import digest_of_results
 from robo_datasets.core.quota import BEYOND_QUOTA, Quota, noted_task
 from robo_datasets.core.selection import BEYOND_LIMIT
 from robo_datasets.core.source import Entry
-from robo_datasets.core.transform import Transform, apply_all
-from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.core.survey import VOTERS_BEYOND_LIMIT, common_fields, disagreement, further_optional, misfit, vote
+from robo_datasets.core.transform import Spec, Transform, apply_all
+from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.jobs.convert import Convert, Converter, EpisodeTask
 from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.receipt import Receipt, Structure, signature
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Stage, Written
 from robo_datasets.options import flag
+from robo_datasets.transforms.rules import around_rules
 
-VOTERS_BEYOND_LIMIT = 32  # so that the majority is not that of the first few episodes
 _FIRST_LOOK = 32
 
 MakeTask = Callable[[Convert, str], EpisodeTask]  # the text keeps its receipts apart from other tasks'
@@ -48,15 +41,16 @@ def _ever_more(entries: list[Entry]) -> Iterator[list[Entry]]:
         start = stop
 
 
-def _count_matches(counting: Sequence[Transform], episode: Episode, _stage: Stage) -> list[Written]:
-    list(apply_all(counting, [episode]))
+def _count_matches(steps: Sequence[Transform], episode: Episode, _stage: Stage) -> list[Written]:
+    with suppress(Filtered, BadEpisode):  # what side files know is counted before any rule can leave it out
+        list(around_rules(steps)[1](episode))
     return []
 
 
 def require_matches(dataset: Dataset, entries: list[Entry], converter: Converter, make_task: MakeTask) -> None:
     """Refuses a side file that matches no episode."""
-    unmatched = set(dataset.side_files())
-    task = make_task(partial(_count_matches, [rule for rule in dataset.bound_rules if rule.side_files()]), "matches")
+    unmatched = set(dataset.spec.files)
+    task = make_task(partial(_count_matches, dataset.bound_steps), "matches")
     probe = replace(converter, left_out=[], counters={})
     for some in _ever_more(entries):
         if not unmatched:
@@ -78,11 +72,7 @@ def _count_cameras(episode: Episode, stage: Stage) -> list[Written]:
 def require_a_camera(dataset: Dataset, entries: list[Entry], converter: Converter, make_task: MakeTask) -> None:
     """Refuses a `--cameras` that names only such as an episode may lack, if all episodes do."""
     wanted = dataset.options.cameras
-    if (
-        not wanted
-        or dataset.source.applies_edits
-        or not all(dataset.info.is_optional(OBSERVATION + name) for name in wanted)
-    ):
+    if not wanted or not all(dataset.info.is_optional(OBSERVATION + name) for name in wanted):
         return
     probe, read = replace(converter, left_out=[], counters={}), 0
     for some in _ever_more(entries):
@@ -116,10 +106,12 @@ def within_quota(
     return admitted
 
 
-def _note_episode(dataset: Dataset, needs: "Needs", episode: Episode, stage: Stage) -> list[Written]:
+def _note_episode(dataset: Dataset, whole: Dataset, needs: "Needs", episode: Episode, stage: Stage) -> list[Written]:
     """Stands in for a target's `convert`, and writes nothing."""
     first, *others = parts = list(dataset.transformed(episode))
-    facts = {}
+    facts, later = {}, whole.bound_steps[len(dataset.steps) :]
+    if Spec.of(later).functions:  # a filter after the profile
+        list(apply_all(later, parts))
     if needs.fields:
         fields = fields_of(first)
         for other in others:
@@ -130,7 +122,7 @@ def _note_episode(dataset: Dataset, needs: "Needs", episode: Episode, stage: Sta
         metadata = {name: metadata_field(value) for name, value in first.metadata.items()}
         facts["metadata"] = json.dumps(fields_to_json(metadata), sort_keys=True)
     if needs.results:
-        facts["result"] = digest_of_results(parts, before_task_edits=not dataset.info.may_override_task_edits)
+        facts["result"] = digest_of_results(parts, before_task_edits=not dataset.info.history.may_override_task_edits)
     return [stage.written(len(first), **facts)]
 
 
@@ -143,16 +135,6 @@ def _parsed(text: str) -> Fields:
     return fields_from_json(json.loads(text))
 
 
-def vote(groups: Sequence[Sequence[Fields]], limit: int | None, is_optional: Callable[[str], bool]) -> Fields:
-    """What most episodes have, but no optional field that only those beyond the limit of their group have."""
-    common = common_fields([fields for group in groups for fields in group], is_optional)
-    if limit is None:
-        return common
-    fitting = [[fields for fields in group if not disagreement(fields, common, is_optional)] for group in groups]
-    taken = [fields for group in fitting for fields in group[:limit]]
-    return common_fields(taken, is_optional) if taken else common
-
-
 def _common_metadata(found: Sequence[Fields], declared: Fields) -> Fields:
     """Every name that any episode has, by its RLDS path. Whole numbers beside fractions are stored as those."""
     common = common_fields(found, lambda _: True)
@@ -161,16 +143,6 @@ def _common_metadata(found: Sequence[Fields], declared: Fields) -> Fields:
             if one.dtype == "float64" and common[name].dtype != TEXT and one.shape == common[name].shape:
                 common[name] = one
     return {f"episode_metadata/{name}": one for name, one in common.items() if name not in declared}
-
-
-def further_optional(found: Fields, common: Fields, is_optional: Callable[[str], bool]) -> list[str]:
-    """Fields that an episode may lack, and that this one has although the dataset does not."""
-    return sorted(key for key in found.keys() - common.keys() if is_optional(key))
-
-
-def misfit(found: Fields, common: Fields, is_optional: Callable[[str], bool]) -> str | None:
-    further = further_optional(found, common, is_optional)
-    return disagreement({key: one for key, one in found.items() if key not in further}, common, is_optional)
 
 
 class Needs(NamedTuple):
@@ -185,12 +157,22 @@ class Survey:
     """Reads episodes for what a job `needs`, and then lets only those be converted that fit."""
 
     def __init__(
-        self, dataset: Dataset, converter: Converter, make_task: MakeTask, needs: Needs, *, is_shared: bool
+        self,
+        dataset: Dataset,
+        whole: Dataset,
+        converter: Converter,
+        make_task: MakeTask,
+        needs: Needs,
+        *,
+        is_shared: bool,
     ) -> None:
-        """`is_shared` says that other runs may survey the same episodes meanwhile."""
+        """`whole` has the steps that need the common fields too.
+
+        `is_shared` says that other runs may survey the same episodes meanwhile.
+        """
         self._dataset, self._converter, self._is_optional = dataset, converter, dataset.info.is_optional
         title = "survey" + " of results" * needs.results + " with identities" * needs.identity
-        task = make_task(partial(_note_episode, dataset, needs), title)
+        task = make_task(partial(_note_episode, dataset, whole, needs), title)
         self._task = replace(task, shares_receipts=is_shared, identifies=needs.identity)
         self._results: dict[str, str] = {}  # by id
         self._found: dict[str, Fields | str | Failure] = {}  # by id: the fields, or why it is left out
@@ -252,7 +234,7 @@ class Survey:
             if isinstance(found, str | Failure):
                 self._converter.left_out.append((entry, found))
             elif found != common and (problem := misfit(found, common, self._is_optional)):
-                self._converter.left_out.append((entry, self._dataset.failure(entry, problem)))
+                self._converter.left_out.append((entry, failure_of(entry, problem)))
             else:
                 admitted.append(replace(entry, result=result) if (result := self._results[entry.id]) else entry)
                 if further := further_optional(found, common, self._is_optional):

@@ -4,8 +4,6 @@ Converting an episode makes *pieces*, files that depend on no other episode. *Ou
 pieces joined without encoding again.
 """
 
-import hashlib
-import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import IO, Any, ClassVar, NamedTuple
+from typing import IO, Any, ClassVar
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
@@ -24,12 +22,11 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.quota import NoteTask
 from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import Settled, Transform
+from robo_datasets.extras import extras_of
 from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.summary import Summary
-
-
-def digest(*values: Any) -> str:
-    return hashlib.blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=16).hexdigest()
+from robo_datasets.options import InputOptions
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,13 +144,6 @@ class Stage:
 Converted = Sequence[tuple[Entry, Written]]  # in the order of the result
 
 
-class Transforms(NamedTuple):
-    """Those that are still to be applied to a selected episode."""
-
-    rules: Sequence[Transform]
-    edits: Sequence[Transform]
-
-
 @dataclass(frozen=True)
 class Outcome:
     episodes: Converted
@@ -165,6 +155,10 @@ class Outcome:
     paths: Sequence[str]  # of the recording of each of `episodes`
     failed: Sequence[tuple[Entry, Failure]]
     corrections: Mapping[str, str]  # the new task, by each recorded one that task edits have left in no episode
+
+
+# Videos that only try an export out, or are never written, need some rate too.
+STAND_IN_FPS = 10.0
 
 
 class Target(ABC):
@@ -184,8 +178,8 @@ class Target(ABC):
     data_suffixes: tuple[str, ...] = ()
     embedding_files = ""  # a glob for the files that a trainer makes of a sidecar's texts, and puts beside it
 
-    def __init__(self, info: Info) -> None:
-        self.info = info
+    def __init__(self, info: Info, inputs: InputOptions) -> None:
+        self.info, self.inputs = info, inputs
 
     @property
     def fps(self) -> float | None:
@@ -204,8 +198,8 @@ class Target(ABC):
         return True
 
     @abstractmethod
-    def convert(self, episode: Episode, stage: Stage, transforms: Transforms) -> Iterator[Written]:
-        """Applies the transforms, and writes the pieces of each episode that comes of it."""
+    def convert(self, episode: Episode, stage: Stage, steps: Sequence[Transform]) -> Iterator[Written]:
+        """Applies the steps, and writes the pieces of each episode that comes of it."""
 
     @abstractmethod
     def arrange(self, episodes: Converted) -> list[Output]:
@@ -250,7 +244,7 @@ class Target(ABC):
 
     def extras_left_out(self) -> Iterator[str]:
         """A warning for what the input has beside its episodes, and the result does not."""
-        if names := self.info.extras.file_names:
+        if names := extras_of(self.info).file_names:
             yield f"{', '.join(names)} left out: only a LeRobot export has a place for such files"
         if columns := [label.name for label in self.info.labels.values() if label.indexes_tasks]:
             place = f"{self.task_table_place} has" if self.task_table_place else "is left out"
@@ -280,7 +274,7 @@ class Trainer(ABC):
     @abstractmethod
     def next_command(self, out: AnyPath) -> str: ...
 
-    def foresee(self, entries: Sequence[Entry]) -> Iterator[str]:
+    def foresee(self, entries: Sequence[Entry], inputs: InputOptions) -> Iterator[str]:
         """Warnings about the episodes that are to be converted."""
         return iter(())
 
@@ -294,9 +288,10 @@ class Plan:
     """A dataset on its way into one format."""
 
     dataset: Dataset
-    make_target: Callable[[Info], Target]
+    make_target: Callable[[Info, InputOptions], Target]
     finishing: tuple[Transform, ...] = ()  # applied last, when the common fields are known
     needs_common_fields: bool = False
+    needs_facts: tuple[str, ...] = ()
     default_split: str | None = None
     limits_each_split: bool = False
     warnings: Sequence[str] = ()
@@ -314,3 +309,6 @@ class Plan:
         settled = [Settled(fields, metadata or {})] if fields else []
         noting = [NoteTask()] if self.dataset.options.max_per_task else []
         return self.dataset.then(*settled, *self.finishing, *noting)
+
+    def target(self, finished: Dataset) -> Target:
+        return self.make_target(finished.info, finished.options)

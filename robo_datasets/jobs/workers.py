@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
-from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 
 T = TypeVar("T")
@@ -268,14 +268,14 @@ def usable_memory() -> int:
     return int(min([psutil.virtual_memory().available, *_container_limits()]))
 
 
-def default_workers(source: Source, entries: list[Entry]) -> int:
+def default_workers(entries: list[Entry]) -> int:
     if given := os.environ.get(WORKERS_VARIABLE):
         if not given.isdecimal() or int(given) < 1:
             raise ConversionError(f"{WORKERS_VARIABLE} must be a whole number of at least 1, not {given!r}")
         return int(given)
     held: Counter[str] = Counter()
     for entry in entries:
-        held[source.unit(entry)] += entry.size
+        held[entry.unit] += entry.size
     # What a worker reads whole, and as much again for what it makes of it.
     each = _IDLE_WORKER_BYTES + 2 * max(held.values(), default=0)
     return max(1, min(int(_loky()[0].cpu_count()), (usable_memory() - _IDLE_WORKER_BYTES) // each))

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 
 from robo_datasets.core.captions import TASK
 from robo_datasets.core.episode import short_name
+from robo_datasets.core.facts import ABSOLUTE, RELATIVE
 from robo_datasets.core.fields import TEXT, Field
-from robo_datasets.core.info import Info, Label
+from robo_datasets.core.info import Info
 from robo_datasets.errors import SeveralCauses
 
 Inputs = Mapping[str, Info]  # by name
@@ -30,8 +31,8 @@ def _keys(inputs: Inputs) -> list[str]:
     return [key for key in dict.fromkeys(keys) if key != TASK]
 
 
-def require_alike(inputs: Inputs) -> None:
-    if differences := [*_of_rate(inputs), *_of_presence(inputs), *_of_forms(inputs)]:
+def require_alike(inputs: Inputs, *, is_renamed: bool) -> None:
+    if differences := [*_of_rate(inputs), *_of_actions(inputs), *_of_presence(inputs, is_renamed), *_of_forms(inputs)]:
         raise SeveralCauses(
             f"{' + '.join(inputs)} cannot be merged as they are:", *(f"  - {one}" for one in differences)
         )
@@ -41,14 +42,26 @@ def _of_rate(inputs: Inputs) -> Iterator[str]:
     if rates := _by_value(inputs, lambda info: f"{info.fps:g} fps" if info.fps else "unknown"):
         if all(known := [info.fps for info in inputs.values()]):
             lowest = min(filter(None, known))
-            stuck = [name for name, info in inputs.items() if info.relative_actions and info.fps != lowest]
+            stuck = [
+                name for name, info in inputs.items() if info.facts.actions.value == RELATIVE and info.fps != lowest
+            ]
             but = f" (with a --profile that replaces the relative actions of {' and '.join(stuck)})" if stuck else ""
             yield f"The rate is {rates}: pass --resample {lowest:g}{but}, or --fps if all were recorded at one rate"
         else:
             yield f"The rate is {rates}: pass --fps, which is for all inputs"
 
 
-def _of_presence(inputs: Inputs) -> Iterator[str]:
+def _of_actions(inputs: Inputs) -> Iterator[str]:
+    """An unknown kind is refused only beside relative actions. Beside absolute ones, the merge's kind is unknown."""
+    kinds = {info.facts.actions.value for info in inputs.values()}
+    if RELATIVE in kinds and (found := _by_value(inputs, lambda info: info.facts.actions.value or "unknown")):
+        way_out = (
+            "a --profile FILE that makes one kind of all" if ABSOLUTE in kinds else "--actions relative if all are"
+        )
+        yield f"The actions are {found}: pass {way_out}"
+
+
+def _of_presence(inputs: Inputs, is_renamed: bool) -> Iterator[str]:
     is_camera = {key: one.is_camera for info in inputs.values() for key, one in (info.fields or {}).items()}
     holders = {key: [name for name, info in inputs.items() if _field(info, key)] for key in _keys(inputs)}
     for of_cameras, what in ((True, "cameras"), (False, "series")):
@@ -58,7 +71,6 @@ def _of_presence(inputs: Inputs) -> Iterator[str]:
             continue
         ways = ["--rename OLD=NEW"] if len(set(map(tuple, odd.values()))) > 1 else []
         ways.append(f"--drop-fields {','.join(odd)}")
-        is_renamed = any(info.options.rename for info in inputs.values())
         if of_cameras and (common := [name for name in shown if name not in odd]) and not is_renamed:
             ways.append(f"--cameras {','.join(common)}")
         by_holders: dict[str, list[str]] = {}
@@ -99,7 +111,7 @@ def _of_form(key: str, inputs: Inputs) -> list[str]:
 
 def _of_meaning(key: str, inputs: Inputs) -> Iterator[str]:
     """Of a field that has one form in all."""
-    if units := _by_value(inputs, lambda info: info.labels.get(key, Label("")).depth_unit):
+    if units := _by_value(inputs, lambda info: (info.fields or {})[key].unit):
         yield f"The unit of {short_name(key)} is {units}: pass --drop-fields {short_name(key)}"
     orders = {tuple(axes): name for name, axes in _axes(key, inputs).items()}
     if len(set(map(frozenset, orders))) < len(orders):
@@ -115,11 +127,8 @@ def _axes(key: str, inputs: Inputs) -> dict[str, list[str]]:
 
 
 def doubts(inputs: Inputs) -> Iterator[str]:
-    if robots := _by_value(inputs, lambda info: info.robot_type):
+    if robots := _by_value(inputs, lambda info: info.facts.robot.value):
         yield f"the robot is {robots}"
-    kinds = {True: "relative", False: "absolute", None: None}
-    if actions := _by_value(inputs, lambda info: kinds[info.relative_actions]):
-        yield f"the actions are {actions}"
     for key in _keys(inputs):
         named = _axes(key, inputs)
         first = next(iter(named), "")

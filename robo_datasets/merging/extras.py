@@ -1,5 +1,6 @@
 """What the inputs of a merge have beside their episodes: task tables are joined, and files kept if all agree."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -7,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.info import Extras
+from robo_datasets.extras import Extras, extras_of
 from robo_datasets.merging.differences import Inputs
 
 _TASK_INDEX = "task_index"
@@ -21,7 +22,7 @@ class JoinedTasks:
         self.numbers: dict[str, dict[int, int]] = {}  # the new one, by input and old one
         self._columns = {key for info in inputs.values() for key, one in info.labels.items() if one.indexes_tasks}
         for name, info in inputs.items():
-            own = dict(info.extras.tasks())
+            own = dict(extras_of(info).tasks())
             self.numbers[name] = self._added(own) if self.table else {number: number for number in own}
             self.table = self.table or own
 
@@ -48,7 +49,7 @@ class JoinedTasks:
 
 
 def joined_extras(inputs: Inputs, tasks: JoinedTasks) -> Extras:
-    first, *others = (info.extras for info in inputs.values())
+    first, *others = (extras_of(info) for info in inputs.values())
     files, description = dict(first.files()), dict(first.description)
     for other in others:
         theirs = other.files() if files else {}
@@ -61,7 +62,11 @@ def joined_extras(inputs: Inputs, tasks: JoinedTasks) -> Extras:
         for key, label in info.labels.items()
     }
     shapes = [item for extras in (first, *others) for item in extras.shapes.items()]
+    codecs = Counter(extras.video_codec for extras in (first, *others) if extras.video_codec)
     return Extras(
+        video_codec=max(codecs, key=codecs.__getitem__, default=None),
+        copies_what_fits=True,
+        keeps_splits=all(extras.keeps_splits for extras in (first, *others)),
         tasks=tasks,
         is_task_table_indexed=any(extras.is_task_table_indexed for extras in (first, *others)),
         files=partial(dict, files),
@@ -74,6 +79,6 @@ def joined_extras(inputs: Inputs, tasks: JoinedTasks) -> Extras:
 
 def left_out(inputs: Inputs, joined: Extras) -> Iterator[str]:
     for name, info in inputs.items():
-        own = [*info.extras.file_names, *info.extras.description]
+        own = [*extras_of(info).file_names, *extras_of(info).description]
         if lost := [one for one in own if one not in (*joined.file_names, *joined.description)]:
             yield f"{name}: {', '.join(lost)} left out: not every input has the same"

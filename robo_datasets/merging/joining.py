@@ -1,23 +1,30 @@
 """The one rule of a merge: each episode through its own input's transforms, and then into the form of the whole."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.conventions import as_demonstration
-from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.conventions import STEP_FIELDS, as_demonstration
 from robo_datasets.core.episode import SOURCE_INPUT, SOURCE_METADATA, Episode
+from robo_datasets.core.facts import RGB, Fact, Facts
 from robo_datasets.core.fields import TEXT, Field, Fields, zero_filled
-from robo_datasets.core.info import Extras, Info, Label
-from robo_datasets.core.transform import Transform, apply_all
-from robo_datasets.errors import ConversionError
+from robo_datasets.core.info import History, Info
+from robo_datasets.core.labels import Label
+from robo_datasets.core.precision import holds_exactly
+from robo_datasets.core.profile import AS_IT_IS
+from robo_datasets.core.survey import sample
+from robo_datasets.core.transform import Bound, Diagnostics, Spec, Transform, apply_all
+from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.extras import Extras
+from robo_datasets.jobs.keys import settings_of
+from robo_datasets.jobs.unheeded import input_warnings
 from robo_datasets.merging.differences import Inputs, doubts, require_alike
-from robo_datasets.merging.extras import JoinedTasks, joined_extras, left_out
-from robo_datasets.merging.parts import split_name
+from robo_datasets.merging.extras import joined_extras, left_out
+from robo_datasets.merging.inputs import split_name
+from robo_datasets.merging.source import MergedSource, task_edits_among
+from robo_datasets.pipeline import edits_of, resize_first
 
 _METADATA = {
     SOURCE_INPUT: Field(TEXT, doc="Which of the merged inputs it came from."),
@@ -25,82 +32,93 @@ _METADATA = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class JoinInputs(Transform):
-    parts: Mapping[str, Dataset]  # by name, each under the common names
-    of_flags: Mapping[str, Any]  # its `settings`
-    task_edits: tuple[Transform, ...]  # of the job's flags, which each part has too
-    with_own_tasks: frozenset[str]  # the parts that have further ones, which no job can apply again
+    source: MergedSource
 
     @cached_property
     def _inputs(self) -> Inputs:
-        return {name: part.info for name, part in self.parts.items()}
-
-    @cached_property
-    def _transforms(self) -> list[Transform]:
-        return [transform for part in self.parts.values() for transform in part.transforms]
-
-    @cached_property
-    def tasks(self) -> JoinedTasks:
-        return JoinedTasks(self._inputs)
+        return {name: part.info for name, part in self.source.parts.items()}
 
     @cached_property
     def _fields(self) -> Fields:
         found: dict[str, list[Field]] = {}
         for key, one in (item for info in self._inputs.values() for item in (info.fields or {}).items()):
             found.setdefault(key, []).append(one)
-        return {key: _holding_all(fields) for key, fields in found.items()}
+        return {key: self._holding_all(key, fields) for key, fields in found.items()}
 
-    def bound_to(self, info: Info) -> Transform:
-        self._require_known_names()
-        require_alike(self._inputs)
-        return self
+    def _holding_all(self, key: str, fields: list[Field]) -> Field:
+        first = fields[0]
+        if first.is_camera:
+            unit = next(filter(None, (one.unit for one in fields)), None)
+            return replace(next((one for one in fields if one.encoding == "jpeg"), first), unit=unit)
+        if first.dtype == TEXT:
+            return first
+        dtype = np.result_type(*(one.dtype for one in fields)).name
+        if dtype == "float64" and any(one.dtype.endswith("int64") for one in fields):
+            dtype = self._exact_type(key)
+        is_wide = any(one.is_wide for one in fields)
+        return replace(first, dtype=dtype, encoding="bytes" if dtype == "float64" else "", is_wide=is_wide)
+
+    def _exact_type(self, key: str) -> str:
+        """No type holds every int64 and every float, so the values decide."""
+        episodes = [one.value for part in self.source.parts.values() for one in sample(part) if one.value is not None]
+        for dtype in ("float64", "int64"):
+            if all(holds_exactly(dtype, episode[key]) for episode in episodes if key in episode):
+                return dtype
+        raise ConversionError(
+            f"{key} has fractions in one input, and in another integers too large for those: pass --drop-fields {key}"
+        )
 
     def _require_known_names(self) -> None:
         """Refuses a name that no input has. One that only some inputs' own edits were given is a warning."""
-        unknown = {
-            input_: {name: refusal for one in part.transforms for name, refusal in one.unknown_names().items()}
-            for input_, part in self.parts.items()
-        }
+        unknown = {name: part.diagnostics.unknown_names for name, part in self.source.parts.items()}
         for name in next(iter(unknown.values())):
             if all(name in of_input for of_input in unknown.values()):
                 raise ConversionError(". ".join(f"In {input_}, {one[name]}" for input_, one in unknown.items()))
 
-    def info_after(self, info: Info) -> Info:
+    def bind(self, info: Info) -> Bound:
+        self._require_known_names()
+        require_alike(self._inputs, is_renamed=any("rename" in edit for edit in self.spec().edits))
         inputs = list(self._inputs.values())
-        codecs = Counter(one.video_codec for one in inputs if one.video_codec)
-        are_relative = {one.relative_actions for one in inputs}
-        return replace(
+        histories = [one.history for one in inputs]
+        history = History(
+            are_steps_edited=True,
+            recorded_fps=next(filter(None, (one.recorded_fps for one in histories)), Fact()),
+            profiles=tuple(profile for one in histories for profile in one.profiles),
+            are_tasks_edited=any(one.are_tasks_edited for one in histories),
+            task_edits=task_edits_among(self._edits),
+            may_override_task_edits=any(one.may_override_task_edits for one in histories),
+            runs_functions=any(one.runs_functions for one in histories),
+        )
+        return self, replace(
             info,
-            fps=inputs[0].fps,
-            robot_type="+".join(dict.fromkeys(one.robot_type for one in inputs if one.robot_type)) or None,
+            facts=_joined_facts([one.facts for one in inputs]),
             fields=self._fields,
-            labels=_joined_labels(inputs, self._fields),
             metadata={f"episode_metadata/{name}": one for name, one in _METADATA.items()},
-            video_codec=max(codecs, key=codecs.__getitem__, default=None),
+            labels=_joined_labels(inputs, self._fields),
+            is_optional=STEP_FIELDS.__contains__,
+            profile=AS_IT_IS,
+            history=history,
             extras=self._extras,
-            keeps_splits=all(one.keeps_splits for one in inputs),
-            has_published_form=any(one.has_published_form for one in inputs),
-            is_edited=True,
-            is_resampled=any(one.is_resampled for one in inputs),
-            are_tasks_edited=any(one.are_tasks_edited for one in inputs),
-            task_edits=self.task_edits,
-            may_override_task_edits=any(one.may_override_task_edits for one in inputs),
-            runs_functions=any(one.runs_functions for one in inputs),
-            relative_actions=True if True in are_relative else None if None in are_relative else False,
         )
 
     @cached_property
+    def _edits(self) -> list[Transform]:
+        """Those of the whole, which each input has too."""
+        return resize_first([*edits_of(self.source.options), *self.source.values])
+
+    @cached_property
     def _extras(self) -> Extras:
-        return joined_extras(self._inputs, self.tasks)
+        return joined_extras(self._inputs, self.source.tasks)
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
-        name, own_id = split_name(episode.id, self.parts)
+        name, own_id = split_name(episode.id, self.source.parts)
         for made in apply_all(
-            self.parts[name].transforms, [replace(episode, id=own_id).with_metadata(**{SOURCE_INPUT: name})]
+            self.source.parts[name].bound_steps, [replace(episode, id=own_id).with_metadata(**{SOURCE_INPUT: name})]
         ):
-            common = self._in_common_form(self.tasks.renumbered(name, made))
-            history = None if name in self.with_own_tasks else made.task_history
+            common = self._in_common_form(self.source.tasks.renumbered(name, made))
+            history = None if name in self.source.with_own_tasks else made.task_history
             yield replace(common, id=f"{name}/{made.id}", task_history=history)
 
     def _in_common_form(self, episode: Episode) -> Episode:
@@ -108,43 +126,52 @@ class JoinInputs(Transform):
         columns = {}
         for key, column in by_convention.items():
             kind = self._fields[key]
+            if kind.dtype != TEXT and "int" in kind.dtype + column.dtype.name and not holds_exactly(kind.dtype, column):
+                raise BadEpisode(
+                    f"{key} has values that the merge's {kind.dtype} cannot hold; pass --drop-fields {key}"
+                )
             columns[key] = column if kind.dtype == TEXT else column.astype(kind.dtype).reshape(-1, *kind.shape)
         episode = replace(episode, columns=columns)
         return zero_filled(episode, self._fields) if self._fields.keys() - set(episode.keys()) else episode
 
-    def notes(self) -> list[str]:
-        return [
-            note if note.startswith(" ") else f"{name}: {note}"
-            for name, part in self.parts.items()
-            for note in part.notes()
-        ]
+    def diagnostics(self) -> Diagnostics:
+        notes, warnings = [], []
+        for name, part in self.source.parts.items():
+            notes += [note if note.startswith(" ") else f"{name}: {note}" for note in part.diagnostics.notes]
+            warnings += [f"{name}: {one}" for one in (*part.diagnostics.warnings, *input_warnings(part.source))]
+        warnings += [*doubts(self._inputs), *left_out(self._inputs, self._extras)]
+        return Diagnostics(notes, warnings, Diagnostics.of(self._steps).entries)
 
-    def warnings(self) -> list[str]:
-        of_parts = [
-            f"{name}: {warning}"
-            for name, part in self.parts.items()
-            for warning in (*part.transform_warnings(), *part.input_warnings())
-        ]
-        return [*of_parts, *doubts(self._inputs), *left_out(self._inputs, self._extras)]
+    @property
+    def _steps(self) -> list[Transform]:
+        return [step for part in self.source.parts.values() for step in part.bound_steps]
 
-    def entries(self) -> dict[str, str]:
-        return {entry: warning for one in self._transforms for entry, warning in one.entries().items()}
+    def spec(self) -> Spec:
+        """A profile is stored by its content, which only an input can tell."""
+        own, first = Spec.of(self._edits), next(iter(self.source.parts.values()))
+        edits = [edit for edit in own.edits if edit.get("profile") != "auto"]
+        edits = [{"profile": settings_of(first)["profile"]} if "profile" in edit else edit for edit in edits]
+        cameras = {"cameras": self.source.cameras} if self.source.cameras else {}
+        return Spec(tuple(edits), cameras, Spec.of(self._steps).files, own.functions)
 
-    def side_files(self) -> dict[str, object]:
-        return {option: stamp for one in self._transforms for option, stamp in one.side_files().items()}
-
-    def settings(self) -> dict[str, Any]:
-        return dict(self.of_flags)
+    def __repr__(self) -> str:
+        return "each input's own"
 
 
-def _holding_all(fields: list[Field]) -> Field:
-    first = fields[0]
-    if first.is_camera:
-        return next((one for one in fields if one.encoding == "jpeg"), first)
-    if first.dtype == TEXT:
-        return first
-    dtype = np.result_type(*(one.dtype for one in fields)).name
-    return replace(first, dtype=dtype, encoding="bytes" if dtype == "float64" else "")
+def _joined_facts(of_inputs: list[Facts]) -> Facts:
+    """Their rates are equal, and no two kinds of actions meet."""
+    unordered = [one for one in of_inputs if one.unordered_cameras]
+    robots = [one.robot for one in of_inputs if one.robot]
+    return Facts(
+        fps=of_inputs[0].fps,
+        jpeg_order=Fact()
+        if any(one.lacks_jpeg_order for one in of_inputs)
+        else next((one.jpeg_order for one in unordered), Facts().jpeg_order),
+        actions=of_inputs[0].actions if all(one.actions for one in of_inputs) else Fact(),
+        robot=Fact("+".join(dict.fromkeys(str(one.value) for one in robots)), robots[0].origin) if robots else Fact(),
+        unordered_cameras=tuple(key for one in unordered for key in one.unordered_cameras),
+        assumed_jpeg_order=next((one.assumed_jpeg_order for one in unordered), RGB),
+    )
 
 
 def _joined_labels(inputs: list[Info], fields: Fields) -> dict[str, Label]:
@@ -152,5 +179,5 @@ def _joined_labels(inputs: list[Info], fields: Fields) -> dict[str, Label]:
     for key, label in (item for info in inputs for item in info.labels.items()):
         first = labels.setdefault(key, label)
         axes = None if fields[key].is_camera else first.axes or label.axes
-        labels[key] = replace(first, axes=axes, depth_unit=first.depth_unit or label.depth_unit)
+        labels[key] = replace(first, axes=axes)
     return labels

@@ -9,6 +9,7 @@ from typing import Any, Self
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.io.storage.paths import StrPath
 from robo_datasets.options import InputOptions, changed_fields, flag
+from robo_datasets.pipeline import pipeline_of
 
 
 def _as_flags(options: InputOptions) -> list[str]:
@@ -31,9 +32,10 @@ class Commands:
     options: InputOptions
 
     @classmethod
-    def of(cls, dataset: Dataset, names: Sequence[str], data_dir: StrPath | None) -> "Commands":
-        options = dataset.source.given_options
-        is_typed = not isinstance(options.profile, dict)
+    def of(cls, dataset: Dataset, data_dir: StrPath | None) -> "Commands":
+        pipeline = pipeline_of(dataset)
+        names, options = pipeline.names, pipeline.options
+        is_typed = not (pipeline.values or isinstance(options.profile, dict))
         return cls([f"./{name}" if name.startswith("-") else name for name in names if is_typed], data_dir, options)
 
     def with_options(self, **changes: Any) -> Self:

@@ -11,7 +11,8 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
-from robo_datasets.jobs.target import Plan, Stage, Transforms
+from robo_datasets.jobs.target import Plan, Stage
+from robo_datasets.pipeline import pipeline_of
 from robo_datasets.report.findings import Finding
 
 _STEPS = 48
@@ -40,7 +41,7 @@ def trial(plan: Plan, entries: Sequence[Entry]) -> tuple[float, float] | None:
 
 def _steps_written(plan: Plan, findings: list[Finding]) -> list[int]:
     dataset, splits = plan.dataset, {finding.entry.split for finding in findings}
-    is_as_builder = tuple(dataset.rules) == tuple(dataset.source.default_transforms(as_builder=True))
+    is_as_builder = pipeline_of(dataset).use.as_builder
     if plan.default_split in splits and not dataset.options.split:
         splits = {plan.default_split}
     return [(one.kept_steps if is_as_builder else one.plain_steps) * (one.entry.split in splits) for one in findings]
@@ -50,12 +51,12 @@ def _cost_of_a_step(plan: Plan, recorded: Episode) -> tuple[float, float]:
     """Bytes and seconds."""
     episode = next(plan.dataset.transformed(recorded))
     finished = plan.finished(fields_of(episode))
-    target = plan.make_target(finished.info)
-    transforms = Transforms((), finished.bound_edits[len(plan.dataset.edits) :])
+    target = plan.target(finished)
+    later = finished.bound_steps[len(plan.dataset.steps) :]
     with tempfile.TemporaryDirectory() as scratch:
         stage = Stage(lambda key: nullcontext(Path(scratch, key)), "trial")
-        list(target.convert(episode[:3], stage, transforms))  # pays for the imports
+        list(target.convert(episode[:3], stage, later))  # pays for the imports
         start = time.process_time()
-        (written,) = target.convert(episode[:_STEPS], stage, transforms)
+        (written,) = target.convert(episode[:_STEPS], stage, later)
         seconds = time.process_time() - start
     return sum(piece.size for piece in written.pieces) / written.steps, seconds / written.steps

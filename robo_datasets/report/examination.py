@@ -6,7 +6,7 @@ from typing import Any
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.quota import BEYOND_QUOTA, Quota
 from robo_datasets.core.selection import Rounds
-from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.source import Entry
 from robo_datasets.jobs.convert import batches
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.workers import Crash, Workers
@@ -23,11 +23,11 @@ def _evenly(items: list[Any], count: int) -> list[Any]:
     return items if len(items) <= count else [items[index * len(items) // count] for index in range(count)]
 
 
-def _sample(source: Source, entries: list[Entry]) -> list[Entry]:
+def _sample(entries: list[Entry]) -> list[Entry]:
     """Spread over the whole input, and bounded in the bytes that must be read."""
     units: dict[str, list[Entry]] = {}
     for entry in entries:
-        units.setdefault(source.unit(entry), []).append(entry)
+        units.setdefault(entry.unit, []).append(entry)
     size = max(1, sum(entry.size for entry in entries)) / max(1, len(units))
     chosen = _evenly(list(units.values()), min(_SAMPLE_EPISODES, max(_LEAST_FILES, int(_SAMPLE_BYTES / size))))
     return _evenly([entry for unit in chosen for entry in unit], 4 * _SAMPLE_EPISODES)  # a loaded file's are cheap
@@ -79,8 +79,8 @@ class Examination:
         if self.task.frames is None:
             return self._read("Reading", entries, self.task)
         source, size = self._dataset.source, sum(entry.size for entry in entries)
-        sample = _sample(source, entries)
-        reads_all = source.has_numbers_apart or 0 < size <= _SAMPLE_BYTES or self._dataset.options.max_per_task
+        sample = _sample(entries)
+        reads_all = source.format.has_numbers_apart or 0 < size <= _SAMPLE_BYTES or self._dataset.options.max_per_task
         task = replace(self.task, pictures=frozenset(entry.id for entry in sample))
         return self._read("Reading", entries if reads_all else sample, task)
 
@@ -120,9 +120,7 @@ class Examination:
             console.still_waiting(" or ".join(files), seconds)
 
         with console.progress(title, len(entries), "episodes") as advance:
-            for batch, found in self.workers.map(
-                task, list(batches(source, entries, self.workers.count)), name_the_files
-            ):
+            for batch, found in self.workers.map(task, list(batches(entries, self.workers.count)), name_the_files):
                 crashed = "ended the worker that read it, or is beside an episode that did"
                 findings += [Finding(entry, failed=crashed) for entry in batch] if isinstance(found, Crash) else found
                 advance(len(batch))

@@ -14,7 +14,6 @@ from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import BadEpisode, Filtered
-from robo_datasets.jobs.target import Transforms
 from robo_datasets.report.checks.cameras import Glimpses
 from robo_datasets.report.checks.measures import Measures, measure
 from robo_datasets.report.checks.suspicion import Suspicion
@@ -64,19 +63,17 @@ class Examine:
     def _examine(self, recorded: Episode, finding: Finding) -> None:
         dataset, finding.steps = self.dataset, len(recorded)
         finding.has_pictures = self.pictures is None or recorded.id in self.pictures
-        kept, finding.filtered, views = viewing_of(
-            recorded, dataset.info, Transforms(dataset.bound_rules, dataset.bound_edits)
-        )
+        kept, finding.filtered, views = viewing_of(recorded, dataset.info, dataset.bound_steps)
         finding.counters = dict(recorded.counters)
         finding.kept_steps = finding.plain_steps = sum(map(len, kept))
-        if not kept and tuple(self.plain.rules) != tuple(dataset.rules):
+        if not kept and "keep_failures" in dataset.source.format.takes:
             with suppress(Filtered, BadEpisode):
                 finding.plain_steps = sum(map(len, self.plain.transformed(recorded)))
         for view in views:
             require_finite(view.episode.columns)
         if self.previews:
-            finding.preview = Preview.of(views[0], both_orders="jpeg_order" in dataset.source.takes)
-        if views[0].episode is recorded and dataset.has_edits and not kept:
+            finding.preview = Preview.of(views[0], both_orders=bool(dataset.info.facts.unordered_cameras))
+        if views[0].episode is recorded and has_edits(dataset) and not kept:
             return  # its fields are not those that the edits give the others
         finding.captions, finding.bounds = views[0].captions, _bounds(views[0].episode)
         finding.measures = [measure(view, finding.filtered, self._glimpses(view, finding)) for view in views]
@@ -105,3 +102,7 @@ def _bounds(episode: Episode) -> dict[str, np.ndarray]:
         for key, column in episode.columns.items()
         if column.dtype.kind == "f" and column.ndim <= 2 and column[0].size <= _WIDEST_SERIES and key not in STEP_FIELDS
     }
+
+
+def has_edits(dataset: Dataset) -> bool:
+    return bool(dataset.spec.edits or dataset.spec.functions or dataset.info.history.are_steps_edited)

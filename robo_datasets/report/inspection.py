@@ -2,29 +2,36 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.dataset import Dataset, left_out_warnings
+from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.effects import is_extreme, sums_of, unmatched
 from robo_datasets.core.episode import short_name
-from robo_datasets.core.fields import Field, common_fields
+from robo_datasets.core.facts import Fact, Origin
+from robo_datasets.core.fields import Field
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problem
 from robo_datasets.core.quota import BEYOND_QUOTA
+from robo_datasets.core.recipe import fields_in, resolve
 from robo_datasets.core.source import Entry
+from robo_datasets.core.survey import common_fields
 from robo_datasets.errors import ConversionError
+from robo_datasets.jobs.keys import code_fingerprint
+from robo_datasets.jobs.required_facts import missing_facts
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Plan
+from robo_datasets.jobs.unheeded import job_warnings, left_out_warnings
 from robo_datasets.jobs.workers import Workers, default_workers
-from robo_datasets.options import RunOptions
+from robo_datasets.options import RunOptions, flag
+from robo_datasets.pipeline import for_use
 from robo_datasets.report.estimates import estimate_exports
 from robo_datasets.report.examination import SAMPLE_FRAMES, Examination
-from robo_datasets.report.findings import Examine, Finding
-from robo_datasets.transforms.flags import with_rules
-from robo_datasets.transforms.profiles.choose import known_rate
+from robo_datasets.report.findings import Examine, Finding, has_edits
+from robo_datasets.transforms.meaning import action_of, state_of
 
 
 @dataclass
@@ -39,6 +46,7 @@ class Inspection:
         steps: Of the episodes that no option leaves out unread, before the trim and the filters.
         kept_steps: What the source's builder would keep of them.
         fps: The frame rate after any edit, if it is known.
+        facts: What the data means, after any edit: a `value` and its `origin` by name, both None if it is unknown.
         seconds: The duration of `steps`, if the rate is known.
         cameras: The shape of each.
         features: The shape and type of each other field.
@@ -78,6 +86,7 @@ class Inspection:
     pictures_read: int = 0
     frames_read: int | None = None
     estimated: list[str] = field(default_factory=list)
+    facts: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -95,25 +104,40 @@ def inspect_dataset(
 ) -> tuple[Inspection, list[Finding]]:
     """`exports` are those to estimate, and `builder` gives the class that would build it."""
     plain, entries = plain.listed()
-    dataset, source, console = with_rules(plain, as_builder=True), plain.source, Console(run.quiet)
-    dataset.code_fingerprint()  # so that the workers get users' functions as they are now
+    # Users' functions run only in the workers, where a crash costs one episode.
+    dataset = for_use(plain, as_builder=True, holds_rate=True, needs_actions=not plain.info.history.runs_functions)
+    source, console = dataset.source, Console(run.quiet)
+    code_fingerprint(dataset)  # so that the workers get users' functions as they are now
     reasons = {entry.id: reason for entry in entries if (reason := dataset.selection.reason_to_skip(entry))}
     reasons |= dataset.other_side([entry for entry in entries if entry.id not in reasons])
     task = Examine(dataset, plain, builder, None if every_episode else SAMPLE_FRAMES)
-    with Workers(run.workers or default_workers(source, entries), run.executor) as workers:
+    with Workers(run.workers or default_workers(entries), run.executor) as workers:
         examination = Examination(task, workers, console)
         examination.run([entry for entry in entries if entry.id not in reasons], previews=previews)
     findings, wanted = examination.findings, examination.wanted
     with_pictures = sum(one.has_pictures or not one.measures for one in findings)
     report = Inspection(dataset.info.format, len(entries), len(findings), with_pictures < wanted, filtered=reasons)
-    report.series, report.pictures_read, report.frames_read = dict(source.offered()), with_pictures, task.frames
+    report.series, report.pictures_read, report.frames_read = dict(source.describe().series), with_pictures, task.frames
     _sum_up(report, dataset, findings, wanted)
     _find_problems(report, dataset.info, examination)
     is_sample = len(findings) < wanted
     report.problems += [Problem("", "", warning) for warning in _unheeded(dataset, entries, findings, is_sample)]
+    report.facts = _facts_of(dataset.info, findings)
     plans = _plans(exports, plain, report.problems)
     report.estimates = estimate_exports(plans, findings, wanted / max(1, len(findings)), workers.count)
     return report, findings
+
+
+def _facts_of(info: Info, findings: list[Finding]) -> dict[str, dict[str, Any]]:
+    facts = info.facts.to_json()
+    fields = next((info.settled(one.measures[0].fields) for one in findings if one.measures), {})
+    for name, role_of, given in (("state", state_of, info.facts.state), ("action", action_of, info.facts.action)):
+        facts[name] = Fact[str]().to_json()
+        with suppress(ValueError):  # it has none
+            keys = [resolve(one, fields) for one in fields_in(role_of(info, fields).recipe)]
+            facts[name] = Fact(", ".join(dict.fromkeys(keys)) or None, given.origin or Origin.STATED).to_json()
+    units = {key: one.unit for key, one in fields.items() if one.unit}
+    return facts | {f"unit of {short_name(key)}": Fact(unit, Origin.STATED).to_json() for key, unit in units.items()}
 
 
 def _unheeded(dataset: Dataset, entries: list[Entry], findings: list[Finding], is_sample: bool) -> Iterator[str]:
@@ -121,9 +145,10 @@ def _unheeded(dataset: Dataset, entries: list[Entry], findings: list[Finding], i
     paths = {entry.id: entry.path for entry in entries} | {one.entry.id: one.path for one in findings if one.path}
     yield from dataset.selection.idle_patterns(paths)
     yield from filter(None, [dataset.info.unknown_layout])
-    listed = set(left_out_warnings(dataset.source.left_out())) if dataset.source.offered() else set()
-    yield from (warning for warning in dataset.job_warnings() if warning not in listed)  # `series` shows those
-    for warning in unmatched(dataset.entries_of_transforms(), (one.counters for one in findings)):
+    description = dataset.source.describe()
+    listed = set(left_out_warnings(description.left_out)) if description.series else set()
+    yield from (warning for warning in job_warnings(dataset) if warning not in listed)  # `series` shows those
+    for warning in unmatched(dataset.diagnostics.entries, (one.counters for one in findings)):
         yield f"{warning}, as far as the sample shows" if is_sample else warning
 
 
@@ -136,6 +161,8 @@ def _plans(
             made = plan(dataset)
             made.dataset.info  # noqa: B018 - refuses an edit that does not suit this export's own profile
             plans[name] = made
+            refusals = (Problem("", flag(fact), text) for fact, text in missing_facts(made).items())
+            problems += [problem for problem in refusals if problem not in problems]
         except ConversionError as error:
             if str(error) != dataset.info.unknown_layout:
                 problems.append(Problem("", f"export {name}", str(error)))
@@ -146,20 +173,22 @@ def _sum_up(report: Inspection, dataset: Dataset, findings: list[Finding], wante
     scale, steps = wanted / max(1, len(findings)), sum(finding.steps for finding in findings)
     if scale > 1:
         report.estimated = ["steps", "seconds", "kept_steps", "counters"]
-        if steps and wanted == report.episodes and (stated := dataset.source.stated_steps()):
+        if steps and wanted == report.episodes and (stated := dataset.source.describe().steps):
             scale, report.estimated = stated / steps, ["kept_steps", "counters"]
     report.steps = round(scale * steps)
     report.kept_steps = round(scale * sum(finding.kept_steps for finding in findings))
-    if fps := known_rate(dataset.info):
-        recorded = known_rate(dataset.source.info()) if dataset.info.is_resampled else fps
-        report.fps, report.seconds = float(fps), recorded and round(report.steps / recorded, 1)
-    effects = sums_of((one.counters for one in findings if one.kept_steps), without=dataset.side_files())
+    if fps := dataset.info.fps:
+        report.fps, report.seconds = (
+            float(fps),
+            round(report.steps / (dataset.info.history.recorded_fps.value or fps), 1),
+        )
+    effects = sums_of((one.counters for one in findings if one.kept_steps), without=dataset.spec.files)
     report.counters = {
         name: {what: n if is_extreme(what) else round(scale * n) for what, n in one.items()}
         for name, one in effects.items()
     }
     # With edits, the tasks show what those would leave.
-    counted = (one for one in findings if one.filtered != BEYOND_QUOTA and (one.kept_steps or not dataset.has_edits))
+    counted = (one for one in findings if one.filtered != BEYOND_QUOTA and (one.kept_steps or not has_edits(dataset)))
     tasks = (one.captions[0] for one in counted if one.captions)
     report.tasks = dict(Counter(tasks).most_common())
     report.filtered |= {finding.entry.id: finding.filtered for finding in findings if finding.filtered}

@@ -46,12 +46,19 @@ class Advice:
             return replace(commands, options=InputOptions()).line(["verify"]) if commands.names else ""
         if self.profile_file:
             commands = commands.with_options(profile=os.fspath(self.profile_file))
-            return commands.export("lerobot", splits) if self._converts(commands, usable) else ""
+            blanks = self._blanks("--fps", "--jpeg-order") * bool(commands.names)
+            return commands.export("lerobot", splits) + blanks if self._converts(commands, usable) else ""
         if self.dataset.info.unknown_layout:
             return commands.line(["inspect"], ["--save-profile", _unused_name()]) if commands.names else ""
         if self.builder and commands.names and any(one.kept_steps for one in usable):
-            return commands.line(["build", self.builder])
-        return next((commands.export(one, splits) for one in ("lerobot", "video") if one in report.estimates), "")
+            return commands.line(["build", self.builder]) + self._blanks("--jpeg-order")
+        exports = (commands.export(one, splits) for one in ("lerobot", "video") if one in report.estimates)
+        return next((export + self._blanks("--fps", "--jpeg-order") * bool(commands.names) for export in exports), "")
+
+    def _blanks(self, *flags: str) -> str:
+        """The flags of the facts that only the user knows, each with a word to replace."""
+        words = {"--fps": "RATE", "--jpeg-order": "RGB_OR_BGR"}
+        return "".join(f" {one.field} {words[one.field]}" for one in self.report.problems if one.field in flags)
 
     def _converts(self, commands: Commands, usable: list[Finding]) -> bool:
         """A saved profile is a guess. Under an unknown layout no episode has been of use so far."""

@@ -12,7 +12,7 @@ from robo_datasets.report.text import coverage
 _BINS = 24
 
 
-def render_page(name: str, report: Inspection, findings: list[Finding], jpeg_order: str) -> bytes:
+def render_page(name: str, report: Inspection, findings: list[Finding]) -> bytes:
     lengths = [finding.steps for finding in findings if finding.steps] or [0]
     counts, edges = np.histogram(lengths, min(_BINS, max(lengths) - min(lengths) + 1), (min(lengths), max(lengths) + 1))
     page = (
@@ -26,7 +26,7 @@ def render_page(name: str, report: Inspection, findings: list[Finding], jpeg_ord
             lengths=list(zip(np.ceil(edges).astype(int).tolist(), counts.tolist(), strict=False)),
             longest=max(lengths),
             reasons=Counter(report.filtered.values()),
-            jpeg_order=jpeg_order,
+            jpeg_order=report.facts["jpeg_order"],
         )
     )
     return page.encode(errors="backslashreplace")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from robo_datasets.core.effects import is_extreme
 from robo_datasets.jobs.summary import amounts, counted, size_text
+from robo_datasets.options import FACTS, flag
 from robo_datasets.report.inspection import Inspection
 from robo_datasets.report.verification import Verification
 
@@ -32,6 +33,12 @@ def coverage(report: Inspection) -> str:
     return f"{numbers}, and {frames} of {of}" + ("; --all reads everything" if report.frames_read else "")
 
 
+def _fact_line(name: str, value: object, origin: str | None) -> str:
+    if value is None:
+        return f"{name}: unknown" + (f"; {flag(name)} gives it" if name in FACTS else "")
+    return f"{name}: {value:{'g' if isinstance(value, float) else ''}} ({origin})"
+
+
 def inspection_lines(report: Inspection) -> Iterator[str]:
     about = "about " if report.estimated else ""
     rate = f", {duration(report.seconds)}" if report.seconds is not None else ""
@@ -40,6 +47,7 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     yield from _block("Episodes", [f"{report.episodes:,}"])
     yield from _block("Steps", [f"{about if 'steps' in report.estimated else ''}{report.steps:,}{rate}"])
     yield from _block("Checked", [coverage(report)])
+    yield from _block("Facts", [_fact_line(name, **fact) for name, fact in report.facts.items()])
     yield from _block("Stored", [f"{key}: {kind}" for key, kind in report.series.items()], _SHOWN_SERIES)
     yield from _block("Cameras", [f"{name}: {'x'.join(map(str, shape))}" for name, shape in report.cameras.items()])
     yield from _block("Features", [f"{key}: {kind}" for key, kind in report.features.items()])

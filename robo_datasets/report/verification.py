@@ -10,7 +10,7 @@ from typing import Any
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.problems import Problem, Problems
 from robo_datasets.core.sides import TRAIN, VAL
-from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.source import Entry
 from robo_datasets.io.storage.paired import VAL_SUFFIX, val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.checker import Checker
@@ -68,7 +68,7 @@ def verify_output(
     entries, console = list(stored.source.entries()), Console(run.quiet)
     result = Verification(stored.info.format, len(entries))
     state, problems, ledger = record.state, Problems(), record.ledger()
-    settings = state.published.settings if state.published else stored.source.applied_options()
+    settings = state.published.settings if state.published else stored.source.describe().build_options
     # Opened first, so that a mistyped name costs no waiting.
     plan = checker.plan(open_input(settings), settings, options) if open_input else None
     result.notes += [
@@ -84,8 +84,8 @@ def verify_output(
             Problem("", "", f"another program has changed {', '.join(one.episode for one in edits[:5])}")
         )
     record.check_episodes(ledger, problems, result.notes)
-    problems += [Problem("", "", message) for message in stored.source.disagreements()]
-    with _workers_for(stored.source, entries, run, console) as workers:
+    problems += [Problem("", "", message) for message in stored.source.describe().disagreements]
+    with _workers_for(entries, run, console) as workers:
         readers = Readers(workers, console, crashes := Problems())
         problems += readers.check("Checking files", checker.check_files(problems))
         own = EpisodeChecks(stored, entries, checker, every_frame=every_frame)
@@ -114,12 +114,12 @@ def with_held_out(result: Verification, held_out: Verification, folder: AnyPath,
     return replace(result, problems=[*result.problems, *problems], notes=[*result.notes, note])
 
 
-def _workers_for(stored: Source, entries: list[Entry], run: RunOptions, console: Console) -> Workers:
+def _workers_for(entries: list[Entry], run: RunOptions, console: Console) -> Workers:
     is_asked_for = run.workers or run.executor or run.scheduler or os.environ.get(WORKERS_VARIABLE)
     is_small = sum(entry.size for entry in entries) < _WORTH_WORKERS
     if not is_asked_for and (is_small or current_process().daemon):  # one of a pool's may start no others
         return ThisProcess()
-    return start_workers(run, stored, entries, console)
+    return start_workers(run, entries, console)
 
 
 def _unused_flags(given: Mapping[str, Any], settings: Mapping[str, Any], plan: Plan | None) -> Iterator[str]:

@@ -4,7 +4,7 @@ import importlib
 import inspect
 import json
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import fields as dataclass_fields
 from dataclasses import replace
@@ -27,10 +27,12 @@ from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.storage.paths import AnyPath, as_input, as_path
 from robo_datasets.jobs.convert import RESUMES
 from robo_datasets.jobs.job import run_job
+from robo_datasets.jobs.required_facts import require_facts
 from robo_datasets.jobs.state_files import IGNORE_FILE, with_state_ignored
 from robo_datasets.jobs.summary import Summary, say, say_failures
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import BuildOptions, InputOptions, RunOptions
+from robo_datasets.pipeline import dataset_of, for_use
 from robo_datasets.rlds import tfds_compat
 from robo_datasets.rlds.encode import Encode, Examples, encode_episodes
 from robo_datasets.rlds.features import features_dict
@@ -38,8 +40,8 @@ from robo_datasets.rlds.folder import DEFAULT_CONFIG_FILE, FEATURES_FILE, INFO_F
 from robo_datasets.rlds.schema import Schema, parse_schema
 from robo_datasets.rlds.sharding import Sharding
 from robo_datasets.rlds.target import BuildTarget
-from robo_datasets.transforms.flags import dataset_of, with_rules
-from robo_datasets.transforms.profiles.edit import split_at_profile, with_profiles_set
+from robo_datasets.transforms.apply_profile import split_at_profile
+from robo_datasets.transforms.rules import around_rules
 
 DEFAULT_CONFIG = BuildOptions().config
 
@@ -131,21 +133,20 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         with explaining_os_errors():
             if not (raw := as_input(raw)).is_dir():
                 raise ConversionError(f"{raw} is not a folder")
-            return dataset_of(cls.open_source(raw, inputs))
+            return dataset_of(partial(cls.open_source, raw), inputs)
 
     @classmethod
     def plan(
         cls, dataset: Dataset, options: BuildOptions, sharding: Sharding = Sharding(), auto: ParsedProfile | None = None
     ) -> Plan:
         """`auto` stands in for the source's own profile."""
-        dataset = with_rules(dataset, as_builder=True)
-        dataset.info.require_known_layout()
-        make_target = partial(BuildTarget, builder=cls._importable(), options=options, sharding=sharding)
-        if options.trainer:  # which takes one state and one action
-            head, _, tail = split_at_profile(dataset, auto=auto)
-            return Plan(head, make_target, finishing=tail, needs_common_fields=True)
         # RLDS has no names of axes, and `--append` compares them with those that earlier releases gave.
-        return Plan(with_profiles_set(dataset, keeps_axis_names=False), make_target, needs_common_fields=True)
+        needs = dict.fromkeys(("is_standard", "needs_actions", "keeps_axis_names"), bool(options.trainer))
+        dataset = for_use(dataset, as_builder=True, holds_rate=True, own_profile=auto, **needs)
+        make_target = partial(BuildTarget, builder=cls._importable(), options=options, sharding=sharding)
+        head, _, tail = split_at_profile(dataset) if options.trainer else (dataset, None, ())
+        head.info.require_known_layout()
+        return Plan(head, make_target, tail, needs_common_fields=True, needs_facts=("jpeg_order",))
 
     @classmethod
     def build(cls, plan: Plan, folder: AnyPath, run: RunOptions) -> Summary:
@@ -175,15 +176,18 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         """The plain, serial route, with the features in `self.info`. A build gives the same examples."""
         opened = self.open_dataset(as_path(dl_manager.manual_dir), self.builder_config.input_options)
-        dataset, listing = with_rules(opened, as_builder=True).listed()
+        plan = self.plan(opened, self.builder_config.build_options)
+        require_facts(plan)
+        dataset, listing = plan.dataset.listed()
+        before, rules, edits = around_rules(dataset.bound_steps)
         entries = [entry for entry in listing if not dataset.selection.reason_to_skip(entry)]
         schema, chosen = parse_schema(self.info.features.to_json()), self.builder_config.build_options.picture_format
-        encode = partial(encode_episodes, schema=schema, edits=dataset.bound_edits, picture_format=chosen)
+        encode = partial(encode_episodes, schema=schema, edits=edits, picture_format=chosen)
 
         def examples(split: str) -> Examples:
             of_split = (entry for entry in entries if entry.split == split)
             for reading in dataset.read(
-                of_split, lambda one: list(self._generate_examples([one], dataset.rules, encode))
+                of_split, lambda one: list(self._generate_examples(apply_all(before, [one]), rules, encode))
             ):
                 if reading.failure:
                     raise BadEpisode(f"{reading.failure.source}: {reading.failure.reason}")
@@ -254,8 +258,8 @@ class AnyDataset(RldsBuilder, skip_registration=True):  # type: ignore[call-arg]
         """Frames that have been through a lossy codec already gain nothing from a lossless one."""
         return "jpeg" if camera.encoding == "jpeg" else cls.PICTURE_FORMAT
 
-    def _generate_examples(self, episodes: Iterable[Episode], rules: Sequence[Transform], encode: Encode) -> Examples:
-        yield from encode(apply_all(rules, episodes))
+    def _generate_examples(self, episodes: Iterable[Episode], rules: Transform, encode: Encode) -> Examples:
+        yield from encode(rules.over(episodes))
 
 
 def require_free_name(name: str, taken: Iterable[str]) -> None:

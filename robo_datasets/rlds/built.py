@@ -2,26 +2,29 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.episode import Episode
+from robo_datasets.core.episode import FURTHER_SERIES, Episode
+from robo_datasets.core.facts import Fact, Facts, Origin, kind_of_actions, rate
 from robo_datasets.core.fields import TEXT, Fields, fields_from_json
-from robo_datasets.core.info import Extras, Info
-from robo_datasets.core.source import Entry, Source
-from robo_datasets.core.transform import Transform
+from robo_datasets.core.info import History, Info
+from robo_datasets.core.source import Description, Entry, Format
 from robo_datasets.errors import ConversionError
+from robo_datasets.extras import Extras
 from robo_datasets.io.storage.paths import AnyPath, natural_key
 from robo_datasets.io.text import read_description
-from robo_datasets.options import PATTERNS, SIDE_FILES, InputOptions, changed_fields, flag
+from robo_datasets.jobs.keys import EDIT_ORDER
+from robo_datasets.options import AUTO_SETTING, PATTERNS, SIDE_FILES, InputOptions
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import AS_JSON, METADATA
 from robo_datasets.rlds.source import RldsSource
+from robo_datasets.transforms.motion import USUAL_THRESHOLD
 
 METADATA_FILE = "metadata.json"  # TFDS's `info.metadata`
 # {"shards": {file: [[id, path, number, size, checksum], ...]}, "attachments": {path: text}}
@@ -30,11 +33,11 @@ IDENTITIES = "identities"  # in that file, by id, as far as they are known
 BUILD_FORMAT, WITH_SCALAR_METADATA = 1, 2  # the second has its lists as JSON text
 LISTS_AS_TEXT = "lists_as_text"  # their fields, in the metadata of such a dataset
 TASK_TABLE = "task_table"  # in the metadata of a dataset whose columns hold numbers of tasks
-RELATIVE_ACTIONS = "relative_actions"  # in that of one whose actions a profile has made
+STORED_FACTS, DEPTH_UNITS = "facts", "depth_units"  # in the metadata
 _FOLDERS = re.compile(r"(?<![^\s'\"(])(?:[a-z][a-z0-9]+:/)?/(?:[^\s/]+/)+")  # of a whole path or a URL
 _ALWAYS_STORED = (
     "split", "limit", "start_episode", "require_language", "require_success", "keep_failures",
-    "keep_unlabelled", "annotations", "keep_ranges", "drop_idle", "motion_threshold", "no_trim", "jpeg_order",
+    "keep_unlabelled", "annotations", "keep_ranges", "drop_idle", "no_trim",
     "cameras", "resize", "fps", "val_fraction",
 )  # fmt: skip
 
@@ -51,14 +54,41 @@ def build_metadata(folder: AnyPath) -> dict[str, Any] | None:
     return metadata
 
 
-def stored_options(options: InputOptions) -> dict[str, Any]:
-    """Any other than these is stored only if it is given, so that a new option leaves a finished build as it is.
+def stored_options(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a job's settings. Any other than these is stored only if it is given, so that a new one changes no build.
 
     They are published, so they have no patterns, which name what was left out, and of a file only its own name.
     """
-    stored = {name: getattr(options, name) for name in _ALWAYS_STORED} | changed_fields(options)
-    files = {name: str(stored[name]).rstrip("/").rpartition("/")[2] for name in SIDE_FILES if stored.get(name)}
-    return {name: value for name, value in (stored | files).items() if name not in PATTERNS}
+    names = (*InputOptions.__dataclass_fields__, AUTO_SETTING, "trainer")
+    stored = {name: getattr(InputOptions(), name) for name in _ALWAYS_STORED}
+    stored |= {name: value for name, value in settings.items() if name in names and name not in PATTERNS}
+    for name in filter(stored.get, SIDE_FILES):
+        stored[name] = (
+            stored[name].rstrip("/").rpartition("/")[2] if isinstance(stored[name], str) else "given in Python"
+        )
+    if all(isinstance(edit, str) for edit in settings.get(EDIT_ORDER, [None])):
+        stored[EDIT_ORDER] = settings[EDIT_ORDER]
+    return stored
+
+
+def _upgraded(metadata: dict[str, Any], recorded_as: Format) -> dict[str, Any]:
+    """An older build has no facts, and holds the defaults of then among its options. AgileX's rate was RDT's."""
+    if STORED_FACTS in metadata:
+        return metadata
+    options, is_agilex = dict(metadata["options"]), metadata["source"] == "agilex"
+    if not is_agilex:
+        del options["jpeg_order"]
+    if not (is_agilex or options.get("trim")):
+        del options["motion_threshold"]
+    origin = Origin.RECORDER if is_agilex else Origin.STATED
+    facts = Facts(
+        fps=Fact(metadata["fps"], Origin.GIVEN if options.get("fps") or options.get("resample") else origin),
+        actions=Fact(options.get("actions"), Origin.GIVEN)
+        or kind_of_actions(metadata.get("relative_actions", False if is_agilex else None), origin)
+        or recorded_as.actions,
+        robot=Fact(metadata["robot_type"], origin),
+    )
+    return metadata | {"options": options, STORED_FACTS: facts.to_json()}
 
 
 def without_local_paths(value: Any, inputs: Collection[str]) -> Any:
@@ -88,70 +118,64 @@ def _with_lists(metadata: Mapping[str, Any], lists: Fields) -> dict[str, Any]:
     return found
 
 
+def _is_optional(in_format: Callable[[str], bool], further: Collection[str], key: str) -> bool:
+    return in_format(key) or key in further
+
+
 class BuiltSource(RldsSource):
-    """`recorded_as` is the class of the source that it was built from, if that has ways of its own."""
+    """`recorded_as` is the format that it was built from."""
 
     name = "built"
 
-    def __init__(self, root: AnyPath, options: InputOptions, recorded_as: type[Source] = Source) -> None:
+    def __init__(self, root: AnyPath, options: InputOptions, recorded_as: Format = Format()) -> None:
         super().__init__(root, options)
-        metadata = build_metadata(self.root) or {}
-        self.fps, self.robot_type = metadata["fps"], metadata["robot_type"]
-        self._kind, self._build_options, self._names = (
-            metadata["source"],
-            metadata["options"],
-            metadata.get("names", ()),
-        )
-        self._recorded_as, self._has_task_table = recorded_as, TASK_TABLE in metadata
-        self.relative_actions = metadata.get(RELATIVE_ACTIONS, recorded_as.relative_actions)
-        self.states_rate = recorded_as.states_rate or any(map(self._build_options.get, ("fps", "resample")))
+        metadata = _upgraded(build_metadata(self.root) or {}, recorded_as)
+        self._kind, self._build_options = metadata["source"], metadata["options"]
+        self._facts, self._units = Facts.from_json(metadata[STORED_FACTS]), metadata.get(DEPTH_UNITS, {})
+        self._earlier_names, self._has_task_table = metadata.get("names", ()), TASK_TABLE in metadata
         self._lists_as_text = fields_from_json(metadata.get(LISTS_AS_TEXT, {}))
-        self.takes = recorded_as.takes if recorded_as.rules_may_repeat else ()
+        self._was_trimmed = "no_trim" in recorded_as.takes and not self._build_options.get("no_trim")
+        further = frozenset(metadata.get(FURTHER_SERIES, ()))
+        self.format = replace(
+            recorded_as if recorded_as.rules_may_repeat else replace(recorded_as, takes=(), rules=None),
+            expected=RldsSource.format.expected,
+            is_optional=partial(_is_optional, recorded_as.is_optional, further),
+            usual_columns=recorded_as.usual_columns and recorded_as.usual_columns | further,
+            offers_series=False,
+            has_numbers_apart=False,
+        )
+        # Statistics leave out what was filled in, so only a field that every episode has can tell.
+        counts = [
+            next((one["count"][0] for key, one in split.items() if not self.format.is_optional(key)), None)
+            for split in metadata.get("statistics", {}).values()
+        ]
+        self._steps = sum(filter(None, counts)) if counts and all(counts) else None
+        if options.no_trim and self._was_trimmed:
+            raise ConversionError(f"--no-trim applies to raw recordings, and {self.root} was built without it")
 
-    def reopened(self, options: InputOptions) -> Self:
-        return type(self)(self.root, options, self._recorded_as)
+    def _names(self) -> tuple[str, ...]:
+        return (*self._earlier_names, *super()._names(), self._kind) if self._kind != "lerobot" else ()
 
     def info(self) -> Info:
-        info, options = super().info(), self._build_options
-        was_trimmed = "no_trim" in self._recorded_as.takes and not options.get("no_trim")
+        info, threshold = super().info(), self._build_options.get("motion_threshold", USUAL_THRESHOLD)
         as_text = {path + AS_JSON for path in self._lists_as_text}
+        fps, actions = self._facts.fps or info.facts.fps, self._facts.actions
         return replace(
-            info,
-            metadata={path: one for path, one in info.metadata.items() if path not in as_text} | self._lists_as_text,
+            info.with_facts(fps=rate(fps.value, fps.origin), actions=actions, robot=self._facts.robot),
             kind=self._kind,
             format=f"built {self._kind}",
-            names=(*self._names, *info.names),
-            is_optional=self._recorded_as.is_optional,
-            usual_columns=self._recorded_as.usual_columns,
-            trimmed_by=options.get("motion_threshold") if was_trimmed else None,
-            extras=Extras(tasks=partial(_task_table, self.root), is_task_table_indexed=True)
+            fields={key: replace(one, unit=self._units.get(key)) for key, one in (info.fields or {}).items()},
+            metadata={path: one for path, one in info.metadata.items() if path not in as_text} | self._lists_as_text,
+            history=History(trimmed_by=threshold if self._was_trimmed else None),
+            extras=Extras(partial(_task_table, self.root), is_task_table_indexed=True)
             if self._has_task_table
-            else Extras(),
+            else None,
         )
 
-    def default_transforms(self, *, as_builder: bool) -> Sequence[Transform]:
-        return (
-            self._recorded_as.rules(self.options, as_builder=as_builder) if self._recorded_as.rules_may_repeat else ()
+    def describe(self) -> Description:
+        return replace(
+            super().describe(), build_options=self._build_options, steps=self._steps, attachments=self._attachments
         )
-
-    def stated_steps(self) -> int | None:
-        """Statistics leave out what was filled in, so only a field that every episode has can tell."""
-        counts = [
-            next((one["count"][0] for key, one in split.items() if not self._recorded_as.is_optional(key)), None)
-            for split in (build_metadata(self.root) or {}).get("statistics", {}).values()
-        ]
-        return sum(filter(None, counts)) if counts and all(counts) else None
-
-    def applied_options(self) -> dict[str, Any]:
-        return dict(self._build_options)
-
-    def check_options(self) -> None:
-        """A rule that was applied when it was built cannot be changed now."""
-        for name, value in changed_fields(self.options).items():
-            if name == "motion_threshold" and self.options.trim:
-                continue
-            if name in self._recorded_as.takes and name not in self.takes and self._build_options.get(name) != value:
-                raise ConversionError(f"{flag(name)} applies to raw recordings, and {self.root} was built without it")
 
     def entries(self) -> list[Entry]:
         index = read_description(self.root / INDEX_FILE)
@@ -168,6 +192,7 @@ class BuiltSource(RldsSource):
                 size=size,
                 path=path,
                 identity=identities.get(name),
+                place=f"record {item} ({name})",
             )
             for split, files in self._splits.items()
             for file in files
@@ -175,11 +200,8 @@ class BuiltSource(RldsSource):
         ]
         return sorted(entries, key=lambda entry: (entry.number, natural_key(entry.id)))
 
-    def attachments(self) -> dict[str, str]:
+    def _attachments(self) -> dict[str, str]:
         return dict(read_description(self.root / INDEX_FILE)["attachments"])
-
-    def locate(self, entry: Entry) -> str:
-        return f"record {entry.item} ({entry.id})"
 
     def _episode(self, entry: Entry, shard: Shard) -> Episode:
         """Without the values that the build filled in, so that an export can count or omit them as from raw."""

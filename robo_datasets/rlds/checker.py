@@ -26,7 +26,7 @@ from robo_datasets.rlds.encode import flatten, with_task
 from robo_datasets.rlds.folder import FEATURES_FILE, RldsFolder
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema
 from robo_datasets.rlds.source import RldsSource
-from robo_datasets.transforms.profiles.edit import stored_auto
+from robo_datasets.transforms.profiles.shipped import stored_own_profile
 
 _SPLIT = "its split"
 
@@ -113,13 +113,13 @@ class RldsChecker(Checker):
         from robo_datasets.rlds.builder import AnyDataset
 
         build = BuildOptions(trainer=settings.get("trainer"))
-        return AnyDataset.plan(dataset, build, auto=stored_auto(dataset, settings))
+        return AnyDataset.plan(dataset, build, auto=stored_own_profile(settings))
 
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
         return f"{entry.shelf}{facts['id']}"
 
     def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
-        side = {_SPLIT: entry.split} if info.options.val_fraction else {}
+        side = {_SPLIT: entry.split} if self.is_divided else {}
         return entry.shelf + episode.id, as_demonstration(with_task(episode)).with_metadata(**side)
 
     def comparable(self, entry: Entry, noted: Any, episode: Episode, expected: Episode) -> Episode:

@@ -6,9 +6,11 @@ from dataclasses import replace
 from functools import lru_cache
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.facts import Origin, kind_of_actions, rate
 from robo_datasets.core.info import Info
-from robo_datasets.core.source import Entry, Reader, Source
+from robo_datasets.core.source import Description, Entry, Format, Reader, Source
 from robo_datasets.errors import BadEpisode
+from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.storage.paths import AnyPath, open_binary, stamp
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.decode import Decoded, decode_record
@@ -16,6 +18,7 @@ from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, is_version
 from robo_datasets.rlds.order import CYCLE_LENGTH, read_order
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import Schema
+from robo_datasets.transforms.profiles.shipped import open_x_profile, open_x_table, row_name
 
 
 @lru_cache(maxsize=4 * CYCLE_LENGTH)
@@ -26,6 +29,7 @@ def _known_offsets(_path: AnyPath, _stamp: tuple[int, int | str]) -> list[int]:
 
 class RldsSource(Source):
     name = "rlds"
+    format = Format(expected=f"shard lengths in {INFO_FILE}")
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         super().__init__(root, options)
@@ -38,23 +42,26 @@ class RldsSource(Source):
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_splits": {}}  # thousands of names that no worker needs
 
-    @classmethod
-    def expected(cls) -> str:
-        return f"shard lengths in {INFO_FILE}"
-
     def info(self) -> Info:
-        folder = self.root.parent if is_version(self.root.name) else self.root
-        names = (self._dataset_name, folder.name)
-        return replace(
-            super().info(),
-            names=names,
-            fields=self.schema.steps,
-            metadata=self.schema.episode,
-            float_depth_is_array=True,
+        fields = {
+            key: replace(one, is_array=one.is_camera and not fits_png(one.shape, one.dtype))
+            for key, one in self.schema.steps.items()
+        }
+        info = replace(super().info(), fields=fields, metadata=self.schema.episode)
+        if info.profile or not (row := next(filter(None, map(row_name, self._names())), None)):
+            return info
+        profile = open_x_profile(row, as_published=self.options.as_published)
+        return replace(info, profile=profile).with_facts(
+            fps=info.facts.fps or rate(open_x_table()[row].get("fps"), Origin.STATED),
+            actions=info.facts.actions or kind_of_actions(profile.relative_actions, Origin.STATED),
         )
 
-    def disagreements(self) -> list[str]:
-        return self._disagreements
+    def _names(self) -> tuple[str, ...]:
+        """By which it may be a dataset of Open X-Embodiment, the surest first."""
+        return self._dataset_name, (self.root.parent if is_version(self.root.name) else self.root).name, self.name
+
+    def describe(self) -> Description:
+        return Description([str(self.root)], disagreements=self._disagreements)
 
     def entries(self) -> list[Entry]:
         entries: list[Entry] = []
@@ -73,13 +80,11 @@ class RldsSource(Source):
                     items_in_file=lengths[shard],
                     split=split,
                     size=stamps[shard][0] // lengths[shard],
+                    place=f"record {item} (episode {len(entries)})",
                     absent=reason if files[shard] in missing else None,
                 )
                 entries.append(entry)
         return entries
-
-    def locate(self, entry: Entry) -> str:
-        return f"record {entry.item} (episode {entry.number})"
 
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:

@@ -12,13 +12,14 @@ import tensorflow_datasets as tfds
 
 from robo_datasets.core.captions import is_embedding, is_language
 from robo_datasets.core.conventions import STEP_FIELDS
-from robo_datasets.core.episode import SOURCE_METADATA, Episode
+from robo_datasets.core.episode import FURTHER_SERIES, SOURCE_METADATA, Episode
 from robo_datasets.core.fields import fields_to_json
-from robo_datasets.core.info import MERGED, PROFILED, Info
+from robo_datasets.core.info import Info
 from robo_datasets.core.statistics import Spool, Statistics, has_statistics
-from robo_datasets.core.transform import Transform
+from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.core.wording import wording_of
 from robo_datasets.errors import ConversionError
+from robo_datasets.extras import extras_of
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
 from robo_datasets.io.text import read_object, write_json
 from robo_datasets.jobs.sidecars import corrected_sidecars
@@ -32,18 +33,18 @@ from robo_datasets.jobs.target import (
     Span,
     Stage,
     Target,
-    Transforms,
     Written,
 )
-from robo_datasets.options import AUTO_SETTING, BuildOptions, changed_fields
+from robo_datasets.options import BuildOptions, InputOptions, changed_fields
 from robo_datasets.rlds import tfds_compat, wire
 from robo_datasets.rlds.built import (
     BUILD_FORMAT,
+    DEPTH_UNITS,
     IDENTITIES,
     INDEX_FILE,
     LISTS_AS_TEXT,
     METADATA_FILE,
-    RELATIVE_ACTIONS,
+    STORED_FACTS,
     TASK_TABLE,
     WITH_SCALAR_METADATA,
     stored_options,
@@ -56,10 +57,9 @@ from robo_datasets.rlds.folder import FEATURES_FILE, INFO_FILE, shard_name
 from robo_datasets.rlds.records import FOOTER_BYTES, HEADER_BYTES, read_record, write_record
 from robo_datasets.rlds.schema import AS_JSON, METADATA, STEPS, Schema, parse_schema, with_scalar_metadata
 from robo_datasets.rlds.sharding import Sharding
-from robo_datasets.transforms.profiles.choose import known_rate, matching_row
+from robo_datasets.transforms.rules import around_rules
 
 _QUANTILES = (0.01, 0.99)
-_FOR_VERIFY = ("profile", "default_task", AUTO_SETTING, "trainer")  # settings that its own metadata has too
 
 
 @cache
@@ -125,9 +125,11 @@ class BuildTarget(Target):
     keeps_attachments = can_reword = True
     task_table_place = f"`{TASK_TABLE}` in {METADATA_FILE}"
 
-    def __init__(self, info: Info, builder: Any, options: BuildOptions, sharding: Sharding) -> None:
+    def __init__(
+        self, info: Info, inputs: InputOptions, builder: Any, options: BuildOptions, sharding: Sharding
+    ) -> None:
         """`builder` is a subclass of `RldsBuilder`."""
-        super().__init__(info)
+        super().__init__(info, inputs)
         self.name: str = options.name or builder.name
         self.command = f"build {self.name}"
         self._builder, self._options, self._sharding = builder, options, sharding
@@ -136,10 +138,6 @@ class BuildTarget(Target):
     def _schema(self) -> Schema:
         schema: Schema = self._builder.schema_for(self.info, self._options.picture_format)
         return with_scalar_metadata(schema) if self._options.trainer else schema
-
-    @property
-    def fps(self) -> float | None:
-        return known_rate(self.info)
 
     def settings(self) -> dict[str, Any]:
         # That there is a trainer changes the records, and which one it is does not.
@@ -152,19 +150,15 @@ class BuildTarget(Target):
         except ValueError:
             return False
 
-    def convert(self, episode: Episode, stage: Stage, transforms: Transforms) -> Iterator[Written]:
+    def convert(self, episode: Episode, stage: Stage, steps: Sequence[Transform]) -> Iterator[Written]:
         """The builder applies the rules, so that its `_generate_examples` shows them."""
-        edits = (
-            (*transforms.edits, _NoteUnstored(frozenset(self._schema.episode)))
-            if self.info.is_users
-            else transforms.edits
-        )
+        before, rules, edits = around_rules(steps)
+        edits = (*edits, _NoteUnstored(frozenset(self._schema.episode))) if self.info.is_users else edits
         encode = partial(encode_episodes, schema=self._schema, edits=edits, picture_format=self._options.picture_format)
-        examples = _worker_builder(self._builder)._generate_examples([episode], transforms.rules, encode)
+        examples = _worker_builder(self._builder)._generate_examples(apply_all(before, [episode]), rules, encode)
         for name, example in examples:
-            steps = len(example["steps"]["is_first"])
             facts = _write(*serialise(example, self._schema), stage)
-            yield stage.written(steps, id=name, path=episode.source, **facts)
+            yield stage.written(len(example["steps"]["is_first"]), id=name, path=episode.source, **facts)
 
     def stored_wording(self, written: Written, spans: Sequence[Span]) -> Episode:
         record = _record_at(spans[0])
@@ -219,19 +213,27 @@ class BuildTarget(Target):
             "robo_datasets_format": WITH_SCALAR_METADATA if self._options.trainer else BUILD_FORMAT,
             "source": self.info.kind,
             "fps": self.fps,
-            "robot_type": self.info.robot_type,
-            "options": stored_options(self.info.options),
+            "robot_type": self.info.facts.robot.value,
+            "options": stored_options(outcome.settings),
+            STORED_FACTS: self.info.facts.of_output().to_json(),
             "statistics": {split: self._statistics(members, outcome, folder) for split, members in splits.items()},
         }
-        metadata["options"] |= {key: outcome.settings[key] for key in _FOR_VERIFY if key in outcome.settings}
         if self._options.trainer:
             declared = self._builder.schema_for(self.info, self._options.picture_format).episode
             metadata[LISTS_AS_TEXT] = fields_to_json({path: one for path, one in declared.items() if one.shape})
-        if (row := matching_row(self.info)) and row != self.info.kind:  # or its new name would hide its profile
-            metadata["names"] = [row]
-        if self.info.kind in (PROFILED, MERGED) and self.info.relative_actions is not None:
-            metadata[RELATIVE_ACTIONS] = self.info.relative_actions
-        if self.info.extras.is_task_table_indexed:
+        own, fields = self.info.profile, self.info.fields or {}
+        if own and own.is_open_x and own.name != self.info.kind:  # or its new name would hide its profile
+            metadata["names"] = [own.name]
+        if units := {key: one.unit for key, one in fields.items() if one.unit}:
+            metadata[DEPTH_UNITS] = units
+        usual = self.info.usual_columns or ()
+        if further := [
+            key
+            for key in fields
+            if key in usual and key not in self._builder.SCHEMA.steps and self.info.is_optional(key)
+        ]:
+            metadata[FURTHER_SERIES] = further
+        if extras_of(self.info).is_task_table_indexed:
             metadata[TASK_TABLE] = self._task_table(outcome)
         inputs = {self.info.place, *(entry.input for entry, _ in outcome.episodes)}
         metadata |= without_local_paths(outcome.summary.exceptions(), inputs)
@@ -245,8 +247,8 @@ class BuildTarget(Target):
 
     def _task_table(self, outcome: Outcome) -> dict[str, str]:
         """Without the tasks that only episodes had which are left out, and with the corrections."""
-        table = dict(self.info.extras.tasks())
-        if not self.info.extras.are_all_among([entry.number for entry, _ in outcome.episodes]):
+        table = dict(extras_of(self.info).tasks())
+        if not extras_of(self.info).are_all_among([entry.number for entry, _ in outcome.episodes]):
             keys = [key for key, field in self._schema.steps.items() if "int" in field.dtype and not field.is_camera]
             keys = [key for key in keys if key not in self.info.labels or self.info.labels[key].indexes_tasks]
             used = {

@@ -19,10 +19,11 @@ from typing import Any, Self
 import numpy as np
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.core.fingerprint import Fingerprint
 from robo_datasets.core.functions import UsersFunction, blaming_the_users_line
 from robo_datasets.core.info import Info
-from robo_datasets.core.source import Entry, Reader, Source
+from robo_datasets.core.source import Description, Entry, Format, Reader, Source
 from robo_datasets.errors import BadEpisode, ConversionError, explaining_os_errors
 from robo_datasets.io.media import png
 from robo_datasets.io.media.camera import Camera
@@ -34,19 +35,18 @@ _ELSEWHERE = "the episodes given in Python"
 
 class _PythonSource(Source):
     name = "python"
+    format = Format(expected="at least one item")
 
     def __init__(self, place: str, options: InputOptions, fps: float | None, robot_type: str | None) -> None:
         super().__init__(Path.cwd(), options)
         self._place, self.fps, self.robot_type = place, fps, robot_type
 
-    @classmethod
-    def expected(cls) -> str:
-        return "at least one item"
-
     def info(self) -> Info:
-        return replace(super().info(), place=self._place, is_users=True)
+        info = super().info().with_facts(fps=Fact(self.fps, Origin.GIVEN), robot=Fact(self.robot_type, Origin.GIVEN))
+        return replace(info, place=self._place, is_users=True)
 
-    def reopened(self, options: InputOptions) -> Self:
+    def with_options(self, options: InputOptions) -> Self:
+        """It has the same items, since an iterable may give them only once."""
         source = copy.copy(self)
         vars(source).update(vars(self))
         Source.__init__(source, self.root, options)
@@ -124,10 +124,10 @@ class LoadedItems(_PythonSource):
         return vars(self) | {"_items": []}  # each goes with its entry
 
     def info(self) -> Info:
-        return replace(super().info(), runs_functions=True)
+        return super().info().with_history(runs_functions=True)
 
-    def user_code(self) -> tuple[object, ...]:
-        return (self._load,)
+    def describe(self) -> Description:
+        return replace(super().describe(), functions=(self._load,))
 
     def entries(self) -> Iterator[Entry]:
         seen: Counter[str] = Counter()
@@ -152,7 +152,7 @@ class LoadedItems(_PythonSource):
 class Stream(_PythonSource):
     """Takes one episode at a time from an iterable, and keeps each in a temporary file, since it may come only once."""
 
-    is_stream = True
+    format = replace(_PythonSource.format, is_stream=True)
 
     def __init__(
         self, episodes: Iterable[Episode], options: InputOptions, fps: float | None, robot_type: str | None

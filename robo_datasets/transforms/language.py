@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from robo_datasets.core.captions import TASK, non_blank, repeated_text
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
-from robo_datasets.core.transform import Edit, Transform, Unchanged
+from robo_datasets.core.transform import Bound, Edit, Spec, Transform, Unchanged
 from robo_datasets.core.wording import NO_TASK, with_task_history
 from robo_datasets.errors import Filtered
 from robo_datasets.options import InputOptions, require
@@ -41,8 +41,8 @@ class DefaultTask(Edit):
         require(options, "default_task", isinstance(options.default_task, str), "text")
         return cls(str(options.default_task))
 
-    def settings(self) -> dict[str, Any]:
-        return {"default_task": self.text}
+    def spec(self) -> Spec:
+        return Spec.of_edit(default_task=self.text)
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         tasks = list(episode.columns.get(TASK, repeated_text("", len(episode))))
@@ -53,9 +53,9 @@ class DefaultTask(Edit):
         filled = np.array([task if task.strip() else self.text for task in tasks], object)
         yield with_task_history(replace(episode, columns={**episode.columns, TASK: filled}), episode)
 
-    def info_after(self, info: Info) -> Info:
-        fields = info.fields and {TASK: Field(TEXT), **info.fields}
-        return replace(info, fields=fields, task_edits=(*info.task_edits, self))
+    def bind(self, info: Info) -> Bound:
+        info = info.with_history(task_edits=(*info.history.task_edits, self))
+        return self, replace(info, fields=info.fields and {TASK: Field(TEXT), **info.fields})
 
 
 def warn_if_unlabelled(episode: Episode) -> None:

@@ -10,18 +10,47 @@ from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.fields import are_complete, fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.recipe import evaluate
-from robo_datasets.core.transform import Edit, Transform, once_bound
+from robo_datasets.core.transform import Bound, Diagnostics, Edit, Spec, Transform, not_bound, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.options import InputOptions
-from robo_datasets.transforms.profiles.meaning import state_recipe
+from robo_datasets.transforms.meaning import state_of
 from robo_datasets.transforms.steps import keep_steps
 
 _FLAG = "--trim"
+USUAL_THRESHOLD = 0.01  # suits radians and metres
+_IN_DEGREES = 0.5  # about as much, and as fit for millimetres and per cent
+_JITTER_STEPS = 5  # a value that turns back within so many steps was not moved on purpose
+_JITTER_SIZES = 6  # white noise stays within so many times the median of its turns
+_MOST_JITTER = 0.05  # of the state's widest range. Anything larger is motion
 
 
-def last_still_step(qpos: np.ndarray, threshold: float) -> int:
+def suited_thresholds(state: np.ndarray) -> np.ndarray:
+    """How far each value must move to count: more than the usual threshold for a large unit, and than its noise."""
+    changes, thresholds = np.abs(np.diff(state, axis=0)), np.full(state.shape[1], USUAL_THRESHOLD)
+    if not changes.any():
+        return thresholds
+    ticks = np.where(changes > 0, changes, np.inf).min(axis=0)
+    is_large = np.abs(state).max(axis=0) > 2 * np.pi  # which no angle in radians is
+    if is_large.any() and (tick := ticks[is_large].min()) < _IN_DEGREES:
+        is_large |= np.isclose(ticks, tick, rtol=0.05)  # a joint near zero, with the same encoder
+    thresholds[is_large] = np.clip(changes.max() / 2, USUAL_THRESHOLD, _IN_DEGREES)
+    most = np.maximum(_MOST_JITTER * np.ptp(state, axis=0).max(), 2 * _IN_DEGREES * is_large)
+    noise = _JITTER_SIZES * np.array([_jitter(values) for values in state.T])
+    return np.where(noise <= most, np.maximum(thresholds, noise), thresholds)
+
+
+def _jitter(values: np.ndarray) -> float:
+    """The median size of its quick turns."""
+    steps = np.flatnonzero(np.diff(values))
+    changes = np.diff(values)[steps]
+    is_turn = (changes[1:] * changes[:-1] < 0) & (np.diff(steps) <= _JITTER_STEPS)
+    sizes = np.minimum(np.abs(changes[1:]), np.abs(changes[:-1]))[is_turn]
+    return float(np.median(sizes)) if len(sizes) > 2 else 0
+
+
+def last_still_step(qpos: np.ndarray, threshold: float | np.ndarray) -> int:
     """The step just before any joint is more than `threshold` from its first pose."""
-    moved = (np.abs(qpos - qpos[0]) > float(threshold)).any(axis=1)
+    moved = (np.abs(qpos - qpos[0]) > threshold).any(axis=1)
     if not moved.any():
         raise Filtered("no motion")
     return int(moved.argmax()) - 1
@@ -35,11 +64,11 @@ class TrimToFirstMotion(Transform):
     threshold: float
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
-        start = last_still_step(episode.columns[self.state], self.threshold)
+        start = last_still_step(episode.columns[self.state], float(self.threshold))
         yield episode[start:].with_metadata(steps_trimmed=start)
 
-    def info_after(self, info: Info) -> Info:
-        return replace(info, trimmed_by=self.threshold)
+    def bind(self, info: Info) -> Bound:
+        return self, info.with_history(trimmed_by=self.threshold)
 
 
 @dataclass(frozen=True)
@@ -48,7 +77,8 @@ class Trim(Edit):
 
     Attributes:
         ends: `start`, `end` or `both`.
-        threshold: How far a value must move to count. The default is the dataset's `motion_threshold`.
+        threshold: How far a value must move to count. The default is the dataset's `motion_threshold`, or else
+            suits the unit and the noise of each value in each episode.
     """
 
     ends: Literal["start", "end", "both"] = "both"
@@ -62,43 +92,50 @@ class Trim(Edit):
 
     @classmethod
     def from_options(cls, options: InputOptions) -> Self:
-        return cls(options.trim or "both")
+        return cls(options.trim or "both", options.motion_threshold)
 
-    def bound_to(self, info: Info) -> Transform:
+    def bind(self, info: Info) -> Bound:
         if info.fields and are_complete(info.fields):
             try:
-                state_recipe(info, info.fields)
+                state_of(info, info.fields)
             except ValueError as error:
                 raise ConversionError(f"{_FLAG} goes by the state, and {info.place} {error}") from None
-        threshold = info.options.motion_threshold if self.threshold is None else self.threshold
-        return replace(self, threshold=threshold, _info=info)
+        return replace(self, _info=info), info.with_history(are_steps_edited=True)
 
-    def info_after(self, info: Info) -> Info:
-        return replace(info, is_edited=True)
+    def spec(self) -> Spec:
+        return Spec.of_edit(trim=self.ends, motion_threshold=self.threshold)
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
-        if not (info := self._info) or self.threshold is None:
-            raise self.not_bound()
+        if not (info := self._info):
+            raise not_bound(self)
         try:
-            state = evaluate(state_recipe(info, fields_of(episode)), episode.columns, len(episode))
+            state = evaluate(state_of(info, fields_of(episode)).recipe, episode.columns, len(episode)) * 1.0
         except ValueError as error:
             raise BadEpisode(f"{_FLAG} goes by the state, and it {error}") from None
         require_finite({"the state": state})
         start, stop = 0, len(episode)
+        threshold = suited_thresholds(state) if self.threshold is None else self.threshold
         # A second cut would go by another first pose, and take steps that the first rightly left.
-        if self.ends != "end" and (info.trimmed_by != self.threshold or info.is_edited):
-            start = last_still_step(state, self.threshold)
+        if self.ends != "end" and not _is_trimmed_already(info, threshold):
+            start = last_still_step(state, threshold)
             episode.counters[_FLAG, "steps cut at the start"] += start
         if self.ends != "start":
-            stop -= last_still_step(state[start:][::-1], self.threshold)
+            stop -= last_still_step(state[start:][::-1], threshold)
             episode.counters[_FLAG, "steps cut at the end"] += len(episode) - stop
         yield keep_steps(episode, np.arange(start, stop), _FLAG).with_metadata(**_places(episode, start, stop))
 
-    def warnings(self) -> list[str]:
-        info = self._info
-        if info and self.ends == "start" and info.trimmed_by == self.threshold and not info.is_edited:
-            return [f"{_FLAG} start does nothing here: these recordings are trimmed so anyway"]
-        return []
+    def diagnostics(self) -> Diagnostics:
+        threshold = USUAL_THRESHOLD if self.threshold is None else self.threshold
+        if self._info and self.ends == "start" and _is_trimmed_already(self._info, threshold):
+            more = "" if self.threshold else ", unless their unit or their noise needs a larger threshold"
+            return Diagnostics(
+                warnings=[f"{_FLAG} start does nothing here: these recordings are trimmed so anyway{more}"]
+            )
+        return Diagnostics()
+
+
+def _is_trimmed_already(info: Info, threshold: float | np.ndarray) -> bool:
+    return not info.history.are_steps_edited and bool(np.all(threshold == info.history.trimmed_by))
 
 
 def _places(episode: Episode, start: int, stop: int) -> dict[str, object]:

@@ -1,22 +1,23 @@
 """Renames and drops cameras and series."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.episode import OBSERVATION, Episode, short_name
+from robo_datasets.core.facts import Origin
 from robo_datasets.core.fields import Field, Fields, fields_of
-from robo_datasets.core.info import Info, Label, paths_of
-from robo_datasets.core.transform import MATCHES, Edit, Transform
+from robo_datasets.core.info import Info
+from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES, Label, paths_of
+from robo_datasets.core.recipe import Term, meanings
+from robo_datasets.core.transform import MATCHES, Bound, Diagnostics, Edit, Spec, not_bound
 from robo_datasets.errors import BadEpisode, ConversionError
-from robo_datasets.io.lerobot import BOOKKEEPING, DEPTH, IMAGES
 from robo_datasets.options import InputOptions, split_at_commas
 
 
 def _meanings(name: str, info: Info) -> list[str]:
-    """The keys that a name may stand for: as `inspect` shows it, without `observation/`, or as LeRobot calls it."""
+    """The keys that a name may stand for: as `inspect` shows it, without `observation/`, or by its label."""
     labelled = [key for key, label in info.labels.items() if label.name == name]
     return list(dict.fromkeys([*labelled, name, OBSERVATION + name, *paths_of([name]).values()]))
 
@@ -28,6 +29,7 @@ class _Naming:
     flag: str
     names: tuple[str, ...]
     info: Info
+    may_lack: bool
 
     def keys(self, fields: Fields) -> dict[str, str]:
         """By name. Raises BadEpisode for one that is missing, unless episodes or inputs may lack it."""
@@ -35,7 +37,7 @@ class _Naming:
         for name in self.names:
             meanings = _meanings(name, self.info)
             if (key := next((key for key in meanings if key in fields), None)) is None:
-                if self.info.is_one_of_several or any(map(self.info.is_optional, meanings)):
+                if self.may_lack or any(map(self.info.is_optional, meanings)):
                     continue
                 raise BadEpisode(self._no_such(name, fields))
             if key in STEP_FIELDS and key not in self.info.labels:
@@ -62,12 +64,12 @@ class _Naming:
         shown = [short_name(key) if one.is_camera else key for key, one in fields.items() if key not in STEP_FIELDS]
         return f"{self.flag} names {name}, but the cameras and series are {', '.join(shown)}"
 
-    def unknown_names(self) -> dict[str, str]:
+    def diagnostics(self) -> Diagnostics:
         lacking = set(self.names) - self.of_dataset().keys() if self.info.fields else set()
-        return {f"{self.flag} {name}": self._no_such(name, self.info.fields or {}) for name in lacking}
-
-    def entries(self) -> dict[str, str]:
-        return {f"{self.flag} {name}": f"{self.flag} names {name}, which no episode has" for name in self.names}
+        return Diagnostics(
+            entries={f"{self.flag} {name}": f"{self.flag} names {name}, which no episode has" for name in self.names},
+            unknown_names={f"{self.flag} {name}": self._no_such(name, self.info.fields or {}) for name in lacking},
+        )
 
 
 def _require_names(flag: str, names: Sequence[object]) -> None:
@@ -76,24 +78,24 @@ def _require_names(flag: str, names: Sequence[object]) -> None:
 
 
 @dataclass(frozen=True)
-class _ByName(Edit):
-    _naming: _Naming | None = dataclasses.field(default=None, kw_only=True, repr=False, compare=False)
+class ByName(Edit):
+    may_lack: bool = field(
+        default=False, kw_only=True, repr=False
+    )  # in one of several inputs, of which others may have the name
+    _naming: _Naming | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     @property
     def _found(self) -> _Naming:
         if not self._naming:
-            raise self.not_bound()
+            raise not_bound(self)
         return self._naming
 
-    def unknown_names(self) -> dict[str, str]:
-        return self._found.unknown_names()
-
-    def entries(self) -> dict[str, str]:
-        return self._found.entries()
+    def diagnostics(self) -> Diagnostics:
+        return self._found.diagnostics()
 
 
 @dataclass(frozen=True)
-class DropFields(_ByName):
+class DropFields(ByName):
     """Leaves out cameras and series. A dropped camera's pictures are never read.
 
     Attributes:
@@ -111,27 +113,27 @@ class DropFields(_ByName):
     def from_options(cls, options: InputOptions) -> Self:
         return cls(split_at_commas(options.drop_fields))
 
-    def bound_to(self, info: Info) -> Transform:
-        return replace(self, _naming=_Naming("--drop-fields", tuple(self.names), info))
+    def spec(self) -> Spec:
+        return Spec.of_edit(drop_fields=list(self.names))
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         dropped = self._found.of_episode(episode).values()
         episode.counters.update(("--drop-fields", f"episodes without {short_name(key)}") for key in dropped)
         yield episode.replace(dict.fromkeys(dropped))
 
-    def info_after(self, info: Info) -> Info:
-        dropped = set(self._found.of_dataset().values())
-        if not info.fields:
-            dropped = {key for name in self.names for key in _meanings(name, info)}
-        return replace(
-            info,
+    def bind(self, info: Info) -> Bound:
+        naming = _Naming("--drop-fields", tuple(self.names), info, self.may_lack)
+        meant = {key for name in self.names for key in _meanings(name, info)}
+        dropped = set(naming.of_dataset().values()) if info.fields else meant
+        return replace(self, _naming=naming), replace(
+            info.with_facts(unordered_cameras=tuple(key for key in info.facts.unordered_cameras if key not in dropped)),
             fields=info.fields and {key: one for key, one in info.fields.items() if key not in dropped},
             labels={key: label for key, label in info.labels.items() if key not in dropped},
         )
 
 
 @dataclass(frozen=True)
-class Rename(_ByName):
+class Rename(ByName):
     """Gives cameras and series other names, all at once, so that two can be exchanged.
 
     Attributes:
@@ -160,8 +162,8 @@ class Rename(_ByName):
                 raise ConversionError(f"--rename gives {old} two names, {names[old]} and {new}; keep one")
         return cls(names)
 
-    def bound_to(self, info: Info) -> Transform:
-        return replace(self, _naming=_Naming("--rename", tuple(self.names), info))
+    def spec(self) -> Spec:
+        return Spec.of_edit(rename=[f"{old}={new}" for old, new in self.names.items()])
 
     def _new_keys(self, found: Mapping[str, str], fields: Fields) -> dict[str, str]:
         """By old key. Raises BadEpisode for one that is not free."""
@@ -182,10 +184,11 @@ class Rename(_ByName):
         cameras = {new.get(key, key): camera for key, camera in episode.cameras.items()}
         yield replace(episode, columns=columns, cameras=cameras)
 
-    def info_after(self, info: Info) -> Info:
+    def bind(self, info: Info) -> Bound:
+        naming = _Naming("--rename", tuple(self.names), info, self.may_lack)
         if info.fields:
             try:
-                new = self._new_keys(self._found.of_dataset(), info.fields)
+                new = self._new_keys(naming.of_dataset(), info.fields)
             except BadEpisode as error:
                 raise ConversionError(f"{info.place}: {error}") from None
             pairs = list(new.items())
@@ -199,19 +202,42 @@ class Rename(_ByName):
             new.get(key, key): _relabelled(label, new[key], known.get(key)) if key in new else label
             for key, label in info.labels.items()
         }
-        twice = [(first, key) for first, middle in info.renamed for old, key in pairs if old == middle]
-        return replace(
-            info,
+        return replace(self, _naming=naming), replace(
+            _with_profile_following(info, new),
             fields=info.fields and {new.get(key, key): one for key, one in info.fields.items()},
             earlier_fields={new.get(key, key): one for key, one in info.earlier_fields.items()},
             labels=labels,
-            renamed=(*info.renamed, *twice, *pairs),
             is_optional=_OptionalAsBefore(info.is_optional, tuple(pairs)),
         )
 
 
-def _relabelled(label: Label, key: str, field: Field | None) -> Label:
-    if field and field.is_camera:
+def _with_profile_following(info: Info, new: Mapping[str, str]) -> Info:
+    """The source's own profile speaks of its fields as they were recorded. `new` has the new key by the old."""
+    if not (own := info.profile) or own.is_named:
+        return info
+
+    def current(name: str) -> str:
+        return next((new[key] for key in meanings(name) if key in new), name)
+
+    def renamed(term: Term) -> Term:
+        return term.with_leaves(lambda leaf: replace(leaf, name=current(leaf.name)))
+
+    for name in ("state", "action"):
+        fact = getattr(info.facts, name)
+        if fact.origin == Origin.STATED:
+            role = fact.value._replace(recipe=tuple(map(renamed, fact.value.recipe)))
+            info = info.with_facts(**{name: replace(fact, value=role)})
+    following = replace(
+        own,
+        columns={name: tuple(map(renamed, recipe)) for name, recipe in own.columns.items()},
+        language=own.language and renamed(own.language),
+        bgr_cameras=tuple(short_name(current(name)) for name in own.bgr_cameras),
+    )
+    return replace(info, profile=following)
+
+
+def _relabelled(label: Label, key: str, known: Field | None) -> Label:
+    if known and known.is_camera:
         key = (DEPTH if label.name.startswith(DEPTH) else IMAGES) + short_name(key)
     return replace(label, name=key.replace("/", "."), former_name=label.input_name)
 

@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 
 from robo_datasets.core.episode import Episode, require_finite
+from robo_datasets.core.facts import ABSOLUTE, Fact
 from robo_datasets.core.fields import are_complete, fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.recipe import evaluate
-from robo_datasets.core.transform import Edit, Transform, once_bound
+from robo_datasets.core.transform import Bound, Edit, Spec, not_bound, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.options import InputOptions
-from robo_datasets.transforms.profiles.meaning import action_of
+from robo_datasets.transforms.meaning import action_of, unknown_actions
 from robo_datasets.transforms.steps import keep_steps
 
 _FLAG = "--drop-noops"
@@ -51,28 +52,35 @@ class DropNoOps(Edit):
     def from_options(cls, options: InputOptions) -> Self:
         return cls()
 
-    def bound_to(self, info: Info) -> Transform:
+    def bind(self, info: Info) -> Bound:
+        role = info.facts.action.value
+        kind = (role.kind if role else Fact()) or info.facts.actions
         if info.fields and are_complete(info.fields):
             try:
-                action_of(info, info.fields)
+                kind = action_of(info, info.fields).kind
             except ValueError as error:
                 raise ConversionError(f"{_FLAG} goes by the action, and {info.place} {error}") from None
-        return replace(self, _info=info)
+        if not (kind or info.facts.is_placeholder):
+            raise unknown_actions(_FLAG, info)
+        if kind.value == ABSOLUTE:
+            raise ConversionError(
+                f"{_FLAG} is for relative actions, and those of {info.place} are absolute ({kind.origin}), so it would "
+                "drop the steps that command the zero pose. Use --trim, or --actions relative if they are relative"
+            )
+        return replace(self, _info=info), info.with_history(are_steps_edited=True)
 
-    def info_after(self, info: Info) -> Info:
-        return replace(info, is_edited=True)
+    def spec(self) -> Spec:
+        return Spec.of_edit(drop_noops=True)
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         if not self._info:
-            raise self.not_bound()
+            raise not_bound(self)
         try:
             action = action_of(self._info, fields_of(episode))
             values = evaluate(action.recipe, episode.columns, len(episode))
         except ValueError as error:
             raise BadEpisode(f"{_FLAG} goes by the action, and it {error}") from None
         require_finite({"the action": values})
-        if action.is_relative is False:
-            episode.warnings.add(f"{_FLAG} is for relative actions, and these are absolute; --trim cuts idle steps")
         if not len(steps := acting_steps(values, action.axes)):
             raise Filtered("only no-ops")
         episode.counters[_FLAG, "steps dropped"] += len(episode) - len(steps)

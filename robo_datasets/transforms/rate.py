@@ -10,11 +10,13 @@ from typing import Self
 import numpy as np
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.facts import RELATIVE, Fact, Origin
 from robo_datasets.core.info import Info
-from robo_datasets.core.transform import Edit, Transform, once_bound
+from robo_datasets.core.transform import Bound, Diagnostics, Edit, Spec, not_bound, once_bound
 from robo_datasets.errors import ConversionError
+from robo_datasets.io.limits import MAX_FPS, MIN_FPS
 from robo_datasets.options import InputOptions
-from robo_datasets.transforms.profiles.meaning import has_relative_actions, recorded_rate
+from robo_datasets.transforms.meaning import unknown_actions
 from robo_datasets.transforms.steps import keep_steps
 
 _FLAG = "--resample"
@@ -27,18 +29,21 @@ def _exact(rate: float) -> Fraction:
     return Fraction(rate).limit_denominator(100_000)
 
 
+def _may_have_actions(info: Info) -> bool:
+    return not info.fields or bool(info.facts.action) or any("action" in key for key in info.fields)
+
+
 @dataclass(frozen=True)
 class Resample(Edit):
     """Step k becomes the step floor(k * fps / hz), for as long as there is one. Relative actions are refused."""
 
     hz: float
     _fps: float | None = once_bound()
-    _is_doubtful: bool = once_bound(False)
     _keeps_all_fields: bool = once_bound(False)
 
     def __post_init__(self) -> None:
         is_number = isinstance(self.hz, int | float | np.number) and not isinstance(self.hz, bool)
-        if not (is_number and 0.01 <= self.hz < 10_000):
+        if not (is_number and MIN_FPS <= self.hz < MAX_FPS):
             raise ConversionError(f"{_FLAG} must be a number of at least 0.01 and below 10000, not {self.hz!r}")
         object.__setattr__(self, "hz", float(self.hz))
 
@@ -47,42 +52,45 @@ class Resample(Edit):
         assert options.resample is not None
         return cls(options.resample)
 
-    def bound_to(self, info: Info) -> Transform:
-        if not (fps := recorded_rate(info)):
+    def bind(self, info: Info) -> Bound:
+        fps, actions = self.hz if info.facts.is_placeholder else info.fps, info.facts.actions
+        if not fps:
             raise ConversionError(f"{_FLAG} needs the rate of {info.place}, which is unknown; give it with --fps")
+        after = info.with_facts(fps=Fact(self.hz, Origin.GIVEN))
+        after = after.with_history(recorded_fps=info.history.recorded_fps or info.facts.fps)
         if _exact(fps) == _exact(self.hz):
-            return replace(self, _fps=self.hz)
+            return replace(self, _fps=self.hz), after
         if self.hz > _MOST_REPEATS * fps:
             raise ConversionError(
                 f"{_FLAG} {self.hz:g} would repeat each step of {info.place}, which is at {fps:g} fps, more than "
                 f"{_MOST_REPEATS} times. If that rate is wrong, give the right one with --fps"
             )
-        if is_relative := has_relative_actions(info):
+        if actions.value == RELATIVE:
             raise ConversionError(
                 f"{_FLAG} would make the actions of {info.place} untrue: they are relative (deltas or velocities), so "
                 "each holds only at the recorded rate. Use --drop-noops to shorten such episodes, or a --profile FILE "
-                "that makes the action of the state, such as sub(next(o.state), o.state)"
+                "that makes the action of the state, such as sub(next(o.state), o.state). If they are targets after "
+                "all, pass --actions absolute"
             )
-        keeps_all = not info.coming_profile or info.coming_profile.keeps_every_field
-        return replace(self, _fps=fps, _is_doubtful=is_relative is None, _keeps_all_fields=keeps_all)
+        if not actions and _may_have_actions(info):
+            raise unknown_actions(_FLAG, info)
+        return replace(self, _fps=fps, _keeps_all_fields=not info.facts.action), after.with_history(
+            are_steps_edited=True
+        )
 
-    def info_after(self, info: Info) -> Info:
-        return replace(info, fps=self.hz, is_resampled=True, is_edited=info.is_edited or self._fps != self.hz)
+    def spec(self) -> Spec:
+        return Spec.of_edit(resample=self.hz)
 
-    def warnings(self) -> list[str]:
-        warnings = []
-        if self._is_doubtful:
-            warnings.append(
-                f"{_FLAG}: it is unknown whether the actions are relative (deltas or velocities). If they are, they "
-                "are untrue at another rate, and --drop-noops is for those; if not, --actions absolute says so"
-            )
+    def diagnostics(self) -> Diagnostics:
         if self._fps and self._fps < self.hz:
-            warnings.append(f"{_FLAG} {self.hz:g} repeats steps: the source has only {self._fps:g} a second")
-        return warnings
+            return Diagnostics(
+                warnings=[f"{_FLAG} {self.hz:g} repeats steps: the source has only {self._fps:g} a second"]
+            )
+        return Diagnostics()
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         if not self._fps:
-            raise self.not_bound()
+            raise not_bound(self)
         stride = _exact(self._fps) / _exact(self.hz)
         steps = np.array([math.floor(k * stride) for k in range(math.ceil(len(episode) / stride))])
         episode.counters[_FLAG, "steps dropped" if stride >= 1 else "steps repeated"] += abs(len(episode) - len(steps))

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.episode import OBSERVATION, Episode
+from robo_datasets.core.episode import OBSERVATION, OWN_FIELDS, Episode
 from robo_datasets.core.transform import Transform, Unchanged
 from robo_datasets.errors import BadEpisode, Filtered
-from robo_datasets.io.lerobot import EPISODE_FIELDS
 from robo_datasets.options import InputOptions
 
 _NAMES = ("success", "aspects/success", "episode_success", "is_success", "is_episode_successful")
-_REACHED = "next/success"  # LeRobot's, which is true only at the steps that reach the goal
+_REACHED = "next/success"  # which is true only at the steps that reach the goal
 _WORDS = {"true": True, "success": True, "1": True, "false": False, "failure": False, "0": False}
 
 
@@ -23,7 +22,7 @@ def in_folder(episode: Episode, name: str) -> bool:
 
 
 def _stated_success(episode: Episode) -> bool | None:
-    of_whole = json.loads(episode.metadata.get(EPISODE_FIELDS, "{}")) | dict(episode.metadata)
+    of_whole = json.loads(episode.metadata.get(OWN_FIELDS, "{}")) | dict(episode.metadata)
     for name in _NAMES:
         if of_whole.get(name) is not None:
             return _is_true(name, of_whole[name])

@@ -7,12 +7,13 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
 from robo_datasets.core.captions import (
     LANGUAGE_KEYS,
+    LISTED_TASKS,
     TASK,
     decode_codes,
     encode_codes,
@@ -27,10 +28,9 @@ from robo_datasets.core.episode import SOURCE_INPUT, Episode, short_name
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
 from robo_datasets.core.selection import Names, Patterns, escape, names_of
-from robo_datasets.core.transform import MATCHES, Edit, Transform, once_bound
+from robo_datasets.core.transform import MATCHES, Bound, Diagnostics, Edit, Spec, not_bound, once_bound
 from robo_datasets.core.wording import NAMESAKE, PATH_ENTRY, TEXT_ENTRY, with_task_history
 from robo_datasets.errors import ConversionError
-from robo_datasets.io.lerobot import LISTED_TASKS
 from robo_datasets.io.storage.paths import as_path
 from robo_datasets.io.text import read_object
 from robo_datasets.options import InputOptions
@@ -102,34 +102,37 @@ class SetTasks(Edit):
 
     @classmethod
     def from_options(cls, options: InputOptions) -> Self:
-        return cast(Self, TasksOfFlags(options.task, file=options.tasks))
+        stored: Any = options.tasks
+        return cls(options.task, **stored) if isinstance(stored, Mapping) else cls(options.task, file=options.tasks)
 
     @property
     def _flag(self) -> str:
         return "--tasks" if self.task is None else "--task"
 
-    def bound_to(self, info: Info) -> Transform:
-        return replace(self, _patterns=Patterns(list(self.paths), as_path(info.place), Names(())))
-
-    def info_after(self, info: Info) -> Info:
+    def bind(self, info: Info) -> Bound:
+        """Language embeddings go, since they are of the old texts."""
+        bound = replace(self, _patterns=Patterns(list(self.paths), as_path(info.place), Names(())))
         fields = info.fields and {key: one for key, one in info.fields.items() if not is_embedding(key)}
-        return replace(
-            info.after_setting_tasks(),
+        return bound, replace(
+            info.with_history(are_tasks_edited=True, task_edits=(*info.history.task_edits, bound)),
             fields=fields and {TASK: Field(TEXT), **fields},
             labels={key: label for key, label in info.labels.items() if not is_embedding(key)},
-            are_tasks_edited=True,
         )
 
-    def depends_on(self) -> dict[str, object]:
-        return {"tasks": [list(self.paths.items()), self.texts]} if self.file else {}
+    def spec(self) -> Spec:
+        if self.task is not None:
+            return Spec.of_edit(task=self.task)
+        content = {"paths": self.paths, "texts": self.texts}
+        return Spec.of_edit(tasks=content if self.file is None else str(as_path(self.file).resolve()))
 
-    def entries(self) -> dict[str, str]:
+    def diagnostics(self) -> Diagnostics:
         paths = {PATH_ENTRY + glob: f"--tasks: the path {glob} matches no episode" for glob in self.paths}
-        return paths | {TEXT_ENTRY + old: f"--tasks: no episode has the text {old!r}" for old in self.texts}
+        texts = {TEXT_ENTRY + old: f"--tasks: no episode has the text {old!r}" for old in self.texts}
+        return Diagnostics(entries=paths | texts)
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         if self._patterns is None:
-            raise self.not_bound()
+            raise not_bound(self)
         names = names_of(episode.id, episode.source)
         if of_merge := episode.metadata.get(SOURCE_INPUT):
             names += [f"{of_merge}/{name}" for name in names]
@@ -147,7 +150,7 @@ class SetTasks(Edit):
         if embeddings := list(filter(is_embedding, episode.columns)):
             episode.counters.update((self._flag, f"episodes without {short_name(key)}") for key in embeddings)
             edited = edited.replace(dict.fromkeys(embeddings))
-        yield replace(edited, task_history=None)
+        yield with_task_history(edited, episode)
 
     def _with_task(self, episode: Episode, task: str) -> Episode:
         wordings = [key for key in episode.columns if key.startswith(f"{TASK}_") and key in LANGUAGE_KEYS]
@@ -189,20 +192,6 @@ class SetTasks(Edit):
     def _all_new(self, texts: np.ndarray) -> np.ndarray:
         new = {text: self._new(text) for text in set(texts)}
         return np.array([new[text] for text in texts], object)
-
-
-class TasksOfFlags(SetTasks):
-    """`--task` or `--tasks`. A job applies it to the stored wordings again, so it is no part of any key."""
-
-    def info_after(self, info: Info) -> Info:
-        after = super().info_after(info)
-        return replace(after, task_edits=(*info.task_edits, self), may_override_task_edits=info.may_override_task_edits)
-
-    def depends_on(self) -> dict[str, object]:
-        return {}
-
-    def __call__(self, episode: Episode) -> Iterator[Episode]:
-        return (with_task_history(edited, episode) for edited in super().__call__(episode))
 
 
 def _lists_tasks(name: str, value: object) -> bool:

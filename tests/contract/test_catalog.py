@@ -4,6 +4,7 @@ import os
 import pickle
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -44,6 +45,8 @@ def sample(request, tmp_path_factory):
 
 
 def convert(output, source, out, inputs=ALL):
+    if not (source if isinstance(source, rd.Dataset) else rd.open_dataset(source)).info.facts.fps:
+        inputs = replace(inputs, fps=5)  # RLDS has no place for a rate
     if output == "build":
         return rd.build(source, data_dir=out, inputs=inputs, options=rd.BuildOptions(name="my_robot"), run=QUICK)
     return rd.export(output, source, out, inputs=inputs, run=QUICK)
@@ -129,7 +132,7 @@ def test_a_torn_file_costs_only_its_own_episodes(output, sample, out, tmp_path):
 
 @pytest.mark.parametrize("name", ["agilex", "bridge", "droid"])
 def test_a_builder_and_the_video_export_keep_the_same_steps(name, out, tmp_path):
-    inputs = rd.InputOptions(require_language=True, motion_threshold=0.6 if name == "agilex" else 0.01)
+    inputs = rd.InputOptions(require_language=True, motion_threshold=0.6 if name == "agilex" else None)
     built, video = convert("build", DUMMY / name, out, inputs), convert("video", DUMMY / name, tmp_path / "v", inputs)
     assert (built.steps, built.filtered) == (video.steps, video.filtered) and built.filtered
     assert built.steps == sum(len(one["steps/action"]) for split in built.splits for one in load(built.folder, split))
@@ -144,9 +147,10 @@ def test_an_hdf5_file_is_told_by_its_content(tmp_path):
 
 def test_only_their_own_folders_and_a_few_files_name_the_three_datasets():
     allowed = re.compile(
-        r"(agilex|bridge|droid_video|transforms/profiles)/.*|exporter/scripts\.py|"
+        r"(agilex|bridge|droid_video)/.*|exporter/scripts\.py|"
+        r"jobs/upgrade\.py|rlds/built\.py|"  # which know what earlier releases guessed
         r"exporter/trainers/openvla\.py|"  # `bridge` is one of OFT's own words
-        r"(__init__|__main__|api|builders|catalog|cli|options)\.py"
+        r"(__init__|__main__|api|builders|catalog|cli|options|recognition)\.py"
     )
     package = ROOT / "robo_datasets"
     texts = {str(path.relative_to(package)): path.read_text() for path in package.rglob("*.py")}

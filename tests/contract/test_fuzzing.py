@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,11 +18,10 @@ from robo_datasets.catalog import planner
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.io.media import png
 from robo_datasets.io.media.camera import Camera, sniff
-from robo_datasets.recognition import open_source
+from robo_datasets.pipeline import dataset_of
 from robo_datasets.rlds.decode import decode_record
 from robo_datasets.rlds.folder import RldsFolder
 from robo_datasets.rlds.records import read_record
-from robo_datasets.transforms.flags import dataset_of
 from tests.support.fuzzing import damaged_bytes, damaged_json
 from tests.support.helpers import DUMMY
 from tests.support.recordings import PROFILE
@@ -29,12 +29,11 @@ from tests.support.recordings import PROFILE
 DROID = DUMMY / "droid/1.0.0"
 
 
-def read_everything(source):
+def read_everything(dataset):
     """Not through the dataset's own loop, which would take any exception for a failed episode."""
-    dataset = dataset_of(source)
-    for entry in list(source.entries())[:2]:
+    for entry in list(dataset.source.entries())[:2]:
         if not entry.absent:
-            with source.open(entry.file) as read:
+            with dataset.source.open(entry.file) as read:
                 for episode in dataset.transformed(read(entry)):
                     for camera in episode.cameras.values():
                         list(camera[:2].pixels())
@@ -68,7 +67,7 @@ def pickles(folder):
 
     def attempt(rng):
         path.write_bytes(damaged_bytes(valid, rng))
-        read_everything(BridgeSource(folder, rd.InputOptions()))
+        read_everything(dataset_of(partial(BridgeSource, folder), rd.InputOptions()))
 
     return attempt
 
@@ -80,7 +79,7 @@ def json_files(folder, source, names):
         name = rng.choice(names)
         (folder / "copy" / name).write_text(damaged_json((source / name).read_text(), rng))
         try:
-            read_everything(open_source(folder / "copy", None, rd.InputOptions()))
+            read_everything(rd.open_dataset(folder / "copy"))
         finally:
             shutil.copy(source / name, folder / "copy" / name)
 
@@ -118,7 +117,7 @@ def profiles(folder):
             rng.choice([damaged_json(valid, rng).encode(), damaged_bytes(valid.encode(), rng)])
         )
         plan = planner("lerobot")(dataset.map(rd.Profile(folder / "p.json")))
-        plan.make_target(plan.finished().info)
+        plan.target(plan.finished())
 
     return attempt
 

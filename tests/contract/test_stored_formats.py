@@ -30,6 +30,7 @@ from dummy_data.generate import (
     write_npy,
     write_rlds,
 )
+from robo_datasets.io.lerobot import FACTS_FILE
 from robo_datasets.jobs.manifest import STATE_FORMAT
 from robo_datasets.jobs.state_files import BUNDLE, RECEIPTS
 from tests.support.helpers import (
@@ -116,6 +117,7 @@ def extract_in_place(version, source, folder):
 def released_files(folder):
     """Without what the metadata has gained or lost since, and the version of pyarrow that parquet files name."""
     found = files(folder)
+    found.pop(FACTS_FILE, None)
     for name, content in found.items():
         if name.endswith(".parquet"):
             table = pq.read_table(pa.BufferReader(content))
@@ -124,8 +126,11 @@ def released_files(folder):
         elif name.endswith("/episodes.json"):
             found[name] = repr({**json.loads(content), "identities": None})
         elif name.endswith("1.0.0/metadata.json"):
-            stored, private = json.loads(content), dict.fromkeys(["include", "exclude", "annotations", "keep_ranges"])
-            found[name] = json.dumps(stored | {"options": stored["options"] | private}, sort_keys=True)
+            stored, private = (
+                json.loads(content),
+                dict.fromkeys(["include", "exclude", "annotations", "keep_ranges", "jpeg_order", "motion_threshold"]),
+            )
+            found[name] = json.dumps(stored | {"options": stored["options"] | private, "facts": None}, sort_keys=True)
     if "index.json" in found:
         found["index.json"] = re.sub(rb' *"source_path": .*\n', b"", found["index.json"])
     return found
@@ -137,8 +142,7 @@ def convert(source, job, folder, out=None, run=QUICK):
         if job != "build":
             return EXPORTS[job](folder / "raw", out, inputs=inputs, run=run)
         options = rd.BuildOptions(name="my_robot" if source == "lerobot" else None)
-        builder = source.replace("droid", "droid_video")
-        return rd.build(builder, folder / "raw", data_dir=out, inputs=inputs, options=options, run=run)
+        return rd.build(folder / "raw", data_dir=out, inputs=inputs, options=options, run=run)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -191,7 +195,7 @@ def test_the_same_flags_give_the_same_data(version, source, tmp_path):
     extract(version, source, tmp_path)
     for job in JOBS:
         convert(source, job, tmp_path, tmp_path / "now" / job)
-        assert files(tmp_path / "now" / job).keys() == files(tmp_path / job).keys()
+        assert released_files(tmp_path / "now" / job).keys() == released_files(tmp_path / job).keys()
     built = [load(next(folder.glob("build/*/default/1.0.0"))) for folder in (tmp_path, tmp_path / "now")]
     np.testing.assert_equal(*([sorted(one.items()) for one in episodes] for episodes in built))
     before, now = LeRobot(tmp_path / "lerobot"), LeRobot(tmp_path / "now/lerobot")

@@ -193,7 +193,7 @@ def test_grey_stays_grey_and_black_and_white_take_the_limited_range(subsampling,
     source = write_rlds(
         tmp_path / "x", "greys", {"train": [[{"steps": {"image": list(map(flat_jpeg, (0, 128, 255)))}}]]}
     )
-    rd.export_video(source, out, video=rd.VideoOptions(crf=0), run=QUICK)
+    rd.export_video(source, out, inputs=rd.InputOptions(fps=10), video=rd.VideoOptions(crf=0), run=QUICK)
     with av.open(str(out / index(out)[0]["path"])) as container:
         frames = list(container.decode(video=0))
     planes = [frame.to_ndarray() for frame in frames]

@@ -12,7 +12,7 @@ import tensorflow_datasets as tfds
 
 import robo_datasets as rd
 from dummy_data.generate import film, write_rlds
-from robo_datasets.transforms.profiles.choose import open_x_table, row_name
+from robo_datasets.transforms.profiles.shipped import open_x_table, row_name
 from tests.support.foreign_lerobot import SIZE, TOP, VERSIONS, Foreign, convert, picture_file, steps_shown
 from tests.support.helpers import QUICK, LeRobot, load, psnr, run_lerobot, setting
 

@@ -10,7 +10,6 @@ import pytest
 
 import robo_datasets as rd
 from dummy_data.generate import SIDECAR, agilex_episode, write_hdf5
-from robo_datasets.bridge.source import BridgeSource
 from robo_datasets.core.source import Entry
 from robo_datasets.jobs import workers
 from robo_datasets.jobs.receipt_store import ReceiptStore
@@ -216,5 +215,8 @@ def test_default_workers_fit_the_container(own, limit_file, gigabytes, expected,
     monkeypatch.setattr(workers, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr("loky.cpu_count", lambda: 16)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1 << 40))
-    one_gigabyte_file = [Entry(id=str(item), file="out.npy", number=item, stamp=(), size=1 << 28) for item in range(4)]
-    assert workers.default_workers(BridgeSource(tmp_path, rd.InputOptions()), one_gigabyte_file) == expected
+    one_gigabyte_file = [
+        Entry(id=str(item), file="out.npy", number=item, stamp=(), size=1 << 28, is_read_with_file=True)
+        for item in range(4)
+    ]
+    assert workers.default_workers(one_gigabyte_file) == expected

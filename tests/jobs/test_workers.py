@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import robo_datasets as rd
-from robo_datasets.agilex.source import AgilexSource
 from robo_datasets.core.source import Entry
 from robo_datasets.jobs.convert import batches
 from tests.support.helpers import DUMMY, EXPORTS, QUICK, command, files
@@ -61,7 +60,7 @@ def test_forked_and_fresh_workers_write_the_same_bytes(tmp_path):
 @given(st.integers(1, 2000), st.integers(1, 8))
 def test_batches_keep_the_order_and_shrink_so_that_workers_end_together(count, workers):
     entries = [Entry(id=str(number), file=str(number), number=number, stamp=(), size=100) for number in range(count)]
-    found = list(batches(AgilexSource(DUMMY, rd.InputOptions()), entries, workers))
+    found = list(batches(entries, workers))
     sizes = list(map(len, found))
     assert [entry for batch in found for entry in batch] == entries
     assert sizes == sorted(sizes, reverse=True) and set(sizes[-workers:]) == {1}

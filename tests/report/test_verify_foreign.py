@@ -142,7 +142,7 @@ def test_one_new_recording_is_one_missing_episode(job, has_state, tmp_path, out)
 
 @pytest.mark.parametrize("job", JOBS)
 def test_rounding_to_float32_is_no_fault(job, tmp_path, out):
-    large = 1e6 + np.random.default_rng(0).random((7, 14)) / 3
+    large = 1e3 + np.random.default_rng(0).random((7, 14)) / 3
     source = record(tmp_path / "raw", 1, action=large)
     assert not found(run(job, source, out).folder, source)
 

@@ -204,7 +204,7 @@ def test_a_second_build_is_not_stale(raw, tmp_path):
 def test_statistics_are_numpys(built):
     folder = built / "agilex_rdt/default/1.0.0"
     metadata, episodes = tfds.builder_from_directory(folder).info.metadata, load(folder)
-    assert (metadata["fps"], metadata["robot_type"], metadata["options"]["motion_threshold"]) == (25, "agilex", 0.01)
+    assert (metadata["fps"], metadata["robot_type"], metadata["facts"]["fps"]["origin"]) == (25, "agilex", "recorder")
     for key in ("action", "observation/qpos"):
         values = np.concatenate([episode[f"steps/{key}"] for episode in episodes]).astype(float)
         expected = {name: getattr(values, name)(axis=0) for name in ("min", "max", "mean", "std")}

@@ -8,10 +8,16 @@ import tensorflow_datasets as tfds
 
 import robo_datasets as rd
 from dummy_data.generate import film, write_rlds
-from tests.support.foreign_lerobot import convert, said
+from tests.support import foreign_lerobot
+from tests.support.foreign_lerobot import said
 from tests.support.helpers import assert_same_film, counts, tfds_episodes
 
 F = tfds.features
+
+
+def convert(*arguments, inputs=None):
+    """RLDS states no rate."""
+    return foreign_lerobot.convert(*arguments, inputs={"fps": 10} | (inputs or {}))
 
 
 def actions(number):

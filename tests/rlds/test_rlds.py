@@ -15,7 +15,6 @@ import robo_datasets as rd
 from dummy_data.generate import film, write_rlds
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media import png
-from robo_datasets.recognition import open_source
 from robo_datasets.rlds import wire
 from robo_datasets.rlds.order import read_order
 from robo_datasets.rlds.records import read_record, write_record
@@ -39,7 +38,7 @@ NUMBERS = [
 
 
 def read_all(folder):
-    source = open_source(folder, None, rd.InputOptions())
+    source = rd.open_dataset(folder).source
     for entry in source.entries():
         with source.open(entry.file) as read:
             yield read(entry)

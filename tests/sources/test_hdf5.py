@@ -51,7 +51,7 @@ def test_from_an_unknown_layout_to_a_dataset_by_the_printed_commands(own, out, t
         "fps": None,
         "relative_actions": None,
     }
-    assert run_command(capsys, *shlex.split(report["next_command"])[1:])[0] == 0
+    assert run_command(capsys, *shlex.split(report["next_command"].replace("--fps RATE", "--fps 20"))[1:])[0] == 0
     stored = LeRobot(tmp_path / "OUT")
     assert stored.column("action", 1).tolist() == ramp(5, 3).tolist() and stored.tasks == ["Task 0", "Task 1", "Task 2"]
 
@@ -83,7 +83,7 @@ def test_without_a_profile_only_outputs_that_need_no_action_are_made(own, out):
             convert(own, out, run=QUICK)
     with pytest.raises(rd.ConversionError, match="--save-profile"):
         rd.build(own, data_dir=out, options=rd.BuildOptions(name="mine"), run=QUICK)
-    assert rd.export_video(own, out, run=QUICK).written == 3
+    assert rd.export_video(own, out, inputs=rd.InputOptions(fps=20), run=QUICK).written == 3
 
 
 def test_python_sees_every_series_of_an_unknown_layout(own):
@@ -141,7 +141,7 @@ def test_keep_raw_and_none_read_the_rest(own, inputs, out, tmp_path):
     shutil.rmtree(own)
     write(own / "a.h5", own_layout())
     rd.export_lerobot(own, out, inputs=inputs(), options=rd.LeRobotOptions(keep_raw=True), run=QUICK)
-    rd.export_lerobot(own, tmp_path / "none", inputs=rd.InputOptions(profile="none"), run=QUICK)
+    rd.export_lerobot(own, tmp_path / "none", inputs=rd.InputOptions(profile="none", fps=10), run=QUICK)
     for folder, key in ((out, "raw.robot.joint_vel"), (tmp_path / "none", "robot.joint_vel")):
         assert LeRobot(folder).column(key).tolist() == ramp(6, 3, 200).tolist()
         assert rd.verify(folder, against=own, quiet=True).problems == []
@@ -184,7 +184,9 @@ def test_normalised_pictures_fail(inputs, out, tmp_path):
 def test_jpegs_reach_a_build_as_they_are_and_depth_exactly(inputs, out, tmp_path):
     depth = np.uint16(ramp(6, 16 * 16, 1000).reshape(6, 16, 16))
     path = write(tmp_path / "a.h5", own_layout(images__front=jpegs(frames(6)), images__depth=depth))
-    folder = rd.build(path, data_dir=out, inputs=inputs(), options=rd.BuildOptions(name="mine"), run=QUICK).folder
+    folder = rd.build(
+        path, data_dir=out, inputs=inputs(jpeg_order="rgb"), options=rd.BuildOptions(name="mine"), run=QUICK
+    ).folder
     (record,) = records(next(folder.glob("*.tfrecord*")))
     assert record["steps/observation/front"] == list(map(jpeg, frames(6)))
     np.testing.assert_array_equal(load(folder)[0]["steps/observation/depth"][..., 0], depth)

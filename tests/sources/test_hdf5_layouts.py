@@ -159,7 +159,7 @@ def test_isaac_lab(root, first, tmp_path):
     }
     data = opened(write_demos(tmp_path / "a.hdf5", [demo, demo], attributes), require_success=True)
     (episode,) = data
-    assert (episode.source, data.fps, data.info.relative_actions) == ("a.hdf5/demo_1", 25, True)
+    assert (episode.source, data.fps, data.info.facts.actions.value) == ("a.hdf5/demo_1", 25, "relative")
     assert data.info.labels["observation/state"].axes[3] == first
     np.testing.assert_array_equal(episode["observation/table_cam"], frames(6))
     assert "obs/table_cam: floats from 0 to 1 rounded to 8 bits" in episode.warnings

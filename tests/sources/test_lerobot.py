@@ -9,7 +9,7 @@ import tensorflow_datasets as tfds
 
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, film, write_hdf5
-from robo_datasets.core.info import paths_of
+from robo_datasets.core.labels import paths_of
 from tests.support.helpers import (
     DUMMY,
     QUICK,

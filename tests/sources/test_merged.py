@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import robo_datasets as rd
-from robo_datasets.merging.parts import names_of
+from robo_datasets.merging.inputs import names_of
 from tests.support.edits import counting, dataset, run_command
 from tests.support.foreign_lerobot import STATE, TOP, VERSIONS, Foreign, convert, said, steps_shown
 from tests.support.helpers import (

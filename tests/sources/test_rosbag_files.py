@@ -168,7 +168,7 @@ def test_plain_mcap_with_ros_1_protobuf_and_json(settings, tmp_path):
     assert episode["observation/state"].tolist() == [[0, 7, 0], [1, 7, 0.5], [2, 7, 1]]
     assert episode["action"].tolist() == [[0], [1], [2]]
     assert [bytes(next(one.jpegs())) for one in episode.cameras.values()] == [jpeg(PIXELS)] * 2
-    assert "flatbuffer" in data.source.left_out()["other"]
+    assert "flatbuffer" in data.source.describe().left_out["other"]
 
 
 def test_an_older_bag_without_definitions(tmp_path):
@@ -178,7 +178,7 @@ def test_an_older_bag_without_definitions(tmp_path):
         database.execute("DELETE FROM message_definitions")
     data = rd.open_dataset(bag)
     assert [one["action"][:, 0].tolist() for one in data] == [[0, 0.5, 1, 1.5, 2, 2.5]]
-    assert "'lab/msg/Own', which the bag does not define" in data.source.left_out()["own"]
+    assert "'lab/msg/Own', which the bag does not define" in data.source.describe().left_out["own"]
 
 
 def test_a_definition_in_idl():

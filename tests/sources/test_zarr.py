@@ -137,7 +137,7 @@ def test_rows_that_no_episode_has(tmp_path):
     (episode,) = rd.open_dataset(write(tmp_path / "crashed.zarr", pusht(9), [6]))
     assert len(episode) == 6 and "rows after the last episode's end left out" in episode.warnings
     faster = rd.open_dataset(write(tmp_path / "faster.zarr", pusht(6) | {"img": frames(18)}, [6]))
-    assert faster.source.left_out()["img"] == "it has 18 rows, where the episodes have 6 steps"
+    assert faster.source.describe().left_out["img"] == "it has 18 rows, where the episodes have 6 steps"
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_a_codec_runs_nothing(changes, tmp_path):
 
 def test_a_huge_chunk_is_refused_unread(tmp_path):
     describe(write(tmp_path / "a.zarr", pusht(4), [4]) / "data/img", chunks=[10**6, 32, 48, 3])
-    assert "the limit is" in rd.open_dataset(tmp_path).source.left_out()["img"]
+    assert "the limit is" in rd.open_dataset(tmp_path).source.describe().left_out["img"]
 
 
 def test_a_missing_extra_is_named(monkeypatch, tmp_path):

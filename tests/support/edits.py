@@ -24,7 +24,7 @@ def dataset(*episodes, fps=30, **inputs):
 
 
 def edited(episode, *edits, fps=30):
-    data = dataset(episode, fps=fps)
+    data = dataset(episode, fps=fps, actions="relative" if rd.DropNoOps() in edits else "absolute")
     for edit in edits:
         data = data.map(edit)
     (result,) = data

@@ -158,9 +158,12 @@ def steps_shown(frames):
     return [round((frame.mean() - 20) / 8) for frame in np.asarray(frames)]
 
 
-def convert(source, out, version="v3.0", run=QUICK, inputs=None, **options):
+def convert(source, out, version="v3.0", run=QUICK, inputs=None, profile=None, **options):
     """The export and its summary, once `verify` has found nothing wrong with it."""
-    options, inputs = rd.LeRobotOptions(format_version=version, **options), rd.InputOptions(**inputs or {})
+    options, inputs = (
+        rd.LeRobotOptions(format_version=version, **options),
+        rd.InputOptions(**{"profile": profile} | (inputs or {})),
+    )
     summary = rd.export_lerobot(source, out, options=options, inputs=inputs, run=run)
     problems = rd.verify(out, against=source, read_all=True, quiet=True).problems
     assert not problems, problems

@@ -18,13 +18,18 @@ POSE = ["x", "y", "z", "roll", "pitch", "yaw", "gripper"]
 TWO_ARMS = [f"{side}_{name}" for side in ("left", "right") for name in (*"abcdef", "gripper")]
 
 
-def robot(action=JOINTS, state=None, cameras=("top",)):
-    """One episode of a LeRobot dataset. A vector is given by the names of its axes, or by its width."""
+def robot(action=JOINTS, state=None, cameras=("top",), deltas=False):
+    """One episode of a LeRobot dataset. A vector is given by the names of its axes, or by its width.
+
+    The action equals the state, or with `deltas` its change.
+    """
     data = Foreign("v2.1", task_of=(0,))
     for key, axes in ((STATE, state or action), ("action", action)):
         width, names = (axes, None) if isinstance(axes, int) else (len(axes), axes)
         feature = {"dtype": "float32", "shape": [width], "names": names}
         data.add(key, feature, lambda step, width=width: np.float32(step + np.arange(width)))
+    if deltas:
+        data.add("action", feature, lambda _step: np.ones(width, np.float32))
     feature, films = data.features.pop(TOP), data.videos.pop(TOP)
     for name in cameras:
         data.features[f"observation.images.{name}"], data.videos[f"observation.images.{name}"] = feature, films

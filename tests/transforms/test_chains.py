@@ -1,4 +1,7 @@
-"""Any chain of edits gives the same from the command and from Python's values, and `verify` and `inspect` agree."""
+"""Any chain of edits gives the same from the command and from Python's values, with a filter at any place among them.
+
+`verify` and `inspect` agree with both.
+"""
 
 import dataclasses
 import json
@@ -15,6 +18,7 @@ from hypothesis import strategies as st
 import robo_datasets as rd
 from robo_datasets import cli
 from robo_datasets.options import EDITS, about
+from tests.support import hdf5_layouts
 from tests.support.edits import as_flags, run_command
 from tests.support.foreign_lerobot import Foreign
 from tests.support.helpers import DUMMY, EXPORTS, JOBS, QUICK, files, record
@@ -36,6 +40,9 @@ def sources(tmp_path_factory):
         greys = np.uint8(np.broadcast_to(20 + 20 * np.arange(steps)[:, None, None, None], (steps, 32, 48, 3)))
         frames = {"observations/images/top": greys, "observations/images/side": 255 - greys}
         record(folder / "agilex", seed, size=(32, 48), **frames, **{"observations/qpos": qpos, "action": qpos % 3})
+        cameras = {"images/top": greys, "images/side": 255 - greys}
+        series = {"state": qpos[:, :2], "action": qpos[:, :2] % 3, "force": qpos[:, :3] + seed}
+        hdf5_layouts.write(folder / f"hdf5/take_{seed}.hdf5", series | cameras, {"/": {"fps": 30, "task": "pear"}})
     for version in ("v3.0", "v2.1"):
         foreign = Foreign(version).add("action", None, lambda i: [np.float32(i % 3)] * 2)
         foreign.add("observation.state", None, lambda i: [np.float32(np.clip(i % 6, 1, 4))] * 2)
@@ -57,7 +64,12 @@ chains = st.fixed_dictionaries(
         "tasks": st.sampled_from(["One task", TASKS]),
         "resize": st.tuples(st.sampled_from([16, 32]), st.just(32), st.sampled_from(["stretch", "pad", "crop"])),
     },
-)
+).filter(lambda chain: not {"drop_noops", "resample"} <= chain.keys())  # one needs relative actions, and one absolute
+STATES = {"agilex": "observation/qpos", "hdf5": "state"}
+
+
+def keep_all(episode):
+    return True
 
 
 def both_forms(chain, state, folder):
@@ -90,17 +102,32 @@ def both_forms(chain, state, folder):
     return as_flags(**flags), values
 
 
+def stored_job(folder):
+    """What decides whether a later run updates this result, and which pieces it uses again."""
+    manifest = json.loads((folder / ".robo_datasets/manifest.json").read_text())
+    return manifest["settings"], manifest["facts"]
+
+
 @pytest.mark.filterwarnings("ignore:--")
 @pytest.mark.parametrize("job", JOBS)
-@settings(max_examples=20, phases=[Phase.generate])
-@given(chain=chains, names=st.sampled_from([["agilex"], ["v3.0"], ["v2.1"], ["v2.1", "v3.0"]]))
-def test_the_command_the_values_verify_and_inspect_agree(job, sources, capsys, chain, names):
+@settings(max_examples=25, phases=[Phase.generate])
+@given(
+    chain=chains,
+    names=st.sampled_from([["agilex"], ["hdf5"], ["v3.0"], ["v2.1"], ["v2.1", "v3.0"]]),
+    filter_place=st.none() | st.integers(0, 8),
+)
+def test_the_command_the_values_verify_and_inspect_agree(job, sources, capsys, chain, names, filter_place):
     with tempfile.TemporaryDirectory() as scratch:
         folder, inputs = Path(scratch), [sources / name for name in names]
-        flags, values = both_forms(chain, "observation/qpos" if names == ["agilex"] else "observation/state", folder)
-        data = rd.merge(*inputs) if inputs[1:] else rd.open_dataset(inputs[0])
+        flags, values = both_forms(chain, STATES.get(names[0], "observation/state"), folder)
+        meaning = {"actions": "relative" if "drop_noops" in chain else "absolute"}
+        flags += as_flags(**meaning)
+        opening = rd.InputOptions(**meaning)
+        data = rd.merge(*inputs, inputs=opening) if inputs[1:] else rd.open_dataset(inputs[0], inputs=opening)
+        if filter_place is not None:
+            values.insert(filter_place % (len(values) + 1), keep_all)
         for value in values:
-            data = data.map(value)
+            data = data.filter(value) if value is keep_all else data.map(value)
         by_flags, by_values = folder / "flags", folder / "values"
         if job == "build":
             status, printed = run_command(capsys, "build", *inputs, "--name", "a", "--data-dir", by_flags, *flags)
@@ -112,6 +139,12 @@ def test_the_command_the_values_verify_and_inspect_agree(job, sources, capsys, c
         assert status == 0 and printed == summary.as_dict()
         options = {"metadata.json": None}  # which has the flags
         assert files(by_flags) | options == files(by_values) | options
+
+        if filter_place is None and not {"profile", "tasks"} & chain.keys():  # which the flags give as files
+            assert stored_job(by_flags) == stored_job(by_values)
+            again = ["build", *inputs, "--name", "a", "--data-dir", folder / "values"]
+            words = again if job == "build" else ["export", job, *inputs, by_values]
+            assert run_command(capsys, *words, *flags)[1]["reused"] == summary.written
 
         assert rd.verify(by_values, against=data, read_all=True, quiet=True).problems == []
         assert run_command(capsys, "verify", by_flags, "--against", *inputs)[1]["problems"] == []
@@ -143,7 +176,7 @@ def test_every_edit_is_a_flag_of_every_command_in_one_group_and_a_value(capsys):
         groups = {one.split(" ─")[0]: one for one in capsys.readouterr().out.split("╭─ ")}
         assert re.findall(r"│ --([a-z-]+) ", groups["Edits"])[:3] == ["resize", "fit", "trim"]
         assert all(f"│ --{name.replace('_', '-')} " in groups["Edits"] for name in names)
-        assert "--jpeg-order" in groups["Only for raw AgileX"] and "--drop-idle" in groups["Only for DROID"]
+        assert "--jpeg-order" in groups["What the data means"] and "--drop-idle" in groups["Only for DROID"]
     values = {"Trim", "DropNoOps", "Resample", "Profile", "Rename", "DropFields", "SetTasks", "Resize"}
     assert values < set(rd.__all__) and all(getattr(rd, name).__doc__ for name in values)
 

@@ -8,7 +8,7 @@ import pytest
 import robo_datasets as rd
 from tests.support.edits import counting, edited
 from tests.support.foreign_lerobot import STATE, TOP, Foreign, convert
-from tests.support.helpers import DUMMY, QUICK, LeRobot, counts, files, index, records, run, tensors
+from tests.support.helpers import DUMMY, OVERWRITE, QUICK, LeRobot, counts, files, index, records, run, tensors
 
 AGILEX = DUMMY / "agilex"
 
@@ -96,9 +96,12 @@ def test_that_of_a_job_follows_the_users_functions(tmp_path, out):
     assert files(out) == files(tmp_path / "same") and not rd.verify(out, against=data, quiet=True).problems
 
 
-def test_a_changed_value_never_reuses_old_results(tmp_path, out):
-    def export(width):
+def test_a_changed_value_needs_overwrite_as_its_flag_does(tmp_path, out):
+    def export(width, run=QUICK):
         data = rd.open_dataset(AGILEX).map(rd.Profile(profile_file(tmp_path, action=f"a[0:{width}]")))
-        return counts(rd.export_lerobot(data, out, run=QUICK))[:2], LeRobot(out).column("action").shape[1]
+        return counts(rd.export_lerobot(data, out, run=run))[:2], LeRobot(out).column("action").shape[1]
 
-    assert [export(2), export(2), export(3)] == [((3, 0), 2), ((0, 3), 2), ((3, 0), 3)]
+    assert [export(2), export(2)] == [((3, 0), 2), ((0, 3), 2)]
+    with pytest.raises(rd.ConversionError, match="--profile was"):
+        export(3)
+    assert export(3, OVERWRITE) == ((3, 0), 3)

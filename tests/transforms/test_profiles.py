@@ -12,7 +12,7 @@ import tensorflow_datasets as tfds
 import robo_datasets as rd
 from dummy_data.generate import film, jpeg, write_rlds
 from robo_datasets.core.recipe import Term, evaluate, parse_recipe
-from robo_datasets.transforms.profiles.choose import open_x_table
+from robo_datasets.transforms.profiles.shipped import open_x_table
 from tests.support.helpers import DUMMY, OVERWRITE, QUICK, LeRobot, is_red
 from tests.support.recordings import PROFILE
 
@@ -91,8 +91,9 @@ def shaped_like(row, steps=5):
     return {"steps": columns}
 
 
-def export(source, out, **options):
-    summary = rd.export_lerobot(source, out, options=rd.LeRobotOptions(images=True, **options), run=OVERWRITE)
+def export(source, out, keep_raw=False, **inputs):
+    options = rd.LeRobotOptions(images=True, keep_raw=keep_raw)
+    summary = rd.export_lerobot(source, out, inputs=rd.InputOptions(**inputs), options=options, run=OVERWRITE)
     return LeRobot(out), summary
 
 
@@ -105,9 +106,11 @@ def test_every_row_works_under_each_of_its_names(name, tmp_path, out):
     row = open_x_table()[name]
     for alias in (name, *row.get("aliases", ())):
         dataset, summary = export(
-            write_rlds(tmp_path / alias / "x", alias, {"train": [[shaped_like(ROWS[name])]]}), out
+            write_rlds(tmp_path / alias / "x", alias, {"train": [[shaped_like(ROWS[name])]]}),
+            out,
+            fps=None if "fps" in row else 7,
         )
-        assert (dataset.info["fps"], dataset.info["robot_type"]) == (row.get("fps", 10), row["robot_type"])
+        assert (dataset.info["fps"], dataset.info["robot_type"]) == (row.get("fps", 7), row["robot_type"])
         assert dataset.tasks == ["task"] and len(dataset.rows) == 5 - len(row.get("drop_steps", ()))
         widths = OWN_WIDTHS.get(name, (8, 8 if row["action_names"] == "joint" else 7))
         for key, width in zip(("observation.state", "action"), widths, strict=True):
@@ -133,7 +136,7 @@ def test_every_row_works_under_each_of_its_names(name, tmp_path, out):
 def test_fixes_apply_unless_the_published_form_is_asked_for(name, key, fixed, published, tmp_path, out):
     source = write_rlds(tmp_path / "x", name, {"train": [[shaped_like(ROWS[name])]]})
     for as_published, expected in ((False, fixed), (True, published)):
-        dataset, _ = export(source, out, as_published=as_published)
+        dataset, _ = export(source, out, as_published=as_published, fps=10)
         np.testing.assert_allclose(100 * dataset.column(key)[0], expected, atol=1e-4)
         assert len(dataset.features[key]["names"]) == len(expected)
 
@@ -190,7 +193,7 @@ def own(tmp_path_factory):
 
 
 def test_without_a_row_every_field_is_kept(own, out):
-    dataset, summary = export(own, out)
+    dataset, summary = export(own, out, fps=10)
     assert dataset.features.keys() - {"timestamp", "frame_index", "episode_index", "index", "task_index"} == {
         *("observation.state", "action", "observation.images.front", "observation.images.hand"),
         *("observation.joints", "observation.grip", "observation.embedding", "action.move", "action.stop"),
@@ -203,14 +206,13 @@ def test_without_a_row_every_field_is_kept(own, out):
     assert (dataset.column("raw.observation.depth") == 0.5).all()
     assert [json.loads(row["source_metadata"])["success"] for row in dataset.episodes] == [True, False]
     assert summary.warnings == {
-        "frame rate unknown, and taken as 10 fps: pass --fps": 2,
         "no task: --default-task gives one, and --require-language leaves them out": 2,
     }
 
 
 def test_a_missing_state_is_never_zeros(tmp_path, out):
     source = write_rlds(tmp_path / "x", "blind", {"train": [[{"steps": {"action": np.ones((2, 3), np.float32)}}]]})
-    dataset, summary = export(source, out)
+    dataset, summary = export(source, out, fps=10)
     assert "observation.state" not in dataset.features and dataset.info["video_path"] is None
     assert any(warning.startswith("no observation.state") for warning in summary.warnings)
 
@@ -280,6 +282,6 @@ def test_success_filter_and_default_task(own, out):
 def test_pictures_of_undeclared_size(tmp_path, out):
     features = tfds.features.FeaturesDict({"steps": tfds.features.Dataset({"image": tfds.features.Image()})})
     examples = [{"steps": {"image": list(film(0, 0, 2, size))}} for size in ((20, 20), (24, 32), (24, 32))]
-    dataset, summary = export(write_rlds(tmp_path / "x", "loose", {"train": [examples]}, features), out)
+    dataset, summary = export(write_rlds(tmp_path / "x", "loose", {"train": [examples]}, features), out, fps=10)
     assert dataset.features["observation.images.image"]["shape"] == [24, 32, 3]
     assert "image is 20x20x3 uint8 where most episodes have 24x32x3" in summary.failed[0].reason

@@ -133,19 +133,20 @@ def test_no_ops_by_openvlas_rule(actions, axes, steps):
 
 def test_no_ops_leave_every_field_and_are_counted(out):
     action = np.float32([pose(0, 1), pose(1, 1), pose(0, 1), pose(0, 0), pose(0, 0), pose(1, 0)])
-    data = dataset(counting(6, action=action), counting(6, action=0 * action)).map(rd.DropNoOps())
+    data = dataset(counting(6, action=action), counting(6, action=0 * action), actions="relative").map(rd.DropNoOps())
     summary = rd.export_lerobot(data, out, run=QUICK)
     assert LeRobot(out).column("step").tolist() == steps_shown(LeRobot(out).frames(TOP, 0)) == [1, 3, 5]
     assert summary.counters == {"--drop-noops": {"steps dropped": 3}} and summary.filtered == {"only no-ops": 1}
 
 
-def test_droids_no_ops_are_those_of_its_velocities_and_absolute_actions_get_a_warning(tmp_path, out):
+def test_droids_no_ops_are_those_of_its_velocities_and_absolute_actions_are_refused(tmp_path, out):
     episode = droid_episode(0, 5)
     episode["steps"]["action_dict"]["cartesian_velocity"][[1, 2]] = 0
     episode["steps"]["action_dict"]["gripper_position"][:] = 1
     source = write_rlds(tmp_path / "in", "droid", {"train": [[episode]]})
     assert [run(job, source, tmp_path / job, drop_noops=True).steps for job in ("lerobot", "tfrecord")] == [3, 3]
-    assert "these are absolute; --trim" in said(run("tfrecord", DUMMY / "agilex", out, drop_noops=True))
+    with pytest.raises(rd.ConversionError, match=r"are absolute \(measured\).*Use --trim"):
+        run("tfrecord", DUMMY / "agilex", out, drop_noops=True)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +175,6 @@ def test_a_resampled_video_is_encoded_again_and_everything_follows(version, tmp_
     assert found.column("timestamp", 1).tolist() == [0, 0.25, 0.5]
     assert summary.fps == found.info["fps"] == found.features[TOP]["info"]["video.fps"] == 4
     assert found.stats[STATE]["mean"] == [pytest.approx(75 / 9)] * 2 and found.features[STATE]["names"] == ["x", "y"]
-    assert "unknown whether the actions are relative" in said(summary)
 
 
 def test_a_trim_on_keyframes_copies_packets_and_any_other_has_the_right_frames(tmp_path):
@@ -230,7 +230,7 @@ def test_deltas_that_a_profile_makes_afterwards_are_true(out):
 
 
 def test_a_profiles_rate_is_the_recorded_one_and_velocities_that_are_kept_are_named(out):
-    data = dataset(counting(7), fps=None).map(rd.Resample(10))
+    data = dataset(counting(7), fps=None, actions="absolute").map(rd.Resample(10))
     with pytest.raises(rd.ConversionError, match="unknown; give it with --fps"):
         list(data)
     assert [len(one) for one in data.map(rd.Profile({"fps": 30}))] == [3] and data.map(

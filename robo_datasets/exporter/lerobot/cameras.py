@@ -7,7 +7,7 @@ import numpy as np
 
 from robo_datasets.core.episode import Episode, short_name
 from robo_datasets.core.info import Info
-from robo_datasets.core.transform import Transform
+from robo_datasets.core.transform import Bound, Transform
 from robo_datasets.io.media import pillow, png
 from robo_datasets.io.media.camera import Camera, Shape, fits_png
 from robo_datasets.io.media.jpeg import Bytes
@@ -38,13 +38,13 @@ class FitCameras(Transform):
         warnings.add(f"{short_name(key)}: {change}")
         return camera.converted(lambda pixels: pixels[..., : shape[2]].astype(dtype), shape, dtype)
 
-    def info_after(self, info: Info) -> Info:
+    def bind(self, info: Info) -> Bound:
         fields = dict(info.fields or {})
         for key, field in fields.items():
             if field.is_camera:
                 shape, dtype = self._form(field.shape, field.dtype)
                 fields[key] = replace(field, shape=shape, dtype=dtype)
-        return replace(info, fields=fields) if info.fields else info
+        return self, replace(info, fields=info.fields and fields)
 
 
 def picture_files(camera: Camera, *, is_depth: bool) -> list[Bytes]:

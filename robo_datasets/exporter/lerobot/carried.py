@@ -14,10 +14,11 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from robo_datasets.core.captions import non_blank
-from robo_datasets.core.episode import Episode
+from robo_datasets.core.episode import OWN_FIELDS, Episode
 from robo_datasets.core.info import Info
 from robo_datasets.exporter.lerobot.features import Features
-from robo_datasets.io.lerobot import EPISODE_FIELDS, MODALITY_FILE
+from robo_datasets.extras import extras_of
+from robo_datasets.io.lerobot import MODALITY_FILE
 
 _OF_STEPS, _OF_PICTURES = "(?i)frame|timestamp", "(?i)intrinsic|calib"
 _USUAL_KEYS = {
@@ -36,12 +37,12 @@ def as_attachments(files: Mapping[str, bytes]) -> dict[str, str]:
 def _are_pictures_resized(info: Info) -> bool:
     features = Features.of(info)
     shapes = {features.labels[key].input_name: one.shape for key, one in features.cameras.items()}
-    return any(info.extras.shapes.get(name, shape)[:2] != shape[:2] for name, shape in shapes.items())
+    return any(extras_of(info).shapes.get(name, shape)[:2] != shape[:2] for name, shape in shapes.items())
 
 
 def episode_fields(episode: Episode, info: Info) -> str | None:
     """Those that still hold, as JSON."""
-    fields = json.loads(episode.metadata.get(EPISODE_FIELDS, "{}"))
+    fields = json.loads(episode.metadata.get(OWN_FIELDS, "{}"))
     changes = {"its steps": _OF_STEPS} if episode.bookkeeping.get("length", [0])[0] != len(episode) else {}
     changes |= {"its pictures": _OF_PICTURES} if fields and _are_pictures_resized(info) else {}
     for key, value in list(fields.items()):
@@ -68,7 +69,7 @@ class CarriedFiles:
     @classmethod
     def of(cls, attachments: Mapping[str, str], info: Info, numbers: list[int]) -> "CarriedFiles":
         """`numbers` are those that the output's episodes have in the input."""
-        carried, has_same_episodes = cls(), numbers == list(range(info.extras.episodes))
+        carried, has_same_episodes = cls(), numbers == list(range(extras_of(info).episodes))
         for name, encoded in sorted(attachments.items(), key=lambda item: ("/" in item[0], item[0])):
             shelf, _, name = name.rpartition("/")
             path, content = unquote(name), base64.b64decode(encoded)
@@ -87,7 +88,7 @@ class CarriedFiles:
         """Its entries follow a renamed feature, and go with one that has gone or has changed its width."""
         features = Features.of(info)
         now = {label.input_name: name for name, label in features.labels.items()}
-        for key, shape in info.extras.shapes.items():
+        for key, shape in extras_of(info).shapes.items():
             if now.get(key) in features.columns and features.columns[now[key]].shape != shape:
                 del now[key]
         try:
@@ -97,7 +98,9 @@ class CarriedFiles:
                 for group, usual in _USUAL_KEYS.items()
                 for name, entry in modality.get(group, {}).items()
             }
-            changed = {place: key for place, key in keys.items() if key in info.extras.shapes and now.get(key) != key}
+            changed = {
+                place: key for place, key in keys.items() if key in extras_of(info).shapes and now.get(key) != key
+            }
         except (ValueError, AttributeError, TypeError):
             return content  # it is no truer in the input
         for (group, name), key in changed.items():
@@ -128,12 +131,12 @@ def whole_modality(content: bytes, info: Info) -> dict[str, Any] | None:
 
 def _changes(path: str, content: bytes, info: Info, has_same_episodes: bool) -> Iterator[str]:
     words = path + content.decode("latin-1")
-    if (info.is_edited or not has_same_episodes) and ("stats" in path or "episode" in words):
+    if (info.history.are_steps_edited or not has_same_episodes) and ("stats" in path or "episode" in words):
         yield "episodes"
     if _are_pictures_resized(info) and re.search(_OF_PICTURES, words):
         yield "pictures"
     if any(label.former_name and label.former_name in words for label in info.labels.values()):
         yield "names"
-    tasks = non_blank(list(info.extras.tasks().values()))
-    if (info.are_tasks_edited or not has_same_episodes) and any(task.encode() in content for task in tasks):
+    tasks = non_blank(list(extras_of(info).tasks().values()))
+    if (info.history.are_tasks_edited or not has_same_episodes) and any(task.encode() in content for task in tasks):
         yield "tasks"

@@ -10,8 +10,8 @@ import numpy as np
 
 from robo_datasets.core.captions import non_blank
 from robo_datasets.core.dataset import Dataset
-from robo_datasets.core.episode import SOURCE_INPUT, Episode, part_suffix
-from robo_datasets.core.info import Extras, Info
+from robo_datasets.core.episode import OWN_FIELDS, SOURCE_INPUT, Episode, part_suffix
+from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.profile import is_state_or_action
 from robo_datasets.core.source import Entry
@@ -33,19 +33,12 @@ from robo_datasets.exporter.lerobot.info import split_ranges
 from robo_datasets.exporter.lerobot.language import retimed
 from robo_datasets.exporter.lerobot.statistics_checks import StatisticsChecks
 from robo_datasets.exporter.lerobot.tasks import TASK_INDEX, references
-from robo_datasets.io.lerobot import (
-    EPISODE_FIELDS,
-    INFO_FILE,
-    MODALITY_FILE,
-    LeRobotFolder,
-    Row,
-    open_parquet,
-    whole_number,
-)
+from robo_datasets.extras import Extras, extras_of
+from robo_datasets.io.lerobot import INFO_FILE, MODALITY_FILE, LeRobotFolder, Row, open_parquet, whole_number
 from robo_datasets.jobs.checker import Checker, FileCheck
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import LeRobotOptions, options_from
-from robo_datasets.transforms.profiles.edit import stored_auto
+from robo_datasets.transforms.profiles.shipped import stored_own_profile
 
 _OF_ALL_EPISODES = ("_rows", "_numbers", "_whole", "_of_cameras")
 
@@ -79,7 +72,7 @@ class LeRobotChecker(Checker):
 
     @cached_property
     def _extras(self) -> Extras:
-        return self.stored.info().extras
+        return extras_of(self.stored.info())
 
     @cached_property
     def _rows(self) -> dict[int | None, Row]:
@@ -108,7 +101,8 @@ class LeRobotChecker(Checker):
     def check_episode(self, entry: Entry, noted: _Noted, episode: Episode, problems: Problems) -> dict[str, Look]:
         stored, looks = json.loads(noted.cameras), {}
         for key, camera in self._features.renamed(episode).cameras.items():
-            if not (label := self._features.labels[key]).is_tensor:
+            if not self._features.cameras[key].is_array:
+                label = self._features.labels[key]
                 looks[key] = look_at_camera(camera, stored.get(key), is_depth=label.is_depth, is_ours=self._is_ours)
                 if fault := looks[key].fault:
                     problems.add(entry.id, key, fault)
@@ -128,15 +122,15 @@ class LeRobotChecker(Checker):
 
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
         self._options = options_from(LeRobotOptions, settings) if settings else options
-        return exporter.plan(dataset, self._options, auto=stored_auto(dataset, settings))
+        return exporter.plan(dataset, self._options, auto=stored_own_profile(settings))
 
     def check_attachments(
         self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
     ) -> None:
         """And the task table, unless it is joined from several."""
         numbers = [row["source_index"] for row in self._rows.values()]
-        is_whole = not self._rows or info.extras.are_all_among(numbers)
-        if self._rows and (info.are_tasks_edited or not is_whole):
+        is_whole = not self._rows or extras_of(info).are_all_among(numbers)
+        if self._rows and (info.history.are_tasks_edited or not is_whole):
             self._check_unused_tasks(info, problems)
         if shelves != {""}:
             return
@@ -147,13 +141,13 @@ class LeRobotChecker(Checker):
                 problems.add(path, "", "is in the source, but missing here")
             elif (self._folder.path / path).read_bytes() != content and not is_made_anew:
                 problems.add(path, "", "differs from the source's")
-        for key, value in info.extras.description.items() if attachments else ():
+        for key, value in extras_of(info).description.items() if attachments else ():
             problems.expect(INFO_FILE, key, self._folder.info.get(key), value)
-        tasks = info.extras.tasks()
+        tasks = extras_of(info).tasks()
         self._keeps_task_numbers = (
             bool(tasks)
             and is_whole
-            and not (info.is_edited or info.are_tasks_edited)
+            and not (info.history.are_steps_edited or info.history.are_tasks_edited)
             and all(map(str.strip, tasks.values()))
         )
         for number, text in tasks.items() if self._keeps_task_numbers else ():
@@ -162,7 +156,7 @@ class LeRobotChecker(Checker):
     def _check_unused_tasks(self, info: Info, problems: Problems) -> None:
         """One of the input's that no episode here has is that of an episode that was left out, or was corrected."""
         listed = {task for row in self._folder.episodes(complain=lambda _: None) for task in row.get("tasks") or ()}
-        of_input = set(non_blank(list(info.extras.tasks().values())))
+        of_input = set(non_blank(list(extras_of(info).tasks().values())))
         unused = {number: text for number, text in self._tasks.items() if text in of_input and text not in listed}
         columns = self._features.task_columns
         for file in {entry.file for entry in self.stored.entries()} if unused and columns else ():
@@ -177,7 +171,7 @@ class LeRobotChecker(Checker):
         features = Features.of(info)
         named = features.renamed(episode)
         columns = dict(named.columns)
-        steps = references(named, features.task_columns, info.extras.tasks())
+        steps = references(named, features.task_columns, extras_of(info).tasks())
         for key in features.task_columns:
             columns[key] = np.array(
                 [one.text if one.text is not None else str(one.number) for one in steps[key]], object
@@ -188,8 +182,8 @@ class LeRobotChecker(Checker):
             columns[key] = _plain_messages(retimed(named, key, info.fps or 1))
         metadata = {key: value for key, value in episode.metadata.items() if key in ("source_steps", SOURCE_INPUT)}
         metadata |= {"source_path": episode.source, "source_split": entry.split}
-        metadata["its split"] = exporter.stated_split(entry, info)
-        if info.extras.episodes:
+        metadata["its split"] = exporter.stated_split(entry, info, is_divided=self.is_divided)
+        if extras_of(info).episodes:
             metadata |= {
                 f"its {key}": value for key, value in json.loads(episode_fields(episode, info) or "{}").items()
             }
@@ -205,7 +199,7 @@ class LeRobotChecker(Checker):
                 columns[key] = np.array([self._tasks.get(one, str(one)) for one in column.ravel().tolist()], object)
         if TASK_INDEX in expected.columns and TASK_INDEX in episode.bookkeeping:
             columns[TASK_INDEX] = episode.bookkeeping[TASK_INDEX]
-        further = json.loads(episode.metadata.get(EPISODE_FIELDS, "{}"))
+        further = json.loads(episode.metadata.get(OWN_FIELDS, "{}"))
         metadata = dict(episode.metadata)
         for name in (name for name in expected.metadata if name.startswith("its ")):
             value = further.get(name.removeprefix("its "))

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from robo_datasets.core.fields import Fields
+from robo_datasets.core.labels import BOOKKEEPING
 from robo_datasets.exporter.lerobot.numbering import Numbering, Runs, column_of
 from robo_datasets.io import arrow
-from robo_datasets.io.lerobot import BOOKKEEPING
 from robo_datasets.jobs.target import Span
 
 _BYTES_AT_ONCE = 2 << 20

@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from robo_datasets.core.labels import BOOKKEEPING
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.statistics import has_statistics
 from robo_datasets.exporter.lerobot.file_checks import FileChecks, name_of_row, shape_of
 from robo_datasets.io.arrow import to_array
-from robo_datasets.io.lerobot import BOOKKEEPING, INFO_FILE, LeRobotFolder, Row, open_parquet
+from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder, Row, open_parquet
 from robo_datasets.io.storage.paths import walk
 
 _ROWS_AT_ONCE = 4096

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from robo_datasets.core.captions import TASK, non_blank
+from robo_datasets.core.captions import LISTED_TASKS, TASK, non_blank
 from robo_datasets.core.dataset import Dataset
-from robo_datasets.core.episode import SOURCE_INPUT, Episode
-from robo_datasets.core.info import MERGED, Info
+from robo_datasets.core.episode import OWN_FIELDS, SOURCE_INPUT, Episode
+from robo_datasets.core.facts import Fact, Origin
+from robo_datasets.core.info import Info
 from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.source import Entry
 from robo_datasets.core.wording import NO_TASK
@@ -23,14 +25,15 @@ from robo_datasets.exporter.lerobot.layout import MAX_VIDEO_SECONDS, FileLayout
 from robo_datasets.exporter.lerobot.numbering import Numbering
 from robo_datasets.exporter.lerobot.packers import DataPacker, VideoPacker
 from robo_datasets.exporter.lerobot.tasks import TaskTable, as_facts, references, task_runs
-from robo_datasets.io.lerobot import EPISODE_FIELDS, LISTED_TASKS, is_taken_for_colour
+from robo_datasets.extras import extras_of
+from robo_datasets.io.lerobot import FACTS_FILE, FACTS_FORMAT, is_taken_for_colour
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.storage.paths import AnyPath, stays_inside
 from robo_datasets.io.text import read_object, write_json
-from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Span, Stage, Written
-from robo_datasets.options import LeRobotOptions, VideoOptions, changed_fields, flag
-from robo_datasets.transforms.profiles.choose import frame_rate
-from robo_datasets.transforms.profiles.edit import split_at_profile
+from robo_datasets.jobs.target import STAND_IN_FPS, Converted, Outcome, Output, Plan, Span, Stage, Written
+from robo_datasets.options import InputOptions, LeRobotOptions, VideoOptions, changed_fields, flag
+from robo_datasets.pipeline import for_use
+from robo_datasets.transforms.apply_profile import split_at_profile
 
 _ALWAYS_KEPT = (
     "captions",
@@ -46,7 +49,7 @@ _ALWAYS_KEPT = (
 class Keeping(NamedTuple):
     """What is kept of the input."""
 
-    metadata: bool
+    metadata: bool  # all of each episode's
     everything: bool  # it is a LeRobot dataset, as it is
 
 
@@ -57,12 +60,22 @@ def plan(
     auto: ParsedProfile | None = None,
 ) -> Plan:
     """`auto` stands in for the source's own profile."""
-    head, profile, tail = split_at_profile(dataset, keep_raw=options.keep_raw, auto=auto)
-    warnings = []
-    if options.keep_raw and head.info.kind == MERGED:
+    needs_actions = options.trainer is not None
+    dataset = for_use(
+        dataset,
+        is_standard=True,
+        own_profile=auto,
+        keep_raw=options.keep_raw,
+        holds_rate=True,
+        needs_actions=needs_actions,
+    )
+    head, step, tail = split_at_profile(dataset)
+    profile, warnings = step.profile_for(head.info), []
+    if options.keep_raw and head.info.history.profiles and profile.keeps_labels:
         warnings.append("--keep-raw does nothing in a merge, which has only what each input's profile makes")
+    is_little = head.source.format.offers_series  # what such a source says of an episode
     keeping = Keeping(
-        metadata=options.keep_raw or profile.keeps_every_field or head.info.is_users or head.info.keeps_metadata,
+        metadata=options.keep_raw or profile.keeps_every_field or head.info.is_users or is_little,
         everything=profile.keeps_labels,
     )
     return Plan(
@@ -70,15 +83,16 @@ def plan(
         partial(LeRobotTarget, options=options, video=video, keeping=keeping),
         finishing=(*tail, FitCameras(keeps_alpha=options.images and profile.keeps_labels)),
         needs_common_fields=True,
+        needs_facts=("fps", "jpeg_order"),
         default_split=None
-        if head.info.keeps_splits and not options.trainer
+        if extras_of(head.info).keeps_splits and not options.trainer
         else "train",  # lerobot trains on all that it finds
         warnings=warnings,
     )
 
 
-def stated_split(entry: Entry, info: Info) -> str:
-    return entry.split if info.keeps_splits or info.options.val_fraction else "train"
+def stated_split(entry: Entry, info: Info, *, is_divided: bool) -> str:
+    return entry.split if extras_of(info).keeps_splits or is_divided else "train"
 
 
 class LeRobotTarget(ExportTarget):
@@ -89,13 +103,15 @@ class LeRobotTarget(ExportTarget):
     can_reword = True
     data_folders, data_suffixes = ("data", "videos", "meta/episodes"), (".parquet", ".mp4")
 
-    def __init__(self, info: Info, options: LeRobotOptions, video: VideoOptions, keeping: Keeping) -> None:
-        super().__init__(info)
+    def __init__(
+        self, info: Info, inputs: InputOptions, options: LeRobotOptions, video: VideoOptions, keeping: Keeping
+    ) -> None:
+        super().__init__(info, inputs)
         self._options, self._video_options, self._keeping = options, video, keeping
         self._features = Features.of(info)
-        fps, self._rate_warnings = frame_rate(info)
-        stored: Any = info.video_codec
-        if info.kind == MERGED:  # whatever fits is copied, also of inputs that are appended later
+        fps = float(info.fps or STAND_IN_FPS)
+        stored: Any = extras_of(info).video_codec
+        if extras_of(info).copies_what_fits:  # also of inputs that are appended later
             stored = video.codec or stored or "h264"
         self._copies_packets = stored is not None and video in (VideoOptions(), VideoOptions(codec=stored))
         self._video = VideoSettings.for_training(VideoOptions(codec=stored) if self._copies_packets else video, fps)
@@ -132,24 +148,23 @@ class LeRobotTarget(ExportTarget):
         from robo_datasets.exporter.lerobot.pieces import PieceWriter
 
         _check_tasks(episode)
-        episode.warnings.update(self._rate_warnings)
         if len(episode) > MAX_VIDEO_SECONDS * self.fps and self._videos:
             episode.warnings.add(f"longer than {MAX_VIDEO_SECONDS} s: older readers need a wider tolerance_s")
         named = self._features.renamed(episode)
         facts = PieceWriter(self._features, self._options, self._video, self._copies_packets).write(named, stage)
         facts["tasks"] = task_runs(episode)
-        if table := self.info.extras.tasks():
+        if table := extras_of(self.info).tasks():
             facts["references"] = as_facts(references(named, self._features.task_columns, table))
             facts[LISTED_TASKS] = [task for task in episode.metadata.get(LISTED_TASKS, ()) if task in table.values()]
-        if self.info.extras.episodes and (further := episode_fields(episode, self.info)):
-            facts[EPISODE_FIELDS] = further
+        if extras_of(self.info).episodes and (further := episode_fields(episode, self.info)):
+            facts[OWN_FIELDS] = further
         origin = json.dumps(self._origin(episode), sort_keys=True, default=lambda value: value.tolist())
         return stage.written(len(episode), origin=origin, **facts)
 
     def _origin(self, episode: Episode) -> dict[str, Any]:
         origin = {key: one for key, one in episode.metadata.items() if self._keeping.metadata or key in _ALWAYS_KEPT}
-        if self.info.extras.episodes:  # its reader made these, from the episode's row
-            made = (EPISODE_FIELDS, LISTED_TASKS, *(("file_path", "episode_index") if self._keeping.everything else ()))
+        if extras_of(self.info).episodes:  # its reader made these, from the episode's row
+            made = (OWN_FIELDS, LISTED_TASKS, *(("file_path", "episode_index") if self._keeping.everything else ()))
             origin = {key: value for key, value in origin.items() if key not in made}
         if "path" in origin:
             episode.warnings.add("the metadata path is stored as own_path")
@@ -177,9 +192,9 @@ class LeRobotTarget(ExportTarget):
         return FileLayout.of(written, self._task_table(episodes), self._videos, self._video, self._options)
 
     def _task_table(self, episodes: Converted) -> TaskTable:
-        is_whole = self.info.extras.are_all_among([entry.number for entry, _ in episodes])
-        keeps_unused = is_whole and not self.info.are_tasks_edited
-        return TaskTable([written for _, written in episodes], self.info.extras.tasks(), keeps_unused=keeps_unused)
+        is_whole = extras_of(self.info).are_all_among([entry.number for entry, _ in episodes])
+        keeps_unused = is_whole and not self.info.history.are_tasks_edited
+        return TaskTable([written for _, written in episodes], extras_of(self.info).tasks(), keeps_unused=keeps_unused)
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return self._layout(episodes).outputs
@@ -192,7 +207,7 @@ class LeRobotTarget(ExportTarget):
         return [*outputs, Output("", (data,), DataPacker((numbering,), self.fps))]
 
     def split_of(self, entry: Entry, written: Written) -> str:
-        return stated_split(entry, self.info)
+        return stated_split(entry, self.info, is_divided=bool(self.inputs.val_fraction))
 
     @property
     def needs_splits_together(self) -> bool:
@@ -201,13 +216,15 @@ class LeRobotTarget(ExportTarget):
     @property
     def keeps_val_apart(self) -> bool:
         """lerobot, openpi and GR00T never read `splits`."""
-        return bool(self.info.options.val_fraction) and not self.info.options.split
+        return bool(self.inputs.val_fraction) and not self.inputs.split
 
     def attachments(self, of_source: Callable[[], dict[str, str]]) -> dict[str, str]:
-        return as_attachments(self.info.extras.files()) if self._keeping.everything else {}
+        return as_attachments(extras_of(self.info).files()) if self._keeping.everything else {}
 
     def extras_left_out(self) -> Iterator[str]:
-        if not self._keeping.everything and (names := [*self.info.extras.file_names, *self.info.extras.description]):
+        if not self._keeping.everything and (
+            names := [*extras_of(self.info).file_names, *extras_of(self.info).description]
+        ):
             yield f"{', '.join(names)} left out: they describe the input's features, and the profile makes others"
 
     def _carried(self, episodes: Converted, attachments: Mapping[str, str]) -> CarriedFiles:
@@ -220,12 +237,12 @@ class LeRobotTarget(ExportTarget):
         splits = [] if self.keeps_val_apart else [self.split_of(*episode) for episode in episodes]
         if (ranges := split_ranges(splits)) is None:
             yield "all episodes are stated to be `train`, as a split must be one range; source_split has their own"
-        elif self.info.options.val_fraction and len(ranges) > 1:
+        elif self.inputs.val_fraction and len(ranges) > 1:
             yield (
                 f"lerobot trains on all episodes, `val` too ({ranges['val']}): give it the others as `episodes`, "
                 "or leave --split all out"
             )
-        tasks = self.info.extras.tasks()
+        tasks = extras_of(self.info).tasks()
         if tasks and (unused := self._task_table(episodes).unused_numbers):
             yield f"the input's task table skips {unused:,} numbers, which hold empty tasks so that the others stay"
         if self._options.format_version == "v2.1":
@@ -243,12 +260,16 @@ class LeRobotTarget(ExportTarget):
         from robo_datasets.exporter.lerobot.statistics import DatasetStatistics
 
         layout, options = self._layout(outcome.episodes), self._options
-        robot = options.robot_type or self.info.robot_type or "unknown"
+        facts = replace(self.info.facts, robot=Fact(options.robot_type, Origin.GIVEN) or self.info.facts.robot)
+        robot = facts.robot.value or "unknown"
+        write_json(folder / FACTS_FILE, {"format": FACTS_FORMAT, "facts": facts.of_output().to_json()})
         splits = split_ranges([self.split_of(*episode) for episode in outcome.episodes])
         splits = splits or {"train": f"0:{len(outcome.episodes)}"}
         steps = sum(written.steps for _, written in outcome.episodes)
         info = dataset_info(self._features, layout, self._video, options, robot, steps, splits)
-        write_json(folder / self.marker, info | dict(self.info.extras.description if self._keeping.everything else {}))
+        write_json(
+            folder / self.marker, info | dict(extras_of(self.info).description if self._keeping.everything else {})
+        )
         for path, content in self._carried(outcome.episodes, outcome.attachments).files.items():
             if stays_inside(path):
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)

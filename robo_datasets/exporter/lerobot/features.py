@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from robo_datasets.core.captions import TASK
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Field
-from robo_datasets.core.info import Info, Label
+from robo_datasets.core.info import Info
+from robo_datasets.core.labels import Label
 
 
 @dataclass(frozen=True)

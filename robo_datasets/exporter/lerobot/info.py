@@ -6,10 +6,10 @@ from itertools import groupby
 from typing import Any
 
 from robo_datasets.core.fields import TEXT, Field
-from robo_datasets.core.info import Label
+from robo_datasets.core.labels import BOOKKEEPING, Label
 from robo_datasets.exporter.lerobot.features import Features
 from robo_datasets.exporter.lerobot.layout import FileLayout
-from robo_datasets.io.lerobot import BOOKKEEPING, CHUNK_SIZE, DATA_PATH, VIDEO_PATH
+from robo_datasets.io.lerobot import CHUNK_SIZE, DATA_PATH, VIDEO_PATH
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.text import plain_number
 from robo_datasets.options import LeRobotOptions
@@ -19,7 +19,7 @@ def _camera(field: Field, label: Label, video: VideoSettings, options: LeRobotOp
     # Unless the last name is `channels`, policies take the shape as channel-first.
     feature: dict[str, Any] = {"dtype": "image", "shape": field.shape, "names": ["height", "width", "channels"]}
     if label.is_depth:
-        unit = {"depth_unit": label.depth_unit} if label.depth_unit else {}
+        unit = {"depth_unit": field.unit} if field.unit else {}
         return feature | {"info": {"is_depth_map": True} | unit}
     if options.images or field.shape[2] != 3:
         return feature

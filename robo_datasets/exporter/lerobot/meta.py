@@ -11,11 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from robo_datasets.core.captions import LISTED_TASKS
+from robo_datasets.core.episode import OWN_FIELDS
 from robo_datasets.exporter.lerobot.data import parquet_writer
 from robo_datasets.exporter.lerobot.layout import FileLayout
 from robo_datasets.exporter.lerobot.statistics import EPISODES_AT_ONCE, OfEpisodes, row_of
 from robo_datasets.io import arrow
-from robo_datasets.io.lerobot import EPISODE_FIELDS, LISTED_TASKS, SOURCE_IDENTITY
+from robo_datasets.io.lerobot import SOURCE_IDENTITY
 from robo_datasets.jobs.target import Converted
 
 Row = dict[str, Any]
@@ -47,7 +49,7 @@ def _episode_rows(episodes: Converted) -> Iterator[Row]:
 
 
 def _further_fields(episodes: Converted) -> list[Row]:
-    return [json.loads(written.facts.get(EPISODE_FIELDS, "{}")) for _, written in episodes]
+    return [json.loads(written.facts.get(OWN_FIELDS, "{}")) for _, written in episodes]
 
 
 def further_columns(episodes: Converted) -> tuple[dict[str, pa.Array], list[str]]:

@@ -8,15 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from robo_datasets.core.captions import TASK, is_embedding, is_language
-from robo_datasets.core.episode import Episode
+from robo_datasets.core.captions import LISTED_TASKS, TASK, is_embedding, is_language
+from robo_datasets.core.episode import OWN_FIELDS, Episode
 from robo_datasets.core.wording import new_wording, wording_of
 from robo_datasets.exporter.lerobot.carried import without_old_tasks
 from robo_datasets.exporter.lerobot.data import write_piece
 from robo_datasets.exporter.lerobot.features import Features
 from robo_datasets.exporter.lerobot.tasks import as_facts, corrected_references, task_runs
 from robo_datasets.io import arrow
-from robo_datasets.io.lerobot import EPISODE_FIELDS, LISTED_TASKS
 from robo_datasets.jobs.target import Span, Stage, Written
 
 
@@ -57,8 +56,8 @@ def reworded(written: Written, span: Span, wording: Episode, stage: Stage, featu
         facts["references"] = as_facts(corrected_references(written, *tasks))
         listed = recorded.metadata.get(LISTED_TASKS, ())
         facts[LISTED_TASKS] = [task for task in wording.metadata.get(LISTED_TASKS, ()) if task in listed]
-    if EPISODE_FIELDS in written.facts:
-        facts[EPISODE_FIELDS] = json.dumps(without_old_tasks(json.loads(written.facts[EPISODE_FIELDS]), wording))
+    if OWN_FIELDS in written.facts:
+        facts[OWN_FIELDS] = json.dumps(without_old_tasks(json.loads(written.facts[OWN_FIELDS]), wording))
     changed = replace(written, facts=written.facts | facts)
     names = _language_columns(features)
     if not (names or any(map(is_embedding, recorded.columns))):

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from robo_datasets.core.fields import TEXT, Field
+from robo_datasets.core.labels import BOOKKEEPING
 from robo_datasets.core.statistics import Spool, Statistics, has_statistics, statistics_of_each
 from robo_datasets.exporter.lerobot.data import read_batches
 from robo_datasets.exporter.lerobot.features import Features
 from robo_datasets.exporter.lerobot.pixels import CameraStatistics
-from robo_datasets.io.lerobot import BOOKKEEPING, is_taken_for_colour
+from robo_datasets.io.lerobot import is_taken_for_colour
 from robo_datasets.jobs.target import Outcome
 
 QUANTILES = (0.01, 0.1, 0.5, 0.9, 0.99)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from robo_datasets.core.labels import BOOKKEEPING
 from robo_datasets.core.problems import Problems, check_statistics
 from robo_datasets.core.statistics import Spool, by_dimension
 from robo_datasets.exporter.lerobot.data_checks import Columns, DataChecks
 from robo_datasets.exporter.lerobot.file_checks import FileChecks, name_of_row, shape_of
-from robo_datasets.io.lerobot import BOOKKEEPING, LeRobotFolder, Row, is_taken_for_colour
+from robo_datasets.io.lerobot import LeRobotFolder, Row, is_taken_for_colour
 from robo_datasets.io.text import read_description
 
 WHOLE, _OF_EPISODES = "meta/stats.json", "meta/episodes_stats.jsonl"

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from robo_datasets.core.captions import TASK
+from robo_datasets.core.captions import LISTED_TASKS, TASK
 from robo_datasets.core.episode import Episode
 from robo_datasets.exporter.lerobot.numbering import Runs
-from robo_datasets.io.lerobot import LISTED_TASKS
 from robo_datasets.jobs.target import Written
 
 TASK_INDEX = "task_index"

@@ -78,31 +78,30 @@ class RecordExport(Source):
 
 
 class RecordChecker(Checker):
-    _is_divided = False  # by `--val-fraction`
-
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
-        self._is_divided = bool(dataset.options.val_fraction)
         return exporter.plan(dataset)
 
     def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
         if records := scripts.RECORDS.get(info.kind):
-            return file_path(entry, records.path(episode), "", is_divided=self._is_divided), records.as_stored(episode)
-        return file_path(entry, None, part_suffix(episode.metadata), is_divided=self._is_divided), episode
+            return file_path(entry, records.path(episode), "", is_divided=self.is_divided), records.as_stored(
+                episode, info
+            )
+        return file_path(entry, None, part_suffix(episode.metadata), is_divided=self.is_divided), episode
 
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
-        return file_path(entry, named_path(facts), facts.get("part", ""), is_divided=self._is_divided)
+        return file_path(entry, named_path(facts), facts.get("part", ""), is_divided=self.is_divided)
 
     def check_attachments(
         self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
     ) -> None:
         beside = {file.rpartition("/")[0]: file for file in self.stored.files()}
-        sides = ("train/", "val/") if info.options.val_fraction else ("",)
+        sides = ("train/", "val/") if self.is_divided else ("",)
         for path, text in attachments.items():
             places = (shelf + side + path for shelf in sorted(shelves) for side in sides)
             files = {place: beside[folder] for place in places if (folder := place.rpartition("/")[0]) in beside}
             with problems.reading(path):
                 if files and not any(
-                    self._is_sidecar(place, text, file, info.are_tasks_edited) for place, file in files.items()
+                    self._is_sidecar(place, text, file, info.history.are_tasks_edited) for place, file in files.items()
                 ):
                     problems.expect(path, "", read_text(self.stored.root / next(iter(files))), text)
 

@@ -23,12 +23,12 @@ from robo_datasets.rlds import wire
 from robo_datasets.rlds.records import read_record, write_record
 from robo_datasets.rlds.schema import METADATA
 from robo_datasets.transforms.language import warn_if_unlabelled
-from robo_datasets.transforms.profiles.choose import known_rate
 
 
 def plan(dataset: Dataset) -> Plan:
+    """RDT's records copy the JPEGs as they are, whatever the order of their colours."""
     dataset.info.require_known_layout()
-    return Plan(dataset, TFRecordTarget)
+    return Plan(dataset, TFRecordTarget, needs_facts=() if dataset.info.kind in scripts.RECORDS else ("jpeg_order",))
 
 
 def _own_fields(episode: Episode) -> Iterator[Series]:
@@ -73,12 +73,8 @@ class TFRecordTarget(ExportTarget):
     keeps_attachments = can_reword = True
     embedding_files = "lang_embed_*.pt"
 
-    @property
-    def fps(self) -> float | None:
-        return known_rate(self.info)
-
     def idle_options(self) -> Iterator[str]:
-        if self.info.options.fps and not self.info.is_resampled:
+        if self.inputs.fps and not self.info.history.recorded_fps:
             yield "--fps does nothing here: these records hold no frame rate"
 
     def write(self, episode: Episode, stage: Stage) -> Written:
@@ -131,7 +127,7 @@ class TFRecordTarget(ExportTarget):
     @property
     def keeps_val_apart(self) -> bool:
         """RDT's reader walks the whole folder."""
-        options = self.info.options
+        options = self.inputs
         return self.info.kind in scripts.RECORDS and bool(options.val_fraction) and not options.split
 
     def _path(self, entry: Entry, written: Written) -> str:
@@ -139,7 +135,7 @@ class TFRecordTarget(ExportTarget):
             entry,
             named_path(written.facts),
             written.facts.get("part", ""),
-            is_divided=bool(self.info.options.val_fraction),
+            is_divided=bool(self.inputs.val_fraction),
         )
 
     def arrange(self, episodes: Converted) -> list[Output]:
@@ -156,7 +152,7 @@ class TFRecordTarget(ExportTarget):
                 yield f"{path} has only the task that was set, in place of all its texts"
 
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
-        options = self.info.options
+        options = self.inputs
         is_narrowed = options.limit or options.include or options.exclude or options.start_episode
         texts = {} if is_narrowed or options.val_fraction else dict(outcome.attachments)
         for path, (text, tasks) in self._sidecars(outcome.episodes, outcome.attachments).items():

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from robo_datasets.core.facts import RELATIVE
 from robo_datasets.core.fields import TEXT
 from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError
+from robo_datasets.transforms.meaning import unknown_actions
 
 STATE, ACTION = "observation/state", "action"
 ARM, GRIPPER, POSITION, ROTATION, PADDING = "arm", "gripper", "eef_position", "eef_rotation", "pad"
@@ -110,7 +112,7 @@ class Vector:
 
 def targets_of_joints(state: Vector, action: Vector, info: Info, grippers: Sequence[str], trainer: str) -> list[Part]:
     """The arms whose actions are absolute targets for the same values of the state, so that deltas can be taken."""
-    if info.relative_actions is not False or state.width < action.width:
+    if require_kind_of_actions(info, trainer) == RELATIVE or state.width < action.width:
         return []
     arms = [part for part in action.parts(action.share_of(grippers, state), trainer) if part.kind == ARM]
     if not (state.axes and action.axes):
@@ -118,13 +120,10 @@ def targets_of_joints(state: Vector, action: Vector, info: Info, grippers: Seque
     return [arm for arm in arms if state.axes[arm.start : arm.end] == action.axes[arm.start : arm.end]]
 
 
-def doubt_about_actions(info: Info, trainer: str) -> list[str]:
-    if info.relative_actions is not None:
-        return []
-    return [
-        f"it is unknown whether the actions are targets or deltas, so {trainer} gets them as they are. With "
-        "--actions absolute it learns joints relative to the state, which it was trained for"
-    ]
+def require_kind_of_actions(info: Info, trainer: str) -> str | None:
+    if not (info.facts.actions or info.facts.is_placeholder):
+        raise unknown_actions(trainer, info)
+    return info.facts.actions.value
 
 
 def doubt_about_splits(splits: Mapping[str, int], trainer: str) -> Iterator[str]:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from robo_datasets.core.facts import ABSOLUTE, Fact, Origin
 from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.lerobot.carried import CarriedFiles, whole_modality
@@ -15,7 +16,6 @@ from robo_datasets.exporter.trainers.body import (
     Part,
     Vector,
     described,
-    doubt_about_actions,
     doubt_about_splits,
     targets_of_joints,
 )
@@ -45,7 +45,7 @@ class Gr00t(Trainer):
         if self._own:
             self._modality = self._own
             self.notes.append(f"  The input's own {MODALITY_FILE} stays, and actions are learnt as they are")
-            if info.options.actions == "absolute":
+            if info.facts.actions == Fact(ABSOLUTE, Origin.GIVEN):
                 self.warnings.append(
                     f"no action is learnt relative to the state, since the input's own {MODALITY_FILE} does not tell "
                     "arms from grippers; with --grippers it is made anew"
@@ -79,7 +79,6 @@ class Gr00t(Trainer):
         self.notes += [f"  {group.capitalize()}: {described(found)}" for group, found in parts.items()]
         if self._relative:
             self.notes.append(f"  N1.6 learns {' and '.join(self._relative)} relative to the state")
-        self.warnings += doubt_about_actions(info, _NAME)
         return {group: dict(map(_as_slice, found)) for group, found in parts.items()}
 
     def files(self, outcome: Outcome) -> Mapping[str, str]:

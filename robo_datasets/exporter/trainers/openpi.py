@@ -8,15 +8,7 @@ import numpy as np
 
 from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError
-from robo_datasets.exporter.trainers.body import (
-    ACTION,
-    STATE,
-    Vector,
-    described,
-    doubt_about_actions,
-    doubt_about_splits,
-    targets_of_joints,
-)
+from robo_datasets.exporter.trainers.body import ACTION, STATE, Vector, described, doubt_about_splits, targets_of_joints
 from robo_datasets.exporter.trainers.chunk_statistics import chunk_rows, statistics_of
 from robo_datasets.exporter.trainers.templates import render
 from robo_datasets.exporter.trainers.views import LEFT_WRIST, PRIMARY, RIGHT_WRIST, ROLES, WRIST, Views
@@ -47,7 +39,7 @@ class Openpi(Trainer):
         self._horizon = options.action_horizon or _USUAL_HORIZON
         learnt = f"{described(arms)} relative to the state" if arms else "as they are"
         self.notes += [f"For {_NAME}: LeRobot v2.1", *views.notes, f"  Chunks of {self._horizon} actions, {learnt}"]
-        self.warnings += [*views.warnings, *doubt_about_actions(info, _NAME)]
+        self.warnings += views.warnings
         if options.grippers and not arms:
             self.warnings.append("--grippers does nothing here: no action is learnt relative to the state")
 

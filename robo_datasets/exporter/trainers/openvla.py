@@ -3,9 +3,10 @@
 import shlex
 from collections.abc import Mapping
 
+from robo_datasets.core.facts import ABSOLUTE, RELATIVE
 from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError
-from robo_datasets.exporter.trainers.body import ARM, GRIPPER, POSITION
+from robo_datasets.exporter.trainers.body import ARM, GRIPPER, POSITION, require_kind_of_actions
 from robo_datasets.exporter.trainers.rlds import CONFIG, RldsTrainer
 from robo_datasets.exporter.trainers.templates import render
 from robo_datasets.exporter.trainers.views import LEFT_WRIST, PRIMARY, RIGHT_WRIST, ROLES, WRIST
@@ -57,23 +58,23 @@ class OpenVla(RldsTrainer):
                 "OpenVLA takes 6 deltas of the hand's pose and a gripper, and OFT also 14 joints of two arms; "
                 f"the action of {info.place} has {action.width} values. {_WAY_OUT}"
             )
-        is_relative, kinds = info.relative_actions, action.kinds
+        kinds = action.kinds
         if encoding == _TWO_ARMS:
-            if is_relative:
-                raise ConversionError(f"OFT takes 14 actions for absolute joints, and these are relative. {_WAY_OUT}")
             if POSITION in kinds and ARM not in kinds:
                 raise ConversionError(f"OFT takes 14 actions for absolute joints, and these are poses. {_WAY_OUT}")
+            if require_kind_of_actions(info, self.title) == RELATIVE:
+                raise ConversionError(f"OFT takes 14 actions for absolute joints, and these are relative. {_WAY_OUT}")
         elif action.axes and ARM in kinds[:3]:
             joints = ", ".join(action.axes)
             raise ConversionError(f"OpenVLA refuses joint actions of one arm, and these are {joints}. {_WAY_OUT}")
-        elif is_relative is False:
+        elif require_kind_of_actions(info, self.title) == ABSOLUTE:
             raise ConversionError(
                 "OpenVLA takes deltas of the hand's pose, and these actions are absolute. Make deltas with a "
                 '--profile FILE such as {"action": "diff(o.state[0:3]) wrap(diff(o.state[3:6])) a[6]"}'
             )
         elif action.axes and GRIPPER in kinds[:-1] and kinds[-1] != GRIPPER:
             raise ConversionError(f"OpenVLA takes the gripper last, not as in {', '.join(action.axes)}. {_WAY_OUT}")
-        if is_relative is None or not action.axes:
+        if not action.axes:
             meaning = "absolute joints of two arms" if encoding == _TWO_ARMS else "deltas of a pose, and a gripper"
             self.warnings.append(f"the {action.width} actions are taken for {meaning}, which the data does not state")
         if options.grippers:

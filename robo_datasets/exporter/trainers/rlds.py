@@ -9,7 +9,7 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.trainers.body import ACTION, STATE, Vector
 from robo_datasets.exporter.trainers.views import Views
 from robo_datasets.jobs.target import Converted, Trainer
-from robo_datasets.options import BuildOptions
+from robo_datasets.options import BuildOptions, InputOptions
 
 CONFIG = "trainer/config.py"
 
@@ -34,12 +34,11 @@ class RldsTrainer(Trainer):
         self.cameras = {role: short_name(key) for role, key in views.keys.items()}
         self.notes += [f"For {self.title}: one state, one action, and scalars as metadata", *views.notes]
         self.warnings += views.warnings
-        self._holds_out = bool(info.options.val_fraction)
 
     def doubts(self, episodes: Converted, splits: Mapping[str, int]) -> Iterator[str]:
         if "train" not in splits:
             yield f"{self.title} trains on the split `train`, and this dataset has only {', '.join(splits)}"
 
-    def foresee(self, entries: Sequence[Entry]) -> Iterator[str]:
-        if not (self._holds_out or any(entry.split == "val" for entry in entries)):
+    def foresee(self, entries: Sequence[Entry], inputs: InputOptions) -> Iterator[str]:
+        if not (inputs.val_fraction or any(entry.split == "val" for entry in entries)):
             yield f"there is no `val` split, so {self.without_val}; --val-fraction 0.05 makes one"

@@ -12,7 +12,7 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, part_suffix
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problems
-from robo_datasets.core.source import Entry, Reader, Source
+from robo_datasets.core.source import Entry, Format, Reader, Source
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.base import numbered_name
 from robo_datasets.exporter.scripts import video_name
@@ -32,6 +32,7 @@ _NAME = re.compile(r"[^/]+/(episode_(\d+)(?:_steps_\d+-\d+)?(?:_part(?:_\d+)+)?)
 
 class VideoExport(Source):
     name = "video"
+    format = Format(expected=f"entries in {INDEX_FILE}")
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         super().__init__(root, options)
@@ -52,15 +53,8 @@ class VideoExport(Source):
     def holds(cls, folder: AnyPath) -> bool:
         return (folder / INDEX_FILE).exists()
 
-    @classmethod
-    def expected(cls) -> str:
-        return f"entries in {INDEX_FILE}"
-
     def info(self) -> Info:
         return replace(super().info(), format="video export")
-
-    def locate(self, entry: Entry) -> str:
-        return ""
 
     def entries(self) -> list[Entry]:
         return [self._entry(name, rows) for name, rows in self.rows.items()]
@@ -68,7 +62,7 @@ class VideoExport(Source):
     def _entry(self, name: str, rows: list[dict[str, Any]]) -> Entry:
         file, number = rows[0]["path"], rows[0]["number"]
         size = sum(self.stamp(path)[0] for path in {row["path"] for row in rows})
-        return Entry(id=name, file=file, number=number, stamp=(), size=size, path=name, payload=rows)
+        return Entry(id=name, file=file, number=number, stamp=(), size=size, path=name, place="", payload=rows)
 
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:
@@ -97,7 +91,7 @@ class VideoChecker(Checker):
             "recording_folder": recording_folder(episode),
             SOURCE_PATH: episode.source,
         }
-        metadata |= {"split": entry.split} if info.options.val_fraction else {}
+        metadata |= {"split": entry.split} if self.is_divided else {}
         name = numbered_name(entry, part_suffix(episode.metadata))
         return name, replace(episode, columns={}, cameras=cameras, metadata=metadata)
 

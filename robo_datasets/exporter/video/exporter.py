@@ -18,11 +18,10 @@ from robo_datasets.exporter.scripts import video_folder, video_name
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.text import plain_number, printable_name, write_json
-from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Span, Stage, Written
-from robo_datasets.options import VideoOptions
-from robo_datasets.transforms.flags import with_rules
+from robo_datasets.jobs.target import STAND_IN_FPS, Converted, Outcome, Output, Plan, Span, Stage, Written
+from robo_datasets.options import InputOptions, VideoOptions
+from robo_datasets.pipeline import for_use
 from robo_datasets.transforms.language import warn_if_unlabelled
-from robo_datasets.transforms.profiles.choose import frame_rate
 
 INDEX_FILE = "index.json"
 SOURCE_PATH = "source_path"  # of a row
@@ -30,7 +29,8 @@ SOURCE_PATH = "source_path"  # of a row
 
 def plan(dataset: Dataset, options: VideoOptions = VideoOptions()) -> Plan:
     """It leaves out what the source's builder does, since its index is for training on captions."""
-    return Plan(with_rules(dataset, as_builder=True), partial(VideoTarget, options=options))
+    dataset = for_use(dataset, as_builder=True, holds_rate=True)
+    return Plan(dataset, partial(VideoTarget, options=options), needs_facts=("fps", "jpeg_order"))
 
 
 def recording_folder(episode: Episode) -> str:
@@ -55,10 +55,9 @@ class VideoTarget(ExportTarget):
     marker = INDEX_FILE
     needs_paths = can_reword = True
 
-    def __init__(self, info: Info, options: VideoOptions) -> None:
-        super().__init__(info)
-        fps, self._rate_warnings = frame_rate(info)
-        self._video = VideoSettings.for_viewing(options, fps)
+    def __init__(self, info: Info, inputs: InputOptions, options: VideoOptions) -> None:
+        super().__init__(info, inputs)
+        self._video = VideoSettings.for_viewing(options, float(info.fps or STAND_IN_FPS))
 
     @property
     def fps(self) -> float:
@@ -82,7 +81,6 @@ class VideoTarget(ExportTarget):
         warn_if_unlabelled(episode)
         for key in filter(self.info.is_users_own, episode.columns):
             episode.warnings.add(f"{short_name(key)} left out: videos hold only pictures")
-        episode.warnings.update(self._rate_warnings)
         return stage.written(
             len(episode),
             videos=videos,
@@ -118,7 +116,7 @@ class VideoTarget(ExportTarget):
         write_json(folder / self.marker, [row for episode, path in episodes for row in self._rows(*episode, path)])
 
     def _rows(self, entry: Entry, written: Written, source_path: str) -> Iterator[dict[str, Any]]:
-        further = {"split": entry.split} if self.info.options.val_fraction else {}
+        further = {"split": entry.split} if self.inputs.val_fraction else {}
         further |= {SOURCE_INPUT: written.facts[SOURCE_INPUT]} if SOURCE_INPUT in written.facts else {}
         for caption in [[text] for text in written.facts["captions"]] or [[]]:
             for path, (_, height, width) in zip(self._paths(entry, written), written.facts["videos"], strict=True):

@@ -10,13 +10,13 @@ import numpy as np
 from robo_datasets.core.captions import TASK
 from robo_datasets.core.episode import short_name
 from robo_datasets.core.fields import Fields, fields_from_json, fields_of, fields_to_json
+from robo_datasets.jobs.target import STAND_IN_FPS
 from robo_datasets.report.checks.cameras import Footage, Freeze, Glimpses, examine
 from robo_datasets.report.checks.lag import likeness_by_lag
 from robo_datasets.report.checks.looks import Look
 from robo_datasets.report.checks.motion import Movement, idle_span, moving_steps
 from robo_datasets.report.checks.suspicion import Span, Suspicion
 from robo_datasets.report.checks.views import View
-from robo_datasets.transforms.profiles.choose import frame_rate
 
 _STILL = 1e-3
 _NO_CAPTION = Suspicion("no caption", TASK, "no caption")
@@ -104,7 +104,7 @@ def _measure_numbers(view: View, filtered: str | None, measures: Measures, movin
     if view.length < 3:
         return faults
     if state:
-        moving[:] = moving_steps(state.values[checked], frame_rate(view.info)[0])
+        moving[:] = moving_steps(state.values[checked], view.info.fps or STAND_IN_FPS)
         measures.state = Movement.of(state, view.span, moving)
         measures.idle = idle_span(moving, view.span[0]) if len(view.kept) < 2 else None
     if action:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robo_datasets.core.fields import common_fields, disagreement
+from robo_datasets.core.survey import common_fields, disagreement
 from robo_datasets.report.checks.cameras import judge_freezes
 from robo_datasets.report.checks.lag import judge_lags
 from robo_datasets.report.checks.looks import judge_looks

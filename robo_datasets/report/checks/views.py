@@ -1,6 +1,7 @@
 """An episode as it is checked and shown: edited, but with the steps that trims cut still in place."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,14 +12,14 @@ import numpy as np
 from robo_datasets.core.episode import Episode, short_name
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.functions import Filter, Map
-from robo_datasets.core.info import MERGED, Info
+from robo_datasets.core.info import Info
 from robo_datasets.core.recipe import Recipe, evaluate, leaves_of, resolve
-from robo_datasets.core.transform import apply_all
+from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import BadEpisode, Filtered
-from robo_datasets.jobs.target import Transforms
 from robo_datasets.report.checks.suspicion import Span
+from robo_datasets.transforms.meaning import action_of, state_of
 from robo_datasets.transforms.motion import Trim
-from robo_datasets.transforms.profiles.meaning import action_of, state_axes, state_recipe
+from robo_datasets.transforms.rules import Rules
 
 _RECORDED_STEP = "recorded_step"
 _WIDEST = 128
@@ -49,8 +50,8 @@ class View:
     @cached_property
     def state(self) -> Curves | None:
         with suppress(ValueError):
-            fields = fields_of(self.episode)
-            return self._curves("state", state_recipe(self.info, fields), state_axes(self.info, fields))
+            recipe, axes, _ = state_of(self.info, fields_of(self.episode))
+            return self._curves("state", recipe, axes)
         return None
 
     @cached_property
@@ -75,14 +76,14 @@ class Viewing(NamedTuple):
     views: list[View]  # one, unless a user's function or a merge has divided it
 
 
-def viewing_of(recorded: Episode, info: Info, transforms: Transforms) -> Viewing:
+def viewing_of(recorded: Episode, info: Info, steps: Sequence[Transform]) -> Viewing:
     numbered = replace(recorded, bookkeeping={**recorded.bookkeeping, _RECORDED_STEP: np.arange(len(recorded))})
     try:
-        kept, filtered = list(apply_all((*transforms.rules, *transforms.edits), [numbered])), None
+        kept, filtered = list(apply_all(steps, [numbered])), None
     except Filtered as reason:
         kept, filtered = [], str(reason)
     is_whole = len(kept) == 1 and len(kept[0]) == len(recorded)
-    shown = None if is_whole else _untrimmed(numbered, info, transforms)
+    shown = None if is_whole else _untrimmed(numbered, steps)
     if not kept:
         episode = shown or recorded
         return Viewing(kept, filtered, [View(episode, info, [], episode.captions)])
@@ -91,13 +92,14 @@ def viewing_of(recorded: Episode, info: Info, transforms: Transforms) -> Viewing
     return Viewing(kept, filtered, [View(one, info, [(0, len(one) - 1)], one.captions) for one in kept])
 
 
-def _untrimmed(episode: Episode, info: Info, transforms: Transforms) -> Episode | None:
-    """A user's function is given only what it would be in a conversion, and a merge applies its trims itself."""
-    if info.kind == MERGED or any(isinstance(edit, Map) for edit in transforms.edits):
+def _untrimmed(episode: Episode, steps: Sequence[Transform]) -> Episode | None:
+    """A user's function is given only what it would be in a conversion."""
+    if any(isinstance(step, Map) for step in steps):
         return None
-    edits = [edit for edit in transforms.edits if not isinstance(edit, Trim | Filter)]
+    others = [step for step in steps if not isinstance(step, Rules | Trim | Filter)]
     with suppress(Filtered, BadEpisode):
-        return next(apply_all(edits, [replace(episode, warnings=set(), counters=Counter())]), None)
+        first, *further = apply_all(others, [replace(episode, warnings=set(), counters=Counter())])
+        return None if further else first
     return None
 
 

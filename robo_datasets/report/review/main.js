@@ -15,7 +15,7 @@ function about(row) {
   const parts = [
     row.id !== row.path && row.id,
     row.split !== "train" && row.split,
-    row.stem && `${counted(row.length, "step")}, ${(row.length / review.fps).toFixed(1)} s`,
+    row.stem && counted(row.length, "step") + (review.fps ? `, ${(row.length / review.fps).toFixed(1)} s` : ""),
     cut && `${cut} more trimmed`,
     row.kept?.length === 0 && "a conversion leaves it out",
     row.captions.length > 1 && `also: ${row.captions.slice(1).join(" / ")}`,

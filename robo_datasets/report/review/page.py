@@ -12,7 +12,8 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.info import Info
 from robo_datasets.core.selection import escape
 from robo_datasets.core.source import Entry
-from robo_datasets.jobs.target import Outcome, Written, digest
+from robo_datasets.jobs.keys import digest
+from robo_datasets.jobs.target import Outcome, Written
 from robo_datasets.options import SIDE_FILES
 from robo_datasets.report.checks.measures import Measures
 from robo_datasets.report.checks.suspicion import Suspicion
@@ -48,7 +49,7 @@ class Saving:
         if isinstance(options.profile, str) and Path(options.profile).is_file():
             files["profile"] = os.fspath(Path(options.profile).resolve())
         commands = commands.with_options(**files | {"task": None, "tasks": None}, exclude=(), include=options.include)
-        commands = replace(commands, names=dataset.source.places() if commands.names else [], data_dir=None)
+        commands = replace(commands, names=dataset.source.describe().places if commands.names else [], data_dir=None)
         earlier = SetTasks.from_options(options)
         tasks = {"paths": {"*": options.task} if options.task else dict(earlier.paths), "texts": dict(earlier.texts)}
         splits = {entry.split for entry in dataset.source.entries()} if commands.names else set()
@@ -59,12 +60,12 @@ def stem_of(entry: Entry, written: Written) -> str:
     return f"episodes/{entry.number}{written.facts['part']}"
 
 
-def write(outcome: Outcome, folder: Path, info: Info, fps: float, saving: Saving) -> None:
+def write(outcome: Outcome, folder: Path, info: Info, saving: Saving) -> None:
     measures = [Measures.from_json(written.facts["measures"]) for _, written in outcome.episodes]
     verdict = judge([entry.id for entry, _ in outcome.episodes], measures, info.is_optional)
     review = {
         "store": digest(info.place),
-        "fps": fps,
+        "fps": info.fps,
         "rows": sorted(_rows(outcome, verdict.own), key=lambda row: row["number"]),
         "saving": asdict(saving),
     }

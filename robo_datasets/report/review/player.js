@@ -21,8 +21,13 @@ class Player {
     follow();
   }
 
+  // A video plays at some rate even if the data's is unknown, and keeps that when the data's is corrected.
+  get #rate() {
+    return this.#row.steps / this.#video.duration || review.fps || 10;
+  }
+
   get step() {
-    return Math.min(this.#row.steps - 1, Math.floor(this.#video.currentTime * review.fps + 1e-3));
+    return Math.min(this.#row.steps - 1, Math.floor(this.#video.currentTime * this.#rate + 1e-3));
   }
 
   show(row) {
@@ -49,7 +54,7 @@ class Player {
   seek(step) {
     if (!this.#row.stem) return;
     this.#video.pause();
-    this.#video.currentTime = (Math.max(0, Math.min(this.#row.steps - 1, step)) + 0.5) / review.fps;
+    this.#video.currentTime = (Math.max(0, Math.min(this.#row.steps - 1, step)) + 0.5) / this.#rate;
   }
 
   seekNextFinding() {
@@ -93,7 +98,7 @@ class Player {
   #showStep() {
     const step = (this.#shownStep = this.step);
     byId("playing").style.setProperty("--cursor", `${(100 * (step + 0.5)) / this.#row.steps}%`);
-    byId("step").textContent = `step ${step} · ${(step / review.fps).toFixed(1)} s`;
+    byId("step").textContent = `step ${step}` + (review.fps ? ` · ${(step / review.fps).toFixed(1)} s` : "");
     this.#plots.showStep(step);
   }
 

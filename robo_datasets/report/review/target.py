@@ -11,16 +11,17 @@ from typing import Any
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.info import Info
+from robo_datasets.core.transform import Transform
 from robo_datasets.core.wording import new_wording
 from robo_datasets.errors import BadEpisode, Filtered
-from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Span, Stage, Target, Transforms, Written
+from robo_datasets.jobs.target import STAND_IN_FPS, Converted, Outcome, Output, Plan, Span, Stage, Target, Written
+from robo_datasets.options import InputOptions
 from robo_datasets.report.checks.measures import NO_MOTION, Measures, measure
 from robo_datasets.report.checks.suspicion import Suspicion
 from robo_datasets.report.checks.views import Curves, View, viewing_of
 from robo_datasets.report.commands import Commands
 from robo_datasets.report.review import page
 from robo_datasets.report.review.mosaic import Mosaic
-from robo_datasets.transforms.profiles.choose import frame_rate
 
 _VERSION = 1  # of the pieces and the facts
 _SUFFIXES = (".mp4", ".jpg", ".js")
@@ -35,14 +36,10 @@ class ReviewTarget(Target):
     marker = page.INDEX_FILE
     can_reword = True
 
-    def __init__(self, info: Info, saving: page.Saving) -> None:
-        super().__init__(info)
+    def __init__(self, info: Info, inputs: InputOptions, saving: page.Saving) -> None:
+        super().__init__(info, inputs)
         self._saving = saving
-        self._fps, self._rate_warnings = frame_rate(info)
-
-    @property
-    def fps(self) -> float:
-        return self._fps
+        self._playing_rate = float(info.fps or STAND_IN_FPS)
 
     def settings(self) -> dict[str, Any]:
         return {"exporter_version": _VERSION}
@@ -51,19 +48,18 @@ class ReviewTarget(Target):
         """It is no copy of the input."""
         return iter(())
 
-    def convert(self, episode: Episode, stage: Stage, transforms: Transforms) -> Iterator[Written]:
+    def convert(self, episode: Episode, stage: Stage, steps: Sequence[Transform]) -> Iterator[Written]:
         """An episode that never moves is shown although a conversion leaves it out: nobody asked for that."""
-        _, filtered, views = viewing_of(episode, self.info, transforms)
+        _, filtered, views = viewing_of(episode, self.info, steps)
         if filtered not in (None, NO_MOTION):
             raise Filtered(filtered)
-        episode.warnings.update(self._rate_warnings)
         for part, view in enumerate(views):
             yield self._write(view, filtered, stage, f"_part_{part}" if len(views) > 1 else "")
 
     def _write(self, view: View, filtered: str | None, stage: Stage, part: str) -> Written:
         mosaic = Mosaic(view)
         with stage.piece() as path:
-            mosaic.write(path, self._fps)
+            mosaic.write(path, self._playing_rate)
         with stage.piece() as path:
             path.write_bytes(mosaic.ends())
         with stage.piece() as path:
@@ -93,7 +89,7 @@ class ReviewTarget(Target):
         ]
 
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
-        page.write(outcome, folder, self.info, self._fps, self._saving)
+        page.write(outcome, folder, self.info, self._saving)
 
 
 def _plotted(curves: Curves | None) -> dict[str, Any] | None:

@@ -7,14 +7,15 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from robo_datasets.core.dataset import Dataset, left_out_warnings
+from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Field, Fields, fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problem, Problems
 from robo_datasets.core.quota import Quota, noted_task
 from robo_datasets.core.selection import Rounds
-from robo_datasets.core.source import Entry, Source
+from robo_datasets.core.source import Description, Entry
+from robo_datasets.core.survey import VOTERS_BEYOND_LIMIT, vote
 from robo_datasets.core.wording import wording_from_json, wording_of
 from robo_datasets.errors import ConversionError
 from robo_datasets.jobs import format_3
@@ -24,8 +25,8 @@ from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.receipt import signature
 from robo_datasets.jobs.rewording import RECORDED, TaskEdits
 from robo_datasets.jobs.summary import Console
-from robo_datasets.jobs.survey import VOTERS_BEYOND_LIMIT, vote
 from robo_datasets.jobs.target import Plan, Written
+from robo_datasets.jobs.unheeded import left_out_warnings
 from robo_datasets.options import RunOptions
 from robo_datasets.report.verify.comparing import CompareTask, Expected, Partners
 from robo_datasets.report.verify.own_files import EpisodeChecks
@@ -56,7 +57,7 @@ class Comparison:
 
     def run(self, plan: Plan) -> None:
         dataset, listing = plan.dataset.listed()
-        plan = replace(plan, dataset=dataset)
+        plan, self._checker.is_divided = replace(plan, dataset=dataset), bool(dataset.options.val_fraction)
         exclusions = Exclusions(self._ledger, dataset, listing, RunOptions(append=True))
         entries = [one for one in listing if not dataset.selection.reason_to_skip(one, plan.default_split)]
         entries = self._placed([one for one in entries if not (exclusions.skips(one) or exclusions.resembled(one))])
@@ -73,21 +74,21 @@ class Comparison:
         self._compare_description(plan, finished)
         task = CompareTask(dataset, finished, common, self._checker, self._stored, self._own.every_frame)
         self._waiting, rounds = self._by_name(self._own.entries), Rounds(entries, dataset.options.limit)
-        is_apart = self._side and plan.make_target(finished.info).keeps_val_apart
+        is_apart = self._side and plan.target(finished).keeps_val_apart
         for some in map(list, rounds):
             own = [entry for entry in some if entry.split == self._side] if is_apart else some
             held = sum(entry.number in self._held or not self._held for entry in some) if is_apart else 0
             rounds.kept += max(self._compare(task, own), held)
         self._account_for_rest(finished.info)
-        self._cross_check(dataset.source, [entry for entry in listing if entry.id in self._matched])
+        self._cross_check(dataset.source.describe(), [entry for entry in listing if entry.id in self._matched])
 
     def _compare_description(self, plan: Plan, finished: Dataset) -> None:
-        source, target = plan.dataset.source, plan.make_target(finished.info)
-        if self._stored.fps:
+        source, target = plan.dataset.source.describe(), plan.target(finished)
+        if self._stored.fps and finished.fps:
             self.problems.expect("", "fps", self._stored.fps, target.fps)
         shelves = {"", *(one.entry.shelf for one in self._ledger.held)}
         self._checker.check_attachments(finished.info, target.attachments(source.attachments), shelves, self.problems)
-        left_out = [*left_out_warnings(source.left_out()), *target.extras_left_out()]
+        left_out = [*left_out_warnings(source.left_out), *target.extras_left_out()]
         self.notes += [Problem("", "", message) for message in left_out]
 
     def _compare(self, task: CompareTask, entries: list[Entry]) -> int:
@@ -147,9 +148,11 @@ class Comparison:
             self.problems.add(entry.id, "", "gave other episodes when it was read again")
         return bool(parts) and not any(part.broken for part in parts)
 
-    def _cross_check(self, source: Source, entries: list[Entry]) -> None:
+    def _cross_check(self, source: Description, entries: list[Entry]) -> None:
         shares = self._readers.shares(entries, _CROSS_CHECKED_AT_ONCE)
-        checks = [FileCheck("the source", "", partial(source.cross_check, share)) for share in shares]
+        checks = [
+            FileCheck("the source", "", partial(source.cross_check, share)) for share in shares if source.cross_check
+        ]
         self.problems += replace(self._readers, console=Console(quiet=True)).check("", checks)
 
     def _within_quota(self, dataset: Dataset, entries: list[Entry]) -> list[Entry]:
@@ -192,7 +195,10 @@ class Comparison:
             shared = {items: dict(items) for items in set(fields) if items}
             found += [shared[items] for items in fields if items]
             rounds.kept = len(found)
-        return vote([found], limit, dataset.info.is_optional) if found else {}
+        common = vote([found], limit, dataset.info.is_optional) if found else {}
+        # An earlier release may not have read a series that episodes may lack.
+        stored = self._ledger.structure.surveyed if self._ledger.structure else common
+        return {key: one for key, one in common.items() if key in stored or not dataset.info.is_optional(key)}
 
     def _by_name(self, stored: list[Entry]) -> dict[str, Entry]:
         names = self._checker.stored_names(stored, self.problems if self._follows_input else Problems())
@@ -216,7 +222,7 @@ class Comparison:
                 self.problems.add(
                     entry.id, "", "is here, but the source has no such episode, or the options leave it out"
                 )
-        if info.are_tasks_edited and info.task_edits:
+        if info.history.are_tasks_edited and info.history.task_edits:
             self._check_tasks(info, [(entry, *kept[name]) for name, entry in self._waiting.items() if name in kept])
 
     def _check_tasks(self, info: Info, kept: list[tuple[Entry, Conversion, Written]]) -> None:

@@ -9,11 +9,11 @@ from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.fields import Fields, fields_of
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.source import Entry
+from robo_datasets.core.survey import misfit
 from robo_datasets.core.transform import apply_all
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.jobs.checker import Checker
-from robo_datasets.jobs.survey import misfit
 from robo_datasets.report.verify.compare import compare_episodes
 from robo_datasets.report.verify.own_files import Checked, Stored, check_episode
 
@@ -45,7 +45,7 @@ class CompareTask:
     def __call__(self, entry: Entry, episode: Episode, partners: Partners) -> list[Expected]:
         fitted = [self._fitted(one) for one in self.dataset.transformed(episode)]
         results = []
-        for part in list(apply_all(self.finished.bound_edits[len(self.dataset.edits) :], fitted)):
+        for part in list(apply_all(self.finished.bound_steps[len(self.dataset.steps) :], fitted)):
             name, expected = self.checker.expected(self.finished.info, entry, part)
             results.append(result := Expected(name, expected.id))
             if partner := partners.get(name):

@@ -40,9 +40,7 @@ class Readers:
             files = dict.fromkeys(str(dataset.source.path_of(entry.file)) for entry, _ in batch)
             self.console.still_waiting(" or ".join(files), seconds)
 
-        work = (
-            [(entry, along(entry)) for entry in batch] for batch in batches(dataset.source, entries, self.workers.count)
-        )
+        work = ([(entry, along(entry)) for entry in batch] for batch in batches(entries, self.workers.count))
         for (entry, _), reading in self.workers.each(partial(_read, dataset, use), work, name_the_files):
             if isinstance(reading, Crash):
                 self.problems.add(entry.id, "", _CRASHED)

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from robo_datasets.core.info import MERGED
 from robo_datasets.core.problems import Problem, Problems
 from robo_datasets.core.sides import VAL
 from robo_datasets.io.storage.paired import IN_VAL, VAL_SUFFIX
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.ledger import Conversion, Ledger
-from robo_datasets.jobs.manifest import Manifest
+from robo_datasets.jobs.manifest import MERGED, Manifest
 from robo_datasets.jobs.receipt import signature
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.state_files import IGNORE_FILE, STATE_FOLDER, with_state_ignored

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from robo_datasets.core.captions import TASK, repeated_text
-from robo_datasets.core.episode import Episode
+from robo_datasets.core.captions import LISTED_TASKS, TASK, repeated_text
+from robo_datasets.core.episode import OWN_FIELDS, Episode
+from robo_datasets.core.labels import BOOKKEEPING
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.lerobot import BOOKKEEPING, EPISODE_FIELDS, LISTED_TASKS, LeRobotFolder, is_regular
+from robo_datasets.io.lerobot import LeRobotFolder, is_regular
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.tensors import channels_last
 from robo_datasets.sources.lerobot import pictures
@@ -41,7 +42,8 @@ class EpisodeReader:
             warnings.add(f"{self.folder.episodes_place} states another length than the data's, which counts")
         for key in set(table.column_names) - {*self.known, *BOOKKEEPING, "__index_level_0__"}:
             warnings.add(f"{key} left out: most episodes lack it")
-        videos = VideoReader(self.folder, self._timestamps(table, warnings), warnings)
+        has_timestamps = bookkeeping(table, "timestamp") is not None
+        videos = VideoReader(self.folder, self._timestamps(table, warnings), warnings, has_timestamps)
         columns, cameras = {}, {}
         for key, form in self.forms.items():
             if form.field.is_camera:
@@ -100,5 +102,5 @@ class EpisodeReader:
         elif further := [task for task in listed.tasks if task not in used]:
             metadata[LISTED_TASKS] = further
         if self.has_further_fields:
-            metadata[EPISODE_FIELDS] = json.dumps(listed.further_fields, default=str)
+            metadata[OWN_FIELDS] = json.dumps(listed.further_fields, default=str)
         return metadata

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 
 from robo_datasets.core.fields import Fields
-from robo_datasets.core.info import Extras
+from robo_datasets.extras import Extras
 from robo_datasets.io.lerobot import MODALITY_FILE, LeRobotFolder
 from robo_datasets.io.limits import MAX_SIDE_FILE_BYTES
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
@@ -13,7 +13,10 @@ from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.io.text import read_object
 from robo_datasets.sources.lerobot.listing import Listing, some
 
-_MADE_ANEW = r"meta/((info|stats)\.json|(episodes|episodes_stats|tasks)\.jsonl|tasks\.parquet|episodes/.*\.parquet)"
+_MADE_ANEW = (
+    r"meta/((info|stats|robo_datasets)\.json|"
+    r"(episodes|episodes_stats|tasks)\.jsonl|tasks\.parquet|episodes/.*\.parquet)"
+)
 _INFO_KEYS = (
     "codebase_version", "robot_type", "fps", "splits", "features", "data_path", "video_path", "chunks_size",
     "total_episodes", "total_frames", "total_tasks", "total_videos", "total_chunks",
@@ -30,7 +33,7 @@ def _read_files(root: AnyPath, names: list[str]) -> dict[str, bytes]:
     return {name: (root / name).read_bytes() for name in names}
 
 
-def extras_of(
+def read_extras(
     folder: LeRobotFolder, listing: Listing, fields: Fields, indexing_tasks: set[str], left_out: dict[str, str]
 ) -> Extras:
     """Adds to `left_out` the files that no output takes."""
@@ -55,6 +58,7 @@ def extras_of(
         files=partial(_read_files, folder.path, names),
         file_names=tuple(names),
         description={key: value for key, value in folder.info.items() if key not in _INFO_KEYS},
+        keeps_splits=True,
         episodes=len(listing.episodes),
         shapes={key: field.shape for key, field in fields.items()},
     )

@@ -11,18 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from robo_datasets.core.fields import TEXT, Field
+from robo_datasets.core.labels import BOOKKEEPING, LANGUAGE_COLUMNS
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.arrow import to_array
-from robo_datasets.io.lerobot import (
-    BOOKKEEPING,
-    INFO_FILE,
-    LANGUAGE_COLUMNS,
-    LeRobotFolder,
-    details_of,
-    is_depth,
-    open_parquet,
-    whole_number,
-)
+from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder, details_of, is_depth, open_parquet, whole_number
 from robo_datasets.io.limits import MAX_COLUMN_BYTES, MAX_FRAME_PIXELS
 from robo_datasets.io.media.tensors import frame_shape_of_tensor, is_channel_first
 from robo_datasets.sources.lerobot import pictures, rows

@@ -9,16 +9,20 @@ from itertools import groupby
 from typing import Any
 
 from robo_datasets.core.captions import TASK
-from robo_datasets.core.episode import short_name
+from robo_datasets.core.episode import OWN_FIELDS, short_name
+from robo_datasets.core.facts import Fact, Facts
 from robo_datasets.core.fields import TEXT, Field
-from robo_datasets.core.info import Info, Label, paths_of
+from robo_datasets.core.info import Info
+from robo_datasets.core.labels import Label, paths_of
 from robo_datasets.core.problems import Problems
-from robo_datasets.core.source import Entry, Reader, Source
-from robo_datasets.errors import BadEpisode
-from robo_datasets.io.lerobot import EPISODE_FIELDS, INFO_FILE, LeRobotFolder, details_of, is_depth
+from robo_datasets.core.profile import AS_IT_IS
+from robo_datasets.core.source import Description, Entry, Format, Reader, Source
+from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.io.lerobot import FACTS_FILE, FACTS_FORMAT, INFO_FILE, LeRobotFolder, details_of, is_depth
 from robo_datasets.io.storage.paths import AnyPath, stamp
+from robo_datasets.io.text import read_object
 from robo_datasets.options import InputOptions
-from robo_datasets.sources.lerobot.extras import extras_of, task_columns
+from robo_datasets.sources.lerobot.extras import read_extras, task_columns
 from robo_datasets.sources.lerobot.listing import Listing, Stretch, some
 
 _MADE_ANEW = ("dtype", "shape", "names", "fps", "info", "video_info", "is_depth_map", "depth_unit", "has_audio")
@@ -26,7 +30,7 @@ _MADE_ANEW = ("dtype", "shape", "names", "fps", "info", "video_info", "is_depth_
 
 class LeRobotSource(Source):
     name = "lerobot"
-    has_numbers_apart = True
+    format = Format(expected="episodes under meta/", has_numbers_apart=True, profile=AS_IT_IS)
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         from robo_datasets.sources.lerobot.features import Features
@@ -35,6 +39,7 @@ class LeRobotSource(Source):
         self.folder = folder = LeRobotFolder.read(self.root)
         robot = folder.info.get("robot_type")
         self.fps, self.robot_type = folder.fps, None if robot is None else str(robot)
+        self._facts = _facts_of(folder.path, super().info().facts)
         of_tasks = self._check_tasks()
         listing = Listing(folder)
         features = Features(folder, listing)
@@ -42,7 +47,7 @@ class LeRobotSource(Source):
         self.paths = paths_of(list(self.forms))  # by LeRobot key
         fields = {key: form.field for key, form in self.forms.items()}
         self._task_columns = task_columns(folder, fields)
-        self._extras = extras_of(folder, listing, fields, self._task_columns, self._left_out)
+        self._extras = read_extras(folder, listing, fields, self._task_columns, self._left_out)
         self._disagreements = [*listing.disagreements, *of_tasks, *features.disagreements]
         self._episodes = [
             replace(one, videos={key: found[index] for key, found in features.stretches.items() if key in self.forms})
@@ -62,15 +67,10 @@ class LeRobotSource(Source):
             found.append(f"{file}: task_index is {some(numbers)}. That counts, though lerobot goes by the rows' order")
         return found
 
-    @classmethod
-    def expected(cls) -> str:
-        return "episodes under meta/"
-
-    def disagreements(self) -> list[str]:
-        return self._disagreements
-
-    def left_out(self) -> Mapping[str, str]:
-        return self._left_out
+    def describe(self) -> Description:
+        return Description(
+            [str(self.root)], disagreements=self._disagreements, left_out=self._left_out, cross_check=self._cross_check
+        )
 
     def info(self) -> Info:
         codecs = {form.codec for form in self.forms.values() if form.is_video and form.field.shape[2] == 3}
@@ -78,13 +78,18 @@ class LeRobotSource(Source):
         return replace(
             super().info(),
             format=f"lerobot {self.folder.version}",
-            fields={self.paths[key]: form.field for key, form in self.forms.items()} | {TASK: Field(TEXT)},
-            metadata={f"episode_metadata/{EPISODE_FIELDS}": further} if self._has_further_fields else {},
+            facts=self._facts,
+            fields={path: self._field(key) for key, path in self.paths.items()} | {TASK: Field(TEXT)},
+            metadata={f"episode_metadata/{OWN_FIELDS}": further} if self._has_further_fields else {},
             labels={path: self._label(key) for key, path in self.paths.items()},
-            video_codec=codecs.pop() if codecs in ({"h264"}, {"av1"}) else None,
-            extras=self._extras,
-            keeps_splits=True,
+            extras=replace(self._extras, video_codec=codecs.pop() if codecs in ({"h264"}, {"av1"}) else None),
         )
+
+    def _field(self, key: str) -> Field:
+        feature, form = self.folder.features.get(key, {}), self.forms[key]
+        unit = details_of(feature).get("depth_unit") or ("mm" if form.storage == "depth video" else None)
+        is_array = form.storage == "tensor" and feature.get("shape") == list(form.field.shape)
+        return replace(form.field, unit=unit, is_array=is_array)
 
     def _label(self, key: str) -> Label:
         feature, form = self.folder.features.get(key, {}), self.forms[key]
@@ -93,13 +98,10 @@ class LeRobotSource(Source):
         if is_mended and _count_names(axes) != (form.field.shape or (1,))[0]:
             axes = None
         further = _further(feature) | ({"info": _further(details)} if _further(details) else {})
-        unit = details.get("depth_unit") or ("mm" if form.storage == "depth video" else None)
         return Label(
             key,
             axes,
-            unit,
             is_depth=form.field.holds_depth(key) or (is_depth(feature) and form.field.shape[2:] == (1,)),
-            is_tensor=form.storage == "tensor" and feature.get("shape") == list(form.field.shape),
             is_language=form.storage == "language",
             indexes_tasks=key in self._task_columns,
             further=further,
@@ -124,13 +126,11 @@ class LeRobotSource(Source):
                 size=min(listed.length or 100, 10**6) * len(self.forms) * 10_000,
                 path=listed.origin["file_path"],
                 identity=listed.identity,
+                place=f"episode {listed.number}",
                 payload=listed,
             )
             entries.append(entry)
         return entries
-
-    def locate(self, entry: Entry) -> str:
-        return f"episode {entry.number}"
 
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:
@@ -155,7 +155,7 @@ class LeRobotSource(Source):
         with closing(rows):
             yield lambda entry: reader.read(entry, rows)
 
-    def cross_check(self, entries: Sequence[Entry], problems: Problems) -> None:
+    def _cross_check(self, entries: Sequence[Entry], problems: Problems) -> None:
         from robo_datasets.sources.lerobot.cross_check import CrossCheck
 
         check = CrossCheck(self.folder, self.paths, {str(entry.number) for entry in entries}, problems)
@@ -164,6 +164,27 @@ class LeRobotSource(Source):
                 for entry in group:
                     with suppress(BadEpisode):  # which the comparison reports
                         check.episode(file, entry.number, read(entry))
+
+
+def _facts_of(root: AnyPath, stated: Facts) -> Facts:
+    """With those that our export has stored. Another program may have changed `meta/info.json` since."""
+    if stated.robot.value == "unknown":  # which we write for none
+        stated = replace(stated, robot=Fact())
+    if not (root / FACTS_FILE).exists():
+        return stated
+    try:
+        content = read_object(root / FACTS_FILE)
+        if content["format"] != FACTS_FORMAT:
+            raise ConversionError(f"{root / FACTS_FILE} was written by a newer robo_datasets; upgrade to read it")
+        stored = Facts.from_json(content["facts"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise ConversionError(f"{root / FACTS_FILE} is damaged ({error}); delete it") from None
+    return replace(
+        stated,
+        fps=stored.fps if stored.fps.value == stated.fps.value else stated.fps,
+        robot=stored.robot if stored.robot.value == stated.robot.value else stated.robot,
+        actions=stored.actions,
+    )
 
 
 def _further(feature: Mapping[str, Any]) -> dict[str, Any]:

@@ -26,6 +26,7 @@ class VideoReader:
     folder: LeRobotFolder
     timestamps: np.ndarray
     warnings: set[str]
+    has_timestamps: bool = True  # or else they are only made of the rows' places
 
     def camera(self, key: str, form: Form, stretch: Stretch) -> Camera:
         height, width, channels = form.field.shape
@@ -51,7 +52,7 @@ class VideoReader:
     def _times(self, key: str, stretch: Stretch, header: VideoHeader) -> np.ndarray:
         """Of each row's frame, in the file."""
         fps, rows = self.folder.fps, len(self.timestamps)
-        if header.is_steady_at(fps) and is_regular(self.timestamps, fps):
+        if header.is_steady_at(fps) and is_regular(self.timestamps, fps) and self.has_timestamps:
             first = round(stretch.start * fps)
             own_frames = round(min(stretch.next_start * fps, header.frames)) - first
             if own_frames < rows and stretch.next_start < math.inf:
@@ -69,7 +70,7 @@ class VideoReader:
         wanted, rows = stretch.start + self.timestamps, len(self.timestamps)
         nearest = times[np.searchsorted((times[:-1] + times[1:]) / 2, wanted)]
         distance = np.abs(nearest - wanted).max()
-        is_clock_running = rows == 1 or np.ptp(wanted) > 0
+        is_clock_running = self.has_timestamps and (rows == 1 or np.ptp(wanted) > 0)
         if distance <= _EXACT and is_clock_running:
             if len(times) > rows:
                 self.warnings.add(f"frames of {key} that no row's timestamp names left out")
@@ -81,13 +82,13 @@ class VideoReader:
         if distance <= period and is_clock_running:
             self.warnings.add(f"rows take the frame of {key} that is nearest to their timestamp")
             return np.asarray(nearest)
-        if len(times) < rows:
-            file = self.folder.path / stretch.file
-            raise BadEpisode(f"the video {file} has {len(times)} frames for {rows} rows, and none at some timestamps")
-        self.warnings.add(
-            f"rows take the first frames of {key}, in order: neither their count nor their timestamps fit"
+        raise self._unpaired(stretch, len(times))
+
+    def _unpaired(self, stretch: Stretch, frames: int) -> BadEpisode:
+        return BadEpisode(
+            f"the video {self.folder.path / stretch.file} has {frames} frames for {len(self.timestamps)} rows, and "
+            "none at some timestamps, so nothing pairs them. Mend the timestamps, or use --exclude"
         )
-        return times[:rows]
 
 
 def _depths_of_codes(key: str, feature: Mapping[str, Any], *, in_metres: bool) -> np.ndarray:

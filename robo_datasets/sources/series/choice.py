@@ -1,35 +1,39 @@
 """What a profile takes of one recording, and the episode that this makes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robo_datasets.core.cameras import chosen_cameras
 from robo_datasets.core.captions import TASK, repeated_text
 from robo_datasets.core.episode import OBSERVATION, Episode
+from robo_datasets.core.facts import BGR
 from robo_datasets.core.fields import TEXT, Field, Fields
 from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.recipe import leaves_of, meanings, resolve
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera, Flip
+from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.names import camera_names
 from robo_datasets.sources.series.recording import Recording, Request
-from robo_datasets.transforms.pictures import chosen_cameras
 from robo_datasets.transforms.profiles.fitting import named_columns
 
 _REWARDS = ("reward", "rewards")
 
 
 @dataclass(frozen=True)
-class View:
+class CameraForm:
     """How a stored camera becomes an upright one in true colour."""
 
     path: str
     is_swapped: bool = False
     flip: Flip | None = None
+    order: str | None = None  # of the stored colours, if the user gives it
 
     def of(self, camera: Camera) -> Camera:
-        return replace(camera, swapped=camera.swapped != self.is_swapped).flipped(self.flip)
+        is_swapped = self.order == BGR if self.order else camera.swapped != self.is_swapped
+        return replace(camera, swapped=is_swapped).flipped(self.flip)
 
 
 class Choice:
@@ -40,18 +44,20 @@ class Choice:
     """
 
     def __init__(
-        self, recording: Recording, profile: ParsedProfile | None, cameras: Sequence[str], *, every_field: bool
+        self, recording: Recording, profile: ParsedProfile | None, options: InputOptions, *, every_field: bool
     ) -> None:
         self._recording, self._offered = recording, recording.fields()
         self._task = None if profile and profile.language else recording.task_key()
         self._reward = next((key for key in _REWARDS if _is_one_number(self._offered.get(key))), None)
         if profile is None or profile.keeps_every_field:
             together = [key for key in recording.series if key not in recording.apart()]
-            views = {key: View(key) for key in together if self._offered[key].is_camera}
-            self._columns = [key for key in together if key not in views]
+            cameras = {key: CameraForm(key) for key in together if self._offered[key].is_camera}
+            self._columns = [key for key in together if key not in cameras]
         else:
-            views, self._columns = self._views(profile), self._inputs(profile)
-        self.views = chosen_cameras(views, cameras, lambda _: False)
+            cameras, self._columns = self._cameras(profile), self._inputs(profile)
+        self.cameras = chosen_cameras(cameras, options.cameras, lambda _: False)
+        self.unordered = [key for key, form in self.cameras.items() if recording.series[form.path].unstated_order]
+        self.cameras |= {key: replace(self.cameras[key], order=options.jpeg_order) for key in self.unordered}
         if not self._series():
             raise ValueError("it uses none of its series")
         if every_field:
@@ -59,7 +65,7 @@ class Choice:
             self._columns += [key for key in further if not self._offered[key].is_camera]
         if self._reward and self._reward not in (*self._series(), *recording.further_with(self._series())):
             self._reward = None
-        if clash := self.views.keys() & self._columns:
+        if clash := self.cameras.keys() & self._columns:
             raise ValueError(f"{clash.pop()} is both a camera's new name and a series; give the camera another")
 
     def _resolve(self, name: str, among: Sequence[str]) -> str:
@@ -76,7 +82,7 @@ class Choice:
         columns = [key for key, one in self._offered.items() if not one.is_camera]
         return list(dict.fromkeys(self._resolve(name, columns) for name in names))
 
-    def _views(self, profile: ParsedProfile) -> dict[str, View]:
+    def _cameras(self, profile: ParsedProfile) -> dict[str, CameraForm]:
         every = [key for key, one in self._offered.items() if one.is_camera]
         paths = usual = camera_names(self._recording.cameras())
 
@@ -91,19 +97,24 @@ class Choice:
             paths = {short[path] if profile.cameras[name] == name else name: path for name, path in chosen.items()}
         swapped = set(map(path_of, profile.bgr_cameras))
         flips = {path_of(name): flip for name, flip in profile.flips.items()}
-        return {OBSERVATION + name: View(path, path in swapped, flips.get(path)) for name, path in paths.items()}
+        return {OBSERVATION + name: CameraForm(path, path in swapped, flips.get(path)) for name, path in paths.items()}
 
     def keep_within(self, declared: Fields) -> None:
         """Leaves out the series that only this recording has, and that no profile has asked for."""
         self._columns = [key for key in self._columns if key in declared]
 
     def _series(self) -> list[str]:
-        keys = [*self._columns, *(view.path for view in self.views.values()), self._task]
+        keys = [*self._columns, *(form.path for form in self.cameras.values()), self._task]
         return list(dict.fromkeys(key for key in keys if key and key in self._recording.series))
 
     def fields(self) -> dict[str, Field]:
         fields = {key: self._offered[key] for key in self._columns} | {TASK: Field(TEXT)}
-        return dict(sorted((fields | {key: self._offered[view.path] for key, view in self.views.items()}).items()))
+        return dict(sorted((fields | {key: self._offered[form.path] for key, form in self.cameras.items()}).items()))
+
+    def numbers(self) -> Mapping[str, np.ndarray]:
+        """Reads only the series that it takes."""
+        keys = [key for key in self._columns if key in self._recording.series and self._offered[key].dtype != TEXT]
+        return self._recording.read(Request(keys)).columns if keys else {}
 
     def left_out(self) -> list[str]:
         used = {*self._columns, *self._series(), self._task, self._reward}
@@ -128,7 +139,7 @@ class Choice:
             reaches_goal = (np.arange(len(stored)) == len(stored) - 1) & (recording.success is not False)
             columns.setdefault("is_terminal", reaches_goal)
             columns.setdefault("reward", (available[self._reward].ravel() if self._reward else reaches_goal) * 1.0)
-        cameras = {key: view.of(stored.cameras[view.path]) for key, view in self.views.items()}
+        cameras = {key: form.of(stored.cameras[form.path]) for key, form in self.cameras.items()}
         episode = replace(stored, columns=columns, cameras=cameras)
         return episode if recording.success is None else episode.with_metadata(success=recording.success)
 
@@ -137,11 +148,11 @@ def _is_one_number(field: Field | None) -> bool:
     return field is not None and field.dtype != TEXT and field.shape in ((), (1,))
 
 
-def chosen(recording: Recording, profile: ParsedProfile | None, cameras: Sequence[str], *, every_field: bool) -> Choice:
+def chosen(recording: Recording, profile: ParsedProfile | None, options: InputOptions, *, every_field: bool) -> Choice:
     if not recording.series:
         causes = "".join(f"; {key} {cause}" for key, cause in list(recording.unreadable.items())[:3])
         raise BadEpisode(f"holds no series that can be read{causes}")
     try:
-        return Choice(recording, profile, cameras, every_field=every_field)
+        return Choice(recording, profile, options, every_field=every_field)
     except ValueError as error:
         raise BadEpisode(f"profile {profile.name} does not fit: {error}" if profile else str(error)) from None

@@ -75,9 +75,9 @@ def guessed_profile(recording: Recording) -> dict[str, Any]:
         "action": _recipe(_most_like_a_state(commands) or commands),
         "cameras": camera_names([key for key in recording.cameras() if key not in recording.apart()]),
         "language": task and term(task),
-        "fps": recording.fps,
+        "fps": recording.fps.value,
         "relative_actions": None,
-    }
+    } | ({"bgr_cameras": None} if any(one.unstated_order for one in recording.series.values()) else {})
 
 
 def _most_like_a_state(series: Mapping[str, Series]) -> dict[str, Series]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.facts import Fact
 from robo_datasets.core.fields import TEXT, Field
 
 _TASK_NAMES = ("language_instruction", "instruction", "task_description", "task", "language", "lang", "prompt")
@@ -20,6 +21,7 @@ class Series:
     axes: tuple[str, ...] = ()  # the names of its values
     rate: float | None = None  # of messages, in Hz
     is_part: bool = False  # another name for one value of a series, which is therefore not listed
+    unstated_order: str | None = None  # in which a camera's colours are read, if nothing in the file says
 
     def __str__(self) -> str:
         kind = f"camera {self.field}" if self.field.is_camera else str(self.field)
@@ -35,6 +37,7 @@ class Layout:
     name: str
     spec: Mapping[str, Any]  # as a profile's file would hold it
     published: Mapping[str, Any] = field(default_factory=dict)  # the keys that `--as-published` changes
+    is_from_settings: bool = False  # its kind of actions is a simulator's setting, which a converted file outlives
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Recording(ABC):
         series: By path.
         texts: Those that hold for the whole episode, by path.
         unreadable: What it has and cannot offer, each with the words that follow its path.
-        fps: The rate that it states, if any.
+        fps: Its rate: the one that it states, or else that of its layout's recorder.
         success: Whether it states that it reached its goal.
         hint: A sentence on why it has no layout, if there is more to say than that.
     """
@@ -65,7 +68,7 @@ class Recording(ABC):
     series: Mapping[str, Series]
     texts: Mapping[str, str] = {}
     unreadable: Mapping[str, str] = {}
-    fps: float | None = None
+    fps: Fact[float] = Fact()
     success: bool | None = None
     hint: str = ""
 

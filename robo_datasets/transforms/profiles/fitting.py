@@ -1,4 +1,4 @@
-"""Completes a profile for the fields at hand: obvious columns, renamed fields, and the names of axes."""
+"""Completes a profile for the fields at hand: obvious columns, and the names of axes."""
 
 import math
 from contextlib import suppress
@@ -10,8 +10,7 @@ from robo_datasets.core.fields import TEXT, Fields
 from robo_datasets.core.info import Info
 from robo_datasets.core.operations import CHANGING_AXES
 from robo_datasets.core.profile import ACTION, STATE, ParsedProfile
-from robo_datasets.core.recipe import Recipe, Term, meanings, resolve
-from robo_datasets.transforms.profiles.choose import choose_profile
+from robo_datasets.core.recipe import Recipe, Term, resolve
 
 STATE_FIELDS = ("observation/state", "observation/proprio", "observation/robot_state", "observation/qpos", "state")
 _ACTION_FIELDS: tuple[str, ...] = ("action", "actions")
@@ -22,12 +21,8 @@ def fitted(profile: ParsedProfile, info: Info, fields: Fields, *, keeps_axis_nam
     """Raises ValueError, with a message for the profile's author."""
     if profile.keeps_labels:
         return profile
-    profile = _following_renames(profile, info, fields)
     obvious = {name: recipe for name, recipe in obvious_columns(fields).items() if name not in profile.columns}
-    columns = obvious | {
-        name: tuple(term.with_leaves(lambda leaf: _with_places(leaf, info, fields)) for term in recipe)
-        for name, recipe in profile.columns.items()
-    }
+    columns = obvious | {name: with_places(recipe, info, fields) for name, recipe in profile.columns.items()}
     axes = {name: _numbered_axes(recipe, fields) for name, recipe in obvious.items()}
     if keeps_axis_names and not profile.keeps_every_field:
         axes |= {name: names for name, recipe in columns.items() if (names := axes_of(recipe, info, fields))}
@@ -65,31 +60,11 @@ def _numbered_axes(recipe: Recipe, fields: Fields) -> list[str]:
     ]
 
 
-def _following_renames(profile: ParsedProfile, info: Info, fields: Fields) -> ParsedProfile:
-    """The profile that a source has by default speaks of its fields as they were recorded."""
-    now = {old: new for old, new in info.renamed if new in fields}
-    if not now or profile.is_named or not profile.is_built_in:
-        return profile
-
-    def current(name: str) -> str:
-        return next((now[key] for key in meanings(name) if key in now), name)
-
-    def rename(leaf: Term) -> Term:
-        return replace(leaf, name=current(leaf.name))
-
-    return replace(
-        profile,
-        columns={name: tuple(term.with_leaves(rename) for term in one) for name, one in profile.columns.items()},
-        language=profile.language and profile.language.with_leaves(rename),
-        bgr_cameras=tuple(short_name(current(name)) for name in profile.bgr_cameras),
-    )
-
-
 def _field_axes(key: str, info: Info, fields: Fields) -> list[str]:
     """As the source names them, or as its own profile does where that takes the field whole."""
-    names = info.labels[key].axis_names if key in info.labels else list(info.axes.get(key, ()))
-    if not (info.labels or names):
-        own = _following_renames(choose_profile(info, "auto"), info, fields)
+    declared = (info.fields or info.earlier_fields).get(key, fields[key])
+    names = info.labels[key].axis_names if key in info.labels else list(declared.axes)
+    if (own := info.profile) and not names:
         for name, recipe in own.columns.items():
             with suppress(ValueError):
                 if recipe == (Term(recipe[0].name),) and resolve(recipe[0].name, fields) == key:
@@ -97,7 +72,12 @@ def _field_axes(key: str, info: Info, fields: Fields) -> list[str]:
     return names if len(names) == math.prod(fields[key].shape) else []
 
 
-def _with_places(leaf: Term, info: Info, fields: Fields) -> Term:
+def with_places(recipe: Recipe, info: Info, fields: Fields) -> Recipe:
+    """With the places of the values that it picks by name."""
+    return tuple(term.with_leaves(lambda leaf: _leaf_with_places(leaf, info, fields)) for term in recipe)
+
+
+def _leaf_with_places(leaf: Term, info: Info, fields: Fields) -> Term:
     wanted = [pick for pick in leaf.picks if isinstance(pick, str)]
     axes = _field_axes(resolve(leaf.name, fields), info, fields) if wanted else []
     for name in wanted:

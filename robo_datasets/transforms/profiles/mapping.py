@@ -1,26 +1,27 @@
 """A profile fitted to some fields: which of the new fields is made of what."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from robo_datasets.core.captions import LANGUAGE_KEYS, TASK, language_columns, non_blank, repeated_text
 from robo_datasets.core.conventions import STEP_FIELDS
-from robo_datasets.core.episode import Episode, require_finite, short_name
+from robo_datasets.core.episode import Episode, as_float32, require_finite, short_name
 from robo_datasets.core.fields import TEXT, Field, Fields, conform
-from robo_datasets.core.info import Info, Label, paths_of
+from robo_datasets.core.info import Info
+from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES, LANGUAGE_COLUMNS, Label, paths_of
+from robo_datasets.core.precision import holds_exactly
 from robo_datasets.core.profile import ACTION, STATE, ParsedProfile, is_state_or_action
-from robo_datasets.core.recipe import evaluate, leaves_of, meanings, resolve
+from robo_datasets.core.recipe import Recipe, evaluate, fields_in, leaves_of, meanings, resolve
 from robo_datasets.errors import BadEpisode, Filtered
-from robo_datasets.io.lerobot import BOOKKEEPING, DEPTH, IMAGES, LANGUAGE_COLUMNS
 from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.text import printable_name
 from robo_datasets.transforms.profiles.fitting import fitted
 
 RAW = "raw."
-_MAX_RANK = 5  # of lerobot's array features
+_MAX_RANK = 5  # of the arrays that trainers' formats hold
 _RESERVED = (IMAGES, DEPTH, *LANGUAGE_COLUMNS)
 
 
@@ -39,10 +40,19 @@ def instructions(profile: ParsedProfile, episode: Episode) -> list[str]:
     return list(columns[0] if columns else repeated_text("", len(episode)))
 
 
+def _field_made_by(recipe: Recipe, sample: Mapping[str, np.ndarray], fields: Fields) -> Field:
+    """In float32, unless it passes on a wide series. The differences of such a series are small."""
+    values = evaluate(recipe, sample, 2)
+    passed_on = fields_in(tuple(term for term in recipe if not term.is_difference))
+    if any(fields[resolve(name, sample)].is_wide for name in passed_on):
+        return Field(values.dtype.name, values.shape[1:]).widened()
+    return Field("float32", values.shape[1:])
+
+
 class FieldMap:
     """Raises ValueError, when made, if the profile does not fit the fields.
 
-    A profile speaks in LeRobot's dotted names. `fields` and `labels` have the new fields by their paths.
+    A profile speaks in standard, dotted names. `fields` and `labels` have the new fields by their paths.
     """
 
     def __init__(
@@ -58,7 +68,7 @@ class FieldMap:
             for key, field in fields.items()
             if not field.is_camera
         }
-        made = {name: Field("float32", evaluate(one, sample, 2).shape[1:]) for name, one in profile.columns.items()}
+        made = {name: _field_made_by(recipe, sample, fields) for name, recipe in profile.columns.items()}
         language = []
         if profile.language:
             profile.language.texts(sample)
@@ -67,13 +77,13 @@ class FieldMap:
         self._swapped = self._swapped_cameras()
         self._flips = {self._camera_called(name): flip for name, flip in profile.flips.items()}
         self._copies = dict(self._name_copies({*made, *self._cameras}, keep_raw))  # likewise
-        terms = [term for recipe in profile.columns.values() for term in leaves_of(recipe) if not term.constant_width]
-        self._inputs = {resolve(term.name, sample) for term in terms}
+        self._inputs = {resolve(name, sample) for recipe in profile.columns.values() for name in fields_in(recipe)}
         used = {*self._copies.values(), *self._cameras.values(), *self._inputs, *language}
-        self._used = {key: field for key, field in fields.items() if key in used}
+        copied = {*self._copies.values(), *self._cameras.values(), *language}
+        self._copied = {key: field for key, field in fields.items() if key in copied}
         self.left_out = sorted(fields.keys() - used - {*STEP_FIELDS, *LANGUAGE_KEYS})
 
-        named = {name: fields[key] for name, key in self._cameras.items()} | made
+        named = {name: self._with_unit(key) for name, key in self._cameras.items()} | made
         for name, key in self._copies.items():
             named[name] = Field(TEXT) if fields[key].dtype == TEXT else replace(fields[key], is_camera=False)
         self._paths = paths_of(list(named))
@@ -119,9 +129,17 @@ class FieldMap:
                 yield (DEPTH if self._old[key].holds_depth(key) else IMAGES) + plain, key
 
     def _stays_an_array(self, key: str) -> bool:
-        if key in self._known:
-            return self._known[key].is_tensor
-        return self._info.float_depth_is_array and not fits_png(self._old[key].shape, self._old[key].dtype)
+        field = self._old[key]
+        return field.is_array and (key in self._known or not fits_png(field.shape, field.dtype))
+
+    def _with_unit(self, key: str) -> Field:
+        """The profile's unit is for the depth whose format states none. Whole numbers are never metres."""
+        field, unit = self._old[key], self.profile.depth_unit
+        if field.unit or key in self._known or not field.holds_depth(key):
+            return field
+        if field.dtype == "uint16":
+            return replace(field, unit=unit and "mm")
+        return replace(field, unit=unit) if field.dtype != "uint8" and "depth_unit" in self.profile.spec else field
 
     def _is_column(self, key: str) -> bool:
         """A picture that a camera may not hold exactly, as with alpha, can be kept as an array too."""
@@ -145,7 +163,7 @@ class FieldMap:
                 continue  # it is only how the user's task got here
             if is_wanted_as_it_is and [term.name for term in leaves_of(self.profile.columns.get(name, ()))] == [key]:
                 continue
-            # lerobot would take an array of depths for a picture, or for part of the state.
+            # A trainer would take an array of depths for a picture, or for part of the state.
             if not is_wanted_as_it_is or field.is_camera or name.startswith(_RESERVED):
                 name = RAW + name
             while name in taken:
@@ -160,10 +178,7 @@ class FieldMap:
             is_alike = earlier.shape == field.shape or (field.is_camera and earlier.shape[2:] == field.shape[2:])
             return replace(self._known[key], name=name) if is_alike else Label(name, is_depth=field.holds_depth(key))
         if field.is_camera:
-            has_unit = field.dtype == "uint16" or (field.dtype != "uint8" and "depth_unit" in self.profile.spec)
-            return Label(
-                name, depth_unit=self.profile.depth_unit if has_unit else None, is_depth=field.holds_depth(key)
-            )
+            return Label(name, is_depth=field.holds_depth(key))
         if key in self._info.labels and self._info.labels[key].indexes_tasks:
             return Label(name, indexes_tasks=True)
         axes = self.profile.axes.get(name)
@@ -197,12 +212,11 @@ class FieldMap:
         episode.warnings.update(self.warnings())
         if self.profile.is_named and (dropped := len(tasks) - len(tasks[steps])):
             episode.counters["--profile", "steps dropped"] += dropped
-        old = conform(episode, self._used) if self._used else episode
-        self._check_numbers(old)
-        inputs = {key: old.float32(key) for key in self._inputs}
-        columns = {
-            name: evaluate(one, inputs, len(tasks)).astype(np.float32) for name, one in self.profile.columns.items()
-        }
+        if lacking := sorted(self._inputs - episode.columns.keys()):
+            raise BadEpisode(f"lacks {', '.join(lacking)}, which the profile uses. Leave it out with --exclude")
+        old = conform(episode, self._copied) if self._copied else episode
+        self._check_numbers(episode)
+        columns = {name: self._made(name, recipe, episode) for name, recipe in self.profile.columns.items()}
         columns |= {name: _copy(old, key) for name, key in self._copies.items()}
         cameras = {}
         for name, key in self._cameras.items():
@@ -215,9 +229,20 @@ class FieldMap:
         made = {self._paths[name]: column[steps] for name, column in columns.items()}
         return replace(kept, columns={**kept.columns, **made}, cameras=cameras)
 
+    def _made(self, name: str, recipe: Recipe, episode: Episode) -> np.ndarray:
+        try:
+            values = evaluate(recipe, episode.columns, len(episode))
+        except ValueError as error:
+            raise BadEpisode(f"profile {self.profile.name} does not fit: {error}") from None
+        if self.fields[self._paths[name]].is_wide:
+            return values.astype(self.fields[self._paths[name]].dtype)
+        inputs = (episode[resolve(one, episode.columns)] for one in fields_in(recipe))
+        is_rounded = any(one.dtype == np.float64 and not holds_exactly("float32", one) for one in inputs)
+        return as_float32(name, values, episode.warnings if is_rounded else set())
+
     def _check_numbers(self, episode: Episode) -> None:
-        """A LeRobot dataset's columns are copied as they are, unless a policy would train on them."""
-        for key in (key for key in self._used if key in episode.columns):
+        """Columns that have labels already are copied as they are, unless a policy would train on them."""
+        for key in sorted({*self._copied, *self._inputs} & episode.columns.keys()):
             try:
                 require_finite({key: episode.columns[key]})
             except BadEpisode:
@@ -246,6 +271,6 @@ def _copy(episode: Episode, key: str) -> np.ndarray:
     column = episode.columns[key]
     if column.dtype != object:
         return column
-    # lerobot has no lists of texts, and parquet no bytes in a text.
+    # A column holds one text a step, in UTF-8.
     texts = column.tolist() if column.ndim == 1 else [json.dumps(row) for row in column.tolist()]
     return np.array([text.encode(errors="surrogateescape").decode(errors="backslashreplace") for text in texts], object)

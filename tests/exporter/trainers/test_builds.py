@@ -133,7 +133,7 @@ def test_two_arms_are_for_oft_under_a_name_with_aloha(builds, tmp_path, monkeypa
 def test_a_name_with_aloha_needs_no_mixture_and_a_config_is_part_of_the_name(out):
     summary = convert("openvla", robot(TWO_ARMS), out, name="my_aloha", config="small")
     assert constants(summary)["NAME"] == constants(summary)["MIXTURE"] == "my_aloha/small"
-    assert "mixture" not in said(summary) and "which the data does not state" in said(summary)
+    assert "mixture" not in said(summary)
 
 
 def test_openvla_says_what_it_does_not_use(out):

@@ -100,7 +100,7 @@ def test_wrists_that_cannot_be_told_apart_are_left_out_with_a_warning(out):
         ("openvla", {"action": TWO_ARMS[:7]}, {}, "refuses joint actions"),
         ("openvla", {"action": POSE}, ABSOLUTE, "these actions are absolute.*--profile"),
         ("openvla", {"action": TWO_ARMS}, RELATIVE, "these are relative"),
-        ("openvla", {"action": ["gripper", *POSE[:6]]}, {}, "gripper last"),
+        ("openvla", {"action": ["gripper", *POSE[:6]]}, RELATIVE, "gripper last"),
         ("openvla", {"action": [f"{side}_{name}" for side in ("left", "right") for name in POSE]}, {}, "are poses"),
     ],
 )
@@ -137,7 +137,7 @@ def test_no_flag_is_ignored(arguments, words, out, capsys):
 @pytest.mark.parametrize("trainer", ["gr00t", "openpi"])
 @pytest.mark.parametrize("split", [None, "train", "all"])
 def test_held_out_episodes_are_in_the_trainers_folder_only_if_that_is_asked_for(trainer, split, out):
-    source = dataset(*8 * [counting(2)], val_fraction=0.5, split=split)
+    source = dataset(*8 * [counting(2)], val_fraction=0.5, split=split, actions="absolute")
     summary = convert(trainer, source, out, grippers="none")
     assert len(LeRobot(out).episodes) == (8 if split == "all" else 4)
     assert ("trains on every episode" in said(summary)) == (split == "all")
@@ -164,6 +164,6 @@ def test_the_api_refuses_other_trainers_too(trainer):
 )
 def test_only_near_misses_of_a_profile_get_a_suggestion(profile, hint, out):
     with pytest.raises(rd.ConversionError, match="is not auto") as refusal:
-        convert("gr00t", DUMMY / "bridge", out, profile=profile)
+        convert("gr00t", DUMMY / "bridge", out, inputs={"profile": profile})
     _, _, suggested = str(refusal.value).partition("did you mean ")
     assert hint in suggested if hint else not suggested

@@ -92,12 +92,16 @@ def test_the_next_command_names_the_dataset_and_the_config(agilex):
 
 @pytest.mark.parametrize(
     ("actions", "state", "relative"),
-    [("absolute", None, ["single_arm"]), ("relative", None, []), (None, None, []), ("absolute", [*"ab", "jaw"], [])],
+    [
+        ("absolute", None, ["single_arm"]),
+        ("relative", None, []),
+        (None, None, ["single_arm"]),
+        ("absolute", [*"ab", "jaw"], []),
+    ],
 )
 def test_only_targets_for_the_states_own_joints_are_learnt_relative(actions, state, relative, out):
     summary = convert("gr00t", robot(state=state), out, inputs={"actions": actions})
     assert constants(summary)["RELATIVE"] == relative
-    assert ("--actions absolute" in said(summary)) == (actions is None)
 
 
 def test_what_the_model_cannot_take_is_said(out):

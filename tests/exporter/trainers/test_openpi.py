@@ -114,7 +114,7 @@ def test_statistics_take_no_picture(out, tmp_path):
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_values_that_are_not_finite_stay_out_of_the_statistics(bad, out):
     spoilt = counting(3, action=np.float32([[0, 0], [bad, 1], [2, 2]]))
-    found = norm_stats(convert("openpi", dataset(counting(3), spoilt), out))
+    found = norm_stats(convert("openpi", dataset(counting(3), spoilt, actions="relative"), out))
     assert np.isfinite([list(one.values()) for one in found.values()]).all()
 
 
@@ -150,9 +150,11 @@ def test_the_next_command_runs_a_script_with_the_configs_registered(agilex, tmp_
 
 
 def test_unknown_actions_are_not_guessed(out):
-    summary = convert("openpi", robot(3), out, grippers="2")
-    assert constants(summary)["IS_DELTA"] == 3 * [False]
-    assert "--actions absolute" in said(summary) and "--grippers does nothing" in said(summary)
+    data = robot(3).add("action", None, lambda step: np.float32([step % 2, 5, -step]))
+    with pytest.raises(rd.ConversionError, match="Pass --actions absolute or --actions relative"):
+        convert("openpi", data, out, grippers="2")
+    summary = convert("openpi", out.with_name("source"), out, inputs={"actions": "relative"}, grippers="2")
+    assert constants(summary)["IS_DELTA"] == 3 * [False] and "--grippers does nothing" in said(summary)
 
 
 def test_pictures_in_parquet_serve_too(out):

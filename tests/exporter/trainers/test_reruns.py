@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 import robo_datasets as rd
+from robo_datasets.io.lerobot import FACTS_FILE
 from tests.support.helpers import QUICK, counts, files
 from tests.support.trainers import POSE, config_of, constants, convert, problems, robot
 
@@ -15,14 +16,14 @@ V2 = rd.LeRobotOptions(format_version="v2.1")
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    return robot(POSE, cameras=["top", "side"]).write(tmp_path_factory.mktemp("source"))
+    return robot(POSE, cameras=["top", "side"], deltas=True).write(tmp_path_factory.mktemp("source"))
 
 
 def test_a_finished_export_gets_and_loses_the_files_without_converting(source, out):
     assert "next_command" not in rd.export_lerobot(source, out, options=V2, run=QUICK).as_dict()
     plain = files(out)
     assert counts(convert("gr00t", source, out)) == (0, 1, 0, 0)
-    assert files(out).items() >= plain.items()
+    assert {name for name, _ in plain.items() - files(out).items()} == {FACTS_FILE}  # it has measured the actions
     assert files(out).keys() - plain.keys() == {"meta/modality.json", "trainer/modality_config.py"}
     assert counts(convert("openpi", source, out)) == (0, 1, 0, 0)
     assert files(out).keys() - plain.keys() == {"trainer/config.py", "trainer/norm_stats.json"}

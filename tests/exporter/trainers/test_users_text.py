@@ -23,8 +23,10 @@ def code_of(summary):
 @every_text
 @pytest.mark.parametrize("trainer", ["gr00t", "openpi", "openvla", "octo"])
 def test_names_of_cameras_and_axes(trainer, text, tmp_path):
-    plain = convert(trainer, robot(POSE), tmp_path / "plain/out")
-    summary = convert(trainer, robot([*POSE[:6], f"gripper{text}"], cameras=[f"top{text}_"]), tmp_path / "odd/out")
+    plain = convert(trainer, robot(POSE, deltas=True), tmp_path / "plain/out")
+    summary = convert(
+        trainer, robot([*POSE[:6], f"gripper{text}"], cameras=[f"top{text}_"], deltas=True), tmp_path / "odd/out"
+    )
     assert code_of(summary) == code_of(plain)
     if trainer == "gr00t":
         (name,) = constants(summary)["KEYS"]["video"]
@@ -48,7 +50,11 @@ def test_names_in_an_inputs_own_modalities(text, out):
 
 @pytest.mark.parametrize("trainer", ["gr00t", "openpi", "openvla", "octo"])
 def test_paths(trainer, tmp_path, capsys):
-    source, plain, odd = robot(POSE).write(tmp_path / "source"), tmp_path / "plain", tmp_path / "".join(TEXTS[:2])
+    source, plain, odd = (
+        robot(POSE, deltas=True).write(tmp_path / "source"),
+        tmp_path / "plain",
+        tmp_path / "".join(TEXTS[:2]),
+    )
     usual, summary = convert(trainer, source, plain), convert(trainer, source, odd, run=replace(QUICK, quiet=False))
     expected = [word.replace(str(plain), str(odd)) for word in shlex.split(usual.next_command)]
     assert shlex.split(summary.next_command) == expected

@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from robo_datasets.core.facts import Fact, Origin, rate
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import read_object
@@ -61,11 +62,11 @@ class Known:
     task: str | None = None
     success: bool | None = None
     hint: str = ""
-    doubt: str | None = None
+    states_rate: bool = True  # or else the layout's is only its recorder's usual one
 
     @property
-    def fps(self) -> float | None:
-        return self.layout.spec.get("fps") if self.layout else None
+    def fps(self) -> Fact[float]:
+        return rate(self.layout and self.layout.spec.get("fps"), Origin.STATED if self.states_rate else Origin.RECORDER)
 
 
 def recognise(stored: Stored) -> Known:
@@ -106,8 +107,7 @@ def _rewarded(stored: Stored, layout: Layout, task: Any) -> Known:
     """Sparse and shaped rewards both reach 1 only at the goal."""
     success = bool(stored.numbers("rewards").max() >= 1) if stored.has("rewards") else None
     states_rate = stored.setting("env_args", "env_kwargs", "control_freq")
-    doubt = None if states_rate else f"no rate is stored; robosuite's usual one is {_ROBOSUITE_FPS} fps"
-    return Known(layout, _text(task), success, doubt=doubt)
+    return Known(replace(layout, is_from_settings=True), _text(task), success, states_rate=bool(states_rate))
 
 
 def _robomimic(stored: Stored) -> Known | None:
@@ -188,10 +188,10 @@ def instructions_file(path: AnyPath) -> AnyPath | None:
 def _of_robotwin(stored: Stored, spec: dict[str, Any], tasks: Any) -> Known:
     jpegs = [key for key in stored.cameras() if stored.series[key].field.encoding == "jpeg"]
     swapped = [key for key in jpegs if _TRUE_COLOUR_MARK not in stored.heads[key]]
-    rate = stored.values.get("additional_info/frequency")
-    spec |= {"bgr_cameras": swapped, "depth_unit": "mm", "fps": rate or _ROBOTWIN_FPS, "relative_actions": False}
-    doubt = None if rate else f"no rate is stored; RoboTwin's usual one is {_ROBOTWIN_FPS} fps"
-    return Known(Layout("robotwin", spec), _text(tasks[0]) if isinstance(tasks, list) and tasks else None, doubt=doubt)
+    stated = stored.values.get("additional_info/frequency")
+    spec |= {"bgr_cameras": swapped, "depth_unit": "mm", "fps": stated or _ROBOTWIN_FPS, "relative_actions": False}
+    task = _text(tasks[0]) if isinstance(tasks, list) and tasks else None
+    return Known(Layout("robotwin", spec), task, states_rate=bool(stated))
 
 
 def _arms(arm: str, gripper: str) -> dict[str, list[str] | str]:

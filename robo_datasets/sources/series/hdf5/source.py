@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.sources.series.hdf5.layouts import NAMES, instructions_file
@@ -13,7 +14,7 @@ class Hdf5Source(SeriesSource):
     name = "hdf5"
     suffixes = (".hdf5", ".h5")
     layouts = NAMES
-    has_numbers_apart = True
+    format = replace(SeriesSource.format, takes=("jpeg_order",))
 
     @classmethod
     def recognises(cls, path: AnyPath) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from collections.abc import Callable
 from functools import lru_cache, partial
 from types import SimpleNamespace
@@ -66,9 +67,16 @@ def _ros_decoder(definition: Definition) -> Decode:
     described = store.get_msgdef(name)
     if definition.encoding == "cdr":
         return partial(store.deserialize_cdr, typename=name)
-    if definition.short_type == "Image":  # librealsense adds a number that its definition does not have
-        return lambda data: described.deserialize_ros1(data, 0, described.cls, store)[0]
+    if definition.short_type == "Image":
+        return lambda data: _with_depth_units(data, *described.deserialize_ros1(data, 0, described.cls, store))
     return partial(store.deserialize_ros1, typename=name)
+
+
+def _with_depth_units(data: bytes, image: Any, end: int) -> Any:
+    """librealsense adds the metres of one unit of depth, which its definition does not have."""
+    if len(data) - end == 4:
+        (image.depth_units,) = struct.unpack_from("<f", data, end)
+    return image
 
 
 def _harmless(types: Any) -> Any:

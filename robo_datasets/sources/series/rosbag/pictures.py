@@ -1,12 +1,14 @@
 """The pictures in `Image` and `CompressedImage` messages, and in Foxglove's likes of them."""
 
 import base64
+import math
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from robo_datasets.core.facts import BGR
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_frame_size
 from robo_datasets.io.media import jpeg, png
@@ -31,7 +33,15 @@ class Form:
     shape: Shape
     dtype: str
     is_swapped: bool = False
-    doubt: str | None = field(default=None, compare=False)
+
+    @property
+    def unit(self) -> str | None:
+        """Of depth, by ROS's REP 118."""
+        return {"uint16": "mm", "float32": "m"}.get(self.dtype)
+
+    @property
+    def unstated_order(self) -> str | None:
+        return BGR if self.label == "8uc3" else None  # OpenCV's own, which a publisher may or may not have kept
 
     def frame_of(self, message: Any) -> Any:
         """As a `Camera` loads it. Raises ValueError."""
@@ -45,9 +55,8 @@ def form_of(message: Any) -> Form:
     label, frame = _label(message), _stored(message)
     if isinstance(frame, np.ndarray):
         height, width, channels = frame.shape
-        doubt = "its encoding 8UC3 states no order of colours, and is taken as BGR" if label == "8uc3" else None
         is_swapped = label in ("bgr8", "bgra8", "8uc3")
-        return Form(label, "raw", (height, width, channels), frame.dtype.name, is_swapped, doubt)
+        return Form(label, "raw", (height, width, channels), frame.dtype.name, is_swapped)
     # The last word is what OpenCV was given, and OpenCV takes all for BGR.
     return Form(label, *sniff("its first picture", frame), label.endswith(("compressed rgb8", "compressed rgba8")))
 
@@ -85,6 +94,12 @@ def _pixels(message: Any, data: memoryview) -> np.ndarray:
         raise ValueError(f"has {len(data)} bytes for {height} rows of {max(step, row)}")
     rows = np.ascontiguousarray(np.frombuffer(data, np.uint8).reshape(height, step)[:, :row])
     pixels = rows.view(stored).astype(kind, copy=False).reshape(height, width, channels)
+    if (
+        kind == "u2"
+        and (metres := getattr(message, "depth_units", 0)) > 0
+        and not math.isclose(metres, 0.001, rel_tol=1e-4)
+    ):
+        return np.asarray(pixels * np.float32(metres))
     return pixels if channels != 2 else _from_yuyv(pixels if label in ("yuyv", "yuv422_yuy2") else pixels[..., ::-1])
 
 

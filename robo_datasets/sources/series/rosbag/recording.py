@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.facts import Origin, rate
 from robo_datasets.core.fields import TEXT
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
@@ -48,7 +49,7 @@ class BagRecording(Recording):
         self.series = dict(sorted(self.series.items(), key=lambda item: item[0] in self._apart))
         steady = [one for key, one in self.series.items() if key not in self._apart]
         rates = [one.rate for one in [one for one in steady if one.field.is_camera] or steady if one.rate]
-        self.fps = float(max(1, round(min(rates)))) if rates else None
+        self.fps = rate(float(max(1, round(min(rates)))) if rates else None, Origin.STATED)
 
     def _why_apart(self, key: str) -> str | None:
         field, topic = self.series[key].field, self._topics[key]
@@ -97,7 +98,6 @@ class BagRecording(Recording):
         doubts = [
             *self._bag.container.warnings,
             clock_doubt({track.topic: delays[track.topic] for track in tracks}, max_gap),
-            *(f"{one.path}: {one.form.doubt}" for one in topics.values() if one.form and one.form.doubt),
             *(f"{name} of {key} left out" for key, column in columns.items() for name in column.unknown_names()),
         ]
         return Episode("", "", held, cameras, {}, grid.warnings | set(filter(None, doubts)), grid.counters)

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
 from posixpath import basename, dirname
 
+from robo_datasets.core.source import Format
 from robo_datasets.errors import BadEpisode, missing_extra
 from robo_datasets.io.storage.paths import AnyPath, natural_key, open_binary
 from robo_datasets.options import InputOptions
@@ -26,15 +27,12 @@ class BagSource(SeriesSource):
     name = "rosbag"
     suffixes = (".bag", ".bag.active", *_PARTS)
     has_messages = True
+    format = Format(expected="*.bag, *.db3 or *.mcap files at some depth", takes=("jpeg_order",), offers_series=True)
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         if not (find_spec("rosbags") and find_spec("mcap")):
             raise missing_extra(f"reading the bags at {root}", "ros")
         super().__init__(root, options)
-
-    @classmethod
-    def expected(cls) -> str:
-        return "*.bag, *.db3 or *.mcap files at some depth"
 
     @classmethod
     def recognises(cls, path: AnyPath) -> bool:

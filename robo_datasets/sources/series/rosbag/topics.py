@@ -16,6 +16,7 @@ from robo_datasets.sources.series.rosbag.pictures import PICTURE_TYPES, Form, fo
 from robo_datasets.sources.series.rosbag.values import Value, stamp_of, values_in
 
 _SECOND = 10**9
+_LARGE = 2**20  # a value that begins so high is a time or a count, whose changes float32 would lose
 
 
 @dataclass
@@ -56,7 +57,8 @@ class Topic:
     def series(self) -> Iterator[tuple[str, Series]]:
         if self.form:
             encoding = "" if self.form.encoding == "raw" else self.form.encoding
-            yield self.path, Series(Field(self.form.dtype, self.form.shape, True, encoding), self.count, (), self.rate)
+            camera = Field(self.form.dtype, self.form.shape, True, encoding, unit=self.form.unit)
+            yield self.path, Series(camera, self.count, (), self.rate, unstated_order=self.form.unstated_order)
         for path, value in self.values.items():
             if path not in self.unreadable:
                 yield path, Series(self._field(value), self.count, value.axes, self.rate, value.is_part)
@@ -66,7 +68,10 @@ class Topic:
             return Field(TEXT)
         content = np.asarray(value.content)
         is_float = content.dtype.kind == "f" or (self.definition.encoding == "json" and content.dtype != bool)
-        return Field("float32" if is_float else content.dtype.name, (len(value.axes),) if value.axes else content.shape)
+        usual = Field(
+            "float32" if is_float else content.dtype.name, (len(value.axes),) if value.axes else content.shape
+        )
+        return usual.widened() if content.itemsize == 8 and (np.abs(content) > _LARGE).any() else usual
 
 
 def topics_of(bag: Bag) -> list[Topic]:

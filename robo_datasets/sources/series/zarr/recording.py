@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.facts import Origin, rate
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
@@ -13,6 +14,7 @@ from robo_datasets.io.media.clip import ChosenFrames
 from robo_datasets.io.media.facts import VideoHeader, frame_times
 from robo_datasets.io.storage.paths import AnyPath, walk
 from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
+from robo_datasets.sources.series.rates import stated_rate
 from robo_datasets.sources.series.recording import Layout, Recording, Request, Series
 from robo_datasets.sources.series.zarr.array import Array
 from robo_datasets.sources.series.zarr.buffer import Place, arrays_of, places_in
@@ -39,8 +41,8 @@ class ZarrRecording(Recording):
                 self.unreadable[key] = f"is {array.dtype} of shape {array.shape}; expected numbers, or one text a step"
         self._videos = self._videos_in(path.parent / "videos" / str(place.number)) if path.name == BESIDE_VIDEOS else {}
         self._layout = recognise(self.series)
-        if self._layout:
-            self.fps = self._layout.spec.get("fps") or self._rate_of_timestamps()
+        of_recorder = rate(self._layout and self._layout.spec.get("fps"), Origin.RECORDER)
+        self.fps = stated_rate({}, self.series, lambda key: self._column(key, set())) or of_recorder
 
     def _videos_in(self, folder: AnyPath) -> dict[str, AnyPath]:
         names = [name for name in walk(folder) if name.endswith(".mp4")] if folder.is_dir() else []
@@ -58,11 +60,6 @@ class ZarrRecording(Recording):
             return None
         times = self._column("timestamp", set())
         return np.asarray(times - times[0])
-
-    def _rate_of_timestamps(self) -> float | None:
-        times = self._timestamps()
-        period = float(np.median(np.diff(times))) if times is not None and len(times) > 1 else 0
-        return round(1 / period, 1) if period > 0 else None
 
     def layout(self) -> Layout | None:
         return self._layout

@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from importlib.util import find_spec
 
 from robo_datasets.errors import BadEpisode, missing_extra
@@ -21,16 +22,12 @@ class ZarrSource(SeriesSource):
     name = "zarr"
     suffixes = (".zip",)
     layouts = NAMES
-    has_numbers_apart = True
+    format = replace(SeriesSource.format, expected=f"zarr with {ENDS}, as a folder or a zip")
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         if not (find_spec("zarr") and find_spec("imagecodecs")):
             raise missing_extra(f"reading the replay buffers at {root}", "zarr")
         super().__init__(root, options)
-
-    @classmethod
-    def expected(cls) -> str:
-        return f"zarr with {ENDS}, as a folder or a zip"
 
     @classmethod
     def may_hold(cls, file: str) -> bool:

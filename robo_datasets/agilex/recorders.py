@@ -1,0 +1,47 @@
+"""The recorders of ALOHA's family. None stores its rate, but each shows in what it writes."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from robo_datasets.core.facts import ABSOLUTE, BGR, Fact, Facts, Origin
+
+if TYPE_CHECKING:
+    from robo_datasets.sources.series.hdf5.group import Hdf5Group
+
+
+class Recorder(NamedTuple):
+    """All of them hand RGB to OpenCV's encoder, which swaps red and blue, and all record absolute joints."""
+
+    fps: int
+    robot: str
+
+
+_ACT, _ALOHA, _MOBILE_ALOHA = Recorder(50, "aloha_sim"), Recorder(50, "aloha"), Recorder(50, "mobile_aloha")
+_COBOT_MAGIC, _RDT = Recorder(30, "agilex"), Recorder(25, "agilex")
+
+
+def recorder_of(file: "Hdf5Group") -> Recorder | None:
+    sim, compress = file.values.get("sim"), file.values.get("compress")
+    has_base, has_instruction = "base_action" in file.datasets, "instruction" in file.datasets
+    has_jpegs = any(one.unstated_order for one in file.series.values())
+    if sim is True:
+        return _ACT
+    if "compress_len" in file.datasets:
+        return _MOBILE_ALOHA if has_base else _ALOHA
+    if has_instruction and has_jpegs:
+        return _RDT
+    if compress is False and has_base and not has_jpegs:
+        return _COBOT_MAGIC
+    if sim is False and compress is None and not (has_base or has_jpegs):
+        return _ALOHA
+    return _RDT if has_instruction else None  # RDT's own script takes raw frames too
+
+
+def facts_of(file: "Hdf5Group", *, has_sidecar: bool) -> Facts:
+    """Whoever writes RDT's sidecar swaps the colours too, since RDT's reader needs that."""
+    recorder = recorder_of(file)
+    return Facts(
+        fps=file.stated_rate() or Fact(recorder and recorder.fps, Origin.RECORDER),
+        jpeg_order=Fact(BGR if recorder or has_sidecar else None, Origin.RECORDER),
+        actions=Fact(recorder and ABSOLUTE, Origin.RECORDER),
+        robot=Fact(recorder and recorder.robot, Origin.RECORDER),
+    )

@@ -1,0 +1,114 @@
+"""What the data means. Each fact is a value with its origin, or is unknown: nothing here is guessed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from robo_datasets.core.recipe import Recipe
+from robo_datasets.io.limits import MAX_FPS, MIN_FPS
+
+T_co = TypeVar("T_co", covariant=True)
+
+ABSOLUTE, RELATIVE = "absolute", "relative"
+RGB, BGR = "rgb", "bgr"
+
+
+class Origin(StrEnum):
+    """The strongest comes first."""
+
+    GIVEN = "given"  # by a flag or the user's profile
+    STATED = "stated"  # by the file, its time stamps, or its format's specification
+    MEASURED = "measured"  # the numbers leave no doubt
+    RECORDER = "recorder"  # the file is that of a known recorder, which always writes this value
+
+
+@dataclass(frozen=True)
+class Fact(Generic[T_co]):
+    """False if it is unknown, so that `a or b` is the first one that is known."""
+
+    value: T_co | None = None
+    origin: Origin | None = None
+
+    def __post_init__(self) -> None:
+        if self.value is None:
+            object.__setattr__(self, "origin", None)
+
+    def __bool__(self) -> bool:
+        return self.value is not None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether a measurement could add nothing."""
+        return self.origin not in (None, Origin.RECORDER)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"value": self.value, "origin": self.origin and self.origin.value}
+
+
+def rate(value: object, origin: Origin | None) -> Fact[float]:
+    """Unknown unless `--fps` would take this value."""
+    is_rate = isinstance(value, int | float) and not isinstance(value, bool) and MIN_FPS <= value < MAX_FPS
+    return Fact(value, origin) if is_rate else Fact()  # type: ignore[arg-type]
+
+
+def kind_of_actions(is_relative: bool | None, origin: Origin) -> Fact[str]:
+    return Fact(None if is_relative is None else RELATIVE if is_relative else ABSOLUTE, origin)
+
+
+class Role(NamedTuple):
+    """How the state or the action is made of a dataset's fields."""
+
+    recipe: Recipe
+    axes: list[str]
+    kind: Fact[str] = Fact()  # of an action: absolute or relative
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of a dataset.
+
+    Attributes:
+        fps: The rate of the steps.
+        jpeg_order: The order of the colours inside the stored pictures.
+        actions: Whether the series that the action is taken from are absolute or relative.
+        robot: The robot's name.
+        state: The role that a profile gives. Without one, fields have their roles by their names.
+        action: Likewise.
+        unordered_cameras: Those whose colours are right only if `jpeg_order` is.
+        assumed_jpeg_order: In which those are read while it is unknown. Only outputs that never tell it rely on that.
+        is_placeholder: No recording could be read, so nothing is known, and nothing need be.
+    """
+
+    fps: Fact[float] = Fact()
+    jpeg_order: Fact[str] = Fact(RGB, Origin.STATED)
+    actions: Fact[str] = Fact()
+    robot: Fact[str] = Fact()
+    state: Fact[Role] = Fact()
+    action: Fact[Role] = Fact()
+    unordered_cameras: tuple[str, ...] = ()
+    assumed_jpeg_order: str = RGB
+    is_placeholder: bool = False
+
+    @property
+    def lacks_jpeg_order(self) -> bool:
+        return bool(self.unordered_cameras) and not self.jpeg_order
+
+    def of_output(self) -> "Facts":
+        """Its pictures are in true colour, whatever the recordings' were."""
+        return replace(self, jpeg_order=Facts().jpeg_order)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name).to_json() for name in ("fps", "jpeg_order", "actions", "robot")}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Facts":
+        """Raises ValueError, KeyError or TypeError for what `to_json` has not made."""
+        found: dict[str, Any] = {}
+        for name in cls().to_json():
+            origin = stored[name]["origin"]
+            found[name] = Fact(stored[name]["value"], origin and Origin(origin))
+        facts = cls(**found)
+        if facts.actions.value not in (ABSOLUTE, RELATIVE, None):
+            raise ValueError(f"has the actions {facts.actions.value!r:.60}")
+        return facts

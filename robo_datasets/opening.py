@@ -1,0 +1,84 @@
+"""From what a user names as an input to a dataset."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.transform import Spec
+from robo_datasets.errors import ConversionError, explaining_os_errors
+from robo_datasets.io.storage.paths import StrPath, as_path
+from robo_datasets.jobs.keys import EDIT_ORDER, as_json, edits_in_order
+from robo_datasets.jobs.manifest import MERGED
+from robo_datasets.jobs.state import State
+from robo_datasets.merging.pipeline import is_merge, merge_datasets
+from robo_datasets.options import EDITS, InputOptions, RunOptions, options_from
+from robo_datasets.pipeline import dataset_of, pipeline_of
+from robo_datasets.recognition import recognise, recognise_input_or_export
+from robo_datasets.transforms.profiles.shipped import setting_of
+
+Input = StrPath | Dataset
+
+
+@explaining_os_errors()
+def open_input(given: Input, data_dir: StrPath | None, inputs: InputOptions, if_empty: str | None = None) -> Dataset:
+    """`if_empty` names the format that an empty folder is taken for."""
+    if isinstance(given, Dataset):
+        return pipeline_of(given).with_options(inputs).dataset()
+    return dataset_of(recognise(_as_name(given), data_dir, if_empty), inputs, [os.fspath(given)])
+
+
+@explaining_os_errors()
+def open_input_or_export(given: Input, data_dir: StrPath | None, inputs: InputOptions) -> Dataset:
+    if isinstance(given, Dataset):
+        return open_input(given, data_dir, inputs)
+    return dataset_of(recognise_input_or_export(_as_name(given), data_dir), inputs, [os.fspath(given)])
+
+
+def merge_inputs(given: Sequence[Input], data_dir: StrPath | None, inputs: InputOptions) -> Dataset:
+    if not given:
+        raise ConversionError("merge needs at least one input")
+    parts = [one if isinstance(one, Dataset) else open_input(one, data_dir, InputOptions()) for one in given]
+    places = [part.source.info().place for part, one in zip(parts, given, strict=True) if part is not one]
+    if twice := [place for place in places if places.count(place) > 1]:
+        raise ConversionError(f"{twice[0]} is given twice, and each of its episodes would be; give it once")
+    names = [os.fspath(one) for one in given if not isinstance(one, Dataset)]
+    return merge_datasets(parts, inputs, names if len(names) == len(parts) else ())
+
+
+def open_for(out: StrPath, given: Input, data_dir: StrPath | None, inputs: InputOptions, run: RunOptions) -> Dataset:
+    """The input of an `append` may be an empty folder, in a week without new recordings, or one more for a merge."""
+    with explaining_os_errors():
+        earlier = State(as_path(out)).kind_of_source() if run.append else None
+    is_several = isinstance(given, Dataset) and is_merge(given)
+    if earlier == MERGED and not is_several:
+        return merge_inputs([given], data_dir, inputs)
+    if earlier not in (None, MERGED) and is_several:
+        raise ConversionError(f"{out} was made from one input: append one at a time, or merge all with --overwrite")
+    return open_input(given, data_dir, inputs, if_empty=earlier)
+
+
+def open_as_stored(given: Input, data_dir: StrPath | None, settings: Mapping[str, Any], kind: str | None) -> Dataset:
+    """As the job that has stored these settings, and this kind of source, had it."""
+    pipeline = pipeline_of(given) if isinstance(given, Dataset) else None
+    values = edits_in_order(settings) if EDIT_ORDER in settings and not (pipeline and pipeline.values) else []
+    done = (
+        set(EDITS) if values else {name for edit in Spec.of(pipeline.values if pipeline else ()).edits for name in edit}
+    )
+    if isinstance(given, Dataset) and given.source.format.offers_series and (own := given.source.info().profile):
+        done |= {"profile"} if as_json({"profile": setting_of(own)})["profile"] == settings.get("profile") else set()
+    inputs = options_from(InputOptions, {name: value for name, value in settings.items() if name not in done})
+    if pipeline:
+        dataset = pipeline.with_options(inputs, further_wins=True).dataset()
+    else:
+        dataset = merge_inputs([given], data_dir, inputs) if kind == MERGED else open_input(given, data_dir, inputs)
+    return reduce(Dataset.map, values, dataset)
+
+
+def _as_name(given: object) -> StrPath:
+    if not isinstance(given, str | os.PathLike):
+        raise ConversionError(
+            f"an input is a name, a path or a Dataset, not a {type(given).__name__}; from_episodes makes a Dataset"
+        )
+    return given

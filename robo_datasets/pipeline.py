@@ -1,0 +1,268 @@
+"""Flags and Python values, compiled once to a dataset's one tuple of steps."""
+
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from typing import Any, Self
+
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.episode import SOURCE_INPUT, Episode
+from robo_datasets.core.facts import Fact, Origin
+from robo_datasets.core.functions import Filter, Map
+from robo_datasets.core.profile import ParsedProfile
+from robo_datasets.core.recipe import fields_in
+from robo_datasets.core.selection import Selection
+from robo_datasets.core.source import Source, Wanted
+from robo_datasets.core.transform import Transform
+from robo_datasets.errors import BadEpisode, ConversionError, Filtered
+from robo_datasets.options import AUTO_SETTING, EDITS, SOURCES_OWN, InputOptions, changed_fields, flag
+from robo_datasets.transforms.apply_profile import ApplyProfile, Profile
+from robo_datasets.transforms.language import DefaultTask
+from robo_datasets.transforms.meaning import Interpret
+from robo_datasets.transforms.measuring import FindWideFields, MeasureActions
+from robo_datasets.transforms.motion import Trim
+from robo_datasets.transforms.names import ByName
+from robo_datasets.transforms.noops import DropNoOps
+from robo_datasets.transforms.pictures import Resize
+from robo_datasets.transforms.rate import Resample
+from robo_datasets.transforms.rules import Rules, rules_of
+from robo_datasets.transforms.tasks import SetTasks
+
+_ORDER = tuple(dict.fromkeys(EDITS.values()))
+_BEFORE_PROFILE = (Resize, Trim, DropNoOps, Resample)
+_FROM_PROFILE_ON = tuple(EDITS)[tuple(EDITS).index("profile") :]
+
+
+@dataclass(frozen=True)
+class Use:
+    """What an output needs of a dataset.
+
+    Attributes:
+        as_builder: The source's rules leave out as much as its builder does.
+        is_standard: It has a profile that no function follows: the user's, or else the source's own.
+        own_profile: Stands in for the source's own, as a job has stored it.
+        keep_raw: Profiles keep the fields that they do not use. None where the command has no such flag.
+        keeps_axis_names: Profiles pass on the names of axes.
+        holds_rate: It has one rate for all episodes.
+        needs_actions: It must know whether they are absolute.
+        is_one_of_several: An edit may name a field that only other inputs have.
+    """
+
+    as_builder: bool = False
+    is_standard: bool = False
+    own_profile: ParsedProfile | None = None
+    keep_raw: bool | None = None
+    keeps_axis_names: bool = True
+    holds_rate: bool = False
+    needs_actions: bool = False
+    is_one_of_several: bool = False
+
+
+def edits_of(options: InputOptions) -> list[Transform]:
+    """The values that its flags stand for, in the order in which they apply."""
+    given = {EDITS[name] for name in changed_fields(options) if name in EDITS}
+    return [
+        pkgutil.resolve_name(f"robo_datasets.transforms.{one}").from_options(options) for one in _ORDER if one in given
+    ]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pipeline:
+    """An input, its options, and the values that `map` and `filter` have added.
+
+    Attributes:
+        open_source: Reads the input as it is now.
+        names: Those by which a command takes the input; none for one that only Python can put together.
+        opened: The sources that have been opened for it, which every dataset that is made of it shares.
+    """
+
+    open_source: Callable[[InputOptions], Source]
+    options: InputOptions
+    values: tuple[Transform, ...] = ()
+    use: Use = Use()
+    names: Sequence[str] = ()
+    opened: dict[object, Any] = field(default_factory=dict)
+
+    def then(self, step: Transform) -> Dataset:
+        return replace(self, values=(*self.values, step)).dataset()
+
+    def with_options(self, further: InputOptions, *, further_wins: bool = False) -> Self:
+        """For the input as it is now. A job's options precede the values, but its profile is for what those make."""
+        own, added = changed_fields(self.options), changed_fields(further)
+        for name in sorted(own.keys() & added.keys()):
+            if own[name] != added[name] and not further_wins:
+                raise ConversionError(
+                    f"the dataset was opened with {name}={own[name]!r}, and is now given {added[name]!r}"
+                )
+        only_filters = all(isinstance(step, Filter) for step in self.values)
+        last = (
+            _FROM_PROFILE_ON if only_filters and "profile" in added.keys() - own.keys() else ("profile", "default_task")
+        )
+        late = {name: added.pop(name) for name in last if self.values and name in added.keys() - own.keys()}
+        values = (*self.values, *edits_of(InputOptions(**late)))
+        return replace(self, options=InputOptions(**own | added), values=values, opened={})
+
+    def dataset(self) -> Dataset:
+        source, opening, edits = self._compiled()
+        edits = self._with_profiles(resize_first(list(map(self._with_defaults, edits))), opening)
+        profile = next((step for step in edits if isinstance(step, ApplyProfile)), None)
+        info = replace(source.info(), profile=self.use.own_profile) if self.use.own_profile else source.info()
+        holds_rate = self.use.holds_rate or any(isinstance(step, Resample) for step in edits)
+        interpret = Interpret(
+            source.options, profile.profile_for(info) if profile else None, self.use.own_profile, holds_rate
+        )
+        # Rules go by the facts, and any other opening step gives them.
+        first = (
+            (interpret, opening)
+            if isinstance(opening, Rules)
+            else (opening, replace(interpret, options=InputOptions()))
+        )
+        return self._measuring(Dataset(source, Selection(source.options, source.root), first, self), edits)
+
+    @property
+    def source(self) -> Source:
+        if "source" not in self.opened:
+            self.opened["source"] = self.open_source(self.options)
+            _refuse_others_options(self.opened["source"])
+        source: Source = self.opened["source"]
+        return source
+
+    def _compiled(self) -> tuple[Source, Transform, list[Transform]]:
+        """The source, the step that comes before all edits, and the edits."""
+        source, edits = self.source, [*edits_of(self.source.options), *self.values]
+        if source.format.offers_series:
+            source, edits = self._read_by_profile(edits_of(source.options))
+        return source, rules_of(source, as_builder=self.use.as_builder), edits
+
+    def _read_by_profile(self, flags: list[Transform]) -> tuple[Source, list[Transform]]:
+        """Such a source reads only what its profile uses. As a value, that profile has the same place as its flag."""
+        early = [step for step in flags if isinstance(step, _BEFORE_PROFILE)]
+        late = [step for step in flags if not isinstance(step, (*_BEFORE_PROFILE, Profile))]
+        leading = [] if self.options.profile else list(takewhile(_may_precede_profile, self.values))
+        rest, source = list(self.values[len(leading) :]), None
+        if rest and isinstance(rest[0], Profile) and not self.options.profile:
+            try:
+                source, rest = self._narrowed(rest[0].name_or_content), rest[1:]
+            except ConversionError:
+                if not self._narrowed(None).info().profile or not leading:
+                    raise  # else it is for what the layout's profile makes, which the leading values were given
+        if source is None:
+            source = self._narrowed(self.options.profile)
+            while leading and isinstance(leading[-1], Filter):
+                rest.insert(0, leading.pop())
+        if not (own := source.info().profile):
+            return source, [*early, *late, *self.values]
+        leading = [self.seeing_as_before(place) for place in range(len(leading))]
+        return source, [*early, *leading, ApplyProfile(own), *late, *rest]
+
+    def _narrowed(self, profile: str | Mapping[str, Any] | None) -> Source:
+        steps = takewhile(lambda step: not isinstance(step, Map), [*edits_of(self.options), *self.values])
+        size = next(((step.height, step.width) for step in steps if isinstance(step, Resize)), None)
+        wanted = Wanted(profile, size, every_field=bool(self.use.keep_raw))
+        if repr(wanted) not in self.opened:
+            source = self.source.narrowed(wanted)
+            source.info()  # refuses a profile that fits no recording
+            self.opened[repr(wanted)] = source
+        narrowed: Source = self.opened[repr(wanted)]
+        return narrowed
+
+    def seeing_as_before(self, place: int, use: Use = Use()) -> Transform:
+        """One of the values. A filter sees what the dataset gave when it was added, however that is read now."""
+        step = self.values[place]
+        if not isinstance(step, Filter) or step.as_it_was:
+            return step
+        return replace(step, as_it_was=_ReadAgain(replace(self, values=self.values[:place], use=use).dataset()))
+
+    def _with_defaults(self, step: Transform) -> Transform:
+        if isinstance(step, Trim) and step.threshold is None:
+            return replace(step, threshold=self.options.motion_threshold)
+        if isinstance(step, ByName):
+            return replace(step, may_lack=self.use.is_one_of_several)
+        if isinstance(step, Map):
+            return replace(step, actions=Fact(self.options.actions, Origin.GIVEN))
+        if isinstance(step, Profile):
+            return ApplyProfile(step.parsed(as_published=self.options.as_published))
+        return step
+
+    def _with_profiles(self, edits: list[Transform], opening: Transform) -> list[Transform]:
+        """The source's own profile comes after all edits but those that set tasks."""
+        since_function = takewhile(lambda step: not isinstance(step, Map), reversed(edits))
+        if self.use.is_standard and not any(isinstance(step, ApplyProfile) for step in since_function):
+            place = len(edits) - len(
+                list(takewhile(lambda one: isinstance(one, SetTasks | DefaultTask), reversed(edits)))
+            )
+            is_first = all(isinstance(step, Rules | Resize | Map | Filter) for step in (opening, *edits[:place]))
+            edits = [*edits[:place], ApplyProfile(None, "profile" if is_first else AUTO_SETTING), *edits[place:]]
+        first = next((step for step in edits if isinstance(step, ApplyProfile | Map)), None)
+        how: dict[str, Any] = {"keep_raw": self.use.keep_raw, "keeps_axis_names": self.use.keeps_axis_names}
+        return [
+            replace(one, is_interpreted=one is first, **how) if isinstance(one, ApplyProfile) else one for one in edits
+        ]
+
+    def _measuring(self, dataset: Dataset, edits: Iterable[Transform]) -> Dataset:
+        """The dataset with these steps, each after the look at the numbers that it needs."""
+        for step in edits:
+            if isinstance(step, Resample | DropNoOps):
+                dataset = dataset.then(MeasureActions(dataset))
+            elif (
+                isinstance(step, ApplyProfile)
+                and step.profile
+                and not (step.profile.is_built_in or dataset.source.format.offers_series)
+            ):
+                names = [name for recipe in step.profile.columns.values() for name in fields_in(recipe)]
+                dataset = dataset.then(FindWideFields(dataset, names))
+            dataset = dataset.then(step)
+        return dataset.then(MeasureActions(dataset)) if self.use.needs_actions else dataset
+
+
+def dataset_of(
+    open_source: Callable[[InputOptions], Source], inputs: InputOptions, names: Sequence[str] = ()
+) -> Dataset:
+    return Pipeline(open_source=open_source, options=inputs, names=names).dataset()
+
+
+def pipeline_of(dataset: Dataset) -> Pipeline:
+    assert isinstance(dataset.request, Pipeline)
+    return dataset.request
+
+
+def for_use(dataset: Dataset, **needs: Any) -> Dataset:
+    """Compiled again for an output. `needs` are fields of `Use`."""
+    pipeline = pipeline_of(dataset)
+    return replace(replace(pipeline, use=replace(pipeline.use, **needs)).dataset(), selection=dataset.selection)
+
+
+def _may_precede_profile(step: Transform) -> bool:
+    return isinstance(step, (*_BEFORE_PROFILE, Filter))
+
+
+def resize_first(edits: list[Transform]) -> list[Transform]:
+    """It gives the same at any place, so as a value it takes the place of its flag, unless a function looks."""
+    leading = list(takewhile(lambda step: not isinstance(step, Map | Filter), edits))
+    return [*sorted(leading, key=lambda step: not isinstance(step, Resize)), *edits[len(leading) :]]
+
+
+class _ReadAgain:
+    """Gives an episode as another dataset of the same input has it."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset, self._entries = dataset, {entry.id: entry for entry in dataset.source.entries()}
+
+    def __call__(self, episode: Episode) -> Episode:
+        name = episode.id
+        while name and name not in self._entries:  # a part's id begins with its recording's
+            name = name.rpartition(":")[0]
+        (reading,) = self._dataset.read([self._entries[name]], lambda one: list(self._dataset.transformed(one)))
+        if reading.failure or not reading.value:
+            raise BadEpisode(reading.cause) if reading.failure else Filtered(reading.filtered)
+        same = next((one for one in reading.value if one.id == episode.id), reading.value[0])
+        return same.with_metadata(**{name: one for name, one in episode.metadata.items() if name == SOURCE_INPUT})
+
+
+def _refuse_others_options(source: Source) -> None:
+    """They would be ignored. One that a build was made with may be repeated."""
+    takes = (*source.format.takes, "motion_threshold") if source.options.trim else source.format.takes
+    for name, value in changed_fields(source.options).items():
+        if name in SOURCES_OWN and name not in takes and source.describe().build_options.get(name) != value:
+            raise ConversionError(f"{flag(name)} applies to {SOURCES_OWN[name]}, and {source.info().place} is not")

@@ -1,0 +1,60 @@
+"""`inspect` from start to end: the report, the command that it proposes, and the files that it saves."""
+
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from robo_datasets import catalog
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.selection import escape
+from robo_datasets.errors import explaining_os_errors
+from robo_datasets.io.storage.paths import StrPath
+from robo_datasets.jobs.target import Plan
+from robo_datasets.options import InputOptions, RunOptions
+from robo_datasets.pipeline import pipeline_of
+from robo_datasets.report import starting_profile
+from robo_datasets.report.commands import Commands
+from robo_datasets.report.inspection import Inspection, inspect_dataset
+from robo_datasets.report.next_command import Advice
+
+
+class Files(NamedTuple):
+    """Those to write."""
+
+    html: StrPath | None
+    suspects: StrPath | None
+    profile: StrPath | None
+
+
+@explaining_os_errors()
+def inspect_input(
+    dataset: Dataset, data_dir: StrPath | None, files: Files, run: RunOptions, *, read_all: bool
+) -> Inspection:
+    commands, as_export, row = (
+        Commands.of(dataset, data_dir),
+        catalog.EXPORTERS.get(dataset.source.name),
+        catalog.row_of(dataset.source),
+    )
+    exports = {} if as_export and as_export.reader else {name: catalog.planner(name) for name in catalog.EXPORTERS}
+    builder = partial(catalog.load, row.builder)
+    report, findings = inspect_dataset(
+        dataset, exports, builder, run, every_episode=read_all, previews=files.html is not None
+    )
+    for file in filter(None, files):
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+    if files.suspects:
+        Path(files.suspects).write_text("".join(f"{escape(suspect)}\n" for suspect in report.suspects), "utf-8")
+    if files.profile:
+        starting_profile.save_profile(dataset, report, Path(files.profile))
+    plan_with = partial(_plan_with, dataset) if exports else None
+    advice = Advice(dataset, report, findings, row.command, plan_with, files.suspects, files.profile)
+    report.next_command = advice.next_command(commands)
+    if files.html:
+        from robo_datasets.report.page import render_page
+
+        Path(files.html).write_bytes(render_page(" + ".join(commands.names) or dataset.info.place, report, findings))
+    return report
+
+
+def _plan_with(dataset: Dataset, inputs: InputOptions) -> Plan:
+    return catalog.planner("lerobot")(pipeline_of(dataset).with_options(inputs, further_wins=True).dataset())

@@ -1,0 +1,107 @@
+"""The series, cameras and single values below one group of an HDF5 file, whatever its layout."""
+
+from contextlib import suppress
+from typing import Any
+
+import h5py
+import numpy as np
+
+from robo_datasets.core.facts import RGB, Fact
+from robo_datasets.core.fields import TEXT, Field
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io import hdf5
+from robo_datasets.io.media import jpeg, png
+from robo_datasets.io.media.camera import Camera
+from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
+from robo_datasets.sources.series.rates import stated_rate
+from robo_datasets.sources.series.recording import Series
+
+
+class Hdf5Group:
+    def __init__(self, opened: hdf5.OpenFile, name: str = "/", camera_folders: tuple[str, ...] = ()) -> None:
+        """All that lies in `camera_folders` is a camera, whatever it looks like."""
+        self._opened = opened
+        group = hdf5.own_group(opened.file, name)
+        self.datasets = hdf5.list_datasets(group)  # each by its path, or why it is not followed
+        self.series: dict[str, Series] = {}
+        self.values: dict[str, Any] = {}  # single texts and numbers, and attributes
+        self.faults: dict[str, str] = {}  # of the datasets that are neither
+        self.heads: dict[str, bytes] = {}  # the start of each first picture file
+        self._cameras: dict[str, Camera] = {}
+        for owner in dict.fromkeys((opened.file["/"], group.parent, group)):
+            self.values |= _attributes(owner)
+        for key, found in self.datasets.items():
+            try:
+                if isinstance(found, str):
+                    raise BadEpisode(f"{key} {found}")
+                if f"{key}/".startswith(camera_folders) or self._holds_pictures(key, found):
+                    self.series[key] = self._describe_camera(key, found)
+                elif _is_one_value(found):
+                    self.values[key] = _plain(key, found)
+                else:
+                    self.series[key] = _describe(key, found)
+            except BadEpisode as error:
+                self.faults[key] = str(error)
+
+    def _holds_pictures(self, key: str, dataset: h5py.Dataset) -> bool:
+        dtype = dataset.dtype
+        are_files = (dataset.ndim == 2 and dtype == np.uint8) or (dataset.ndim == 1 and dtype.kind in "SVO")
+        if not (are_files and dataset.size) or dtype.names:
+            return False
+        head = self.heads[key] = hdf5.first_bytes(key, dataset)
+        return jpeg.is_jpeg(head) or png.is_png(head)
+
+    def _describe_camera(self, key: str, dataset: h5py.Dataset) -> Series:
+        camera = self._cameras[key] = hdf5.read_camera(self._opened, key, dataset, is_depth="depth" in key)
+        field = Field(camera.dtype, camera.frame_shape, True, camera.encoding)
+        is_colour_jpeg = camera.encoding == "jpeg" and camera.frame_shape[2] == 3
+        return Series(field, len(camera), unstated_order=RGB if is_colour_jpeg else None)
+
+    def attribute(self, name: str) -> Any:
+        """Of the file, as it is stored."""
+        return self._opened.file.attrs.get(name)
+
+    def stated_rate(self) -> Fact[float]:
+        return stated_rate(self.values, self.series, self.numbers)
+
+    def numbers(self, key: str) -> np.ndarray:
+        return hdf5.read_array(key, self.datasets[key])
+
+    def camera(self, key: str, warnings: set[str]) -> Camera:
+        if key in self._cameras:
+            return self._cameras[key]
+        dataset: h5py.Dataset = self.datasets[key]
+        return camera_of_array(
+            key, dataset.dtype, dataset.shape, self._opened.loader(hdf5.raw_frames, key, dataset), warnings
+        )
+
+
+def _describe(key: str, dataset: h5py.Dataset) -> Series:
+    dtype, (length, *shape) = dataset.dtype, dataset.shape
+    if not dataset.size:
+        raise BadEpisode(f"{key} is empty")
+    if h5py.check_string_dtype(dtype) and not shape:
+        return Series(Field(TEXT), length)
+    if dtype.kind not in "biuf":
+        raise BadEpisode(f"{key} is {dtype} of shape {dataset.shape}; expected numbers, text, or JPEG or PNG files")
+    return Series(field_of_array(key, dtype, shape), length)
+
+
+def _is_one_value(dataset: h5py.Dataset) -> bool:
+    return not dataset.shape or (dataset.size == 1 and h5py.check_string_dtype(dataset.dtype) is not None)
+
+
+def _plain(key: str, stored: Any) -> Any:
+    """Text, or a number."""
+    if getattr(stored, "dtype", np.dtype(object)).kind not in "biuf":
+        return hdf5.read_string(key, stored)
+    values = np.asarray(stored[()] if isinstance(stored, h5py.Dataset) else stored)
+    return values.item() if values.size == 1 else None
+
+
+def _attributes(owner: h5py.Group) -> dict[str, Any]:
+    values = {}
+    for name in owner.attrs:
+        with suppress(BadEpisode, OSError, TypeError):  # of a kind that says nothing to us
+            values[name] = _plain(name, owner.attrs[name])
+    return values

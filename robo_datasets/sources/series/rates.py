@@ -1,0 +1,57 @@
+"""The rate that a recording of plain arrays states: as a number, or by its time stamps."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from robo_datasets.core.facts import Fact, Origin, rate
+from robo_datasets.core.fields import TEXT
+from robo_datasets.errors import BadEpisode
+from robo_datasets.sources.series.recording import Series
+
+_RATES = ("fps", "frequency", "hz", "control_freq", "frame_rate")
+_TIMES = re.compile(r"(?:t|times?|(?:time_?)?stamps?)(?:_(s|secs?|ms|us|ns))?", re.IGNORECASE)
+_PER_SECOND = {"s": 1, "se": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_SECONDS_SINCE_1970 = (10**9, 4 * 10**9)
+_ROUND_RATES = (5, 10, 12, 15, 20, 24, 25, 30, 40, 50, 60, 100)
+_DRIFT = 0.02  # by which a recorder's loop may miss the rate that it aims at
+
+
+def stated_rate(
+    values: Mapping[str, Any], series: Mapping[str, Series], read: Callable[[str], np.ndarray]
+) -> Fact[float]:
+    """`values` are its single numbers and attributes, and `read` gives a series."""
+    numbers = (one for key, one in values.items() if key.rpartition("/")[2] in _RATES and type(one) in (int, float))
+    if stated := next(filter(None, (rate(float(one), Origin.STATED) for one in numbers)), None):
+        return stated
+    lengths = Counter(one.length for one in series.values())
+    for key, one in sorted(series.items(), key=lambda item: item[0].count("/")):
+        name, is_one_number = (
+            _TIMES.fullmatch(key.rpartition("/")[2]),
+            one.field.dtype != TEXT and one.field.shape in ((), (1,)),
+        )
+        if name and is_one_number and lengths[one.length] == max(lengths.values()):
+            with suppress(BadEpisode):
+                if found := rate(_rate_of_times(read(key).ravel(), name[1]), Origin.STATED):
+                    return found
+    return Fact()
+
+
+def _rate_of_times(times: np.ndarray, unit: str | None) -> float | None:
+    """None unless they rise, and their unit is beyond doubt: 0, 1, 2 may count steps, and 0, 33, 66 milliseconds."""
+    periods = np.diff(times.astype(np.float64) if times.dtype.kind != "i" else times)
+    if len(periods) < 2 or not (periods > 0).all():
+        return None
+    median = np.sort(periods)[len(periods) // 2]
+    period = float(periods[np.abs(periods - median) <= median / 2].mean())  # without the pauses
+    first, last = _SECONDS_SINCE_1970
+    per_second = _PER_SECOND[unit[:2].lower()] if unit else None
+    per_second = per_second or next((one for one in _PER_SECOND.values() if first < times[0] / one < last), None)
+    if not (per_second or period < 1):
+        return None
+    hertz = (per_second or 1) / period
+    return float(next((one for one in _ROUND_RATES if abs(hertz - one) <= _DRIFT * one), f"{hertz:.3g}"))

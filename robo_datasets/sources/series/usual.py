@@ -1,0 +1,287 @@
+"""Which profile reads an input of series, and what its episodes then have in common, by a sample of them."""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robo_datasets.core.conventions import STEP_FIELDS
+from robo_datasets.core.facts import BGR, RELATIVE, RGB, Fact, Facts, Origin, kind_of_actions
+from robo_datasets.core.fields import Field, Fields
+from robo_datasets.core.info import nothing_is_optional
+from robo_datasets.core.precision import is_wide
+from robo_datasets.core.profile import ACTION, EVERY_FIELD, STATE, ParsedProfile, built_in_profile, parse_profile
+from robo_datasets.core.recipe import evaluate, leaves_of, meanings
+from robo_datasets.core.source import Wanted
+from robo_datasets.core.survey import VOTERS, common_fields, disagreement, spread, usual_fact
+from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.jobs.keys import digest
+from robo_datasets.options import InputOptions
+from robo_datasets.sources.series.choice import Choice, chosen
+from robo_datasets.sources.series.names import by_folders, by_plain_names, guessed_profile
+from robo_datasets.sources.series.recording import Layout, Recording
+from robo_datasets.transforms.measuring import measured_kind
+from robo_datasets.transforms.profiles.shipped import read_profile
+
+_MOST_MISFITS, _SHOWN_SERIES = 64, 12
+_OF_CAMERAS = ("bgr_cameras", "flip")  # these keys of a shipped profile may differ from episode to episode
+_SUCCESS = {"episode_metadata/success": Field("bool", doc="Whether the recording states that it reached its goal.")}
+
+Recordings = Mapping[str, Callable[[], AbstractContextManager[Recording]]]  # what opens each, by its path
+
+
+class _Look(NamedTuple):
+    recording: Recording
+    profile: ParsedProfile | None
+    layout: Layout | None
+    choice: Choice
+    numbers: Mapping[str, np.ndarray]
+
+    def fields(self) -> Fields:
+        wide = {key for key, column in self.numbers.items() if is_wide(column)}
+        return {key: one.widened() if key in wide else one for key, one in self.choice.fields().items()}
+
+    def state_and_action(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self.profile
+        steps = len(next(iter(self.numbers.values())))
+        return evaluate(self.profile.columns[STATE], self.numbers, steps), evaluate(
+            self.profile.columns[ACTION], self.numbers, steps
+        )
+
+
+@dataclass(frozen=True)
+class Usual:
+    """What a few episodes have in common. Any other must have the same."""
+
+    chooser: "Chooser"
+    profile: ParsedProfile | None = None
+    layout: Layout | None = None  # if the profile is a shipped one
+    fields: Fields | None = None
+    facts: Facts = Facts(is_placeholder=True)
+    metadata: Fields = field(default_factory=dict)
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    known: frozenset[str] = frozenset()  # the paths of all that they hold
+    listing: Mapping[str, str] = field(default_factory=dict)
+    starting_profile: Mapping[str, Any] = field(default_factory=dict)
+    hint: str = ""
+
+    @property
+    def axes(self) -> dict[str, Sequence[str]]:
+        return {key: one.axes for key, one in (self.fields or {}).items() if one.axes}
+
+    def axes_by_place(self) -> dict[str, Sequence[str]]:
+        """Those whose order matters. Values that a profile picks by name may come in any."""
+        if not self.profile or self.profile.keeps_every_field or self.chooser.wanted.every_field:
+            return self.axes
+        terms = [term for recipe in self.profile.columns.values() for term in leaves_of(recipe)]
+        by_place = [term for term in terms if {type(pick) for pick in term.picks} != {str}]
+        return {key: one for key, one in self.axes.items() if any(key in meanings(term.name) for term in by_place)}
+
+    def choice_of(self, recording: Recording) -> Choice:
+        """Raises BadEpisode for one that is unlike the usual."""
+        chooser = self.chooser
+        profile, layout = chooser.profile_of(recording, None) if self.layout else (self.profile, None)
+        if self.layout and _shared_part(layout) != _shared_part(self.layout):
+            chooser.choice(recording, self.profile)  # says what it lacks, if that is why
+            raise BadEpisode(f"{_difference(layout, self.layout)}. Convert such files on their own with --include")
+        choice = chooser.choice(recording, profile)
+        if not self.fields:
+            return choice
+        if profile is None or profile.keeps_every_field or chooser.wanted.every_field:
+            choice.keep_within(self.fields)
+        own = choice.fields()
+        expected = {key: one for key, one in self.fields.items() if key in own or key not in STEP_FIELDS}
+        if odd := disagreement(chooser.comparable(own), chooser.comparable(expected), nothing_is_optional):
+            raise BadEpisode(odd)
+        if choice.unordered and not (
+            self.facts.unordered_cameras or chooser.options.jpeg_order or _says_order(profile)
+        ):
+            raise BadEpisode("does not say the order of its colours, unlike most episodes; pass --jpeg-order")
+        return choice
+
+    def refusal_of_layout(self, place: AnyPath) -> str:
+        found = [f"{key} ({one.partition(',')[0]})" for key, one in islice(self.listing.items(), _SHOWN_SERIES)]
+        found += [f"and {len(self.listing) - _SHOWN_SERIES} more"] if len(self.listing) > _SHOWN_SERIES else []
+        command = shlex.join(["robo-datasets", "inspect", str(place), "--save-profile", "profile.json"])
+        return (
+            f"cannot tell the state and the action of {place}. {self.hint}{self.hint and ' '}"
+            f"It holds {', '.join(found)}. Run `{command}`, check that file, and pass --profile profile.json"
+        )
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """Finds each recording's profile, and what that takes of it.
+
+    Attributes:
+        layouts: The names of the format's shipped profiles.
+        reads_numbers: Whether the sample's values are looked at, which is too slow in some formats.
+    """
+
+    options: InputOptions
+    wanted: Wanted
+    layouts: tuple[str, ...]
+    reads_numbers: bool
+
+    def profile_of(
+        self, recording: Recording, named: ParsedProfile | None
+    ) -> tuple[ParsedProfile | None, Layout | None]:
+        """What a layout says of the rate and the actions are facts of the source, and no word of the user's."""
+        if named or not (layout := recording.layout() or by_plain_names(recording)):
+            return named, None
+        if self.options.as_published:
+            layout = replace(layout, spec={**layout.spec, **layout.published})
+        profile = built_in_profile(
+            layout.name, {**layout.spec, "fps": None, "relative_actions": None, "robot_type": None}
+        )
+        return replace(profile, spec=layout.spec, has_published_form=bool(layout.published)), layout
+
+    def choice(self, recording: Recording, profile: ParsedProfile | None) -> Choice:
+        return chosen(recording, profile, self.options, every_field=self.wanted.every_field)
+
+    def comparable(self, fields: Fields) -> Fields:
+        def plain(one: Field) -> Field:
+            if not one.is_camera:
+                return one
+            return replace(one, encoding="", shape=(*self.wanted.size, one.shape[2]) if self.wanted.size else one.shape)
+
+        return {key: plain(one) for key, one in fields.items()}
+
+    def usual_of(self, place: AnyPath, recordings: Recordings) -> Usual:
+        """Refuses a profile that fits none of them."""
+        named = self._named_profile()
+        if named and isinstance(self.wanted.profile, Mapping):  # as a job has stored it, perhaps of a layout
+            with suppress(ConversionError):
+                usual = self._vote(place, self._sample(recordings, None), None)
+                if usual.layout and digest(usual.layout.spec) == digest(named.spec):
+                    return usual
+        return self._vote(place, self._sample(recordings, named), named)
+
+    def _named_profile(self) -> ParsedProfile | None:
+        choice = self.wanted.profile
+        if choice is None or choice in ("auto", *self.layouts):
+            return None
+        if not isinstance(choice, Mapping):
+            return EVERY_FIELD if choice == EVERY_FIELD.name else read_profile(choice, self.layouts)
+        try:
+            return parse_profile("as given", choice)
+        except ValueError as error:
+            raise ConversionError(f"the profile {error}") from None
+
+    def _sample(self, recordings: Recordings, named: ParsedProfile | None) -> list[_Look]:
+        looks, misfits = list[_Look](), list[str]()
+        for path in spread(list(recordings)):
+            try:
+                with recordings[path]() as recording:
+                    profile, layout = self.profile_of(recording, named)
+                    try:
+                        choice = self.choice(recording, profile)
+                    except BadEpisode as error:
+                        misfits += [f"{path}: {error}"] if recording.series else []
+                    else:
+                        looks.append(_Look(recording, profile, layout, choice, self._numbers_of(choice)))
+            except (ConversionError, ImportError):
+                raise
+            except Exception:  # it is named, with the cause, when it is converted
+                continue
+            if len(looks) == VOTERS or len(misfits) == _MOST_MISFITS:
+                break
+        if misfits and not looks:
+            raise ConversionError(f"{misfits[0]}. `inspect` without --profile and --cameras lists what it holds")
+        return looks
+
+    def _numbers_of(self, choice: Choice) -> Mapping[str, np.ndarray]:
+        with suppress(BadEpisode):  # its episode fails when it is converted
+            return choice.numbers() if self.reads_numbers else {}
+        return {}
+
+    def _vote(self, place: AnyPath, looks: list[_Look], named: ParsedProfile | None) -> Usual:
+        if not looks:
+            return Usual(self, named, starting_profile=named.spec if named else {})
+        commonest = Counter(_shared_part(one.layout) for one in looks).most_common(1)[0][0]
+        looks = [one for one in looks if _shared_part(one.layout) == commonest]
+        found = [self.comparable(one.fields()) for one in looks]
+        common = common_fields(found, nothing_is_optional)
+        look = next(
+            one for one, own in zip(looks, found, strict=True) if not disagreement(own, common, nothing_is_optional)
+        )
+        recording, profile, layout, choice, _ = look
+        if self.wanted.profile in self.layouts and (not layout or layout.name != self.wanted.profile):
+            fault = f"is of the layout {layout.name}" if layout else "lacks that layout's series"
+            raise ConversionError(f"--profile {self.wanted.profile} does not fit {place}, which {fault}")
+        fields = {key: one.widened() if common[key].is_wide else one for key, one in choice.fields().items()}
+        fields |= {
+            key: replace(fields[key], axes=one.axes)
+            for key, one in recording.series.items()
+            if one.axes and key in fields
+        }
+        if any(one.choice.knows_outcome for one in looks):
+            fields = {key: STEP_FIELDS[key] for key in ("is_terminal", "reward")} | fields
+        unused, facts = choice.left_out(), _facts_of(look, looks)
+        reasons = dict.fromkeys(by_folders(unused, recording.listing()), "not used by the profile")
+        if profile is None or profile.keeps_every_field:
+            apart = recording.apart()
+            reasons = {key: apart.get(key, "read only if a profile names them") for key in unused}
+        spec = dict(profile.spec) if profile else {}
+        if layout or not spec:
+            is_relative = facts.actions.value and facts.actions.value == RELATIVE
+            spec = guessed_profile(recording) | spec | {"fps": facts.fps.value, "relative_actions": is_relative}
+        return Usual(
+            self,
+            profile,
+            layout,
+            fields,
+            facts,
+            metadata=_SUCCESS if any(one.recording.success is not None for one in looks) else {},
+            left_out=reasons | {key: f"it {cause}" for key, cause in recording.unreadable.items()},
+            known=frozenset([*recording.fields(), *recording.unreadable]),
+            listing={key: one + "; not used" * (key in unused) for key, one in recording.listing().items()},
+            starting_profile=spec,
+            hint=recording.hint,
+        )
+
+
+def _says_order(profile: ParsedProfile | None) -> bool:
+    return profile is not None and profile.spec.get("bgr_cameras") is not None
+
+
+def _facts_of(usual: _Look, looks: Sequence[_Look]) -> Facts:
+    recording, profile, layout, choice, _ = usual
+    spec, order = layout.spec if layout else {}, Fact(RGB, Origin.STATED)
+    assumed = next((recording.series[choice.cameras[key].path].unstated_order for key in choice.unordered), None)
+    if choice.unordered and profile and _says_order(profile):
+        order = Fact(BGR if profile.bgr_cameras else assumed, Origin.RECORDER if layout else Origin.GIVEN)
+    elif choice.unordered:
+        order = Fact()
+    is_from_settings = layout is not None and layout.is_from_settings
+    actions = kind_of_actions(spec.get("relative_actions"), Origin.RECORDER if is_from_settings else Origin.STATED)
+    if is_from_settings:
+        actions = (
+            Fact(measured_kind([one.state_and_action() for one in looks if one.numbers]), Origin.MEASURED) or actions
+        )
+    return Facts(
+        fps=usual_fact([one.recording.fps for one in looks]),
+        jpeg_order=order,
+        actions=actions,
+        robot=Fact(spec.get("robot_type"), Origin.STATED),
+        unordered_cameras=tuple(choice.unordered),
+        assumed_jpeg_order=assumed or RGB,
+    )
+
+
+def _shared_part(layout: Layout | None) -> str:
+    return json.dumps(layout and {key: one for key, one in layout.spec.items() if key not in _OF_CAMERAS})
+
+
+def _difference(layout: Layout | None, usual: Layout) -> str:
+    if not layout or layout.name != usual.name:
+        return f"is not of the layout {usual.name}, unlike most episodes"
+    key = next(key for key in (*usual.spec, *layout.spec) if layout.spec.get(key) != usual.spec.get(key))
+    return f"its {key} is {layout.spec.get(key)} where most episodes have {usual.spec.get(key)}"

@@ -1,0 +1,180 @@
+"""What the data means, resolved once: the first step sets the user's word against the source's facts."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robo_datasets.core.captions import non_blank
+from robo_datasets.core.episode import OBSERVATION, Episode
+from robo_datasets.core.facts import ABSOLUTE, RELATIVE, Fact, Origin, Role, kind_of_actions
+from robo_datasets.core.fields import Fields
+from robo_datasets.core.info import Info
+from robo_datasets.core.profile import ACTION, EVERY_FIELD, STATE, ParsedProfile
+from robo_datasets.core.recipe import Recipe, Term, fields_in, leaves_of, meanings
+from robo_datasets.core.transform import Bound, Unchanged
+from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.options import InputOptions
+from robo_datasets.transforms.profiles.fitting import STATE_FIELDS, axes_of, obvious_columns, with_places
+from robo_datasets.transforms.profiles.mapping import instructions
+
+OTHER_RATE = "other_rate"  # in the bookkeeping of an episode that was recorded at another rate than most
+
+
+@dataclass(frozen=True, repr=False)
+class Interpret(Unchanged):
+    """Gives the later steps their facts, and each episode the captions that the profile names.
+
+    Attributes:
+        profile: The one that makes the output's state and action, if there is one.
+        own_profile: Stands in for the source's own.
+        holds_rate: Whether a step or the output relies on one rate for all episodes.
+    """
+
+    options: InputOptions
+    profile: ParsedProfile | None = None
+    own_profile: ParsedProfile | None = None
+    holds_rate: bool = False
+
+    @property
+    def _given_rate(self) -> Fact[float]:
+        named = self.profile.fps if self.profile and self.profile.is_named else None
+        return Fact(self.options.fps or named, Origin.GIVEN)
+
+    def bind(self, info: Info) -> Bound:
+        profile, given_actions = self.profile or EVERY_FIELD, Fact(self.options.actions, Origin.GIVEN)
+        info = replace(info, profile=self.own_profile or info.profile)
+        return self, info.with_facts(
+            fps=self._given_rate or info.facts.fps,
+            jpeg_order=Fact(self.options.jpeg_order, Origin.GIVEN) or info.facts.jpeg_order,
+            actions=kind_taken_over(profile, info, given_actions),
+            state=Fact(_role(profile, STATE), _origin(profile)),
+            action=Fact(_role(profile, ACTION), _origin(profile)),
+        )
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        if OTHER_RATE in episode.bookkeeping and self.holds_rate and not self._given_rate:
+            raise BadEpisode(
+                f"is at {episode.bookkeeping[OTHER_RATE][0]:g} fps, unlike most episodes. "
+                "Convert such files on their own with --include"
+            )
+        if self.profile:
+            captions = episode.captions
+            with suppress(ValueError):  # its field may be one that a later edit makes
+                captions = non_blank(instructions(self.profile, episode) + captions)
+            episode = episode.with_metadata(captions=captions)
+        yield episode
+
+
+def noting_rate(episode: Episode, own: Fact[float], usual: Fact[float]) -> Episode:
+    """For a source whose recordings each tell their rate. Those that time stamps give differ a little."""
+    if own.value and usual.value and not math.isclose(own.value, usual.value, rel_tol=0.03):
+        return replace(episode, bookkeeping={OTHER_RATE: np.full(len(episode), own.value)})
+    return episode
+
+
+def _origin(profile: ParsedProfile) -> Origin:
+    """Ours follow a dataset's documentation. Of those, only Open X-Embodiment's can be named for other data."""
+    is_users = profile.is_named and (profile.is_open_x or not profile.is_built_in)
+    return Origin.GIVEN if is_users else Origin.STATED
+
+
+def _role(profile: ParsedProfile | None, name: str) -> Role | None:
+    if not (profile and name in profile.columns):
+        return None
+    return Role(profile.columns[name], profile.axes.get(name, []), kind_made(profile) if name == ACTION else Fact())
+
+
+def _is_among(name: str, *folders: str) -> bool:
+    return any(f"{key}/".startswith(folders) for key in meanings(name)[:2])
+
+
+def _taken_over(action: Recipe, state: Recipe) -> Recipe:
+    """The recorded commands in an action. Beside differences of the state, a single value is a gripper's."""
+    of_state = fields_in(state)
+    makes_deltas = any(term.is_difference for term in action)
+    commands = []
+    for leaf in leaves_of(action):
+        is_measured = (leaf.name in of_state or _is_among(leaf.name, OBSERVATION)) and "vel" not in leaf.name
+        start, stop = leaf.part
+        is_one_value = len(leaf.picks) == 1 or (start is not None and (stop or 0) - start == 1) or "grip" in leaf.name
+        if not (leaf.constant_width or is_measured or (makes_deltas and is_one_value)):
+            commands.append(leaf)
+    return tuple(commands)
+
+
+def kind_taken_over(profile: ParsedProfile, info: Info, given: Fact[str] = Fact()) -> Fact[str]:
+    """Of the recorded series that a profile makes its action of. Differences that it takes are true at any rate."""
+    action, origin = profile.columns.get(ACTION, ()), _origin(profile)
+    commands = _taken_over(action, profile.columns.get(STATE, ()))
+    makes_deltas = any(term.is_difference for term in action)
+    if makes_deltas and not commands:
+        return Fact(ABSOLUTE, origin)
+    if said := given or (Fact() if makes_deltas else kind_of_actions(profile.relative_actions, origin)):
+        return said
+    is_own = info.profile is not None and info.profile.columns == profile.columns
+    if action and not commands:
+        return (is_own and info.facts.actions) or Fact(ABSOLUTE, origin)
+    is_recorded = all(_is_among(leaf.name, "action/") and "vel" not in leaf.name for leaf in commands)
+    return info.facts.actions if is_recorded or is_own else Fact()
+
+
+def kind_made(profile: ParsedProfile) -> Fact[str]:
+    """Of a profile's action, if that is made of differences. Otherwise it is of the kind that is taken over."""
+    if any(term.is_difference for term in profile.columns.get(ACTION, ())):
+        return kind_of_actions(profile.relative_actions is not False, _origin(profile))
+    return Fact()
+
+
+def state_of(info: Info, fields: Fields) -> Role:
+    """A field that is called so, or else a profile's. Raises ValueError, with the words that follow "it"."""
+    roles = list(filter(None, (info.facts.state.value, _role(info.profile, STATE))))
+    obvious = obvious_columns(fields).get(STATE)
+    if obvious and obvious[0].name in STATE_FIELDS:
+        return _fitted(Role(obvious, []), info, fields)
+    if role := next((role for role in roles if fields_in(role.recipe)), None):
+        return _fitted(role, info, fields)
+    parts = [key for key, one in fields.items() if key.startswith("state/") and one.dtype.startswith("float")]
+    if not (recipe := tuple(map(Term, parts)) or obvious):
+        raise ValueError("has none; name one with --profile FILE")
+    return _fitted(Role(recipe, []), info, fields)
+
+
+def action_of(info: Info, fields: Fields) -> Role:
+    """The profile's. Without one, the recorded field, unless that is absolute and the source's own profile is not."""
+    recorded, obvious = info.facts.actions, obvious_columns(fields).get(ACTION)
+    if role := info.facts.action.value:
+        return _fitted(role._replace(kind=role.kind or recorded), info, fields)
+    if info.profile and (role := _role(info.profile, ACTION)):
+        kind = role.kind or kind_taken_over(info.profile, info)
+        is_one_field = obvious is not None and "/" not in obvious[0].name
+        if not is_one_field or (recorded.value, kind.value) == (ABSOLUTE, RELATIVE):
+            return _fitted(role._replace(kind=kind), info, fields)
+    if not obvious:
+        raise ValueError("has none; name one with --profile FILE")
+    return _fitted(Role(obvious, [], recorded), info, fields)
+
+
+def commands_of(info: Info, fields: Fields) -> Recipe:
+    """The series of which `Facts.actions` speaks."""
+    action = action_of(info, fields).recipe
+    if any(term.is_difference for term in action):
+        return _taken_over(action, state_of(info, fields).recipe) or action
+    return action
+
+
+def _fitted(role: Role, info: Info, fields: Fields) -> Role:
+    try:
+        recipe = with_places(role.recipe, info, fields)
+        return Role(recipe, role.axes or axes_of(recipe, info, fields), role.kind)
+    except ValueError as error:
+        raise ValueError(f"does not fit its profile, which names that: {error}") from None
+
+
+def unknown_actions(what: str, info: Info) -> ConversionError:
+    return ConversionError(
+        f"{what} must know whether the actions of {info.place} are absolute (targets) or relative (deltas or "
+        "velocities), and neither its files nor its numbers say. Pass --actions absolute or --actions relative"
+    )
