@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
 
 from robo_datasets.cli import app, main
+from tests.support.edits import run_command
+from tests.support.foreign_lerobot import Foreign
 from tests.support.helpers import DUMMY, LeRobot, command, files
 
 JOBS = [
@@ -138,3 +141,17 @@ def test_the_lerobot_scripts_command_line(tmp_path, monkeypatch):
     assert main(["export", "lerobot", "--raw-dir", str(DUMMY / "droid"), *flags.split()]) == 0
     info = LeRobot(tmp_path / "lab/droid").info
     assert (info["robot_type"], info["fps"], info["total_episodes"]) == ("panda", 30, 5)
+
+
+@pytest.mark.parametrize("mistyped", ["--dry-run", "--prun", "--overwrit", "--write", "--over"])
+def test_a_mistyped_flag_is_never_answered_with_one_that_deletes(mistyped, out, capsys):
+    status, printed = run_command(capsys, "export", "lerobot", DUMMY / "agilex", out, mistyped)
+    assert status == 2 and mistyped in printed["error"]
+    assert not {"--prune", "--overwrite"} & set(re.findall(r"--[a-z-]+", printed["error"]))
+
+
+def test_a_refusal_of_other_options_names_only_the_flag_that_was_given(tmp_path, out, capsys):
+    source = Foreign().write(tmp_path / "source")
+    run_command(capsys, "export", "lerobot", source, out, "--resample", 5)
+    error = run_command(capsys, "export", "lerobot", source, out)[1]["error"]
+    assert re.findall(r"--[a-z-]+", error) == ["--resample", "--overwrite"]

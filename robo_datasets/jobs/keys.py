@@ -49,7 +49,8 @@ def settings_of(dataset: Dataset) -> dict[str, Any]:
         else:
             order.append(name)
             edits |= edit
-    is_as_flags = order == [name for name in EDITS if name in order]
+    ordered = [one for one in order if one != "resize"]  # which gives the same at any place
+    is_as_flags = ordered == [name for name in EDITS if name in ordered]
     others = {name: value for name, value in changed_fields(options).items() if name not in EDITS}
     return as_json(others | edits | dict(spec.settings) | ({} if is_as_flags else {EDIT_ORDER: order}))
 

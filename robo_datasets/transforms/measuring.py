@@ -51,7 +51,7 @@ def measured_kind(episodes: Sequence[tuple[np.ndarray, np.ndarray]]) -> str | No
     changes = [(np.diff(state, axis=0), action[:-1]) for state, action in usable]
     size = np.sqrt(np.mean(np.concatenate([action for _, action in changes]) ** 2, axis=0))
     follows_changes = np.any([_correlations(changes, delay) > _CORRELATION for delay in delays[:-1] or [0]], axis=0)
-    follows_changes &= is_enough
+    follows_changes &= is_enough & ~follows_state  # a value that speeds up correlates with its own changes
     follows_changes |= _distances(changes, 0) < _EXACTLY * size[:, None]  # a constant one correlates with nothing
     is_varied = [len(np.unique(values)) > 2 for values in np.concatenate([action for _, action in usable]).T]
     enough = max(1, min(_ENOUGH_VALUES, sum(is_varied)))

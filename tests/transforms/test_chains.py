@@ -140,8 +140,9 @@ def test_the_command_the_values_verify_and_inspect_agree(job, sources, capsys, c
         options = {"metadata.json": None}  # which has the flags
         assert files(by_flags) | options == files(by_values) | options
 
-        if filter_place is None and not {"profile", "tasks"} & chain.keys():  # which the flags give as files
-            assert stored_job(by_flags) == stored_job(by_values)
+        has_files = "profile" in chain or chain.get("tasks") == TASKS  # whose content the values hold
+        assert has_files or stored_job(by_flags) == stored_job(by_values)
+        if filter_place is None and not has_files:
             again = ["build", *inputs, "--name", "a", "--data-dir", folder / "values"]
             words = again if job == "build" else ["export", job, *inputs, by_values]
             assert run_command(capsys, *words, *flags)[1]["reused"] == summary.written
