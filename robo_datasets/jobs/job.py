@@ -69,7 +69,7 @@ def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
     state.upgrade = upgrade = Upgrade(state, plan.finished())
     with explaining_os_errors():
         state.reload_manifest()
-        plan = with_facts_of_output(replace(plan, dataset=dataset), state)
+        plan = with_facts_of_output(replace(plan, dataset=upgrade.as_stored(dataset)), state)
         require_facts(plan, state)
         code = (state.published and upgrade.code_of(state.published)) or keys.code_fingerprint(plan.finished())
     with explaining_os_errors(RESUMES), start_workers(options, entries, console) as workers:

@@ -19,7 +19,7 @@ from robo_datasets.jobs.receipt import OLD_RATE_TRAIT, signature
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.state_files import CONDITIONS, load
 from robo_datasets.options import InputOptions
-from robo_datasets.pipeline import edits_of, pipeline_of
+from robo_datasets.pipeline import edits_of, for_use, pipeline_of
 from robo_datasets.transforms.apply_profile import Profile, ProfileOfFlag
 from robo_datasets.transforms.language import DefaultTask
 from robo_datasets.transforms.motion import USUAL_THRESHOLD, Trim
@@ -85,6 +85,13 @@ class Upgrade:
         parts = [_AsReleased(one) if isinstance(one, Edit) else one for one in self._values]
         code = code_fingerprint(self._dataset, parts)
         return code if code == self._traits(manifest).get(FUNCTIONS) else None
+
+    def as_stored(self, dataset: Dataset) -> Dataset:
+        """Keys with such a digest also have the cameras' sizes from before a `Resize` value."""
+        published = self._state.published
+        if not (published and self.code_of(published)):
+            return dataset
+        return replace(dataset, source=for_use(dataset, resizes_source=False).source)
 
     def __call__(self, old: Manifest) -> Manifest:
         if not old.is_before_format_4 or old.facts:

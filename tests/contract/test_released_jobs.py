@@ -9,6 +9,7 @@ import pytest
 
 import robo_datasets as rd
 from dummy_data.generate import film
+from robo_datasets.options import flag
 from tests.support.faults import killed_at
 from tests.support.helpers import (
     APPEND,
@@ -24,15 +25,17 @@ from tests.support.helpers import (
     records,
     reviewed,
 )
-from tests.support.released_jobs import CASES, TINY, extract, take, takes
+from tests.support.released_jobs import CASES, GUESSED, TINY, extract, take, takes
 from tests.support.takes import val_folder
 
 VERSION = 3
 # A function's results were stored without their digests, and a merge's stamps change when it loses an input.
 CONVERTED_AGAIN = {"map", "map_gone", "items", "merge_gone"}
+CONVERTED_AGAIN |= {"merge_values"}  # whose stamps held a digest of the values, and now are those of flags
 REPLACEABLE = {"trim", "resample", "val", "val_appended", "openpi", "gr00t", "octo", "task", "appended", "set_aside"}
 every_job = pytest.mark.parametrize("job", JOBS)
 EVERY_JOB = [(name, job) for name, case in CASES.items() for job in case.jobs]
+GUESSED_JOBS = [(name, job) for name, (case, _) in GUESSED.items() for job in case.jobs]
 
 
 def lengths(job, out):
@@ -204,3 +207,32 @@ def test_and_a_recording_that_it_merged_twice(tmp_path):
     extract(VERSION, "nested_merge", tmp_path)
     (problem,) = rd.verify(tmp_path / "lerobot", quiet=True).problems
     assert "is here twice, also as raw/inner/take_1.hdf5" in problem.message
+
+
+@pytest.mark.parametrize(("name", "job"), [pair for pair in GUESSED_JOBS if pair != ("aloha_at_25", "build")])
+def test_a_guessed_value_is_named_by_the_refusal_and_with_it_nothing_is_converted_again(name, job, tmp_path):
+    case, flags, out = extract(VERSION, name, tmp_path), GUESSED[name][1], tmp_path / job
+    before, stored = lengths(job, out), files(out)
+    with pytest.raises(rd.ConversionError) as refusal:
+        case.run(job, tmp_path)
+    assert all(f"{flag(name)} {value}" in str(refusal.value) for name, value in flags.items()), refusal.value
+    assert files(out) == stored
+    for _ in range(2):
+        assert counts(case.run(job, tmp_path, **flags)) == (0, 2, 0, 0)
+    assert lengths(job, out) == before and problems(case, job, tmp_path, **flags) == []
+
+
+def test_a_build_holds_no_rate_in_its_records_so_an_update_corrects_the_guess(tmp_path):
+    summary = extract(VERSION, "aloha_at_25", tmp_path).run("build", tmp_path)
+    assert counts(summary) == (0, 2, 0, 0) and rd.open_dataset(summary.folder).info.fps == 50
+
+
+@every_job
+@pytest.mark.parametrize("name", ["values", "merge_values"])
+def test_episodes_made_by_pythons_values_stay_once_in_an_append(name, job, tmp_path):
+    case, out = extract(VERSION, name, tmp_path), tmp_path / job
+    before = lengths(job, out)
+    (tmp_path / "raw/take_0.hdf5").unlink()
+    takes(tmp_path / "raw", 12)
+    assert case.run(job, tmp_path, APPEND).removed == []
+    assert lengths(job, out)[:-1] == before and problems(case, job, tmp_path) == []

@@ -14,8 +14,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import h5py
+import numpy as np
+
 import robo_datasets as rd
-from dummy_data.generate import film
+from dummy_data.generate import agilex_episode, film
 from tests.support import bags, hdf5_layouts, replay_buffers
 from tests.support.helpers import APPEND, EXPORTS, JOBS, QUICK, record
 
@@ -144,6 +147,22 @@ def merged(folder):
     return rd.merge(*(folder / name for name in ("raw", "other") if (folder / name).exists()))
 
 
+def mapped(data, *values):
+    for value in values:
+        data = data.map(value)
+    return data
+
+
+def with_values(folder):
+    data = rd.open_dataset(folder / "raw", inputs=rd.InputOptions(actions="absolute"))
+    return mapped(data, rd.Resize(32, 32), rd.Trim("both"), rd.Resample(10), rd.SetTasks("Stir"))
+
+
+def with_profile_values(folder):
+    profile = rd.Profile({"state": "o.qpos[0:7]", "action": "a[0:7]"})
+    return mapped(rd.open_dataset(folder / "raw"), profile, rd.Rename({"cam_high": "top"}))
+
+
 CASES = {
     "hdf5": Case(write_demos, inputs={"fps": 20}),
     "zarr": Case(write_zarr),
@@ -162,6 +181,9 @@ CASES = {
     "map_gone": Case(
         write_takes, source=lambda folder: rd.open_dataset(folder / "raw").map(doubled), then=lose_one_and_append
     ),
+    "values": Case(write_takes, source=with_values),
+    "profile_values": Case(write_agilex, source=with_profile_values),
+    "merge_values": Case(write_two_inputs, source=lambda folder: merged(folder).map(rd.Resize(32, 32))),
     "items": Case(lambda folder: None, source=lambda folder: rd.from_episodes(range(3), load_number, fps=20)),
     "tasks": Case(write_tasks, inputs={"tasks": "file://tasks.json"}),
     "tasks_gone": Case(write_tasks, inputs={"tasks": "file://tasks.json"}, then=lose_one_and_append),
@@ -215,6 +237,51 @@ WRONG = {
 }
 
 
+def write_aloha(folder):
+    for seed in (0, 1):
+        content = agilex_episode(seed, 6 + seed, TINY) | {"instruction": None, "base_action": None}
+        content |= {key: film(seed, 0, 6 + seed, TINY) for key in content if "images" in key}
+        hdf5_layouts.write(folder / f"raw/episode_{seed}.hdf5", content, {"/": {"sim": False}})
+
+
+def write_unknown_recorder(folder):
+    record(folder / "raw", 0, 1, size=TINY, instruction=None)
+
+
+def write_without_rate(folder):
+    for seed in (0, 1):
+        take(folder / f"raw/take_{seed}.hdf5", seed)
+        with h5py.File(folder / f"raw/take_{seed}.hdf5", "a") as file:
+            del file.attrs["fps"]
+
+
+def write_jpegs(folder):
+    for seed in (0, 1):
+        take(
+            folder / f"raw/take_{seed}.hdf5", seed, **{"images/top": hdf5_layouts.jpegs(film(seed, 0, 3 + seed, TINY))}
+        )
+
+
+def write_degrees(folder):
+    for seed in (0, 1):
+        angle = np.float32([10] * 10 + list(range(12, 52, 4)) + [50] * (10 + seed))
+        angle[[1, 4, 7, 22, 25, 28]] += 360 / 4096
+        state = np.c_[angle, angle * 0 + seed]
+        frames = film(seed, 0, len(angle), TINY)
+        take(folder / f"raw/take_{seed}.hdf5", seed, state=state, action=state, **{"images/top": frames})
+
+
+# The release guessed a value for these. Beside each stand the flags that give it.
+GUESSED = {
+    "aloha_at_25": (Case(write_aloha, ("build", "lerobot", "video")), {"fps": 25}),
+    "unknown_recorder": (Case(write_unknown_recorder, ("lerobot", "video")), {"fps": 25, "jpeg_order": "bgr"}),
+    "rate_of_10": (Case(write_without_rate, ("lerobot", "video")), {"fps": 10}),
+    "jpegs_as_rgb": (Case(write_jpegs), {"jpeg_order": "rgb"}),
+    "trim_of_degrees": (Case(write_degrees, inputs={"trim": "both"}), {"motion_threshold": 0.01}),
+}
+EVERY_CASE = CASES | WRONG | {name: case for name, (case, _) in GUESSED.items()}
+
+
 def archive_of(version, name):
     return STORED / f"jobs_{version}_{name}.tar.gz"
 
@@ -229,14 +296,14 @@ def extract(version, name, folder):
         archive.extractall(folder, filter="data")
     for state in state_files(folder):
         state.write_text(state.read_text().replace("/moved", str(folder)))
-    return (CASES | WRONG)[name]
+    return EVERY_CASE[name]
 
 
 def store(version, name):
     def anonymous(member):
         return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
-    case = (CASES | WRONG)[name]
+    case = EVERY_CASE[name]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         case.write(folder)
@@ -253,6 +320,6 @@ def store(version, name):
 
 
 if __name__ == "__main__":
-    for name in CASES | (WRONG if sys.argv[1] == "3" else {}):
+    for name in EVERY_CASE if sys.argv[1] == "3" else CASES:
         if not archive_of(sys.argv[1], name).exists():
             store(sys.argv[1], name)

@@ -141,8 +141,8 @@ def test_the_command_the_values_verify_and_inspect_agree(job, sources, capsys, c
         assert files(by_flags) | options == files(by_values) | options
 
         has_files = "profile" in chain or chain.get("tasks") == TASKS  # whose content the values hold
-        assert has_files or stored_job(by_flags) == stored_job(by_values)
-        if filter_place is None and not has_files:
+        if filter_place is None and not has_files:  # a filter's code is part of the keys
+            assert stored_job(by_flags) == stored_job(by_values)
             again = ["build", *inputs, "--name", "a", "--data-dir", folder / "values"]
             words = again if job == "build" else ["export", job, *inputs, by_values]
             assert run_command(capsys, *words, *flags)[1]["reused"] == summary.written
