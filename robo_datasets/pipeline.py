@@ -47,7 +47,6 @@ class Use:
         holds_rate: It has one rate for all episodes.
         needs_actions: It must know whether they are absolute.
         is_one_of_several: An edit may name a field that only other inputs have.
-        resizes_source: A `Resize` value, like its flag, gives a source of series the size of its cameras.
     """
 
     as_builder: bool = False
@@ -58,7 +57,6 @@ class Use:
     holds_rate: bool = False
     needs_actions: bool = False
     is_one_of_several: bool = False
-    resizes_source: bool = True
 
 
 def edits_of(options: InputOptions) -> list[Transform]:
@@ -159,8 +157,7 @@ class Pipeline:
         return source, [*early, *leading, ApplyProfile(own), *late, *rest]
 
     def _narrowed(self, profile: str | Mapping[str, Any] | None) -> Source:
-        values = self.values if self.use.resizes_source else ()
-        steps = takewhile(lambda step: not isinstance(step, Map), [*edits_of(self.options), *values])
+        steps = takewhile(lambda step: not isinstance(step, Map), [*edits_of(self.options), *self.values])
         size = next(((step.height, step.width) for step in steps if isinstance(step, Resize)), None)
         wanted = Wanted(profile, size, every_field=bool(self.use.keep_raw))
         if repr(wanted) not in self.opened:

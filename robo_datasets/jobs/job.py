@@ -45,7 +45,7 @@ from robo_datasets.jobs.survey import Needs, Survey, note_task, require_a_camera
 from robo_datasets.jobs.target import Plan, Stage, Trainer, Written
 from robo_datasets.jobs.unheeded import job_warnings
 from robo_datasets.jobs.update import Intake, Update, Updater
-from robo_datasets.jobs.upgrade import Upgrade, require_same_trim
+from robo_datasets.jobs.upgrade import Upgrade, migrate_structure, require_same_trim
 from robo_datasets.jobs.workers import Workers, default_workers
 from robo_datasets.options import RunOptions
 from robo_datasets.version import __version__
@@ -69,7 +69,7 @@ def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
     state.upgrade = upgrade = Upgrade(state, plan.finished())
     with explaining_os_errors():
         state.reload_manifest()
-        plan = with_facts_of_output(replace(plan, dataset=upgrade.as_stored(dataset)), state)
+        plan = with_facts_of_output(replace(plan, dataset=dataset), state)
         require_facts(plan, state)
         code = (state.published and upgrade.code_of(state.published)) or keys.code_fingerprint(plan.finished())
     with explaining_os_errors(RESUMES), start_workers(options, entries, console) as workers:
@@ -185,6 +185,10 @@ class _Job:
                 state.refresh()
                 if state.published.places is None:
                     format_1.migrate(state, self._plan, self._listing, self._traits())
+        if self._is_update and self._code and state.published and state.published.is_before_format_4:
+            with locked(state.out, self._console, exclusive=True):
+                state.refresh()
+                migrate_structure(state, Ledger.read(state, self._manifest), self._plan, self._traits())
 
     def _convert_share(self, summary: Summary) -> None:
         with locked(self._state.out, self._console, exclusive=False):

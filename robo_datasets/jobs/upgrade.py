@@ -8,6 +8,7 @@ from typing import Any
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.facts import Fact, Facts, Origin
 from robo_datasets.core.failure import Failure
+from robo_datasets.core.profile import AS_IT_IS
 from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import Edit, Spec, Transform
 from robo_datasets.errors import ConversionError
@@ -17,9 +18,10 @@ from robo_datasets.jobs.ledger import Ledger
 from robo_datasets.jobs.manifest import Manifest
 from robo_datasets.jobs.receipt import OLD_RATE_TRAIT, signature
 from robo_datasets.jobs.state import State
-from robo_datasets.jobs.state_files import CONDITIONS, load
-from robo_datasets.options import InputOptions
-from robo_datasets.pipeline import edits_of, for_use, pipeline_of
+from robo_datasets.jobs.state_files import CONDITIONS, load, save
+from robo_datasets.jobs.target import Plan
+from robo_datasets.options import AUTO_SETTING, InputOptions
+from robo_datasets.pipeline import edits_of, pipeline_of
 from robo_datasets.transforms.apply_profile import Profile, ProfileOfFlag
 from robo_datasets.transforms.language import DefaultTask
 from robo_datasets.transforms.motion import USUAL_THRESHOLD, Trim
@@ -83,15 +85,10 @@ class Upgrade:
         if not any(isinstance(one, Edit) for one in self._values):
             return None
         parts = [_AsReleased(one) if isinstance(one, Edit) else one for one in self._values]
-        code = code_fingerprint(self._dataset, parts)
-        return code if code == self._traits(manifest).get(FUNCTIONS) else None
-
-    def as_stored(self, dataset: Dataset) -> Dataset:
-        """Keys with such a digest also have the cameras' sizes from before a `Resize` value."""
-        published = self._state.published
-        if not (published and self.code_of(published)):
-            return dataset
-        return replace(dataset, source=for_use(dataset, resizes_source=False).source)
+        # A source of series took a first `Profile` for its flag.
+        choices = [parts, parts[1:]] if isinstance(self._values[0], Profile) else [parts]
+        stored = self._traits(manifest).get(FUNCTIONS)
+        return stored if stored in (code_fingerprint(self._dataset, one) for one in choices) else None
 
     def __call__(self, old: Manifest) -> Manifest:
         if not old.is_before_format_4 or old.facts:
@@ -102,6 +99,8 @@ class Upgrade:
         if self.code_of(old):
             names = {name for edit in Spec.of(self._values).edits for name in edit} | {EDIT_ORDER}
             settings = {name: today[name] for name in names & today.keys()} | settings
+        if settings.get(AUTO_SETTING) == AS_IT_IS.name and AUTO_SETTING not in today:  # it followed a filter
+            del settings[AUTO_SETTING]
         if today.get("motion_threshold") == USUAL_THRESHOLD:  # the default then, and so not stored
             settings.setdefault("motion_threshold", USUAL_THRESHOLD)
         return replace(old, settings=settings, facts=self._facts_of(old, settings).to_json())
@@ -113,6 +112,22 @@ class Upgrade:
             fps = _GUESSED_AGILEX_FPS
         order = settings.get("jpeg_order", info.facts.assumed_jpeg_order)
         return Facts(Fact(fps, Origin.RECORDER), Fact(order, Origin.RECORDER))
+
+
+def migrate_structure(state: State, ledger: Ledger, plan: Plan, traits: Mapping[str, Any]) -> None:
+    """Python's values stood elsewhere among the steps, so the stored fields may be those of another place.
+
+    They become today's if the same code makes a result with the same features. Needs the exclusive lock.
+    """
+    old = ledger.structure
+    if not old or old.traits == traits or old.traits.get(FUNCTIONS) != traits[FUNCTIONS] or plan.needs_survey:
+        return
+    if plan.target(plan.finished()).was_made_alike(state.out):
+        alike = (one for one in (*ledger.held, *ledger.aside) if one.conditions.structure == old)
+        for name in {f"{CONDITIONS}/{one.receipt.recording.conditions}" for one in alike if one.receipt.recording}:
+            if stored := load(state.folder, name):
+                rate = {key: one for key, one in stored["traits"].items() if key == OLD_RATE_TRAIT}
+                save(state.folder, name, stored | {"traits": {**traits, **rate}})
 
 
 def require_same_trim(ledger: Ledger, entries: Sequence[Entry], task: EpisodeTask, converter: Converter) -> None:

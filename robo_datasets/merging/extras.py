@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.errors import BadEpisode
 from robo_datasets.extras import Extras, extras_of
 from robo_datasets.merging.differences import Inputs
 
@@ -43,7 +44,10 @@ class JoinedTasks:
         for key in self._columns & columns.keys():
             old = columns[key].ravel().tolist()
             if (set(old) - numbers.keys()) & self.table.keys():
-                episode.warnings.add(f"{key} holds numbers that its input has no task for, and that another input has")
+                raise BadEpisode(
+                    f"{key} holds numbers that its input has no task for, and that would name another input's tasks. "
+                    "Add them to its list of tasks, or leave the field out with --drop-fields"
+                )
             columns[key] = np.array([numbers.get(one, one) for one in old]).reshape(columns[key].shape)
         return replace(episode, columns=columns, bookkeeping=bookkeeping)
 

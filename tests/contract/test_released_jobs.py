@@ -30,8 +30,8 @@ from tests.support.takes import val_folder
 
 VERSION = 3
 # A function's results were stored without their digests, and a merge's stamps change when it loses an input.
-CONVERTED_AGAIN = {"map", "map_gone", "items", "merge_gone"}
-CONVERTED_AGAIN |= {"merge_values"}  # whose stamps held a digest of the values, and now are those of flags
+CONVERTED_AGAIN = {"map", "map_gone", "filter", "items", "merge_gone"}
+CONVERTED_AGAIN |= {"values", "merge_values"}  # whose `Resize` stood elsewhere among the steps than its flag
 REPLACEABLE = {"trim", "resample", "val", "val_appended", "openpi", "gr00t", "octo", "task", "appended", "set_aside"}
 every_job = pytest.mark.parametrize("job", JOBS)
 EVERY_JOB = [(name, job) for name, case in CASES.items() for job in case.jobs]
@@ -228,7 +228,7 @@ def test_a_build_holds_no_rate_in_its_records_so_an_update_corrects_the_guess(tm
 
 
 @every_job
-@pytest.mark.parametrize("name", ["values", "merge_values"])
+@pytest.mark.parametrize("name", ["values", "merge_values", "filter"])
 def test_episodes_made_by_pythons_values_stay_once_in_an_append(name, job, tmp_path):
     case, out = extract(VERSION, name, tmp_path), tmp_path / job
     before = lengths(job, out)

@@ -43,6 +43,10 @@ def doubled(episode):
     return episode.replace({"action": episode["action"] * 2})
 
 
+def has_steps(episode):
+    return len(episode) > 1
+
+
 def load_number(seed):
     state = hdf5_layouts.ramp(3 + seed, 7, 100 * seed).astype("f4")
     arrays = {"observation/state": state, "action": state + 1, "observation/top": film(seed, 0, 3 + seed, TINY)}
@@ -184,6 +188,7 @@ CASES = {
     "values": Case(write_takes, source=with_values),
     "profile_values": Case(write_agilex, source=with_profile_values),
     "merge_values": Case(write_two_inputs, source=lambda folder: merged(folder).map(rd.Resize(32, 32))),
+    "filter": Case(write_takes, source=lambda folder: rd.open_dataset(folder / "raw").filter(has_steps)),
     "items": Case(lambda folder: None, source=lambda folder: rd.from_episodes(range(3), load_number, fps=20)),
     "tasks": Case(write_tasks, inputs={"tasks": "file://tasks.json"}),
     "tasks_gone": Case(write_tasks, inputs={"tasks": "file://tasks.json"}, then=lose_one_and_append),
