@@ -129,15 +129,19 @@ def _datasets_below(
             f"below {prefix.partition('/')[0]}. Delete those links, or --exclude the file"
         )
     for name in group:
-        key, link = prefix + name, group.get(name, getlink=True)
+        # The low-level calls take a third of the time of `group[name]`, which a short recording notices.
+        key, stored_name = prefix + name, name.encode()
+        is_hard = group.id.links.get_info(stored_name).type == h5py.h5l.TYPE_HARD
+        link = None if is_hard else group.get(name, getlink=True)
         if isinstance(link, h5py.ExternalLink):
             yield key, f"links to another file, {link.filename}"
         elif isinstance(link, h5py.SoftLink) and not _stays_in_file(group, link.path):
             yield key, f"links to {link.path}, which is missing or is another link"
-        elif isinstance(item := group[name], h5py.Group):
-            yield from _datasets_below(item, f"{key}/", visits)
-        elif isinstance(item, h5py.Dataset):
-            yield key, "keeps its data in other files" if item.is_virtual or item.external else item
+        elif isinstance(opened := h5py.h5o.open(group.id, stored_name), h5py.h5g.GroupID):
+            yield from _datasets_below(h5py.Group(opened), f"{key}/", visits)
+        elif isinstance(opened, h5py.h5d.DatasetID):
+            dataset = h5py.Dataset(opened, readonly=True)
+            yield key, "keeps its data in other files" if dataset.is_virtual or dataset.external else dataset
 
 
 def _stays_in_file(group: h5py.Group, path: str) -> bool:

@@ -34,8 +34,8 @@ def _varint(value: int) -> bytes:
 
 
 def _head(number: int, size: int) -> bytes:
-    """What precedes `size` bytes in field `number`."""
-    return _varint(number << 3 | _DELIMITED) + _varint(size)
+    """What precedes `size` bytes in field `number`, which is below 16."""
+    return _ONE_BYTE[number << 3 | _DELIMITED] + _varint(size)
 
 
 def _feature_head(key: str, kind: int, size: int) -> bytes:

@@ -92,6 +92,15 @@ def test_a_build_has_the_common_names_and_all_metadata(mixed, out):
     assert {row["source_input"] for row in index(out / "video")} == {"new", "old"}
 
 
+def test_a_number_that_would_name_another_inputs_task_fails_its_episode(tmp_path, out):
+    feature = {"dtype": "int64", "shape": [1]}
+    first = Foreign("v3.0", ("pear", "plum", "good"), (1, 0)).add(NOTE, feature, lambda _: 2).write(tmp_path / "a")
+    second = Foreign("v2.1", ("bad", "fig"), (0, 1)).add(NOTE, feature, lambda i: 2 * (i >= 6)).write(tmp_path / "b")
+    summary = run("lerobot", rd.merge(first, second), out)
+    assert summary.written == 3 and ["another input's tasks" in one.reason for one in summary.failed] == [True]
+    assert run("lerobot", rd.merge(first, second), tmp_path / "without", drop_fields=NOTE).written == 4
+
+
 def test_task_tables_are_joined_and_columns_that_index_them_mended(tmp_path, out):
     feature = {"dtype": "int64", "shape": [1]}
     first = Foreign("v3.0", ("pear", "plum", "good"), (1, 0)).add(NOTE, feature, lambda _: 2).write(tmp_path / "a")

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, TypeVar
 
 from robo_datasets.errors import ConversionError, without_credentials
@@ -135,6 +135,6 @@ def is_dead_link(path: AnyPath) -> bool:
 
 def stays_inside(relative: str) -> bool:
     """Whether a name can be joined to a folder without leaving it or reaching hidden state."""
-    path = PurePosixPath(relative)
-    hidden = any(part.startswith(".") for part in path.parts)
-    return bool(path.parts) and not (path.is_absolute() or hidden or "\0" in relative)
+    parts = [part for part in relative.split("/") if part not in ("", ".")]  # pathlib is slow for a whole manifest
+    hidden = any(part.startswith(".") for part in parts)
+    return bool(parts) and not (relative.startswith("/") or hidden or "\0" in relative)

@@ -45,7 +45,7 @@ class Hdf5Group:
 
     def _holds_pictures(self, key: str, dataset: h5py.Dataset) -> bool:
         dtype = dataset.dtype
-        are_files = (dataset.ndim == 2 and dtype == np.uint8) or (dataset.ndim == 1 and dtype.kind in "SVO")
+        are_files = (dtype == np.uint8 and dataset.ndim == 2) or (dtype.kind in "SVO" and dataset.ndim == 1)
         if not (are_files and dataset.size) or dtype.names:
             return False
         head = self.heads[key] = hdf5.first_bytes(key, dataset)
@@ -78,7 +78,7 @@ class Hdf5Group:
 
 def _describe(key: str, dataset: h5py.Dataset) -> Series:
     dtype, (length, *shape) = dataset.dtype, dataset.shape
-    if not dataset.size:
+    if 0 in dataset.shape:
         raise BadEpisode(f"{key} is empty")
     if h5py.check_string_dtype(dtype) and not shape:
         return Series(Field(TEXT), length)
@@ -88,7 +88,7 @@ def _describe(key: str, dataset: h5py.Dataset) -> Series:
 
 
 def _is_one_value(dataset: h5py.Dataset) -> bool:
-    return not dataset.shape or (dataset.size == 1 and h5py.check_string_dtype(dataset.dtype) is not None)
+    return not dataset.shape or (set(dataset.shape) == {1} and h5py.check_string_dtype(dataset.dtype) is not None)
 
 
 def _plain(key: str, stored: Any) -> Any:
