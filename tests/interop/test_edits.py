@@ -21,8 +21,8 @@ def test_each_edit_and_a_merge_of_two_formats(version, lerobot_pythons, tmp_path
     # The steps of the first episode that each leaves.
     edits = {
         "trim": ({"trim": "both", "motion_threshold": 1.5}, [1, 2, 3, 4]),
-        "noops": ({"drop_noops": True}, [1, 3, 5]),
-        "resample": ({"resample": 4}, [0, 2, 5]),
+        "noops": ({"drop_noops": True, "actions": "relative"}, [1, 3, 5]),
+        "resample": ({"resample": 4, "actions": "absolute"}, [0, 2, 5]),
         "profile": ({"profile": str(tmp_path / "profile.json")}, [0, 1, 2, 3, 4]),
         "names": ({"rename": "force=load", "tasks": str(tmp_path / "tasks.json")}, [0, 1, 2, 3, 4, 5]),
         "crop": ({"resize": "32x32", "fit": "crop", "drop_fields": "force"}, [0, 1, 2, 3, 4, 5]),

@@ -98,7 +98,7 @@ def test_odd_sizes_fractional_rates_one_step_av1_depth_and_raw_fields(version, l
         for codec in ("h264", "av1")
     ]
     deep = export(tmp_path / "agilex", out / "depth", version)
-    whole = export(DUMMY / "droid", out / "whole", version, profile="none")
+    whole = export(DUMMY / "droid", out / "whole", version, inputs={"profile": "none"})
     run_lerobot(lerobot_pythons[version], "lerobot_reader.py", *odd, deep, whole)
     expected = [
         {

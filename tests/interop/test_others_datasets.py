@@ -88,7 +88,12 @@ def test_each_profile_fits_its_published_schema(real, tmp_path):
         source = write_rlds(
             tmp_path / folder.parent.name, folder.parent.name, {"train": [[example_of(features)]]}, features
         )
-        summary = rd.export_lerobot(source, tmp_path / "out" / folder.parent.name, run=QUICK)
+        out, inputs = tmp_path / "out" / folder.parent.name, rd.InputOptions()
+        if "fps" not in open_x_table()[name]:
+            with pytest.raises(rd.ConversionError, match="pass --fps"):
+                rd.export_lerobot(source, out, run=QUICK)
+            inputs = rd.InputOptions(fps=10)
+        summary = rd.export_lerobot(source, out, inputs=inputs, run=QUICK)
         dataset = LeRobot(summary.folder)
         assert not summary.failed and dataset.info["robot_type"] == open_x_table()[name]["robot_type"], name
         for key in ("observation.state", "action"):
