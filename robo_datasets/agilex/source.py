@@ -1,6 +1,7 @@
 """Reads a folder of AgileX or ALOHA recordings as episodes."""
 
 import math
+import posixpath
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -143,14 +144,15 @@ class AgilexSource(Source):
 
     def entries(self) -> list[Entry]:
         @cache
-        def sidecar_stamp(folder: PurePosixPath) -> tuple[int | str, ...]:
-            found = sidecar.find_sidecar(self.root, folder)
+        def sidecar_stamp(folder: str) -> tuple[int | str, ...]:
+            found = sidecar.find_sidecar(self.root, PurePosixPath(folder))
             return stamp(self.root / found) if found else ()
 
-        return [
-            replace(entry, stamp=entry.stamp + sidecar_stamp(PurePosixPath(entry.file).parent))
-            for entry in super().entries()
-        ]
+        def with_sidecar(entry: Entry) -> Entry:
+            further = sidecar_stamp(posixpath.dirname(entry.file))
+            return replace(entry, stamp=entry.stamp + further) if further else entry
+
+        return list(map(with_sidecar, super().entries()))
 
     def _sidecars(self) -> dict[str, str]:
         texts = {}
