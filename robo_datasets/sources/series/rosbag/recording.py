@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,11 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import Origin, rate
 from robo_datasets.core.fields import TEXT
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.media.camera import Camera
 from robo_datasets.sources.series.recording import Recording, Request, Series
 from robo_datasets.sources.series.rosbag.bag import Bag
 from robo_datasets.sources.series.rosbag.columns import Numbers, Texts, column_for
+from robo_datasets.sources.series.rosbag.film import Film
 from robo_datasets.sources.series.rosbag.grid import DEFAULT_MAX_GAP, Grid, Track, clock_doubt
-from robo_datasets.sources.series.rosbag.pictures import Form
 from robo_datasets.sources.series.rosbag.topics import Topic, topics_of
 from robo_datasets.sources.series.rosbag.values import stamp_of, values_in
 
@@ -27,7 +27,7 @@ class _Times:
     """Of each of a topic's messages."""
 
     def __init__(self) -> None:
-        self.moments, self.received = array("q"), array("q")
+        self.moments, self.received, self.shown = array("q"), array("q"), array("q")
 
 
 class BagRecording(Recording):
@@ -78,8 +78,9 @@ class BagRecording(Recording):
             for key in request.keys
             if not (one := self.series[key]).field.is_camera
         }
-        times = self._gather(topics, columns, by_header=request.clock != "receipt")
-        films = {name: Track(one.path, np.asarray(times[name].moments)) for name, one in topics.items() if one.form}
+        reels = {name: Film(one.path, one.form) for name, one in topics.items() if one.form}
+        times = self._gather(topics, columns, reels, by_header=request.clock != "receipt")
+        films = {name: Track(topics[name].path, np.asarray(times[name].shown)) for name in reels}
         tracks = [*films.values(), *(track for column in columns.values() for track in column.tracks())]
         tracks = tracks or [column.track for column in columns.values() if isinstance(column, Texts)]
         if not request.fps:
@@ -87,9 +88,10 @@ class BagRecording(Recording):
         max_gap = request.max_gap or DEFAULT_MAX_GAP
         grid = Grid(tracks, request.fps, max_gap)
         cameras = {
-            track.topic: self._camera(topics[name], form, np.asarray(times[name].received), grid.held(track))
+            track.topic: reels[name].camera(
+                grid.held(track), partial(self._fetch, topics[name], np.asarray(times[name].received))
+            )
             for name, track in films.items()
-            if (form := topics[name].form)
         }
         held = {key: column.on(grid) for key, column in columns.items()}
         delays = {
@@ -103,7 +105,12 @@ class BagRecording(Recording):
         return Episode("", "", held, cameras, {}, grid.warnings | set(filter(None, doubts)), grid.counters)
 
     def _gather(
-        self, topics: Mapping[str, Topic], columns: Mapping[str, Numbers | Texts], *, by_header: bool
+        self,
+        topics: Mapping[str, Topic],
+        columns: Mapping[str, Numbers | Texts],
+        reels: Mapping[str, Film],
+        *,
+        by_header: bool,
     ) -> dict[str, _Times]:
         """One pass over the bag, which keeps the numbers, and of the pictures only their times."""
         times = {name: _Times() for name in topics}
@@ -114,6 +121,8 @@ class BagRecording(Recording):
             except BadEpisode as error:
                 raise BadEpisode(f"{topic.path} {error}") from None
             moment = (by_header and stamp_of(message)) or received
+            if name in reels and reels[name].add(len(times[name].moments), message):
+                times[name].shown.append(moment)
             times[name].moments.append(moment)
             times[name].received.append(received)
             for value in () if topic.form else values_in(message, topic.path):
@@ -127,14 +136,9 @@ class BagRecording(Recording):
                 )
         return times
 
-    def _camera(self, topic: Topic, form: Form, received: np.ndarray, places: np.ndarray) -> Camera:
-        def load(steps: Sequence[int]) -> Iterator[Any]:
-            messages = self._bag.picked(topic.name, received, places[list(steps)].tolist())
-            for step, data in zip(steps, messages, strict=True):
-                try:
-                    yield form.frame_of(topic.decode(data))
-                except (ValueError, BadEpisode) as error:
-                    raise BadEpisode(f"{topic.path}: frame {step} {error}") from None
-
-        steps = range(len(places))
-        return Camera(topic.path, form.encoding, form.shape, steps, load, form.dtype, form.is_swapped, True)
+    def _fetch(self, topic: Topic, received: np.ndarray, places: Sequence[int]) -> Iterator[Any]:
+        for data in self._bag.picked(topic.name, received, places):
+            try:
+                yield topic.decode(data)
+            except BadEpisode as error:
+                raise BadEpisode(f"{topic.path} {error}") from None
