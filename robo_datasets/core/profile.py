@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES
 from robo_datasets.core.recipe import Recipe, Term, parse_recipe
+from robo_datasets.core.timing import HEADER, RECEIPT, Timing
 from robo_datasets.io.limits import MAX_FPS, MIN_FPS
 from robo_datasets.io.media.camera import Flip
 
@@ -25,7 +26,7 @@ _AXES = {
 _KEYS = (
     "state", "state_names", "action", "action_names", "columns", "language",
     "cameras", "bgr_cameras", "flip", "depth_unit", "drop_steps", "fps", "robot_type", "relative_actions",
-    "max_gap", "clock",
+    "max_gap", "clock", "hold", "trim_to_overlap", "definitions",
 )  # fmt: skip
 
 
@@ -47,8 +48,8 @@ class ParsedProfile:
     depth_unit: str | None = "mm"  # of depth whose format states none
     steps: tuple[int, int | None] = (0, None)  # the slice that is kept
     fps: float | None = None
-    max_gap: float | None = None  # the seconds for which a bag's message may be held
-    clock: str | None = None  # by which a bag's messages are timed
+    timing: Timing = Timing()
+    definitions: str | None = None  # the folder that defines a bag's own types of message
     robot_type: str | None = None
     relative_actions: bool | None = None  # whether its action is deltas or velocities, if it says
     keeps_every_field: bool = False
@@ -92,8 +93,8 @@ def parse_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
         raise ValueError("must have true, false or null under 'relative_actions'")
     if spec.get("depth_unit") not in ("mm", "m", None):
         raise ValueError("must have 'mm', 'm' or null under 'depth_unit'")
-    if spec.get("clock") not in ("header", "receipt", None):
-        raise ValueError("must have 'header', 'receipt' or null under 'clock'")
+    if not isinstance(spec.get("definitions"), str | None):
+        raise ValueError("must have the path of a folder under 'definitions'")
     return ParsedProfile(
         name=name,
         spec=spec,
@@ -110,11 +111,19 @@ def parse_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
         depth_unit=spec.get("depth_unit", "mm"),
         steps=(int("first" in dropped), -at_the_end or None),
         fps=_positive(given, "fps"),
-        max_gap=_positive(given, "max_gap"),
-        clock=spec.get("clock"),
+        timing=_timing(given),
+        definitions=spec.get("definitions"),
         robot_type=" ".join(_words(given, "robot_type")) or None,
         relative_actions=spec.get("relative_actions"),
     )
+
+
+def _timing(given: Mapping[str, Any]) -> Timing:
+    if given.get("clock") not in (HEADER, RECEIPT, None):
+        raise ValueError("must have 'header', 'receipt' or null under 'clock'")
+    if not isinstance(trims := given.get("trim_to_overlap", False), bool):
+        raise ValueError("must have true, false or null under 'trim_to_overlap'")
+    return Timing(_positive(given, "max_gap"), given.get("clock"), tuple(_words(given, "hold")), trims)
 
 
 def _is_texts(value: Any) -> bool:

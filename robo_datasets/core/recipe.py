@@ -5,7 +5,7 @@ Every function raises ValueError with a message for the recipe's author.
 
 import difflib
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,10 +13,18 @@ import numpy as np
 from robo_datasets.core.captions import decode_codes, holds_codes
 from robo_datasets.core.operations import LOOKING_AHEAD, OPERATIONS
 from robo_datasets.core.precision import holds_exactly
+from robo_datasets.io.limits import MAX_ADDED_VALUES
 
 _PREFIXES = {"o": "observation/", "a": "action/", "s": ""}
 _CONSTANTS = {"zeros": 0, "ones": 1}
 _MOST_CALLS = 32  # in one term
+_POSE = re.compile(r"tf\(\s*/?([^\s,()\[\]]+)\s*,\s*/?([^\s,()\[\]]+)\s*\)")
+
+
+def frames_of(name: str) -> tuple[str, str] | None:
+    """Those of `tf(base,tip)`, the field that a source with a tree of frames makes when a profile asks for it."""
+    found = _POSE.fullmatch(name)
+    return (found[1], found[2]) if found else None
 
 
 def meanings(name: str) -> list[str]:
@@ -32,6 +40,8 @@ def resolve(name: str, keys: Collection[str]) -> str:
     paths = meanings(name)
     if found := next((path for path in paths if path in keys), None):
         return found
+    if frames_of(name):
+        raise ValueError(f"there is no field {name}: only a bag has a tree of frames")
     close = difflib.get_close_matches(paths[0], keys, n=1)
     hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(keys) or 'none'}"
     raise ValueError(f"there is no field {paths[0]}; {hint}")
@@ -49,7 +59,9 @@ class Term:
     def parse(cls, text: str) -> "Term":
         if text.count("(") > _MOST_CALLS:
             raise ValueError(f"a term has more than {_MOST_CALLS} operations")
-        if call := re.fullmatch(r"(\w+)\((.*)\)", text := text.strip()):
+        if (pose := _POSE.match(text := text.strip())) and text[pose.end() :][:1] in ("", "["):
+            return replace(cls.parse(f"tf{text[pose.end() :]}"), name=f"tf({pose[1]},{pose[2]})")
+        if call := re.fullmatch(r"(\w+)\((.*)\)", text):
             return cls._call(call[1], call[2].strip())
         found = re.fullmatch(r"([^\[\]()]+)(?:\[(?:(-?[0-9]+)?:(-?[0-9]+)?|(-?[0-9]+)|([^\[\]:]+))\])?", text)
         if not found:
@@ -65,7 +77,8 @@ class Term:
         if name in _CONSTANTS and re.fullmatch(r"[1-9][0-9]{0,3}", text):
             return cls(name, constant_width=int(text))
         if name not in (*OPERATIONS, "text"):
-            raise ValueError(f"{name}({text}) is unknown; there are zeros(n), ones(n), {', '.join(OPERATIONS)}, text")
+            known = ", ".join(["zeros(n), ones(n), tf(base,tip)", *OPERATIONS, "text"])
+            raise ValueError(f"{name}({text}) is unknown; there are {known}")
         if name != "sub":
             return cls(name, arguments=(cls.parse(text),))
         if len(sides := _split(text, ",")) != 2:
@@ -172,6 +185,20 @@ def evaluate(recipe: Recipe, columns: Mapping[str, np.ndarray], length: int) -> 
                 f"{next(term.leaves()).name} is too large to stand beside fractions; make it a column of its own"
             )
     return values
+
+
+def require_bounded_width(recipes: Iterable[Recipe], widths: Mapping[str, int]) -> None:
+    """`widths` has each field's number of values. It is worked out without making any."""
+    leaves = [leaf for recipe in recipes for leaf in leaves_of(recipe)]
+    keys = {name: resolve(name, widths) for name in dict.fromkeys(one.name for one in leaves if not one.constant_width)}
+    made = sum(
+        one.constant_width or len(one.picks) or len(range(widths[keys[one.name]])[slice(*one.part)]) for one in leaves
+    )
+    if made > (limit := sum(widths[key] for key in set(keys.values())) + MAX_ADDED_VALUES):
+        raise ValueError(
+            f"its recipes have {made:,} values a step; the limit is {limit:,}, which is {MAX_ADDED_VALUES:,} more than "
+            "their fields have. Take out constants or repeated terms"
+        )
 
 
 def fields_in(recipe: Recipe) -> list[str]:

@@ -12,6 +12,7 @@ MAX_LINKED_GROUPS = 1000  # the HDF5 groups that are met again under another nam
 MAX_SIDE_FILE_BYTES = 2**27
 MAX_DEFINITION_BYTES = 2**20  # of a bag's type of message
 MAX_GRID_STEPS = 10_000_000  # of a bag
+MAX_ADDED_VALUES = 2**14  # a step, by which a profile's columns may be wider than the fields that they use
 MAX_TASKS = 10_000_000
 MIN_FPS, MAX_FPS = 0.01, 10_000
 

@@ -8,7 +8,7 @@ from typing import Any
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.facts import Fact, Facts, Origin
 from robo_datasets.core.failure import Failure
-from robo_datasets.core.profile import AS_IT_IS
+from robo_datasets.core.profile import AS_IT_IS, ParsedProfile
 from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import Edit, Spec, Transform
 from robo_datasets.errors import ConversionError
@@ -41,17 +41,10 @@ _BOUND_FIELDS: dict[type, dict[str, Any]] = {
 
 
 class _AsReleased:
-    """Has the fingerprint that an edit had."""
+    """Has the fingerprint of an instance of this class with these attributes."""
 
-    def __init__(self, edit: Transform) -> None:
-        self._class = type(edit)
-        self._state = {name: value for name, value in vars(edit).items() if name[0] != "_" and name != "may_lack"}
-        if isinstance(edit, ByName):
-            self._state = {"_naming": None} | self._state
-        if isinstance(edit, Profile):
-            parsed = edit.parsed()
-            self._state |= {"_read": parsed if parsed and parsed.spec and not parsed.is_open_x else None, "_how": {}}
-        self._state |= _BOUND_FIELDS.get(self._class, {})
+    def __init__(self, kind: type, state: dict[str, Any]) -> None:
+        self._class, self._state = kind, state
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -59,6 +52,23 @@ class _AsReleased:
 
     def __reduce_ex__(self, _protocol: Any) -> tuple[Any, ...]:
         return copyreg.__newobj__, (self._class,), self._state or None, None, None  # type: ignore[attr-defined]
+
+
+def _released_edit(edit: Transform) -> _AsReleased:
+    state = {name: value for name, value in vars(edit).items() if name[0] != "_" and name != "may_lack"}
+    if isinstance(edit, ByName):
+        state = {"_naming": None} | state
+    if isinstance(edit, Profile):
+        parsed = edit.parsed()
+        is_read = parsed and parsed.spec and not parsed.is_open_x
+        state |= {"_read": _released_profile(parsed) if parsed and is_read else None, "_how": {}}
+    return _AsReleased(type(edit), state | _BOUND_FIELDS.get(type(edit), {}))
+
+
+def _released_profile(profile: ParsedProfile) -> _AsReleased:
+    then = {"timing": {"max_gap": profile.timing.max_gap, "clock": profile.timing.clock}, "definitions": {}}
+    parts = (then.get(name, {name: value}) for name, value in vars(profile).items())
+    return _AsReleased(ParsedProfile, {name: value for part in parts for name, value in part.items()})
 
 
 class Upgrade:
@@ -84,7 +94,7 @@ class Upgrade:
         """The digest of the edits and functions that its keys have, if it is that of today's values."""
         if not any(isinstance(one, Edit) for one in self._values):
             return None
-        parts = [_AsReleased(one) if isinstance(one, Edit) else one for one in self._values]
+        parts = [_released_edit(one) if isinstance(one, Edit) else one for one in self._values]
         # A source of series took a first `Profile` for its flag.
         choices = [parts, parts[1:]] if isinstance(self._values[0], Profile) else [parts]
         stored = self._traits(manifest).get(FUNCTIONS)

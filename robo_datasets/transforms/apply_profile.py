@@ -158,7 +158,7 @@ class ApplyProfile(Transform):
         if mapping and mapping.left_out:
             way_out = "" if self.keep_raw is None else "; --keep-raw adds fields"
             notes.append(f"  It leaves out {', '.join(map(short_name, mapping.left_out))}{way_out}")
-        idle = [key for key in ("max_gap", "clock") if getattr(profile, key)]
+        idle = [key for key, value in (vars(profile.timing) | {"definitions": profile.definitions}).items() if value]
         return Diagnostics(notes, [f"the profile's {key} does nothing here: it is for bags" for key in idle])
 
     def __repr__(self) -> str:

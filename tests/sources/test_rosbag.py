@@ -1,76 +1,17 @@
-"""Which message each step holds. Every expected value is worked out from the times in the test."""
+"""The fields that a bag's messages offer, and the names by which a profile takes them."""
 
+import cProfile
 import json
+import pstats
 
 import numpy as np
 import pytest
 
 import robo_datasets as rd
-from dummy_data.generate import jpeg
 from tests.support import bags
+from tests.support.bag_profiles import PROFILE, arm, commands, failure, grey, only, opened, state
 from tests.support.bags import Message, compressed, joints, numbers, text
 from tests.support.helpers import QUICK, command, load
-
-PROFILE = {"state": "s.joint_states.position", "action": "s.command.data", "fps": 10}
-
-
-def opened(path, **changes):
-    return rd.open_dataset(path, inputs=rd.InputOptions(profile=PROFILE | changes))
-
-
-def only(path, **changes):
-    (episode,) = opened(path, **changes)
-    return episode
-
-
-def state(episode):
-    return episode["observation/state"].tolist()
-
-
-def failure(path, **changes):
-    with pytest.raises(rd.ConversionError) as raised:
-        rd.export_tfrecord(opened(path, **changes), path.with_name("out"), run=QUICK)
-    (failed,) = raised.value.summary.failed
-    return failed.reason
-
-
-def commands(last, first=0):
-    return [numbers(at, [at]) for at in range(first, last + 1, 100)]
-
-
-def grey(level):
-    return jpeg(np.full((16, 16, 3), level, np.uint8))
-
-
-@pytest.mark.parametrize("kind", bags.KINDS)
-def test_drifting_reordered_and_missing_messages(kind, tmp_path):
-    messages = [joints(at, "a", [at]) for at in (0, 45, 130, 131, 229, 335, 560)]
-    messages.append(joints(420, "a", [420], received=570))  # after its successor
-    messages += [numbers(at, [at]) for at in (10, 140, 230, 430, 531)]  # no stamps, and none near 330
-    arrivals = {30: 40, 120: 250, 225: 240, 331: 340, 429: 440, 535: 540}  # the second comes after the third
-    messages += [compressed(at, grey(at // 3), received=received) for at, received in arrivals.items()]
-    episode = only(bags.write(tmp_path / "take", messages, kind))
-    # The camera starts last, at 30, and the commands end first: the steps are at 30, 130, ... 530.
-    assert state(episode) == [[0], [130], [229], [229], [420], [420]]
-    assert episode["action"].tolist() == [[10], [10], [230], [230], [430], [430]]
-    assert list(map(bytes, episode["observation/camera"].jpegs())) == [
-        grey(at // 3) for at in (30, 120, 225, 225, 429, 429)
-    ]
-    assert episode.counters["joint_states", "ms stale at most"] == 110
-    assert episode.counters["command", "ms stale at most"] == 120
-    assert episode.counters["camera/image_raw/compressed", "Hz at least"] == 10
-
-
-def test_a_stamp_of_zero_is_no_stamp(tmp_path):
-    messages = [joints(at, "a", [at], stamped=False) for at in (0, 90, 190, 300)]
-    assert state(only(bags.write(tmp_path / "take", messages + commands(300)))) == [[0], [90], [190], [300]]
-
-
-def test_stamps_that_were_rounded_stay_on_their_steps(tmp_path):
-    messages = [
-        one for step in range(1, 60) for one in (joints(step * 100 / 3, "a", [step]), numbers(step * 100 / 3, [0]))
-    ]
-    assert state(only(bags.write(tmp_path / "take", messages), fps=30)) == [[step] for step in range(1, 60)]
 
 
 def test_joints_go_by_name_within_a_bag_and_between_bags(tmp_path):
@@ -108,39 +49,6 @@ def test_appended_bags_never_reorder_the_joints(tmp_path, out):
     assert [state(one)[0] for one in rd.open_dataset(other)] == [[1, 2], [10, 20]]
 
 
-def test_a_gap_fails_the_episode_unless_the_profile_allows_it(tmp_path):
-    bag = bags.write(tmp_path / "take", [joints(at, "a", [at + 1]) for at in (0, 100, 800)] + commands(800))
-    assert "joint_states has a gap: at step 7, its latest message is 0.600 s old" in failure(bag)
-    assert state(only(bag, max_gap=0.6)) == [[1], *[[101]] * 7, [801]]
-
-
-def test_a_topic_that_starts_late_or_stops_early_is_told(tmp_path):
-    episode = only(bags.write(tmp_path / "take", [joints(at, "a", [at]) for at in (700, 800, 900)] + commands(2000)))
-    assert len(episode) == 3 and episode.warnings == {
-        "the time before joint_states begins, more than 0.5 s, left out",
-        "the time after joint_states ends, more than 0.5 s, left out",
-    }
-
-
-def test_stamps_of_another_clock(tmp_path):
-    def bag(name, lag):
-        messages = [joints(at - lag, "a", [at], received=at) for at in range(0, 2001, 100)]
-        return bags.write(tmp_path / name, messages + commands(2000))
-
-    apart, skewed = bag("apart", 10**9), bag("skewed", 700)
-    assert '"clock": "receipt"' in failure(apart)
-    assert any("joint_states arrive over 0.5 s later than those of command" in one for one in only(skewed).warnings)
-    for path in (apart, skewed):
-        episode = only(path, clock="receipt")
-        assert state(episode) == episode["action"].tolist() == [[at] for at in range(0, 2001, 100)]
-        assert not episode.warnings
-
-
-def test_a_wild_stamp_is_refused_quickly(tmp_path):
-    messages = [joints(0, "a", [0]), joints(10**11, "a", [0], received=100)]
-    assert "the limit is 10,000,000" in failure(bags.write(tmp_path / "take", messages), action=PROFILE["state"])
-
-
 def test_the_task_is_a_topic_or_a_note(tmp_path):
     stream = [joints(at, "a", [at]) for at in range(0, 301, 100)] + commands(300)
     once = only(bags.write(tmp_path / "once", [*stream, text(290, "Pour <b>it</b>")]))
@@ -154,7 +62,7 @@ def test_the_task_is_a_topic_or_a_note(tmp_path):
 def test_the_numbers_of_any_message(kind, tmp_path):
     def at(time):
         frames = [{"child_frame_id": name, "transform": {"translation": {"z": z}}} for name, z in (("a", 1), ("b", 2))]
-        points = [{"positions": [time, 3]}, {"positions": [9, 9]}]
+        points = [{"positions": [time, 3]}, {"positions": [9, 9], "time_from_start": {"sec": 1}}]
         return [
             Message("/cmd_vel", "geometry_msgs/msg/Twist", time, {"linear": {"x": time}, "angular": {"z": 4}}),
             Message(
@@ -208,3 +116,68 @@ def test_fps_sets_the_grid(tmp_path, out):
     inputs = rd.InputOptions(profile={key: PROFILE[key] for key in ("state", "action")}, fps=5)
     summary = rd.export_lerobot(bag, out, inputs=inputs, run=QUICK)
     assert (summary.fps, summary.steps) == (5, 3) and not any("only labels" in one for one in summary.warnings)
+
+
+def finger(first, last):
+    return [joints(at, ["finger"], [0.5]) for at in range(first, last + 1, 50)]
+
+
+def test_a_joint_whose_publisher_is_found_late(tmp_path):
+    bag = bags.write(tmp_path / "take", arm(3980) + finger(1200, 3950))
+    for recipe in ("s.joint_states.position[a,finger]", "s.joint_states.position"):
+        assert state(only(bag, state=recipe)) == [[at, 0.5] for at in range(1200, 4000, 100)]
+    without = only(bag, state="s.joint_states.position[a]")
+    assert state(without) == [[at] for at in range(0, 4000, 100)] and not without.warnings
+    assert "(a, finger)" in rd.inspect(bag, run=QUICK).series["joint_states/position"]
+
+
+def test_a_joint_that_is_not_picked_has_no_say_in_the_steps(tmp_path):
+    bag = bags.write(tmp_path / "take", arm(3000) + finger(300, 900))
+    assert state(only(bag, state="s.joint_states.position[a]")) == [[at] for at in range(0, 3001, 100)]
+    assert "finger of joint_states ends 2.100 s before the episode does" in failure(bag)
+
+
+def test_what_is_sent_only_in_the_middle_can_be_chosen(tmp_path):
+    moving = [joints(at + 1, "a", [at], velocity=[7]) for at in range(1500, 2501, 20)]
+    bag = bags.write(tmp_path / "take", arm(5000) + finger(1500, 2500) + moving)
+    for recipe, value in (("s.joint_states.position[finger]", 0.5), ("s.joint_states.velocity", 7)):
+        assert state(only(bag, state=recipe, trim_to_overlap=True)) == [[value]] * 11
+
+
+def test_logs_set_neither_the_rate_nor_the_length(tmp_path):
+    logs = [Message("/rosout", "rcl_interfaces/msg/Log", at, {"level": 20}) for at in range(600, 2401, 200)]
+    bag = bags.write(tmp_path / "take", arm(3000) + logs)
+    for dataset in (rd.open_dataset(bag), opened(bag, fps=None)):
+        assert dataset.fps == 50 and [len(one) for one in dataset] == [151]
+    assert rd.open_dataset(bag).source.describe().left_out["rosout/level"] == "a log"
+
+
+def test_only_the_topics_in_use_set_the_rate(tmp_path):
+    battery = [numbers(at, [12], "/battery") for at in range(0, 3001, 200)]
+    assert opened(bags.write(tmp_path / "take", arm(3000) + battery), fps=None).fps == 50
+
+
+@pytest.mark.parametrize(("jitter", "drops"), [(1, 0), (14, 0), (3, 0.1)])
+def test_neither_jitter_nor_drops_change_the_rate(jitter, drops, tmp_path):
+    random = np.random.default_rng(1)
+    times = [step * 100 / 3 + random.uniform(-jitter, jitter) for step in range(150) if random.random() >= drops]
+    bag = bags.write(tmp_path / "take", [joints(at, "a", [at]) for at in times])
+    assert opened(bag, fps=None, action=PROFILE["state"]).fps == 30
+
+
+def test_a_long_list_of_nameless_messages_is_named_as_left_out(tmp_path):
+    cloud = [Message("/path", "geometry_msgs/msg/PoseArray", at, {"poses": [{}] * 65}) for at in (0, 100)]
+    left_out = opened(bags.write(tmp_path / "take", arm(100) + cloud)).source.describe().left_out
+    assert left_out["path/poses"] == "it is a long list of messages without names"
+
+
+def test_an_unused_topic_costs_in_proportion_to_its_fields(tmp_path):
+    def calls(fields):
+        definitions = {f"lab/msg/Wide{fields}": "\n".join(f"float32 f{number}" for number in range(fields))}
+        messages = [*arm(100), Message("/wide", *definitions, 0, {})]
+        bag = bags.write(tmp_path / f"take_{fields}", messages, definitions=definitions)
+        with cProfile.Profile() as profile:
+            assert "wide/*" in opened(bag).source.describe().left_out and len(list(rd.open_dataset(bag))) == 1
+        return pstats.Stats(profile).total_calls
+
+    assert calls(1200) < 5 * calls(300)

@@ -1,6 +1,7 @@
 """What a profile takes of one recording, and the episode that this makes."""
 
-from collections.abc import Mapping, Sequence
+import difflib
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from robo_datasets.core.cameras import chosen_cameras
 from robo_datasets.core.captions import TASK, repeated_text
 from robo_datasets.core.episode import OBSERVATION, Episode
-from robo_datasets.core.facts import BGR
+from robo_datasets.core.facts import BGR, Fact, Origin, rate
 from robo_datasets.core.fields import TEXT, Field, Fields
 from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.recipe import leaves_of, meanings, resolve
+from robo_datasets.core.timing import Timing, lies_in
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera, Flip
 from robo_datasets.options import InputOptions
@@ -47,10 +49,12 @@ class Choice:
         self, recording: Recording, profile: ParsedProfile | None, options: InputOptions, *, every_field: bool
     ) -> None:
         self._recording, self._offered = recording, recording.fields()
+        self._timing = profile.timing if profile else Timing()
         self._task = None if profile and profile.language else recording.task_key()
         self._reward = next((key for key in _REWARDS if _is_one_number(self._offered.get(key))), None)
         if profile is None or profile.keeps_every_field:
-            together = [key for key in recording.series if key not in recording.apart()]
+            apart = recording.apart()
+            together = [key for key in recording.series if key not in apart]
             cameras = {key: CameraForm(key) for key in together if self._offered[key].is_camera}
             self._columns = [key for key in together if key not in cameras]
         else:
@@ -65,22 +69,35 @@ class Choice:
             self._columns += [key for key in further if not self._offered[key].is_camera]
         if self._reward and self._reward not in (*self._series(), *recording.further_with(self._series())):
             self._reward = None
+        self._require_held_streams()
         if clash := self.cameras.keys() & self._columns:
             raise ValueError(f"{clash.pop()} is both a camera's new name and a series; give the camera another")
 
-    def _resolve(self, name: str, among: Sequence[str]) -> str:
-        for path in meanings(name):
-            for key, cause in self._recording.unreadable.items():
-                if path not in self._offered and f"{path}/".startswith(f"{key}/"):
-                    raise ValueError(f"{key} {cause}")
+    def _require_held_streams(self) -> None:
+        paths = [*self._offered, *self._recording.unreadable]
+        for name in self._timing.hold:
+            if not any(lies_in(path, name) for path in paths):
+                close = difflib.get_close_matches(
+                    name, sorted({path.rpartition("/")[0] or path for path in paths}), n=1
+                )
+                raise ValueError(
+                    f'"hold" names {name}, which is not there' + (f"; did you mean {close[0]}?" if close else "")
+                )
+
+    def _resolve(self, name: str, among: Collection[str]) -> str:
+        if not any(path in among for path in meanings(name)):
+            for path in meanings(name):
+                for key, cause in self._recording.unreadable.items():
+                    if f"{path}/".startswith(f"{key}/"):
+                        raise ValueError(f"{key} {cause}")
         return resolve(name, among)
 
     def _inputs(self, profile: ParsedProfile) -> list[str]:
         recipes = [*(named_columns(self._offered) | dict(profile.columns)).values()]
         recipes += [(profile.language,)] if profile.language else []
         names = [term.name for recipe in recipes for term in leaves_of(recipe) if not term.constant_width]
-        columns = [key for key, one in self._offered.items() if not one.is_camera]
-        return list(dict.fromkeys(self._resolve(name, columns) for name in names))
+        columns = {key: one for key, one in self._offered.items() if not one.is_camera}
+        return list(dict.fromkeys(self._resolve(name, columns) for name in dict.fromkeys(names)))
 
     def _cameras(self, profile: ParsedProfile) -> dict[str, CameraForm]:
         every = [key for key, one in self._offered.items() if one.is_camera]
@@ -120,16 +137,33 @@ class Choice:
         used = {*self._columns, *self._series(), self._task, self._reward}
         parts = {key for key, one in self._recording.series.items() if one.is_part}
         wholes = {key.rpartition("/")[0] for key in parts & used}
-        return [key for key in self._offered if key not in used | parts | wholes]
+        told = used | parts | wholes
+        return [key for key in self._offered if key not in told]
+
+    @property
+    def fps(self) -> Fact[float]:
+        """The recording's own. Where each series has its own rate, that of the slowest camera, or else series."""
+        series, apart, used = self._recording.series, self._recording.apart(), set(self._series())
+        steady = {key: one for key, one in series.items() if one.rate and key not in apart}
+        flowing = {key: one for key, one in steady.items() if not self._timing.holds(key)}
+        cameras = {key for key, one in flowing.items() if one.field.is_camera}
+        parts = {key.rpartition("/")[0] for key in used if series[key].is_part}
+        pacers = cameras & used or cameras or flowing.keys() & (used | parts) or flowing or steady
+        slowest = min((series[key].rate or 0 for key in pacers), default=0)
+        return self._recording.fps or rate(float(max(1, round(slowest))) if slowest else None, Origin.STATED)
 
     @property
     def knows_outcome(self) -> bool:
         return self._reward is not None or self._recording.success is not None
 
+    @property
+    def keys(self) -> list[str]:
+        """Of the series that it reads."""
+        return list(dict.fromkeys([*self._series(), *filter(None, [self._reward])]))
+
     def episode(self, request: Request, declared: Fields) -> Episode:
         recording = self._recording
-        keys = list(dict.fromkeys([*self._series(), *filter(None, [self._reward])]))
-        stored = recording.read(replace(request, keys=keys))
+        stored = recording.read(request)
         available = {key: repeated_text(text, len(stored)) for key, text in recording.texts.items()} | {
             **stored.columns
         }

@@ -69,11 +69,11 @@ def guessed_profile(recording: Recording) -> dict[str, Any]:
     }
     commands = {key: one for key, one in numbers.items() if _LIKE_ACTION.search(key)}
     readings = {key: one for key, one in numbers.items() if key not in commands}
-    task = recording.task_key()
+    task, apart = recording.task_key(), recording.apart()
     return {
         "state": _recipe(_most_like_a_state(readings)),
         "action": _recipe(_most_like_a_state(commands) or commands),
-        "cameras": camera_names([key for key in recording.cameras() if key not in recording.apart()]),
+        "cameras": camera_names([key for key in recording.cameras() if key not in apart]),
         "language": task and term(task),
         "fps": recording.fps.value,
         "relative_actions": None,
@@ -97,13 +97,12 @@ def _recipe(series: Mapping[str, Series]) -> list[str] | None:
 def by_folders(paths: Sequence[str], among: Collection[str]) -> list[str]:
     """Shorter: `FOLDER/*` stands for several that are all of their folder."""
 
-    def name(path: str) -> str:
-        folders = (path[: slash.end()] for slash in re.finditer("/", path))
-        for folder in folders:
-            members = [other for other in among if other.startswith(folder)]
-            if len(members) > 1 and chosen.issuperset(members):
-                return f"{folder}*"
-        return path
+    def folders(path: str) -> list[str]:
+        return [path[: slash.end()] for slash in re.finditer("/", path)]
 
-    chosen = set(paths)
+    def name(path: str) -> str:
+        return next((f"{one}*" for one in folders(path) if members[one] > 1 and one not in mixed), path)
+
+    members = Counter(folder for path in among for folder in folders(path))
+    mixed = {folder for path in set(among).difference(paths) for folder in folders(path)}
     return list(dict.fromkeys(map(name, paths)))

@@ -1,6 +1,7 @@
 """One episode of a general format as it is stored, before a profile has chosen among its series."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import Fact
 from robo_datasets.core.fields import TEXT, Field
+from robo_datasets.core.timing import Timing
 
 _TASK_NAMES = ("language_instruction", "instruction", "task_description", "task", "language", "lang", "prompt")
 
@@ -46,9 +48,9 @@ class Request:
 
     keys: Sequence[str]
     fps: float | None = None
-    max_gap: float | None = None
-    clock: str | None = None
+    timing: Timing = Timing()
     axes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the order in which named values are to be
+    needs_every_value: bool = False  # also those of a series that the profile does not pick
 
 
 class Recording(ABC):
@@ -86,15 +88,15 @@ class Recording(ABC):
 
     def apart(self) -> dict[str, str]:
         """The series that cannot be steps of one episode with the others, each with the reason."""
-        lengths = [one.length for one in self.series.values()]
-        usual = max(lengths, key=lambda length: (lengths.count(length), length), default=0)
+        lengths = Counter(one.length for one in self.series.values())
+        usual = max(lengths, key=lambda length: (lengths[length], length), default=0)
         reason = "not as many steps as the other series have"
         return {key: reason for key, one in self.series.items() if one.length != usual}
 
     def further_with(self, keys: Sequence[str]) -> list[str]:
         """The other series that can be read with these, and leave their steps as they are."""
-        length = self.series[keys[0]].length
-        return [key for key, one in self.series.items() if key not in keys and one.length == length]
+        length, taken = self.series[keys[0]].length, set(keys)
+        return [key for key, one in self.series.items() if key not in taken and one.length == length]
 
     def task_key(self) -> str | None:
         """The text that is the instruction, by its name."""

@@ -11,14 +11,17 @@ from typing import Any, ClassVar, NamedTuple, Self
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.core.info import Info
+from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.selection import Selection
 from robo_datasets.core.source import Description, Entry, Format, Reader, Source, Wanted
+from robo_datasets.core.timing import Timing
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, stamp, walk
 from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
+from robo_datasets.sources.series.choice import Choice
 from robo_datasets.sources.series.recording import Recording, Request
-from robo_datasets.sources.series.usual import Chooser, Usual
+from robo_datasets.sources.series.usual import Chooser, Usual, named_profile
 from robo_datasets.transforms.meaning import noting_rate
 
 
@@ -77,7 +80,9 @@ class SeriesSource(Source, ABC):
     def narrowed(self, wanted: Wanted) -> Self:
         """It shares the listing, and looks at its own sample."""
         source = object.__new__(type(self))
-        vars(source).update({name: value for name, value in vars(self).items() if name != "_usual"})
+        vars(source).update(
+            {name: value for name, value in vars(self).items() if name not in ("_usual", "named_profile")}
+        )
         source._wanted = wanted
         return source
 
@@ -140,7 +145,12 @@ class SeriesSource(Source, ABC):
         selection = Selection(self.options, self.root, entries)
         wanted = [one for one in entries if one.stamp[0] and not selection.is_excluded(one.id)]
         chooser = Chooser(self.options, self._wanted, self.layouts, reads_numbers=self.format.has_numbers_apart)
-        return chooser.usual_of(self._place, {f"{self.root}/{one.id}": partial(self._recording, one) for one in wanted})
+        recordings = {f"{self.root}/{one.id}": partial(self._recording, one) for one in wanted}
+        return chooser.usual_of(self._place, recordings, self.named_profile)
+
+    @cached_property
+    def named_profile(self) -> ParsedProfile | None:
+        return named_profile(self._wanted, self.layouts)
 
     @contextmanager
     def _recording(self, entry: Entry) -> Iterator[Recording]:
@@ -160,11 +170,16 @@ class SeriesSource(Source, ABC):
         with self.recordings(file) as recording_of:
             yield lambda entry: self._episode(entry, recording_of(entry.payload))
 
+    def _request(self, choice: Choice) -> Request:
+        """Without a profile it is only looked at, and no stream that ends early should stand in the way of that."""
+        profile = self._usual.profile
+        timing = profile.timing if profile else Timing(trim_to_overlap=True)
+        return Request(choice.keys, self._rate, timing, self._usual.axes, self._wanted.every_field)
+
     def _episode(self, entry: Entry, recording: Recording) -> Episode:
-        usual, profile = self._usual, self._usual.profile
+        usual = self._usual
         choice = usual.choice_of(recording)
-        max_gap, clock = (profile.max_gap, profile.clock) if profile else (None, None)
-        episode = choice.episode(Request((), self._rate, max_gap, clock, usual.axes), usual.fields or {})
+        episode = choice.episode(self._request(choice), usual.fields or {})
         if unknown := [key for key in (*choice.left_out(), *recording.unreadable) if key not in usual.known]:
             episode.warnings.add(f"{', '.join(unknown)} left out")
         episode = replace(episode, id=entry.id, source=entry.id)
@@ -175,7 +190,7 @@ class SeriesSource(Source, ABC):
         usual, profile = self._usual, self._usual.profile
         if profile:
             profile = replace(profile, cameras=None, bgr_cameras=(), flips={}, is_named=True)
-            profile = replace(profile, max_gap=None, clock=None) if self.has_messages else profile
+            profile = replace(profile, timing=Timing(), definitions=None) if self.has_messages else profile
         is_own_choice = self.has_messages and self._given_rate  # a grid at any rate is true
         return replace(
             super().info(),

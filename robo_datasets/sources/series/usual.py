@@ -154,26 +154,14 @@ class Chooser:
 
         return {key: plain(one) for key, one in fields.items()}
 
-    def usual_of(self, place: AnyPath, recordings: Recordings) -> Usual:
+    def usual_of(self, place: AnyPath, recordings: Recordings, named: ParsedProfile | None) -> Usual:
         """Refuses a profile that fits none of them."""
-        named = self._named_profile()
         if named and isinstance(self.wanted.profile, Mapping):  # as a job has stored it, perhaps of a layout
             with suppress(ConversionError):
                 usual = self._vote(place, self._sample(recordings, None), None)
                 if usual.layout and digest(usual.layout.spec) == digest(named.spec):
                     return usual
         return self._vote(place, self._sample(recordings, named), named)
-
-    def _named_profile(self) -> ParsedProfile | None:
-        choice = self.wanted.profile
-        if choice is None or choice in ("auto", *self.layouts):
-            return None
-        if not isinstance(choice, Mapping):
-            return EVERY_FIELD if choice == EVERY_FIELD.name else read_profile(choice, self.layouts)
-        try:
-            return parse_profile("as given", choice)
-        except ValueError as error:
-            raise ConversionError(f"the profile {error}") from None
 
     def _sample(self, recordings: Recordings, named: ParsedProfile | None) -> list[_Look]:
         looks, misfits = list[_Look](), list[str]()
@@ -224,8 +212,8 @@ class Chooser:
         }
         if any(one.choice.knows_outcome for one in looks):
             fields = {key: STEP_FIELDS[key] for key in ("is_terminal", "reward")} | fields
-        unused, facts = choice.left_out(), _facts_of(look, looks)
-        reasons = dict.fromkeys(by_folders(unused, recording.listing()), "not used by the profile")
+        unused, facts = dict.fromkeys(choice.left_out()), _facts_of(look, looks)
+        reasons = dict.fromkeys(by_folders(list(unused), recording.listing()), "not used by the profile")
         if profile is None or profile.keeps_every_field:
             apart = recording.apart()
             reasons = {key: apart.get(key, "read only if a profile names them") for key in unused}
@@ -248,6 +236,19 @@ class Chooser:
         )
 
 
+def named_profile(wanted: Wanted, layouts: tuple[str, ...]) -> ParsedProfile | None:
+    """None if each recording's layout is to give it."""
+    choice = wanted.profile
+    if choice is None or choice in ("auto", *layouts):
+        return None
+    if not isinstance(choice, Mapping):
+        return EVERY_FIELD if choice == EVERY_FIELD.name else read_profile(choice, layouts)
+    try:
+        return parse_profile("as given", choice)
+    except ValueError as error:
+        raise ConversionError(f"the profile {error}") from None
+
+
 def _says_order(profile: ParsedProfile | None) -> bool:
     return profile is not None and profile.spec.get("bgr_cameras") is not None
 
@@ -267,7 +268,7 @@ def _facts_of(usual: _Look, looks: Sequence[_Look]) -> Facts:
             Fact(measured_kind([one.state_and_action() for one in looks if one.numbers]), Origin.MEASURED) or actions
         )
     return Facts(
-        fps=usual_fact([one.recording.fps for one in looks]),
+        fps=usual_fact([one.choice.fps for one in looks]),
         jpeg_order=order,
         actions=actions,
         robot=Fact(spec.get("robot_type"), Origin.STATED),

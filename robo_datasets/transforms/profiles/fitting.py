@@ -10,7 +10,7 @@ from robo_datasets.core.fields import TEXT, Fields
 from robo_datasets.core.info import Info
 from robo_datasets.core.operations import CHANGING_AXES
 from robo_datasets.core.profile import ACTION, STATE, ParsedProfile
-from robo_datasets.core.recipe import Recipe, Term, resolve
+from robo_datasets.core.recipe import Recipe, Term, require_bounded_width, resolve
 
 STATE_FIELDS = ("observation/state", "observation/proprio", "observation/robot_state", "observation/qpos", "state")
 _ACTION_FIELDS: tuple[str, ...] = ("action", "actions")
@@ -21,6 +21,9 @@ def fitted(profile: ParsedProfile, info: Info, fields: Fields, *, keeps_axis_nam
     """Raises ValueError, with a message for the profile's author."""
     if profile.keeps_labels:
         return profile
+    require_bounded_width(
+        profile.columns.values(), {key: math.prod(one.shape) for key, one in fields.items() if not one.is_camera}
+    )
     obvious = {name: recipe for name, recipe in obvious_columns(fields).items() if name not in profile.columns}
     columns = obvious | {name: with_places(recipe, info, fields) for name, recipe in profile.columns.items()}
     axes = {name: _numbered_axes(recipe, fields) for name, recipe in obvious.items()}

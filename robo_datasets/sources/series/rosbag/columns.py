@@ -1,107 +1,156 @@
 """Gathers one field's values from message after message, and gives them step by step."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from robo_datasets.core.fields import TEXT, Field
+from robo_datasets.core.fields import Field
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_column_size
-from robo_datasets.sources.series.rosbag.grid import Grid, Track
-from robo_datasets.sources.series.rosbag.values import Value
+from robo_datasets.sources.series.grid import MOMENT, Grid
+from robo_datasets.sources.series.rosbag.clocks import Messages
+from robo_datasets.sources.series.rosbag.trajectories import followed
+from robo_datasets.sources.series.rosbag.values import Plan, Value
+
+TrackOf = Callable[[np.ndarray], Messages]  # some of a feed's messages, by their numbers
 
 
 class _Rows:
     """The messages that name the same joints in the same order."""
 
     def __init__(self) -> None:
-        self.moments, self.numbers, self.data = array("q"), array("q"), bytearray()
+        self.numbers, self.data = array("q"), bytearray()
 
 
 class Numbers:
-    """Named values are held each on its own, since several publishers may share a topic."""
+    """Named values are held each on its own, since several publishers may share a topic.
 
-    def __init__(self, topic: str, path: str, field: Field, axes: Sequence[str]) -> None:
-        self._topic, self._path, self._shape, self._axes = topic, path, field.shape, axes
+    `needed` are those of `axes` that the profile uses, if not all. The others have no say in the steps.
+    """
+
+    def __init__(self, path: str, field: Field, axes: Sequence[str], needed: Collection[str] | None = None) -> None:
+        self._path, self._shape, self.axes, self.needed = path, field.shape, axes, needed or axes
+        self._is_picked = needed is not None
         self._dtype = np.dtype(np.float64 if field.dtype == "float32" else field.dtype)
         self._rows: dict[tuple[str, ...], _Rows] = {}
-        self._parts: list[tuple[Track, np.ndarray]] = []
-        self._count = 0
+        self._plans: dict[int, tuple[tuple[str, ...], Plan]] = {}  # by the number of the message
+        self._parts: list[tuple[Messages, np.ndarray, list[str], np.ndarray]] = []
 
-    def add(self, moment: int, value: Value) -> None:
-        content, names = np.asarray(value.content, self._dtype), value.axes if self._axes else ()
-        if self._axes and not names:
+    def add(self, number: int, value: Value) -> None:
+        content, names = np.asarray(value.content, self._dtype), value.axes if self.axes else ()
+        if self.axes and not names:
             raise BadEpisode(f"{self._path} has {content.size} values in a message that does not name as many")
         if not names and content.shape != self._shape:
             raise BadEpisode(f"{self._path} has the shape {content.shape} in one message, and {self._shape} in others")
         rows = self._rows.get(names) or self._rows.setdefault(names, _Rows())
-        rows.moments.append(moment)
-        rows.numbers.append(self._count)
+        rows.numbers.append(number)
         rows.data += content.tobytes()
-        self._count += 1
+        if value.plan:
+            self._plans[number] = names, value.plan
         check_column_size(self._path, len(rows.data))
 
+    def stop(self, number: int) -> None:
+        """For a trajectory without points."""
+        if self._plans:
+            names, last = self._plans[next(reversed(self._plans))]
+            self.add(
+                number,
+                Value(
+                    "",
+                    last.rows[0].reshape(-1 if names else self._shape),
+                    names,
+                    plan=Plan(last.times[:0], last.rows[:0]),
+                ),
+            )
+
     def unknown_names(self) -> list[str]:
-        return sorted({name for names in self._rows for name in names} - set(self._axes))
+        if self._is_picked:
+            return []
+        return sorted({name for names in self._rows for name in names} - set(self.axes))
 
-    def tracks(self) -> list[Track]:
-        """Once every message is added."""
-        if len(self._rows) == 1 and set(names := next(iter(self._rows))) >= set(self._axes):
-            rows = self._rows[names]
-            table = self._table(rows)[:, [self._place(names, axis) for axis in self._axes] or slice(None)]
-            self._parts = [(Track(self._topic, np.asarray(rows.moments)), table)]
-        else:
-            self._parts = list(map(self._joint, self._axes))
-        return [track for track, _ in self._parts]
+    def tracks(self, track_of: TrackOf) -> list[Messages]:
+        """Once every message is added. The joints that always come together share one."""
+        together: dict[tuple[tuple[str, ...], ...], list[str]] = {} if self.axes else {((),): []}
+        for axis in self.axes:
+            together.setdefault(self._names_with(axis), []).append(axis)
+        for kinds, axes in together.items():
+            numbers = np.concatenate([self._rows[names].numbers for names in kinds])
+            table, order = np.concatenate([self._table(names, axes) for names in kinds]), np.argsort(numbers)
+            track = track_of(numbers[order])
+            if len(together) > 1:
+                track = replace(track, detail=axes[0])
+            if axes and set(axes).isdisjoint(self.needed):
+                track = replace(track, is_timeless=True)
+            if not self._plans.keys().isdisjoint(numbers.tolist()):
+                # A controller stays at the last position of a trajectory until it gets another.
+                track = replace(track, are_plans=True, is_held=track.is_held or self._path.endswith("/positions"))
+            self._parts.append((track, numbers[order], axes, table[order]))
+        return [track for track, *_ in self._parts]
 
-    def _table(self, rows: _Rows) -> np.ndarray:
-        return np.frombuffer(rows.data, self._dtype).reshape(len(rows.moments), -1)
-
-    def _place(self, names: tuple[str, ...], axis: str) -> int:
-        if names.count(axis) > 1:
-            raise BadEpisode(f"{self._path} has two values called {axis!r:.60} in one message")
-        return names.index(axis)
-
-    def _joint(self, axis: str) -> tuple[Track, np.ndarray]:
-        found = {names: rows for names, rows in self._rows.items() if axis in names}
+    def _names_with(self, axis: str) -> tuple[tuple[str, ...], ...]:
+        found = tuple(names for names in self._rows if axis in names)
         if not found:
             others = ", ".join(dict.fromkeys(name for names in self._rows for name in names))
             raise BadEpisode(f"{self._path} has no {axis}, unlike most bags; it has {others}")
-        order = np.argsort(np.concatenate([rows.numbers for rows in found.values()]))
-        moments = np.concatenate([rows.moments for rows in found.values()])
-        values = np.concatenate([self._table(rows)[:, self._place(names, axis)] for names, rows in found.items()])
-        return Track(self._topic, moments[order], axis), values[order, None]
+        if any(names.count(axis) > 1 for names in found):
+            raise BadEpisode(f"{self._path} has two values called {axis!r:.60} in one message")
+        return found
+
+    def _table(self, names: tuple[str, ...], axes: Sequence[str]) -> np.ndarray:
+        rows = self._rows[names]
+        return _columns(np.frombuffer(rows.data, self._dtype).reshape(len(rows.numbers), -1), names, axes)
 
     def on(self, grid: Grid) -> np.ndarray:
         check_column_size(self._path, len(grid) * int(np.prod(self._shape)) * self._dtype.itemsize)
-        return np.hstack([table[grid.held(track)] for track, table in self._parts]).reshape(len(grid), *self._shape)
+        values = np.hstack([self._part_on(grid, *part) for part in self._parts])
+        gathered = [axis for _, _, axes, _ in self._parts for axis in axes]
+        return _columns(values, gathered, self.axes).reshape(len(grid), *self._shape)
+
+    def _part_on(
+        self, grid: Grid, track: Messages, numbers: np.ndarray, axes: list[str], table: np.ndarray
+    ) -> np.ndarray:
+        if not track.are_plans:
+            return np.asarray(table[grid.places(track)])
+
+        def plan_of(place: int) -> Plan:
+            if (number := int(numbers[place])) not in self._plans:
+                return Plan(np.zeros(1, np.int64), table[place : place + 1])
+            names, plan = self._plans[number]
+            if (np.diff(plan.times) <= 0).any():
+                raise BadEpisode(f"{self._path} has a trajectory whose time_from_start does not rise. Leave it out")
+            return plan._replace(rows=_columns(plan.rows, names, axes))
+
+        return followed(list(map(plan_of, range(len(numbers)))), grid.times[track], grid.places(track), grid.ticks)
+
+
+def _columns(table: np.ndarray, names: Sequence[str], axes: Sequence[str]) -> np.ndarray:
+    """Those of these axes, in their order; all if they have no names."""
+    places = {name: place for place, name in enumerate(names)}
+    return table[:, [places[axis] for axis in axes]] if axes else table
 
 
 class Texts:
-    """One that never changes holds for the whole episode, whenever it was sent."""
+    """Each holds until the next. One that never changes holds for the whole episode, whenever it was sent."""
 
-    def __init__(self, topic: str) -> None:
-        self._topic, self._moments, self._texts = topic, array("q"), list[str]()
+    def __init__(self) -> None:
+        self._numbers, self._texts = array("q"), list[str]()
 
-    def add(self, moment: int, value: Value) -> None:
-        self._moments.append(moment)
+    def add(self, number: int, value: Value) -> None:
+        self._numbers.append(number)
         self._texts.append(str(value.content))
 
     def unknown_names(self) -> list[str]:
         return []
 
-    @property
-    def track(self) -> Track:
-        return Track(self._topic, np.asarray(self._moments), is_lasting=True)
-
-    def tracks(self) -> list[Track]:
-        return [self.track] if len(set(self._texts)) > 1 else []
+    def tracks(self, track_of: TrackOf) -> list[Messages]:
+        self._track = replace(track_of(np.asarray(self._numbers)), is_timeless=True)
+        return [self._track]
 
     def on(self, grid: Grid) -> np.ndarray:
-        places = grid.held(self.track) if self.tracks() else np.zeros(len(grid), int)
-        return np.take(np.array(self._texts, object), places)
-
-
-def column_for(topic: str, path: str, field: Field, axes: Sequence[str]) -> Numbers | Texts:
-    return Texts(topic) if field.dtype == TEXT else Numbers(topic, path, field, axes)
+        texts = np.take(np.array(self._texts, object), grid.places(self._track))
+        first = grid.times[self._track].min()
+        if len(set(self._texts)) > 1 and first - grid.ticks[0] > MOMENT:
+            texts[grid.ticks < first] = ""
+        return np.asarray(texts)

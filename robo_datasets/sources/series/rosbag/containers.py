@@ -42,6 +42,7 @@ class Container:
     definitions: Mapping[str, set[Definition]]
     counts: Mapping[str, int]
     seconds: float
+    end: int
     messages: Callable[[Collection[str], int], Iterator[Message]]
     notes: Mapping[str, str] = field(default_factory=dict)
     warnings: Collection[str] = ()
@@ -121,7 +122,9 @@ def _of_rosbags(
         return (Message(one.topic, received, data) for one, received, data in reader.messages(chosen, start))
 
     definitions = {topic: {definition(one) for one in connections if one.topic == topic} for topic in counts}
-    return Container(definitions, counts, nanoseconds / 1e9, messages, **further)
+    return Container(
+        definitions, counts, nanoseconds / 1e9, getattr(reader, "metadata", reader).end_time, messages, **further
+    )
 
 
 def _mcap(path: AnyPath, stack: ExitStack) -> Container:
@@ -161,4 +164,4 @@ def _mcap(path: AnyPath, stack: ExitStack) -> Container:
     def messages(topics: Collection[str], start: int) -> Iterator[Message]:
         return (Message(channel.topic, one.log_time, one.data) for _, channel, one in records(topics, start))
 
-    return Container(definitions, counts, (last - first) / 1e9, messages, warnings=_if_a_part(path))
+    return Container(definitions, counts, (last - first) / 1e9, last, messages, warnings=_if_a_part(path))

@@ -1,144 +1,111 @@
-"""A bag's topics as series, and the episode that some of them make."""
+"""A bag as a profile sees it: its topics' series, the poses that it asks for, and the episode that some make."""
 
-import math
-from array import array
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.facts import Origin, rate
-from robo_datasets.core.fields import TEXT
+from robo_datasets.core.fields import Field
+from robo_datasets.core.profile import ParsedProfile
+from robo_datasets.core.recipe import Term, frames_of, meanings
+from robo_datasets.core.timing import lies_in
 from robo_datasets.errors import BadEpisode
 from robo_datasets.sources.series.recording import Recording, Request, Series
 from robo_datasets.sources.series.rosbag.bag import Bag
-from robo_datasets.sources.series.rosbag.columns import Numbers, Texts, column_for
-from robo_datasets.sources.series.rosbag.film import Film
-from robo_datasets.sources.series.rosbag.grid import DEFAULT_MAX_GAP, Grid, Track, clock_doubt
-from robo_datasets.sources.series.rosbag.topics import Topic, topics_of
-from robo_datasets.sources.series.rosbag.values import stamp_of, values_in
-
-_WIDEST = 4096  # values a message; more are a cloud or a map
-
-
-class _Times:
-    """Of each of a topic's messages."""
-
-    def __init__(self) -> None:
-        self.moments, self.received, self.shown = array("q"), array("q"), array("q")
+from robo_datasets.sources.series.rosbag.cross_check.steps import Steps
+from robo_datasets.sources.series.rosbag.looking import look_from, topics_of
+from robo_datasets.sources.series.rosbag.offers import LOG, Offers, Wishes
+from robo_datasets.sources.series.rosbag.reading import Reading
+from robo_datasets.sources.series.rosbag.topics import Topic
+from robo_datasets.sources.series.rosbag.tree import POSE_AXES, Chain, Link, Tree, has_transforms, pose_along
 
 
 class BagRecording(Recording):
-    def __init__(self, bag: Bag) -> None:
-        self._bag = bag
-        self._topics: dict[str, Topic] = {}  # by the path of each series
-        self.series: dict[str, Series] = {}
-        self.unreadable: dict[str, str] = {}
-        for topic in topics_of(bag):
-            self.unreadable |= topic.unreadable
-            for path, series in topic.series():
-                self.series[path], self._topics[path] = series, topic
+    """A topic is read whole only if the profile names something that its first and last second do not show."""
+
+    def __init__(self, bag: Bag, profile: ParsedProfile | None) -> None:
+        self.bag, self._wishes, self._topics = bag, Wishes(profile), topics_of(bag)
+        self._offer()
+        if unexplored := {topic for term in self._wishes.terms for topic in self._may_hide(term)}:
+            look_from(bag, unexplored, 0)
+            self._offer()
         if not self.series and not self.unreadable:
             raise BadEpisode("holds no messages")
         self.texts = {key.replace("lerobot.operator_prompt", "prompt"): one for key, one in bag.container.notes.items()}
-        self._apart = {key: reason for key in self.series if (reason := self._why_apart(key))}
-        if self._apart.keys() == self.series.keys():  # a bag of logs has steps too
-            self._apart = {key: reason for key, reason in self._apart.items() if self._topics[key].count == 1}
+        self._apart = self._find_apart()
         self.series = dict(sorted(self.series.items(), key=lambda item: item[0] in self._apart))
-        steady = [one for key, one in self.series.items() if key not in self._apart]
-        rates = [one.rate for one in [one for one in steady if one.field.is_camera] or steady if one.rate]
-        self.fps = rate(float(max(1, round(min(rates)))) if rates else None, Origin.STATED)
 
-    def _why_apart(self, key: str) -> str | None:
-        field, topic = self.series[key].field, self._topics[key]
-        if self.series[key].is_part:
-            return "part of a vector"
-        if field.dtype == TEXT:
-            return "text, which is read only as the task"
-        if key in topic.with_nan:
-            return "it holds NaN"
-        if not field.is_camera and math.prod(field.shape) > _WIDEST:
-            return f"more than {_WIDEST} values a message"
-        is_rare = topic.rate * DEFAULT_MAX_GAP < 1 or topic.count * DEFAULT_MAX_GAP < self._bag.container.seconds
-        return "too few messages for steps" if is_rare or topic.count == 1 else None
+    def _offer(self) -> None:
+        offers = Offers(self._topics, self._wishes, self.bag.container.seconds)
+        self._offers, self._paths, self.unreadable = offers.by_path, offers.paths, offers.unreadable
+        self._chains: dict[str, Chain] = {}
+        series, tree = {path: offer.series for path, offer in self._offers.items()}, Tree(self._topics)
+        for name, frames in ((term.name, frames_of(term.name)) for term in self._wishes.terms):
+            try:
+                self._chains |= {name: tree.chain(*frames)} if frames else {}
+            except ValueError as error:
+                offers.unreadable[name] = str(error)
+        for name, chain in self._chains.items():
+            links = [self._offers[path] for link in chain.links for path in self._paths_of(link)]
+            slowest = min(links, key=lambda one: (one.topic.is_static, one.series.rate)).series
+            series[name] = Series(Field("float32", (len(POSE_AXES),)), slowest.length, POSE_AXES, slowest.rate)
+        self.series = series
+
+    def _paths_of(self, link: Link) -> list[str]:
+        return [self._paths[link.feed, place] for place in (link.translation, link.rotation)]
+
+    def _may_hide(self, term: Term) -> Iterator[Topic]:
+        """The topics in whose other messages it may be, if it has not been found."""
+        names = {pick for pick in term.picks if isinstance(pick, str)}
+        if any(path in self.series and names <= set(self.series[path].axes) for path in meanings(term.name)):
+            return
+        for topic in self._topics:
+            is_below = any(lies_in(path, topic.path) for path in meanings(term.name))
+            if has_transforms(topic) if frames_of(term.name) else is_below:
+                yield topic
+
+    def _find_apart(self) -> dict[str, str]:
+        """A bag of nothing but texts, rare topics or logs has steps too, so that it can be looked at."""
+        apart = {path: offer.apart for path, offer in self._offers.items() if offer.apart}
+        if len(apart) < len(self.series):
+            return apart
+        repeated = {path for path in apart if self._offers[path].topic.count > 1}
+        together = {path for path in repeated if apart[path] != LOG} or repeated
+        return {path: reason for path, reason in apart.items() if path not in together}
 
     def apart(self) -> dict[str, str]:
         return self._apart
 
     def further_with(self, keys: Sequence[str]) -> list[str]:
-        topics, taken = {self._topics[key].name for key in keys}, {*keys, *self._apart}
-        return [key for key, one in self._topics.items() if one.name in topics and key not in taken]
+        feeds, taken = {self._offers[key].feed for key in keys if key in self._offers}, {*keys, *self._apart}
+        return [path for path, offer in self._offers.items() if offer.feed in feeds and path not in taken]
 
     def read(self, request: Request) -> Episode:
-        topics = {self._topics[key].name: self._topics[key] for key in request.keys}
-        columns = {
-            key: column_for(self._topics[key].path, key, one.field, request.axes.get(key, one.axes))
-            for key in request.keys
-            if not (one := self.series[key]).field.is_camera
-        }
-        reels = {name: Film(one.path, one.form) for name, one in topics.items() if one.form}
-        times = self._gather(topics, columns, reels, by_header=request.clock != "receipt")
-        films = {name: Track(topics[name].path, np.asarray(times[name].shown)) for name in reels}
-        tracks = [*films.values(), *(track for column in columns.values() for track in column.tracks())]
-        tracks = tracks or [column.track for column in columns.values() if isinstance(column, Texts)]
-        if not request.fps:
-            raise BadEpisode("has no topic with a steady rate; pass --fps")
-        max_gap = request.max_gap or DEFAULT_MAX_GAP
-        grid = Grid(tracks, request.fps, max_gap)
-        cameras = {
-            track.topic: reels[name].camera(
-                grid.held(track), partial(self._fetch, topics[name], np.asarray(times[name].received))
-            )
-            for name, track in films.items()
-        }
-        held = {key: column.on(grid) for key, column in columns.items()}
-        delays = {
-            topics[name].path: float(np.median(np.subtract(one.received, one.moments))) for name, one in times.items()
-        }
-        doubts = [
-            *self._bag.container.warnings,
-            clock_doubt({track.topic: delays[track.topic] for track in tracks}, max_gap),
-            *(f"{name} of {key} left out" for key, column in columns.items() for name in column.unknown_names()),
-        ]
-        return Episode("", "", held, cameras, {}, grid.warnings | set(filter(None, doubts)), grid.counters)
+        episode = self._with_poses(self._reading(request).episode(), request)
+        return replace(episode, columns={key: episode.columns[key] for key in request.keys if key in episode.columns})
 
-    def _gather(
-        self,
-        topics: Mapping[str, Topic],
-        columns: Mapping[str, Numbers | Texts],
-        reels: Mapping[str, Film],
-        *,
-        by_header: bool,
-    ) -> dict[str, _Times]:
-        """One pass over the bag, which keeps the numbers, and of the pictures only their times."""
-        times = {name: _Times() for name in topics}
-        for name, received, data in self._bag.messages(topics):
-            topic = topics[name]
-            try:
-                message = topic.decode(data)
-            except BadEpisode as error:
-                raise BadEpisode(f"{topic.path} {error}") from None
-            moment = (by_header and stamp_of(message)) or received
-            if name in reels and reels[name].add(len(times[name].moments), message):
-                times[name].shown.append(moment)
-            times[name].moments.append(moment)
-            times[name].received.append(received)
-            for value in () if topic.form else values_in(message, topic.path):
-                if value.path in columns:
-                    columns[value.path].add(moment, value)
-        for name, topic in topics.items():
-            if len(times[name].moments) < topic.count:
-                raise BadEpisode(
-                    f"{topic.path} has {len(times[name].moments):,} of the {topic.count:,} messages that it lists. "
-                    "Copy it again; after a crash, run `ros2 bag reindex`"
-                )
-        return times
+    def _reading(self, request: Request) -> Reading:
+        links = [link for key in request.keys if key in self._chains for link in self._chains[key].links]
+        paths = [path for link in links for path in self._paths_of(link)]
+        offers = {path: replace(self._offers[path], is_whole_topic=False) for path in paths}
+        needed = {key: self._wishes.picked_names(key) for key in request.keys if key not in offers}
+        offers |= {key: self._offers[key] for key in request.keys if key not in self._chains}
+        return Reading(self.bag, offers, request, {} if request.needs_every_value else needed)
 
-    def _fetch(self, topic: Topic, received: np.ndarray, places: Sequence[int]) -> Iterator[Any]:
-        for data in self._bag.picked(topic.name, received, places):
-            try:
-                yield topic.decode(data)
-            except BadEpisode as error:
-                raise BadEpisode(f"{topic.path} {error}") from None
+    def _with_poses(self, episode: Episode, request: Request) -> Episode:
+        columns = dict(episode.columns)
+        for key in filter(self._chains.__contains__, request.keys):
+            poses = {one: np.hstack([episode[path] for path in self._paths_of(one)]) for one in self._chains[key].links}
+            if broken := [one.feed.frame for one, pose in poses.items() if not pose[:, 3:].any(axis=1).all()]:
+                raise BadEpisode(f"{key} goes through {broken[0]}, whose rotation is all zeros. Leave it out")
+            columns[key] = pose_along(self._chains[key], poses)
+        return replace(episode, columns=columns)
+
+    def steps(self, request: Request) -> Steps:
+        """What `read` gives, with what is needed in order to check it."""
+        reading = self._reading(request)
+        steady = [path for path, tracks in reading.tracks.items() if any(track.is_steady for track in tracks)]
+        episode, ticks = self._with_poses(reading.episode(), request), reading.grid.ticks.tolist()
+        assert request.fps
+        return Steps(episode, reading.needed_axes(), steady, ticks, request.fps, request.timing)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from posixpath import basename, dirname
 
-from robo_datasets.core.source import Format
+from robo_datasets.core.problems import Problems
+from robo_datasets.core.source import Description, Entry, Format
 from robo_datasets.errors import BadEpisode, missing_extra
 from robo_datasets.io.storage.paths import AnyPath, natural_key, open_binary
 from robo_datasets.options import InputOptions
@@ -54,10 +56,23 @@ class BagSource(SeriesSource):
         ]
         return sorted([*folders, *alone], key=natural_key)
 
+    def describe(self) -> Description:
+        return replace(super().describe(), cross_check=self._cross_check)
+
+    def _cross_check(self, entries: Sequence[Entry], problems: Problems) -> None:
+        from robo_datasets.sources.series.rosbag.cross_check.steps import CrossCheck
+        from robo_datasets.sources.series.rosbag.recording import BagRecording
+
+        for entry in entries:
+            with suppress(BadEpisode), self._recording(entry) as recording:  # which the comparison reports
+                assert isinstance(recording, BagRecording)
+                steps = recording.steps(self._request(self._usual.choice_of(recording)))
+                CrossCheck(recording.bag, steps).run(f"the source's {entry.id}", problems)
+
     @contextmanager
     def recordings(self, file: str) -> Iterator[Callable[[Item], Recording]]:
         from robo_datasets.sources.series.rosbag.bag import Bag
         from robo_datasets.sources.series.rosbag.recording import BagRecording
 
         with closing(Bag(self.root / file, lambda: self.stamp(file))) as bag:
-            yield lambda _: BagRecording(bag)
+            yield lambda _: BagRecording(bag, self.named_profile)

@@ -1,6 +1,5 @@
-"""What a bag's topics hold, going by the first second of each."""
+"""What a bag's topics hold, as far as the messages that have been looked at show it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,31 +7,90 @@ import numpy as np
 
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.errors import BadEpisode
-from robo_datasets.sources.series.recording import Series
-from robo_datasets.sources.series.rosbag.bag import Bag
+from robo_datasets.sources.series.grid import SECOND
 from robo_datasets.sources.series.rosbag.containers import Message
 from robo_datasets.sources.series.rosbag.definitions import Definition, decoder
 from robo_datasets.sources.series.rosbag.pictures import PICTURE_TYPES, Form, form_of
-from robo_datasets.sources.series.rosbag.values import Value, stamp_of, values_in
+from robo_datasets.sources.series.rosbag.values import Piece, Value, pieces_of, stamp_of, values_in
 
-_SECOND = 10**9
 _LARGE = 2**20  # a value that begins so high is a time or a count, whose changes float32 would lose
+# What ROS tells of itself, and not of the robot.
+_LOG_TYPES = (
+    "Log", "DiagnosticArray", "DiagnosticStatus", "ParameterEvent", "TopicStatistics", "MetricsMessage",
+    "WriteSplitEvent", "Clock",
+)  # fmt: skip
 
 
-@dataclass
+@dataclass(eq=False)
+class Feed:
+    """Those of a topic's messages, or of the transforms in them, that tell of one frame.
+
+    Attributes:
+        parents: The frames in which they give it.
+        form: That of their pictures.
+        values: The first of each, by its path, with every name of a joint that has been met.
+        late: The paths, and the pairs of a path and a joint, that were not met when the topic began.
+        faults: By path, why a value cannot be offered.
+        stamps: With `received`, the times of the messages with which the topic began.
+    """
+
+    frame: str
+    is_listed: bool
+    parents: set[str] = field(default_factory=set)
+    form: Form | None = None
+    values: dict[str, Value] = field(default_factory=dict)
+    late: set[str | tuple[str, str]] = field(default_factory=set)
+    with_nan: set[str] = field(default_factory=set)
+    faults: dict[str, str] = field(default_factory=dict)
+    stamps: list[int] = field(default_factory=list)
+    received: list[int] = field(default_factory=list)
+
+    def learn(self, value: Value, *, is_late: bool) -> None:
+        if value.content is None:
+            self.faults[value.path] = "is a long list of messages without names"
+            return
+        if is_late and value.path not in self.values:
+            self.late.add(value.path)
+        first, content = self.values.setdefault(value.path, value), np.asarray(value.content)
+        if content.dtype.kind == "f" and not np.isfinite(content).all():
+            self.with_nan.add(value.path)
+        if first.axes and value.axes:
+            axes = tuple(dict.fromkeys(first.axes + value.axes))
+            self.late.update((value.path, axis) for axis in axes[len(first.axes) :] if is_late)
+            self.values[value.path] = first._replace(axes=axes)
+        elif content.shape != np.shape(first.content) or content.dtype == object:
+            self.faults[value.path] = "differs in length from message to message"
+
+
+@dataclass(eq=False)
 class Topic:
     name: str  # as stored
     definition: Definition
     count: int
-    form: Form | None = None  # of its pictures
-    rate: float = 0.0
-    values: dict[str, Value] = field(default_factory=dict)  # the first of each, with every name that has been met
-    with_nan: set[str] = field(default_factory=set)
-    unreadable: dict[str, str] = field(default_factory=dict)
+    fault: str | None = None  # why none of it can be read
+    feeds: dict[tuple[str, bool], Feed] = field(default_factory=dict)
+    last_received: int = 0  # of the messages that have been looked at
 
     @property
     def path(self) -> str:
         return self.name.lstrip("/")
+
+    @property
+    def is_log(self) -> bool:
+        return self.definition.short_type in _LOG_TYPES
+
+    @property
+    def is_static(self) -> bool:
+        return self.name.rpartition("/")[2] == "tf_static"
+
+    @property
+    def has_pictures(self) -> bool:
+        return self.definition.short_type in PICTURE_TYPES
+
+    @property
+    def whole_feeds(self) -> list[Feed]:
+        """Those of whole messages."""
+        return [feed for feed in self.feeds.values() if not feed.is_listed]
 
     def decode(self, data: bytes) -> Any:
         decode = decoder(self.definition)
@@ -41,85 +99,63 @@ class Topic:
         except Exception as error:
             raise BadEpisode(f"has a message that does not fit its definition ({error!s:.120})") from None
 
-    def learn(self, message: Any) -> None:
-        if self.definition.short_type in PICTURE_TYPES:
-            self.form = self.form or form_of(message)
-            return
-        for value in values_in(message, self.path):
-            first, content = self.values.setdefault(value.path, value), np.asarray(value.content)
-            if content.dtype.kind == "f" and not np.isfinite(content).all():
-                self.with_nan.add(value.path)
-            if first.axes and value.axes:
-                self.values[value.path] = first._replace(axes=tuple(dict.fromkeys(first.axes + value.axes)))
-            elif content.shape != np.shape(first.content) or content.dtype == object:
-                self.unreadable[value.path] = "differs in length from message to message"
+    def feed_of(self, piece: Piece) -> Feed:
+        """A message that names no frame belongs to the first that the topic has."""
+        if (key := (piece.frame, piece.is_listed)) not in self.feeds:
+            first = None if piece.is_listed else next(iter(self.whole_feeds), None)
+            if first and not piece.frame:
+                return first
+            nameless = self.feeds.pop(("", False)) if first and not first.frame else None
+            self.feeds[key] = nameless or Feed(*key)
+            self.feeds[key].frame = piece.frame
+        return self.feeds[key]
 
-    def series(self) -> Iterator[tuple[str, Series]]:
-        if self.form:
-            encoding = "" if self.form.encoding == "raw" else self.form.encoding
-            camera = Field(self.form.dtype, self.form.shape, True, encoding, unit=self.form.unit)
-            yield self.path, Series(camera, self.count, (), self.rate, unstated_order=self.form.unstated_order)
-        for path, value in self.values.items():
-            if path not in self.unreadable:
-                yield path, Series(self._field(value), self.count, value.axes, self.rate, value.is_part)
+    def learn(self, message: Message, *, is_late: bool) -> None:
+        self.last_received = max(self.last_received, message.received)
+        try:
+            for piece in () if self.fault else pieces_of(self.decode(message.data)):
+                self._learn(self.feed_of(piece), piece, message.received, is_late=is_late)
+        except (BadEpisode, ValueError, TypeError, AttributeError) as error:
+            if not is_late:  # else it fails its episode, if that uses it
+                self.fault = str(error)
 
-    def _field(self, value: Value) -> Field:
+    def _learn(self, feed: Feed, piece: Piece, received: int, *, is_late: bool) -> None:
+        feed.parents.update(filter(None, [piece.parent]))
+        if not is_late:
+            feed.stamps.append(stamp_of(piece.message))
+            feed.received.append(received)
+        if self.has_pictures:
+            feed.form = feed.form or form_of(piece.message)
+        else:
+            for value in values_in(piece.message):
+                feed.learn(value, is_late=is_late)
+
+    def rate_of(self, feed: Feed, seconds: float) -> float:
+        """In Hz. `seconds` is how long the bag lasts."""
+        if even := _even_rate(feed.stamps) or _even_rate(feed.received):
+            return even
+        is_alone, span = not feed.is_listed and len(self.whole_feeds) == 1, np.ptp(feed.received or 0)
+        if span and is_alone and (whole := self.last_received - feed.received[0]) > (seconds - 2) * SECOND:
+            return (self.count - 1) * SECOND / whole
+        if span:
+            return float((len(feed.received) - 1) * SECOND / span)
+        return self.count / max(seconds, 1) if is_alone and len(feed.received) == 1 < self.count else 0
+
+    def field_of(self, value: Value, axes: tuple[str, ...]) -> Field:
         if isinstance(value.content, str):
             return Field(TEXT)
         content = np.asarray(value.content)
         is_float = content.dtype.kind == "f" or (self.definition.encoding == "json" and content.dtype != bool)
-        usual = Field(
-            "float32" if is_float else content.dtype.name, (len(value.axes),) if value.axes else content.shape
-        )
+        usual = Field("float32" if is_float else content.dtype.name, (len(axes),) if axes else content.shape)
         return usual.widened() if content.itemsize == 8 and (np.abs(content) > _LARGE).any() else usual
 
 
-def topics_of(bag: Bag) -> list[Topic]:
-    topics: dict[str, Topic] = {}
-    for name, definitions in sorted(bag.container.definitions.items()):
-        # Two releases of a type may differ in their comments. Its longest definition is as good as any.
-        definition = max(definitions, key=lambda one: (len(one.text), one), default=Definition("", "", "", b""))
-        topics[name] = topic = Topic(name, definition, bag.container.counts[name])
-        if len(types := sorted({one.type for one in definitions})) != 1:
-            topic.unreadable[topic.path] = (
-                f"has messages of several types: {types}" if types else "has lost its messages"
-            )
-    waiting = {name: topic for name, topic in topics.items() if not topic.unreadable}
-    while waiting:
-        done = _look_at_a_second(bag, waiting)
-        waiting = {name: topic for name, topic in waiting.items() if name not in done}
-    return list(topics.values())
-
-
-def _look_at_a_second(bag: Bag, topics: dict[str, Topic]) -> set[str]:
-    """From the first message of any of them. Returns those that began early enough in it to have shown themselves."""
-    moments: dict[str, list[int]] = {}
-    start = None
-    for message in bag.messages(topics):
-        start = message.received if start is None else start
-        if message.received - start > _SECOND:
-            break
-        if message.topic in moments or message.received - start <= _SECOND / 2:
-            moments.setdefault(message.topic, []).append(_learn(topics[message.topic], message))
-    if not moments:
-        for topic in topics.values():
-            topic.unreadable[topic.path] = "has lost its messages"
-        return set(topics)
-    for name, times in moments.items():
-        periods, topic = np.diff(np.unique(times)), topics[name]
-        if len(periods):
-            topic.rate = _SECOND / float(np.median(periods))
-        elif len(times) == 1 and topic.count > 1:
-            topic.rate = topic.count / max(bag.container.seconds, 1)
-    return set(moments)
-
-
-def _learn(topic: Topic, message: Message) -> int:
-    """Returns the message's moment."""
-    if topic.path not in topic.unreadable:
-        try:
-            topic.learn(decoded := topic.decode(message.data))
-            return stamp_of(decoded) or message.received
-        except (BadEpisode, ValueError, TypeError, AttributeError) as error:
-            topic.form, topic.values, topic.unreadable = None, {}, {topic.path: str(error)}
-    return message.received
+def _even_rate(times: list[int]) -> float | None:
+    """Only if every interval is about a whole number of periods, so that drops can be told from jitter."""
+    intervals = np.diff(np.unique(times))
+    if not len(intervals):
+        return None
+    periods = intervals / np.median(intervals)
+    if np.abs(periods - np.maximum(np.rint(periods), 1)).max() > 0.25:
+        return None
+    return float(np.rint(periods).sum() * SECOND / intervals.sum())
