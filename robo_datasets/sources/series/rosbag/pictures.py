@@ -1,27 +1,21 @@
-"""The pictures in `Image` and `CompressedImage` messages, and in Foxglove's likes of them."""
+"""The form of the pictures in `Image` and `CompressedImage` messages, in video packets, and in Foxglove's likes."""
 
-import base64
-import math
-import struct
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.facts import BGR
-from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_frame_size
 from robo_datasets.io.media import jpeg, png
 from robo_datasets.io.media.camera import FrameFormat, Shape, sniff
+from robo_datasets.sources.series.rosbag.content import Content, content_of, lost_bits
+from robo_datasets.sources.series.rosbag.encodings import data_of, encoding_named
 
 PICTURE_TYPES = ("Image", "CompressedImage", "RawImage", "CompressedVideo", "FFMPEGPacket")
 
-_RAW = {  # the type and the number of a pixel's values
-    "rgb8": ("u1", 3), "bgr8": ("u1", 3), "8uc3": ("u1", 3), "rgba8": ("u1", 4), "bgra8": ("u1", 4),
-    "mono8": ("u1", 1), "8uc1": ("u1", 1), "mono16": ("u2", 1), "16uc1": ("u2", 1), "32fc1": ("f4", 1),
-    "yuyv": ("u1", 2), "yuv422_yuy2": ("u1", 2), "uyvy": ("u1", 2), "yuv422": ("u1", 2),
-}  # fmt: skip
-_DEPTH_HEADER = struct.Struct("<iff")
+# A label names the codec, or an encoder such as libx264, hevc_nvenc or libsvtav1.
+_CODECS = {"h264": r"[hx]\.?264|\bavc1?\b", "h265": r"[hx]\.?265|hevc", "vp9": "vp9", "av1": "av1"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,10 @@ class Form:
     encoding: FrameFormat
     shape: Shape
     dtype: str
-    is_swapped: bool = False
+    content: Content
+    codec: str = ""  # of video
+    is_luma: bool = False  # the video's brightness plane holds a sensor's own values, and its colour planes nothing
+    is_deep: bool = False  # its colours come in 16-bit words
 
     @property
     def unit(self) -> str | None:
@@ -41,72 +38,51 @@ class Form:
 
     @property
     def unstated_order(self) -> str | None:
-        return BGR if self.label == "8uc3" else None  # OpenCV's own, which a publisher may or may not have kept
+        return self.content.unstated_order
 
-    def frame_of(self, message: Any) -> Any:
-        """As a `Camera` loads it. Raises ValueError."""
+    def stored_in(self, message: Any) -> Any:
+        """A file, a video packet or an array. Raises ValueError or BadEpisode."""
         if (label := _label(message)) != self.label:
             raise ValueError(f"is {label!r:.60}, where the first is {self.label!r:.60}")
-        return _stored(message)
+        return self.content.read(message)
 
 
-def form_of(message: Any) -> Form:
-    """Raises BadEpisode or ValueError, with the words that follow a topic's name."""
-    label, frame = _label(message), _stored(message)
-    if isinstance(frame, np.ndarray):
-        height, width, channels = frame.shape
-        is_swapped = label in ("bgr8", "bgra8", "8uc3")
-        return Form(label, "raw", (height, width, channels), frame.dtype.name, is_swapped)
-    # The last word is what OpenCV was given, and OpenCV takes all for BGR.
-    return Form(label, *sniff("its first picture", frame), label.endswith(("compressed rgb8", "compressed rgba8")))
+def form_of(message: Any) -> Form | None:
+    """None for a video packet that does not tell it, in which case a later one may.
+
+    Raises BadEpisode or ValueError, with the words that follow a topic's name.
+    """
+    label, data = _label(message), data_of(message)
+    codec = next((codec for codec, names in _CODECS.items() if re.search(names, label)), None)
+    if codec and not (jpeg.is_jpeg(data) or png.is_png(data)):
+        return _video_form(label, codec, bytes(data))
+    content = content_of(label, message)
+    stored = content.read(message)
+    if not isinstance(stored, np.ndarray):
+        return Form(label, *sniff("its first picture", stored), content)
+    height, width, channels = (*stored.shape[:2], 3) if content.mosaic else stored.shape
+    is_deep = channels > 1 and stored.dtype == np.uint16
+    dtype = "uint8" if is_deep else stored.dtype.name
+    return Form(label, "raw", (height, width, channels), dtype, content, is_deep=is_deep)
 
 
 def _label(message: Any) -> str:
     return str(getattr(message, "encoding", None) or getattr(message, "format", "")).lower().strip()
 
 
-def _stored(message: Any) -> Any:
-    data = memoryview(base64.b64decode(message.data) if isinstance(message.data, str) else message.data).cast("B")
-    if hasattr(message, "step"):
-        return _pixels(message, data)
-    label = _label(message)
-    if jpeg.is_jpeg(data) or png.is_png(data):
-        return data
-    if "compresseddepth" not in label or not png.is_png(codes := data[_DEPTH_HEADER.size :]):
-        raise ValueError(f"holds {label!r:.60}; expected JPEG or PNG. image_transport's `republish` converts it")
-    if not label.startswith("32fc1"):
-        return codes
-    _, scale, offset = _DEPTH_HEADER.unpack_from(data)
-    levels = png.decode(codes, 1)
-    return np.divide(scale, levels - np.float32(offset), np.zeros(levels.shape, np.float32), where=levels > 0)
+def _video_form(label: str, codec: str, packet: bytes) -> Form | None:
+    from robo_datasets.io.media.streams.index import STREAMS
 
-
-def _pixels(message: Any, data: memoryview) -> np.ndarray:
-    label, height, width, step = _label(message), message.height, message.width, message.step
-    if label not in _RAW:
-        raise BadEpisode(f"has the encoding {label!r:.40}; expected {', '.join(_RAW)}. image_proc converts others")
-    check_frame_size("it", height, width)
-    kind, channels = _RAW[label]
-    stored = np.dtype((">" if getattr(message, "is_bigendian", 0) else "<") + kind)
-    row = width * channels * stored.itemsize
-    step = row if len(data) == height * row else step  # home-made publishers often leave it unset
-    if step < row or len(data) != height * step:
-        raise ValueError(f"has {len(data)} bytes for {height} rows of {max(step, row)}")
-    rows = np.ascontiguousarray(np.frombuffer(data, np.uint8).reshape(height, step)[:, :row])
-    pixels = rows.view(stored).astype(kind, copy=False).reshape(height, width, channels)
-    if (
-        kind == "u2"
-        and (metres := getattr(message, "depth_units", 0)) > 0
-        and not math.isclose(metres, 0.001, rel_tol=1e-4)
-    ):
-        return np.asarray(pixels * np.float32(metres))
-    return pixels if channels != 2 else _from_yuyv(pixels if label in ("yuyv", "yuv422_yuy2") else pixels[..., ::-1])
-
-
-def _from_yuyv(pixels: np.ndarray) -> np.ndarray:
-    import av
-
-    from robo_datasets.io.media.reformat import Reformatter
-
-    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "yuyv422")
-    return Reformatter().pixels(frame)
+    # ffmpeg_image_transport writes "CODEC;PIXEL FORMAT;WHAT THE ENCODER WAS GIVEN;ORIGINAL".
+    words = [word.strip() for word in label.split(";")]
+    if any(encoding.is_depth for encoding in filter(None, map(encoding_named, words))):
+        raise lost_bits(label)
+    given = encoding_named(words[2]) if len(words) == 4 and words[1] in ("nv12", "yuv420p", "gray") else None
+    if given and given.mosaic and given.bits > 8:
+        raise lost_bits(label)
+    if not (size := STREAMS[codec]().size_in(packet)):
+        return None
+    check_frame_size("it", *size)
+    is_luma, mosaic = (given.channels == 1, given.mosaic) if given else (False, "")
+    shape = (*size, 1 if is_luma and not mosaic else 3)
+    return Form(label, "raw", shape, "uint8", Content(data_of, mosaic), codec, is_luma)

@@ -1,0 +1,1 @@
+"""Video that comes as bare packets, a picture each, with no container to index it."""
