@@ -288,7 +288,7 @@ def with_known_colours(episode: Episode, info: Info) -> Episode:
     unknown = {
         key: Camera.unreadable(one.name, one.frame_shape, one.dtype, len(one), cause)
         for key, one in episode.cameras.items()
-        if one.is_colour
+        if one.frame_shape[2] >= 3
     }
     return replace(episode, cameras={**episode.cameras, **unknown})
 

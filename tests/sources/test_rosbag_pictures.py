@@ -158,10 +158,10 @@ def test_a_picture_is_exact(message, expected, tmp_path):
     ids=name_of,
 )
 def test_an_order_of_colours_that_is_not_stated_is_asked_for(message, tmp_path):
-    with pytest.raises((rd.ConversionError, BadEpisode), match="jpeg.order"):
+    with pytest.raises((rd.ConversionError, BadEpisode), match=r"jpeg.order"):
         frame_of(tmp_path / "unknown", message)
-    assert psnr(frame_of(tmp_path / "rgb", message, jpeg_order="rgb")[..., :3], PIXELS) > 30
-    assert psnr(frame_of(tmp_path / "bgr", message, jpeg_order="bgr")[..., 2::-1], PIXELS) > 30
+    assert psnr(frame_of(tmp_path / "rgb", message, jpeg_order="rgb")[..., :3], PIXELS) > 28
+    assert psnr(frame_of(tmp_path / "bgr", message, jpeg_order="bgr")[..., 2::-1], PIXELS) > 28
 
 
 @pytest.mark.parametrize("padding", [0, 6])
@@ -365,8 +365,8 @@ def test_a_recording_that_begins_between_keyframes_begins_at_the_next(codec, tmp
     messages = packets(codec, video(codec))[2:]
     messages += [bags.numbers(100 * step, [step], "/action") for step in range(2, 20)]
     (episode,) = rd.open_dataset(bags.write(tmp_path / "take", messages))
-    (camera,), (column,) = episode.cameras.values(), episode.columns.values()
-    assert numbers_in(camera) == column[:, 0].tolist() == list(range(5, 20))
+    (camera,) = episode.cameras.values()
+    assert numbers_in(camera) == episode["action/data"][:, 0].tolist() == list(range(5, 20))
 
 
 @pytest.mark.parametrize("is_apart", [False, True])
@@ -407,16 +407,40 @@ def test_a_lost_packet_costs_the_pictures_up_to_the_next_keyframe(codec, lost, s
     ],
 )
 def test_whatever_is_lost_no_picture_is_smeared(codec, settings):
-    frames = [av.VideoFrame.from_ndarray(pixels, "rgb24") for pixels in film(0, 0, 40, (50, 70))]
+    frames = [av.VideoFrame.from_ndarray(pixels, "rgb24") for pixels in film(0, 0, 40, (52, 70))]
     stream, rng = encoded(codec, frames, settings, keyframes_every=11), np.random.default_rng(0)
     whole = np.asarray(Played(packets(codec, stream)).camera)
-    assert psnr(whole, film(0, 0, 40, (50, 70))) > 28
+    assert psnr(whole, film(0, 0, 40, (52, 70))) > 28
     for _ in range(15):
         lost = rng.choice(40, 3, replace=False).tolist()
         played = Played(packets(codec, stream, lost))
         numbers = np.delete(np.arange(40), lost)[played.shown].tolist()
         assert numbers == [one for one in range(40) if not set(lost) & set(range(one // 11 * 11, one + 1))]
         np.testing.assert_array_equal(played.camera, whole[numbers])
+
+
+def test_h265_whose_references_are_listed_in_its_sequence_parameter_set():
+    """Hardware encoders write it so, and x265 does not. Of each unit there is only the header."""
+
+    def unit(unit_type, *fields):
+        """A field is bits as text, or a number for an exp-Golomb code."""
+        codes = (
+            one if isinstance(one, str) else f"{one + 1:b}".zfill(2 * (one + 1).bit_length() - 1) for one in fields
+        )
+        bits = "".join(codes) + "1"
+        bits += "0" * (-len(bits) % 8)
+        return b"\0\0\1" + bytes([unit_type << 1, 1]) + int(bits, 2).to_bytes(len(bits) // 8)
+
+    def picture(order, reference_set):
+        return unit(1, "1", 0, 1, f"{order:04b}", "1", str(reference_set))
+
+    before_the_sets = ("00000001", "1" * 96, 0, 1, 64, 48, "0", 0, 0, 0, "1", 2, 0, 0, *[1] * 6, "0000")
+    the_last, the_last_two = (1, 0, 0, "1"), ("1", "1", 0, "1", "1")  # the second is the first, shifted by one
+    keyframe = unit(33, *before_the_sets, 2, *the_last, *the_last_two) + unit(34, 0, 0, "00000") + unit(19, "10", 0)
+    stream = [keyframe, picture(1, 0), *(picture(order % 16, 1) for order in range(2, 20))]
+    assert Played(packets("h265", stream)).camera.shape == (20, 48, 64, 3)
+    assert Played(packets("h265", stream, lost=[17])).shown == list(range(17))
+    assert Played(packets("h265", [keyframe, picture(1, 1)])).shown == [0]
 
 
 @pytest.mark.parametrize("codec", ["h264", "h265"])

@@ -4,7 +4,6 @@ import av
 import numpy as np
 from av.video.plane import VideoPlane
 
-from robo_datasets.io.limits import MAX_FRAME_PIXELS
 from robo_datasets.io.media.jpeg import Bytes
 from robo_datasets.io.media.reformat import Reformatter
 
@@ -23,11 +22,13 @@ def rgb_of_yuv(pixel_format: str, height: int, width: int, *planes: np.ndarray) 
 
 
 def decode_deep_colour(data: Bytes, file_format: str) -> np.ndarray:
-    """RGB or RGBA of a 16-bit "png" or "tiff" file, of which Pillow keeps only the top 8 bits. Raises ValueError."""
+    """RGB or RGBA of a 16-bit "png" or "tiff" file, of which Pillow keeps only the top 8 bits. Raises ValueError.
+
+    Have Pillow check the file first. FFmpeg conceals damage, or if it is told not to, refuses harmless TIFF tags.
+    """
     decoder = av.CodecContext.create(file_format, "r")
     assert isinstance(decoder, av.VideoCodecContext)
     decoder.thread_count = 1
-    decoder.options = {"err_detect": "+explode+crccheck", "max_pixels": str(MAX_FRAME_PIXELS)}
     try:
         (frame,) = decoder.decode(av.Packet(bytes(data)))
     except (av.FFmpegError, ValueError):

@@ -69,12 +69,13 @@ def _picture_file(label: str, data: memoryview, original: Encoding | None, conve
     file_format, channels, bits = _header(label, data)
     if file_format == "tiff" and channels > 1 and inside:
         bits = inside.bits  # Pillow reports 8 for all colour
-    # JPEG clips what OpenCV is given at 255. Depth that was scaled down first is lost as well.
-    if any(one and bits < one.bits for one in (inside, original if original and original.is_depth else None)):
+    # OpenCV clips values to what the file can hold. Depth that was scaled down first is lost as well.
+    kept = original if original and original.is_depth else inside
+    if kept and (bits < kept.bits or kept.dtype == "int8"):
         raise lost_bits(label)
     mosaic = inside.mosaic if inside and channels == 1 else ""
     if channels > 2 and bits == 16:
-        read: Callable[[Any], Any] = partial(_deep_colour, file_format)
+        read: Callable[[Any], Any] = partial(_deep_colour, file_format, channels)
     elif mosaic or file_format not in ("jpeg", "png"):
         read = partial(_decoded, channels)
     else:
@@ -113,9 +114,10 @@ def _decoded(channels: int, message: Any) -> np.ndarray:
     return jpeg.decode(data, grey=channels == 1) if jpeg.is_jpeg(data) else pillow.decode(data, channels)
 
 
-def _deep_colour(file_format: str, message: Any) -> np.ndarray:
+def _deep_colour(file_format: str, channels: int, message: Any) -> np.ndarray:
     from robo_datasets.io.media.planes import decode_deep_colour
 
+    _decoded(channels, message)  # which fails if it is damaged
     return decode_deep_colour(data_of(message), file_format)
 
 
