@@ -60,6 +60,11 @@ def test_sound_stamps_count_however_they_arrive(arrival, tmp_path):
     assert is_aligned(episode) and (CAMERA, "timed by receipt") not in episode.counters
 
 
+def test_fast_messages_that_arrive_in_batches_keep_their_stamps(tmp_path):
+    messages = [joints(at, "a", [at], received=at // 40 * 40 + 40 + at % 40 / 100) for at in range(0, 2901, 5)]
+    assert state(only(bags.write(tmp_path / "take", messages + commands(2900)))) == [[at] for at in TAKEN]
+
+
 def test_an_offset_that_may_be_a_delay_is_asked_about(tmp_path):
     early = with_camera(tmp_path / "early", [at - 400 for at in TAKEN])
     slow = with_camera(tmp_path / "slow", TAKEN, [at + 400 for at in TAKEN])

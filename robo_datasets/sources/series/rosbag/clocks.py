@@ -96,8 +96,8 @@ def _came_in_a_heap(track: Messages) -> bool:
     """As in a bag that a script has written from files, with the time of writing."""
     if len(track.received) == 1:
         return False
-    wait = np.median(np.diff(track.received))
-    return bool(wait < SECOND / 1000 and np.median(np.diff(track.stamps)) > 10 * wait)
+    wait = np.diff(track.received).mean()
+    return bool(wait < SECOND / 50 and np.median(np.diff(track.stamps)) > 4 * wait)
 
 
 def _came_after_a_stall(track: Messages) -> bool:

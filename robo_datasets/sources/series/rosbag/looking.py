@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from robo_datasets.sources.series.grid import SECOND
 from robo_datasets.sources.series.rosbag.bag import Bag
 from robo_datasets.sources.series.rosbag.definitions import Definition
+from robo_datasets.sources.series.rosbag.film import NO_KEYFRAME
 from robo_datasets.sources.series.rosbag.topics import Topic
 
 
@@ -66,4 +67,4 @@ def _find_a_picture(bag: Bag, topic: Topic) -> None:
         topic.learn(message, is_late=False)
         if is_done():
             return
-    topic.fault = "has no keyframe, so none of its pictures can be decoded"
+    topic.fault = NO_KEYFRAME

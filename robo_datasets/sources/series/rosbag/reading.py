@@ -16,7 +16,7 @@ from robo_datasets.sources.series.recording import Request
 from robo_datasets.sources.series.rosbag.bag import Bag
 from robo_datasets.sources.series.rosbag.clocks import Messages, times_of
 from robo_datasets.sources.series.rosbag.columns import Numbers, Texts
-from robo_datasets.sources.series.rosbag.film import Film
+from robo_datasets.sources.series.rosbag.film import NO_KEYFRAME, Film
 from robo_datasets.sources.series.rosbag.offers import Offer, several_frames, several_parents
 from robo_datasets.sources.series.rosbag.topics import Feed, Topic
 from robo_datasets.sources.series.rosbag.values import Piece, pieces_of, stamp_of, stops_trajectory, values_in
@@ -51,6 +51,8 @@ class _Gathered:
 
     def track_of(self, numbers: np.ndarray | slice = slice(None)) -> Messages:
         topic, stream = self.offer.topic, self.offer.stream
+        if self.film and not self._received:
+            raise BadEpisode(f"{stream} {NO_KEYFRAME}")
         return Messages(
             stream=stream,
             is_camera=self.film is not None,
@@ -126,12 +128,13 @@ class Reading:
                 fetch = partial(_fetch, self._bag, offer.topic, self._received[offer.topic.name])
                 cameras[path] = film.camera(grid.places(*self.tracks[path]), fetch)
         columns = {path: column.on(grid) for path, column in self._columns.items()}
-        unknown = {f"{name} of {path} left out" for path, one in self._columns.items() for name in one.unknown_names()}
+        doubts = {f"{name} of {path} left out" for path, one in self._columns.items() for name in one.unknown_names()}
+        doubts |= {one.film.doubt for one in self._feeds.values() if one.film and one.film.doubt}
         counters = grid.counters.copy()
         for track in (one for own in self.tracks.values() for one in own):
             if track.stamps.any() and not np.array_equal(grid.times[track], track.stamps):
                 counters[track.stream, "timed by receipt"] = len(track.stamps)
-        return Episode("", "", columns, cameras, {}, grid.warnings | unknown, counters)
+        return Episode("", "", columns, cameras, {}, grid.warnings | doubts, counters)
 
 
 def _fetch(bag: Bag, topic: Topic, received: np.ndarray, places: Sequence[int]) -> Iterator[Any]:
