@@ -35,7 +35,8 @@ class Entry:
         identity: That of its first recording, if the input has stored it, as our exports do.
         input: The folder that it belongs to. A `Dataset` fills it in.
         edits: In a merge: a digest of what is done to that input alone, if anything is.
-        result: In a job: a digest of what the user's functions make of it now, if there are any.
+        result: In a job: a digest of what the user's functions make of it now, if there are any. Or else a mark
+            that an earlier release misread it.
         status_changed: In a job: when its file's status last changed, which no copy can preserve. 0 in a bucket.
         place: How to find it in its file, if not as `episode ITEM`.
         is_read_with_file: Whether its whole file must be loaded for it, so that the file's episodes go together.

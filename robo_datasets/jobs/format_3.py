@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from robo_datasets.core.effects import is_extreme
 from robo_datasets.core.episode import FURTHER_SERIES, Episode
 from robo_datasets.core.selection import Names, Patterns, hash_of, names_of
 from robo_datasets.core.sides import TRAIN, VAL, Side
@@ -33,6 +34,20 @@ def old_hash(episode: Episode) -> str:
         with suppress(BadEpisode):
             content.update(next(first.map(lambda frame: frame.tobytes() if isinstance(frame, np.ndarray) else frame)))
     return content.hexdigest()
+
+
+def can_be_compared(receipt: Receipt) -> bool:
+    """Whether it is of a conversion that has not been set against today's reading of its recording yet."""
+    recording = receipt.recording
+    return bool(receipt.has_pieces and recording and recording.old_hash and not recording.content)
+
+
+def is_read_alike(old: Receipt, now: Receipt) -> bool:
+    """As far as the old one tells. Other pictures of a bag show only in how stale its steps are."""
+    assert old.recording and now.recording
+    extremes = [name for name in old.counters.keys() & now.counters.keys() if is_extreme(name[1])]
+    is_timed_alike = all(old.counters[name] == now.counters[name] for name in extremes)
+    return old.recording.old_hash == now.recording.old_hash and is_timed_alike
 
 
 def file_stamp(entry: Entry) -> tuple[object, ...]:

@@ -7,13 +7,15 @@ from robo_datasets.core.selection import EXCLUDED
 from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import status_changed
+from robo_datasets.jobs import format_3
 from robo_datasets.jobs.convert import Converter, EpisodeTask, slow_mark
 from robo_datasets.jobs.exclusions import Exclusions
-from robo_datasets.jobs.ledger import Conversion
+from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.receipt import Receipt, Recording, signature
 from robo_datasets.jobs.rewording import with_wordings
 
 _MOST_EXCLUDED_BYTES = 2 << 30  # that one run reads
+_READ_ANEW = "read anew"  # stands in an entry's key as a function's result does
 
 
 def _apart_from(converter: Converter) -> Converter:
@@ -35,6 +37,27 @@ def with_contents(
         amended[one.key] = replace(receipt, recording=recording, is_migrated=True)
     converter.state.receipts.amend(amended)
     return [replace(one, receipt=amended.get(one.key, one.receipt)) for one in present]
+
+
+def with_misreadings_marked(
+    entries: Sequence[Entry], task: EpisodeTask, look: EpisodeTask, ledger: Ledger, converter: Converter
+) -> list[Entry]:
+    """Gives a new key to each recording that a release before state format 4 read otherwise than it is read now.
+
+    `task` converts. `look` is that of `with_contents`, so that no recording is read twice.
+    """
+    marked = {signature(one.entry) for one in (*ledger.held, *ledger.aside) if one.entry.result == _READ_ANEW}
+    receipts = converter.state.receipts.get(list(map(task.key, entries))) if ledger.needs_old_hashes else []
+    old = {
+        entry.id: receipt
+        for entry, receipt in zip(entries, receipts, strict=False)
+        if receipt and format_3.can_be_compared(receipt) and signature(entry) not in marked
+    }
+    doubtful = [entry for entry in entries if entry.id in old]
+    found = _apart_from(converter).run("Identifying", replace(look, identifies=True), doubtful) if old else []
+    alike = {one.entry.id for one in found if format_3.is_read_alike(old[one.entry.id], one.receipt)}
+    marked |= {signature(entry) for entry in doubtful if entry.id not in alike}
+    return [replace(one, result=_READ_ANEW) if marked and signature(one) in marked else one for one in entries]
 
 
 def with_status_changes(source: Source, entries: Sequence[Entry]) -> list[Entry]:

@@ -23,6 +23,7 @@ from robo_datasets.jobs.identifying import (
     excluded_recordings,
     require_same_contents,
     with_contents,
+    with_misreadings_marked,
     with_status_changes,
 )
 from robo_datasets.jobs.keys import digest, lasting, sets_tasks
@@ -264,6 +265,8 @@ class _Job:
         if self._rewords and not (self._needs.results or self._dataset.spec.files):
             adopt_receipts(task, self._entries, ledger, structure, state)
         if not self._needs.results:
+            if ledger.published:
+                self._mark_misreadings(task, ledger, structure)
             require_same_contents(self._own_entries(), task, self._task(_write_nothing, "contents"), converter)
         elif not self._dataset.options.limit:  # their keys are known only then
             self._entries = admit(self._own_entries())
@@ -295,10 +298,17 @@ class _Job:
     def _identified(self, present: list[Conversion], structure: Structure) -> list[Conversion]:
         if all(one.recording.content for one in present):
             return present
-        finished = self._plan.finished(structure.surveyed, structure.metadata)
-        note = partial(note_wordings, finished.info, finished.bound_steps)
-        task = self._task(note, "identities")
+        task = self._identifying_task(structure)
         return with_contents(present, task, self._converter, sets_tasks=sets_tasks(self._manifest.settings))
+
+    def _identifying_task(self, structure: Structure) -> EpisodeTask:
+        finished = self._plan.finished(structure.surveyed, structure.metadata)
+        return self._task(partial(note_wordings, finished.info, finished.bound_steps), "identities")
+
+    def _mark_misreadings(self, task: EpisodeTask, ledger: Ledger, structure: Structure) -> None:
+        look = self._identifying_task(structure)
+        own = {one.id: one for one in with_misreadings_marked(self._own_entries(), task, look, ledger, self._converter)}
+        self._entries = [own.get(entry.id, entry) for entry in self._entries]
 
     def _within_quota(self, ledger: Ledger) -> list[Entry]:
         """Every share of an array needs the tasks of all episodes, as it does their fields."""

@@ -128,7 +128,11 @@ class Succession:
                 return iter(())
             if not (old_hash := old.recording.old_hash):  # state format 1 knew only its name, or only its number
                 return iter(by_name[old.entry.id] if old.entry.file else by_number[old.entry.number])
-            namesakes = (new for new in by_name[old.entry.id] if new.recording.old_hash == old_hash)
+            namesakes = (
+                new
+                for new in by_name[old.entry.id]
+                if new.recording.old_hash == old_hash or signature(new.entry) == signature(old.entry)
+            )
             return iter(by_hash[old_hash]) if renamed else namesakes
 
         for renamed in (False, True):

@@ -25,7 +25,7 @@ from tests.support.helpers import (
     records,
     reviewed,
 )
-from tests.support.released_jobs import CASES, GUESSED, TINY, extract, take, takes
+from tests.support.released_jobs import CASES, GUESSED, MISREAD, TINY, extract, take, takes
 from tests.support.takes import val_folder
 
 VERSION = 3
@@ -236,3 +236,20 @@ def test_episodes_made_by_pythons_values_stay_once_in_an_append(name, job, tmp_p
     takes(tmp_path / "raw", 12)
     assert case.run(job, tmp_path, APPEND).removed == []
     assert lengths(job, out)[:-1] == before and problems(case, job, tmp_path) == []
+
+
+@pytest.mark.parametrize("run", [QUICK, APPEND], ids=["rerun", "append"])
+@pytest.mark.parametrize("job", MISREAD["untidy_bags"].jobs)
+def test_only_what_the_release_misread_is_converted_again(job, run, tmp_path):
+    case, out = extract(VERSION, "untidy_bags", tmp_path), tmp_path / job
+    assert lengths(job, out) == [("train", 4), ("train", 12), ("train", 12)]
+    for written in (1, 0):
+        summary = case.run(job, tmp_path, run)
+        assert summary.written == written and [one.source for one in summary.failed] == ["take_2.mcap"]
+        assert '"hold": ["action"]' in summary.failed[0].reason
+        assert lengths(job, out) == [("train", 4), ("train", 12), ("train", 12)]  # the third stays as it was
+    assert problems(case, job, tmp_path) == []
+    (tmp_path / "raw/take_1.mcap").rename(tmp_path / "away")
+    case.run(job, tmp_path, run)
+    (tmp_path / "away").rename(tmp_path / "raw/take_1.mcap")
+    assert case.run(job, tmp_path, run).written == 0 and len(lengths(job, out)) == 3

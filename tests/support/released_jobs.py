@@ -284,7 +284,22 @@ GUESSED = {
     "jpegs_as_rgb": (Case(write_jpegs), {"jpeg_order": "rgb"}),
     "trim_of_degrees": (Case(write_degrees, inputs={"trim": "both"}), {"motion_threshold": 0.01}),
 }
-EVERY_CASE = CASES | WRONG | {name: case for name, (case, _) in GUESSED.items()}
+
+
+def write_untidy_bags(folder):
+    """Only the first was read rightly. The second has a camera with jitter, and the third a command that ends early."""
+    for seed in range(3):
+        messages = bags.steady(12, seed)
+        if seed == 1:
+            pictures = enumerate(messages[2::3])
+            messages[2::3] = [one._replace(stamp=one.stamp + number % 2) for number, one in pictures]
+        if seed == 2:
+            messages = [one for one in messages if one.topic != "/action" or one.received < 400]
+        bags.write(folder / f"raw/take_{seed}", messages, "lone_mcap")
+
+
+MISREAD = {"untidy_bags": Case(write_untidy_bags, ("build", "tfrecord", "lerobot"))}
+EVERY_CASE = CASES | WRONG | MISREAD | {name: case for name, (case, _) in GUESSED.items()}
 
 
 def archive_of(version, name):
