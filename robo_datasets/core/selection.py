@@ -1,16 +1,18 @@
 """Which episodes are taken: by split, by number, by globs as people type and paste them, and up to a limit."""
 
 import difflib
-import fnmatch
 import hashlib
 import os
 import re
+from bisect import bisect
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 
+from robo_datasets.core.globs import Globs
+from robo_datasets.core.sending import PickledOnce
 from robo_datasets.core.sides import TRAIN, VAL
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
@@ -24,6 +26,7 @@ _COMMENT = re.compile(r"\s+#(\s.*|\D.*)?$")
 _LIST_FILE = re.compile(r"\.(txt|text|lst|list|csv|tsv)$", re.IGNORECASE)
 _NUMBERED = re.compile(r"(?:^|/)(episode_\d+)(?=$|:)")
 _MOST_SUGGESTIONS = 20  # each is a search through every name
+_NEIGHBOURS = 50  # the sorted names on each side of a mistyped one that it is compared with
 
 
 def escape(name: str) -> str:
@@ -63,27 +66,43 @@ def _with_folders(names: Iterable[str]) -> Iterator[str]:
             name = name.rpartition("/")[0]
 
 
-def _readings(typed: str, root: AnyPath) -> list[str]:
-    """What an entry may mean, the most literal first."""
-    bare = _COMMENT.sub("", typed).strip()
-    if quoted := _QUOTED.fullmatch(bare):
-        bare = quoted[1]
-    slashed = re.sub(r"\\+", "/", bare)
-    readings = [typed, bare, slashed]
-    for text in filter(None, (bare, slashed)):
-        readings += [path.removeprefix(f"{root}/") for path in _full_paths(text, root) if path.startswith(f"{root}/")]
-        readings += ["*" for path in _full_paths(text, root) if path == str(root)]
-    return list(dict.fromkeys(map(_plain, readings)))
+class _Readings:
+    """Tells what an entry may mean. The entries of a list share folders, so each folder is looked at once."""
 
+    def __init__(self, root: AnyPath) -> None:
+        self._root, self._is_on_disk = str(root), isinstance(root, Path)
+        self._of_folders: dict[str, list[str]] = {"/": ["/"], "//": ["/"]}
 
-def _full_paths(text: str, root: AnyPath) -> Iterator[str]:
-    """With ever more of its links followed: one may lead to the input, and another out of it again."""
-    if not isinstance(root, Path):
-        yield text.rstrip("/")
-        return
-    path = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111 - these follow no link, and never raise
-    for folder in (*reversed(path.parents), path):
-        yield str(Path(os.path.realpath(folder)) / path.relative_to(folder))
+    def of(self, typed: str) -> list[str]:
+        """The most literal comes first."""
+        bare = _COMMENT.sub("", typed).strip()
+        if quoted := _QUOTED.fullmatch(bare):
+            bare = quoted[1]
+        slashed = re.sub(r"\\+", "/", bare)
+        readings, inside = [typed, bare, slashed], f"{self._root}/"
+        for text in filter(None, dict.fromkeys((bare, slashed))):
+            paths = self._full_paths(text)
+            readings += [path.removeprefix(inside) for path in paths if path.startswith(inside)]
+            readings += ["*"] if self._root in paths else []
+        return list(dict.fromkeys(map(_plain, readings)))
+
+    def _full_paths(self, text: str) -> list[str]:
+        """With ever more of its links followed: one may lead to the input, and another out of it again."""
+        if not self._is_on_disk:
+            return [text.rstrip("/")]
+        # The functions of os.path follow no link unasked, and never raise.
+        path, unseen = os.path.abspath(os.path.expanduser(text)), []  # noqa: PTH100, PTH111
+        while path not in self._of_folders:
+            unseen.append(path)
+            path = os.path.dirname(path)  # noqa: PTH120
+        forms = self._of_folders[path]
+        for path in reversed(unseen):
+            name = path.rpartition("/")[2]
+            forms = [f"{folder.rstrip('/')}/{name}" for folder in forms]
+            if os.path.islink(path):  # noqa: PTH114
+                forms.append(os.path.realpath(path))
+            self._of_folders[path] = forms
+        return forms
 
 
 class Names:
@@ -95,14 +114,36 @@ class Names:
     def __contains__(self, name: str) -> bool:
         return name in self._all
 
-    def are_matched_by(self, pattern: str) -> bool:
-        return pattern in self._all or (_is_glob(pattern) and bool(fnmatch.filter(self._all, pattern)))
+    def __bool__(self) -> bool:
+        return bool(self._all)
+
+    def matched_by(self, patterns: Collection[str]) -> set[str]:
+        """Those of the patterns that match a name."""
+        globs = [pattern for pattern in patterns if self._all and pattern not in self._all and _is_glob(pattern)]
+        return self._all.intersection(patterns).union(Globs(globs).matching(self._all) if globs else ())
 
     def nearest(self, pattern: str) -> str | None:
         """One that ends in the same way, or else the most similar."""
-        if same_end := [name for name in self._all if name.endswith(f"/{pattern}") or pattern.endswith(f"/{name}")]:
+        ending = f"/{pattern}"
+        if same_end := [name for name in self._all if name.endswith(ending) or pattern.endswith(f"/{name}")]:
             return min(same_end)
-        return next(iter(difflib.get_close_matches(pattern, sorted(self._all), n=1, cutoff=0.5)), None)
+        # Comparing is slow, and a mistyped name still begins or ends as the right one does.
+        begin_alike = _around(pattern, self._sorted)
+        end_alike = [name[::-1] for name in _around(pattern[::-1], self._sorted_backwards)]
+        return next(iter(difflib.get_close_matches(pattern, sorted({*begin_alike, *end_alike}), n=1, cutoff=0.5)), None)
+
+    @cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self._all)
+
+    @cached_property
+    def _sorted_backwards(self) -> list[str]:
+        return sorted(name[::-1] for name in self._all)
+
+
+def _around(text: str, in_order: list[str]) -> list[str]:
+    place = bisect(in_order, text)
+    return in_order[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS]
 
 
 class Patterns:
@@ -113,35 +154,48 @@ class Patterns:
     """
 
     def __init__(self, entries: Sequence[str], root: AnyPath, known: Names) -> None:
-        self.understood: list[str] = []  # entries that mean the same from any working directory
-        self._readings: dict[str, list[str]] = {}
-        for typed in entries:
-            if known.are_matched_by(_plain(typed)):
-                readings, understood = [_plain(typed)], typed
-            elif found := next(filter(known.are_matched_by, _readings(typed, root)), None):
-                readings, understood = [found], found
-            else:
-                readings, understood = _readings(typed, root), typed
-            self._readings[typed] = readings
-            self.understood.append(understood)
-        # Lists of exact paths can be long, so only real globs go into the expression.
-        self._exact = {reading for readings in self._readings.values() for reading in readings} - {""}
-        self._glob_texts = [one for one in sorted(self._exact) if _is_glob(one) and one not in known]
-        self._globs = re.compile("|".join(map(fnmatch.translate, self._glob_texts))) if self._glob_texts else None
+        self._entries, self._root, self._known = entries, root, known
 
     def __bool__(self) -> bool:
-        return bool(self._readings)
+        return bool(self._entries)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker gets the entries as they were read here, since its working directory may be another."""
+        return {"_entries": self._entries, "_readings": self._readings, "_globs": self._globs}
+
+    @cached_property
+    def _readings(self) -> dict[str, list[str]]:
+        """By entry. They are worked out late, because most datasets that are compiled are never read."""
+        as_typed, read = self._known.matched_by(set(map(_plain, self._entries))), _Readings(self._root).of
+        unclear = {typed: read(typed) for typed in self._entries if _plain(typed) not in as_typed}
+        matched = self._known.matched_by({reading for readings in unclear.values() for reading in readings[1:]})
+        settled = {typed: [one for one in every if one in matched][:1] or every for typed, every in unclear.items()}
+        return {typed: settled.get(typed, [_plain(typed)]) for typed in self._entries}
+
+    @cached_property
+    def _exact(self) -> set[str]:
+        return {reading for readings in self._readings.values() for reading in readings} - {""}
+
+    @cached_property
+    def _globs(self) -> Globs | None:
+        globs = [one for one in self._exact if _is_glob(one) and one not in self._known]
+        return Globs(globs) if globs else None
+
+    def understood(self) -> list[str]:
+        """The entries, in a form that means the same from any working directory."""
+        if not self._known:
+            return list(self._entries)
+        meant = {typed: every[0] for typed, every in self._readings.items() if every[0] != _plain(typed)}
+        return [meant.get(typed, typed) for typed in self._entries]
 
     def match(self, *paths: str) -> bool:
-        return any(path in self._exact or (self._globs and self._globs.match(path)) for path in _with_folders(paths))
+        names = list(_with_folders(paths))
+        return not self._exact.isdisjoint(names) or bool(self._globs and self._globs.matching(names))
 
     def entries_matching(self, *paths: str) -> list[str]:
         """As they were typed."""
-        if not self.match(*paths):
-            return []
         names = list(_with_folders(paths))
-        readings = [*names, *(glob for glob in self._glob_texts if fnmatch.filter(names, glob))]
-        return self.entries_naming(*readings)
+        return self.entries_naming(*names, *(self._globs.matching(names) if self._globs else ()))
 
     def entries_naming(self, *names: str) -> list[str]:
         """Those that are one of these very names, and no glob or folder that holds it."""
@@ -158,11 +212,8 @@ class Patterns:
     def complaints(self, flag: str, names: Collection[str], what: str) -> Iterator[str]:
         """One for each entry that matches none of the names."""
         known = Names(names if self else ())
-        unmatched = [
-            typed
-            for typed, readings in self._readings.items()
-            if typed and not any(map(known.are_matched_by, readings))
-        ]
+        matched = known.matched_by(self._exact)
+        unmatched = [typed for typed, readings in self._readings.items() if typed and matched.isdisjoint(readings)]
         for number, typed in enumerate(unmatched):
             complaint = f"{flag} {typed} matches {what}"
             if number < _MOST_SUGGESTIONS and (nearest := known.nearest(self._readings[typed][-1])):
@@ -172,24 +223,25 @@ class Patterns:
 
 def require_lists(option: str, patterns: Sequence[str], listing: Sequence[Entry]) -> None:
     """Or a mistyped list would name nothing. Recordings that end in the same way are no lists."""
+    is_of_recordings = cache(lambda suffix: any(suffix in entry.id for entry in listing))
     for pattern in patterns:
         suffix = _LIST_FILE.search(pattern)
         is_missing = suffix and not _is_glob(pattern) and not os.path.isfile(pattern)  # noqa: PTH113 - never raises
-        if suffix and is_missing and not any(suffix[0] in entry.id for entry in listing):
+        if suffix and is_missing and not is_of_recordings(suffix[0]):
             raise ConversionError(
                 f"{flag(option)} {pattern}: there is no such list file in {Path.cwd()}. "
                 "Check its path, or give the globs themselves"
             )
 
 
-class Selection:
+class Selection(PickledOnce):
     """`listing` settles what each entry of `--include` and `--exclude` means, by the names that it has."""
 
     def __init__(self, options: InputOptions, root: AnyPath, listing: Sequence[Entry] = ()) -> None:
         include, exclude = expand_lists(options.include), expand_lists(options.exclude)
         known = Names(name for entry in listing if include or exclude for name in names_of(entry.id, entry.path))
         self._include, self.exclude = Patterns(include, root, known), Patterns(exclude, root, known)
-        self.options = replace(options, include=self._include.understood, exclude=self.exclude.understood)
+        self.options = replace(options, include=self._include.understood(), exclude=self.exclude.understood())
         self._splits = sorted({entry.split for entry in listing})
         self._root = root
         if options.val_fraction and self._splits not in (["train"], []):

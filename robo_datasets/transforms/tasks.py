@@ -28,6 +28,7 @@ from robo_datasets.core.episode import SOURCE_INPUT, Episode, short_name
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
 from robo_datasets.core.selection import Names, Patterns, escape, names_of
+from robo_datasets.core.sending import PickledOnce
 from robo_datasets.core.transform import MATCHES, Bound, Diagnostics, Edit, Spec, not_bound, once_bound
 from robo_datasets.core.wording import NAMESAKE, PATH_ENTRY, TEXT_ENTRY, with_task_history
 from robo_datasets.errors import ConversionError
@@ -70,7 +71,7 @@ def _checked(given: Mapping[str, Any]) -> dict[str, dict[str, str]]:
 
 
 @dataclass(frozen=True)
-class SetTasks(Edit):
+class SetTasks(PickledOnce, Edit):
     """One task for all episodes; or tasks by their paths, and corrections of texts.
 
     Attributes:
