@@ -196,14 +196,12 @@ def export_lerobot(
         idle = [f"--{name} does nothing without --push-to-hub" for name in ("public", "license") if getattr(hub, name)]
         plan = replace(plan, warnings=[*plan.warnings, *idle])
     # Checks the credentials before hours of work. A share of an array leaves the upload to the run that finishes.
-    upload = Upload(hub, as_path(out)) if hub.push_to_hub and not run.num_jobs else None
+    upload = Upload(hub, as_path(out), Console(run.quiet)) if hub.push_to_hub and not run.num_jobs else None
     if upload:
         plan = replace(plan, foresee=partial(upload.foresee, options))
     summary = run_job(plan, as_path(out), run)
     if upload:
-        upload.send(
-            Console(run.quiet), is_open_x=any(one.is_open_x for one in plan.finished().info.history.profiles[-1:])
-        )
+        upload.send(is_open_x=any(one.is_open_x for one in plan.finished().info.history.profiles[-1:]))
     return summary
 
 

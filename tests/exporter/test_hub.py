@@ -116,6 +116,14 @@ def test_an_upload_waits_as_long_as_a_busy_hub_asks_and_outlasts_a_broken_one(hu
     assert without_card(hub.tags["v3.0"]) == files(out) and len(hub.uploads) == len(set(hub.uploads))
 
 
+@pytest.mark.parametrize("route", ["whoami-v2", "arm", "auth-check", "validate-yaml"])  # `arm` is first repo_info
+def test_the_checks_before_converting_outlast_a_busy_hub(route, hub, push):
+    hub.private, hub.faults = True, {route: [Fault(429, headers=[("Retry-After", "9")]), Fault(503), Fault(None)]}
+    result = push("--limit", 1, "--license", "mit")
+    assert result.returncode == 0, result.stderr
+    assert waits(result) == [9, 2, 4] and "v3.0" in hub.tags
+
+
 def test_an_upload_survives_errors_for_requests_that_took_effect(hub, push, out):
     leave_an_earlier_upload(hub, 50)
     hub.tags["v3.0"], late = hub.commits[0], Fault(502, is_applied=True)

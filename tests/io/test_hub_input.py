@@ -5,8 +5,9 @@ import json
 import pytest
 
 import robo_datasets as rd
+from tests.support.foreign_lerobot import Foreign
 from tests.support.helpers import DUMMY, QUICK, files, record
-from tests.support.hub_server import Hub
+from tests.support.hub_server import Fault, Hub
 
 URL = "hf://datasets/lab/arm"
 COMMAND = "import runpy; runpy.run_module('robo_datasets', run_name='__main__')"
@@ -62,6 +63,54 @@ huggingface_hub.delete_tag("lab/arm", tag="moving", repo_type="dataset")
 print(len(list(rd.open_dataset("{URL}@moving"))))
 """
     assert hub.run(program, token="good", home=tmp_path / "hf").stdout.split() == ["1", "2"]
+
+
+def lerobot_files(folder, task, prefix=""):
+    written = Foreign(tasks=[task], task_of=[0]).write(folder / task)
+    return {prefix + name: content for name, content in files(written).items()}
+
+
+def tasks_at(hub, home, *urls):
+    program = "import robo_datasets as rd, sys\nfor url in sys.argv[1:]: print(next(iter(rd.open_dataset(url))).task)"
+    result = hub.run(program, *urls, token="reader", home=home)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.split()
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [([], "main"), (["v1.6", "paper"], "main"), (["v2.0", "v2.1"], "v2.1"), (["v2.1", "v3.0", "v4.0"], "v3.0")],
+)
+def test_a_lerobot_dataset_is_read_at_its_version_tag_unless_a_revision_is_given(tags, expected, hub, tmp_path):
+    hub.commits.append(lerobot_files(tmp_path, "main"))
+    hub.tags = {tag: lerobot_files(tmp_path, tag) for tag in tags}
+    given = ["main", *tags]
+    assert tasks_at(hub, tmp_path / "hf", URL, *(f"{URL}@{one}" for one in given)) == [expected, *given]
+
+
+def test_the_version_tag_is_for_a_lerobot_dataset_in_a_folder_too_and_for_no_other_data(hub, tmp_path):
+    for task in ("tagged", "latest"):
+        raw = {f"raw/{name}": one for name, one in files(record(tmp_path / f"raw {task}", 1, instruction=task)).items()}
+        hub.commits.append(raw | lerobot_files(tmp_path, task, "sets/one/"))
+    hub.tags["v3.0"] = hub.commits[1]
+    assert tasks_at(hub, tmp_path / "hf", f"{URL}/sets/one", f"{URL}/raw") == ["tagged", "latest"]
+
+
+def test_workers_read_the_version_tag_and_a_rerun_follows_it(hub, ours, tmp_path, out):
+    hub.commits += [lerobot_files(tmp_path, "first"), lerobot_files(tmp_path, "second")]
+    for tagged, task in zip(hub.commits[1:], ("first", "second"), strict=True):
+        hub.tags["v3.0"] = tagged
+        ours("export", "lerobot", URL, out)
+        assert [one.task for one in rd.open_dataset(out)] == [task]
+    assert not [path for path, _ in hub.served if "/main" in path]
+
+
+@pytest.mark.parametrize("route", ["arm", "refs", "revision", "tree", "resolve"])  # `arm` is first repo_info
+def test_reading_outlasts_a_busy_hub(route, hub, tmp_path):
+    hub.commits.append(lerobot_files(tmp_path, "main"))
+    hub.tags["v3.0"] = lerobot_files(tmp_path, "tagged")
+    hub.faults = {route: [Fault(520, headers=[("Retry-After", "0")])] * 3}  # which the client does not try again
+    assert tasks_at(hub, tmp_path / "hf", URL) == ["tagged"] and not hub.faults[route]
 
 
 def test_only_the_ranges_that_are_needed_are_fetched(hub, ours, out):

@@ -89,6 +89,10 @@ class Hub(ThreadingHTTPServer):
                 return 404, "RepoNotFound", {}
             case "GET", [] | ["revision", _]:
                 return 200, None, {"id": "lab/arm", "private": self.private, "sha": self.head}
+            case "GET", ["refs"]:
+                refs = [{"name": name, "ref": f"refs/tags/{name}", "targetCommit": self.head} for name in self.tags]
+                main = {"name": "main", "ref": "refs/heads/main", "targetCommit": self.head}
+                return 200, None, {"branches": [main], "tags": refs, "converts": []}
             case "GET", ["auth-check", "write"]:
                 return (200, None, {}) if self.is_writable else (403, None, {"error": "Forbidden"})
             case "PUT", ["settings"]:

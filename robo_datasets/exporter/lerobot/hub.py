@@ -4,23 +4,25 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError, missing_extra
 from robo_datasets.exporter.lerobot.card import dataset_card, updated_card
-from robo_datasets.exporter.lerobot.patience import patiently, status_of
+from robo_datasets.exporter.lerobot.patience import patiently
+from robo_datasets.io.storage.hub import status_of
 from robo_datasets.io.storage.paired import IN_VAL, val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.summary import Console, size_text
 from robo_datasets.options import HubOptions, LeRobotOptions
+
+T = TypeVar("T")
 
 # The Hub takes 128 commits an hour, and ends one that takes it too long. These are the bounds of its own client.
 _MOST_IN_A_COMMIT, _FEWEST_IN_A_COMMIT = 1000, 20
@@ -52,10 +54,10 @@ def stale_files(on_hub: list[str], files: list[str]) -> list[str]:
 class Upload:
     """Checks, when made, that the upload can succeed."""
 
-    def __init__(self, options: HubOptions, folder: AnyPath) -> None:
+    def __init__(self, options: HubOptions, folder: AnyPath, console: Console) -> None:
         if not isinstance(folder, Path):
             raise ConversionError(f"--push-to-hub uploads from a disk, and {folder} is in a bucket")
-        self._folder = folder
+        self._folder, self._console = folder, console
         try:
             import huggingface_hub
         except ImportError:
@@ -81,8 +83,11 @@ class Upload:
             cause = " ".join(str(error).split())
             raise ConversionError(f"cannot upload to {self._options.repo_id}: {cause}. {way_out}") from error
 
+    def _ask(self, request: Callable[[], T]) -> T:
+        return patiently(request, self._console)
+
     def _check_account(self, owner: str) -> None:
-        account = self._api.whoami()
+        account = self._ask(self._api.whoami)
         owners = [account["name"], *(org["name"] for org in account.get("orgs", ()) if org.get("roleInOrg") != "read")]
         if owner.lower() not in map(str.lower, owners):
             raise ConversionError(f"this token cannot write to {owner}; it can write to {', '.join(owners)}")
@@ -102,13 +107,13 @@ class Upload:
         from huggingface_hub.errors import RepositoryNotFoundError
 
         try:
-            is_private = self._api.repo_info(**self._repo).private
+            is_private = self._ask(lambda: self._api.repo_info(**self._repo)).private
         except RepositoryNotFoundError:
             return
         if not (is_private or self._options.public):
             raise ConversionError(f"{self._options.repo_id} exists and is public; pass --public, or use another name")
         try:
-            self._api.auth_check(**self._repo, write=True)
+            self._ask(lambda: self._api.auth_check(**self._repo, write=True))
         except Exception as error:
             if status_of(error) in (401, 403):  # any other answer says nothing of the token
                 raise ConversionError(f"this token can read {self._options.repo_id}, but not write to it") from None
@@ -118,8 +123,9 @@ class Upload:
         from huggingface_hub import DatasetCard
 
         if name := self._options.license:
+            card = DatasetCard(f"---\nlicense: {json.dumps(name)}\n---\n")
             try:
-                DatasetCard(f"---\nlicense: {json.dumps(name)}\n---\n").validate("dataset")
+                self._ask(lambda: card.validate("dataset"))
             except ValueError as error:
                 raise ConversionError(
                     f"the Hub knows no --license {name}; its names are such as mit, apache-2.0 and cc-by-4.0. "
@@ -141,12 +147,12 @@ class Upload:
             file = self._api.hf_hub_download(**self._repo, filename="README.md", cache_dir=scratch)
             return Path(str(file)).read_bytes().decode()
 
-    def send(self, console: Console, *, is_open_x: bool) -> None:
+    def send(self, *, is_open_x: bool) -> None:
         """Files that the Hub has already are not sent again. Readers follow the tag, which moves last."""
         from huggingface_hub import CommitOperationAdd
         from huggingface_hub.errors import RevisionNotFoundError
 
-        folder = self._folder
+        folder, console, ask = self._folder, self._console, self._ask
         state = State(folder.resolve())
         state.refresh()
         assert state.published
@@ -154,7 +160,6 @@ class Upload:
         files = sorted(own, key=lambda path: (path.startswith("meta/"), path))
         info = json.loads((folder / "meta/info.json").read_bytes())
         with self._explained(f"The dataset is whole in {folder}, and the same command resumes the upload"):
-            ask = partial(patiently, console=console)
             ask(lambda: self._api.create_repo(**self._repo, private=not self._options.public, exist_ok=True))
             on_hub = ask(lambda: self._api.list_repo_files(**self._repo))
             if "README.md" in on_hub:
@@ -162,7 +167,7 @@ class Upload:
             else:
                 card = dataset_card(info, self._options.license, is_open_x=is_open_x)
                 has_license = bool(self._options.license)
-            self._commit_all([*files, *stale_files(on_hub, files)], set(files), console)
+            self._commit_all([*files, *stale_files(on_hub, files)], set(files))
             readme = [CommitOperationAdd("README.md", card.encode())]
             ask(lambda: self._api.create_commit(**self._repo, operations=readme, commit_message="Update the card"))
             with suppress(RevisionNotFoundError):
@@ -176,7 +181,7 @@ class Upload:
         if not has_license:
             console.note("  Its card states no licence; --license sets one")
 
-    def _commit_all(self, paths: list[str], ours: set[str], console: Console) -> None:
+    def _commit_all(self, paths: list[str], ours: set[str]) -> None:
         """Adds those that are `ours`, and deletes the others.
 
         Not through `upload_folder`, which without Xet makes a single commit, and never tries that again.
@@ -202,7 +207,7 @@ class Upload:
             size = min(_MOST_IN_A_COMMIT, size + size // 4)
             return len(batch)
 
-        with console.progress("Uploading", len(paths), "files") as advance:
+        with self._console.progress("Uploading", len(paths), "files") as advance:
             rest = iter(paths)
             while True:
                 for path in islice(rest, max(0, size - len(waiting))):
@@ -211,6 +216,6 @@ class Upload:
                     )
                 if not waiting:
                     return
-                done = patiently(commit, console)
+                done = self._ask(commit)
                 del waiting[:done]
                 advance(done)

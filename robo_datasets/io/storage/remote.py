@@ -3,7 +3,7 @@
 import errno
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -47,7 +47,7 @@ class RemotePath:
 
     @classmethod
     def of(cls, url: str) -> Self:
-        return cls(url, visit=store_of(url).new_visit())
+        return cls(url, visit=store_of(url).new_visit(url))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RemotePath, (self.url, None, self.visit)
@@ -74,6 +74,15 @@ class RemotePath:
     def _store(self) -> Any:
         return store_of(self.url).client(self.visit)
 
+    @property
+    def _address(self) -> str:
+        """Its URL, with the revision that is read where that is not the store's default."""
+        return store_of(self.url).address(self.url, self.visit)
+
+    def _read(self, request: Callable[..., Any], **options: Any) -> Any:
+        address = self._address
+        return store_of(self.url).ask(lambda: request(address, **options))
+
     def resolve(self) -> Self:
         return self
 
@@ -84,7 +93,7 @@ class RemotePath:
             return {url.removeprefix(prefix): one for url, one in self.listing.items() if url.startswith(prefix)}
         found: dict[str, Any] = {}
         with suppress(FileNotFoundError), _explained(self.url):
-            found, prefix = self._store.find(self.url, detail=True), self._store._strip_protocol(self.url) + "/"
+            found, prefix = self._read(self._store.find, detail=True), self._store._strip_protocol(self._address) + "/"
         return {
             name.removeprefix(prefix): _status(info)
             for name, info in found.items()
@@ -97,7 +106,7 @@ class RemotePath:
 
     def _info(self) -> Mapping[str, Any] | None:
         with suppress(FileNotFoundError), _explained(self.url):
-            info: Mapping[str, Any] = self._store.info(self.url)
+            info: Mapping[str, Any] = self._read(self._store.info)
             return info
         return None
 
@@ -125,7 +134,7 @@ class RemotePath:
 
     def read_bytes(self, start: int | None = None, stop: int | None = None) -> bytes:
         with _explained(self.url):
-            return bytes(self._store.cat_file(self.url, start=start, end=stop, **store_of(self.url).read_options))
+            return bytes(self._read(self._store.cat_file, start=start, end=stop, **store_of(self.url).read_options))
 
     def read_text(self) -> str:
         return self.read_bytes().decode()

@@ -6,12 +6,16 @@ load TensorFlow to reach `gs://`.
 
 import logging
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from robo_datasets.errors import ConversionError, missing_extra
+from robo_datasets.io.storage import hub
+
+T = TypeVar("T")
 
 _SECONDS_TO_CONNECT, _SECONDS_OF_SILENCE = 30, 60
 
@@ -25,9 +29,17 @@ class Store:
     def client(self, visit: str) -> Any:
         return _client(self, visit)
 
-    def new_visit(self) -> str:
-        """Paths of one visit share a client, in every process."""
+    def new_visit(self, url: str) -> str:
+        """The paths at and below this URL share a client and a revision, in every process."""
         return ""
+
+    def address(self, url: str, visit: str) -> str:
+        """What the client is asked for."""
+        return url
+
+    def ask(self, request: Callable[[], T]) -> T:
+        """Makes a request that only reads."""
+        return request()
 
     def client_options(self) -> dict[str, Any]:
         return {"use_listings_cache": False}  # other processes write here too
@@ -68,9 +80,19 @@ class _Hub(Store):
     extra = "hub"
     read_options: ClassVar = {"cache_type": "none"}  # or it fetches 5 MB beyond each range
 
-    def new_visit(self) -> str:
+    def new_visit(self, url: str) -> str:
         """Its client keeps every listing for ever, so an input that is opened again needs a new one."""
-        return os.urandom(8).hex()
+        return f"{os.urandom(8).hex()} {url}"
+
+    def address(self, url: str, visit: str) -> str:
+        return hub.at_revision(url, _revision(self, visit))
+
+    def ask(self, request: Callable[[], T]) -> T:
+        def wait(why: str, seconds: int) -> None:
+            logging.getLogger(__name__).warning(why)
+            time.sleep(seconds)
+
+        return hub.retried(request, wait)
 
     def client_options(self) -> dict[str, Any]:
         return {"skip_instance_cache": True}
@@ -88,6 +110,12 @@ _KINDS: dict[str, type[Store]] = {"gs": _Google, "gcs": _Google, "s3": _S3, "s3a
 def store_of(url: str) -> Store:
     scheme = url.partition("://")[0]
     return _KINDS.get(scheme, Store)(scheme)
+
+
+@lru_cache(maxsize=64)
+def _revision(store: _Hub, visit: str) -> str | None:
+    client = store.client(visit)
+    return store.ask(lambda: hub.version_tag(visit.partition(" ")[2], client))
 
 
 @lru_cache(maxsize=64)
