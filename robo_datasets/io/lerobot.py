@@ -50,8 +50,10 @@ def details_of(feature: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_depth(feature: Mapping[str, Any]) -> bool:
-    details = {**feature, **details_of(feature)}
-    return details.get("is_depth_map") is True or details.get("video.is_depth_map") is True
+    """One mark is enough, as in lerobot, whose older releases add a false one to the `info` of every video."""
+    places = [place for place in (feature, feature.get("info"), feature.get("video_info")) if isinstance(place, dict)]
+    marks = [place.get(key) for place in places for key in ("is_depth_map", "video.is_depth_map")]
+    return any(mark and str(mark).lower() != "false" for mark in marks)
 
 
 def is_taken_for_colour(key: str) -> bool:
@@ -108,6 +110,7 @@ class LeRobotFolder:
             raise ConversionError(
                 f"{file}: codebase_version is {info.get('codebase_version')!r:.60}; expected {expected}"
             )
+        _require_parquet_storage(path, info)
         if not isinstance(info.get("features"), dict):
             raise ConversionError(f"{file}: features is {info.get('features')!r:.60}; expected an object. Mend it")
         fps, tasks = info.get("fps"), info.get("total_tasks")
@@ -220,6 +223,19 @@ class LeRobotFolder:
         if not stays_inside(name):
             raise ConversionError(f"{self.path / INFO_FILE}: {setting} gives {name!r}, which lies outside the dataset")
         return name
+
+
+def _require_parquet_storage(path: AnyPath, info: Mapping[str, Any]) -> None:
+    storage = info.get("storage_format") or "lerobot"
+    if storage == "lerobot" and (path / "frames.lance").is_dir() and not (path / "data").is_dir():
+        storage = "lance"
+    if storage != "lerobot":
+        name = "the Lance storage format" if storage == "lance" else f"the storage format {storage!r:.60}"
+        raise ConversionError(
+            f"{path} is a LeRobot dataset in {name} (storage_format in {INFO_FILE}), and only parquet and video "
+            "files are read. Pass the dataset that it was made from, or read it with lerobot through "
+            "robo_datasets.from_episodes"
+        )
 
 
 def _json_lines(name: str, text: str, complain: Complain) -> Iterator[Row]:

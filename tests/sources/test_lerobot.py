@@ -1,6 +1,7 @@
 """LeRobot datasets as an input. `tests/interop` does the same with datasets that lerobot itself wrote."""
 
 import json
+import shutil
 
 import av
 import numpy as np
@@ -10,6 +11,7 @@ import tensorflow_datasets as tfds
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, film, write_hdf5
 from robo_datasets.core.labels import paths_of
+from tests.support.foreign_lerobot import Foreign
 from tests.support.helpers import (
     DUMMY,
     QUICK,
@@ -172,3 +174,28 @@ def test_wrong_names_and_paths_are_refused(out, tmp_path):
     (out / "meta/info.json").write_text(json.dumps(info | {"data_path": "../{file_index}.parquet"}))
     with pytest.raises(rd.ConversionError, match="lies outside the dataset"):
         build(out, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("stated", "named"),
+    [
+        ({"storage_format": "lance"}, "the Lance storage format"),
+        ({}, "the Lance storage format"),
+        ({"storage_format": "vortex"}, "the storage format 'vortex'"),
+    ],
+)
+def test_another_storage_format_is_refused_by_name(stated, named, tmp_path, out):
+    source = Foreign()
+    source.info, source.files = stated, {"frames.lance/table": b"0", "videos.lance/table": b"0"}
+    root = source.write(tmp_path / "source")
+    for folder in ("data", "videos"):
+        shutil.rmtree(root / folder)
+    with pytest.raises(rd.ConversionError, match=f"source is a LeRobot dataset in {named}"):
+        rd.export_lerobot(root, out, run=QUICK)
+    assert not out.exists()
+
+
+def test_the_usual_storage_format_may_be_stated(tmp_path):
+    source = Foreign()
+    source.info = {"storage_format": "lerobot"}
+    assert len(list(rd.open_dataset(source.write(tmp_path / "source")))) == 3

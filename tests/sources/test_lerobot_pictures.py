@@ -58,6 +58,73 @@ def test_a_depth_video_gives_the_depths_that_its_codes_stand_for(tmp_path, out):
     assert np.asarray(camera[[5, 2, 2, 0, 4]])[:, 0, 0, 0].tolist() == [1500, 1200, 1200, 1000, 1400]
 
 
+LOSSLESS = {"x265-params": "lossless=1:keyint=2:log-level=0"}
+OLD_MARK = {"video_info": {"video.is_depth_map": True}}
+
+
+def with_depth_video(frame, form=None, marks=OLD_MARK, version="v2.1"):
+    source = Foreign(version)
+    source.features[KEY] = {"dtype": "video", "shape": [*SIZE, 3]} | marks
+    source.videos[KEY], source.video_forms[KEY] = [list(map(frame, ids)) for ids in source.steps], form
+    return source
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        OLD_MARK,
+        OLD_MARK | {"info": {"video.is_depth_map": False}},  # as lerobot 0.3.3 fills it in
+        OLD_MARK | {"info": {"is_depth_map": False, "video.depth_min": None, "video.use_log": None}},
+        {"video_info": {"is_depth_map": True}, "info": None},
+        {"info": {"video.is_depth_map": 1}},
+    ],
+)
+def test_every_mark_of_a_depth_video_counts(marks, tmp_path, out):
+    source = with_depth_video(lambda i: np.full(SIZE, 4095 * (i % 3) // 2, np.uint16), marks=marks)
+    dataset, _ = convert(source.write(tmp_path / "source"), out)
+    assert exported_frames(dataset)[:, 0, 0].tolist() == [10, 3383, 10_000] * 6  # by lerobot's default range
+    assert dataset.features[KEY]["info"] == {"is_depth_map": True, "depth_unit": "mm"}
+
+
+@every_version
+@pytest.mark.parametrize(
+    ("form", "dtype", "step", "error"),
+    [
+        (("libx265", "gray10le", "gray10le", LOSSLESS), "uint16", 55, 0),
+        (("png", "gray16le", "gray16be", {}), "uint16", 3001, 0),
+        (("libx265", "gray16le", "yuv420p10le", LOSSLESS), "uint16", 901, 75),  # BEHAVIOR-1K's, with 877 levels
+        (("libx265", "gray", "gray", LOSSLESS), "uint8", 13, 0),
+        (("libx264", "gray", "yuv420p", {"qp": "0"}), "uint8", 13, 2),
+    ],
+    ids=lambda value: value[2] if isinstance(value, tuple) else "",
+)
+def test_a_depth_video_of_any_pixel_format_keeps_its_values(form, dtype, step, error, version, tmp_path, out):
+    depths = np.array([np.full(SIZE, 7 + step * i, dtype) for i in range(18)])
+    source = with_depth_video(depths.__getitem__, form, version=version).write(tmp_path / "source")
+    dataset, _ = convert(source, out, version)
+    assert dataset.features[KEY]["shape"] == [*SIZE, 1] and dataset.features[KEY]["info"] == {"is_depth_map": True}
+    np.testing.assert_allclose(exported_frames(dataset), depths, rtol=0, atol=error)
+    np.testing.assert_array_equal(built_frames(source, tmp_path)[..., 0], exported_frames(dataset))
+
+
+def test_depth_in_the_bytes_of_colours_is_never_encoded_with_loss(tmp_path, out):
+    frames = np.random.default_rng(0).integers(0, 256, (18, *SIZE, 3), np.uint8)
+    source = with_depth_video(frames.__getitem__, ("libx264rgb", "rgb24", "rgb24", {"qp": "0"})).write(tmp_path / "in")
+    np.testing.assert_array_equal(convert(source, out)[0].column(KEY), frames)
+    np.testing.assert_array_equal(built_frames(source, tmp_path), frames)
+
+
+def test_depth_that_is_drawn_in_colours_stays_a_colour_camera(tmp_path, out):
+    dataset, summary = convert(with_depth_video(marked).write(tmp_path / "source"), out)
+    assert is_red(exported_frames(dataset)) and f"declares {KEY} as video" in said(summary)
+
+
+def test_colours_in_a_depth_video_that_begins_in_grey_fail_their_episode(tmp_path, out):
+    source = with_depth_video(lambda i: marked(i) if i == 9 else np.full((*SIZE, 3), 50, np.uint8))
+    summary = rd.export_lerobot(source.write(tmp_path / "source"), out, run=QUICK)
+    assert summary.written == 2 and f"{KEY} has colours, though it is marked as depth" in said(summary)
+
+
 @every_version
 @pytest.mark.parametrize("shape", [SIZE, (*SIZE, 1)])
 def test_a_grey_camera_is_no_depth(shape, version, tmp_path, out):

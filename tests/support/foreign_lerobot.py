@@ -44,6 +44,7 @@ class Foreign:
         self.steps = [np.arange(STEPS) + STEPS * number for number in range(len(task_of))]
         self.tables = [self._table(number, task) for number, task in enumerate(task_of)]
         self.videos = {TOP: [[np.full((*SIZE, 3), 20 + 8 * i, np.uint8) for i in ids] for ids in self.steps]}
+        self.video_forms = {}  # by key, for `write_film`
         # These are laid over what `write` works out.
         self.info, self.rows, self.files = {}, [{"tasks": [tasks[task]]} for task in task_of], {}
 
@@ -101,7 +102,8 @@ class Foreign:
             row |= {"data/chunk_index": 0, "data/file_index": 0}
             row |= {"dataset_from_index": end - row["length"], "dataset_to_index": end}
         for key, films in self.videos.items():
-            write_film(_at(root, f"videos/{key}/chunk-000/file-000.mp4"), [one for film in films for one in film])
+            frames = [one for film in films for one in film]
+            write_film(_at(root, f"videos/{key}/chunk-000/file-000.mp4"), frames, self.video_forms.get(key))
             for row, film, end in zip(rows, films, accumulate(map(len, films)), strict=True):
                 place = {"chunk_index": 0, "file_index": 0}
                 place |= {"from_timestamp": (end - len(film)) / FPS, "to_timestamp": end / FPS}
@@ -114,7 +116,8 @@ class Foreign:
         for number, table in enumerate(tables):
             pq.write_table(table, _at(root, f"data/chunk-000/episode_{number:06d}.parquet"))
             for key, films in self.videos.items():
-                write_film(_at(root, f"videos/chunk-000/{key}/episode_{number:06d}.mp4"), films[number])
+                path = _at(root, f"videos/chunk-000/{key}/episode_{number:06d}.mp4")
+                write_film(path, films[number], self.video_forms.get(key))
         tasks = [{"task_index": number, "task": task} for number, task in self.tasks.items()]
         for name, lines in (("episodes", self._listed(rows)), ("tasks", tasks)):
             _at(root, f"meta/{name}.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
@@ -129,8 +132,8 @@ def _at(root, name):
     return root / name
 
 
-def write_film(path, frames):
-    """Frames of uint16 are the 12-bit codes of a depth video."""
+def write_film(path, frames, form=None):
+    """Frames of uint16 are the 12-bit codes of a depth video, unless `form` has another codec and pixel formats."""
     codec, given, stored, options = "libx264", "rgb24", "yuv420p", {"g": "2", "crf": "5"}
     if frames[0].dtype == np.uint16:
         codec, given, stored, options = (
@@ -139,6 +142,7 @@ def write_film(path, frames):
             "gray12le",
             {"x265-params": "lossless=1:keyint=2:log-level=0"},
         )
+    codec, given, stored, options = form or (codec, given, stored, options)
     height, width = frames[0].shape[:2]
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, FPS, options=options, height=height, width=width, pix_fmt=stored)

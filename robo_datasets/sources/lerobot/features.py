@@ -1,12 +1,14 @@
 """How each feature is really stored, from `meta/info.json` and a look at a few episodes."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import av
 import numpy as np
 import pyarrow as pa
 
@@ -16,19 +18,28 @@ from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.arrow import to_array
 from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder, details_of, is_depth, open_parquet, whole_number
 from robo_datasets.io.limits import MAX_COLUMN_BYTES, MAX_FRAME_PIXELS
+from robo_datasets.io.media.clip import open_video
+from robo_datasets.io.media.facts import VideoHeader
+from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.media.tensors import frame_shape_of_tensor, is_channel_first
+from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.sources.lerobot import pictures, rows
 from robo_datasets.sources.lerobot.listing import Listing, Stretch
 
 _FILES_LOOKED_AT, _ROWS_LOOKED_AT = 5, 1000
 _WIDE = 4096  # values a step. Of such a column, one row is looked at
+_MOST_TINT = 16  # of 255
+# A depth video has lerobot's 12-bit codes. A grey video has 8-bit depth in three equal channels, and a packed video
+# has depth in the bytes of its colours.
+VideoStorage = Literal["video", "depth video", "grey video", "packed video"]
 
 
 @dataclass(frozen=True)
 class Form:
     field: Field
-    storage: Literal["column", "language", "files", "video", "depth video", "tensor", "channel-first tensor"]
+    storage: Literal["column", "language", "files", "tensor", "channel-first tensor", VideoStorage]
     codec: str | None = None  # of a video
+    pixel_format: str = "rgb24"  # in which a video's frames are taken
 
     @property
     def is_video(self) -> bool:
@@ -126,7 +137,7 @@ class Features:
             if not (frame := _frame_shape(shape)):
                 return None
             if dtype == "video":
-                return _video_form(feature, frame[:2], "gray12le" if is_depth(feature) else "", None)
+                return _coded_depth(feature, frame[:2]) if is_depth(feature) else _colour(frame[:2], None)
             return Form(
                 Field("uint16" if is_depth(feature) and frame[2] == 1 else "uint8", frame, True, "png"), "files"
             )
@@ -134,14 +145,12 @@ class Features:
         return _numbers_form(key, np.dtype(dtype).name, shape) if is_number else None
 
     def _video_forms(self, key: str, feature: Mapping[str, Any], files: Sequence[str]) -> Iterator[Form]:
-        from robo_datasets.io.media.facts import VideoHeader
-
         for file in files:
             with suppress(BadEpisode, OSError):
                 header = VideoHeader.of(self._folder.path / file)
                 if header.has_sound:
                     self.left_out[f"the sound of {key}"] = "no output holds sound"
-                yield _video_form(feature, header.size, header.pixel_format, header.codec)
+                yield _video_form(feature, self._folder.path / file, header)
 
     def _column_form(
         self, key: str, feature: Mapping[str, Any], declared: Form | None, cells: pa.ChunkedArray
@@ -200,13 +209,44 @@ def _frame_shape(shape: tuple[int, ...]) -> tuple[int, int, int] | None:
     return (width, channels, height) if channels > 4 else (height, width, channels)
 
 
-def _video_form(feature: Mapping[str, Any], size: tuple[int, int], pixel_format: str, codec: str | None) -> Form:
-    if pixel_format == "gray12le" and is_depth(feature):
-        dtype = "float32" if details_of(feature).get("depth_unit") == "m" else "uint16"
-        return Form(Field(dtype, (*size, 1), True, "png"), "depth video")
-    if pixel_format.startswith("gray16"):
-        return Form(Field("uint16", (*size, 1), True, "png"), "video")
+def _colour(size: tuple[int, int], codec: str | None) -> Form:
     return Form(Field("uint8", (*size, 3), True, "jpeg"), "video", codec)
+
+
+def _coded_depth(feature: Mapping[str, Any], size: tuple[int, int]) -> Form:
+    dtype = "float32" if details_of(feature).get("depth_unit") == "m" else "uint16"
+    return Form(Field(dtype, (*size, 1), True, "png"), "depth video", pixel_format="gray12le")
+
+
+def _video_form(feature: Mapping[str, Any], path: AnyPath, header: VideoHeader) -> Form:
+    size, is_grey = header.size, header.pixel_format.startswith("gray")
+    if not (header.pixel_format and (is_grey or is_depth(feature))):
+        return _colour(size, header.codec)
+    stored = av.VideoFormat(header.pixel_format)
+    bits = stored.components[0].bits
+    states_range = details_of(feature).get("video.depth_max") is not None
+    if is_depth(feature) and (bits == 12 or (states_range and bits < 12)):
+        return _coded_depth(feature, size)
+    if bits > 8:
+        # FFmpeg makes YUV of 16-bit grey when it writes such a video, and this undoes that.
+        own = re.sub("be$", "le", header.pixel_format) if is_grey else "gray16le"
+        return Form(Field("float32" if bits == 32 else "uint16", (*size, 1), True, "png"), "video", pixel_format=own)
+    if not is_depth(feature):
+        return _colour(size, header.codec)
+    if is_grey:
+        return Form(Field("uint8", (*size, 1), True, "png"), "video", pixel_format="gray")
+    with open_video(path) as (container, stream):
+        first = next(container.decode(stream), None)
+    if first is None or shows_grey(Reformatter().pixels(first)):
+        return Form(Field("uint8", (*size, 1), True, "png"), "grey video")
+    if stored.is_rgb:
+        return Form(Field("uint8", (*size, 3), True, "png"), "packed video")
+    return _colour(size, header.codec)  # depth drawn in colours, for people to look at
+
+
+def shows_grey(pixels: np.ndarray) -> bool:
+    """As far as a lossy codec leaves the channels equal."""
+    return bool(np.ptp(pixels, axis=2).max() <= _MOST_TINT)
 
 
 def _numbers_form(key: str, dtype: str, shape: tuple[int, ...]) -> Form:

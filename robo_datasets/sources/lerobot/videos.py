@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder, details_of, is_re
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import ChosenFrames, Clip
 from robo_datasets.io.media.facts import VideoHeader, frame_times
-from robo_datasets.sources.lerobot.features import Form
+from robo_datasets.sources.lerobot.features import Form, shows_grey
 from robo_datasets.sources.lerobot.listing import Stretch
 
 _EXACT = 1e-3  # seconds. Above the rounding of float32 and of a container, and below a clock's jitter
@@ -35,14 +36,17 @@ class VideoReader:
         if header.size != (height, width):
             found = "x".join(map(str, header.size))
             raise BadEpisode(f"the video {path} is {found}, where most episodes have {height}x{width}")
-        pixel_format = "rgb24" if channels == 3 else "gray12le" if form.storage == "depth video" else "gray16le"
+        pixel_format = form.pixel_format
         times = self._times(key, stretch, header)
         first = round(times[0] * self.folder.fps)
         is_one_run = np.allclose(times, (first + np.arange(len(times))) / self.folder.fps, rtol=0, atol=_EXACT)
         load = (
             Clip(path, first, self.folder.fps, pixel_format) if is_one_run else ChosenFrames(path, times, pixel_format)
         )
-        dtype = "uint8" if channels == 3 else "uint16"
+        if form.storage == "grey video":
+            in_colour = Camera(key, "raw", (height, width, 3), range(len(times)), load, loads_any_steps=True)
+            return in_colour.converted(partial(_one_channel, key), shape)
+        dtype = "uint16" if form.storage == "depth video" else form.field.dtype
         camera = Camera(key, "raw", shape, range(len(times)), load, dtype, loads_any_steps=True)
         if form.storage != "depth video":
             return camera
@@ -91,9 +95,18 @@ class VideoReader:
         )
 
 
+def _one_channel(key: str, pixels: np.ndarray) -> np.ndarray:
+    if not shows_grey(pixels):
+        raise BadEpisode(
+            f"{key} has colours, though it is marked as depth and most of its videos begin in grey. "
+            f"If it is a colour camera, take is_depth_map out of {INFO_FILE}"
+        )
+    return np.ascontiguousarray(pixels[..., 1:2])
+
+
 def _depths_of_codes(key: str, feature: Mapping[str, Any], *, in_metres: bool) -> np.ndarray:
     """The 12 bits of a depth video divide a range evenly, or its logarithm. In float32, to give lerobot's values."""
-    details = details_of(feature)
+    details = {name: value for name, value in details_of(feature).items() if value is not None}
     try:
         low, high, shift = (
             float(details.get(f"video.{name}", usual))
