@@ -21,6 +21,7 @@ from robo_datasets.transforms.apply_profile import ApplyProfile, Profile
 from robo_datasets.transforms.language import DefaultTask
 from robo_datasets.transforms.meaning import Interpret
 from robo_datasets.transforms.measuring import FindWideFields, MeasureActions
+from robo_datasets.transforms.messages import MendMessages
 from robo_datasets.transforms.motion import Trim
 from robo_datasets.transforms.names import ByName
 from robo_datasets.transforms.noops import DropNoOps
@@ -106,6 +107,7 @@ class Pipeline:
     def dataset(self) -> Dataset:
         source, opening, edits = self._compiled()
         edits = self._with_profiles(resize_first(list(map(self._with_defaults, edits))), opening)
+        edits += MendMessages.after(edits, source.info())
         profile = next((step for step in edits if isinstance(step, ApplyProfile)), None)
         info = replace(source.info(), profile=self.use.own_profile) if self.use.own_profile else source.info()
         holds_rate = self.use.holds_rate or any(isinstance(step, Resample) for step in edits)

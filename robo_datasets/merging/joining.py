@@ -25,6 +25,7 @@ from robo_datasets.merging.extras import joined_extras, left_out
 from robo_datasets.merging.inputs import split_name
 from robo_datasets.merging.source import MergedSource, task_edits_among
 from robo_datasets.pipeline import edits_of, resize_first
+from robo_datasets.transforms.messages import message_columns, with_camera_names
 
 _METADATA = {
     SOURCE_INPUT: Field(TEXT, doc="Which of the merged inputs it came from."),
@@ -46,6 +47,10 @@ class JoinInputs(Transform):
         for key, one in (item for info in self._inputs.values() for item in (info.fields or {}).items()):
             found.setdefault(key, []).append(one)
         return {key: self._holding_all(key, fields) for key, fields in found.items()}
+
+    @cached_property
+    def _labels(self) -> dict[str, Label]:
+        return _joined_labels(list(self._inputs.values()), self._fields)
 
     def _holding_all(self, key: str, fields: list[Field]) -> Field:
         first = fields[0]
@@ -96,7 +101,7 @@ class JoinInputs(Transform):
             facts=_joined_facts([one.facts for one in inputs]),
             fields=self._fields,
             metadata={f"episode_metadata/{name}": one for name, one in _METADATA.items()},
-            labels=_joined_labels(inputs, self._fields),
+            labels=self._labels,
             is_optional=STEP_FIELDS.__contains__,
             profile=AS_IT_IS,
             history=history,
@@ -117,9 +122,15 @@ class JoinInputs(Transform):
         for made in apply_all(
             self.source.parts[name].bound_steps, [replace(episode, id=own_id).with_metadata(**{SOURCE_INPUT: name})]
         ):
-            common = self._in_common_form(self.source.tasks.renumbered(name, made))
+            common = self._in_common_form(self.source.tasks.renumbered(name, self._with_common_names(name, made)))
             history = None if name in self.source.with_own_tasks else made.task_history
             yield replace(common, id=f"{name}/{made.id}", task_history=history)
+
+    def _with_common_names(self, name: str, episode: Episode) -> Episode:
+        """Its messages call a camera as the merge does, which goes by the first input."""
+        info = self._inputs[name]
+        names = {info.labels[key].name: self._labels[key].name for key in episode.cameras if key in info.labels}
+        return with_camera_names(episode, message_columns(info, episode), names)
 
     def _in_common_form(self, episode: Episode) -> Episode:
         by_convention = {key: one for key, one in as_demonstration(episode).columns.items() if key in self._fields}
@@ -176,7 +187,7 @@ def _joined_facts(of_inputs: list[Facts]) -> Facts:
 
 def _joined_labels(inputs: list[Info], fields: Fields) -> dict[str, Label]:
     labels: dict[str, Label] = {}
-    for key, label in (item for info in inputs for item in info.labels.items()):
+    for key, label in (item for info in inputs for item in info.labels.items() if item[0] in fields):
         first = labels.setdefault(key, label)
         axes = None if fields[key].is_camera else first.axes or label.axes
         labels[key] = replace(first, axes=axes)

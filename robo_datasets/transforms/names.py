@@ -201,6 +201,7 @@ class Rename(ByName):
         labels = {
             new.get(key, key): _relabelled(label, new[key], known.get(key)) if key in new else label
             for key, label in info.labels.items()
+            if key in new or not (key in new.values() and key not in known)  # or it is of a camera that was left out
         }
         return replace(self, _naming=naming), replace(
             _with_profile_following(info, new),
@@ -239,7 +240,8 @@ def _with_profile_following(info: Info, new: Mapping[str, str]) -> Info:
 def _relabelled(label: Label, key: str, known: Field | None) -> Label:
     if known and known.is_camera:
         key = (DEPTH if label.name.startswith(DEPTH) else IMAGES) + short_name(key)
-    return replace(label, name=key.replace("/", "."), former_name=label.input_name)
+    is_language = label.is_language and key == label.name  # lerobot takes messages under no other name
+    return replace(label, name=key.replace("/", "."), former_name=label.input_name, is_language=is_language)
 
 
 def _key_for(name: str, *, is_camera: bool) -> str:

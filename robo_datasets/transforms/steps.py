@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.transforms.messages import EVENTS, events_at, holds_messages
 
 # How an episode ended is often told only at its last steps.
 _ENDINGS = ("is_terminal", "next/done", "done", "next/success", "success")
@@ -26,4 +27,6 @@ def keep_steps(episode: Episode, steps: np.ndarray, flag: str) -> Episode:
             if key in _REWARDS:
                 episode.counters[flag, "final rewards moved to the last step kept"] += 1
         columns[key] = column
+    if EVENTS in columns and holds_messages(episode[EVENTS]):
+        columns[EVENTS] = events_at(episode, steps, flag)
     return replace(kept, columns=columns)

@@ -30,7 +30,6 @@ from robo_datasets.exporter.lerobot.data_checks import DataChecks
 from robo_datasets.exporter.lerobot.features import Features
 from robo_datasets.exporter.lerobot.file_checks import FileChecks
 from robo_datasets.exporter.lerobot.info import split_ranges
-from robo_datasets.exporter.lerobot.language import retimed
 from robo_datasets.exporter.lerobot.statistics_checks import StatisticsChecks
 from robo_datasets.exporter.lerobot.tasks import TASK_INDEX, references
 from robo_datasets.extras import Extras, extras_of
@@ -179,7 +178,7 @@ class LeRobotChecker(Checker):
         if self._keeps_task_numbers and all(one.number is not None for one in steps[TASK_INDEX]):
             columns[TASK_INDEX] = np.array([one.number for one in steps[TASK_INDEX]])
         for key in (key for key in features.columns if features.labels[key].is_language):
-            columns[key] = _plain_messages(retimed(named, key, info.fps or 1))
+            columns[key] = _plain_messages(named.columns[key])
         metadata = {key: value for key, value in episode.metadata.items() if key in ("source_steps", SOURCE_INPUT)}
         metadata |= {"source_path": episode.source, "source_split": entry.split}
         metadata["its split"] = exporter.stated_split(entry, info, is_divided=self.is_divided)

@@ -5,37 +5,12 @@ import json
 import numpy as np
 import pyarrow as pa
 
-from robo_datasets.core.episode import Episode
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.lerobot import is_regular
-
-_PERSISTENT = "language_persistent"  # its messages say from which time on they hold
-
-
-def retimed(episode: Episode, key: str, fps: float) -> np.ndarray:
-    """The column, with its times moved as those of the steps were."""
-    column, old = episode.columns[key], episode.bookkeeping.get("timestamp")
-    if key != _PERSISTENT or (old is not None and is_regular(old, fps)):
-        return column
-    if old is None or (np.diff(old) <= 0).any():
-        episode.warnings.add(f"the messages of {key} left out: an edit has made their times untrue")
-        return np.full(len(column), "[]", object)
-    new = np.arange(len(episode)) / fps
-
-    def moved(time: float) -> float:
-        """One from before the first step or after the last keeps its distance from that."""
-        inside = np.clip(time, old[0], old[-1])
-        return float(np.float32(np.interp(inside, old, new) + time - inside))
-
-    def mended(text: str) -> str:
-        return json.dumps([message | {"timestamp": moved(message["timestamp"])} for message in json.loads(text)])
-
-    by_text = {text: mended(text) for text in set(column)}
-    return np.array([by_text[text] for text in column], object)
+from robo_datasets.transforms.messages import PERSISTENT
 
 
 def as_arrow(key: str, column: np.ndarray) -> pa.Array:
-    text, time = pa.string(), [("timestamp", pa.float32())] if key == _PERSISTENT else []
+    text, time = pa.string(), [("timestamp", pa.float32())] if key == PERSISTENT else []
     parts = [
         ("role", text),
         ("content", text),

@@ -61,7 +61,7 @@ class PieceWriter:
     def _column(self, episode: Episode, key: str) -> pa.Array:
         if not self.features.labels[key].is_language:
             return arrow.column(episode.columns[key])
-        messages = language.retimed(episode, key, self.video.fps)
+        messages = episode.columns[key]
         if self.options.format_version == "v2.1":
             episode.warnings.add(f"{key} stored as JSON text: v2.1 has no columns of messages")
             return arrow.column(messages)

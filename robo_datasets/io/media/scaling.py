@@ -10,15 +10,17 @@ from robo_datasets.io.media.camera import Camera
 Fit = Literal["stretch", "pad", "crop"]
 
 
+def placement(old: tuple[int, int], new: tuple[int, int], fit: Fit) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The size of the part that is taken of the old picture, and of the part of the new one that it fills."""
+    taken = _largest_inside(old, like=new) if fit == "crop" else old
+    return taken, _largest_inside(new, like=old) if fit == "pad" else new
+
+
 def resized(camera: Camera, height: int, width: int, fit: Fit = "stretch") -> Camera:
     old_height, old_width, channels = camera.frame_shape
     if (old_height, old_width) == (height, width):
         return camera
-    taken, made = (old_height, old_width), (height, width)
-    if fit == "crop":
-        taken = _largest_inside(taken, like=made)
-    elif fit == "pad":
-        made = _largest_inside(made, like=taken)
+    taken, made = placement((old_height, old_width), (height, width), fit)
     source, target = _middle(taken, (old_height, old_width)), _middle(made, (height, width))
 
     if camera.is_colour:

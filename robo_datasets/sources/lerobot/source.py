@@ -26,6 +26,7 @@ from robo_datasets.sources.lerobot.extras import read_extras, task_columns
 from robo_datasets.sources.lerobot.listing import Listing, Stretch, some
 
 _MADE_ANEW = ("dtype", "shape", "names", "fps", "info", "video_info", "is_depth_map", "depth_unit", "has_audio")
+_MESSAGES_FORMAT = 2  # in a stamp, so that an episode whose messages did not follow the edits is converted again
 
 
 class LeRobotSource(Source):
@@ -73,7 +74,7 @@ class LeRobotSource(Source):
         )
 
     def info(self) -> Info:
-        codecs = {form.codec for form in self.forms.values() if form.is_video and form.field.shape[2] == 3}
+        codecs = {form.codec for form in self.forms.values() if form.storage == "video" and form.field.shape[2] == 3}
         further = Field(TEXT, doc="The further fields of its row under the source's meta/, as a JSON object.")
         return replace(
             super().info(),
@@ -89,7 +90,7 @@ class LeRobotSource(Source):
         feature, form = self.folder.features.get(key, {}), self.forms[key]
         unit = details_of(feature).get("depth_unit") or ("mm" if form.storage == "depth video" else None)
         is_array = form.storage == "tensor" and feature.get("shape") == list(form.field.shape)
-        return replace(form.field, unit=unit, is_array=is_array)
+        return replace(form.field, unit=unit, is_array=is_array or form.storage == "packed video")
 
     def _label(self, key: str) -> Label:
         feature, form = self.folder.features.get(key, {}), self.forms[key]
@@ -110,11 +111,13 @@ class LeRobotSource(Source):
     def entries(self) -> list[Entry]:
         stamp_of = lru_cache(maxsize=None)(lambda name: stamp(self.root / name))
         tasks_file, entries = self.folder.tasks_file, []
+        has_messages = any(form.storage == "language" for form in self.forms.values())
         for listed in self._episodes:
             stretches = {key: one for key, one in listed.videos.items() if isinstance(one, Stretch)}
             clips = {key: (one.file, round(one.start * self.folder.fps)) for key, one in stretches.items()}
             place: dict[str, Any] = {"length": listed.length, "clips": clips, "origin": listed.origin}
             place |= {"further": listed.further_fields} if listed.further_fields else {}
+            place |= {"messages": _MESSAGES_FORMAT} if has_messages else {}
             names = [tasks_file, INFO_FILE, listed.file, *(one.file for one in stretches.values())]
             entry = Entry(
                 id=f"episode_{listed.number}",
