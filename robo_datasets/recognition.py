@@ -17,6 +17,7 @@ from robo_datasets.options import InputOptions
 from robo_datasets.rlds.built import BuiltSource, build_metadata
 from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
 from robo_datasets.rlds.source import RldsSource
+from robo_datasets.sources.series.zarr.caches import training_caches
 
 Opener = Callable[[InputOptions], Source]  # reads an input as it is then
 
@@ -110,6 +111,8 @@ def _look_at(source: type[Source], folder: AnyPath, files: list[str]) -> _Look:
 
 def _by_content(folder: AnyPath, if_empty: str | None) -> Opener:
     files, broken_plugins = list(walk(folder)), list[str]()
+    caches = training_caches(files)
+    files = [file for file in files if file not in caches]
     classes = source_classes(broken_plugins)
     looks = {title: _look_at(source, folder, files) for title, source in classes.items()}
     examples: dict[str, str] = {}
@@ -126,6 +129,7 @@ def _by_content(folder: AnyPath, if_empty: str | None) -> Opener:
     }
     passed_over = {} if examples == general else {folder.resolve() / file: title for title, file in general.items()}
     examples = {title: file for title, file in examples.items() if title not in passed_over.values()}
+    passed_over |= {folder.resolve() / file: "cached" for file in sorted(caches)}
     if len(examples) > 1:
         kinds = " and ".join(f"{title} ({file})" for title, file in examples.items())
         raise ConversionError(f"{folder} mixes {kinds}; pass a folder that holds one kind")

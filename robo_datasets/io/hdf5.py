@@ -2,6 +2,7 @@
 
 import gc
 import io
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -9,18 +10,22 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
+from weakref import WeakSet
 
 import h5py
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
+from robo_datasets.io.inflate import largest_compressed
 from robo_datasets.io.limits import MAX_LINKED_GROUPS, MAX_NESTING, MAX_TEXT_BYTES, check_column_size
-from robo_datasets.io.media import jpeg, png
+from robo_datasets.io.media import jpeg, png, tiff
 from robo_datasets.io.media.camera import Camera, sniff
 from robo_datasets.io.storage.paths import AnyPath, stamp
 
 _BLOCK_BYTES = 1 << 20  # few reads, and each still in the processor's cache when it is used
 _HEAD_BYTES = 1024
+_BYTES_AN_ADDRESS = 16  # which a chunk holds in place of a row of variable length
+_checked_datasets: WeakSet[h5py.Dataset] = WeakSet()
 
 
 FrameReader = Callable[[str, h5py.Dataset, range], Iterator[Any]]
@@ -255,9 +260,42 @@ def read_camera(opened: OpenFile, key: str, dataset: h5py.Dataset, *, is_depth: 
             "(steps, height, width, 3) uint8, (steps, height, width) grey or depth, or one encoded picture a step"
         )
         raise BadEpisode(f"{key} is {_described(dataset)}; expected {expected}. --cameras can leave it out")
-    encoding, (height, width, channels), pixel_type = sniff(key, next(load(range(1))))
+    first = next(load(range(1)))
+    if tiff.is_tiff(first):
+        return _camera_of_tiffs(key, first, shape[0], load)
+    encoding, (height, width, channels), pixel_type = sniff(key, first)
     channels = 1 if is_depth and encoding == "jpeg" else channels
     return Camera(key, encoding, (height, width, channels), range(shape[0]), load, pixel_type)
+
+
+def _camera_of_tiffs(key: str, first: memoryview, length: int, files: Callable[[range], Iterator[Any]]) -> Camera:
+    """No output takes TIFF as it is, so its frames count as raw ones."""
+    try:
+        frame = tiff.decode(first)
+    except ValueError as error:
+        raise BadEpisode(f"{key}: frame 0 {error}. --cameras can leave it out") from None
+    load = partial(_decoded_tiffs, key, files, frame.nbytes)
+    return Camera(key, "raw", (frame.shape[0], frame.shape[1], 1), range(length), load, frame.dtype.name)
+
+
+def _decoded_tiffs(key: str, files: Callable[[range], Iterator[Any]], size: int, steps: range) -> Iterator[np.ndarray]:
+    for step, file in zip(steps, files(steps), strict=True):
+        try:
+            yield tiff.decode(file, size)
+        except ValueError as error:
+            raise BadEpisode(f"{key}: frame {step} {error}") from None
+
+
+def _check_chunks(key: str, dataset: h5py.Dataset) -> None:
+    """HDF5 inflates a chunk to whatever size it has. One that is stored far larger than it is declared is not read."""
+    if not dataset.chunks or dataset in _checked_datasets:
+        return
+    declared = math.prod(dataset.chunks) * (_BYTES_AN_ADDRESS if dataset.dtype.hasobject else dataset.dtype.itemsize)
+    check_column_size(f"a chunk of {key}", declared)
+    largest = largest_compressed(2 * declared)
+    if stored := dataset.id.chunk_iter(lambda chunk: chunk.size if chunk.size > largest else None):
+        raise BadEpisode(f"{key} has a chunk of {stored:,} bytes that is declared as {declared:,}; the file is damaged")
+    _checked_datasets.add(dataset)
 
 
 def _read(key: str, dataset: h5py.Dataset, rows: Any, into: np.ndarray | None = None) -> Any:
@@ -265,6 +303,7 @@ def _read(key: str, dataset: h5py.Dataset, rows: Any, into: np.ndarray | None = 
         return dataset[rows] if into is None else dataset.read_direct(into, rows)
 
     try:
+        _check_chunks(key, dataset)
         try:
             return read()
         except OSError:
@@ -273,7 +312,7 @@ def _read(key: str, dataset: h5py.Dataset, rows: Any, into: np.ndarray | None = 
         import hdf5plugin  # noqa: F401 - adds zstd, Blosc, LZ4 and others, and is slow to load
 
         return read()
-    except OSError as error:
+    except (OSError, RuntimeError) as error:
         if missing := _missing_filters(dataset):
             way_out = "Set HDF5_PLUGIN_PATH to its folder, or repack the file with `h5repack -f GZIP=1`"
             raise BadEpisode(f"{key} needs the compression filter {missing[0]}. {way_out}") from None
@@ -297,6 +336,8 @@ def raw_frames(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[np.nda
 
 def _unpadded(buffer: bytes | bytearray, start: int, stop: int) -> memoryview:
     view = memoryview(buffer)
+    if tiff.is_tiff(view[start:stop]):  # which has no end marker, and whose reader ignores the padding
+        return view[start:stop]
     codec = png if png.is_png(view[start:stop]) else jpeg
     return view[start : codec.unpadded_end(buffer, start, stop)]
 

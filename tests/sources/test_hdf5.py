@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import zlib
 
 import h5py
 import numpy as np
@@ -257,6 +258,42 @@ def test_a_series_past_the_limit_is_refused_unread(inputs, out, tmp_path):
         file.create_dataset("robot/joint_target", (10**10, 3), "f4", chunks=(10, 3))
     with pytest.raises(rd.ConversionError, match="the limit is 2147483648"):
         rd.export_lerobot(path, out, inputs=inputs(), run=QUICK)
+
+
+def test_a_chunk_that_is_far_larger_than_it_is_declared_is_not_inflated(inputs, out, tmp_path):
+    path = write(tmp_path / "a.h5", own_layout(robot__joint_target=None))
+    with h5py.File(path, "a") as file:
+        target = file.create_dataset("robot/joint_target", (6, 3), "f4", chunks=(6, 3), compression="gzip")
+        target.id.write_direct_chunk((0, 0), zlib.compress(bytes(2**24)))
+    with pytest.raises(rd.ConversionError, match=r"robot/joint_target has a chunk of .* declared as 72"):
+        rd.export_lerobot(path, out, inputs=inputs(), run=QUICK)
+
+
+INSTRUCTIONS = ["<image> Pour the tea", "{red} goes left", "<task>Pour</task>", "word " * 500]
+
+
+@pytest.mark.parametrize("text", INSTRUCTIONS, ids=lambda text: text[:20])
+@pytest.mark.parametrize("as_attribute", [False, True])
+def test_an_instruction_may_be_long_or_look_like_markup(text, as_attribute, inputs, tmp_path):
+    settings = {"model_file": "<mujoco model='a'>\n</mujoco>", "task": {"id": 3}, "env_args": {"type": 1}}
+    own = {"lang": text}
+    path = write(
+        tmp_path / "a.h5", own_layout() | ({} if as_attribute else own), {"/": settings | (own if as_attribute else {})}
+    )
+    data = rd.open_dataset(path, inputs=inputs())
+    assert [one.task for one in data] == [text]
+    assert not settings.keys() & data.source.describe().series.keys()
+
+
+@pytest.mark.parametrize("text", ["<image> Pour the tea", "word " * 500], ids=["markup", "long"])
+def test_a_profile_can_name_such_an_instruction(text, inputs, tmp_path):
+    path = write(tmp_path / "a.h5", own_layout(goal=text))
+    assert [one.task for one in rd.open_dataset(path, inputs=inputs({"language": "s.goal"}))] == [text]
+
+
+def test_an_instruction_that_cannot_be_read_is_named(inputs, tmp_path):
+    path = write(tmp_path / "a.h5", own_layout(), {"/": {"task": np.bytes_(b"caf\xe9")}})
+    assert "expected UTF-8" in rd.open_dataset(path, inputs=inputs()).source.describe().left_out["task"]
 
 
 def test_episodes_of_one_file_are_chosen_shared_out_and_appended_to(out, tmp_path):

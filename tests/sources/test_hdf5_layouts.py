@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import numpy as np
 import pytest
 
@@ -140,7 +141,9 @@ def test_robocasa(tmp_path):
     assert next(iter(data))["observation/state"][0].tolist() == expected
 
 
-@pytest.mark.parametrize(("root", "first"), [({}, "qw"), ({"format_version": 1}, "qx")])
+@pytest.mark.parametrize(
+    ("root", "first"), [({}, "qw"), ({"format_version": 0}, "qw"), ({"format_version": 1}, "quaternion_0")]
+)
 def test_isaac_lab(root, first, tmp_path):
     demo = {
         "actions": ramp(6, 7),
@@ -165,6 +168,48 @@ def test_isaac_lab(root, first, tmp_path):
     assert "obs/table_cam: floats from 0 to 1 rounded to 8 bits" in episode.warnings
 
 
+@pytest.mark.parametrize(
+    ("observed", "names"),
+    [
+        ([0, 0, 0.6, 0.8], ["qx", "qy", "qz", "qw"]),
+        ([-0.8, 0, 0, -0.6], ["qw", "qx", "qy", "qz"]),  # as Isaac Lab's converter leaves it
+        ([0, 1, 0, 0], [f"quaternion_{place}" for place in range(4)]),
+    ],
+)
+def test_a_newer_isaac_lab_file_shows_its_order_by_an_objects_pose(observed, names, tmp_path):
+    demo = {
+        "actions": ramp(6, 7),
+        "obs/eef_pos": ramp(6, 3),
+        "obs/eef_quat": np.tile([1.0, 0, 0, 0], (6, 1)),
+        "obs/gripper_pos": ramp(6, 2),
+        "obs/cube_orientations": np.tile(np.float32(observed), (6, 1)),
+        "initial_state/articulation/robot/root_pose": [[0.0, 0, 0, 0, 0, 0, 1]],
+        "initial_state/rigid_object/cube/root_pose": [[0.4, 0.1, 0, 0, 0, 0.6, 0.8]],
+    }
+    attributes = {"/": {"format_version": 1}, "data": {"env_args": {"type": 2}}}
+    data = opened(write_demos(tmp_path / "a.hdf5", [demo], attributes))
+    assert data.info.labels["observation/state"].axes[3:7] == names
+    assert next(iter(data))["observation/state"][0, 3:7].tolist() == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("has_base", [True, False])
+def test_robocasas_success_is_in_dones(has_base, out, tmp_path):
+    widths = {"base_pos": 3, "base_quat": 4, "base_to_eef_pos": 3, "base_to_eef_quat": 4} if has_base else {}
+    parts = {f"obs__robot0_{name}": ramp(6, width) for name, width in widths.items()}
+    dones = ([0, 0, 0, 1, 1, 1], [0, 0, 0, 0, 0, 1], [0] * 6)
+    demos = [robomimic(seed=n, rewards=np.zeros(6), dones=one, **parts) for n, one in enumerate(dones)]
+    attributes = {f"data/demo_{n}": {"ep_meta": {"lang": "open", "layout_id": 0}} for n in range(3)}
+    path = write_demos(tmp_path / "a.hdf5", demos, attributes)
+    assert [one.source for one in opened(path, require_success=True)] == ["a.hdf5/demo_0", "a.hdf5/demo_1"]
+    built = sorted(load(convert("build", path, out).folder), key=lambda one: one["steps/action"][0, 0])
+    assert [one["steps/is_terminal"].tolist() for one in built] == [[0] * 5 + [1], [0] * 5 + [1], [0] * 6]
+
+
+def test_robomimics_last_done_is_no_success(tmp_path):
+    (episode,) = opened(write_demos(tmp_path / "a.hdf5", [robomimic(rewards=np.zeros(6), dones=[0] * 5 + [1])]))
+    assert episode.metadata["success"] is False
+
+
 def test_robotwin(out, tmp_path):
     write(tmp_path / "task/data/episode0.hdf5", robotwin())
     instructions = tmp_path / "task/instructions/episode0.json"
@@ -182,15 +227,49 @@ def test_robotwin(out, tmp_path):
     assert halved["action"][:, 0].tolist() == [20, 40]  # the next step that is kept
 
 
-def test_newer_robotwin_marks_its_true_colour_jpegs(tmp_path):
-    comment = b"\xff\xfe\x00\x0aXPL-RGB1"
-    content = {
+def newer_robotwin():
+    return {
         f"{group}/{side}_{part}_joint_states": ramp(4, width, start + offset + 7 * (side == "right"))
         for group, start in (("state", 0), ("action", 10))
         for side in ("left", "right")
         for part, width, offset in (("arm", 6, 0), ("ee", 1, 6))
     }
-    content |= {
+
+
+@pytest.mark.parametrize(
+    ("writer", "frequency", "fps"), [("RoboTwin", 15, 16.67), ("RoboTwin", 5, 50), ("a real robot", 25, 25)]
+)
+@pytest.mark.parametrize("content", [newer_robotwin(), {"state": ramp(4, 7), "action": ramp(4, 7)}])
+def test_robotwins_frequency_is_a_stride(content, writer, frequency, fps, tmp_path):
+    content = content | {"additional_info/frequency": np.int32(frequency)}
+    assert opened(write(tmp_path / "a.hdf5", content, {"/": {"source_format": writer}})).fps == fps
+
+
+def strings(*texts):
+    return np.array(texts, h5py.string_dtype())
+
+
+@pytest.mark.parametrize(
+    ("datasets", "attributes"),
+    [
+        ({"instructions": strings("Stack them"), "instruction": "Stack them"}, {}),
+        ({"instructions": strings("Stack them", "Pile them up")}, {}),
+        ({"instructions": strings("Stack them", "b", "c", "one for each step")}, {}),
+        ({"instructions": np.array([b"", b"Stack them"])}, {}),
+        ({"instructions": "Stack them"}, {}),
+        ({"instructions": json.dumps({"unseen": ["never"], "seen": ["Stack them"]})}, {}),
+        ({"instructions": json.dumps([""]), "instruction": "Stack them"}, {}),
+        ({}, {"instructions": strings("Stack them", "Pile them up")}),
+    ],
+)
+def test_robotwins_instructions_in_every_form(datasets, attributes, tmp_path):
+    (episode,) = opened(write(tmp_path / "a.hdf5", newer_robotwin() | datasets, {"/": attributes}))
+    assert episode["language_instruction"].tolist() == 4 * ["Stack them"]
+
+
+def test_newer_robotwin_marks_its_true_colour_jpegs(tmp_path):
+    comment = b"\xff\xfe\x00\x0aXPL-RGB1"
+    content = newer_robotwin() | {
         "vision/cam_head/colors": np.array([one[:2] + comment + one[2:] for one in jpegs(frames(4))]),
         "vision/cam_left_wrist/colors": jpegs(frames(4)[..., ::-1]),
         "instructions": json.dumps(["Stack them"]),

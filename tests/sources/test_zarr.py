@@ -12,7 +12,8 @@ from imagecodecs.numcodecs import Jpeg2k, Jpegxl, register_codecs
 
 import robo_datasets as rd
 from robo_datasets.sources.series.zarr import files, source
-from tests.support.hdf5_layouts import frames, ramp
+from tests.support.foreign_lerobot import said
+from tests.support.hdf5_layouts import frames, ramp, robomimic, write_demos
 from tests.support.helpers import QUICK, is_red, load, psnr
 from tests.support.replay_buffers import pusht, write
 
@@ -85,18 +86,59 @@ def write_video(path, levels):
 
 
 def test_a_real_robots_videos_are_read_by_time(tmp_path, out):
-    times = 1.7e9 + np.concatenate([np.arange(4), 50 + np.arange(5), 99 + np.arange(5)]) / 10
-    stored = {"timestamp": times, "action": ramp(14, 6), "robot_eef_pose": ramp(14, 6, 1)}
-    write(tmp_path / "in/replay_buffer.zarr", stored, [4, 5, 5])
+    times = 1.7e9 + np.concatenate([np.arange(4), 50 + np.arange(5), 99 + np.arange(13)]) / 10
+    stored = {"timestamp": times, "action": ramp(22, 6), "robot_eef_pose": ramp(22, 6, 1)}
+    write(tmp_path / "in/replay_buffer.zarr", stored, [4, 5, 13])
     for episode, count in enumerate([12, 14, 6]):
         write_video(tmp_path / f"in/videos/{episode}/1.mp4", 10 * np.arange(count) + 5 * episode)
     summary = rd.export_lerobot(tmp_path / "in", out, run=QUICK)
     assert summary.fps == 10 and [one.source for one in summary.failed] == ["replay_buffer.zarr"]
-    assert "has 6 frames, which end before the episode's last step" in summary.failed[0].reason
+    assert "has 6 frames, which end 11 steps before the episode does" in summary.failed[0].reason
     levels = joined(rd.open_dataset(out), "observation/camera_1").mean((1, 2, 3))
     np.testing.assert_allclose(levels, [0, 30, 60, 90, 5, 35, 65, 95, 125], atol=3)
-    write_video(tmp_path / "in/videos/2/1.mp4", range(15))
-    assert not rd.export_lerobot(tmp_path / "in", out, run=QUICK).failed
+    write_video(tmp_path / "in/videos/2/1.mp4", range(39))
+    summary = rd.export_lerobot(tmp_path / "in", out, run=QUICK)
+    assert not summary.failed and "ends early" not in said(summary)
+
+
+def real_robot(folder, steps):
+    stored = {"timestamp": 1.7e9 + np.arange(steps) / 10, "action": ramp(steps, 6), "robot_eef_pose": ramp(steps, 6, 1)}
+    return write(folder / "replay_buffer.zarr", stored, [steps])
+
+
+@pytest.mark.parametrize("padded", [1, 10])
+def test_a_short_video_repeats_its_last_frame_for_up_to_ten_steps(padded, tmp_path):
+    real_robot(tmp_path, 3 + padded)
+    write_video(tmp_path / "videos/0/0.mp4", 20 * np.arange(8))
+    (episode,) = rd.open_dataset(tmp_path)
+    levels = np.asarray(episode["observation/camera_0"]).mean((1, 2, 3))
+    np.testing.assert_allclose(levels, [0, 60, 120] + [140] * padded, atol=3)
+    assert "camera_0: the video ends early, so the last steps repeat its last frame" in episode.warnings
+
+
+@pytest.mark.parametrize("name", ["0a1b2c3d4e5f60718293a4b5c6d7e8f9.zarr.zip", "640x480.zarr.zip"])
+def test_a_training_cache_beside_its_recording_is_named_and_passed_over(name, tmp_path, out):
+    recording = real_robot(tmp_path / "in/day", 6)
+    cache = write(recording.with_name(name), {"action": ramp(6, 2), "robot_eef_pose": ramp(6, 2)}, [2, 2, 2])
+    summary = rd.export_lerobot(tmp_path / "in", out, run=QUICK)
+    assert (summary.written, summary.failed, summary.fps) == (1, [], 10) and f"{name} is not part" in said(summary)
+    np.testing.assert_array_equal(joined(rd.open_dataset(out), "action"), ramp(6, 6))
+    assert len(list(rd.open_dataset(cache))) == 3
+    shutil.rmtree(recording)
+    assert len(list(rd.open_dataset(tmp_path / "in"))) == 3
+
+
+def test_the_training_cache_of_an_hdf5_file_does_not_make_its_folder_ambiguous(tmp_path, out):
+    write_demos(tmp_path / "in/image.hdf5", [robomimic()])
+    write(tmp_path / "in/image.hdf5.zarr.zip", pusht(6), [3, 3])
+    summary = rd.export_lerobot(tmp_path / "in", out, run=QUICK)
+    assert summary.written == 1 and "image.hdf5.zarr.zip is not part" in said(summary)
+
+
+def test_another_buffer_beside_a_real_robots_is_no_cache(tmp_path):
+    real_robot(tmp_path, 6)
+    shutil.make_archive(tmp_path / "monday.zarr", "zip", real_robot(tmp_path / ".elsewhere", 4))
+    assert [len(one) for one in rd.open_dataset(tmp_path)] == [4, 6]
 
 
 def test_another_layout_needs_a_profile(tmp_path, out):

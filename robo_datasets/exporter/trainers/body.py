@@ -14,7 +14,7 @@ from robo_datasets.transforms.meaning import unknown_actions
 
 STATE, ACTION = "observation/state", "action"
 ARM, GRIPPER, POSITION, ROTATION, PADDING = "arm", "gripper", "eef_position", "eef_rotation", "pad"
-_ANGLE = r"roll|pitch|yaw|[rqw][xyzw]|(rot|quat|ori|euler)[a-z]*[\W_]?[xyzw]|axis_angle[\W_]?[xyz\d]"
+_ANGLE = r"roll|pitch|yaw|[rqw][xyzw]|(rot|quat|ori|euler)[a-z]*[\W_]?[xyzw]|(axis_angle|quaternion)[\W_]?[xyz\d]"
 _KINDS = {  # the first that matches
     GRIPPER: r"grip|finger|jaw",
     PADDING: r"^pad$",

@@ -11,7 +11,7 @@ from robo_datasets.core.facts import Fact
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.timing import Timing
 
-_TASK_NAMES = ("language_instruction", "instruction", "task_description", "task", "language", "lang", "prompt")
+TASK_NAMES = ("language_instruction", "instruction", "task_description", "task", "language", "lang", "prompt")
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Recording(ABC):
     def task_key(self) -> str | None:
         """The text that is the instruction, by its name."""
         keys = [*self.texts, *(key for key, one in self.series.items() if one.field == Field(TEXT))]
-        return next((key for name in _TASK_NAMES for key in keys if name in key.split("/")[-2:]), None)
+        return next((key for name in TASK_NAMES for key in keys if name in key.split("/")[-2:]), None)
 
     def fields(self) -> dict[str, Field]:
         return {key: Field(TEXT) for key in self.texts} | {key: one.field for key, one in self.series.items()}

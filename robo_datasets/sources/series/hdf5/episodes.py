@@ -24,7 +24,9 @@ def episodes_in(file: h5py.File) -> list[Item]:
     if "data" in groups and (demos := [name for name in _groups(file["data"]) if re.fullmatch(r"demo_\d+", name)]):
         return _in_splits(file, {name: f"data/{name}" for name in demos})
     groups = [name for name in groups if name not in _NO_EPISODES]
-    if groups and not _has_own_series(file) and (_are_numbered(groups) or _are_alike(file, groups)):
+    if not groups or "action" in groups or _has_own_series(file):  # `state` and `action` may hold the same paths
+        return [Item()]
+    if _are_numbered(groups) or _are_alike(file, groups):
         return _in_splits(file, {name: name for name in groups})
     return [Item()]
 

@@ -1,6 +1,5 @@
 """The series, cameras and single values below one group of an HDF5 file, whatever its layout."""
 
-from contextlib import suppress
 from typing import Any
 
 import h5py
@@ -10,11 +9,11 @@ from robo_datasets.core.facts import RGB, Fact
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io import hdf5
-from robo_datasets.io.media import jpeg, png
+from robo_datasets.io.media import jpeg, png, tiff
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
 from robo_datasets.sources.series.rates import stated_rate
-from robo_datasets.sources.series.recording import Series
+from robo_datasets.sources.series.recording import TASK_NAMES, Series
 
 
 class Hdf5Group:
@@ -28,8 +27,9 @@ class Hdf5Group:
         self.faults: dict[str, str] = {}  # of the datasets that are neither
         self.heads: dict[str, bytes] = {}  # the start of each first picture file
         self._cameras: dict[str, Camera] = {}
-        for owner in dict.fromkeys((opened.file["/"], group.parent, group)):
-            self.values |= _attributes(owner)
+        self._owners = list(dict.fromkeys((opened.file["/"], group.parent, group)))
+        for owner in self._owners:
+            self._read_attributes(owner)
         for key, found in self.datasets.items():
             try:
                 if isinstance(found, str):
@@ -43,13 +43,21 @@ class Hdf5Group:
             except BadEpisode as error:
                 self.faults[key] = str(error)
 
+    def _read_attributes(self, owner: h5py.Group) -> None:
+        for name in owner.attrs:
+            try:
+                self.values[name] = _plain(name, owner.attrs[name])
+            except (BadEpisode, OSError, TypeError) as error:
+                if name in TASK_NAMES:  # any other is of a kind that says nothing to us
+                    self.faults[name] = str(error)
+
     def _holds_pictures(self, key: str, dataset: h5py.Dataset) -> bool:
         dtype = dataset.dtype
         are_files = (dtype == np.uint8 and dataset.ndim == 2) or (dtype.kind in "SVO" and dataset.ndim == 1)
         if not (are_files and dataset.size) or dtype.names:
             return False
         head = self.heads[key] = hdf5.first_bytes(key, dataset)
-        return jpeg.is_jpeg(head) or png.is_png(head)
+        return jpeg.is_jpeg(head) or png.is_png(head) or tiff.is_tiff(head)
 
     def _describe_camera(self, key: str, dataset: h5py.Dataset) -> Series:
         camera = self._cameras[key] = hdf5.read_camera(self._opened, key, dataset, is_depth="depth" in key)
@@ -60,6 +68,15 @@ class Hdf5Group:
     def attribute(self, name: str) -> Any:
         """Of the file, as it is stored."""
         return self._opened.file.attrs.get(name)
+
+    def texts(self, key: str) -> list[str]:
+        """All those of a dataset or an attribute, which may hold one or an array. Numbers are no texts."""
+        if isinstance(self.values.get(key), str):
+            return [self.values[key]]
+        if key in self.series:
+            return hdf5.read_strings(key, self.datasets[key]) if self.series[key].field.dtype == TEXT else []
+        stored: Any = next((owner.attrs[key] for owner in reversed(self._owners) if key in owner.attrs), [])
+        return [hdf5.read_string(key, one) for one in np.ravel(stored) if isinstance(one, str | bytes)]
 
     def stated_rate(self) -> Fact[float]:
         return stated_rate(self.values, self.series, self.numbers)
@@ -83,7 +100,9 @@ def _describe(key: str, dataset: h5py.Dataset) -> Series:
     if h5py.check_string_dtype(dtype) and not shape:
         return Series(Field(TEXT), length)
     if dtype.kind not in "biuf":
-        raise BadEpisode(f"{key} is {dtype} of shape {dataset.shape}; expected numbers, text, or JPEG or PNG files")
+        raise BadEpisode(
+            f"{key} is {dtype} of shape {dataset.shape}; expected numbers, text, or JPEG, PNG or TIFF files"
+        )
     return Series(field_of_array(key, dtype, shape), length)
 
 
@@ -97,11 +116,3 @@ def _plain(key: str, stored: Any) -> Any:
         return hdf5.read_string(key, stored)
     values = np.asarray(stored[()] if isinstance(stored, h5py.Dataset) else stored)
     return values.item() if values.size == 1 else None
-
-
-def _attributes(owner: h5py.Group) -> dict[str, Any]:
-    values = {}
-    for name in owner.attrs:
-        with suppress(BadEpisode, OSError, TypeError):  # of a kind that says nothing to us
-            values[name] = _plain(name, owner.attrs[name])
-    return values

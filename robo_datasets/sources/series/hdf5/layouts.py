@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from robo_datasets.core.captions import non_blank
 from robo_datasets.core.facts import Fact, Origin, rate
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import read_object
+from robo_datasets.sources.series.hdf5.isaac import quaternion_order
 from robo_datasets.sources.series.names import term
 from robo_datasets.sources.series.recording import Layout, Series
 
@@ -20,7 +22,8 @@ NAMES = ("robomimic", "libero", "robocasa", "isaac_lab", "robotwin")
 _POSITION, _TURN, _QUATERNION = ["x", "y", "z"], ["rx", "ry", "rz"], ["qx", "qy", "qz", "qw"]
 _POSE_ACTION = [*_POSITION, *_TURN, "gripper"]
 _ROBOSUITE_FPS = 20
-_ROBOTWIN_FPS = 16.67  # every 15th tick of 250 Hz
+_ROBOTWIN_TICKS, _ROBOTWIN_STRIDE = 250, 15  # a second; and how many of them a step usually takes
+_FREQUENCY = "additional_info/frequency"
 _TRUE_COLOUR_MARK = b"XPL-RGB1"  # a comment in RoboTwin's newer JPEGs
 
 
@@ -33,6 +36,7 @@ class Stored:
     values: Mapping[str, Any]  # single texts and numbers, and the attributes of the file, of `data` and of the episode
     heads: Mapping[str, bytes]  # the start of each camera's first picture file
     numbers: Callable[[str], np.ndarray]
+    texts: Callable[[str], list[str]]  # of a dataset or an attribute that holds any number of them
 
     def has(self, *keys: str) -> bool:
         return all(key in self.series for key in keys)
@@ -74,6 +78,22 @@ def recognise(stored: Stored) -> Known:
     return next(filter(None, (layout(stored) for layout in tries)), Known())
 
 
+def with_rate_in_hertz(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """RoboTwin's `frequency` counts the simulator's ticks in a step. Others who write its layout store a rate."""
+    stride = values.get(_FREQUENCY)
+    if (
+        str(values.get("source_format")).lower().startswith("robotwin")
+        and isinstance(stride, int | float)
+        and stride > 0
+    ):
+        return {**values, _FREQUENCY: _robotwin_rate(stride)}
+    return values
+
+
+def _robotwin_rate(stride: float) -> float:
+    return round(_ROBOTWIN_TICKS / stride, 2)
+
+
 def _vector(role: str, stored: Stored, parts: Mapping[str, list[str] | str]) -> dict[str, Any]:
     """`parts` has the names of each series' values, or a word to number. Names of another width are left out."""
     names = []
@@ -103,9 +123,21 @@ def _robosuite(stored: Stored) -> dict[str, Any]:
     }
 
 
+def _success(stored: Stored, layout: Layout) -> bool | None:
+    """Sparse and shaped rewards both reach 1 only at the goal.
+
+    RoboCasa's rewards may be 0 throughout, and it marks the steps at the goal in `dones`. Elsewhere those may only mark
+    the last step. A RoboCasa file without the base's pose has robomimic's layout, and still names its kitchen's.
+    """
+    is_rewarded = bool(stored.numbers("rewards").max() >= 1) if stored.has("rewards") else None
+    is_robocasa = layout.name == "robocasa" or stored.setting("ep_meta", "layout_id") is not None
+    if is_rewarded or not is_robocasa:
+        return is_rewarded
+    return bool(stored.numbers("dones").any()) if stored.has("dones") else None
+
+
 def _rewarded(stored: Stored, layout: Layout, task: Any) -> Known:
-    """Sparse and shaped rewards both reach 1 only at the goal."""
-    success = bool(stored.numbers("rewards").max() >= 1) if stored.has("rewards") else None
+    success = _success(stored, layout)
     states_rate = stored.setting("env_args", "env_kwargs", "control_freq")
     return Known(replace(layout, is_from_settings=True), _text(task), success, states_rate=bool(states_rate))
 
@@ -162,7 +194,8 @@ def _libero(stored: Stored) -> Known | None:
 def _isaac_lab(stored: Stored) -> Known | None:
     if not (stored.has("actions") and (stored.setting("env_args", "type") == 2 or stored.has("processed_actions"))):
         return None
-    quaternion = _QUATERNION if "format_version" in stored.values else [_QUATERNION[-1], *_QUATERNION[:-1]]
+    order = quaternion_order(stored.values.get("format_version"), stored.series, stored.numbers)
+    quaternion = [f"q{axis}" for axis in order] if order else "quaternion"
     choices: list[dict[str, list[str] | str]] = [
         {"obs/eef_pos": _POSITION, "obs/eef_quat": quaternion, "obs/gripper_pos": "finger"},
         {"obs/joint_pos": "joint"},
@@ -185,13 +218,36 @@ def instructions_file(path: AnyPath) -> AnyPath | None:
     return path.parent.parent / "instructions" / f"{named[1]}.json"
 
 
-def _of_robotwin(stored: Stored, spec: dict[str, Any], tasks: Any) -> Known:
+def _wordings(stored: Any) -> list[str]:
+    """Of RoboTwin's instructions: one text, a list, or an object whose `seen` ones are for training."""
+    stored = stored.get("seen") if isinstance(stored, dict) else stored
+    return non_blank([text for text in (stored if isinstance(stored, list) else [stored]) if isinstance(text, str)])
+
+
+def _robotwin_task(stored: Stored) -> str | None:
+    """The first of the file's own `instructions`, which may be JSON, or else of the JSON file beside it."""
+    for text in stored.texts("instructions"):
+        try:
+            wordings = _wordings(json.loads(text))
+        except (ValueError, RecursionError):
+            wordings = _wordings(text)
+        if wordings:
+            return wordings[0]
+    if not ((file := instructions_file(stored.path)) and file.exists()):
+        return None
+    try:
+        return next(iter(_wordings(read_object(file))), None)
+    except ValueError as error:
+        raise BadEpisode(f"{file} {error}") from None
+
+
+def _of_robotwin(stored: Stored, spec: dict[str, Any]) -> Known:
     jpegs = [key for key in stored.cameras() if stored.series[key].field.encoding == "jpeg"]
     swapped = [key for key in jpegs if _TRUE_COLOUR_MARK not in stored.heads[key]]
-    stated = stored.values.get("additional_info/frequency")
-    spec |= {"bgr_cameras": swapped, "depth_unit": "mm", "fps": stated or _ROBOTWIN_FPS, "relative_actions": False}
-    task = _text(tasks[0]) if isinstance(tasks, list) and tasks else None
-    return Known(Layout("robotwin", spec), task, states_rate=bool(stated))
+    stated = stored.values.get(_FREQUENCY)
+    fps = stated or _robotwin_rate(_ROBOTWIN_STRIDE)
+    spec |= {"bgr_cameras": swapped, "depth_unit": "mm", "fps": fps, "relative_actions": False}
+    return Known(Layout("robotwin", spec), _robotwin_task(stored), states_rate=bool(stated))
 
 
 def _arms(arm: str, gripper: str) -> dict[str, list[str] | str]:
@@ -210,11 +266,7 @@ def _robotwin(stored: Stored) -> Known | None:
     else:
         return None
     spec |= {"action": [f"next({one})" for one in spec["state"]], "action_names": spec.get("state_names")}
-    try:
-        tasks = read_object(file).get("seen") if (file := instructions_file(stored.path)) and file.exists() else None
-    except ValueError as error:
-        raise BadEpisode(f"{file} {error}") from None
-    return _of_robotwin(stored, spec, tasks)
+    return _of_robotwin(stored, spec)
 
 
 def _newer_robotwin(stored: Stored) -> Known | None:
@@ -224,7 +276,7 @@ def _newer_robotwin(stored: Stored) -> Known | None:
     if not stored.has(*state, *action):
         return None
     spec = _vector("state", stored, state) | _vector("action", stored, action)
-    return _of_robotwin(stored, spec, stored.setting("instructions"))
+    return _of_robotwin(stored, spec)
 
 
 def _raw_robosuite(stored: Stored) -> Known | None:

@@ -3,6 +3,9 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+from itertools import product
+from posixpath import dirname
 from typing import Any
 
 import numpy as np
@@ -11,32 +14,34 @@ from zarr.core.buffer import cpu
 from zarr.storage import MemoryStore
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.limits import check_column_size
-from robo_datasets.sources.series.zarr.files import DESCRIPTIONS, Files
+from robo_datasets.io.limits import MAX_TEXT_BYTES, check_column_size
+from robo_datasets.sources.series.arrays import field_of_array
+from robo_datasets.sources.series.zarr import codecs
+from robo_datasets.sources.series.zarr.files import DESCRIPTIONS, Files, read_within
+from robo_datasets.sources.series.zarr.gaps import Content, Lane
 
-# Any other may run code from the file, as `pickle` does.
-_CODECS = {
-    "blosc", "zstd", "lz4", "gzip", "zlib", "bz2", "lzma", "shuffle", "delta", "bitround", "quantize", "packbits",
-    "fixedscaleoffset", "astype", "crc32", "crc32c", "adler32", "fletcher32", "vlen-utf8",
-    "bytes", "transpose", "sharding_indexed",
-    "imagecodecs_jpegxl", "imagecodecs_jpeg2k", "imagecodecs_jpeg", "imagecodecs_png", "imagecodecs_webp",
-}  # fmt: skip
+_MOST_CHUNKS = 10_000_000  # of an array that lacks some, all of which are then looked for
 
-
-class _MissingChunk(Exception):
-    pass
+Across = tuple[int, ...]  # a chunk's place along every axis but that of time
 
 
 class _Chunks(Mapping[str, Any]):
-    """zarr would fill a missing one with zeros, and say nothing."""
+    """What zarr sees of an array. zarr fills a missing chunk with zeros and says nothing, so those are noted."""
 
-    def __init__(self, files: Files, folder: str) -> None:
-        self._files, self._folder = files, folder
+    def __init__(self, files: Files, folder: str, description: Mapping[str, Any], largest: int) -> None:
+        self._files, self._folder, self._largest = files, folder, largest
+        self._description = json.dumps(description).encode()
+        self.missing: set[str] = set()
 
     def __getitem__(self, name: str) -> Any:
-        if (data := self._files.read(f"{self._folder}/{name}")) is not None:
-            return cpu.Buffer.from_bytes(data)
-        raise KeyError(name) if name in (*DESCRIPTIONS, ".zattrs") else _MissingChunk(name)
+        if name in DESCRIPTIONS:
+            return cpu.Buffer.from_bytes(self._description)
+        if name == ".zattrs":
+            raise KeyError(name)
+        if (data := read_within(self._files, f"{self._folder}/{name}", self._largest)) is None:
+            self.missing.add(name)
+            raise KeyError(name)
+        return cpu.Buffer.from_bytes(data)
 
     def __iter__(self) -> Iterator[str]:
         return iter(())
@@ -47,29 +52,42 @@ class _Chunks(Mapping[str, Any]):
 
 def is_group(files: Files, folder: str) -> bool:
     """Version 3 describes those in the same file as it does arrays."""
-    description = files.read(f"{folder}/zarr.json")
+    description = read_within(files, f"{folder}/zarr.json", MAX_TEXT_BYTES)
     return description is not None and json.loads(description).get("node_type") == "group"
+
+
+def _opened(chunks: _Chunks, version: Any) -> "zarr.Array[Any]":
+    return zarr.open_array(MemoryStore(chunks, read_only=True), mode="r", zarr_format=version)  # type: ignore[arg-type]
 
 
 class Array:
     """Raises BadEpisode, when made, with the words that follow its name."""
 
     def __init__(self, files: Files, folder: str) -> None:
-        self._folder = folder
+        self._files, self._folder = files, folder
         self._last: tuple[int, np.ndarray, bool] | None = None
-        older, newer = (files.read(f"{folder}/{name}") for name in DESCRIPTIONS)
+        self._has_lost_chunks: dict[Across, bool] = {}
+        older, newer = (read_within(files, f"{folder}/{name}", MAX_TEXT_BYTES) for name in DESCRIPTIONS)
+        version = 2 if older else 3
         try:
-            _admit_codecs(json.loads(older or newer or b""))
-            store = MemoryStore(_Chunks(files, folder), read_only=True)  # type: ignore[arg-type]
-            self._array = zarr.open_array(store, mode="r", zarr_format=2 if older else 3)
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            description = json.loads(older or newer or b"")
+            codecs.admit(description)
+            declared = _opened(_Chunks(files, folder, description, 0), version)
+            self.shape, self.dtype = declared.shape, declared.dtype
+            self._chunk_shape = declared.shards or declared.chunks
+            if not self.shape or not all(self.shape[1:]):
+                raise BadEpisode("has no value for each step")
+            self._chunks = _Chunks(files, folder, *codecs.bounded(description, self._chunk_shape, self.dtype.itemsize))
+            self._array = _opened(self._chunks, version)
+        except (ValueError, TypeError, KeyError, AttributeError, ZeroDivisionError) as error:
             raise BadEpisode(f"has a description that zarr cannot use ({error!s:.120})") from None
-        self.shape, self.dtype = self._array.shape, self._array.dtype
-        if not self.shape or not all(self.shape[1:]):
-            raise BadEpisode("has no value for each step")
-        self._rows = (self._array.shards or self._array.chunks)[0]
+        # zarr-python 2 sorts the keys of a description, and zarr-python 3 begins with the shape.
+        self._is_by_zarr_3 = version == 3 or (
+            next(iter(description)) == "shape" and "dimension_separator" in description
+        )
+        self._rows = self._chunk_shape[0]
         self._row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
-        whole_chunk = math.prod(self._array.shards or self._array.chunks) * self.dtype.itemsize
+        whole_chunk = math.prod(self._chunk_shape) * self.dtype.itemsize
         check_column_size("has a chunk that", max(whole_chunk, min(self._rows, self.shape[0]) * self._row_bytes))
 
     def rows(self, start: int, stop: int, warnings: set[str]) -> np.ndarray:
@@ -85,44 +103,90 @@ class Array:
         """The last one is kept, since the next episode begins in it."""
         last = self._last
         if last is None or last[0] != first:
-            self._last = last = first, *self._decoded(first)
+            rows = self._decoded(first)
+            self._last = last = first, rows, self._is_partly_filled(first // self._rows)
         if last[2]:
-            warnings.add(f"{self._folder} lacks a chunk, which zarr takes to be all {self._array.fill_value or 0}")
+            warnings.add(
+                f"{self._folder} lacks a chunk, which is read as all {self._fill_value!r}: zarr leaves such chunks out"
+            )
         return last[1]
 
-    def _decoded(self, first: int) -> tuple[np.ndarray, bool]:
-        """Also whether the rows are only the array's fill value."""
+    def _decoded(self, first: int, *across: slice) -> np.ndarray:
         stop = min(first + self._rows, self.shape[0])
         try:
-            rows = np.asarray(self._array[first:stop])
-        except _MissingChunk as name:
-            if math.prod(self.shape[1:]) == 1:  # zarr 3 does not store a chunk of zeros, as of a flag or a gripper
-                return np.full((stop - first, *self.shape[1:]), self._array.fill_value or 0, self.dtype), True
-            raise BadEpisode(
-                f"{self._folder}/{name} is missing. Copy the buffer again; or if that chunk is all zeros, "
-                "save it with write_empty_chunks"
-            ) from None
-        except (BadEpisode, OSError, MemoryError):
+            rows = np.asarray(self._array[(slice(first, stop), *across)])
+        except (BadEpisode, MemoryError):
             raise
         except Exception as error:
-            raise BadEpisode(f"{self._folder} is damaged in rows {first} to {stop - 1} ({error!s:.120})") from None
+            if isinstance(error, OSError) and (error.errno or error.filename):  # of the disk, and not of a decoder
+                raise
+            raise BadEpisode(
+                f"{self._folder} is damaged in rows {first} to {stop - 1} ({error!s:.120}). Copy the buffer again"
+            ) from None
         rows = rows.astype(rows.dtype.name, copy=False) if rows.dtype.kind in "biuf" else rows
         rows.flags.writeable = False
-        return rows, False
+        return rows
 
+    @cached_property
+    def _fill_value(self) -> Any:
+        stated = self._array.fill_value
+        return (np.zeros((), self.dtype) if stated is None else np.asarray(stated, self.dtype)).item()
 
-def _codecs_in(description: Mapping[str, Any]) -> Iterator[str]:
-    stated = [description.get("compressor"), *(description.get("filters") or ()), *description.get("codecs", ())]
-    for codec in filter(None, [*stated, *description.get("index_codecs", ())]):
-        yield from (str(codec[key]).removeprefix("numcodecs.") for key in ("id", "name") if key in codec)
-        yield from _codecs_in(codec.get("configuration", {}))
+    @cached_property
+    def _grid(self) -> list[int]:
+        """The number of chunks along each axis."""
+        counts = [math.ceil(size / chunk) for size, chunk in zip(self.shape, self._chunk_shape, strict=True)]
+        if math.prod(counts) > _MOST_CHUNKS:
+            raise BadEpisode(f"{self._folder} lacks chunks, and declares more than {_MOST_CHUNKS:,}. Copy it again")
+        return counts
 
+    @cached_property
+    def _stored(self) -> set[str]:
+        return self._files.names_below(self._folder)
 
-def _admit_codecs(description: Mapping[str, Any]) -> None:
-    codecs = set(_codecs_in(description))
-    if unknown := sorted(codecs - _CODECS):
-        raise BadEpisode(f"needs the codec {unknown[0]!r:.40}, which is not run. Save it again with Blosc")
-    if of_pictures := [name for name in codecs if name.startswith("imagecodecs_")]:
-        from imagecodecs.numcodecs import register_codecs
+    def _name(self, place: int, across: Across) -> str:
+        return str(self._array.metadata.encode_chunk_key((place, *across)))
 
-        register_codecs(of_pictures, verbose=False)
+    def _is_partly_filled(self, place: int) -> bool:
+        """Whether zarr has filled in a chunk at this place in time. Raises BadEpisode if that one may be lost."""
+        is_filled = False
+        for across in product(*map(range, self._grid[1:])) if self._chunks.missing else ():
+            if (name := self._name(place, across)) not in self._chunks.missing:
+                continue
+            if across not in self._has_lost_chunks:
+                self._has_lost_chunks[across] = not self._lane(across).explains_its_gaps()
+            if self._has_lost_chunks[across] or name in self._stored:  # such as a dead link
+                raise BadEpisode(
+                    f"{self._folder}/{name} is missing. Copy the buffer again; or if that chunk is all "
+                    f"{self._fill_value!r}, save the array again with zarr's write_empty_chunks"
+                )
+            is_filled = True
+        return is_filled
+
+    def _lane(self, across: Across) -> Lane:
+        names = [self._name(place, across) for place in range(self._grid[0])]
+        key = self._folder.partition("/")[2]
+        is_camera = self.dtype.kind in "biuf" and field_of_array(key, self.dtype, self.shape[1:]).is_camera
+        has_own_folders = len(self.shape) > 1 and "/" in names[0] and math.prod(self._grid[1:]) == 1
+        has_empty_folder = None
+        if has_own_folders and self._files.keeps_empty_folders:
+            folders = (dirname(f"{self._folder}/{name}") for name in names if name not in self._stored)
+            has_empty_folder = any(map(self._files.has_folder, folders))
+        return Lane(
+            content=Content.of(key, math.prod(self.shape[1:]), is_camera=is_camera),
+            is_stored=[name in self._stored for name in names],
+            steps_a_chunk=self._rows,
+            filled_steps=partial(self._filled_steps, across),
+            writer_leaves_out=self._is_by_zarr_3,
+            has_empty_folder=has_empty_folder,
+            has_stored_sibling=bool(self._stored - {*names, *DESCRIPTIONS, ".zattrs"}),
+        )
+
+    def _filled_steps(self, across: Across, place: int) -> np.ndarray:
+        spans = (slice(at * size, (at + 1) * size) for at, size in zip(across, self._chunk_shape[1:], strict=True))
+        rows = self._decoded(place * self._rows, *spans)
+        is_filled = rows == self._fill_value
+        if rows.dtype.kind == "f":  # zarr goes by the bits, so that NaN equals itself and -0.0 is no zero
+            is_filled = is_filled & (np.signbit(rows) == np.signbit(self._fill_value))
+            is_filled |= np.isnan(rows) & np.isnan(self._fill_value)
+        return np.asarray(is_filled.reshape(len(rows), -1).all(axis=1))

@@ -43,9 +43,11 @@ def places_in(path: AnyPath, listing: str) -> list[Place]:
         raise BadEpisode(f"{ENDS} {error}") from None
     if not stored.shape[0]:
         raise BadEpisode("holds no episodes")
-    filled: set[str] = set()
-    ends = stored.rows(0, stored.shape[0], filled)
-    if filled or ends.ndim != 1 or ends.dtype.kind not in "iu" or (np.diff(ends.astype(np.int64), prepend=0) < 0).any():
+    try:
+        ends = stored.rows(0, stored.shape[0], set())
+    except BadEpisode as error:
+        raise BadEpisode(f"{ENDS} is damaged: {error}") from None
+    if ends.ndim != 1 or ends.dtype.kind not in "iu" or (np.diff(ends.astype(np.int64), prepend=0) < 0).any():
         raise BadEpisode(f"{ENDS} is damaged: expected whole numbers that rise")
     keys = (one.removeprefix(_DATA) for one in folders if one.startswith(_DATA) and not is_group(files, one))
     contents = Contents(tuple(sorted(keys, key=natural_key)), int(ends[-1]), listing)

@@ -1,24 +1,30 @@
 """The files of one replay buffer, in a folder or in a zip."""
 
+import lzma
 import os
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from posixpath import basename, dirname
 
 from robo_datasets.errors import BadEpisode
+from robo_datasets.io import inflate
 from robo_datasets.io.limits import MAX_NESTING, check_column_size
-from robo_datasets.io.storage.paths import AnyPath, open_binary
+from robo_datasets.io.storage.paths import AnyPath, open_binary, walk
 
 ENDS = "meta/episode_ends"
 DESCRIPTIONS = (".zarray", "zarr.json")  # of an array, in versions 2 and 3
 _READ_AHEAD = 1 << 18
+_OF_A_BROKEN_MEMBER = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError, RuntimeError, ValueError)
 
 
 class LooseFiles:
     def __init__(self, path: AnyPath) -> None:
         self._path = path
+        self.keeps_empty_folders = isinstance(path, Path)  # a bucket has none
 
     def read(self, name: str) -> bytes | None:
         try:
@@ -37,9 +43,17 @@ class LooseFiles:
             if ".zarray" in files or len(relative.parts) > MAX_NESTING:
                 inner.clear()
 
+    def names_below(self, folder: str) -> set[str]:
+        return set(walk(self._path / folder))
+
+    def has_folder(self, name: str) -> bool:
+        return (self._path / name).is_dir()
+
 
 class ZippedFiles:
     """The buffer may lie in a folder of the zip."""
+
+    keeps_empty_folders = True
 
     def __init__(self, path: AnyPath) -> None:
         try:
@@ -50,22 +64,51 @@ class ZippedFiles:
         self.buffers = sorted({name.removesuffix(ENDS) for name in described if f"/{name}".endswith(f"/{ENDS}")})
         self._prefix = self.buffers[0] if self.buffers else ""
 
-    def read(self, name: str) -> bytes | None:
+    def _member(self, name: str) -> zipfile.ZipInfo | None:
         try:
-            member = self._zip.getinfo(self._prefix + name)
+            return self._zip.getinfo(self._prefix + name)
         except KeyError:
+            return None
+
+    def inflated_size(self, name: str) -> int:
+        """What a member is inflated to; 0 for one that is missing, or is stored as it is."""
+        member = self._member(name)
+        return member.file_size if member and member.compress_type != zipfile.ZIP_STORED else 0
+
+    def read(self, name: str) -> bytes | None:
+        if not (member := self._member(name)):
             return None
         check_column_size(name, member.file_size)
         try:
-            return self._zip.read(member)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            return inflate.from_zip(self._zip, member)
+        except _OF_A_BROKEN_MEMBER as error:
             raise BadEpisode(f"{name} cannot be unzipped ({error}). Copy the zip again") from None
 
     def names(self) -> Iterator[str]:
         return (name.removeprefix(self._prefix) for name in self._zip.namelist() if name.startswith(self._prefix))
 
+    def names_below(self, folder: str) -> set[str]:
+        below = (name for name in self.names() if name.startswith(f"{folder}/") and not name.endswith("/"))
+        return {name.removeprefix(f"{folder}/") for name in below}
+
+    def has_folder(self, name: str) -> bool:
+        return name in self._folders
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {name.removesuffix("/") for name in self.names() if name.endswith("/")}
+
 
 Files = LooseFiles | ZippedFiles
+
+
+def read_within(files: Files, name: str, largest: int) -> bytes | None:
+    """Refuses to unzip a file that claims more than `largest` bytes."""
+    if isinstance(files, ZippedFiles) and (size := files.inflated_size(name)) > largest:
+        raise BadEpisode(
+            f"{name} would be unzipped to {size:,} bytes, and can need only {largest:,}. Copy the zip again"
+        )
+    return files.read(name)
 
 
 def files_of(path: AnyPath) -> Files:

@@ -21,6 +21,7 @@ from robo_datasets.sources.series.zarr.buffer import Place, arrays_of, places_in
 from robo_datasets.sources.series.zarr.layouts import BESIDE_VIDEOS, recognise
 
 _SAME_TIME = 1e-4  # seconds
+_MOST_PADDED_STEPS = 10  # for which Diffusion Policy's own reader repeats a video's last frame
 
 
 class ZarrRecording(Recording):
@@ -68,7 +69,7 @@ class ZarrRecording(Recording):
         columns, cameras, warnings = {}, {}, set[str]()
         for key in request.keys:
             if key in self._videos:
-                cameras[key] = self._filmed(key)
+                cameras[key] = self._filmed(key, warnings)
             elif self.series[key].field.is_camera:
                 array = self._arrays[key]
                 load = partial(self._frames, array, warnings)
@@ -89,15 +90,21 @@ class ZarrRecording(Recording):
     def _frames(self, array: Array, warnings: set[str], steps: range) -> Iterator[np.ndarray]:
         return (array.row(self._place.start + step, warnings) for step in steps)
 
-    def _filmed(self, key: str) -> Camera:
+    def _filmed(self, key: str, warnings: set[str]) -> Camera:
         """A video begins with its episode, and has its own rate. Each step takes the frame that is then shown."""
         video, wanted = self._videos[key], self._timestamps()
         if wanted is None:
             raise BadEpisode(f"has no data/timestamp to choose the frames of {video} by")
         times = frame_times(video)
-        period = np.median(np.diff(wanted)) if len(wanted) > 1 else 0
-        if not len(times) or wanted.max() > times[-1] - times[0] + period + _SAME_TIME:
-            raise BadEpisode(f"the video {video} has {len(times)} frames, which end before the episode's last step")
+        length = times[-1] - times[0] if len(times) else -np.inf
+        padded = np.count_nonzero(wanted > length + _SAME_TIME)
+        if padded > _MOST_PADDED_STEPS or not len(times):
+            raise BadEpisode(
+                f"the video {video} has {len(times)} frames, which end {padded} steps before the episode does; "
+                f"up to {_MOST_PADDED_STEPS} may repeat the last frame. Copy it again, or leave it out with --cameras"
+            )
+        if padded:
+            warnings.add(f"{key}: the video ends early, so the last steps repeat its last frame")
         shown = times[np.searchsorted(times - times[0], wanted + _SAME_TIME) - 1]
         height, width, channels = self.series[key].field.shape
         return Camera(

@@ -12,6 +12,7 @@ from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.recording import Recording
 from robo_datasets.sources.series.source import Item, SeriesSource
+from robo_datasets.sources.series.zarr.caches import training_caches
 from robo_datasets.sources.series.zarr.files import DESCRIPTIONS, ENDS, ZippedFiles
 from robo_datasets.sources.series.zarr.layouts import BESIDE_VIDEOS, NAMES
 
@@ -25,7 +26,7 @@ class ZarrSource(SeriesSource):
     format = replace(SeriesSource.format, expected=f"zarr with {ENDS}, as a folder or a zip")
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
-        if not (find_spec("zarr") and find_spec("imagecodecs")):
+        if not (find_spec("zarr")):
             raise missing_extra(f"reading the replay buffers at {root}", "zarr")
         super().__init__(root, options)
 
@@ -48,10 +49,11 @@ class ZarrSource(SeriesSource):
 
     def recordings_among(self, files: Sequence[str]) -> list[str]:
         found: dict[str, None] = {}
+        caches = training_caches(files)
         for file in files:
             if inside := _IN_A_BUFFER.fullmatch(file):
                 found[inside[1] or inside[2]] = None
-            elif self.may_hold(file) and not self._is_another_archive(file):
+            elif self.may_hold(file) and file not in caches and not self._is_another_archive(file):
                 found[file] = None
         return list(found)
 
