@@ -1,23 +1,39 @@
 """An open bag, whose messages can still be read after it is closed."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.sources.series.rosbag.containers import Container, Message, open_container
+from robo_datasets.sources.series.rosbag.containers import Container, Message
+from robo_datasets.sources.series.rosbag.own_types import OwnTypes
+from robo_datasets.sources.series.rosbag.storage.joining import open_container
+from robo_datasets.sources.series.rosbag.storage.opening import naming_faults
 
 _FURTHEST_SKIP = 16  # messages; beyond that it is quicker to seek
 
 
 class Bag:
-    def __init__(self, path: AnyPath, stamp: Callable[[], object]) -> None:
-        self._path, self._stamp, self._first_stamp = path, stamp, stamp()
-        with ExitStack() as stack, _naming_faults():
-            self.container = open_container(path, stack)
+    """`later_parts` names the files beside `path` that continue it, in a recording that has no metadata.yaml."""
+
+    def __init__(
+        self,
+        path: AnyPath,
+        stamp: Callable[[], object],
+        *,
+        later_parts: Sequence[str] = (),
+        own_types: OwnTypes | None = None,
+    ) -> None:
+        self._path, self._later_parts = path, later_parts
+        self._stamp, self._first_stamp = stamp, stamp()
+        with ExitStack() as stack, naming_faults():
+            self.container = open_container(path, later_parts, stack)
+            if own_types:
+                self.container = replace(self.container, definitions=own_types.completed(self.container.definitions))
             self._stack, self._is_open = stack.pop_all(), True
 
     def close(self) -> None:
@@ -27,7 +43,7 @@ class Bag:
     def messages(self, topics: Collection[str], start: int = 0) -> Iterator[Message]:
         """From a time of receipt on. It goes on from where it is if the bag is closed meanwhile."""
         done = 0
-        with _naming_faults():
+        with naming_faults():
             if self._is_open:
                 for message in self.container.messages(topics, start):
                     done += 1
@@ -44,7 +60,7 @@ class Bag:
         if self._stamp() != self._first_stamp:
             raise BadEpisode(f"{self._path} has changed or gone since its episode was read; read that again")
         with ExitStack() as stack:
-            yield open_container(self._path, stack)
+            yield open_container(self._path, self._later_parts, stack)
 
     def picked(self, topic: str, received: np.ndarray, places: Iterable[int]) -> Iterator[bytes]:
         """Some of a topic's messages by their places, in any order. `received` has the time of each of them all."""
@@ -57,18 +73,3 @@ class Bag:
             if place != at:
                 at, (_, _, data) = next(one for one in stream if one[0] == place)
             yield data
-
-
-@contextmanager
-def _naming_faults() -> Iterator[None]:
-    """Each container's library has its own exceptions, and so has each decompressor."""
-    try:
-        yield
-    except (BadEpisode, MemoryError):
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.filename:  # the store's refusal, not the bag's fault
-            raise
-        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-        way_out = "Run `rosbag reindex` on it" if "index" in cause else "Copy it again, or --exclude it"
-        raise BadEpisode(f"is not a readable bag ({cause:.300}). {way_out}") from None

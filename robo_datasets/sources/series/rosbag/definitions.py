@@ -3,8 +3,8 @@
 import json
 import re
 import struct
-from collections.abc import Callable
-from functools import lru_cache, partial
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,11 @@ from robo_datasets.io.limits import MAX_DEFINITION_BYTES
 
 _NAME = "[A-Za-z][A-Za-z0-9_]*"
 _IDL_HEADING = "={80}\nIDL: .*\n"
+_CONSTANT = re.compile(rf"\w+(<=\d+)?\s+{_NAME}\s*=")
+_LARGE_BYTES = 2**14  # from this size on, to view a message is quicker than to copy it
+
+FIELD = re.compile(rf"([\w/]+(?:<=\d+)?(?:\[(?:<=)?\d*\])?)\s+({_NAME})(?:\s.*)?", re.ASCII)  # and its default
+OWN_LANGUAGE = "own ros2msg"  # of a definition from the user's .msg files
 
 Decode = Callable[[bytes], Any]
 
@@ -25,7 +30,7 @@ class Definition(NamedTuple):
     type: str
     encoding: str  # of the messages
     language: str
-    text: bytes  # empty in the bags of older ROS 2
+    text: bytes  # empty in the bags of older ROS 2, and for a type that the recorder could not look up
 
     @property
     def short_type(self) -> str:
@@ -52,21 +57,73 @@ def decoder(definition: Definition) -> Decode:
     raise BadEpisode(f"is encoded as {definition.encoding!r:.40}; expected ros1, cdr, protobuf or json")
 
 
-def _ros_decoder(definition: Definition) -> Decode:
-    name, text = normalize_msgtype(definition.type), definition.text.decode()
-    store = get_typestore(Stores.EMPTY if text or definition.encoding == "ros1" else Stores.ROS2_HUMBLE)
+def field_lines(text: str) -> list[str]:
+    """Each line of a .msg text, without what no message stores: comments, constants and default values."""
+    lines = []
+    for written in re.split("\r\n|[\r\n]", text):
+        line = " ".join(written.partition("#")[0].split())
+        if _CONSTANT.match(line):
+            line = ""
+        elif field := FIELD.fullmatch(line):
+            line = f"{field[1]} {field[2]}"
+        lines.append(line)
+    return lines
+
+
+@cache
+def standard_types() -> Mapping[str, Any]:
+    """As Humble has them, the last release whose bags carry no definitions."""
+    return get_typestore(Stores.ROS2_HUMBLE).fielddefs
+
+
+def _stated_types(name: str, definition: Definition) -> dict[str, Any]:
+    text = definition.text.decode(errors="replace")  # comments may be in any encoding
     if text and definition.language.endswith("idl"):
         parts = [get_types_from_idl(part) for part in re.split(_IDL_HEADING, text) if part.strip()]
-        store.register(_harmless({name: one for part in parts for name, one in part.items()}))
-    elif text or definition.encoding == "ros1":
-        store.register(_harmless(get_types_from_msg(text, name)))
-    elif name not in store.types:
-        raise BadEpisode(
-            f"is of the type {name!r:.80}, which the bag does not define. Record as MCAP, or run `ros2 bag convert`"
-        )
+        return {name: one for part in parts for name, one in part.items()}
+    if text or definition.encoding == "ros1":
+        return get_types_from_msg("".join(f"{line}\n" for line in field_lines(text) if line), name)
+    return {}
+
+
+def _used_types(root: str, definition: Definition, built_in: Mapping[str, Any]) -> dict[str, Any]:
+    """A type and all within it. Standard types of ROS 2 stand in for those that the definition leaves out."""
+    stated, used, waiting = _stated_types(root, definition), {}, [root]
+    while waiting:
+        name = waiting.pop()
+        if name in used or (name in built_in and name not in stated):
+            continue
+        if name in stated:
+            used[name] = stated[name]
+        elif definition.encoding == "cdr" and name in standard_types():
+            used[name] = standard_types()[name]
+        else:
+            raise BadEpisode(_why_undefined(root, name, definition))
+        for _, (kind, details) in used[name][1]:
+            kind, details = details[0] if kind in (Nodetype.ARRAY, Nodetype.SEQUENCE) else (kind, details)
+            if kind == Nodetype.NAME:
+                waiting.append(details)
+    return used
+
+
+def _why_undefined(root: str, name: str, definition: Definition) -> str:
+    what = f"is of the type {root!r:.80}" if name == root else f"has a field of the type {name!r:.80}"
+    if definition.language == OWN_LANGUAGE:
+        return f'{what}, whose .msg file is not in the folder of "definitions". Add its package there'
+    if definition.encoding == "ros1" or "/msg/" not in name:
+        return f"{what}, which the bag does not define"
+    return (
+        f"{what}, which the bag does not define. "
+        f'Name a folder that holds {name:.80}.msg in the profile, as "definitions": "FOLDER"'
+    )
+
+
+def _ros_decoder(definition: Definition) -> Decode:
+    name, store = normalize_msgtype(definition.type), get_typestore(Stores.EMPTY)
+    store.register(_harmless(_used_types(name, definition, store.fielddefs)))
     described = store.get_msgdef(name)
     if definition.encoding == "cdr":
-        return partial(store.deserialize_cdr, typename=name)
+        return lambda data: store.deserialize_cdr(memoryview(data) if len(data) > _LARGE_BYTES else data, name)
     if definition.short_type == "Image":
         return lambda data: _with_depth_units(data, *described.deserialize_ros1(data, 0, described.cls, store))
     return partial(store.deserialize_ros1, typename=name)

@@ -1,21 +1,23 @@
 """Finds bags. Each is one episode."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from importlib.util import find_spec
-from posixpath import basename, dirname
+from posixpath import basename, dirname, join
 
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.source import Description, Entry, Format
 from robo_datasets.errors import BadEpisode, missing_extra
-from robo_datasets.io.storage.paths import AnyPath, natural_key, open_binary
+from robo_datasets.io.storage.paths import AnyPath, natural_key, open_binary, stamp
+from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.recording import Recording
+from robo_datasets.sources.series.rosbag.storage import names
+from robo_datasets.sources.series.rosbag.storage.sqlite_logs import logs_of
 from robo_datasets.sources.series.source import Item, SeriesSource
 
-_METADATA = "metadata.yaml"
-_PARTS = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd")  # of a ROS 2 bag
 _SIGNATURES = (b"#ROSBAG", b"\x89MCAP", b"SQLite format 3", b"\x28\xb5\x2f\xfd")
 _HEAD_BYTES = 4096
 
@@ -27,7 +29,7 @@ def _head(path: AnyPath) -> bytes:
 
 class BagSource(SeriesSource):
     name = "rosbag"
-    suffixes = (".bag", ".bag.active", *_PARTS)
+    suffixes = (".bag", ".bag.active", *names.PART_SUFFIXES)
     has_messages = True
     format = Format(expected="*.bag, *.db3 or *.mcap files at some depth", takes=("jpeg_order",), offers_series=True)
 
@@ -35,6 +37,7 @@ class BagSource(SeriesSource):
         if not (find_spec("rosbags") and find_spec("mcap")):
             raise missing_extra(f"reading the bags at {root}", "ros")
         super().__init__(root, options)
+        self._later_parts: dict[str, list[str]] | None = None  # by the first, of each recording without metadata.yaml
 
     @classmethod
     def recognises(cls, path: AnyPath) -> bool:
@@ -45,16 +48,47 @@ class BagSource(SeriesSource):
     @classmethod
     def is_recording(cls, folder: AnyPath) -> bool:
         with suppress(OSError):
-            return b"rosbag2_bagfile_information" in _head(folder / _METADATA)
+            return names.METADATA_KEY.encode() in _head(folder / names.METADATA)
         return False
 
     def recordings_among(self, files: Sequence[str]) -> list[str]:
-        described = {dirname(file) for file in files if basename(file) == _METADATA}
+        described = {dirname(file) for file in files if basename(file) == names.METADATA}
         folders = {folder for folder in described if self.is_recording(self.root / folder)}
-        alone = [
-            file for file in files if self.may_hold(file) and not (file.endswith(_PARTS) and dirname(file) in folders)
-        ]
-        return sorted([*folders, *alone], key=natural_key)
+        ros_1 = [file for file in files if self.may_hold(file) and not file.lower().endswith(names.PART_SUFFIXES)]
+        # `rosbag reindex` and `rosbag compress` keep the bag as it was under this name.
+        backups = {file.removesuffix(".bag") + ".orig.bag" for file in ros_1 if file.endswith(".bag")}
+        ros_1 = [file for file in ros_1 if file not in backups]
+        parts = names.parts_among(file for file in files if dirname(file) not in folders)
+        self._later_parts = dict(self._split_recordings(parts))
+        later = {join(dirname(first), name) for first, others in self._later_parts.items() for name in others}
+        return sorted([*folders, *ros_1, *(file for file in parts if file not in later)], key=natural_key)
+
+    def _split_recordings(self, parts: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+        """Each recording of several parts goes by its first, since a folder may hold more than one."""
+        from robo_datasets.sources.series.rosbag.storage.grouping import is_one_recording
+
+        by_folder = defaultdict(list)
+        for file in parts:
+            by_folder[dirname(file)].append(basename(file))
+        for folder, own in by_folder.items():
+            for first, *others in names.series_among(own):
+                if others and is_one_recording(self.root / folder, [first, *others]):
+                    yield join(folder, first.name), [one.name for one in others]
+
+    def _parts_after(self, file: str) -> list[str]:
+        if self._later_parts is None:
+            self.files()
+        return (self._later_parts or {}).get(file, [])
+
+    def stamp(self, file: str) -> tuple[int, int | str]:
+        """That of a file stands for its later parts too, and for the logs in which SQLite keeps the latest messages."""
+        parts = [file, *(join(dirname(file), name) for name in self._parts_after(file))]
+        paths = [self.root / part for part in parts[1:]]
+        with suppress(OSError):  # the bag then fails when it is opened
+            paths += [log for part in parts for log in logs_of(self.root, part).values()]
+        further = list(map(stamp, paths))
+        size, time = super().stamp(file)
+        return (size + sum(one[0] for one in further), digest(time, further)) if further else (size, time)
 
     def describe(self) -> Description:
         return replace(super().describe(), cross_check=self._cross_check)
@@ -74,5 +108,5 @@ class BagSource(SeriesSource):
         from robo_datasets.sources.series.rosbag.bag import Bag
         from robo_datasets.sources.series.rosbag.recording import BagRecording
 
-        with closing(Bag(self.root / file, lambda: self.stamp(file))) as bag:
+        with closing(Bag(self.root / file, lambda: self.stamp(file), later_parts=self._parts_after(file))) as bag:
             yield lambda _: BagRecording(bag, self.named_profile)
