@@ -122,7 +122,11 @@ def test_the_lowest_versions(wheel, tmp_path):
     assert install.version("av") == "15.0.0"
     install.check_builds_and_export()
     install.ours("verify", "droid_video", "--against", DUMMY / "droid")
-    of_extras = ("tests/sources/test_zarr.py", "tests/sources/test_rosbag_files.py", "tests/io/test_silent_store.py")
+    of_extras = (
+        "tests/sources/test_zarr.py",
+        "tests/sources/test_rosbag_containers.py",
+        "tests/io/test_silent_store.py",
+    )
     install.check_tests(*SENSITIVE, *of_extras)
 
 

@@ -58,5 +58,11 @@ def test_rosbag2s_own_bags(name):
 
 
 def test_parts_without_metadata():
-    report = rd.inspect(real("ros2_containers/data/mcap/reindex_test_bags"), run=QUICK)
-    assert report.episodes == 3 and not report.failed and "chatter/data" in report.series
+    folder = real("ros2_containers/data/mcap/reindex_test_bags")
+    report = rd.inspect(folder, run=QUICK)
+    assert report.episodes == 1 and not report.failed and "chatter/data" in report.series
+    parts = sorted(folder.rglob("*.mcap"))
+    texts = [reader.deserialize(data, kind).data for part in parts for reader, kind, data in stored(part, "/chatter")]
+    inputs = rd.InputOptions(profile={"language": "s.chatter.data", "fps": 2000})
+    (episode,) = rd.open_dataset(folder, inputs=inputs)
+    assert len(texts) == 3177 and episode.captions[0] == texts[0] and episode.captions[-1] in texts[-2:]

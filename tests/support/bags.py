@@ -4,6 +4,7 @@ import shutil
 from typing import NamedTuple
 
 import numpy as np
+from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
@@ -130,3 +131,25 @@ def sample(folder):
     for seed, kind in enumerate(("bag", "db3", "lone_db3", "lone_mcap")):
         write(folder / f"bags/take_{seed}", steady(6 + seed, seed), kind)
     return folder / "bags"
+
+
+def write_parts(folder, pieces, kind="mcap", names=None):
+    """The files of a split recording, with no metadata.yaml. By default they have rosbag2's names."""
+    names = names or [f"{folder.name}_{number}" for number in range(len(pieces))]
+    return [write(folder / name, piece, f"lone_{kind}") for name, piece in zip(names, pieces, strict=True)]
+
+
+def write_mcap(path, channels, **settings):
+    """`channels` has each topic's encoding, schema and payloads, which are 100 ms apart."""
+    with path.open("wb") as file:
+        writer = McapWriter(file, **settings)
+        writer.start()
+        ids = {
+            topic: writer.register_channel(topic, encoding, writer.register_schema(*schema) if schema else 0)
+            for topic, (encoding, schema, _) in channels.items()
+        }
+        for step in range(max(len(payloads) for *_, payloads in channels.values())):
+            for topic, (*_, payloads) in channels.items():
+                writer.add_message(ids[topic], nanoseconds(100 * step), payloads[step], 0)
+        writer.finish()
+    return path

@@ -110,7 +110,7 @@ def _why_undefined(root: str, name: str, definition: Definition) -> str:
     what = f"is of the type {root!r:.80}" if name == root else f"has a field of the type {name!r:.80}"
     if definition.language == OWN_LANGUAGE:
         return f'{what}, whose .msg file is not in the folder of "definitions". Add its package there'
-    if definition.encoding == "ros1" or "/msg/" not in name:
+    if definition.encoding == "ros1" or not re.fullmatch(r"\w+/msg/\w+", name):  # such as a service's event
         return f"{what}, which the bag does not define"
     return (
         f"{what}, which the bag does not define. "
@@ -122,11 +122,24 @@ def _ros_decoder(definition: Definition) -> Decode:
     name, store = normalize_msgtype(definition.type), get_typestore(Stores.EMPTY)
     store.register(_harmless(_used_types(name, definition, store.fielddefs)))
     described = store.get_msgdef(name)
+    if definition.language == OWN_LANGUAGE:
+        return partial(_filling_cdr, store, described)
     if definition.encoding == "cdr":
         return lambda data: store.deserialize_cdr(memoryview(data) if len(data) > _LARGE_BYTES else data, name)
     if definition.short_type == "Image":
         return lambda data: _with_depth_units(data, *described.deserialize_ros1(data, 0, described.cls, store))
     return partial(store.deserialize_ros1, typename=name)
+
+
+def _filling_cdr(store: Any, described: Any, data: bytes) -> Any:
+    """A .msg file may be of another version than the bag, so only the zeros that DDS pads with may be left over."""
+    if data[:2] not in (b"\0\0", b"\0\1"):
+        raise ValueError("it is not plain CDR")
+    deserialise = described.deserialize_cdr_le if data[1] else described.deserialize_cdr_be
+    message, end = deserialise(data[4:], 0, described.cls, store)
+    if (rest := data[4 + end :]) and rest != bytes(-end % 4):
+        raise ValueError(f"its .msg file accounts for {end} of {len(data) - 4} bytes; is it the recorded version?")
+    return message
 
 
 def _with_depth_units(data: bytes, image: Any, end: int) -> Any:
