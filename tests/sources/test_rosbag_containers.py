@@ -263,8 +263,10 @@ def damage_summary(path):
 
 @pytest.mark.parametrize("damage", [damage_summary, lambda path: cut(path, -5), lambda path: cut(path, -200)])
 def test_an_mcap_that_lacks_only_a_sound_summary_is_whole(damage, tmp_path):
-    damage(path := write_arm(tmp_path / "take.mcap", arm(0, 20)))
-    assert numbers_in(path) == counting((0, 20))
+    bag = bags.write(tmp_path / "take", arm(0, 20))
+    damage(write_arm(bag / "take.mcap", arm(0, 20)))
+    (episode,) = rd.open_dataset(bag, inputs=INPUTS)
+    assert numbers_in(bag) == counting((0, 20)) and not any("never closed" in one for one in episode.warnings)
 
 
 def test_an_mcap_whose_writer_stopped_between_records_is_read_anywhere(tmp_path):
@@ -587,6 +589,7 @@ def lose_messages(bag):
         ("bag", lambda bag: cut(bag, bag.stat().st_size // 2), "Copy it again, or keep what is left with `rosbag re"),
         ("bag", lambda bag: cut(bag, 0), "is not a readable bag"),
         ("lone_mcap", lambda bag: cut(bag, 1100), "`mcap recover`"),
+        ("lone_mcap", lambda bag: cut(bag, -5), "`mcap recover`"),
         ("lone_db3", lambda bag: cut(bag, -5), "is cut short"),
         ("lone_db3", lambda bag: cut(bag, -4096), "is cut short"),
         ("mcap", lambda bag: cut(bag / "bad.mcap", 1100), "bad.mcap is cut short"),

@@ -63,6 +63,8 @@ def contents_of(file: IO[bytes]) -> Contents:
     found = _scan(file, size if has_footer else written_size(file))
     if has_footer and found.ending != Ending.CLOSED:
         raise ValueError("its records do not lead to its end")
+    if not has_footer and found.ending == Ending.CLOSED:  # it ends within its summary
+        found.ending = Ending.TORN
     found.schemas, found.channels = summary.schemas | found.schemas, summary.channels | found.channels
     found.counts |= summary.counts
     if not found.counts.keys() <= found.channels.keys():

@@ -85,6 +85,8 @@ def _unpacked(file: IO[bytes], chunk: Stretch) -> tuple[IO[bytes], int, int]:
     stored_size = int.from_bytes(file.read(8), "little")
     offset = file.tell()
     stop = min(offset + stored_size, chunk.stop)
+    if not stored_size and offset < chunk.stop:
+        raise ValueError("a chunk has lost its length")
     must_check = checksum and not chunk.is_torn and not chunk.is_checked
     if not compression and not must_check:
         return file, offset, stop

@@ -10,9 +10,9 @@ from robo_datasets.sources.series.rosbag.definitions import Definition
 
 
 class Ending(Enum):
-    CLOSED = auto()  # its writer marked the end of the messages
-    OPEN = auto()  # its writer stopped before that
-    TORN = auto()  # it ends within a record, as both a killed recorder and an interrupted copy leave a file
+    CLOSED = auto()  # its writer finished it
+    OPEN = auto()  # its writer stopped between two records
+    TORN = auto()  # it breaks off, as both a killed recorder and an interrupted copy leave a file
 
 
 class Channel(NamedTuple):
