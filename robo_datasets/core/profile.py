@@ -1,9 +1,11 @@
 """A profile, and the JSON form that the Open X-Embodiment table and users' files share."""
 
 import difflib
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, get_args
 
 from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES
@@ -13,6 +15,7 @@ from robo_datasets.io.limits import MAX_FPS, MIN_FPS
 from robo_datasets.io.media.camera import Flip
 
 STATE, ACTION = "observation.state", "action"
+DEFINITIONS = "definitions"
 
 _POSE = ["x", "y", "z", "roll", "pitch", "yaw"]
 _AXES = {
@@ -26,7 +29,7 @@ _AXES = {
 _KEYS = (
     "state", "state_names", "action", "action_names", "columns", "language",
     "cameras", "bgr_cameras", "flip", "depth_unit", "drop_steps", "fps", "robot_type", "relative_actions",
-    "max_gap", "clock", "hold", "trim_to_overlap", "definitions",
+    "max_gap", "clock", "hold", "trim_to_overlap", DEFINITIONS,
 )  # fmt: skip
 
 
@@ -38,7 +41,7 @@ def is_state_or_action(name: str) -> bool:
 @dataclass(frozen=True)
 class ParsedProfile:
     name: str
-    spec: Mapping[str, Any] = field(default_factory=dict)  # as it was written
+    spec: Mapping[str, Any] = field(default_factory=dict)  # as it was written, but with absolute paths
     columns: Mapping[str, Recipe] = field(default_factory=dict)  # by standard name
     axes: Mapping[str, list[str]] = field(default_factory=dict)
     language: Term | None = None
@@ -69,8 +72,15 @@ def built_in_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
     return replace(parse_profile(name, spec), is_built_in=True)
 
 
-def parse_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
-    """Raises ValueError with a message for the profile's author."""
+def without_definitions(setting: Any) -> Any:
+    """Of a profile as a job stores it. Where that folder lies is private, and no part of what the job makes."""
+    if not isinstance(setting, Mapping):
+        return setting
+    return {key: value for key, value in setting.items() if key != DEFINITIONS}
+
+
+def parse_profile(name: str, spec: Mapping[str, Any], folder: Path = Path()) -> ParsedProfile:
+    """Raises ValueError with a message for the profile's author. A path in it is relative to `folder`."""
     for key in spec.keys() - set(_KEYS):
         close = difflib.get_close_matches(key, _KEYS, n=1)
         raise ValueError(
@@ -93,8 +103,8 @@ def parse_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
         raise ValueError("must have true, false or null under 'relative_actions'")
     if spec.get("depth_unit") not in ("mm", "m", None):
         raise ValueError("must have 'mm', 'm' or null under 'depth_unit'")
-    if not isinstance(spec.get("definitions"), str | None):
-        raise ValueError("must have the path of a folder under 'definitions'")
+    if DEFINITIONS in given:
+        spec = {**spec, DEFINITIONS: _folder(given, DEFINITIONS, folder)}
     return ParsedProfile(
         name=name,
         spec=spec,
@@ -112,7 +122,7 @@ def parse_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
         steps=(int("first" in dropped), -at_the_end or None),
         fps=_positive(given, "fps"),
         timing=_timing(given),
-        definitions=spec.get("definitions"),
+        definitions=spec.get(DEFINITIONS),
         robot_type=" ".join(_words(given, "robot_type")) or None,
         relative_actions=spec.get("relative_actions"),
     )
@@ -124,6 +134,13 @@ def _timing(given: Mapping[str, Any]) -> Timing:
     if not isinstance(trims := given.get("trim_to_overlap", False), bool):
         raise ValueError("must have true, false or null under 'trim_to_overlap'")
     return Timing(_positive(given, "max_gap"), given.get("clock"), tuple(_words(given, "hold")), trims)
+
+
+def _folder(given: Mapping[str, Any], key: str, base: Path) -> str:
+    path = given[key]
+    if not (isinstance(path, str | os.PathLike) and os.fspath(path)):
+        raise ValueError(f"has {path!r:.60} under {key!r}; expected the path of a folder")
+    return os.fspath((base / Path(path).expanduser()).resolve())
 
 
 def _is_texts(value: Any) -> bool:

@@ -15,6 +15,7 @@ from robo_datasets.core.facts import Fact
 from robo_datasets.core.fields import Fields, fields_to_json
 from robo_datasets.core.fingerprint import Fingerprint
 from robo_datasets.core.functions import Filter, Map, UsersFunction
+from robo_datasets.core.profile import without_definitions
 from robo_datasets.core.transform import Transform
 from robo_datasets.options import EDITS, FOR_TRAINER, PATTERNS, TASK_OPTIONS, InputOptions, changed_fields
 from robo_datasets.pipeline import edits_of, pipeline_of
@@ -71,6 +72,8 @@ def lasting(settings: Mapping[str, Any]) -> dict[str, Any]:
     found = {name: value for name, value in settings.items() if name not in free}
     if found.get("val_fraction") and found.get("split") == "all":  # which only says where the held-out ones lie
         del found["split"]
+    if "profile" in found:
+        found["profile"] = without_definitions(found["profile"])
     return found
 
 

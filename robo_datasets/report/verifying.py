@@ -4,11 +4,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from robo_datasets import catalog
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.problems import Problem
+from robo_datasets.core.profile import DEFINITIONS
 from robo_datasets.core.source import Source
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paired import val_folder_of
@@ -19,6 +21,7 @@ from robo_datasets.opening import Input, open_as_stored, open_input_or_export
 from robo_datasets.options import PATTERNS, SIDE_FILES, InputOptions, LeRobotOptions, RunOptions, changed_fields, flag
 from robo_datasets.report.verification import Verification, verify_by_state, verify_output, with_held_out
 from robo_datasets.report.verify.record import Record
+from robo_datasets.transforms.apply_profile import Profile
 from robo_datasets.transforms.motion import USUAL_THRESHOLD
 
 _SIGNS_OF_AN_OUTPUT = (JOB, "meta/info.json", "meta/stats.json", "index.json", "features.json")
@@ -70,11 +73,19 @@ class Verifier:
     def _open_input(self, against: Input, state: State, settings: Mapping[str, Any]) -> Dataset:
         given = changed_fields(self.inputs)
         moved = {name: given[name] for name in SIDE_FILES if name in given and settings.get(name)}
+        if isinstance(settings.get("profile"), Mapping) and (folder := _definitions_of(given.get("profile"))):
+            moved["profile"] = {**settings["profile"], DEFINITIONS: folder}
         unstored = {} if state.published else {name: given[name] for name in PATTERNS if name in given}
         as_made = {**settings, **moved, **unstored} if settings else given
         if state.published and state.published.is_before_format_4 and "trim" in settings:
             as_made.setdefault("motion_threshold", USUAL_THRESHOLD)  # the default then
         return open_as_stored(against, self.data_dir, as_made, state.kind_of_source())
+
+
+def _definitions_of(profile: str | Mapping[str, Any] | None) -> str | None:
+    is_own = isinstance(profile, Mapping) or (profile and Path(profile).expanduser().is_file())
+    parsed = Profile(profile).parsed() if profile and is_own else None
+    return parsed.definitions if parsed else None
 
 
 def _verify_unreadable(folder: AnyPath, error: Exception, against: Input | None) -> Verification:

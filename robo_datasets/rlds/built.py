@@ -14,6 +14,7 @@ from robo_datasets.core.episode import FURTHER_SERIES, Episode
 from robo_datasets.core.facts import Fact, Facts, Origin, kind_of_actions, rate
 from robo_datasets.core.fields import TEXT, Fields, fields_from_json
 from robo_datasets.core.info import History, Info
+from robo_datasets.core.profile import without_definitions
 from robo_datasets.core.source import Description, Entry, Format
 from robo_datasets.errors import ConversionError
 from robo_datasets.extras import Extras
@@ -62,6 +63,8 @@ def stored_options(settings: Mapping[str, Any]) -> dict[str, Any]:
     names = (*InputOptions.__dataclass_fields__, AUTO_SETTING, "trainer")
     stored = {name: getattr(InputOptions(), name) for name in _ALWAYS_STORED}
     stored |= {name: value for name, value in settings.items() if name in names and name not in PATTERNS}
+    if "profile" in stored:
+        stored["profile"] = without_definitions(stored["profile"])
     for name in filter(stored.get, SIDE_FILES):
         stored[name] = (
             stored[name].rstrip("/").rpartition("/")[2] if isinstance(stored[name], str) else "given in Python"

@@ -17,7 +17,6 @@ import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, message_factory, text_format
 from mcap.writer import CompressionType, IndexType, Writer
-from rosbags import rosbag1
 
 import robo_datasets as rd
 from dummy_data.generate import film, jpeg
@@ -36,7 +35,7 @@ JOINTS = "sensor_msgs/msg/JointState"
 INPUTS = rd.InputOptions(profile={"state": "s.joint_states.position", "action": "s.joint_states.position", "fps": 10})
 AT_10_FPS = rd.InputOptions(fps=10)
 STORE = bags.store_for(is_ros1=False)
-VOLATILE, LATCHED = "- history: 3\n  durability: 2\n  depth: 1", "- history: 3\n  durability: 1\n  depth: 1"
+VOLATILE = "- history: 3\n  durability: 2\n  depth: 1"
 
 
 @pytest.fixture(autouse=True)
@@ -116,45 +115,8 @@ def test_a_bag_tells_its_first_and_last_time(kind, tmp_path):
     with opened(bags.write(tmp_path / "take", arm(3, 9), kind)) as bag:
         container = bag.container
         assert (container.start, container.end) == (bags.nanoseconds(300), bags.nanoseconds(800))
-        assert container.seconds == 0.5 and not container.latched and not container.warnings
+        assert container.seconds == 0.5 and not container.warnings
         assert not list(bag.messages([]))
-
-
-def test_latched_topics_of_ros_1(tmp_path):
-    store = bags.store_for(is_ros1=True)
-    with rosbag1.Writer(path := tmp_path / "take.bag") as writer:
-        for topic, latching in (("/once", 1), ("/steady", 0), ("/untold", None)):
-            connection = writer.add_connection(topic, "std_msgs/msg/Bool", typestore=store, latching=latching)
-            writer.write(connection, bags.EPOCH, b"\1")
-    for change in (lambda _: None, unindex):
-        change(path)
-        with opened(path) as bag:
-            assert set(bag.container.latched) == {"/once"}
-
-
-@pytest.mark.parametrize(
-    ("qos", "expected"),
-    [
-        (LATCHED, {"/joint_states"}),
-        (f"{VOLATILE}\n- durability: transient_local\n  depth: 1", {"/joint_states"}),
-        (VOLATILE, set()),
-        ("- durability: volatile", set()),
-    ],
-)
-@pytest.mark.parametrize("place", ["mcap", "db3", "metadata's text", "metadata's list"])
-def test_latched_topics_of_ros_2(place, qos, expected, tmp_path):
-    path = bags.write(tmp_path / "take", arm(0, 3), "db3")
-    if place == "mcap":
-        path = write_arm(tmp_path / "take.mcap", arm(0, 3), qos)
-    elif place == "db3":
-        with closing(sqlite3.connect(path / "take.db3")) as database, database:
-            database.execute("UPDATE topics SET offered_qos_profiles = ?", [qos])
-    else:
-        value = json.dumps(qos) if place == "metadata's text" else f"\n{qos}".replace("\n", "\n" + " " * 8)
-        text = (path / "metadata.yaml").read_text()
-        (path / "metadata.yaml").write_text(re.sub("(?<=offered_qos_profiles: ).*", lambda _: value, text))
-    with opened(path) as bag:
-        assert set(bag.container.latched) == expected
 
 
 # MCAP

@@ -1,7 +1,9 @@
 """The definitions of messages: those in a bag, the standard ones, and a user's .msg files."""
 
+import json
 import pickle
 import re
+import shutil
 import sqlite3
 import struct
 from contextlib import closing
@@ -18,6 +20,7 @@ from tests.support.bags import Message
 from tests.support.helpers import QUICK
 
 COMMAND = "std_msgs/Header header\nfloat64[] q\n"
+PAIR = "float64 left\nfloat64 right\n"
 NESTED = {
     "hand_msgs/msg/Finger": "float32 bend\n",
     "lab_msgs/msg/Hand": "hand_msgs/Finger[] fingers\ngeometry_msgs/Point tip\n",
@@ -235,3 +238,56 @@ def test_the_padding_of_dds_fits(tmp_path):
 def test_a_bad_folder_is_refused(files, cause, tmp_path):
     with pytest.raises(rd.ConversionError, match=re.escape(cause)):
         read_definitions(folder_of(tmp_path / "src", files))
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """A Humble bag with a command of the lab's own type, and a profile that names the package beside it."""
+    sent = [Message("/command", "lab_msgs/msg/Pair", at, {"left": at, "right": -1}) for at in range(0, 600, 100)]
+    arm = [bags.joints(at, "a", [at]) for at in range(0, 600, 100)]
+    humble_bag(tmp_path / "raw", arm + sent, {"lab_msgs/msg/Pair": PAIR})
+    profile = {"state": "s.joint_states.position", "action": "s.command.left", "fps": 10, "definitions": "lab_msgs"}
+    return folder_of(tmp_path / "private", {"lab_msgs/msg/Pair.msg": PAIR, "profile.json": json.dumps(profile)})
+
+
+def export_with(lab):
+    inputs = rd.InputOptions(profile=str(lab / "profile.json"))
+    return rd.export_lerobot(lab.parent / "raw", lab.parent / "out", inputs=inputs, run=QUICK)
+
+
+def actions_in(out):
+    return [one["action"].ravel().tolist() for one in rd.open_dataset(out)]
+
+
+def test_a_profile_names_its_definitions_relative_to_itself(lab, tmp_path):
+    export_with(lab)
+    assert actions_in(tmp_path / "out") == [[0, 100, 200, 300, 400, 500]]
+    assert not rd.verify(tmp_path / "out", against=tmp_path / "raw", run=QUICK).problems
+
+
+def test_only_a_changed_definition_converts_again(lab, tmp_path):
+    export_with(lab)
+    lab = lab.rename(tmp_path / "moved")
+    inputs = rd.InputOptions(profile=str(lab / "profile.json"))
+    assert not rd.verify(tmp_path / "out", against=tmp_path / "raw", inputs=inputs, run=QUICK).problems
+    folder_of(lab, {"lab_msgs/msg/Pair.msg": f"# Both arms.\n{PAIR}"})
+    assert export_with(lab).written == 0
+    folder_of(lab, {"lab_msgs/msg/Pair.msg": "float64 right\nfloat64 left\n"})
+    assert export_with(lab).written == 1 and actions_in(tmp_path / "out") == [[-1] * 6]
+
+
+def test_no_output_tells_where_the_definitions_lie(lab, tmp_path):
+    export_with(lab)
+    inputs = rd.InputOptions(profile=str(lab / "profile.json"))
+    rd.build(
+        tmp_path / "raw", data_dir=tmp_path / "built", options=rd.BuildOptions(name="lab"), inputs=inputs, run=QUICK
+    )
+    files = [one for name in ("out", "built") for one in (tmp_path / name).rglob("*") if one.is_file()]
+    published = [one for one in files if not any(part.startswith(".") for part in one.relative_to(tmp_path).parts)]
+    assert len(published) > 6 and not [one for one in published if b"private" in one.read_bytes()]
+
+
+def test_a_missing_folder_is_refused_before_any_bag_is_read(lab):
+    shutil.rmtree(lab / "lab_msgs")
+    with pytest.raises(rd.ConversionError, match="private/lab_msgs is not a folder"):
+        export_with(lab)

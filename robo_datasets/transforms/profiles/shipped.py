@@ -66,7 +66,7 @@ def read_profile(choice: str, layouts: Sequence[str] = ()) -> ParsedProfile:
         hint = f"; a trainer is named by --for {choice}" if choice in ("gr00t", "openpi", "openvla", "octo") else hint
         raise ConversionError(f"--profile {choice} is not auto, none, a file or an Open X-Embodiment name{hint}")
     try:
-        return parse_profile(str(path), read_object(path))
+        return parse_profile(str(path), read_object(path), path.parent)
     except ValueError as error:
         raise ConversionError(f"{path} {error}") from None
 

@@ -23,7 +23,6 @@ class Container:
         start: The first time of receipt, in nanoseconds. It is 0 in a bag without messages, and so is `end`.
         end: The last time of receipt.
         messages: Of some topics, from a time of receipt on, and always in the same order.
-        latched: The topics that any publisher latches. Steady ones may be among them, as ros2_control's joints are.
         notes: Texts about the whole bag.
         warnings: One if the recorder never closed the bag, so that nothing tells where it should end.
     """
@@ -33,7 +32,6 @@ class Container:
     start: int
     end: int
     messages: Callable[[Collection[str], int], Iterator[Message]]
-    latched: Collection[str] = ()
     notes: Mapping[str, str] = field(default_factory=dict)
     warnings: Collection[str] = ()
 

@@ -134,7 +134,8 @@ class Reading:
         for track in (one for own in self.tracks.values() for one in own):
             if track.stamps.any() and not np.array_equal(grid.times[track], track.stamps):
                 counters[track.stream, "timed by receipt"] = len(track.stamps)
-        return Episode("", "", columns, cameras, {}, grid.warnings | doubts, counters)
+        warnings = {*self._bag.container.warnings, *grid.warnings, *doubts}
+        return Episode("", "", columns, cameras, {}, warnings, counters)
 
 
 def _fetch(bag: Bag, topic: Topic, received: np.ndarray, places: Sequence[int]) -> Iterator[Any]:

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from posixpath import basename, dirname, join
+from typing import TYPE_CHECKING, Self
 
 from robo_datasets.core.problems import Problems
-from robo_datasets.core.source import Description, Entry, Format
+from robo_datasets.core.source import Description, Entry, Format, Wanted
 from robo_datasets.errors import BadEpisode, missing_extra
 from robo_datasets.io.storage.paths import AnyPath, natural_key, open_binary, stamp
 from robo_datasets.jobs.keys import digest
@@ -17,6 +20,9 @@ from robo_datasets.sources.series.recording import Recording
 from robo_datasets.sources.series.rosbag.storage import names
 from robo_datasets.sources.series.rosbag.storage.sqlite_logs import logs_of
 from robo_datasets.sources.series.source import Item, SeriesSource
+
+if TYPE_CHECKING:
+    from robo_datasets.sources.series.rosbag.own_types import OwnTypes
 
 _SIGNATURES = (b"#ROSBAG", b"\x89MCAP", b"SQLite format 3", b"\x28\xb5\x2f\xfd")
 _HEAD_BYTES = 4096
@@ -38,6 +44,7 @@ class BagSource(SeriesSource):
             raise missing_extra(f"reading the bags at {root}", "ros")
         super().__init__(root, options)
         self._later_parts: dict[str, list[str]] | None = None  # by the first, of each recording without metadata.yaml
+        self._own_types: OwnTypes | None = None
 
     @classmethod
     def recognises(cls, path: AnyPath) -> bool:
@@ -90,6 +97,21 @@ class BagSource(SeriesSource):
         size, time = super().stamp(file)
         return (size + sum(one[0] for one in further), digest(time, further)) if further else (size, time)
 
+    def narrowed(self, wanted: Wanted) -> Self:
+        from robo_datasets.sources.series.rosbag.own_types import read_definitions
+
+        source = super().narrowed(wanted)
+        folder = source.named_profile.definitions if source.named_profile else None
+        source._own_types = read_definitions(Path(folder)) if folder else None
+        return source
+
+    def entries(self) -> list[Entry]:
+        """A stamp also stands for the .msg files by which its bag is read."""
+        if not self._own_types:
+            return super().entries()
+        mark = digest(self._own_types.types)
+        return [replace(entry, stamp=(*entry.stamp, mark)) for entry in super().entries()]
+
     def describe(self) -> Description:
         return replace(super().describe(), cross_check=self._cross_check)
 
@@ -108,5 +130,6 @@ class BagSource(SeriesSource):
         from robo_datasets.sources.series.rosbag.bag import Bag
         from robo_datasets.sources.series.rosbag.recording import BagRecording
 
-        with closing(Bag(self.root / file, lambda: self.stamp(file), later_parts=self._parts_after(file))) as bag:
+        stamp_now, later_parts = partial(self.stamp, file), self._parts_after(file)
+        with closing(Bag(self.root / file, stamp_now, later_parts=later_parts, own_types=self._own_types)) as bag:
             yield lambda _: BagRecording(bag, self.named_profile)

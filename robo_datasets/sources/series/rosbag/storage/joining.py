@@ -169,7 +169,6 @@ def _joined(parts: Sequence[Part], metadata: Metadata, warnings: Collection[str]
         start=min((one.start for one in containers), default=0),
         end=max((one.end for one in containers), default=0),
         messages=messages,
-        latched=metadata.latched.union(*(one.latched for one in containers)) & counts.keys(),
         notes=metadata.notes if metadata.parts else notes_in(parts[0].own_metadata()),
         warnings=warnings,
     )

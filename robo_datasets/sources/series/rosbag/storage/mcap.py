@@ -12,10 +12,7 @@ from robo_datasets.sources.series.rosbag.definitions import Definition
 from robo_datasets.sources.series.rosbag.storage.chunks import in_time_order
 from robo_datasets.sources.series.rosbag.storage.mcap_contents import contents_of
 from robo_datasets.sources.series.rosbag.storage.mcap_records import MAGIC, MESSAGE, RECORD, Stretch, parsed, records_in
-from robo_datasets.sources.series.rosbag.storage.metadata import offers_latching
 from robo_datasets.sources.series.rosbag.storage.part import Channel, Part, container_of
-
-_QOS = "offered_qos_profiles"
 
 
 def open_mcap(file: IO[bytes]) -> Part:
@@ -28,9 +25,7 @@ def open_mcap(file: IO[bytes]) -> Part:
         schema = contents.schemas.get(one.schema_id)
         name, language, text = (schema.name, schema.encoding, schema.data) if schema else ("", "", b"")
         definition = Definition(name, one.message_encoding, language, text)
-        channels.append(
-            Channel(one.topic, definition, contents.counts[key], offers_latching(one.metadata.get(_QOS, "")))
-        )
+        channels.append(Channel(one.topic, definition, contents.counts[key]))
 
     def messages(topics: Collection[str], start: int) -> Iterator[Message]:
         wanted = {key: one.topic for key, one in contents.channels.items() if one.topic in topics}
@@ -46,7 +41,7 @@ def open_mcap(file: IO[bytes]) -> Part:
         container_of(channels, start, end, messages),
         contents.ending,
         partial(_own_metadata, file, contents.metadata_offsets),
-        has_qos=any("durability" in one.metadata.get(_QOS, "") for one in contents.channels.values()),
+        has_qos=any("durability" in one.metadata.get("offered_qos_profiles", "") for one in contents.channels.values()),
     )
 
 

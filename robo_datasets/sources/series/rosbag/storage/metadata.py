@@ -10,8 +10,6 @@ from robo_datasets.io.limits import MAX_SIDE_FILE_BYTES
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.sources.series.rosbag.storage.names import METADATA, METADATA_KEY, unpacked_name
 
-_TRANSIENT_LOCAL = (1, "transient_local")  # by number until Iron, and by name since Jazzy
-
 
 @dataclass(frozen=True)
 class Metadata:
@@ -19,7 +17,6 @@ class Metadata:
 
     parts: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-    latched: set[str] = field(default_factory=set)
     notes: dict[str, str] = field(default_factory=dict)
 
     def lists(self, file: str) -> bool:
@@ -51,24 +48,11 @@ def notes_in(own_metadata: str) -> dict[str, str]:
     return parse_metadata(own_metadata).notes if has_notes else {}
 
 
-def offers_latching(profiles: str) -> bool:
-    """`profiles` is a topic's `offered_qos_profiles`: YAML with an entry for each publisher."""
-    return any(re.search(rf"\bdurability: *{value}\b", profiles) for value in _TRANSIENT_LOCAL)
-
-
 def _metadata_of(content: Any) -> Metadata:
     metadata = Metadata(
         parts=[basename(path) for path in content["relative_file_paths"]],  # older ones begin with the folder's name
         notes={str(key): text for key, text in (content.get("custom_data") or {}).items() if isinstance(text, str)},
     )
     for entry in content.get("topics_with_message_count") or ():
-        topic = entry["topic_metadata"]
-        name, profiles = topic["name"], topic.get("offered_qos_profiles") or ""
-        metadata.counts[name] += int(entry["message_count"])
-        if isinstance(profiles, str):
-            is_latched = offers_latching(profiles)
-        else:
-            is_latched = any(profile.get("durability") in _TRANSIENT_LOCAL for profile in profiles)
-        if is_latched:
-            metadata.latched.add(name)
+        metadata.counts[entry["topic_metadata"]["name"]] += int(entry["message_count"])
     return metadata

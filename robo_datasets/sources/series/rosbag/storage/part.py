@@ -21,7 +21,6 @@ class Channel(NamedTuple):
     topic: str
     definition: Definition
     messages: int
-    is_latched: bool
 
 
 class Part(NamedTuple):
@@ -43,11 +42,8 @@ def container_of(
 ) -> Container:
     definitions: dict[str, set[Definition]] = {}
     counts: Counter[str] = Counter()
-    latched = set()
     for channel in channels:
         if channel.messages:
             definitions.setdefault(channel.topic, set()).add(channel.definition)
             counts[channel.topic] += channel.messages
-            if channel.is_latched:
-                latched.add(channel.topic)
-    return Container(definitions, counts, start if counts else 0, end if counts else 0, messages, latched)
+    return Container(definitions, counts, start if counts else 0, end if counts else 0, messages)

@@ -59,7 +59,7 @@ def _by_index(path: AnyPath, stack: ExitStack) -> Container:
     channels = []
     for one in reader.connections:
         definition = _definition(one.msgtype, one.msgdef.data.encode())
-        channels.append(Channel(one.topic, definition, one.msgcount, getattr(one.ext, "latching", None) == 1))
+        channels.append(Channel(one.topic, definition, one.msgcount))
     return container_of(channels, reader.start_time, reader.end_time - 1, messages)
 
 
@@ -155,7 +155,7 @@ def _scan(file: BinaryIO, size: int, *, is_closed: bool) -> Container:
 def _channel(header: Header, data: bytes) -> Channel:
     details = Header.read(BytesIO(len(data).to_bytes(4, "little") + data))
     definition = _definition(details.get_string("type"), details["message_definition"])
-    return Channel(normalize(header.get_string("topic")), definition, 0, details.get("latching") == b"1")
+    return Channel(normalize(header.get_string("topic")), definition, 0)
 
 
 def _messages_in(file: BinaryIO, chunk: _Chunk, topics: Mapping[int, str], start: int) -> Iterator[Message]:

@@ -11,7 +11,6 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, open_binary
 from robo_datasets.sources.series.rosbag.containers import Message
 from robo_datasets.sources.series.rosbag.definitions import Definition
-from robo_datasets.sources.series.rosbag.storage.metadata import offers_latching
 from robo_datasets.sources.series.rosbag.storage.part import Channel, Part, container_of
 from robo_datasets.sources.series.rosbag.storage.sqlite_files import connect
 
@@ -58,9 +57,9 @@ def _part(database: apsw.Connection) -> Part:
     spans = _rows(database, "SELECT topic_id, count(*), min(timestamp), max(timestamp) FROM messages GROUP BY topic_id")
     counts = {key: count for key, count, _, _ in spans}
     channels = []
-    for key, topic, name, encoding, profiles in topics:
+    for key, topic, name, encoding, _ in topics:
         definition = Definition(name, encoding, *texts.get(name, ("ros2msg", b"")))
-        channels.append(Channel(topic, definition, counts.get(key, 0), offers_latching(profiles)))
+        channels.append(Channel(topic, definition, counts.get(key, 0)))
 
     def messages(wanted: Collection[str], start: int) -> Iterator[Message]:
         names = {int(key): topic for key, topic, *_ in topics if topic in wanted}
