@@ -105,3 +105,21 @@ def test_a_changed_value_needs_overwrite_as_its_flag_does(tmp_path, out):
     with pytest.raises(rd.ConversionError, match="--profile was"):
         export(3)
     assert export(3, OVERWRITE) == ((3, 0), 3)
+
+
+@pytest.mark.parametrize("recipe", ["zeros(4096) " * 4 + "ones(1)", "o.qpos " * 1172], ids=["constants", "repeats"])
+def test_a_recipe_past_the_limit_of_width_is_refused(recipe, tmp_path, out):
+    with pytest.raises(rd.ConversionError, match=r"values a step; the limit is 16,3\d\d"):
+        convert(AGILEX, out, profile=profile_file(tmp_path, state=recipe))
+    assert not (out / "meta").exists()
+
+
+def test_a_recipe_at_the_limit_of_width_is_read():
+    episode = next(iter(rd.open_dataset(AGILEX).map(rd.Profile({"state": "o.qpos " + "zeros(4096) " * 4}))))
+    assert episode["observation/state"].shape[1:] == (14 + 16_384,)
+
+
+@pytest.mark.parametrize("key", [{"hold": ["action"]}, {"trim_to_overlap": True}, {"definitions": "types"}], ids=str)
+def test_a_key_for_bags_is_named_where_it_does_nothing(key, tmp_path, out):
+    summary = rd.export_lerobot(AGILEX, out, inputs=rd.InputOptions(profile=profile_file(tmp_path, **key)), run=QUICK)
+    assert f"the profile's {next(iter(key))} does nothing here: it is for bags" in summary.warnings
