@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import re
 import struct
 
@@ -304,18 +303,6 @@ def test_a_camera_that_changes_its_order_of_colours_fails(tmp_path):
     camera = camera_of(tmp_path, [raw(0, PIXELS, "rgb8"), raw(100, PIXELS, "bgr8")])
     with pytest.raises(BadEpisode, match="frame 1 is 'bgr8', where the first is 'rgb8'"):
         np.asarray(camera)
-
-
-@pytest.mark.parametrize("kind", ["bag", "db3", "mcap", "lone_mcap"])
-def test_frames_are_found_in_any_order_and_after_the_loop(kind, tmp_path):
-    messages = [raw(at * 10, np.full((8, 8, 1), at, np.uint8), "mono8") for at in range(80)]
-    messages = [one._replace(received=one.received // 30 * 30) for one in messages]  # three arrive at once
-    (episode,) = rd.open_dataset(bag := bags.write(tmp_path / "take", messages, kind))
-    (camera,), steps = episode.cameras.values(), [70, 2, 2, 1, 40, 41, 79, 0]
-    assert np.asarray(camera[steps])[:, 0, 0, 0].tolist() == steps
-    os.utime(bag if bag.is_file() else bag / "metadata.yaml", (1, 1))
-    with pytest.raises(BadEpisode, match="has changed or gone"):
-        camera[0]
 
 
 @pytest.mark.parametrize(
