@@ -157,7 +157,7 @@ class Grid:
             ways.append(f"to end the episode with it, {_TRIM}")
         else:
             fault = f"has a gap: at step {step}, its latest message is {ages[step] / SECOND:,.3f} s old"
-            ways.append('to bridge a dropout, raise "max_gap"')
+            ways.append('to hold it through a dropout, raise "max_gap"')
         raise BadEpisode(f"{track} {fault}, and the limit is {limit:g} s. In the profile, {'; '.join(ways)}")
 
     def _count(self, track: Track) -> None:
