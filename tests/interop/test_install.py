@@ -124,9 +124,12 @@ def test_the_lowest_versions(wheel, tmp_path):
     install.ours("verify", "droid_video", "--against", DUMMY / "droid")
     of_extras = (
         "tests/sources/test_zarr.py",
+        "tests/sources/test_zarr_chunks.py",
         "tests/sources/test_rosbag_containers.py",
+        "tests/sources/test_rosbag_pictures.py",
         "tests/io/test_silent_store.py",
     )
+    install.add("gcp-storage-emulator")  # for the bags in a bucket
     install.check_tests(*SENSITIVE, *of_extras)
 
 

@@ -235,8 +235,9 @@ def test_no_picture_is_decoded_past_the_declared_size(codec, words, tmp_path):
 
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_chunk_of_texts_has_as_many_as_it_declares(version, tmp_path):
-    texts = np.array(["Pour", "Stir " * 5000], np.dtypes.StringDType())
-    path = stored(tmp_path, "task", texts, version, 2, compressors=None)
+    texts = np.array(["Pour", "Stir " * 5000], object)
+    path = stored(tmp_path, "state", ramp(2, 2, 1), version)
+    zarr.open_group(path).create_array("data/task", shape=(2,), dtype=str, compressors=None)[:] = texts
     assert read(path, "task").tolist() == texts.tolist()
     chunk_file(path, "task", 0).write_bytes(struct.pack("<I", BOMB) + bytes(16))
     assert refused_cheaply(path, "task", "texts, where 2 are declared")

@@ -105,7 +105,7 @@ class _Frames:
         if self.form.content.mosaic:
             frame = demosaic(frame[..., 0], self.form.content.mosaic)
         if self.form.is_deep:
-            frame = ((frame * np.uint32(255) + self.white // 2) // self.white).astype(np.uint8)
+            frame = ((frame.astype(np.uint32) * 255 + self.white // 2) // self.white).astype(np.uint8)
         return frame
 
 
