@@ -14,9 +14,10 @@ from tests.support.hub_server import Fault, Hub
 # The command, which notes its waits without making them.
 PROGRAM = """
 import runpy, sys, types
-from robo_datasets.exporter.lerobot import hub, patience
+from robo_datasets.exporter.lerobot import hub
+from robo_datasets.io.storage import hub as requests
 
-patience.time = types.SimpleNamespace(sleep=lambda seconds: print(f"[slept {{seconds}}]", file=sys.stderr))
+requests.time = types.SimpleNamespace(sleep=lambda seconds: print(f"[slept {{seconds}}]", file=sys.stderr))
 vars(hub).update({limits})
 runpy.run_module("robo_datasets", run_name="__main__")
 """

@@ -14,8 +14,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError, missing_extra
 from robo_datasets.exporter.lerobot.card import dataset_card, updated_card
-from robo_datasets.exporter.lerobot.patience import patiently
-from robo_datasets.io.storage.hub import status_of
+from robo_datasets.io.storage.hub import retried, status_of
 from robo_datasets.io.storage.paired import IN_VAL, val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.state import State
@@ -84,7 +83,7 @@ class Upload:
             raise ConversionError(f"cannot upload to {self._options.repo_id}: {cause}. {way_out}") from error
 
     def _ask(self, request: Callable[[], T]) -> T:
-        return patiently(request, self._console)
+        return retried(request, self._console.note)
 
     def _check_account(self, owner: str) -> None:
         account = self._ask(self._api.whoami)

@@ -1,6 +1,7 @@
 """What reading from the Hugging Face Hub and uploading to it share, and which revision an input is."""
 
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
@@ -37,10 +38,10 @@ def _wait_asked_for(error: Exception) -> int | None:
     return int(found[1]) if found else None
 
 
-def retried(request: Callable[[], T], wait: Callable[[str, int], None]) -> T:
+def retried(request: Callable[[], T], tell: Callable[[str], None]) -> T:
     """Asks again where the Hub is busy or broken, which its client does only for some requests.
 
-    `wait` gets a line for the user, and the seconds to wait.
+    `tell` gets a line for the user before each wait.
     """
     for tried in count(1):
         try:
@@ -52,7 +53,8 @@ def retried(request: Callable[[], T], wait: Callable[[str, int], None]) -> T:
             seconds = min(2 ** (tried - 1) if asked is None else asked, _LONGEST_WAIT)
             if status_of(error) == 429 and asked is None and tried > 3:
                 seconds = _LONGEST_WAIT // (_TRIES - 4)  # so that the tries outlast the limit
-            wait(f"The Hub answered {status_of(error) or 'nothing'}; trying again in {seconds} s", seconds)
+            tell(f"The Hub answered {status_of(error) or 'nothing'}; trying again in {seconds} s")
+            time.sleep(seconds)
     raise AssertionError
 
 

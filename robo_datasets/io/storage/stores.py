@@ -6,7 +6,6 @@ load TensorFlow to reach `gs://`.
 
 import logging
 import os
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -88,11 +87,7 @@ class _Hub(Store):
         return hub.at_revision(url, _revision(self, visit))
 
     def ask(self, request: Callable[[], T]) -> T:
-        def wait(why: str, seconds: int) -> None:
-            logging.getLogger(__name__).warning(why)
-            time.sleep(seconds)
-
-        return hub.retried(request, wait)
+        return hub.retried(request, logging.getLogger(__name__).warning)
 
     def client_options(self) -> dict[str, Any]:
         return {"skip_instance_cache": True}

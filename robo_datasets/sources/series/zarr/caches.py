@@ -13,10 +13,8 @@ _OF_A_REAL_ROBOT = re.compile(r"[0-9a-f]{32}|\d+x\d+")  # the MD5 of a task's sh
 def training_caches(files: Sequence[str]) -> set[str]:
     """Those among some files whose recording is there too."""
     caches = set()
-    for file in files:
+    for file in (file for file in files if file.endswith(_SUFFIX)):
         stem, buffer = file.removesuffix(_SUFFIX), join(dirname(file), BESIDE_VIDEOS)
-        if stem == file:
-            continue
         is_of_hdf5 = stem.endswith((".hdf5", ".h5")) and stem in files
         is_named_as_cache = _OF_A_REAL_ROBOT.fullmatch(basename(stem))
         if is_of_hdf5 or (is_named_as_cache and any(one.startswith(f"{buffer}/") for one in files)):

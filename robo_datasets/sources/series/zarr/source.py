@@ -26,7 +26,7 @@ class ZarrSource(SeriesSource):
     format = replace(SeriesSource.format, expected=f"zarr with {ENDS}, as a folder or a zip")
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
-        if not (find_spec("zarr")):
+        if not find_spec("zarr"):
             raise missing_extra(f"reading the replay buffers at {root}", "zarr")
         super().__init__(root, options)
 
