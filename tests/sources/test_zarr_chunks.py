@@ -137,6 +137,15 @@ def test_a_copy_of_pictures_that_was_cut_short(lost, tmp_path):
         read(path, "img")
 
 
+@pytest.mark.parametrize(("key", "values"), [("img", frames(24)), ("state", ramp(24, 3, 1))], ids=["img", "state"])
+@pytest.mark.parametrize("lost", [0, 2])
+def test_a_sensors_chunk_that_went_with_its_folder_is_lost(key, values, lost, tmp_path):
+    path = stored(tmp_path, key, values, 3)
+    shutil.rmtree(path / f"data/{key}/c/{lost}")
+    with pytest.raises(BadEpisode, match="is missing"):
+        read(path, key)
+
+
 @pytest.mark.parametrize("values", [ramp(24, 3, 1), 1 * (np.arange(24) % 4 == 1)], ids=["commands", "a flag"])
 def test_a_chunk_that_zarr_2_would_have_stored_is_lost(values, tmp_path):
     path = stored(tmp_path, "action", values)

@@ -89,7 +89,8 @@ class Lane:
         """How many gaps may have no zeros on either side. A copy that was cut short has many, or lacks the end."""
         if self.content in (Content.PICTURES, Content.POSITIONS):
             would_show_a_loss = self.has_empty_folder is not None and self.is_stored[-1]
-            return 1 if would_show_a_loss else 0
+            # A sensor's blank steps do not fill whole chunks exactly, unless each step is one.
+            return 1 if would_show_a_loss and self.steps_a_chunk == 1 else 0
         if self.steps_a_chunk == 1:  # no stored step is ever zero
             return gaps
         return max(1, _TOLERATED_SHARE * gaps)
