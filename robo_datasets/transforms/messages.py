@@ -101,8 +101,12 @@ def retimed(episode: Episode, fps: float) -> Episode:
     if old is not None and np.allclose(old, new, rtol=1e-6, atol=_SAME_TIME):
         return episode
     if old is None or (np.diff(old) < 0).any() or (len(old) > 1 and not np.ptp(old)):
-        episode.warnings.add(f"the messages of {PERSISTENT} left out: an edit has made their times untrue")
-        return _changed(episode, PERSISTENT, lambda _: [])
+        if not any(map(json.loads, set(episode[PERSISTENT]))):
+            return episode
+        raise BadEpisode(
+            f"the times of {PERSISTENT} cannot follow its steps, whose timestamps are lost or do not rise. "
+            f"In a function, choose steps in their order, as episode[steps]; or pass --drop-fields {PERSISTENT}"
+        )
     times, first_steps = np.unique(old, return_index=True)  # a higher rate repeats steps
 
     def moved(message: Message) -> Message:
@@ -116,23 +120,34 @@ def retimed(episode: Episode, fps: float) -> Episode:
     return replace(episode, bookkeeping={**episode.bookkeeping, "timestamp": new})
 
 
+class _CutAway(Exception):
+    """The new picture does not show a box or a point."""
+
+
 def _reframed(value: Any, scale: np.ndarray, offset: np.ndarray, key: str = "") -> Any:
-    """An answer with its boxes and points moved. Raises ValueError for one that the new picture does not show."""
+    """An answer with its boxes and points moved. Raises _CutAway, or ValueError for one of an unknown form."""
     if isinstance(value, dict):
+        if offset.any() and value.get("bbox_format", "xyxy") != "xyxy":
+            raise ValueError("a box is not given by its corners")
         return {name: _reframed(part, scale, offset, name) for name, part in value.items()}
     if not isinstance(value, list):
         return value
     if key not in ("bbox", "point"):
         return [_reframed(part, scale, offset) for part in value]
-    points = np.array(value, float).reshape(-1, 2)
+    if not (points := np.array(value, float).reshape(-1, 2)).size:
+        return value
+    if points.max() > 1:
+        raise ValueError("a box or a point is not in fractions of the picture, as lerobot's are")
+    if not offset.any():  # fractions hold in a stretched picture
+        return value
     moved = points * scale + offset
-    if points.max() > 1 or (moved.min(axis=0) > 1).any() or (moved.max(axis=0) < 0).any():
-        raise ValueError("it is cut away, or is not in fractions of the picture, as lerobot's are")
+    if (moved.min(axis=0) > 1).any() or (moved.max(axis=0) < 0).any():
+        raise _CutAway
     return np.clip(moved, 0, 1).round(4).ravel().tolist()
 
 
 def _in_new_frame(message: Message, scale: np.ndarray, offset: np.ndarray) -> Message:
-    """Raises ValueError for a message that cannot be made true."""
+    """Raises _CutAway, or ValueError for a message that cannot be made true."""
     if message.get("style") == "trace":
         raise ValueError("lerobot gives the pixels of a trace no form")
     try:
@@ -176,10 +191,12 @@ class MendMessages(Transform):
             episode = retimed(episode, self._info.fps)
         if self.resizes or self.cameras.keys() - names.keys():
             for key in keys:
-                episode = _changed(episode, key, partial(self._still_true, present=names, warnings=episode.warnings))
+                episode = _changed(episode, key, partial(self._still_true, key, names, episode.warnings))
         yield with_camera_names(episode, keys, names)
 
-    def _still_true(self, messages: list[Message], present: Mapping[str, str], warnings: set[str]) -> list[Message]:
+    def _still_true(
+        self, key: str, present: Mapping[str, str], warnings: set[str], messages: list[Message]
+    ) -> list[Message]:
         """A question goes with its answer."""
         mended, lost = [], set()
         for message in messages:
@@ -190,16 +207,21 @@ class MendMessages(Transform):
             else:
                 try:
                     mended.append(self._as_resized(message, self.cameras[camera]))
-                except (ValueError, TypeError):
+                except _CutAway:
                     lost.add(camera)
-                    warnings.add(f"--fit: some language events of {camera} left out: their pixels cannot be followed")
+                    warnings.add(f"--fit: some language events of {camera} left out with the part that is cut away")
+                except (ValueError, TypeError) as error:
+                    raise BadEpisode(
+                        f"a message of {key} about {camera} cannot follow --resize ({error}). "
+                        f"Keep the pictures' size, or pass --drop-fields {key}"
+                    ) from None
         return [message for message in mended if message.get("camera") not in lost]
 
     def _as_resized(self, message: Message, size: Size) -> Message:
         for resize in self.resizes:
             new_size = resize.height, resize.width
-            taken, filled = placement(size, new_size, resize.fit)
-            if (taken, filled) != (size, new_size):
+            if new_size != size:
+                taken, filled = placement(size, new_size, resize.fit)
                 # Both parts lie in the middle. Points are x and y, as fractions of the width and the height.
                 scale = (np.divide(size, taken) * np.divide(filled, new_size))[::-1]
                 message = _in_new_frame(message, scale, (1 - scale) / 2)

@@ -142,14 +142,46 @@ def test_a_build_has_the_mended_messages_too(tmp_path):
         ("crop", {"detections": [{"bbox": [0, 0.2, 0.6875, 1]}]}, {"detections": [{"bbox": [0, 0.2, 0.75, 1]}]}),
         ("crop", {"label": "cup", "count": 2}, {"label": "cup", "count": 2}),
         ("crop", {"point": [0.05, 0.5]}, None),
-        ("pad", {"point": [20, 30]}, None),
+        (
+            "stretch",
+            {"bbox": [0.123456, 0, 0.5, 1], "bbox_format": "xywh"},
+            {"bbox": [0.123456, 0, 0.5, 1], "bbox_format": "xywh"},
+        ),
+        ("pad", {"bbox": []}, {"bbox": []}),
     ],
 )
 def test_boxes_and_points_follow_a_crop_or_a_border(fit, answer, expected, tmp_path, out):
     source = annotated(tmp_path / "in", {0: question(TOP, json.dumps(answer))})
     dataset, summary = convert(source, out, inputs={"resize": "32x32", "fit": fit})
     assert [json.loads(one["content"]) for one in dataset.rows[0][EVENTS][1:]] == ([expected] if expected else [])
-    assert (not dataset.rows[0][EVENTS]) == ("their pixels cannot be followed" in said(summary)) == (not expected)
+    assert (not dataset.rows[0][EVENTS]) == ("with the part that is cut away" in said(summary)) == (not expected)
+
+
+@pytest.mark.parametrize(
+    ("fit", "messages", "cause"),
+    [
+        ("pad", question(TOP, '{"point": [20, 30]}'), "not in fractions"),
+        ("stretch", question(TOP, '{"point": [20, 30]}'), "not in fractions"),
+        ("crop", question(TOP, '{"bbox": [0.3, 0.3, 0.4, 0.4], "bbox_format": "xywh"}'), "not given by its corners"),
+        ("pad", [message("[[3, 4]]", "trace", TOP)], "a trace"),
+    ],
+)
+def test_a_message_that_cannot_follow_a_resize_is_refused(fit, messages, cause, tmp_path, out):
+    source, edit = annotated(tmp_path / "in", {0: messages}), {"resize": "32x32", "fit": fit}
+    with pytest.raises(rd.ConversionError, match=f"{cause}.*--drop-fields {EVENTS}"):
+        convert(source, out, inputs=edit)
+    assert EVENTS not in convert(source, out, inputs=edit | {"drop_fields": [EVENTS]})[0].features
+
+
+def test_subtasks_that_cannot_follow_their_steps_are_refused(tmp_path, out):
+    def backwards(name, subtasks):
+        return rd.open_dataset(annotated(tmp_path / name, {}, subtasks)).map(lambda episode: episode[[5, 3, 1]])
+
+    with pytest.raises(rd.ConversionError, match=f"--drop-fields {PERSISTENT}"):
+        convert(backwards("some", {0: "a", 3: "b"}), out)
+    dataset, _ = convert(backwards("some again", {0: "a"}), out, inputs={"drop_fields": [PERSISTENT]})
+    assert PERSISTENT not in dataset.features
+    assert [row[PERSISTENT] for row in convert(backwards("none", {}), tmp_path / "other")[0].rows] == [[]] * 3
 
 
 def test_a_renamed_column_of_messages_is_text(tmp_path, out):
