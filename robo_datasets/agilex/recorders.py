@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from robo_datasets.core.facts import ABSOLUTE, BGR, Fact, Facts, Origin
 
 if TYPE_CHECKING:
-    from robo_datasets.sources.series.hdf5.group import Hdf5Group
+    from robo_datasets.sources.series.hdf5_group import Hdf5Group
 
 
 class Recorder(NamedTuple):

@@ -39,7 +39,7 @@ from robo_datasets.io.text import read_text
 from robo_datasets.transforms.meaning import noting_rate
 
 if TYPE_CHECKING:
-    from robo_datasets.sources.series.hdf5.group import Hdf5Group
+    from robo_datasets.sources.series.hdf5_group import Hdf5Group
 
 _REQUIRED = {"action": "action", "observations/qpos": "observation/qpos"}
 _OPTIONAL = {
@@ -92,7 +92,7 @@ class AgilexSource(Source):
     @contextmanager
     def _opened(self, file: str) -> Iterator["Hdf5Group"]:
         from robo_datasets.io import hdf5
-        from robo_datasets.sources.series.hdf5.group import Hdf5Group
+        from robo_datasets.sources.series.hdf5_group import Hdf5Group
 
         with closing(hdf5.OpenFile(self.root / file)) as opened:
             yield Hdf5Group(opened, camera_folders=(_IMAGES, _DEPTH))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_args
 
+from robo_datasets.core.cutting import Cutting, Way
 from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES
 from robo_datasets.core.recipe import Recipe, Term, parse_recipe
 from robo_datasets.core.timing import HEADER, RECEIPT, Timing
@@ -29,7 +30,7 @@ _AXES = {
 _KEYS = (
     "state", "state_names", "action", "action_names", "columns", "language",
     "cameras", "bgr_cameras", "flip", "depth_unit", "drop_steps", "fps", "robot_type", "relative_actions",
-    "max_gap", "clock", "hold", "trim_to_overlap", DEFINITIONS,
+    "time", "max_gap", "clock", "hold", "trim_to_overlap", "episodes", DEFINITIONS,
 )  # fmt: skip
 
 
@@ -52,6 +53,7 @@ class ParsedProfile:
     steps: tuple[int, int | None] = (0, None)  # the slice that is kept
     fps: float | None = None
     timing: Timing = Timing()
+    episodes: Cutting | None = None
     definitions: str | None = None  # the folder that defines a bag's own types of message
     robot_type: str | None = None
     relative_actions: bool | None = None  # whether its action is deltas or velocities, if it says
@@ -114,7 +116,7 @@ def parse_profile(name: str, spec: Mapping[str, Any], folder: Path = Path()) -> 
             for key, short in ((STATE, "state_names"), (ACTION, "action_names"))
             if short in given
         },
-        language=language[0],
+        language=language[0] and _of_own_column(language[0]),
         cameras=_cameras(given),
         bgr_cameras=tuple(_words(given, "bgr_cameras")),
         flips=_flips(given),
@@ -122,6 +124,7 @@ def parse_profile(name: str, spec: Mapping[str, Any], folder: Path = Path()) -> 
         steps=(int("first" in dropped), -at_the_end or None),
         fps=_positive(given, "fps"),
         timing=_timing(given),
+        episodes=_cutting(given),
         definitions=spec.get(DEFINITIONS),
         robot_type=" ".join(_words(given, "robot_type")) or None,
         relative_actions=spec.get("relative_actions"),
@@ -133,7 +136,32 @@ def _timing(given: Mapping[str, Any]) -> Timing:
         raise ValueError("must have 'header', 'receipt' or null under 'clock'")
     if not isinstance(trims := given.get("trim_to_overlap", False), bool):
         raise ValueError("must have true, false or null under 'trim_to_overlap'")
-    return Timing(_positive(given, "max_gap"), given.get("clock"), tuple(_words(given, "hold")), trims)
+    recipes = {stream: _recipe(f"the time of {stream}", one) for stream, one in _object(given, "time").items()}
+    if several := [stream for stream, recipe in recipes.items() if len(recipe) > 1]:
+        raise ValueError(f"must have one term for {several[0]} under 'time', such as s.joints[t]")
+    times = tuple((stream, _of_own_column(recipe[0])) for stream, recipe in recipes.items())
+    return Timing(_positive(given, "max_gap"), given.get("clock"), tuple(_words(given, "hold")), trims, times)
+
+
+def _of_own_column(term: Term) -> Term:
+    """`s.log[task]` as `s.log.task`, the series that keeps a column's text, or every digit of its time."""
+    if len(term.picks) == 1 and isinstance(name := term.picks[0], str):
+        return Term(f"{term.name}.{name}")
+    return term
+
+
+def _cutting(given: Mapping[str, Any]) -> Cutting | None:
+    if "episodes" not in given:
+        return None
+    match list(_object(given, "episodes").items()):
+        case [(Way.WHILE | Way.ENDS as way, recipe)]:
+            return Cutting(Way(way), _recipe("episodes", recipe))
+        case [("by", Way.TASK | Way.RECORDING as way)]:
+            return Cutting(Way(way))
+    raise ValueError(
+        f"has {given['episodes']!r:.60} under 'episodes'; expected one of "
+        '{"while": TERM}, {"ends": TERMS}, {"by": "task"} and {"by": "recording"}'
+    )
 
 
 def _folder(given: Mapping[str, Any], key: str, base: Path) -> str:

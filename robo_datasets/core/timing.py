@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from robo_datasets.core.recipe import meanings
+from robo_datasets.core.recipe import Term, meanings
 
 HEADER, RECEIPT = "header", "receipt"
 _USUAL_MAX_GAP = 0.5  # seconds
@@ -17,12 +17,14 @@ class Timing:
         clock: By which messages are timed, if the user has settled that.
         hold: The streams that are sent only on change.
         trim_to_overlap: Whether an episode is only the time in which all of its streams run.
+        time: The streams of a folder, each with the term that gives its times.
     """
 
     max_gap: float | None = None
     clock: str | None = None
     hold: tuple[str, ...] = ()
     trim_to_overlap: bool = False
+    time: tuple[tuple[str, Term], ...] = ()
 
     @property
     def longest_gap(self) -> float:

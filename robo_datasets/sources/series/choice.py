@@ -51,6 +51,7 @@ class Choice:
         self._recording, self._offered = recording, recording.fields()
         self._timing = profile.timing if profile else Timing()
         self._task = None if profile and profile.language else recording.task_key()
+        self._language = profile.language if profile else None
         self._reward = next((key for key in _REWARDS if _is_one_number(self._offered.get(key))), None)
         if profile is None or profile.keeps_every_field:
             apart = recording.apart()
@@ -95,6 +96,7 @@ class Choice:
     def _inputs(self, profile: ParsedProfile) -> list[str]:
         recipes = [*(named_columns(self._offered) | dict(profile.columns)).values()]
         recipes += [(profile.language,)] if profile.language else []
+        recipes += [profile.episodes.recipe] if profile.episodes else []
         names = [term.name for recipe in recipes for term in leaves_of(recipe) if not term.constant_width]
         columns = {key: one for key, one in self._offered.items() if not one.is_camera}
         return list(dict.fromkeys(self._resolve(name, columns) for name in dict.fromkeys(names)))
@@ -160,6 +162,11 @@ class Choice:
     def keys(self) -> list[str]:
         """Of the series that it reads."""
         return list(dict.fromkeys([*self._series(), *filter(None, [self._reward])]))
+
+    @property
+    def task_key(self) -> str | None:
+        """Of the series or the text that is the instruction."""
+        return resolve(next(self._language.leaves()).name, self._offered) if self._language else self._task
 
     def episode(self, request: Request, declared: Fields) -> Episode:
         recording = self._recording

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from robo_datasets.core.cutting import Cutting
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import Fact
 from robo_datasets.core.fields import TEXT, Field
@@ -51,6 +52,8 @@ class Request:
     timing: Timing = Timing()
     axes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the order in which named values are to be
     needs_every_value: bool = False  # also those of a series that the profile does not pick
+    cutting: Cutting | None = None  # its series are among `keys`
+    task: str | None = None  # the one of `keys` that has each step's task, if any
 
 
 class Recording(ABC):
@@ -64,6 +67,7 @@ class Recording(ABC):
         unreadable: What it has and cannot offer, each with the words that follow its path.
         fps: Its rate: the one that it states, or else that of its layout's recorder.
         success: Whether it states that it reached its goal.
+        is_timed: Whether its series have their own times, so that its steps are a grid.
         hint: A sentence on why it has no layout, if there is more to say than that.
     """
 
@@ -72,6 +76,7 @@ class Recording(ABC):
     unreadable: Mapping[str, str] = {}
     fps: Fact[float] = Fact()
     success: bool | None = None
+    is_timed: bool = False
     hint: str = ""
 
     @abstractmethod

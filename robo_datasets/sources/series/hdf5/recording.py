@@ -10,8 +10,8 @@ from robo_datasets.core.fields import TEXT
 from robo_datasets.io import hdf5
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.sources.series.hdf5.episodes import Place, episodes_in
-from robo_datasets.sources.series.hdf5.group import Hdf5Group
 from robo_datasets.sources.series.hdf5.layouts import Stored, recognise, with_rate_in_hertz
+from robo_datasets.sources.series.hdf5_group import Hdf5Group
 from robo_datasets.sources.series.rates import stated_rate
 from robo_datasets.sources.series.recording import TASK_NAMES, Layout, Recording, Request
 from robo_datasets.sources.series.source import Item

@@ -24,6 +24,8 @@ from robo_datasets.sources.series.rosbag.tree import POSE_AXES, Chain, Link, Tre
 class BagRecording(Recording):
     """A topic is read whole only if the profile names something that its first and last second do not show."""
 
+    is_timed = True
+
     def __init__(self, bag: Bag, profile: ParsedProfile | None) -> None:
         self.bag, self._wishes, self._topics = bag, Wishes(profile), topics_of(bag)
         self._offer()

@@ -1,0 +1,1 @@
+"""What a file of numbers and texts holds, whatever its format."""
