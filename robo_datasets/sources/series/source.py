@@ -174,7 +174,8 @@ class SeriesSource(Source, ABC):
         """Without a profile it is only looked at, and no stream that ends early should stand in the way of that."""
         profile = self._usual.profile
         timing = profile.timing if profile else Timing(trim_to_overlap=True)
-        cutting, task = profile and profile.episodes, choice.task_key if choice.task_key in choice.keys else None
+        cutting = profile.episodes if profile else None
+        task = choice.task_key if choice.task_key in choice.keys else None
         return Request(choice.keys, self._rate, timing, self._usual.axes, self._wanted.every_field, cutting, task)
 
     def _episode(self, entry: Entry, recording: Recording) -> Episode:
