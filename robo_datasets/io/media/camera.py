@@ -132,8 +132,7 @@ class Camera:
 
     def packets(self) -> Iterator[bytes]:
         """Of a video: all that its frames are decoded from."""
-        packets: Iterator[bytes] = self.load.stored_packets(self.steps)  # type: ignore[attr-defined]
-        return packets
+        return iter(self.load.stored_packets(self.steps))  # type: ignore[attr-defined]
 
     def stored(self) -> Iterator[Any]:
         """Each frame as it is stored, unchecked."""

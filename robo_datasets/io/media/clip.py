@@ -1,11 +1,12 @@
 """A run of frames inside a video file: decoded in order, or copied as packets."""
 
+import io
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import dropwhile, islice
-from typing import Any
+from typing import IO, Any
 
 import av
 import numpy as np
@@ -24,13 +25,33 @@ class NotWhole(OSError):
     """A clip's packets cannot be decoded without others."""
 
 
-def container_format(path: AnyPath) -> str:
+@dataclass(frozen=True, eq=False)
+class VideoBytes:
+    """A video file that is stored inside another file."""
+
+    name: str  # for error messages
+    container_format: str
+    data: bytes = field(repr=False)
+
+    def open(self, _mode: str) -> IO[bytes]:
+        return io.BytesIO(self.data)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+VideoPlace = AnyPath | VideoBytes
+
+
+def container_format(path: VideoPlace) -> str:
     """By its name, whatever it holds: other formats can name further files and URLs."""
+    if isinstance(path, VideoBytes):
+        return path.container_format
     return _CONTAINERS.get(path.name.rpartition(".")[2].lower(), "mp4")
 
 
 @contextmanager
-def open_video(path: AnyPath, *, only_packets: bool = False) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def open_video(path: VideoPlace, *, only_packets: bool = False) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     """`only_packets` spares the frames that FFmpeg decodes to learn a stream's pixel format."""
     options = {"codec_whitelist": "none"} if only_packets else {}
     try:
@@ -43,7 +64,7 @@ def open_video(path: AnyPath, *, only_packets: bool = False) -> Iterator[tuple[I
     except av.FFmpegError as error:
         if isinstance(error, OSError) and error.errno and error.errno > 0:
             raise  # of a file that is being written meanwhile
-        if is_lfs_pointer(path):
+        if not isinstance(path, VideoBytes) and is_lfs_pointer(path):
             raise BadEpisode(f"the video {path} {POINTER}") from None
         raise BadEpisode(f"the video {path} is cut short or damaged ({error.strerror})") from None
 

@@ -6,7 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.media.clip import open_video
+from robo_datasets.io.media.clip import container_format, open_video
+from robo_datasets.io.media.video_index import tick_of
 from robo_datasets.io.storage.paths import AnyPath, stamp
 
 
@@ -54,10 +55,13 @@ def frame_times(path: AnyPath) -> np.ndarray:
 
 @lru_cache(maxsize=16)
 def _frame_times(path: AnyPath, _stamp: object) -> np.ndarray:
-    with open_video(path) as (container, stream):
+    with open_video(path, only_packets=True) as (container, stream):
         assert stream.time_base
-        ticks = [packet.pts for packet in container.demux(stream) if packet.pts is not None and not packet.is_discard]
-        return np.sort(np.multiply(ticks, float(stream.time_base)))
+        has_times = container_format(path) != "avi"
+        ticks = [
+            tick_of(one, has_times=has_times) for one in container.demux(stream) if one.size and not one.is_discard
+        ]
+        return np.sort(np.multiply([tick for tick in ticks if tick is not None], float(stream.time_base)))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from robo_datasets.io.media import jpeg
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import ChosenFrames, Clip
 from robo_datasets.io.media.reformat import Reformatter, rgb_frame
+from robo_datasets.io.media.video_file import WholeVideo
 
 
 class Shrinker:
@@ -38,7 +39,7 @@ def small_frames(camera: Camera, height: int, width: int) -> Iterator[np.ndarray
         most = min(camera.frame_shape[0] // height, camera.frame_shape[1] // width)
         divisor = next((one for one in jpeg.DIVISORS if one <= most), 1)
         return camera.map(lambda data: shrink(jpeg.decode_reduced(data, divisor, swapped=camera.swapped)))
-    if camera.is_colour and isinstance(camera.load, Clip | ChosenFrames):
+    if camera.is_colour and isinstance(camera.load, Clip | ChosenFrames | WholeVideo):
         return replace(camera, frame_shape=(height, width, 3), load=replace(camera.load, size=(height, width))).pixels()
     return map(shrink, camera.in_colour().pixels())
 
