@@ -1,6 +1,9 @@
 """Text and JSON files, read as people and their editors save them."""
 
 import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +12,14 @@ from robo_datasets.io.limits import MAX_JSON_BYTES
 from robo_datasets.io.storage.lfs import POINTER, POINTER_START
 from robo_datasets.io.storage.paths import AnyPath
 
+_SPACE = re.compile(r"\s*")
 
-def read_text(path: AnyPath) -> str:
+
+def read_text(path: AnyPath, limit: int = MAX_JSON_BYTES) -> str:
     """UTF-8, -16 or -32, with or without a byte order mark. Raises ValueError with the cause."""
     try:
-        if path.stat().st_size > MAX_JSON_BYTES:
-            raise ValueError(f"is larger than {MAX_JSON_BYTES} bytes")
+        if path.stat().st_size > limit:
+            raise ValueError(f"is larger than {limit} bytes")
         data = path.read_bytes()
         if data.startswith(POINTER_START):
             raise ValueError(POINTER)
@@ -34,14 +39,30 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def parse_object(text: str) -> dict[str, Any]:
-    """A JSON object. Raises ValueError with the cause."""
+@contextmanager
+def _explaining_json_errors() -> Iterator[None]:
     try:
-        value = json.loads(text, object_pairs_hook=_unique_keys)
+        yield
     except json.JSONDecodeError as error:
         raise ValueError(f"is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno})") from None
     except RecursionError:
         raise ValueError("is nested too deeply") from None
+
+
+def parse_values(text: str) -> list[Any]:
+    """The JSON values that follow one another in a text, as in JSON Lines. Raises ValueError with the cause."""
+    decoder, values, position = json.JSONDecoder(object_pairs_hook=_unique_keys), [], 0
+    with _explaining_json_errors():
+        while (space := _SPACE.match(text, position)) and space.end() < len(text):
+            value, position = decoder.raw_decode(text, space.end())
+            values.append(value)
+    return values
+
+
+def parse_object(text: str) -> dict[str, Any]:
+    """A JSON object. Raises ValueError with the cause."""
+    with _explaining_json_errors():
+        value = json.loads(text, object_pairs_hook=_unique_keys)
     if not isinstance(value, dict):
         raise ValueError(f"holds a {type(value).__name__}; expected a JSON object")
     return value

@@ -1,0 +1,166 @@
+"""npy and npz files, of which only the headers are read until values are asked for."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io.limits import MAX_KEYS, MAX_PICKLE_INFLATION, MAX_TEXT_BYTES, check_column_size
+from robo_datasets.io.npy import HEADER_BYTES, Header, parse_header
+from robo_datasets.io.storage.paths import AnyPath, open_binary
+from robo_datasets.io.unpickle import load_pickle
+from robo_datasets.sources.series.folder.contents.leaves import (
+    OBJECT,
+    Fault,
+    is_large,
+    picture_file,
+    plain,
+    plain_dtype,
+)
+from robo_datasets.sources.series.folder.contents.stacking import Form, streamed
+from robo_datasets.sources.series.folder.contents.stored import Array
+
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+
+_READ_AHEAD = 1 << 20
+_MOST_INFLATION = 1032  # the most that deflate can reach
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OverflowError)
+_COPY_AGAIN = "Copy it again, or --exclude it"
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """The values after a header, in a file or in a member of a zip."""
+
+    header: Header
+    open: Opener
+
+    def _next(self, file: IO[bytes], shape: tuple[int, ...]) -> np.ndarray:
+        size = math.prod(shape) * self.header.dtype.itemsize
+        check_column_size("it", size)
+        return _values(self.header._replace(shape=shape), file.read(size))
+
+    def read(self) -> np.ndarray:
+        with self.open() as file:
+            file.seek(self.header.start)
+            return self._next(file, self.header.shape)
+
+    def rows(self, steps: range) -> Iterator[np.ndarray]:
+        shape = self.header.shape
+        if self.header.is_fortran:  # each step is spread over the whole file
+            values = self.read()
+            yield from (values[step, ...] for step in steps)
+            return
+        with self.open() as file:
+            for step in steps:
+                file.seek(self.header.start + step * (self.header.size // shape[0]))
+                yield self._next(file, shape[1:])
+
+    def array(self) -> Array:
+        dtype, shape = self.header.dtype, self.header.shape
+        if is_large(shape[1:]):
+            return Array(plain_dtype(dtype), shape, lambda: plain(self.read()), lambda at: map(plain, self.rows(at)))
+        return Array(plain_dtype(dtype), shape, lambda: plain(self.read()), lambda at: plain(self.read())[list(at)])
+
+    def picture_files(self) -> Array | None:
+        """NumPy stores a list of JPEG files as padded strings."""
+        if self.header.dtype.kind != "S" or len(self.header.shape) != 1:
+            return None
+        (first,) = self.rows(range(1))
+        if not picture_file(first.item()):
+            return None
+        form = Form(OBJECT, (), is_file=True)
+        return streamed(form, self.header.shape[0], lambda steps: (row.item() for row in self.rows(steps)))
+
+
+def _values(header: Header, data: bytes) -> np.ndarray:
+    if len(data) < header.size:
+        raise BadEpisode(f"is cut short. {_COPY_AGAIN}")
+    values = np.frombuffer(data, header.dtype, math.prod(header.shape))
+    return values.reshape(header.shape, order="F" if header.is_fortran else "C")
+
+
+def _tree(file: IO[bytes], size: int, reopen: Opener, packed_size: int) -> Any:
+    """The value of one npy file. Numbers that did not come along with the header stay unread."""
+    head = file.read(HEADER_BYTES)
+    header = parse_header(head)
+    if header.dtype == object:
+        if size > max(MAX_TEXT_BYTES, MAX_PICKLE_INFLATION * packed_size):
+            raise BadEpisode(f"holds a pickle that inflates to {size} bytes. Save it again without compression")
+        file.seek(header.start)
+        return load_pickle(file, size)
+    if header.dtype.hasobject or len(header.shape) > 16:
+        raise BadEpisode(f"holds {header.dtype} of shape {header.shape}; expected plain numbers or text")
+    if header.start + header.size > size:
+        raise BadEpisode(f"has {size} bytes, too few for {header.dtype} of shape {header.shape}. {_COPY_AGAIN}")
+    if not header.size:
+        return None
+    stored = _Stored(header, reopen)
+    if len(head) >= header.start + header.size:
+        values = _values(header, head[header.start :])
+    elif files := stored.picture_files():
+        return files
+    elif header.dtype.kind in "biufMm":
+        return stored.array()
+    elif header.dtype.kind in "SU" and header.size > max(MAX_TEXT_BYTES, MAX_PICKLE_INFLATION * packed_size):
+        raise BadEpisode(f"holds texts that inflate to {size} bytes. Save it again without compression")
+    else:
+        values = stored.read()
+    if values.dtype.names:
+        return {name: values[name] for name in values.dtype.names}
+    return values.item() if values.dtype.kind in "SU" and not values.ndim else values
+
+
+def npy_tree(path: AnyPath) -> Any:
+    size, reopen = path.stat().st_size, partial(open_binary, path, _READ_AHEAD)
+    with reopen() as file:
+        return _tree(file, size, reopen, size)
+
+
+@contextmanager
+def _explaining_zip_errors() -> Iterator[None]:
+    try:
+        yield
+    except _ZIP_ERRORS as error:
+        raise BadEpisode(f"is cut short or damaged ({error!s:.200}). {_COPY_AGAIN}") from None
+
+
+@contextmanager
+def _open_member(path: AnyPath, member: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+    with (
+        _explaining_zip_errors(),
+        open_binary(path, _READ_AHEAD) as file,
+        zipfile.ZipFile(file) as archive,
+        archive.open(member) as opened,
+    ):
+        yield opened
+
+
+def npz_tree(path: AnyPath) -> dict[str, Any]:
+    tree, size = {}, path.stat().st_size
+    with _explaining_zip_errors(), open_binary(path, _READ_AHEAD) as file, zipfile.ZipFile(file) as archive:
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        if len(members) > MAX_KEYS:
+            raise BadEpisode(f"holds more than {MAX_KEYS} arrays")
+        # Members that overlap, or that claim more than their bytes can hold, are how a small zip asks for much.
+        if sum(member.compress_size for member in members) > size or any(
+            member.file_size > _MOST_INFLATION * member.compress_size for member in members
+        ):
+            raise zipfile.BadZipFile("it declares more than it can hold")
+        for member in members:
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise BadEpisode("is compressed in a way that NumPy never uses. Save it again with `np.savez`")
+            try:
+                with archive.open(member) as opened:
+                    value = _tree(opened, member.file_size, partial(_open_member, path, member), member.compress_size)
+            except BadEpisode as error:
+                value = Fault(str(error))
+            tree[member.filename.removesuffix(".npy")] = value
+    return tree

@@ -1,0 +1,159 @@
+"""Finds the series in nested dictionaries and lists, as JSON, pickles and npz files hold them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io.limits import MAX_CELLS, MAX_KEYS, MAX_NESTING
+from robo_datasets.sources.series.folder.contents.leaves import as_array, is_empty, picture_file
+from robo_datasets.sources.series.folder.contents.stacking import stacked
+from robo_datasets.sources.series.folder.contents.stored import Array, Contents
+
+_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
+_FEW = 8  # so many numbered keys may be the serial numbers of cameras, and so many items of a tuple separate series
+_PLAIN_NUMBERS = {int, float, bool}
+
+
+def joined(key: str, name: object) -> str:
+    if isinstance(name, bytes):
+        name = name.decode(errors="replace")
+    elif isinstance(name, tuple | frozenset):
+        raise BadEpisode("has a dictionary whose keys are neither texts nor numbers")
+    return f"{key}/{name}" if key else str(name)
+
+
+def _unwrapped(node: Any) -> Any:
+    """NumPy keeps dictionaries and lists in arrays of objects. A set has no order of its own."""
+    if isinstance(node, np.ndarray) and node.dtype == object and node.size:
+        return node.tolist()
+    if isinstance(node, set | frozenset) and (kinds := set(map(type, node))) and kinds in ({str}, {int}, {float}):
+        return sorted(node)
+    return node
+
+
+def _kind(item: Any) -> object:
+    if isinstance(item, np.ndarray | Array) and item.shape:
+        return item.shape
+    if isinstance(item, list | tuple):
+        return (len(item),)
+    return str if isinstance(item, str | bytes) else float
+
+
+def _has_parts(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether one step's list holds different things, as `(observation, action)` does, and is not one array."""
+    kinds = set(map(type, items))
+    if kinds <= _PLAIN_NUMBERS:
+        return False
+    if dict in kinds or Array in kinds or picture_file(items[0]):
+        return True
+    return len(items) <= 8 * _FEW and not kinds <= {list} and len(set(map(_kind, items))) > 1
+
+
+def _walk(tree: Any, is_step: bool) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    visits = 0
+
+    def visit(key: str, node: Any, depth: int) -> None:
+        nonlocal visits
+        if (visits := visits + 1) > MAX_KEYS:
+            raise BadEpisode(f"holds more than {MAX_KEYS} named values")
+        if depth > MAX_NESTING:
+            raise BadEpisode(f"is nested more than {MAX_NESTING} levels deep")
+        node = _unwrapped(node)
+        if isinstance(node, dict) and (is_step or not _is_keyed_by_step(node)):
+            for name, child in node.items():
+                visit(joined(key, name), child, depth + 1)
+        elif isinstance(node, list | tuple) and (_has_parts(node) if is_step else _is_tuple_of_series(node)):
+            for place, child in enumerate(node):
+                visit(joined(key, place), child, depth + 1)
+        elif key in found:
+            raise BadEpisode(f"has two values that are both named {key}. Rename one")
+        else:
+            found[key] = [node[name] for name in sorted(node, key=float)] if isinstance(node, dict) else node
+
+    visit("", tree, 0)
+    return found
+
+
+def _is_keyed_by_step(node: dict[Any, Any]) -> bool:
+    if not node or not all(isinstance(name, str | int | float | np.number) for name in node):
+        return False
+    return all(_NUMBER.fullmatch(str(name)) for name in node) and (len(node) > _FEW or min(map(float, node)) <= 1)
+
+
+def _is_tuple_of_series(node: list[Any] | tuple[Any, ...]) -> bool:
+    """As `pickle.dump((states, actions), file)` writes."""
+    is_short_tuple = isinstance(node, tuple) and len(node) <= _FEW
+    return is_short_tuple and any(isinstance(item, list | np.ndarray) for item in node)
+
+
+def leaves_of_step(record: Any) -> dict[str, Any]:
+    """The values of one step, by their paths."""
+    return _walk(record, is_step=True)
+
+
+def branches(tree: Any) -> dict[str, Any]:
+    """The lists, arrays and single values of an episode, by their paths. Records are not looked into."""
+    return _walk(tree, is_step=False)
+
+
+def are_records(node: Any) -> bool:
+    if not isinstance(node, list | tuple):
+        return False
+    first = _unwrapped(next((item for item in node if item is not None), None))
+    return isinstance(first, dict) or (isinstance(first, list | tuple) and _has_parts(first))
+
+
+def _columns(key: str, records: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+    columns: dict[str, list[Any]] = {}
+    for step, record in enumerate(records):
+        for name, leaf in leaves_of_step(record).items():
+            if name not in columns:
+                if len(columns) >= MAX_KEYS or (len(columns) + 1) * len(records) > MAX_CELLS:
+                    raise BadEpisode(f"holds more than {MAX_KEYS} series, or more than {MAX_CELLS} values in all")
+                columns[name] = [None] * len(records)
+            columns[name][step] = leaf
+    return ((joined(key, name) if name else key, leaves) for name, leaves in columns.items())
+
+
+def add_steps(contents: Contents, key: str, steps: list[Any]) -> None:
+    """Offers a list that has an item for each step: as one array, or as one for each value of its records."""
+    for name, leaves in _columns(key, steps) if are_records(steps) else [(key, steps)]:
+        if name in contents.arrays:
+            raise BadEpisode(f"has two values that are both named {name}. Rename one")
+        if not all(map(is_empty, leaves)):
+            try:
+                contents.arrays[name] = stacked(leaves)
+            except BadEpisode as error:
+                contents.unreadable[name] = str(error)
+
+
+def contents_of_tree(tree: Any) -> Contents:
+    contents = Contents()
+    for key, node in branches(tree).items():
+        if isinstance(node, list | tuple):
+            add_steps(contents, key, list(node))
+        elif is_empty(node):
+            continue
+        elif isinstance(node, Array) and node.shape:
+            contents.arrays[key] = node
+        elif isinstance(node, str):
+            contents.values[key] = str(node)
+        else:
+            try:
+                _add_value(contents, key, node)
+            except BadEpisode as error:
+                contents.unreadable[key] = str(error)
+    return contents
+
+
+def _add_value(contents: Contents, key: str, node: Any) -> None:
+    if isinstance(node, np.ndarray) and node.dtype.kind == "S" and node.ndim == 1:
+        contents.arrays[key] = stacked(node.tolist())
+    elif (values := as_array(node)).ndim:
+        contents.arrays[key] = Array.of(values)
+    else:
+        contents.values[key] = values.item()
