@@ -19,6 +19,7 @@ from robo_datasets.io.storage.paths import AnyPath
 
 _CONTAINERS = {"mkv": "matroska", "webm": "matroska", "avi": "avi"}
 _SAME_TIME, _WORTH_A_SEEK = 1e-5, 0.5  # seconds
+_MOST_HELD = 32 << 20  # bytes of packets. Those of a longer run are read a second time
 
 
 class NotWhole(OSError):
@@ -55,10 +56,14 @@ def open_video(path: VideoPlace, *, only_packets: bool = False) -> Iterator[tupl
     """`only_packets` spares the frames that FFmpeg decodes to learn a stream's pixel format."""
     options = {"codec_whitelist": "none"} if only_packets else {}
     try:
-        with path.open("rb") as file, av.open(file, "r", container_format(path), options=options) as container:
-            if not container.streams.video:
-                raise BadEpisode(f"{path.name} has no video stream")
-            yield container, container.streams.video[0]
+        with path.open("rb") as file:
+            if not file.seek(0, io.SEEK_END):
+                raise BadEpisode(f"the video {path} is cut short: it is empty")
+            file.seek(0)
+            with av.open(file, "r", container_format(path), options=options) as container:
+                if not container.streams.video:
+                    raise BadEpisode(f"{path.name} has no video stream")
+                yield container, container.streams.video[0]
     except FileNotFoundError:
         raise BadEpisode(f"the video {path} is missing") from None
     except av.FFmpegError as error:
@@ -138,25 +143,37 @@ def _packets_for(path: AnyPath, times: np.ndarray, room: float) -> Iterator[byte
     They are the same wherever in a file an episode lies, and nothing is decoded. `room` is in seconds.
     """
     start, end = times.min(), times.max()
+    shown: list[float] = []
+    held: list[bytes] = []
+    passed = size = 0
+    for time, packet in _packets_between(path, start + room, end + room):
+        if packet.is_keyframe and time <= start + room:
+            passed, size, shown, held = passed + len(shown), 0, [], []
+        shown.append(time)
+        if (size := size + packet.size) <= _MOST_HELD:
+            held.append(bytes(packet))
+    # Packets lie in the order of decoding, so a frame may need one that is shown after it.
+    count = max((place + 1 for place, time in enumerate(shown) if time <= end + room), default=0)
+    yield np.searchsorted(sorted(shown), times - room).tobytes()
+    yield from held[:count]
+    if count > len(held):
+        rest = islice(_packets_between(path, start + room, end + room), passed + len(held), passed + count)
+        yield from (bytes(packet) for _, packet in rest)
+
+
+def _packets_between(path: AnyPath, start: float, end: float) -> Iterator[tuple[float, av.Packet]]:
+    """With their times, from a keyframe that is no later than `start` up to the first after `end`."""
     with open_video(path, only_packets=True) as (container, stream):
         assert stream.time_base
         tick = float(stream.time_base)
-        if start > room:
-            container.seek(round((start + room) / tick), stream=stream)
-        packets: list[tuple[float, bytes]] = []
+        if start > _WORTH_A_SEEK:
+            container.seek(round(start / tick), stream=stream)
         for packet in container.demux(stream):
             if packet.pts is None:
                 continue
-            time = packet.pts * tick
-            if packet.is_keyframe and time > end + room:
-                break
-            if packet.is_keyframe and time <= start + room:
-                packets.clear()
-            packets.append((time, bytes(packet)))
-    # Packets lie in the order of decoding, so a frame may need one that is shown after it.
-    last = max((place for place, (time, _) in enumerate(packets) if time <= end + room), default=-1)
-    yield np.searchsorted(sorted(time for time, _ in packets), times - room).tobytes()
-    yield from (data for _, data in packets[: last + 1])
+            if packet.is_keyframe and packet.pts * tick > end:
+                return
+            yield packet.pts * tick, packet
 
 
 class _Cursor:

@@ -5,20 +5,24 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
 import numpy as np
-from av.container import OutputContainer
+from av.container import InputContainer, OutputContainer
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.clip import Clip, NotWhole, container_format, open_video
+from robo_datasets.io.media.clip import Clip, NotWhole, VideoPlace, container_format, open_video
 from robo_datasets.io.media.facts import VideoHeader
 from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.media.settings import VideoSettings
+from robo_datasets.io.media.video_file import WholeVideo
+from robo_datasets.io.media.video_index import Orientation
 from robo_datasets.io.media.yuv import to_yuv
 
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream
@@ -100,26 +104,69 @@ class Copy(NamedTuple):
 
 def copy_video(camera: Camera, path: Path, settings: VideoSettings, steps: Sequence[int], near: int) -> Copy | None:
     """Copies a camera that is a video's untouched frames, if it can, and decodes keyframes within `near` of `steps`."""
-    is_one_run = isinstance(camera.steps, range) and camera.steps.step == 1
-    if not isinstance(camera.load, Clip) or camera.swapped or not is_one_run:
-        return None
-    if container_format(camera.load.path) != "mp4":
-        return None
-    clip = replace(camera.load, first=camera.load.first + camera.steps[0])
-    header = VideoHeader.of(clip.path)
-    wanted = (settings.codec, settings.pixel_format(camera.frame_shape), camera.frame_shape[:2])
-    if (header.codec, header.pixel_format, header.size) != wanted:
-        return None
+    wanted = _Form(settings.codec, settings.pixel_format(camera.frame_shape), camera.frame_shape[:2])
     keyframes = _Keyframes(steps, near)
     try:
-        delay = _delay_of(clip, len(camera)) if header.is_reordered else 0
-        with open_video(clip.path, only_packets=True) as (source, video), _create(path) as container:
-            packets = keyframes.among(clip.packets(source, video, len(camera)), delay)
-            _Joiner(container, settings.rate, delay).add(packets, video)
+        if not (run := _run_of_packets(camera, wanted)):
+            return None
+        with open_video(run.path, only_packets=True) as (source, video), _create(path) as container:
+            packets = keyframes.among(run.packets(source, video), run.delay)
+            _Joiner(container, settings.rate, run.delay).add(packets, video)
             digest = hashlib.blake2b(video.codec_context.extradata or b"", digest_size=8).hexdigest()
-            return Copy(digest, delay, keyframes.decoded(video.codec_context))
+            return Copy(digest, run.delay, keyframes.decoded(video.codec_context))
     except NotWhole:
         return None
+
+
+class _Form(NamedTuple):
+    codec: str
+    pixel_format: str
+    size: tuple[int, int]
+
+
+class _Run(NamedTuple):
+    """The packets of a camera's frames, each with its step."""
+
+    path: VideoPlace
+    packets: Callable[[InputContainer, av.VideoStream], Iterable[tuple[Any, int]]]
+    delay: int
+
+
+def _run_of_packets(camera: Camera, wanted: _Form) -> _Run | None:
+    frames = range(camera.steps[0], camera.steps[0] + len(camera))
+    if camera.swapped or tuple(camera.steps) != tuple(frames):
+        return None
+    if isinstance(camera.load, WholeVideo):
+        return _run_of_video(camera.load, frames, wanted)
+    return _run_of_clip(camera.load, frames, wanted) if isinstance(camera.load, Clip) else None
+
+
+def _run_of_clip(whole: Clip, frames: range, wanted: _Form) -> _Run | None:
+    header, clip = VideoHeader.of(whole.path), replace(whole, first=whole.first + frames.start)
+    if container_format(clip.path) != "mp4" or (header.codec, header.pixel_format, header.size) != wanted:
+        return None
+    delay = _delay_of(clip, len(frames)) if header.is_reordered else 0
+    return _Run(clip.path, partial(clip.packets, count=len(frames)), delay)
+
+
+def _run_of_video(video: WholeVideo, frames: range, wanted: _Form) -> _Run | None:
+    """Only what every reader shows as we do: lerobot turns no picture, and with PyAV it heeds no colour tags."""
+    index, look = video.index, video.index.look
+    is_plain = index.is_order_known and look.has_usual_colours and look.orientation == Orientation()
+    if not is_plain or (look.codec, look.pixel_format, look.size) != wanted:
+        return None
+    start = int(index.places[frames.start])
+    stored = slice(start, start + len(frames))
+    steps = index.frames[stored] - frames.start
+    # Where other packets lie among them, some of these frames may be decoded from those.
+    is_whole = np.array_equal(np.sort(steps), np.arange(len(frames)))
+    if not (is_whole and index.packets["is_keyframe"][start] and index.packets["can_be_copied"][stored].all()):
+        return None
+
+    def packets(container: InputContainer, stream: av.VideoStream) -> Iterable[tuple[Any, int]]:
+        return zip(islice(video.packets_from(container, stream, start), len(steps)), steps.tolist(), strict=True)
+
+    return _Run(video.path, packets, int((np.arange(len(steps)) - steps).max()))
 
 
 def _delay_of(clip: Clip, count: int) -> int:

@@ -115,19 +115,20 @@ class WholeVideo:
         index, expected = self.index, first
         with open_video(self.path) as (container, stream):
             for number, frame in self._numbered(container, stream, int(index.starts[first])):
-                if number < first:
-                    continue
-                if number != expected or frame.is_corrupt:
+                if frame.is_corrupt or number > expected:
                     break
-                yield number, frame
-                expected += 1
+                if number == expected:
+                    yield number, frame
+                    expected += 1
         raise BadEpisode(f"the video {self.path} is damaged: its frame {expected:,} cannot be decoded")
 
     def _numbered(
         self, container: InputContainer, stream: av.VideoStream, start: int
     ) -> Iterator[tuple[int, av.VideoFrame]]:
         decoder, counted = stream.codec_context, count()
-        decoder.thread_count, decoder.options = 1, {"err_detect": "+explode"}  # or it would paint over damage
+        decoder.thread_count = 1
+        # Decoders paint over damage. H.264's marks such frames, and if strict would also refuse sound open GOPs.
+        decoder.options = {} if self.index.look.codec == "h264" else {"err_detect": "+explode"}
 
         def numbered(frames: list[av.VideoFrame]) -> Iterator[tuple[int, av.VideoFrame]]:
             for frame in frames:

@@ -20,9 +20,8 @@ _PACKET = np.dtype(
         ("tick", np.int64),  # when its frame is shown
         ("is_delayed", bool),  # it is decoded at another time than it is shown
         ("is_shown", bool),  # an edit list may hide frames that others are decoded from
-        ("is_keyframe", bool),
+        ("is_keyframe", bool),  # decoding, or a copy, can begin with it
         ("can_be_copied", bool),
-        ("can_begin_copy", bool),
         ("digest", np.uint64),
     ]
 )
@@ -75,10 +74,7 @@ class VideoIndex:
 
     @staticmethod
     def of_file(path: AnyPath) -> "VideoIndex":
-        try:
-            return _index_of_file(path, stamp(path))
-        except FileNotFoundError:
-            raise BadEpisode(f"the video {path} is missing") from None
+        return _index_of_file(path, stamp(path))
 
     @classmethod
     def read(cls, video: VideoPlace) -> Self:
@@ -149,15 +145,12 @@ def _scan(container: InputContainer, stream: av.VideoStream, *, has_times: bool)
             continue
         if packet.is_corrupt or (tick := tick_of(packet, has_times=has_times)) is None:
             raise ValueError(f"is cut short or damaged after {len(rows):,} frames")
-        data, is_keyframe = bytes(packet), packet.is_keyframe
-        can_be_copied, can_begin_copy = True, is_keyframe
+        data, is_keyframe, can_be_copied = bytes(packet), packet.is_keyframe, True
         if is_h264:
             types = h264.unit_types(data, extradata)
-            can_be_copied, can_begin_copy = bool(types), is_keyframe and h264.starts_afresh(types or [])
+            is_keyframe, can_be_copied = is_keyframe and (not types or h264.starts_afresh(types)), bool(types)
         digest = xxhash.xxh3_64_intdigest(data)
-        rows.append(
-            (tick, tick != packet.dts, not packet.is_discard, is_keyframe, can_be_copied, can_begin_copy, digest)
-        )
+        rows.append((tick, tick != packet.dts, not packet.is_discard, is_keyframe, can_be_copied, digest))
         look = look or _look_at(packet, decoder)
     packets = np.array(rows, _PACKET)
     if look is None or not packets["is_shown"].any():
@@ -165,7 +158,7 @@ def _scan(container: InputContainer, stream: av.VideoStream, *, has_times: bool)
     return packets, look
 
 
-def shown_copy(packet: av.Packet) -> av.Packet:
+def _shown_copy(packet: av.Packet) -> av.Packet:
     """Without its flags, since a decoder gives no frame for a packet that an edit list hides."""
     copy = av.Packet(packet.size)
     copy.update(packet)
@@ -174,7 +167,7 @@ def shown_copy(packet: av.Packet) -> av.Packet:
 
 def _look_at(first: av.Packet, decoder: av.VideoCodecContext) -> Look:
     decoder.thread_count, decoder.options = 1, {}  # without those of `only_packets`
-    if not (frames := [*decoder.decode(shown_copy(first)), *decoder.decode(None)]):
+    if not (frames := [*decoder.decode(_shown_copy(first)), *decoder.decode(None)]):
         raise ValueError("does not begin with a keyframe, so its first frames are lost")
     frame = frames[0]
     if decoder.color_trc in _HDR_CURVES:
