@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -98,3 +98,8 @@ def printable_name(name: str) -> str:
 def plain_number(value: float) -> float:
     """15 for 15.0: readers of our JSON use whole rates as integers."""
     return int(value) if value == int(value) else value
+
+
+def some_of(names: Sequence[str], shown: int = 3) -> str:
+    """For a message."""
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")

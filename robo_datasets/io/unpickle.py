@@ -105,6 +105,7 @@ class _Unpickler(pickle._Unpickler):
     """The Python one: the C one fills a table as long as the highest memo index, so five bytes can ask for 60 GB."""
 
     stack: list[Any]
+    memo: dict[int, Any]
 
     def __init__(self, file: IO[bytes], size: int) -> None:
         super().__init__(file, encoding="latin1")
@@ -163,10 +164,13 @@ def load_pickle(file: IO[bytes], size: int | None = None) -> Any:
     if size is None:
         start, size = file.tell(), file.seek(0, os.SEEK_END)
         file.seek(start)
+    unpickler = _Unpickler(file, size)
     try:
-        return _Unpickler(file, size).load()
+        return unpickler.load()
     except (BadEpisode, OSError):
         raise
     except Exception as error:  # a damaged pickle fails in many ways
         cause = str(error) or type(error).__name__
         raise BadEpisode(f"is cut short or damaged ({cause:.200}). Copy it again, or --exclude it") from None
+    finally:
+        unpickler.memo.clear()  # its stand-ins refer to the unpickler, a circle that would keep every picture alive

@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import random
 import resource
 import shutil
@@ -9,6 +10,8 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import robo_datasets as rd
@@ -22,6 +25,7 @@ from robo_datasets.pipeline import dataset_of
 from robo_datasets.rlds.decode import decode_record
 from robo_datasets.rlds.folder import RldsFolder
 from robo_datasets.rlds.records import read_record
+from robo_datasets.sources.series.folder.contents.reading import contents_of, contents_of_steps, is_one_step
 from tests.support.fuzzing import damaged_bytes, damaged_json
 from tests.support.helpers import DUMMY
 from tests.support.recordings import PROFILE
@@ -122,9 +126,56 @@ def profiles(folder):
     return attempt
 
 
+def damaged_series(folder, valid):
+    """`valid` has the bytes of some files by their names."""
+
+    def attempt(rng):
+        name = rng.choice(list(valid))
+        path, data = folder / name, valid[name]
+        is_json = name.endswith(".json") and rng.random() < 0.8
+        path.write_bytes(damaged_json(data, rng).encode() if is_json else damaged_bytes(data, rng))
+        is_one_step(path)
+        for contents in (contents_of(path), contents_of_steps([path, path])):
+            for array in contents.arrays.values():
+                with suppress(BadEpisode):
+                    assert array.read().shape == array.shape
+                    assert len(list(array.rows(range(array.shape[0])))) == array.shape[0]
+
+    return attempt
+
+
+def tables(folder):
+    rows = "".join(
+        f'{step},0.{step}5,true,2024-01-01T10:00:0{step},"[[1, 2], [3, {step}]]",{step}.jpg\n' for step in range(4)
+    )
+    valid = {
+        "a.csv": f"Run 3\n,x,done,when,q,file\n{rows}".encode(),
+        "b.csv": b"sep=;\nt;x\ns;m\n0,5;1\n1,5;2\n",
+        "a.txt": b"# t x y\n0.5 1e3 [1 2]\n1.5 -2 [3 4]\n",
+    }
+    return damaged_series(folder, valid)
+
+
+def nested_files(folder):
+    records = [{"t": step, "arm": {"q": [step, 0.5]}, "hands": [{"open": True}], "task": "pour"} for step in range(3)]
+    frames = film(0, 0, 3, (40, 40))
+    pictures = [record | {"top": frame, "side": jpeg(frame)} for record, frame in zip(records, frames, strict=True)]
+    np.savez_compressed(folder / "a.npz", top=frames, q=np.eye(3), task="pour", steps=records)
+    np.save(folder / "a.npy", frames)
+    pq.write_table(
+        pa.Table.from_pylist([record | {"top": jpeg(frames[0])} for record in records]), folder / "a.parquet"
+    )
+    valid = {path.name: path.read_bytes() for path in sorted(folder.iterdir())} | {
+        "a.json": json.dumps({"fps": 30, "data": records, "by_step": {"0": [1], "1": [2]}}).encode(),
+        "a.pkl": b"".join(pickle.dumps(record, 5) for record in pictures),
+        "b.pkl": pickle.dumps({"data": records, "q": np.eye(2), "set": {1}, "x": np.float32(1)}, 2),
+    }
+    return damaged_series(folder, valid)
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("attempts", [150, pytest.param(10_000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("parser", [record, pictures, pickles, descriptions, sidecars, profiles])
+@pytest.mark.parametrize("parser", [record, pictures, pickles, descriptions, sidecars, profiles, tables, nested_files])
 def test_damage_gives_only_our_own_errors(parser, attempts, tmp_path):
     attempt, surprises, accepted = parser(tmp_path), {}, 0
     peak_before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -100,11 +101,8 @@ class Cells:
     def read(self) -> np.ndarray | Fault:
         if fault := self._rounded_times() or self._thousands():
             return fault
-        joined = "".join(self.texts)
-        if "_" not in joined:
-            texts = self.texts
-            if self.has_decimal_commas and "." not in joined:
-                texts = [text.replace(",", ".") for text in texts]
+        if "_" not in "".join(self.texts):
+            texts = [text.replace(",", ".") for text in self.texts] if self._has_only_commas else self.texts
             with suppress(ValueError, BadEpisode):
                 return whole_numbers(list(map(int, texts)))
             with suppress(ValueError):
@@ -138,7 +136,12 @@ class Cells:
         return self._fault(row, "which is not a number. Correct that cell")
 
     def _number(self, cell: str) -> float | None:
-        return _single(cell.replace(",", ".") if self.has_decimal_commas and _DECIMAL_COMMA.fullmatch(cell) else cell)
+        return _single(cell.replace(",", ".") if self._has_only_commas and _DECIMAL_COMMA.fullmatch(cell) else cell)
+
+    @cached_property
+    def _has_only_commas(self) -> bool:
+        """Beside a decimal point in its own column, a comma is something else."""
+        return self.has_decimal_commas and "." not in "".join(self.texts)
 
     def _read_each(self, cells: list[str]) -> np.ndarray | Fault:
         filled = [cell for cell in cells if cell.lower() not in _MISSING]
@@ -165,13 +168,16 @@ class Cells:
             return BadNumbers(str(error))
 
     def _lists(self, cells: list[str]) -> np.ndarray | Fault:
-        lists = {row: _list(cell) for row, cell in enumerate(cells) if cell.lower() not in _MISSING}
-        first_row, first = next(iter(lists.items()))
-        for row, values in lists.items():
-            if values is None or first is None:
+        lists: dict[int, np.ndarray] = {}
+        for row, cell in enumerate(cells):
+            if cell.lower() in _MISSING:
+                continue
+            if (values := _list(cell)) is None:
                 return self._fault(row, "which is not a whole list of numbers. Correct that cell", Fault)
+            lists[row] = values
+            first_row, first = next(iter(lists.items()))
             if values.shape != first.shape:
                 shapes = f"of shape {values.shape}, where line {self.lines[first_row]} has {first.shape}"
                 return self._fault(row, shapes, Fault)
-        gap = np.full(np.shape(first), np.nan)
+        gap = np.full(first.shape, np.nan)
         return as_array([lists.get(row, gap) for row in range(len(cells))])

@@ -9,12 +9,12 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, open_binary
 from robo_datasets.io.text import parse_values, read_text
 from robo_datasets.io.unpickle import load_pickle
-from robo_datasets.sources.series.folder.contents.leaves import picture_file
+from robo_datasets.sources.series.folder.contents.leaves import is_large, picture_file
 from robo_datasets.sources.series.folder.contents.stacking import Form
 from robo_datasets.sources.series.folder.contents.stored import Array
-from robo_datasets.sources.series.folder.contents.trees import leaves_of_step
+from robo_datasets.sources.series.folder.contents.trees import bounded, leaves_of_step
 
-_READ_AHEAD = 4 << 20
+_READ_AHEAD = 1 << 20
 
 
 def json_values(path: AnyPath) -> list[Any]:
@@ -26,7 +26,7 @@ def json_values(path: AnyPath) -> list[Any]:
         return parse_values(text)
     except ValueError as error:
         raise BadEpisode(
-            f"{error}. If a crash cut it short, remove the unfinished step and close the brackets"
+            f"{error}. Correct it there. A crash leaves the last step unfinished, or brackets open"
         ) from None
 
 
@@ -36,7 +36,7 @@ def pickled_values(path: AnyPath, *, keeps_pictures: bool = True) -> list[Any]:
     size = path.stat().st_size
     with open_binary(path, _READ_AHEAD) as file:
         while (start := file.tell()) < size:
-            value = load_pickle(file, size)
+            value = bounded(load_pickle(file, size))
             is_only_one = not values and file.tell() == size
             values.append(value if keeps_pictures or is_only_one else _without_pictures(value, path, start))
     return values
@@ -45,11 +45,9 @@ def pickled_values(path: AnyPath, *, keeps_pictures: bool = True) -> list[Any]:
 def _without_pictures(record: Any, path: AnyPath, start: int) -> dict[str, Any]:
     leaves = leaves_of_step(record)
     for key, leaf in leaves.items():
-        if isinstance(leaf, np.ndarray | bytes) and (isinstance(leaf, np.ndarray) or picture_file(leaf)):
-            form = Form.of(leaf)
-            if form.is_streamed:
-                read = partial(_read_again, path, start, key)
-                leaves[key] = Array(form.dtype, form.shape, read, lambda _: (), holds_files=form.is_file)
+        if picture_file(leaf) or (isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf" and is_large(leaf.shape)):
+            form, read = Form.of(leaf), partial(_read_again, path, start, key)
+            leaves[key] = Array(form.dtype, form.shape, read, lambda _: (), holds_files=form.is_file)
     return leaves
 
 

@@ -37,7 +37,10 @@ def tree_is_one_step(tree: Any) -> bool:
     arrays = contents_of_tree(tree).arrays
     in_records = {key for key in arrays if key.startswith(tuple(f"{name}/" for name in records))}
     arrays = {key: one for key, one in arrays.items() if one.dtype != object or one.holds_files or key in in_records}
-    single = {key for key, one in arrays.items() if one.shape in _MATRICES or _is_picture(key, one)} - in_records
+    pictures = {key for key, array in arrays.items() if _is_picture(key, array)}
+    stacks = {array.shape[0] for key, array in arrays.items() if len(array.shape) > 2 and key not in pictures}
+    matrices = {key for key, array in arrays.items() if array.shape in _MATRICES and array.shape[0] not in stacks}
+    single = (pictures | matrices) - in_records
     timed = {
         key: array.shape[0]
         for key, array in arrays.items()

@@ -22,6 +22,12 @@ def trimmed(cells: list[str]) -> list[str]:
     return cells[:end]
 
 
+def repeated_header(line: int) -> BadEpisode:
+    return BadEpisode(
+        f"repeats its header in line {line}, so it may hold two recordings. Split it there, or delete that line"
+    )
+
+
 def _counts_up(cells: list[str]) -> bool:
     """pandas names the columns of a bare array 0, 1, 2."""
     return any(cells == [str(first + place) for place in range(len(cells))] for first in (0, 1))
@@ -35,16 +41,20 @@ def _is_names(row: Row, places: list[int]) -> bool:
     return len(values) > 1 and len(values) < len(list(filter(None, cells))) and _counts_up(values)
 
 
-def _has_numbered_header(rows: list[Row]) -> bool:
-    first, *others = (trimmed(row.cells) for row in rows)
+def _has_numbered_header(rows: list[Row], places: list[int]) -> bool:
+    """Whether the first row is 0, 1, 2 as pandas names columns, above rows that look otherwise."""
+    first, *others = ([row.cells[place] for place in places] for row in rows)
     if not others or len(first) < 2:
         return False
-    if not first[0] and first[1] == "0" and others[0][0] == "0":
+    if first[:2] == ["", "0"] and others[0][0] == "0":
         return _counts_up(first[1:])
-    if first[0] != "0" or not _counts_up(first) or not all(re.search("[.,]", cell) for row in others for cell in row):
+    if not _counts_up(first) or not all(re.search("[.,]", cell) for row in others for cell in row):
         return False
     if len(first) == 2:
-        raise BadEpisode(f"has 0 and 1 in line {rows[0].line}, which may be a header or a row. Name the columns above")
+        raise BadEpisode(
+            f"has {' and '.join(first)} in line {rows[0].line}, which may be a header or a row. "
+            "Give the columns names that are not numbers, or write these two with a decimal point"
+        )
     return True
 
 
@@ -54,6 +64,9 @@ def _commented_names(text: SplitText, first: Row) -> list[str] | None:
     for separator in (text.separator, ",", SPACES) if above else ():
         names = trimmed([name.strip() for _, cells in split(above[-1:], separator) for name in cells])
         if len(names) == len(trimmed(first.cells)) and not any(is_value(name) or name.endswith(":") for name in names):
+            again = [line for line, comment in text.comments.items() if line > first.line and comment == above[-1]]
+            if again:
+                raise repeated_header(again[0])
             return names
     return None
 
@@ -78,7 +91,7 @@ def heading_of(text: SplitText) -> Heading:
     regular = [row for row in rows if len(row.cells) == width]
     later = regular[len(regular) // 2 :]
     places = [place for place in range(width) if any(is_value(row.cells[place]) for row in later)]
-    if not places or _has_numbered_header(rows):
+    if not places or _has_numbered_header(regular, places):
         return Heading(regular[0].cells, width, regular[0].line)
 
     def is_first_step(row: Row) -> bool:
@@ -88,8 +101,8 @@ def heading_of(text: SplitText) -> Heading:
     first = next(filter(is_first_step, rows), later[0])
     above = [row for row in rows if row.line < first.line]
     header, last_line = _header_among(above, places) or (None, 0)
-    if header and (len(names := trimmed(header.cells)) > 1 or len(trimmed(first.cells)) == 1):
-        width = max(len(names), min(len(header.cells), width))
+    if header and (len(trimmed(header.cells)) > 1 or len(trimmed(first.cells)) == 1):
+        width = max(len(trimmed(header.cells)), min(len(header.cells), width))
         return Heading(header.cells[:width], width, last_line)
     if header and text.separator == "," and all(re.fullmatch(r"-?\d+,\d+", ",".join(row.cells)) for row in later):
         raise BadEpisode(

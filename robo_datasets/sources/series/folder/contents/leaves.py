@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.limits import MAX_CELLS, MAX_NESTING, check_column_size
+from robo_datasets.io.limits import MAX_NESTING, check_column_size
 from robo_datasets.io.media.jpeg import is_jpeg
 from robo_datasets.io.media.png import is_png
 from robo_datasets.sources.series.folder.contents.stored import Array
@@ -21,6 +21,7 @@ OBJECT = np.dtype(object)
 _SMALLEST_PICTURE_FILE = 60
 _LARGE_GRID, _LARGE_VECTOR = 1024, 16384
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+_QUOTED_NUMBER = re.compile(r"-?[0-9]++(\.[0-9]++)?([eE][-+]?[0-9]++)?")
 _RAGGED = "holds lists of different lengths"
 
 
@@ -76,7 +77,7 @@ def plain_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def plain(values: np.ndarray) -> np.ndarray:
     """Numbers in this machine's byte order, times as seconds, and texts as objects."""
     if values.dtype.kind in "SUO":
-        return as_array(values.tolist())
+        return as_array(values.tolist() if values.size else [])
     if values.dtype.kind in "Mm":
         zero = np.datetime64(0, "s") if values.dtype.kind == "M" else np.timedelta64(0, "s")
         try:
@@ -92,7 +93,7 @@ def as_array(leaf: Any, depth: int = 0) -> np.ndarray:
         raise BadEpisode(leaf.cause)
     if isinstance(leaf, Array):
         return leaf.read()
-    if isinstance(leaf, np.ndarray) and leaf.dtype != object:
+    if isinstance(leaf, np.ndarray) and (leaf.dtype != object or not leaf.ndim):
         return plain(leaf)
     shape = _shape_of_lists(leaf, depth)
     items = [leaf]
@@ -110,15 +111,13 @@ def as_array(leaf: Any, depth: int = 0) -> np.ndarray:
 
 
 def _shape_of_lists(leaf: Any, depth: int) -> list[int]:
-    """Judges by the first items. A small pickle can hold the same list millions of times, or a list within itself."""
+    """The shape that the first item at each level has."""
     shape: list[int] = []
     while isinstance(leaf, list | tuple) or (isinstance(leaf, np.ndarray) and leaf.dtype == object and leaf.ndim):
         shape.append(len(leaf))
         if depth + len(shape) >= MAX_NESTING:
             raise BadEpisode(f"is nested more than {MAX_NESTING} levels deep")
         leaf = leaf[0] if len(leaf) else None
-    if math.prod(filter(None, shape)) > MAX_CELLS:
-        raise BadEpisode(f"holds more than {MAX_CELLS} values in lists. Save them as NumPy arrays")
     return shape
 
 
@@ -127,7 +126,7 @@ def _flat(items: list[Any], depth: int) -> np.ndarray:
     if all(issubclass(kind, _NUMBERS) for kind in kinds):
         return _numbers(items, kinds)
     if all(issubclass(kind, str | bytes) for kind in kinds):
-        return texts_or_times([_text(item) for item in items])
+        return from_texts([_text(item) for item in items])
     if kinds <= {datetime, timedelta}:
         return np.array([seconds(item) for item in items])
     if kinds == {date}:
@@ -171,7 +170,10 @@ def _text(item: str | bytes) -> str:
         raise BadEpisode("holds bytes that are neither text nor a JPEG or PNG file") from None
 
 
-def texts_or_times(texts: list[str]) -> np.ndarray:
+def from_texts(texts: list[str]) -> np.ndarray:
+    """ISO times become seconds, and a series of fractions in quotes numbers. Digits alone may be names."""
+    if len(texts) > 1 and all(map(_QUOTED_NUMBER.fullmatch, texts)) and any("." in text for text in texts):
+        return np.array(list(map(float, texts)))
     if texts and all(map(ISO_TIME.fullmatch, texts)):
         try:
             return np.array([seconds(text) for text in texts])

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.limits import MAX_KEYS, MAX_PICKLE_INFLATION, MAX_TEXT_BYTES, check_column_size
+from robo_datasets.io.limits import MAX_INFLATION, MAX_KEYS, MAX_TEXT_BYTES, check_column_size
 from robo_datasets.io.npy import HEADER_BYTES, Header, parse_header
 from robo_datasets.io.storage.paths import AnyPath, open_binary
 from robo_datasets.io.unpickle import load_pickle
@@ -26,11 +26,12 @@ from robo_datasets.sources.series.folder.contents.leaves import (
 )
 from robo_datasets.sources.series.folder.contents.stacking import Form, streamed
 from robo_datasets.sources.series.folder.contents.stored import Array
+from robo_datasets.sources.series.folder.contents.trees import bounded
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 _READ_AHEAD = 1 << 20
-_MOST_INFLATION = 1032  # the most that deflate can reach
+_BEST_DEFLATE = 1032  # no stream of deflate makes its data smaller than by this factor
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OverflowError)
 _COPY_AGAIN = "Copy it again, or --exclude it"
 
@@ -54,7 +55,8 @@ class _Stored:
 
     def rows(self, steps: range) -> Iterator[np.ndarray]:
         shape = self.header.shape
-        if self.header.is_fortran:  # each step is spread over the whole file
+        # In Fortran's order, each step is spread over the whole file.
+        if self.header.is_fortran or (self.header.dtype.kind != "S" and not is_large(shape[1:])):
             values = self.read()
             yield from (values[step, ...] for step in steps)
             return
@@ -65,9 +67,7 @@ class _Stored:
 
     def array(self) -> Array:
         dtype, shape = self.header.dtype, self.header.shape
-        if is_large(shape[1:]):
-            return Array(plain_dtype(dtype), shape, lambda: plain(self.read()), lambda at: map(plain, self.rows(at)))
-        return Array(plain_dtype(dtype), shape, lambda: plain(self.read()), lambda at: plain(self.read())[list(at)])
+        return Array(plain_dtype(dtype), shape, lambda: plain(self.read()), lambda steps: map(plain, self.rows(steps)))
 
     def picture_files(self) -> Array | None:
         """NumPy stores a list of JPEG files as padded strings."""
@@ -91,11 +91,12 @@ def _tree(file: IO[bytes], size: int, reopen: Opener, packed_size: int) -> Any:
     """The value of one npy file. Numbers that did not come along with the header stay unread."""
     head = file.read(HEADER_BYTES)
     header = parse_header(head)
+    is_numbers = header.dtype.kind in "biufMm"
+    if not is_numbers and size > max(MAX_TEXT_BYTES, MAX_INFLATION * packed_size):
+        raise BadEpisode(f"holds objects or texts that inflate to {size} bytes. Save it again without compression")
     if header.dtype == object:
-        if size > max(MAX_TEXT_BYTES, MAX_PICKLE_INFLATION * packed_size):
-            raise BadEpisode(f"holds a pickle that inflates to {size} bytes. Save it again without compression")
         file.seek(header.start)
-        return load_pickle(file, size)
+        return bounded(load_pickle(file, size))
     if header.dtype.hasobject or len(header.shape) > 16:
         raise BadEpisode(f"holds {header.dtype} of shape {header.shape}; expected plain numbers or text")
     if header.start + header.size > size:
@@ -107,10 +108,8 @@ def _tree(file: IO[bytes], size: int, reopen: Opener, packed_size: int) -> Any:
         values = _values(header, head[header.start :])
     elif files := stored.picture_files():
         return files
-    elif header.dtype.kind in "biufMm":
+    elif is_numbers:
         return stored.array()
-    elif header.dtype.kind in "SU" and header.size > max(MAX_TEXT_BYTES, MAX_PICKLE_INFLATION * packed_size):
-        raise BadEpisode(f"holds texts that inflate to {size} bytes. Save it again without compression")
     else:
         values = stored.read()
     if values.dtype.names:
@@ -151,7 +150,7 @@ def npz_tree(path: AnyPath) -> dict[str, Any]:
             raise BadEpisode(f"holds more than {MAX_KEYS} arrays")
         # Members that overlap, or that claim more than their bytes can hold, are how a small zip asks for much.
         if sum(member.compress_size for member in members) > size or any(
-            member.file_size > _MOST_INFLATION * member.compress_size for member in members
+            member.file_size > _BEST_DEFLATE * member.compress_size for member in members
         ):
             raise zipfile.BadZipFile("it declares more than it can hold")
         for member in members:

@@ -13,7 +13,7 @@ from robo_datasets.io.arrow import to_array
 from robo_datasets.io.lerobot import open_parquet
 from robo_datasets.io.limits import MAX_KEYS, check_column_size
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.sources.series.folder.contents.leaves import Fault, is_empty, picture_file, texts_or_times
+from robo_datasets.sources.series.folder.contents.leaves import Fault, from_texts, is_empty, picture_file
 from robo_datasets.sources.series.folder.contents.stacking import Form, streamed
 from robo_datasets.sources.series.folder.contents.stored import Array, Contents
 from robo_datasets.sources.series.folder.contents.table import contents_of_table
@@ -162,5 +162,5 @@ def contents_of_parquet(path: AnyPath) -> Contents:
 def _flat_column(values: Any) -> np.ndarray | None:
     kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        return texts_or_times([text or "" for text in values.to_pylist()])
+        return from_texts([text or "" for text in values.to_pylist()])
     return _flat_numbers(values)

@@ -78,7 +78,8 @@ def _tree(path: AnyPath, *, is_list: bool = False, keeps_pictures: bool = False)
     values = pickled_values(path, keeps_pictures=keeps_pictures) if suffix in _PICKLES else json_values(path)
     if not values:
         raise BadEpisode("is empty")
-    return values if is_list or len(values) > 1 else values[0]
+    is_one_record = is_list and isinstance(values[0], dict)
+    return values if is_one_record or len(values) > 1 else values[0]
 
 
 def _step(path: AnyPath) -> Step:

@@ -11,6 +11,7 @@ from statistics import median
 from typing import NamedTuple, Self
 
 from robo_datasets.errors import BadEpisode
+from robo_datasets.io.limits import MAX_TABLE_LINE
 from robo_datasets.sources.series.folder.contents.cells import is_value
 
 SPACES = " "
@@ -86,10 +87,12 @@ class SplitText:
         if "\r" in text:
             text = re.sub(r"\r*\n|\r", "\n", text)
         lines = [line + "\n" for line in text.split("\n")]
+        if max(map(len, lines)) > MAX_TABLE_LINE:
+            raise BadEpisode(f"has a line of more than {MAX_TABLE_LINE} characters. Save it as parquet or npy")
         comments = {}
         for index, line in enumerate(lines):
             if "#" in line and _COMMENT.match(line):
-                comments[index + 1], lines[index] = line.strip().lstrip("#").strip(" "), "\n"
+                comments[index + 1], lines[index] = line.replace("\u00a0", " ").strip().lstrip("#").strip(" "), "\n"
         if declared := _DECLARED.fullmatch(lines[0]):
             lines[0] = "\n"
         separator = declared[1] if declared and declared[1] != '"' else _choose(lines)

@@ -9,7 +9,7 @@ from robo_datasets.io.limits import MAX_CELLS, MAX_KEYS, MAX_TABLE_BYTES
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import read_text
 from robo_datasets.sources.series.folder.contents.cells import Cells, shows_decimal_comma
-from robo_datasets.sources.series.folder.contents.heading import Heading, heading_of, trimmed
+from robo_datasets.sources.series.folder.contents.heading import Heading, heading_of, repeated_header, trimmed
 from robo_datasets.sources.series.folder.contents.leaves import Fault
 from robo_datasets.sources.series.folder.contents.separators import SplitText, split
 from robo_datasets.sources.series.folder.contents.stored import Contents
@@ -53,10 +53,8 @@ def _columns(text: SplitText, heading: Heading) -> tuple[list[int], list[list[st
             continue
         if not (row and (row[0].strip() or trimmed(row))) and not (width == 1 and '"' in text.lines[line - 1]):
             continue  # an empty row; in a single column, an empty cell is written as two quotes
-        if names and row[-1] and row[0].strip() == names[0] and [cell.strip() for cell in row[:width]] == names:
-            raise BadEpisode(
-                f"repeats its header in line {line}, so it may hold two recordings. Split it there, or delete that line"
-            )
+        if names and row[0].strip() == names[0] and [cell.strip() for cell in row[:width]] == names:
+            raise repeated_header(line)
         if len(row) != width:
             if len(row) < width or len(trimmed(row)) > width:
                 raise BadEpisode(_wrong_width(text, heading, line, len(row)))

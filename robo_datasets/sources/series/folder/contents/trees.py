@@ -1,7 +1,8 @@
 """Finds the series in nested dictionaries and lists, as JSON, pickles and npz files hold them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,31 @@ from robo_datasets.sources.series.folder.contents.stored import Array, Contents
 
 _NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
 _FEW = 8  # so many numbered keys may be the serial numbers of cameras, and so many items of a tuple separate series
+_MOST_PARTS = 256
 _PLAIN_NUMBERS = {int, float, bool}
+
+
+def bounded(tree: Any) -> Any:
+    """Refuses what only a pickle can hold: a list within itself, or the same lists over and over by the million."""
+    counts: dict[int, int] = {}
+
+    def count(node: Any, depth: int) -> int:
+        if isinstance(node, dict):
+            items: Collection[Any] = node.values()
+        elif isinstance(node, np.ndarray):
+            items = node.ravel() if node.dtype == object else ()
+        else:
+            items = node if isinstance(node, list | tuple | set | frozenset) else ()
+        if len(items) and id(node) not in counts:
+            if depth > MAX_NESTING:
+                raise BadEpisode(f"is nested more than {MAX_NESTING} levels deep")
+            inner = () if set(map(type, items)) <= _PLAIN_NUMBERS else items
+            counts[id(node)] = len(items) + sum(count(item, depth + 1) for item in inner)
+        return counts.get(id(node), 0)
+
+    if count(tree, 0) > MAX_CELLS:
+        raise BadEpisode(f"holds more than {MAX_CELLS} values in lists. Save them as NumPy arrays")
+    return tree
 
 
 def joined(key: str, name: object) -> str:
@@ -49,7 +74,8 @@ def _has_parts(items: list[Any] | tuple[Any, ...]) -> bool:
         return False
     if dict in kinds or Array in kinds or picture_file(items[0]):
         return True
-    return len(items) <= 8 * _FEW and not kinds <= {list} and len(set(map(_kind, items))) > 1
+    is_list_of_lists = isinstance(items, list) and kinds == {list}  # unequal ones are ragged
+    return len(items) <= _MOST_PARTS and not is_list_of_lists and len(set(map(_kind, items))) > 1
 
 
 def _walk(tree: Any, is_step: bool) -> dict[str, Any]:
@@ -71,8 +97,14 @@ def _walk(tree: Any, is_step: bool) -> dict[str, Any]:
                 visit(joined(key, place), child, depth + 1)
         elif key in found:
             raise BadEpisode(f"has two values that are both named {key}. Rename one")
+        elif isinstance(node, dict):
+            names = sorted(node, key=float)
+            found[key] = [node[name] for name in names]
+            numbers = [int(name) if str(name).isdigit() else float(name) for name in names]
+            if any(later - earlier != 1 for earlier, later in pairwise(numbers)):
+                found[joined(key, "keys")] = numbers  # they are times, or some steps are missing
         else:
-            found[key] = [node[name] for name in sorted(node, key=float)] if isinstance(node, dict) else node
+            found[key] = node
 
     visit("", tree, 0)
     return found
@@ -124,7 +156,7 @@ def add_steps(contents: Contents, key: str, steps: list[Any]) -> None:
     for name, leaves in _columns(key, steps) if are_records(steps) else [(key, steps)]:
         if name in contents.arrays:
             raise BadEpisode(f"has two values that are both named {name}. Rename one")
-        if not all(map(is_empty, leaves)):
+        if not all(is_empty(leaf) or (isinstance(leaf, str) and not leaf) for leaf in leaves):
             try:
                 contents.arrays[name] = stacked(leaves)
             except BadEpisode as error:
