@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any, Self
 
-from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.dataset import Dataset, Reading
 from robo_datasets.core.episode import SOURCE_INPUT, Episode
 from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.core.functions import Filter, Map
@@ -18,6 +18,7 @@ from robo_datasets.core.transform import Transform
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.options import AUTO_SETTING, EDITS, SOURCES_OWN, InputOptions, changed_fields, flag
 from robo_datasets.transforms.apply_profile import ApplyProfile, Profile
+from robo_datasets.transforms.cut import Cut, cuts
 from robo_datasets.transforms.language import DefaultTask
 from robo_datasets.transforms.meaning import Interpret
 from robo_datasets.transforms.measuring import FindWideFields, MeasureActions
@@ -107,6 +108,7 @@ class Pipeline:
     def dataset(self) -> Dataset:
         source, opening, edits = self._compiled()
         edits = self._with_profiles(resize_first(list(map(self._with_defaults, edits))), opening)
+        edits = _with_cuts(edits)
         edits += MendMessages.after(edits, source.info())
         profile = next((step for step in edits if isinstance(step, ApplyProfile)), None)
         info = replace(source.info(), profile=self.use.own_profile) if self.use.own_profile else source.info()
@@ -114,12 +116,11 @@ class Pipeline:
         interpret = Interpret(
             source.options, profile.profile_for(info) if profile else None, self.use.own_profile, holds_rate
         )
-        # Rules go by the facts, and any other opening step gives them.
-        first = (
-            (interpret, opening)
-            if isinstance(opening, Rules)
-            else (opening, replace(interpret, options=InputOptions()))
-        )
+        # Rules go by the facts and by the parts of a cut. Any other opening step gives the facts.
+        first: tuple[Transform, ...] = (opening, replace(interpret, options=InputOptions()))
+        if isinstance(opening, Rules):
+            cut = [edits.pop(0)] if edits and isinstance(edits[0], Cut) else []
+            first = (*cut, interpret, opening)
         return self._measuring(Dataset(source, Selection(source.options, source.root), first, self), edits)
 
     @property
@@ -135,7 +136,16 @@ class Pipeline:
         source, edits = self.source, [*edits_of(self.source.options), *self.values]
         if source.format.offers_series:
             source, edits = self._read_by_profile(edits_of(source.options))
+        else:
+            edits[len(edits) - len(self.values) :] = self._values_around_cut()
         return source, rules_of(source, as_builder=self.use.as_builder), edits
+
+    def _values_around_cut(self) -> list[Transform]:
+        """A profile's cut comes before the filters that were added earlier, which must still see whole recordings."""
+        leading = len(list(takewhile(_may_precede_profile, self.values)))
+        if not any(isinstance(step, Profile) and cuts(step.parsed()) for step in self.values[leading : leading + 1]):
+            return list(self.values)
+        return [*map(self.seeing_as_before, range(leading)), *self.values[leading:]]
 
     def _read_by_profile(self, flags: list[Transform]) -> tuple[Source, list[Transform]]:
         """Such a source reads only what its profile uses. As a value, that profile has the same place as its flag."""
@@ -239,6 +249,19 @@ def _may_precede_profile(step: Transform) -> bool:
     return isinstance(step, (*_BEFORE_PROFILE, Filter))
 
 
+def _with_cuts(edits: list[Transform]) -> list[Transform]:
+    """A profile cuts before any edit that may precede it, and otherwise just before itself."""
+    steps: list[Transform] = []
+    for step in edits:
+        if isinstance(step, ApplyProfile) and step.profile and cuts(step.profile):
+            is_first = all(
+                isinstance(one, _BEFORE_PROFILE) or (isinstance(one, Filter) and one.as_it_was) for one in steps
+            )
+            steps.insert(0 if is_first else len(steps), Cut(step.profile))
+        steps.append(step)
+    return steps
+
+
 def resize_first(edits: list[Transform]) -> list[Transform]:
     """It gives the same at any place, so as a value it takes the place of its flag, unless a function looks."""
     leading = list(takewhile(lambda step: not isinstance(step, Map | Filter), edits))
@@ -250,12 +273,19 @@ class _ReadAgain:
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset, self._entries = dataset, {entry.id: entry for entry in dataset.source.entries()}
+        self._last: Reading[list[Episode]] | None = None  # the parts of a recording are asked for in a row
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_last": None}
 
     def __call__(self, episode: Episode) -> Episode:
         name = episode.id
         while name and name not in self._entries:  # a part's id begins with its recording's
             name = name.rpartition(":")[0]
-        (reading,) = self._dataset.read([self._entries[name]], lambda one: list(self._dataset.transformed(one)))
+        reading = self._last
+        if name == episode.id or not reading or reading.entry.id != name:
+            (reading,) = self._dataset.read([self._entries[name]], lambda one: list(self._dataset.transformed(one)))
+            self._last = None if name == episode.id else reading
         if reading.failure or not reading.value:
             raise BadEpisode(reading.cause) if reading.failure else Filtered(reading.filtered)
         same = next((one for one in reading.value if one.id == episode.id), reading.value[0])

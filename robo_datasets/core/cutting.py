@@ -1,9 +1,20 @@
-"""A profile's `episodes`: where one recording holds several."""
+"""Where one recording holds several episodes: a profile's `episodes`, and the steps that each part has."""
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
-from robo_datasets.core.recipe import Recipe
+import numpy as np
+
+from robo_datasets.core.recipe import Recipe, Term
+
+# In the bookkeeping, before the key of a column that a reader has made up, and that marks only the last step.
+MADE_UP = "made_up/"
+_PART, _IS_CUT_SHORT = "part", "part_is_cut_short"  # in the bookkeeping too
+_BETWEEN = -1
+_TIME_LIMIT = re.compile(r"time_?out|timed_out|truncat|time_?limit", re.IGNORECASE)
 
 
 class Way(StrEnum):
@@ -17,3 +28,67 @@ class Way(StrEnum):
 class Cutting:
     way: Way
     recipe: Recipe = ()
+
+
+class Part(NamedTuple):
+    """The steps from `start` up to `stop`. One that is cut short has run out of time, or lacks its end flag."""
+
+    start: int
+    stop: int
+    is_cut_short: bool = False
+
+
+def is_on(term: Term, columns: Mapping[str, np.ndarray], length: int) -> np.ndarray:
+    """Whether any of a term's values is not zero, row by row. Raises ValueError."""
+    values = term.numbers(columns, length)
+    if np.isnan(values).any():
+        row = np.isnan(values).any(axis=1).argmax()
+        raise ValueError(f"{next(term.leaves()).name} holds NaN in row {row}, which is neither on nor off")
+    return np.asarray(values.any(axis=1))
+
+
+def is_time_limit(term: Term) -> bool:
+    """By its name, as D4RL's `timeouts` and Gymnasium's `truncated`."""
+    return any(_TIME_LIMIT.search(str(name)) for leaf in term.leaves() for name in (leaf.name, *leaf.picks))
+
+
+def runs_of(mask: np.ndarray) -> list[Part]:
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(map(Part, edges[::2], edges[1::2]))
+
+
+def parts_up_to(ends: np.ndarray, goals: np.ndarray) -> list[Part]:
+    """Both are masks. `goals` are the ends that are no time limits. Any steps after the last end are a part."""
+    stops = sorted({*(np.flatnonzero(ends) + 1).tolist(), len(ends)})
+    return [Part(start, stop, not goals[stop - 1]) for start, stop in zip([0, *stops], stops, strict=False)]
+
+
+def parts_by_task(tasks: np.ndarray) -> list[Part]:
+    """Steps whose task is blank are in none."""
+    return [part for part in _runs_of_equals(tasks) if tasks[part.start].strip()]
+
+
+def _runs_of_equals(values: np.ndarray) -> list[Part]:
+    changes = (np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()
+    return list(map(Part, [0, *changes], [*changes, len(values)]))
+
+
+def as_bookkeeping(parts: Sequence[Part], steps: int) -> dict[str, np.ndarray]:
+    """For a reader that finds the parts itself, because it knows more than the steps show."""
+    numbers, is_cut_short = np.full(steps, _BETWEEN), np.zeros(steps, bool)
+    for number, part in enumerate(parts):
+        numbers[part.start : part.stop], is_cut_short[part.start : part.stop] = number, part.is_cut_short
+    return {_PART: numbers, _IS_CUT_SHORT: is_cut_short}
+
+
+def parts_noted_in(bookkeeping: Mapping[str, np.ndarray]) -> list[Part] | None:
+    """None if the reader has not looked for any."""
+    if _PART not in bookkeeping:
+        return None
+    runs = (part for part in _runs_of_equals(bookkeeping[_PART]) if bookkeeping[_PART][part.start] != _BETWEEN)
+    return [part._replace(is_cut_short=bool(bookkeeping[_IS_CUT_SHORT][part.start])) for part in runs]
+
+
+def without_notes(bookkeeping: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """For the parts, once they are cut."""
+    return {key: one for key, one in bookkeeping.items() if not key.startswith((_PART, MADE_UP))}

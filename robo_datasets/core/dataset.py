@@ -15,11 +15,11 @@ from robo_datasets.core.effects import unmatched
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.failure import Failure
 from robo_datasets.core.functions import Filter, Map, UsersFunction
-from robo_datasets.core.identity import Content, ContentDigest
+from robo_datasets.core.identity import Content, ContentDigest, take_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.quota import BEYOND_QUOTA, Quota
 from robo_datasets.core.selection import EXCLUDED, Rounds, Selection, require_lists
-from robo_datasets.core.sides import Candidate, Sides
+from robo_datasets.core.sides import Candidate, Sides, one_take
 from robo_datasets.core.source import Entry, Reader, Source, expected_files
 from robo_datasets.core.transform import Diagnostics, Edit, Spec, Transform, apply_all, bind_all
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered, explaining_os_errors
@@ -190,7 +190,8 @@ class Dataset:
 
         wanted: Iterable[Entry] = chosen()
         if self.selection.takes_one_side:
-            reasons = self.other_side(wanted := list(wanted))
+            self.require_two_takes(wanted := list(wanted))
+            reasons = self.other_side(wanted)
             skipped += [Reading(entry, filtered=reasons[entry.id]) for entry in wanted if entry.id in reasons]
             wanted = [entry for entry in wanted if entry.id not in reasons]
         rounds, quota = Rounds(wanted, self.options.limit), Quota(self.options.max_per_task)
@@ -201,6 +202,13 @@ class Dataset:
                 rounds.kept += bool(reading.value)
                 yield reading
         yield from skipped
+
+    def require_two_takes(self, entries: Sequence[Entry]) -> None:
+        """Refuses `--val-fraction` where the listing already shows that one side would be empty."""
+        takes = {take_of(entry.identity) if entry.identity else entry.id for entry in entries}
+        are_parts = self.info.history.is_cut or any(entry.identity not in (None, "", *takes) for entry in entries[:1])
+        if self.options.val_fraction and len(takes) == 1 and are_parts:
+            raise one_take(self.info.place)
 
     def other_side(self, entries: Sequence[Entry]) -> dict[str, str]:
         """By id, why `--split` leaves each out after `--val-fraction`. With no output, sides are a first run's."""

@@ -17,6 +17,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import Fact
 from robo_datasets.core.fingerprint import Fingerprint, is_users_file, is_users_module
 from robo_datasets.core.info import Info
+from robo_datasets.core.parts import Whole
 from robo_datasets.core.transform import Bound, Spec, Transform
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 
@@ -112,8 +113,9 @@ class Map(Transform):
                 raise BadEpisode(f"{self!r} gave {found}; expected an Episode, or a list of none or more")
         if not results:
             raise Filtered(f"left out by {self!r}")
-        for number, one in enumerate(results):
-            yield _derived(one, episode, part=number if len(results) > 1 else None)
+        whole = Whole(episode)
+        for number, one in enumerate(_derived(result, episode) for result in results):
+            yield whole.numbered(one, number) if len(results) > 1 else whole.with_own_captions(one)
 
     def bind(self, info: Info) -> Bound:
         """The function may have made deltas of the actions, or targets of the deltas."""
@@ -131,7 +133,7 @@ class Map(Transform):
         return f"map({self.function.name})"
 
 
-def _derived(result: Episode, original: Episode, part: int | None) -> Episode:
+def _derived(result: Episode, original: Episode) -> Episode:
     """A function's result, which may be made anew from arrays, as an episode of the same recording."""
     original.warnings.update(result.warnings)
     metadata = result.metadata
@@ -140,13 +142,8 @@ def _derived(result: Episode, original: Episode, part: int | None) -> Episode:
     derived = dataclasses.replace(
         original, columns=result.columns, cameras=result.cameras, metadata=metadata, bookkeeping=result.bookkeeping
     )
-    keeps_tasks = derived.captions == original.captions
-    derived = dataclasses.replace(derived, task_history=result.task_history if keeps_tasks else None)
-    if part is None:
-        return derived
-    earlier = original.metadata.get("source_part")
-    derived = derived.with_metadata(source_part=f"{earlier}_{part}" if earlier else str(part))
-    return dataclasses.replace(derived, id=f"{original.id}:part_{part}")
+    keeps_tasks = result.task_history and derived.captions == original.captions
+    return dataclasses.replace(derived, task_history=result.task_history if keeps_tasks else None)
 
 
 @dataclass(frozen=True, repr=False)

@@ -22,7 +22,7 @@ class Content(NamedTuple):
 
     Attributes:
         identity: The `footage` of the first recording that it descends from. Exports store it, and readers take it
-            back, so it stays when pictures are encoded again or a task is corrected.
+            back, so it stays when pictures are encoded again or a task is corrected. See `take_of` for a part's.
         footage: Of every number and every frame. It begins with a digest of the numbers alone, so that episodes sort
             alike whichever cameras are chosen.
         texts: Of its instructions.
@@ -31,6 +31,14 @@ class Content(NamedTuple):
     identity: str
     footage: str
     texts: str
+
+
+def take_of(identity: str) -> str:
+    """The identity of the recording that an episode was cut from, or else its own.
+
+    That of a part goes on as its id does, after a colon: with its steps, or with its number.
+    """
+    return identity.partition(":")[0]
 
 
 def _short_digest(*values: Any) -> str:

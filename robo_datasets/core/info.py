@@ -20,6 +20,7 @@ class History:
     """What the steps so far have done, as far as later steps and outputs must know."""
 
     are_steps_edited: bool = False  # its steps or their numbers may differ from the source's
+    is_cut: bool = False  # a profile makes several episodes of a recording
     recorded_fps: Fact[float] = Fact()  # known if it has been resampled
     trimmed_by: float | None = None  # the threshold by which its still openings were cut
     profiles: tuple[ParsedProfile, ...] = ()
@@ -51,6 +52,7 @@ class Info:
         is_users: Whether a user's code makes its episodes, which may then have any fields and metadata.
         profile: Its own, which `auto` stands for.
         unknown_layout: The refusal of an output that needs a state and an action.
+        refusal: That of every output, for an input that can only be looked at as it is.
         extras: Whatever its format has beside episodes. Steps pass it on unseen.
     """
 
@@ -67,6 +69,7 @@ class Info:
     is_users: bool = False
     profile: ParsedProfile | None = None
     unknown_layout: str | None = None
+    refusal: str | None = None
     history: History = History()
     extras: object = None
 

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from robo_datasets.core.identity import take_of
+from robo_datasets.errors import ConversionError
+
 TRAIN, VAL = "train", "val"
 
 
 class Candidate(NamedTuple):
-    """An episode that needs a side. It is looked up by `names`, the surest first, and then by its identity."""
+    """An episode that needs a side. It is looked up by `names`, the surest first, and then by its take."""
 
     identity: str
     names: tuple[str, ...] = ()
@@ -31,7 +34,7 @@ class Sides:
         return None if place is None else self.known[place].split
 
     def _place_of(self, candidate: Candidate) -> int | None:
-        names = (*candidate.names, candidate.identity)
+        names = (*candidate.names, take_of(candidate.identity))
         return next((self._places[name] for name in names if name in self._places), None)
 
     def assign(self, candidates: Sequence[Candidate], *, counts_absent: bool = False) -> list[str]:
@@ -55,7 +58,7 @@ class Sides:
         """Under today's names. A copy of an episode gets a row of its own."""
         taken = set()
         for one, place, split in zip(candidates, places, splits, strict=True):
-            side = Side(split, tuple(filter(None, (*one.names, one.identity))))
+            side = Side(split, tuple(filter(None, (*one.names, take_of(one.identity)))))
             if place is None or place in taken:
                 place = len(self.known)
                 self.known.append(side)
@@ -64,19 +67,28 @@ class Sides:
             self._places |= dict.fromkeys(side.names, place)
 
 
+def one_take(place: str) -> ConversionError:
+    return ConversionError(
+        f"--val-fraction cannot divide {place}: all of its episodes are parts of one recording, and those stay on one "
+        "side. Add recordings, or leave it out. To divide them all the same, export them once, and choose from that "
+        "export with --include and --exclude"
+    )
+
+
 def _drawn(identities: list[str], count: int) -> list[str]:
     """The side of each, with `count` held out: those whose identities sort first, since those are hashes.
 
-    Episodes of one identity, such as copies or the parts of a recording, stay together. That can miss the count.
+    Copies, and the parts of a take, stay together. That can miss the count.
     """
     groups: dict[str, list[int]] = defaultdict(list)
     for place, identity in enumerate(identities):
-        groups[identity].append(place)
+        groups[take_of(identity)].append(place)
     in_order, held_out = [groups[identity] for identity in sorted(groups)], set[int]()
     for group in in_order:
         if len(held_out) + len(group) <= count:
             held_out.update(group)
     if count > 0 and in_order and not held_out:  # every group is too large
         smallest = min(in_order, key=len)
-        held_out.update(smallest if len(in_order) > 1 else smallest[:count])
+        are_only_copies = identities[0] in groups and len(set(identities)) == 1
+        held_out.update(smallest[:count] if are_only_copies else smallest)
     return [VAL if place in held_out else TRAIN for place in range(len(identities))]

@@ -11,6 +11,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError, Filtered
 from robo_datasets.options import InputOptions
 
+LEFT_OUT = "a part left out: "  # begins such a warning, before the reason
 MATCHES = "matches"  # the subject of the counters that only tell which of `Diagnostics.entries` have met an episode
 
 
@@ -105,7 +106,7 @@ class Transform(ABC):
         if left_out and not is_any_kept:
             raise left_out[0][1]
         for warnings, why in left_out:
-            warnings.add(f"a part left out: {why}")
+            warnings.add(f"{LEFT_OUT}{why}")
 
 
 class Edit(Transform):

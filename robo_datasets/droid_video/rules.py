@@ -3,14 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from typing import ClassVar
 
 import numpy as np
 
 from robo_datasets.core.captions import non_blank, repeated_text
+from robo_datasets.core.cutting import runs_of
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.fields import Field
 from robo_datasets.core.info import Info
+from robo_datasets.core.parts import RANGE_METADATA, SOURCE_STEPS, Whole
 from robo_datasets.core.transform import Bound, Spec, Transform, Unchanged
 from robo_datasets.droid_video import side_files
 from robo_datasets.droid_video.side_files import Ranges
@@ -21,7 +23,6 @@ from robo_datasets.transforms.language import RequireLanguage, language_filter
 from robo_datasets.transforms.rules import Rules
 from robo_datasets.transforms.success import in_folder, success_filter
 
-SOURCE_STEPS = "episode_metadata/source_steps"
 _CAPTION_COLUMNS = ("language_instruction", "language_instruction_2", "language_instruction_3")
 # The constants of openpi's rule, by which the published ranges were made.
 _IDLE_CHANGE, _SHORTEST_PAUSE, _SHORTEST_RANGE, _DROPPED_AT_THE_END = 0.001, 7, 16, 10
@@ -124,15 +125,13 @@ class _Cut(Transform):
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         if not (ranges := self.ranges(episode)):
             raise Filtered("no range of steps is kept")
-        for start, end in ranges:
-            part = replace(episode[start:end], id=f"{episode.id}:{start}-{end}")
-            yield part.with_metadata(source_steps=np.array([start, end]))
+        return starmap(Whole(episode).range, ranges)
 
     def bind(self, info: Info) -> Bound:
         if SOURCE_STEPS in info.metadata:
-            raise ConversionError(f"{info.place} was cut into ranges when it was built; drop {self.flag}")
-        steps = Field("int64", (2,), doc="Its steps in the source, without the end.")
-        return self, replace(info, metadata={**info.metadata, SOURCE_STEPS: steps})
+            how = "is cut by its profile" if info.history.is_cut else "was cut into ranges when it was built"
+            raise ConversionError(f"{info.place} {how}; drop {self.flag}")
+        return self, replace(info, metadata={**info.metadata, **RANGE_METADATA})
 
 
 @dataclass(frozen=True)
@@ -160,15 +159,10 @@ class DropIdle(_Cut):
         return active_ranges(episode.columns["action_dict/joint_velocity"])
 
 
-def _runs(mask: np.ndarray) -> Ranges:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
-
-
 def active_ranges(joint_velocity: np.ndarray) -> Ranges:
     """A step is idle if its commanded velocities are those of the step before. Step 0 never is."""
     is_idle = np.append(False, (np.abs(np.diff(joint_velocity, axis=0)) < _IDLE_CHANGE).all(axis=1))
     is_kept = np.ones(len(is_idle), bool)
-    for start, end in _runs(is_idle):
+    for start, end, _ in runs_of(is_idle):
         is_kept[start:end] = end - start < _SHORTEST_PAUSE
-    return [(start, end - _DROPPED_AT_THE_END) for start, end in _runs(is_kept) if end - start >= _SHORTEST_RANGE]
+    return [(start, end - _DROPPED_AT_THE_END) for start, end, _ in runs_of(is_kept) if end - start >= _SHORTEST_RANGE]

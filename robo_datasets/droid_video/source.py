@@ -7,8 +7,9 @@ import numpy as np
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import ABSOLUTE, Fact, Origin
 from robo_datasets.core.info import Info
+from robo_datasets.core.parts import SOURCE_STEPS
 from robo_datasets.core.source import Entry
-from robo_datasets.droid_video.rules import SOURCE_STEPS, rules_for
+from robo_datasets.droid_video.rules import rules_for
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import Schema
 from robo_datasets.rlds.source import RldsSource

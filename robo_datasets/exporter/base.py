@@ -11,7 +11,7 @@ from robo_datasets.core.episode import Episode, part_suffix
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import Transform, apply_all
-from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Target, Written
+from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Target, Written, naming_part
 from robo_datasets.options import InputOptions
 from robo_datasets.pipeline import for_use
 
@@ -19,7 +19,7 @@ from robo_datasets.pipeline import for_use
 class ExportTarget(Target):
     def convert(self, episode: Episode, stage: Stage, steps: Sequence[Transform]) -> Iterator[Written]:
         for kept in apply_all(steps, [episode]):
-            yield self.write(kept, stage)
+            yield naming_part(self.write(kept, stage), kept.id, episode)
 
     @abstractmethod
     def write(self, episode: Episode, stage: Stage) -> Written: ...

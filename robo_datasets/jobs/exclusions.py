@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.identity import take_of
 from robo_datasets.core.selection import EXCLUDED, Names, Patterns, names_of
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
@@ -48,7 +49,10 @@ def _as_placed(one: Conversion) -> Recording:
 
 
 def _is_same(first: Recording, second: Recording) -> bool:
-    """By identity, but equal footage with another task and in another place is another episode."""
+    """By identity, but equal footage with another task and in another place is another episode.
+
+    A take also stands for its parts in an export.
+    """
     is_in_its_place = first.entry.id == second.entry.id and first.entry.input in ("", second.entry.input)
     if not (first.content and second.content):
         if not (first.old_hash and second.old_hash):
@@ -57,7 +61,7 @@ def _is_same(first: Recording, second: Recording) -> bool:
         return first.old_hash == second.old_hash and (is_in_its_place or is_same_file)
     is_exported = first.content.footage != second.content.footage
     is_alike = is_exported or is_in_its_place or first.content.texts == second.content.texts
-    return first.content.identity == second.content.identity and is_alike
+    return first.content.identity in (second.content.identity, take_of(second.content.identity)) and is_alike
 
 
 class _Index:
@@ -74,7 +78,8 @@ class _Index:
         return filter(None, (one.content and one.content.identity, one.old_hash, one.entry.id))
 
     def same_as(self, other: Recording) -> list[str]:
-        keys = dict.fromkeys(key for mark in self._marks(other) for key in self._keys.get(mark, ()))
+        marks = [*self._marks(other), *([take_of(other.content.identity)] if other.content else [])]
+        keys = dict.fromkeys(key for mark in marks for key in self._keys.get(mark, ()))
         return [key for key in keys if _is_same(self._recordings[key], other)]
 
 

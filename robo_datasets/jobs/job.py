@@ -8,8 +8,9 @@ from typing import Any
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.effects import sums_of, unmatched
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.identity import take_of
 from robo_datasets.core.selection import EXCLUDED, require_lists
-from robo_datasets.core.sides import TRAIN, VAL, Sides
+from robo_datasets.core.sides import TRAIN, VAL, Sides, one_take
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.io.lists import expand_lists
@@ -249,6 +250,8 @@ class _Job:
         self._notes_old_hashes = ledger.needs_old_hashes
         exclusions = Exclusions(ledger, self._dataset, self._listing, self._options)
         self._leave_out({entry.id: EXCLUDED for entry in self._entries if exclusions.skips(entry)})
+        if not (ledger.sides or ledger.held):
+            self._whole.require_two_takes(self._entries)
         require_matches(self._dataset, self._entries, converter, self._task)
         require_a_camera(self._dataset, self._entries, converter, self._task)
         if ledger.published:
@@ -471,6 +474,11 @@ class _Job:
                 message += f". {summary.failed[0].source}: {summary.failed[0].reason}"
             raise NothingToWrite(message, summary)
         if self._dataset.options.val_fraction and not self._needs.identity and TRAIN not in summary.splits:
+            takes = {take_of(one.entry.identity or one.key) for one in update.held}
+            if len(takes) == 1 < summary.splits[VAL] and (
+                len(update.held) == 1 or update.held[0].entry.identity not in takes
+            ):
+                raise one_take(place)
             raise ConversionError(
                 f"--val-fraction holds out every episode of {place} ({len(update.held):,}), which leaves none to "
                 "train on. Add recordings, lower it, or leave it out"

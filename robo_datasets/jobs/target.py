@@ -8,7 +8,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -139,6 +139,20 @@ class Stage:
     def written(self, steps: int, **facts: Any) -> Written:
         """Closes an episode, which owns the pieces made since the last one."""
         return Written(steps, self.take_pieces(steps), facts)
+
+
+PART_NAME = "part_name"  # among the facts of a part: what its id has beyond its recording's
+
+
+def naming_part(written: Written, name: str, recorded: Episode) -> Written:
+    """`name` is the id of the converted episode."""
+    suffix = name.removeprefix(recorded.id)
+    return replace(written, facts=written.facts | {PART_NAME: suffix}) if suffix else written
+
+
+def identity_of(entry: Entry, written: Written) -> str:
+    """As an output stores it; empty if it is not known."""
+    return f"{entry.identity}{written.facts.get(PART_NAME, '')}" if entry.identity else ""
 
 
 Converted = Sequence[tuple[Entry, Written]]  # in the order of the result

@@ -89,6 +89,7 @@ class JoinInputs(Transform):
         histories = [one.history for one in inputs]
         history = History(
             are_steps_edited=True,
+            is_cut=any(one.is_cut for one in histories),
             recorded_fps=next(filter(None, (one.recorded_fps for one in histories)), Fact()),
             profiles=tuple(profile for one in histories for profile in one.profiles),
             are_tasks_edited=any(one.are_tasks_edited for one in histories),

@@ -71,9 +71,10 @@ class Examination:
                     finding.kept_steps = finding.plain_steps = 0
             self._judge()
         if previews:
-            drawing = replace(self.task, pictures=frozenset(), previews=True)
-            for finding, again in self._again("Drawing", self._to_picture(), drawing):
-                finding.preview = again.preview
+            chosen = self._to_picture()
+            drawing = replace(self.task, pictures=frozenset(), previews={one.entry.id: one.shown for one in chosen})
+            for finding, again in self._again("Drawing", chosen, drawing):
+                finding.preview, finding.captions = again.preview, again.captions
 
     def _first_look(self, entries: list[Entry]) -> list[Finding]:
         if self.task.frames is None:
@@ -88,10 +89,15 @@ class Examination:
         """Returns the suspects, and the episodes that they repeat."""
         owners = [finding for finding in self.findings for _ in finding.measures]
         measures = [one for finding in self.findings for one in finding.measures]
-        verdict = judge([one.entry.id for one in owners], measures, self._dataset.info.is_optional)
+        parts = [(place, one.names[place]) for one in self.findings for place in range(len(one.measures))]
+        verdict = judge([name for _, name in parts], measures, self._dataset.info.is_optional)
         for finding in owners:
-            finding.suspicions = []
-        for finding, found in zip(owners, verdict.own, strict=True):
+            finding.suspicions, finding.shown = [], 0
+        for finding, (place, name), found in zip(owners, parts, verdict.own, strict=True):
+            if found and not finding.suspicions:
+                finding.shown = place
+            if self._dataset.info.history.is_cut:
+                found = [_in_part(one, name, is_shown=place == finding.shown) for one in found]
             finding.suspicions += [one for one in found if one not in finding.suspicions]
         self.shared = verdict.shared
         places = {place for place, found in enumerate(verdict.own) if _shows_in_pictures(found)}
@@ -125,6 +131,12 @@ class Examination:
                 findings += [Finding(entry, failed=crashed) for entry in batch] if isinstance(found, Crash) else found
                 advance(len(batch))
         return findings
+
+
+def _in_part(suspicion: Suspicion, name: str, *, is_shown: bool) -> Suspicion:
+    """Its steps count in the part, so only a picture of that can mark them."""
+    message = f"{suspicion.message} (in the part {name.rpartition(':')[2]})"
+    return suspicion._replace(message=message, steps=suspicion.steps if is_shown else None)
 
 
 def _shows_in_pictures(suspicions: list[Suspicion]) -> bool:

@@ -1,6 +1,6 @@
 """What a worker learns from one episode for `inspect`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -37,8 +37,10 @@ class Finding:
     bounds: dict[str, np.ndarray] = field(default_factory=dict)  # lowest and highest values of each series
     counters: Counters = field(default_factory=dict)
     measures: list[Measures] = field(default_factory=list)  # of each part, if an edit divides it
+    names: list[str] = field(default_factory=list)  # the id of each that has `measures`
     has_pictures: bool = False  # they were read
     suspicions: list[Suspicion] = field(default_factory=list)  # once all episodes are judged
+    shown: int = 0  # the part that `preview` draws: the first that is suspect
     preview: Preview | None = None
 
 
@@ -49,7 +51,7 @@ class Examine:
     builder: Callable[[], Any]  # gives the class that would build it, which is slow to import
     frames: int | None  # of each camera; None for all
     pictures: frozenset[str] | None = None  # are read of these episodes; None for all
-    previews: bool = False
+    previews: Mapping[str, int] = field(default_factory=dict)  # which part to draw, by the id of its recording
 
     def __call__(self, batch: list[Entry]) -> list[Finding]:
         findings = {entry.id: Finding(replace(entry, payload=None)) for entry in batch}
@@ -71,11 +73,13 @@ class Examine:
                 finding.plain_steps = sum(map(len, self.plain.transformed(recorded)))
         for view in views:
             require_finite(view.episode.columns)
+        shown = views[min(self.previews.get(recorded.id, 0), len(views) - 1)]
         if self.previews:
-            finding.preview = Preview.of(views[0], both_orders=bool(dataset.info.facts.unordered_cameras))
+            finding.preview = Preview.of(shown, both_orders=bool(dataset.info.facts.unordered_cameras))
         if views[0].episode is recorded and has_edits(dataset) and not kept:
             return  # its fields are not those that the edits give the others
-        finding.captions, finding.bounds = views[0].captions, _bounds(views[0].episode)
+        finding.captions, finding.bounds = shown.captions, _bounds([view.episode for view in views])
+        finding.names = [view.episode.id for view in views]
         finding.measures = [measure(view, finding.filtered, self._glimpses(view, finding)) for view in views]
         if finding.has_pictures:
             causes = filter(None, map(self._too_large, kept))
@@ -96,12 +100,13 @@ class Examine:
         return too_large(episode, {key: steps[key].encoding for key in episode.cameras if steps[key].is_camera}, None)
 
 
-def _bounds(episode: Episode) -> dict[str, np.ndarray]:
-    return {
-        key: np.array([column.min(axis=0), column.max(axis=0)]).reshape(2, -1)
-        for key, column in episode.columns.items()
-        if column.dtype.kind == "f" and column.ndim <= 2 and column[0].size <= _WIDEST_SERIES and key not in STEP_FIELDS
-    }
+def _bounds(parts: list[Episode]) -> dict[str, np.ndarray]:
+    bounds = {}
+    for key, first in parts[0].columns.items():
+        if first.dtype.kind == "f" and first.ndim <= 2 and first[0].size <= _WIDEST_SERIES and key not in STEP_FIELDS:
+            column = np.concatenate([one[key] for one in parts if key in one and one[key].shape[1:] == first.shape[1:]])
+            bounds[key] = np.array([column.min(axis=0), column.max(axis=0)]).reshape(2, -1)
+    return bounds
 
 
 def has_edits(dataset: Dataset) -> bool:

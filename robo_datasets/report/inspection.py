@@ -40,7 +40,7 @@ class Inspection:
 
     Attributes:
         format: The kind of input.
-        episodes: All of the source's.
+        episodes: All of the source's. Where a profile cuts recordings, their parts count, as far as they were read.
         episodes_read: Those whose numbers were read.
         sampled: Whether some episodes, or their pictures, were not read, although no option leaves them out.
         steps: Of the episodes that no option leaves out unread, before the trim and the filters.
@@ -62,6 +62,7 @@ class Inspection:
         pictures_read: The episodes whose pictures were read.
         frames_read: Of each of their cameras, at most; None for all.
         estimated: The names of the amounts above that a sample only estimates.
+        recordings: Where a profile cuts them, their number. `episodes_read` and `pictures_read` then count those.
     """
 
     format: str
@@ -87,6 +88,7 @@ class Inspection:
     frames_read: int | None = None
     estimated: list[str] = field(default_factory=list)
     facts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    recordings: int | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -189,8 +191,11 @@ def _sum_up(report: Inspection, dataset: Dataset, findings: list[Finding], wante
     }
     # With edits, the tasks show what those would leave.
     counted = (one for one in findings if one.filtered != BEYOND_QUOTA and (one.kept_steps or not has_edits(dataset)))
-    tasks = (one.captions[0] for one in counted if one.captions)
+    tasks = (part.task for one in counted for part in one.measures if part.task)
     report.tasks = dict(Counter(tasks).most_common())
+    if dataset.info.history.is_cut:
+        report.recordings = report.episodes
+        report.episodes += sum(len(one.measures) - 1 for one in findings if one.measures)
     report.filtered |= {finding.entry.id: finding.filtered for finding in findings if finding.filtered}
     report.failed = {finding.entry.id: finding.failed for finding in findings if finding.failed}
 

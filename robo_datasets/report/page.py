@@ -14,6 +14,8 @@ _BINS = 24
 
 def render_page(name: str, report: Inspection, findings: list[Finding]) -> bytes:
     lengths = [finding.steps for finding in findings if finding.steps] or [0]
+    if report.recordings:
+        lengths = [part.length for finding in findings for part in finding.measures] or lengths
     counts, edges = np.histogram(lengths, min(_BINS, max(lengths) - min(lengths) + 1), (min(lengths), max(lengths) + 1))
     page = (
         templates()

@@ -26,7 +26,7 @@ def _block(title: str, lines: list[str], most: int | None = None) -> Iterator[st
 
 def coverage(report: Inspection) -> str:
     """Exactly what was read."""
-    read = counted(report.episodes_read, "episode")
+    read = counted(report.episodes_read, "recording" if report.recordings else "episode")
     numbers = f"the numbers of {'a sample of ' if report.estimated else ''}{read}"
     frames = "every frame" if report.frames_read is None else f"up to {report.frames_read} frames a camera"
     of = "each" if report.pictures_read == report.episodes_read else f"{report.pictures_read:,} of them"
@@ -44,7 +44,9 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     rate = f", {duration(report.seconds)}" if report.seconds is not None else ""
     rate += f"{', to be' if '--resample' in report.counters else ''} at {report.fps:g} fps" if report.fps else ""
     yield from _block("Format", [report.format])
-    yield from _block("Episodes", [f"{report.episodes:,}"])
+    cut = f", cut from {counted(report.recordings, 'recording')}" if report.recordings else ""
+    is_unread = report.recordings and report.estimated
+    yield from _block("Episodes", [f"{'at least ' if is_unread else ''}{report.episodes:,}{cut}"])
     yield from _block("Steps", [f"{about if 'steps' in report.estimated else ''}{report.steps:,}{rate}"])
     yield from _block("Checked", [coverage(report)])
     yield from _block("Facts", [_fact_line(name, **fact) for name, fact in report.facts.items()])

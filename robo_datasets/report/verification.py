@@ -107,7 +107,7 @@ def _side_in(folder: AnyPath, record: Record) -> str | None:
 
 
 def with_held_out(result: Verification, held_out: Verification, folder: AnyPath, shared: Sequence[str]) -> Verification:
-    """With what was found in `OUT_val`. `shared` are the episodes of OUT whose identities that has too."""
+    """With what was found in `OUT_val`. `shared` are the episodes of OUT whose takes that has too."""
     problems = [replace(one, episode=f"{folder.name}/{one.episode}".rstrip("/")) for one in held_out.problems]
     problems += [Problem(name, "", f"is also among the held-out episodes in {folder.name}") for name in shared]
     note = Problem("", "", f"the {held_out.episodes:,} held-out episodes in {folder.name} were checked too")

@@ -9,6 +9,7 @@ from typing import Any
 
 from robo_datasets import catalog
 from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.identity import take_of
 from robo_datasets.core.problems import Problem
 from robo_datasets.core.profile import DEFINITIONS
 from robo_datasets.core.source import Source
@@ -48,10 +49,9 @@ class Verifier:
         if not (folder := val_folder_of(stored.root)).is_dir():
             return with_held_out(result, Verification("", problems=[Problem("", "", "is missing")]), folder, [])
         held_out, in_val = self._verify_one(str(folder))
-        identities = {entry.identity for entry in in_val.entries()} - {None, ""} if in_val else set()
-        return with_held_out(
-            result, held_out, folder, [one.id for one in stored.entries() if one.identity in identities]
-        )
+        takes = {take_of(entry.identity) for entry in in_val.entries() if entry.identity} if in_val else set()
+        shared = [one.id for one in stored.entries() if one.identity and take_of(one.identity) in takes]
+        return with_held_out(result, held_out, folder, shared)
 
     def _verify_one(self, name: StrPath) -> tuple[Verification, Source | None]:
         """Also gives the reader of the output, if that opens."""

@@ -34,6 +34,8 @@ from robo_datasets.jobs.target import (
     Stage,
     Target,
     Written,
+    identity_of,
+    naming_part,
 )
 from robo_datasets.options import BuildOptions, InputOptions, changed_fields
 from robo_datasets.rlds import tfds_compat, wire
@@ -158,7 +160,8 @@ class BuildTarget(Target):
         examples = _worker_builder(self._builder)._generate_examples(apply_all(before, [episode]), rules, encode)
         for name, example in examples:
             facts = _write(*serialise(example, self._schema), stage)
-            yield stage.written(len(example["steps"]["is_first"]), id=name, path=episode.source, **facts)
+            written = stage.written(len(example["steps"]["is_first"]), id=name, path=episode.source, **facts)
+            yield naming_part(written, name, episode)
 
     def stored_wording(self, written: Written, spans: Sequence[Span]) -> Episode:
         record = _record_at(spans[0])
@@ -278,7 +281,7 @@ class BuildTarget(Target):
         }
         shards = {output.path: [rows[piece] for piece in output.pieces] for output in outcome.outputs}
         identities = {
-            entry.shelf + one.facts["id"]: entry.identity for entry, one in outcome.episodes if entry.identity
+            entry.shelf + one.facts["id"]: identity_of(entry, one) for entry, one in outcome.episodes if entry.identity
         }
         index = {"shards": shards, "attachments": corrected_sidecars(outcome), IDENTITIES: identities}
         write_json(folder / INDEX_FILE, index, indent=None)

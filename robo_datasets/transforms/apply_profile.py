@@ -11,7 +11,7 @@ from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.core.fields import Fields, are_complete, fields_of
 from robo_datasets.core.info import PROFILED, Info
 from robo_datasets.core.labels import Label, paths_of
-from robo_datasets.core.profile import AS_IT_IS, EVERY_FIELD, ParsedProfile, parse_profile
+from robo_datasets.core.profile import AS_IT_IS, DEFINITIONS, EVERY_FIELD, ParsedProfile, parse_profile
 from robo_datasets.core.recipe import leaves_of
 from robo_datasets.core.transform import Bound, Diagnostics, Edit, Spec, Transform, not_bound, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError
@@ -21,6 +21,16 @@ from robo_datasets.transforms.profiles.mapping import FieldMap
 from robo_datasets.transforms.profiles.shipped import find_profile, setting_of
 
 _WAY_OUT = "Use --profile none to keep every field, or --profile FILE to choose your own"
+_ONLY_FOR_BAGS = ("clock", DEFINITIONS)
+
+
+def refuse_times(profile: ParsedProfile | None, place: object) -> None:
+    """For an input that does not go by a profile's `time`. Its steps would not be those that were asked for."""
+    if profile and profile.timing.time:
+        raise ConversionError(
+            f'profile {profile.name} has "time", which joins the files of a folder, and {place} is not read as one. '
+            "Take that key out"
+        )
 
 
 @dataclass(frozen=True)
@@ -90,6 +100,7 @@ class ApplyProfile(Transform):
         if not self.profile:
             info.require_known_layout()
         profile = self.profile_for(info)
+        refuse_times(profile, info.place)
         bound = replace(self, profile=profile, _info=info)
         if info.fields and are_complete(info.fields):
             try:
@@ -158,8 +169,11 @@ class ApplyProfile(Transform):
         if mapping and mapping.left_out:
             way_out = "" if self.keep_raw is None else "; --keep-raw adds fields"
             notes.append(f"  It leaves out {', '.join(map(short_name, mapping.left_out))}{way_out}")
-        idle = [key for key, value in (vars(profile.timing) | {"definitions": profile.definitions}).items() if value]
-        return Diagnostics(notes, [f"the profile's {key} does nothing here: it is for bags" for key in idle])
+        idle = [key for key, value in (vars(profile.timing) | {DEFINITIONS: profile.definitions}).items() if value]
+        uses = {key: "bags" if key in _ONLY_FOR_BAGS else "bags and folders with times" for key in idle}
+        return Diagnostics(
+            notes, [f"the profile's {key} does nothing here: it is for {use}" for key, use in uses.items()]
+        )
 
     def __repr__(self) -> str:
         return f"Profile({self.profile.name if self.profile else 'auto'!r})"

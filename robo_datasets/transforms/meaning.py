@@ -71,7 +71,7 @@ class Interpret(Unchanged):
 def noting_rate(episode: Episode, own: Fact[float], usual: Fact[float]) -> Episode:
     """For a source whose recordings each tell their rate. Those that time stamps give differ a little."""
     if own.value and usual.value and not math.isclose(own.value, usual.value, rel_tol=0.03):
-        return replace(episode, bookkeeping={OTHER_RATE: np.full(len(episode), own.value)})
+        return replace(episode, bookkeeping={**episode.bookkeeping, OTHER_RATE: np.full(len(episode), own.value)})
     return episode
 
 

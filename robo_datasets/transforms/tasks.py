@@ -27,6 +27,7 @@ from robo_datasets.core.captions import (
 from robo_datasets.core.episode import SOURCE_INPUT, Episode, short_name
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
+from robo_datasets.core.parts import id_of_whole
 from robo_datasets.core.selection import Names, Patterns, escape, names_of
 from robo_datasets.core.sending import PickledOnce
 from robo_datasets.core.transform import MATCHES, Bound, Diagnostics, Edit, Spec, not_bound, once_bound
@@ -134,7 +135,7 @@ class SetTasks(PickledOnce, Edit):
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         if self._patterns is None:
             raise not_bound(self)
-        names = names_of(episode.id, episode.source)
+        names = [*names_of(episode.id, episode.source), *names_of(id_of_whole(episode.id), episode.source)]
         if of_merge := episode.metadata.get(SOURCE_INPUT):
             names += [f"{of_merge}/{name}" for name in names]
         globs = self._patterns.entries_matching(*names)

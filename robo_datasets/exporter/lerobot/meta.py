@@ -18,7 +18,7 @@ from robo_datasets.exporter.lerobot.layout import FileLayout
 from robo_datasets.exporter.lerobot.statistics import EPISODES_AT_ONCE, OfEpisodes, row_of
 from robo_datasets.io import arrow
 from robo_datasets.io.lerobot import SOURCE_IDENTITY
-from robo_datasets.jobs.target import Converted
+from robo_datasets.jobs.target import Converted, identity_of
 
 Row = dict[str, Any]
 
@@ -43,7 +43,7 @@ def _episode_rows(episodes: Converted) -> Iterator[Row]:
             "source_path": origin.pop("path"),
             "source_split": entry.split,
             "source_index": entry.number,
-            SOURCE_IDENTITY: entry.identity or "",
+            SOURCE_IDENTITY: identity_of(entry, written),
             "source_metadata": json.dumps(origin),
         }
 

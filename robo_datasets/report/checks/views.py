@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +74,7 @@ class View:
 class Viewing(NamedTuple):
     kept: list[Episode]  # what a conversion makes of the recording
     filtered: str | None
-    views: list[View]  # one, unless a user's function or a merge has divided it
+    views: list[View]  # one, unless a profile, a user's function or a merge has divided it
 
 
 def viewing_of(recorded: Episode, info: Info, steps: Sequence[Transform]) -> Viewing:
@@ -83,24 +84,30 @@ def viewing_of(recorded: Episode, info: Info, steps: Sequence[Transform]) -> Vie
     except Filtered as reason:
         kept, filtered = [], str(reason)
     is_whole = len(kept) == 1 and len(kept[0]) == len(recorded)
-    shown = None if is_whole else _untrimmed(numbered, steps)
+    shown = {} if is_whole else {one.id: one for one in _untrimmed(numbered, steps)}
     if not kept:
-        episode = shown or recorded
-        return Viewing(kept, filtered, [View(episode, info, [], episode.captions)])
+        return Viewing(kept, filtered, [View(one, info, [], one.captions) for one in shown.values() or [recorded]])
+    views = []
+    # The id of a range begins with that of the episode that it lies in.
+    for name, own in groupby(kept, lambda one: one.id if one.id in shown else one.id.rpartition(":")[0]):
+        views += _views_of(list(own), shown.get(name), info)
+    return Viewing(kept, filtered, views)
+
+
+def _views_of(kept: list[Episode], shown: Episode | None, info: Info) -> list[View]:
     if shown and (spans := _spans(shown, kept)):
-        return Viewing(kept, filtered, [View(shown, info, spans, kept[0].captions)])
-    return Viewing(kept, filtered, [View(one, info, [(0, len(one) - 1)], one.captions) for one in kept])
+        return [View(shown, info, spans, kept[0].captions)]
+    return [View(one, info, [(0, len(one) - 1)], one.captions) for one in kept]
 
 
-def _untrimmed(episode: Episode, steps: Sequence[Transform]) -> Episode | None:
+def _untrimmed(episode: Episode, steps: Sequence[Transform]) -> list[Episode]:
     """A user's function is given only what it would be in a conversion."""
     if any(isinstance(step, Map) for step in steps):
-        return None
+        return []
     others = [step for step in steps if not isinstance(step, Rules | Trim | Filter)]
     with suppress(Filtered, BadEpisode):
-        first, *further = apply_all(others, [replace(episode, warnings=set(), counters=Counter())])
-        return None if further else first
-    return None
+        return list(apply_all(others, [replace(episode, warnings=set(), counters=Counter())]))
+    return []
 
 
 def _spans(shown: Episode, kept: list[Episode]) -> list[Span]:

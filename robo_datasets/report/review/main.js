@@ -13,7 +13,7 @@ const table = new Table(marks, (row) => {
 function about(row) {
   const cut = row.stem && row.kept.length ? row.steps - row.length : 0;
   const parts = [
-    row.id !== row.path && row.id,
+    row.part ? `${row.part} · a mark is for its whole recording` : row.id !== row.path && row.id,
     row.split !== "train" && row.split,
     row.stem && counted(row.length, "step") + (review.fps ? `, ${(row.length / review.fps).toFixed(1)} s` : ""),
     cut && `${cut} more trimmed`,

@@ -24,7 +24,7 @@ class Marks {
   }
 
   taskOf(row) {
-    return this.#stored[Marks.#key(row)]?.task ?? row.captions[0] ?? "";
+    return this.#stored[Marks.#taskKey(row)]?.task ?? row.captions[0] ?? "";
   }
 
   isRenamed(row) {
@@ -32,12 +32,12 @@ class Marks {
   }
 
   mark(row, mark) {
-    this.#change([row], { mark });
+    this.#change([Marks.#key(row)], { mark });
   }
 
   /** A blank text takes the correction back. */
   rename(rows, text) {
-    this.#change(rows, { task: text.trim() || undefined });
+    this.#change(rows.map(Marks.#taskKey), { task: text.trim() || undefined });
   }
 
   /** With the path, since a rebuilt dataset may give an id to another recording. */
@@ -45,8 +45,13 @@ class Marks {
     return JSON.stringify([row.id, row.path]);
   }
 
-  #change(rows, change) {
-    for (const key of rows.map(Marks.#key)) this.#stored[key] = { ...this.#stored[key], ...change };
+  /** A recording is kept or dropped whole, but each part that a profile cuts from it has its own task. */
+  static #taskKey(row) {
+    return JSON.stringify([row.part ?? row.id, row.path]);
+  }
+
+  #change(keys, change) {
+    for (const key of keys) this.#stored[key] = { ...this.#stored[key], ...change };
     this.#withStorage(() => localStorage.setItem(this.#name, JSON.stringify(this.#stored)));
     this.#tell();
   }

@@ -13,7 +13,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.selection import escape
 from robo_datasets.core.source import Entry
 from robo_datasets.jobs.keys import digest
-from robo_datasets.jobs.target import Outcome, Written
+from robo_datasets.jobs.target import PART_NAME, Outcome, Written
 from robo_datasets.options import SIDE_FILES
 from robo_datasets.report.checks.measures import Measures
 from robo_datasets.report.checks.suspicion import Suspicion
@@ -62,7 +62,9 @@ def stem_of(entry: Entry, written: Written) -> str:
 
 def write(outcome: Outcome, folder: Path, info: Info, saving: Saving) -> None:
     measures = [Measures.from_json(written.facts["measures"]) for _, written in outcome.episodes]
-    verdict = judge([entry.id for entry, _ in outcome.episodes], measures, info.is_optional)
+    verdict = judge(
+        [entry.id + one.facts.get(PART_NAME, "") for entry, one in outcome.episodes], measures, info.is_optional
+    )
     review = {
         "store": digest(info.place),
         "fps": info.fps,
@@ -89,13 +91,19 @@ def _rows(outcome: Outcome, findings: list[list[Suspicion]]) -> Iterator[dict[st
     failed = {entry.id: [Suspicion(UNREADABLE, "", failure.reason)] for entry, failure in outcome.failed}
     for (entry, written), path, found in zip(outcome.episodes, outcome.paths, findings, strict=True):
         facts = written.facts
-        yield _row(entry, path, [*failed.get(entry.id, ()), *found]) | {
-            "stem": stem_of(entry, written),
-            "steps": written.steps,
-            "length": facts["measures"]["length"],
-            "kept": facts["kept"],
-            "captions": facts["captions"],
-        }
+        name = entry.id + facts.get(PART_NAME, "")
+        part = {"part": name, "part_pattern": escape(name)} if PART_NAME in facts else {}
+        yield (
+            _row(entry, path, [*failed.get(entry.id, ()), *found])
+            | part
+            | {
+                "stem": stem_of(entry, written),
+                "steps": written.steps,
+                "length": facts["measures"]["length"],
+                "kept": facts["kept"],
+                "captions": facts["captions"],
+            }
+        )
     shown = {entry.id for entry, _ in outcome.episodes}
     yield from (_row(one, one.path or one.id, failed[one.id]) for one, _ in outcome.failed if one.id not in shown)
 

@@ -5,7 +5,7 @@ function showSaving(marks) {
   const { command, is_python: isPython, exclude, tasks } = review.saving;
   const dropped = new Set(review.rows.filter((row) => marks.markOf(row) === "drop").map((row) => row.pattern));
   const renamed = review.rows.filter((row) => marks.isRenamed(row) && !dropped.has(row.pattern));
-  const newPaths = Object.fromEntries(renamed.map((row) => [row.pattern, marks.taskOf(row)]));
+  const newPaths = Object.fromEntries(renamed.map((row) => [row.part_pattern ?? row.pattern, marks.taskOf(row)]));
   const lines = [...exclude, ...dropped];
   const paths = { ...tasks.paths, ...newPaths };
   const hasTasks = Object.keys(paths).length + Object.keys(tasks.texts).length > 0;

@@ -83,7 +83,7 @@ class Table {
     const hasKind = ({ findings }) =>
       kind === "-" ? findings.length === 0 : findings.some((one) => kind === "*" || one.kind === kind);
     const hasWords = (row) => {
-      const text = [this.#marks.taskOf(row), row.path, row.id, ...row.findings.map(described)].join("\n").toLowerCase();
+      const text = [this.#marks.taskOf(row), row.path, row.part ?? row.id, ...row.findings.map(described)].join("\n").toLowerCase();
       return words.every((word) => text.includes(word));
     };
     return (row) =>
@@ -139,7 +139,7 @@ class Table {
       "span",
       "names",
       element("span", this.#marks.isRenamed(row) ? "task renamed" : "task", this.#marks.taskOf(row) || "—"),
-      element("span", "path soft", element("bdi", "", row.path)),
+      element("span", "path soft", element("bdi", "", row.part ?? row.path)),
     );
     names.title = `${this.#marks.taskOf(row)}\n${row.path}`;
     const length = element("span", "length end", row.stem ? row.length.toLocaleString("en") : "—");

@@ -14,7 +14,18 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.transform import Transform
 from robo_datasets.core.wording import new_wording
 from robo_datasets.errors import BadEpisode, Filtered
-from robo_datasets.jobs.target import STAND_IN_FPS, Converted, Outcome, Output, Plan, Span, Stage, Target, Written
+from robo_datasets.jobs.target import (
+    STAND_IN_FPS,
+    Converted,
+    Outcome,
+    Output,
+    Plan,
+    Span,
+    Stage,
+    Target,
+    Written,
+    naming_part,
+)
 from robo_datasets.options import InputOptions
 from robo_datasets.report.checks.measures import NO_MOTION, Measures, measure
 from robo_datasets.report.checks.suspicion import Suspicion
@@ -54,7 +65,10 @@ class ReviewTarget(Target):
         if filtered not in (None, NO_MOTION):
             raise Filtered(filtered)
         for part, view in enumerate(views):
-            yield self._write(view, filtered, stage, f"_part_{part}" if len(views) > 1 else "")
+            written = self._write(view, filtered, stage, f"_part_{part}" if len(views) > 1 else "")
+            # `--tasks` comes after a profile's cut, and can name its parts. It comes before a function.
+            is_named = self.info.history.is_cut and not self.info.is_users
+            yield naming_part(written, view.episode.id, episode) if is_named else written
 
     def _write(self, view: View, filtered: str | None, stage: Stage, part: str) -> Written:
         mosaic = Mosaic(view)

@@ -7,7 +7,7 @@ from typing import Any
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.identity import ContentDigest
+from robo_datasets.core.identity import ContentDigest, take_of
 from robo_datasets.core.sides import Candidate, Side, Sides
 from robo_datasets.core.source import Entry
 from robo_datasets.jobs import format_3
@@ -20,7 +20,7 @@ def with_sides(
     dataset: Dataset, entries: list[Entry], ledger: Ledger, stored: Sequence[Entry], readers: Readers
 ) -> list[Entry]:
     """By the output's state. Without one, by what its `stored` episodes tell, and for the rest as in a first run."""
-    seeds = (Side(one.split, (one.identity or f"path {one.path}",)) for one in stored)
+    seeds = (Side(one.split, (take_of(one.identity or "") or f"path {one.path}",)) for one in stored)
     sides = Sides(dataset.options.val_fraction, ledger.sides if ledger.published else seeds)
     held = {one.entry.id: one.entry.split for one in ledger.held}
     found = {one.id: sides.of(Candidate("", (signature(one),))) or held.get(one.id) for one in entries}

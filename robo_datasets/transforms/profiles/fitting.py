@@ -4,6 +4,8 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from robo_datasets.core.captions import LANGUAGE_KEYS
 from robo_datasets.core.episode import OBSERVATION, short_name
 from robo_datasets.core.fields import TEXT, Fields
@@ -32,6 +34,12 @@ def fitted(profile: ParsedProfile, info: Info, fields: Fields, *, keeps_axis_nam
     return replace(profile, columns=columns, axes=axes | dict(profile.axes))
 
 
+def sample_of(fields: Fields) -> dict[str, np.ndarray]:
+    """Two steps of zeros, on which a recipe can be tried."""
+    series = {key: one for key, one in fields.items() if not one.is_camera}
+    return {key: np.zeros((2, *one.shape), object if one.dtype == TEXT else one.dtype) for key, one in series.items()}
+
+
 def _widths(fields: Fields) -> dict[str, int]:
     return {key: math.prod(one.shape) for key, one in fields.items() if not one.is_camera and one.dtype != TEXT}
 
@@ -56,17 +64,18 @@ def obvious_columns(fields: Fields) -> dict[str, Recipe]:
 
 
 def _numbered_axes(recipe: Recipe, fields: Fields) -> list[str]:
-    return [
-        f"{short_name(term.name).removeprefix('action/')}_{place}"
-        for term in recipe
-        for place in range(math.prod(fields[term.name].shape))
-    ]
+    """For the values that their user has not named."""
+    names: list[str] = []
+    for term in recipe:
+        field, stem = fields[term.name], short_name(term.name).removeprefix("action/")
+        names += field.given_axes or [f"{stem}_{place}" for place in range(math.prod(field.shape))]
+    return names
 
 
 def _field_axes(key: str, info: Info, fields: Fields) -> list[str]:
     """As the source names them, or as its own profile does where that takes the field whole."""
     declared = (info.fields or info.earlier_fields).get(key, fields[key])
-    names = info.labels[key].axis_names if key in info.labels else list(declared.axes)
+    names = info.labels[key].axis_names if key in info.labels else list(fields[key].given_axes or declared.axes)
     if (own := info.profile) and not names:
         for name, recipe in own.columns.items():
             with suppress(ValueError):

@@ -18,7 +18,7 @@ from robo_datasets.core.recipe import Recipe, evaluate, fields_in, leaves_of, me
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.text import printable_name
-from robo_datasets.transforms.profiles.fitting import fitted
+from robo_datasets.transforms.profiles.fitting import fitted, sample_of
 
 RAW = "raw."
 _MAX_RANK = 5  # of the arrays that trainers' formats hold
@@ -63,11 +63,7 @@ class FieldMap:
         self._info, self._old = info, fields
         self._known = info.labels if profile.keeps_labels else {}
         self.renamed: dict[str, str] = {}  # cameras with control characters, which would reach the names of files
-        sample = {
-            key: np.zeros((2, *field.shape), object if field.dtype == TEXT else field.dtype)
-            for key, field in fields.items()
-            if not field.is_camera
-        }
+        sample = sample_of(fields)
         made = {name: _field_made_by(recipe, sample, fields) for name, recipe in profile.columns.items()}
         language = []
         if profile.language:
@@ -78,7 +74,8 @@ class FieldMap:
         self._flips = {self._camera_called(name): flip for name, flip in profile.flips.items()}
         self._copies = dict(self._name_copies({*made, *self._cameras}, keep_raw))  # likewise
         self._inputs = {resolve(name, sample) for recipe in profile.columns.values() for name in fields_in(recipe)}
-        used = {*self._copies.values(), *self._cameras.values(), *self._inputs, *language}
+        signals = [resolve(name, sample) for name in fields_in(profile.episodes.recipe)] if profile.episodes else []
+        used = {*self._copies.values(), *self._cameras.values(), *self._inputs, *language, *signals}
         copied = {*self._copies.values(), *self._cameras.values(), *language}
         self._copied = {key: field for key, field in fields.items() if key in copied}
         self.left_out = sorted(fields.keys() - used - {*STEP_FIELDS, *LANGUAGE_KEYS})
@@ -92,7 +89,7 @@ class FieldMap:
         conventional = [key for key in fields if key in STEP_FIELDS or key.startswith(f"{TASK}_")]
         self._passed = [key for key in conventional if key not in self.labels and key != TASK]
         self.fields = {key: fields[key] for key in self._passed} | {TASK: Field(TEXT)}
-        self.fields |= {self._paths[name]: field for name, field in named.items()}
+        self.fields |= {self._paths[name]: replace(field, given_axes=()) for name, field in named.items()}
         self._require_fitting_axes()
 
     def _swapped_cameras(self) -> set[str]:
@@ -182,7 +179,7 @@ class FieldMap:
         if key in self._info.labels and self._info.labels[key].indexes_tasks:
             return Label(name, indexes_tasks=True)
         axes = self.profile.axes.get(name)
-        return Label(name, axes if axes and (len(axes),) == field.shape else None)
+        return Label(name, axes if axes and (len(axes),) == field.shape else list(field.given_axes) or None)
 
     def _require_fitting_axes(self) -> None:
         if self.profile.is_built_in:
@@ -227,7 +224,7 @@ class FieldMap:
         passed = {key: episode.columns[key] for key in self._passed if key in episode.columns}
         kept = replace(episode, columns=passed | {TASK: np.array(tasks, object)}, cameras={})[steps]
         made = {self._paths[name]: column[steps] for name, column in columns.items()}
-        return replace(kept, columns={**kept.columns, **made}, cameras=cameras)
+        return replace(kept, columns={**kept.columns, **made}, cameras=cameras, names={})
 
     def _made(self, name: str, recipe: Recipe, episode: Episode) -> np.ndarray:
         try:

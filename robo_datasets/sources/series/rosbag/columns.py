@@ -13,6 +13,7 @@ from robo_datasets.sources.series.grid import MOMENT, Grid
 from robo_datasets.sources.series.rosbag.clocks import Messages
 from robo_datasets.sources.series.rosbag.trajectories import followed
 from robo_datasets.sources.series.rosbag.values import Plan, Value
+from robo_datasets.sources.series.signals import Sent
 
 TrackOf = Callable[[np.ndarray], Messages]  # some of a feed's messages, by their numbers
 
@@ -102,6 +103,16 @@ class Numbers:
         rows = self._rows[names]
         return _columns(np.frombuffer(rows.data, self._dtype).reshape(len(rows.numbers), -1), names, axes)
 
+    def as_sent(self) -> Sent:
+        """For a series by which the recording is cut."""
+        parts = [part for part in self._parts if not part[0].is_timeless] or self._parts
+        if len(parts) > 1:
+            raise BadEpisode(
+                f'{self._path} has values that are sent apart, so "episodes" in the profile cannot go by it'
+            )
+        track, _, axes, table = parts[0]
+        return Sent(track, table, axes)
+
     def on(self, grid: Grid) -> np.ndarray:
         check_column_size(self._path, len(grid) * int(np.prod(self._shape)) * self._dtype.itemsize)
         values = np.hstack([self._part_on(grid, *part) for part in self._parts])
@@ -148,9 +159,12 @@ class Texts:
         self._track = replace(track_of(np.asarray(self._numbers)), is_timeless=True)
         return [self._track]
 
+    def as_sent(self) -> Sent:
+        return Sent(self._track, np.array(self._texts, object))
+
     def on(self, grid: Grid) -> np.ndarray:
         texts = np.take(np.array(self._texts, object), grid.places(self._track))
         first = grid.times[self._track].min()
-        if len(set(self._texts)) > 1 and first - grid.ticks[0] > MOMENT:
+        if len(set(self._texts)) > 1 and first - grid.ticks[grid.parts[0].start if grid.parts else 0] > MOMENT:
             texts[grid.ticks < first] = ""
         return np.asarray(texts)

@@ -25,6 +25,7 @@ class Wishes:
 
     def __init__(self, profile: ParsedProfile | None) -> None:
         recipes = [*profile.columns.values(), *([(profile.language,)] if profile.language else [])] if profile else []
+        recipes += [profile.episodes.recipe] if profile and profile.episodes else []
         self.terms = [leaf for recipe in recipes for leaf in leaves_of(recipe) if not leaf.constant_width]
         self.terms += [Term(name.lstrip("/")) for name in (profile.cameras or {}).values()] if profile else []
         self._by_path: dict[str, list[Term]] = defaultdict(list)

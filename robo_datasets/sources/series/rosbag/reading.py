@@ -11,7 +11,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import TEXT
 from robo_datasets.core.timing import Timing
 from robo_datasets.errors import BadEpisode
-from robo_datasets.sources.series.grid import Grid
+from robo_datasets.sources.series.cut_grid import deciding_keys, grid_for, only_decides
 from robo_datasets.sources.series.recording import Request
 from robo_datasets.sources.series.rosbag.bag import Bag
 from robo_datasets.sources.series.rosbag.clocks import Messages, times_of
@@ -25,8 +25,8 @@ from robo_datasets.sources.series.rosbag.values import Piece, pieces_of, stamp_o
 class _Gathered:
     """What is kept of one feed. Its columns go by the places of their values in a message."""
 
-    def __init__(self, offer: Offer, timing: Timing) -> None:
-        self.offer, self._timing = offer, timing
+    def __init__(self, offer: Offer, timing: Timing, *, is_signal: bool) -> None:
+        self.offer, self._timing, self._is_held = offer, timing, is_signal or offer.topic.is_log
         self.columns: dict[str, Numbers | Texts] = {}
         self.film = Film(offer.stream, offer.feed.form) if offer.feed.form else None
         self._stamps, self._received = array("q"), array("q")
@@ -56,7 +56,7 @@ class _Gathered:
         return Messages(
             stream=stream,
             is_camera=self.film is not None,
-            is_held=topic.is_log or any(self._timing.holds(stream + place) for place in ("", *self.columns)),
+            is_held=self._is_held or any(self._timing.holds(stream + place) for place in ("", *self.columns)),
             is_timeless=topic.is_static,
             stamps=np.asarray(self._stamps)[numbers],
             received=np.asarray(self._received)[numbers],
@@ -73,10 +73,10 @@ class Reading:
         self._feeds: dict[Feed, _Gathered] = {}
         self._columns: dict[str, Numbers | Texts] = {}
         for path, offer in offers.items():
-            gathered = self._feeds.get(offer.feed) or self._feeds.setdefault(
-                offer.feed, _Gathered(offer, request.timing)
-            )
-            if not gathered.film:
+            if offer.feed not in self._feeds:
+                paths = [other for other, one in offers.items() if one.feed == offer.feed]
+                self._feeds[offer.feed] = _Gathered(offer, request.timing, is_signal=only_decides(paths, request))
+            if not (gathered := self._feeds[offer.feed]).film:
                 series = offer.series
                 axes = request.axes.get(path, series.axes)
                 column = Texts() if series.field.dtype == TEXT else Numbers(path, series.field, axes, needed.get(path))
@@ -86,7 +86,10 @@ class Reading:
         tracks = [track for own in self.tracks.values() for track in own]
         if not request.fps:
             raise BadEpisode("has no topic with a steady rate; pass --fps")
-        self.grid = Grid(times_of(tracks, request.timing.clock), request.fps, request.timing)
+        if poses := [key for key in deciding_keys(request) if key not in self._columns]:
+            raise BadEpisode(f'{poses[0]} cannot stand under "episodes" in the profile; name a field of a topic')
+        sent = {key: self._columns[key].as_sent() for key in deciding_keys(request)}
+        self.grid = grid_for(times_of(tracks, request.timing.clock), request, sent)
 
     def _tracks_of(self, path: str) -> list[Messages]:
         track_of = self._feeds[self._offers[path].feed].track_of
@@ -135,7 +138,7 @@ class Reading:
             if track.stamps.any() and not np.array_equal(grid.times[track], track.stamps):
                 counters[track.stream, "timed by receipt"] = len(track.stamps)
         warnings = {*self._bag.container.warnings, *grid.warnings, *doubts}
-        return Episode("", "", columns, cameras, {}, warnings, counters)
+        return Episode("", "", columns, cameras, {}, warnings, counters, grid.bookkeeping)
 
 
 def _fetch(bag: Bag, topic: Topic, received: np.ndarray, places: Sequence[int]) -> Iterator[Any]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from robo_datasets.core.cutting import parts_noted_in
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Field
 from robo_datasets.core.profile import ParsedProfile
@@ -109,5 +110,6 @@ class BagRecording(Recording):
         reading = self._reading(request)
         steady = [path for path, tracks in reading.tracks.items() if any(track.is_steady for track in tracks)]
         episode, ticks = self._with_poses(reading.episode(), request), reading.grid.ticks.tolist()
+        parts = parts_noted_in(episode.bookkeeping)
         assert request.fps
-        return Steps(episode, reading.needed_axes(), steady, ticks, request.fps, request.timing)
+        return Steps(episode, reading.needed_axes(), steady, ticks, request.fps, request.timing, parts)

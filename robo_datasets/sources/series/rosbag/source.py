@@ -1,4 +1,4 @@
-"""Finds bags. Each is one episode."""
+"""Finds bags. Each is one recording."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +20,7 @@ from robo_datasets.sources.series.recording import Recording
 from robo_datasets.sources.series.rosbag.storage import names
 from robo_datasets.sources.series.rosbag.storage.sqlite_logs import logs_of
 from robo_datasets.sources.series.source import Item, SeriesSource
+from robo_datasets.transforms.apply_profile import refuse_times
 
 if TYPE_CHECKING:
     from robo_datasets.sources.series.rosbag.own_types import OwnTypes
@@ -101,6 +102,7 @@ class BagSource(SeriesSource):
         from robo_datasets.sources.series.rosbag.own_types import read_definitions
 
         source = super().narrowed(wanted)
+        refuse_times(source.named_profile, self._place)
         folder = source.named_profile.definitions if source.named_profile else None
         source._own_types = read_definitions(Path(folder)) if folder else None
         return source

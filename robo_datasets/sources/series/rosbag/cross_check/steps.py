@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robo_datasets.core.cutting import Part
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.recipe import frames_of
@@ -29,6 +30,7 @@ class Steps(NamedTuple):
         axes: The place of each named value that is used, by path and name.
         steady: The paths of the series that are neither held nor timeless.
         ticks: The time of each step, in nanoseconds.
+        parts: The steps of each episode, if the bag is cut. Those between may hold anything.
     """
 
     episode: Episode
@@ -37,6 +39,7 @@ class Steps(NamedTuple):
     ticks: Sequence[int]
     fps: float
     timing: Timing
+    parts: Sequence[Part] | None = None
 
 
 class CrossCheck:
@@ -96,7 +99,9 @@ class CrossCheck:
         sent, times, ticks = [sent[at] for at in np.argsort(times, kind="stable")], sorted(times), self._steps.ticks
         intervals = [later - earlier for earlier, later in pairwise(times)] or [0]
         may_wait = is_steady and any(abs(usual(intervals) / self._period - 1) < 0.35 for usual in (median, mean))
-        for step, (tick, value) in enumerate(zip(ticks, shown, strict=True)):
+        parts = [Part(0, len(ticks))] if self._steps.parts is None else self._steps.parts
+        for step in (step for part in parts for step in range(part.start, part.stop)):
+            tick, value = ticks[step], shown[step]
             newest = bisect_right(times, tick + _ROUNDING) - 1
             if newest < 0 and isinstance(value, str) and not value:
                 continue
@@ -110,16 +115,18 @@ class CrossCheck:
             return None
         if times[-1] - ticks[-1] > _SECOND / 2 + 2 * self._period and not self._steps.timing.trim_to_overlap:
             return f"the steps end {(times[-1] - ticks[-1]) / _SECOND:.3f} s before its messages do"
-        return None if self._gives_each_once(sent, times, shown) else "it repeats or skips messages that keep its rate"
+        if all(self._gives_each_once(sent, times, shown, part) for part in parts):
+            return None
+        return "it repeats or skips messages that keep its rate"
 
-    def _gives_each_once(self, sent: list[Sent], times: list[int], shown: Sequence[Any]) -> bool:
+    def _gives_each_once(self, sent: list[Sent], times: list[int], shown: Sequence[Any], part: Part) -> bool:
         """Demanded only where the messages plainly come at the step rate, and none was dropped."""
         lateness = [time - times[0] - place * self._period for place, time in enumerate(times)]
         if len(times) < _FEWEST_FOR_A_RATE or max(lateness) - min(lateness) > self._period / 2:
             return True
-        newest = bisect_right(times, self._steps.ticks[0] + _ROUNDING) - 1
+        newest = bisect_right(times, self._steps.ticks[part.start] + _ROUNDING) - 1
         return any(len(one.points) != 1 for one in sent) or any(
-            all(_gives(one, 0, value) for one, value in zip(sent[first:], shown, strict=False))
+            all(_gives(one, 0, value) for one, value in zip(sent[first:], shown[part.start : part.stop], strict=False))
             for first in {max(0, newest - 1), newest}
         )
 
