@@ -56,6 +56,7 @@ SOURCES = {
     "hdf5": SourceRow("HDF5", "sources.series.hdf5.source:Hdf5Source"),
     "zarr": SourceRow("zarr", "sources.series.zarr.source:ZarrSource"),
     "rosbag": SourceRow("ROS", "sources.series.rosbag.source:BagSource"),
+    "folder": SourceRow("folder", "sources.series.folder.source:FolderSource"),
 }
 EXPORTERS = {
     "tfrecord": ExporterRow(

@@ -1,25 +1,27 @@
 """How an INPUT is told to be of one of the formats in the catalog."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from robo_datasets.catalog import EXPORTERS, SOURCES, load, source_classes
+from robo_datasets.companions import Opener, footage_beside, unread_footage, with_companions
 from robo_datasets.core.source import Source, expected_files
 from robo_datasets.droid_video.source import DroidSource, is_droid
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.lerobot import INFO_FILE as LEROBOT_INFO_FILE
 from robo_datasets.io.storage.markers import datasets_among
 from robo_datasets.io.storage.paths import AnyPath, StrPath, as_input, as_path, stamp, stays_inside, walk
+from robo_datasets.io.text import some_of
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.built import BuiltSource, build_metadata
 from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
 from robo_datasets.rlds.source import RldsSource
+from robo_datasets.sources.series.folder.finding import find_takes
+from robo_datasets.sources.series.folder.source import FolderSource
 from robo_datasets.sources.series.zarr.caches import training_caches
-
-Opener = Callable[[InputOptions], Source]  # reads an input as it is then
 
 
 def tfds_data_dir(given: StrPath | None) -> AnyPath:
@@ -62,7 +64,8 @@ def _single_file(path: AnyPath) -> Opener:
     found += [source for source, look in looks.items() if look.broken and source.format.offers_series]
     if not (found and found[0].format.offers_series):
         raise ConversionError(f"{path} is a file; pass its folder, and choose files with --include")
-    return partial(found[0], path.parent.resolve() / path.name)
+    open_source = partial(found[0], path.parent.resolve() / path.name)
+    return open_source if found[0] is FolderSource else partial(_with_neighbours, open_source, {}, footage_beside(path))
 
 
 def _built_folder(dataset: AnyPath, version: str) -> AnyPath:
@@ -81,9 +84,12 @@ def _rlds(path: AnyPath) -> Opener:
     return partial(DroidSource if is_droid(RldsFolder.read(path).schema) else RldsSource, path.resolve())
 
 
-def _with_neighbours(open_source: Opener, neighbours: dict[AnyPath, str], options: InputOptions) -> Source:
+def _with_neighbours(
+    open_source: Opener, neighbours: dict[AnyPath, str], footage: Sequence[str], options: InputOptions
+) -> Source:
     source = open_source(options)
     source.neighbours |= neighbours
+    source.unread_footage = footage
     return source
 
 
@@ -114,7 +120,7 @@ def _by_content(folder: AnyPath, if_empty: str | None) -> Opener:
     caches = training_caches(files)
     files = [file for file in files if file not in caches]
     classes = source_classes(broken_plugins)
-    looks = {title: _look_at(source, folder, files) for title, source in classes.items()}
+    looks = {title: _look_at(source, folder, files) for title, source in classes.items() if source is not FolderSource}
     examples: dict[str, str] = {}
     for title, look in looks.items():
         if look.recognised and not any(classes[other].may_hold(look.recognised) for other in examples):
@@ -141,11 +147,17 @@ def _by_content(folder: AnyPath, if_empty: str | None) -> Opener:
         if one.name == if_empty and one.suffixes and not one.format.offers_series
     ]
     if "RLDS" not in examples and (titles := [*examples, *by_name, *by_earlier_run]):
-        return partial(_with_neighbours, partial(classes[titles[0]], folder.resolve()), passed_over)
+        source = classes[titles[0]]
+        is_ours = source.__module__.startswith("robo_datasets.")  # another package's may read those too
+        footage = unread_footage(folder, files) if is_ours else []
+        opener = partial(_with_neighbours, partial(source, folder.resolve()), passed_over, footage)
+        return with_companions(folder.resolve(), files, opener) if is_ours and ".h5" in source.suffixes else opener
     if rlds := find_rlds_folder(folder):
         neighbours = datasets_among(folder.resolve(), files).items()
         others = {path: name for path, name in neighbours if name != "RLDS"}
-        return partial(_with_neighbours, _rlds(rlds), others | passed_over)
+        return partial(_with_neighbours, _rlds(rlds), others | passed_over, ())
+    if find_takes(folder.resolve(), files).takes:
+        return partial(FolderSource, folder.resolve())
     raise ConversionError(". ".join([_nothing_found(folder, files, classes, looks), *broken_plugins]))
 
 
@@ -156,6 +168,11 @@ def _nothing_found(folder: AnyPath, files: list[str], classes: dict[str, type[So
                 f"{folder} holds no recordings that we can read: {look.foreign} is not in {title}'s layout. "
                 "Your own function can read it, through robo_datasets.from_episodes"
             )
+    if footage := unread_footage(folder, files):
+        return (
+            f"{folder} holds no recordings: it has {some_of(footage)}, but no table, JSON, array or pickle with a row "
+            "for each step. Unpack any archives; Episode.from_arrays takes a video beside your own numbers"
+        )
     if below := datasets_among(folder, files):
         dataset, name = next(iter(below.items()))
         return f"{folder} holds no recordings, but there is {name} data in {dataset}; pass that folder"

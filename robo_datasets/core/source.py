@@ -169,6 +169,7 @@ class Source:
         self.root = as_input(root.resolve())
         self.options = with_whole_paths(options)
         self.neighbours: dict[AnyPath, str] = {}  # the datasets that it passes over, with their formats
+        self.unread_footage: Sequence[str] = ()  # the videos and pictures beside its recordings
 
     @classmethod
     def may_hold(cls, file: str) -> bool:

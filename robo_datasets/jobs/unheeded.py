@@ -6,6 +6,7 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.source import Source
 from robo_datasets.io.storage.paired import val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.text import some_of
 from robo_datasets.options import HARMLESS_ELSEWHERE, OPPOSITES, changed_fields, flag
 from robo_datasets.pipeline import pipeline_of
 
@@ -41,6 +42,8 @@ def input_warnings(source: Source, out: AnyPath | None = None) -> Iterator[str]:
         )
     yield from description.disagreements
     yield from left_out_warnings(description.left_out)
+    if footage := source.unread_footage:
+        yield f"{some_of(footage)} left out: the recordings are read without what lies beside them"
     for path, name in source.neighbours.items():
         if not (out and path in (out, val_folder_of(out))):
             yield f"the {name} dataset in {path} is not part of this input; convert it on its own"

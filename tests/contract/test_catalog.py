@@ -11,7 +11,7 @@ import pytest
 
 import robo_datasets as rd
 from robo_datasets import catalog
-from tests.support import bags, hdf5_layouts, replay_buffers
+from tests.support import bags, folders, hdf5_layouts, replay_buffers
 from tests.support.helpers import DUMMY, QUICK, ROOT, counts, files, is_red, load
 
 
@@ -32,6 +32,7 @@ SAMPLES = {
     "hdf5": hdf5_layouts.sample,
     "zarr": replay_buffers.sample,
     "rosbag": bags.sample,
+    "folder": folders.sample,
 }
 OUTPUTS = ["build", *catalog.EXPORTERS]
 ALL = rd.InputOptions(split="all")
@@ -122,6 +123,8 @@ def test_a_torn_file_costs_only_its_own_episodes(output, sample, out, tmp_path):
     source = rd.open_dataset(copy).source
     entries = list(source.entries())
     torn = source.root / entries[-1].file
+    if source.name == "folder":
+        torn = max(torn.iterdir(), key=lambda file: file.is_file() and file.stat().st_size)
     os.truncate(torn, torn.stat().st_size - 999)
     try:
         summary = convert(output, copy, out)
@@ -150,6 +153,7 @@ def test_only_their_own_folders_and_a_few_files_name_the_three_datasets():
         r"(agilex|bridge|droid_video)/.*|exporter/scripts\.py|"
         r"jobs/upgrade\.py|rlds/built\.py|"  # which know what earlier releases guessed
         r"exporter/trainers/openvla\.py|"  # `bridge` is one of OFT's own words
+        r"sources/series/folder/layouts/(recorders|raw_bridge|raw_droid)\.py|"
         r"(__init__|__main__|api|builders|catalog|cli|options|recognition)\.py"
     )
     package = ROOT / "robo_datasets"

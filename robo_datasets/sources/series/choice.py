@@ -11,8 +11,8 @@ from robo_datasets.core.captions import TASK, repeated_text
 from robo_datasets.core.episode import OBSERVATION, Episode
 from robo_datasets.core.facts import BGR, Fact, Origin, rate
 from robo_datasets.core.fields import TEXT, Field, Fields
-from robo_datasets.core.profile import ParsedProfile
-from robo_datasets.core.recipe import leaves_of, meanings, resolve
+from robo_datasets.core.profile import ACTION, STATE, ParsedProfile
+from robo_datasets.core.recipe import Term, fields_in, leaves_of, meanings, resolve
 from robo_datasets.core.timing import Timing, lies_in
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera, Flip
@@ -53,6 +53,8 @@ class Choice:
         self._task = None if profile and profile.language else recording.task_key()
         self._language = profile.language if profile else None
         self._reward = next((key for key in _REWARDS if _is_one_number(self._offered.get(key))), None)
+        self._roles: tuple[list[str], list[str]] | None = None  # the inputs of the state and of the action
+        self.terms: list[Term] = []  # by which it takes series, unless it takes all whole
         if profile is None or profile.keeps_every_field:
             apart = recording.apart()
             together = [key for key in recording.series if key not in apart]
@@ -61,6 +63,8 @@ class Choice:
         else:
             cameras, self._columns = self._cameras(profile), self._inputs(profile)
         self.cameras = chosen_cameras(cameras, options.cameras, lambda _: False)
+        for path in (form.path for form in self.cameras.values() if form.path not in recording.series):
+            raise ValueError(f"{path} {recording.unreadable[path]}. --cameras can leave it out")
         self.unordered = [key for key, form in self.cameras.items() if recording.series[form.path].unstated_order]
         self.cameras |= {key: replace(self.cameras[key], order=options.jpeg_order) for key in self.unordered}
         if not self._series():
@@ -94,12 +98,16 @@ class Choice:
         return resolve(name, among)
 
     def _inputs(self, profile: ParsedProfile) -> list[str]:
-        recipes = [*(named_columns(self._offered) | dict(profile.columns)).values()]
+        made = named_columns(self._offered) | dict(profile.columns)
+        recipes = [*made.values()]
         recipes += [(profile.language,)] if profile.language else []
         recipes += [profile.episodes.recipe] if profile.episodes else []
-        names = [term.name for recipe in recipes for term in leaves_of(recipe) if not term.constant_width]
+        self.terms = [term for recipe in recipes for term in leaves_of(recipe) if not term.constant_width]
         columns = {key: one for key, one in self._offered.items() if not one.is_camera}
-        return list(dict.fromkeys(self._resolve(name, columns) for name in dict.fromkeys(names)))
+        keys = {name: self._resolve(name, columns) for name in dict.fromkeys(term.name for term in self.terms)}
+        state, action = ([keys[name] for name in fields_in(made.get(role, ()))] for role in (STATE, ACTION))
+        self._roles = state, [key for key in action if key not in state]
+        return list(dict.fromkeys(keys.values()))
 
     def _cameras(self, profile: ParsedProfile) -> dict[str, CameraForm]:
         every = [key for key, one in self._offered.items() if one.is_camera]
@@ -133,10 +141,32 @@ class Choice:
     def numbers(self) -> Mapping[str, np.ndarray]:
         """Reads only the series that it takes."""
         keys = [key for key in self._columns if key in self._recording.series and self._offered[key].dtype != TEXT]
-        return self._recording.read(Request(keys)).columns if keys else {}
+        if self._recording.is_timed:  # each has its own length
+            return {key: self._recording.read(Request([key], terms=self.terms)).columns[key] for key in keys}
+        return self._read(Request(keys, terms=self.terms)).columns if keys else {}
+
+    def _read(self, request: Request) -> Episode:
+        """Without the last observation, where no action follows it."""
+        recording, own = self._recording, self._series()
+        observations, actions = recording.roles_by_name(own)
+        if self._roles:
+            observations, actions = ([key for key in keys if key in own] for keys in self._roles)
+            observations += [form.path for form in self.cameras.values()]
+        steps = None if recording.is_timed else recording.steps_before_last_observation(observations, actions)
+        longer = [key for key in request.keys if steps and recording.series[key].length == steps + 1]
+        if not longer or len(longer) == len(request.keys):
+            return recording.read(request)
+        seen = recording.read(replace(request, keys=longer))
+        done = recording.read(replace(request, keys=[key for key in request.keys if key not in longer]))
+        done.warnings.update(seen.warnings)
+        done.counters["last observations, which have no action", "dropped"] += 1
+        columns = {key: one[:steps] for key, one in seen.columns.items()} | dict(done.columns)
+        cameras = {key: one[:steps] for key, one in seen.cameras.items()} | dict(done.cameras)
+        return replace(done, columns=columns, cameras=cameras)
 
     def left_out(self) -> list[str]:
-        used = {*self._columns, *self._series(), self._task, self._reward}
+        times = (path for _, term in self._timing.time for path in meanings(next(term.leaves()).name))
+        used = {*self._columns, *self._series(), self._task, self._reward, *(self._offered.keys() & set(times))}
         parts = {key for key, one in self._recording.series.items() if one.is_part}
         wholes = {key.rpartition("/")[0] for key in parts & used}
         told = used | parts | wholes
@@ -170,7 +200,7 @@ class Choice:
 
     def episode(self, request: Request, declared: Fields) -> Episode:
         recording = self._recording
-        stored = recording.read(request)
+        stored = self._read(request)
         available = {key: repeated_text(text, len(stored)) for key, text in recording.texts.items()} | {
             **stored.columns
         }

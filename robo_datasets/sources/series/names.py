@@ -1,24 +1,14 @@
-"""What the names of an unknown layout's series say: its cameras' short names, and a profile to start from."""
+"""What the names of series say: a camera's short name, a term, and which are times."""
 
-import math
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
-
-from robo_datasets.core.fields import TEXT
-from robo_datasets.sources.series.recording import Layout, Recording, Series
+from collections.abc import Collection, Sequence
 
 _SAYING_NOTHING = re.compile(
     r"obs|observations?|vision|data|(rgb_)?images?|rgb|colou?rs?|image_(raw|rect\w*|color)|compressed", re.IGNORECASE
 )
-_STATE = re.compile(r"((obs|observations?)/)?(state|proprio|robot_state|qpos)(/data|/position)?")
-_ACTION = re.compile(r"actions?(/data|/position)?")
-_LIKE_ACTION = re.compile(r"action|cmd|command|target|goal|master|leader|teleop|ctrl", re.IGNORECASE)
-# Best first.
-_LIKE_STATE = (r"joint\w*pos|qpos|joint_?states?/position|joints?$", r"state$|proprio", r"pose?|gripper")
-_NO_POSITION = re.compile(r"vel|effort|torque|force|acc|stamp|time|next|cov", re.IGNORECASE)
-_WIDEST = 64
+_UNIT = r"(?:[_ ]?[(\[]|_)(s|secs?|seconds|ms|us|ns)[)\]]?"
+_TIME = re.compile(rf"(?:t|ts|(?:.*[_ .])?(?:times?|(?:time_?)?stamps?))(?:{_UNIT})?", re.IGNORECASE)
 
 
 def camera_names(paths: Sequence[str]) -> dict[str, str]:
@@ -43,55 +33,14 @@ def term(path: str) -> str:
     return "s." + (path if "." in path else path.replace("/", "."))
 
 
-def _numbers(recording: Recording) -> dict[str, Series]:
-    apart = recording.apart()
-    return {
-        key: one
-        for key, one in recording.series.items()
-        if key not in apart and one.field.dtype != TEXT and not one.field.is_camera
-    }
+def is_time(path: str) -> bool:
+    return _TIME.fullmatch(path.rpartition("/")[2]) is not None
 
 
-def by_plain_names(recording: Recording) -> Layout | None:
-    """Where exactly one series is called the state, and one the action."""
-    states, actions = ([key for key in _numbers(recording) if name.fullmatch(key)] for name in (_STATE, _ACTION))
-    if len(states) != 1 or len(actions) != 1:
-        return None
-    return Layout(f"{states[0]} and {actions[0]}, by their names", {"state": term(*states), "action": term(*actions)})
-
-
-def guessed_profile(recording: Recording) -> dict[str, Any]:
-    """For a person to check. What it has no guess for is null."""
-    numbers = {
-        key: one
-        for key, one in _numbers(recording).items()
-        if math.prod(one.field.shape) <= _WIDEST and not _NO_POSITION.search(key.replace("cmd_vel", "cmd"))
-    }
-    commands = {key: one for key, one in numbers.items() if _LIKE_ACTION.search(key)}
-    readings = {key: one for key, one in numbers.items() if key not in commands}
-    task, apart = recording.task_key(), recording.apart()
-    return {
-        "state": _recipe(_most_like_a_state(readings)),
-        "action": _recipe(_most_like_a_state(commands) or commands),
-        "cameras": camera_names([key for key in recording.cameras() if key not in apart]),
-        "language": task and term(task),
-        "fps": recording.fps.value,
-        "relative_actions": None,
-    } | ({"bgr_cameras": None} if any(one.unstated_order for one in recording.series.values()) else {})
-
-
-def _most_like_a_state(series: Mapping[str, Series]) -> dict[str, Series]:
-    matching = ({key: one for key, one in series.items() if re.search(form, key.lower())} for form in _LIKE_STATE)
-    return next(filter(None, matching), {})
-
-
-def _recipe(series: Mapping[str, Series]) -> list[str] | None:
-    """Named values are picked by their names, so that another order in another recording does no harm."""
-
-    def picks(axes: Sequence[str]) -> str:
-        return f"[{','.join(axes)}]" if axes and all(re.fullmatch(r"[^\W\d][\w./-]*", one) for one in axes) else ""
-
-    return [term(key) + picks(one.axes) for key, one in series.items()] or None
+def unit_of_time(name: str) -> str | None:
+    """As in `t_ms` or `Time (ms)`."""
+    found = re.search(f"{_UNIT}$", name, re.IGNORECASE)
+    return found[1] if found else None
 
 
 def by_folders(paths: Sequence[str], among: Collection[str]) -> list[str]:

@@ -13,7 +13,7 @@ from robo_datasets.core.fields import TEXT
 from robo_datasets.errors import BadEpisode
 from robo_datasets.sources.series.recording import Series
 
-_RATES = ("fps", "frequency", "hz", "control_freq", "frame_rate")
+RATE_NAMES = ("fps", "frequency", "hz", "control_freq", "frame_rate")
 _TIMES = re.compile(r"(?:t|times?|(?:time_?)?stamps?)(?:_(s|secs?|ms|us|ns))?", re.IGNORECASE)
 _PER_SECOND = {"s": 1, "se": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SECONDS_SINCE_1970 = (10**9, 4 * 10**9)
@@ -25,7 +25,7 @@ def stated_rate(
     values: Mapping[str, Any], series: Mapping[str, Series], read: Callable[[str], np.ndarray]
 ) -> Fact[float]:
     """`values` are its single numbers and attributes, and `read` gives a series."""
-    numbers = (one for key, one in values.items() if key.rpartition("/")[2] in _RATES and type(one) in (int, float))
+    numbers = (one for key, one in values.items() if key.rpartition("/")[2] in RATE_NAMES and type(one) in (int, float))
     if stated := next(filter(None, (rate(float(one), Origin.STATED) for one in numbers)), None):
         return stated
     lengths = Counter(one.length for one in series.values())
@@ -36,21 +36,27 @@ def stated_rate(
         )
         if name and is_one_number and lengths[one.length] == max(lengths.values()):
             with suppress(BadEpisode):
-                if found := rate(_rate_of_times(read(key).ravel(), name[1]), Origin.STATED):
+                if found := rate(rate_of_times(read(key).ravel(), name[1]), Origin.STATED):
                     return found
     return Fact()
 
 
-def _rate_of_times(times: np.ndarray, unit: str | None) -> float | None:
+def units_a_second(first: float, unit: str | None) -> int | None:
+    """Of times that begin so: by the unit in their name, or else by their size if they count from 1970."""
+    if unit:
+        return _PER_SECOND[unit[:2].lower()]
+    earliest, latest = _SECONDS_SINCE_1970
+    return next((one for one in _PER_SECOND.values() if earliest < first / one < latest), None)
+
+
+def rate_of_times(times: np.ndarray, unit: str | None) -> float | None:
     """None unless they rise, and their unit is beyond doubt: 0, 1, 2 may count steps, and 0, 33, 66 milliseconds."""
     periods = np.diff(times.astype(np.float64) if times.dtype.kind != "i" else times)
     if len(periods) < 2 or not (periods > 0).all():
         return None
     median = np.sort(periods)[len(periods) // 2]
     period = float(periods[np.abs(periods - median) <= median / 2].mean())  # without the pauses
-    first, last = _SECONDS_SINCE_1970
-    per_second = _PER_SECOND[unit[:2].lower()] if unit else None
-    per_second = per_second or next((one for one in _PER_SECOND.values() if first < times[0] / one < last), None)
+    per_second = units_a_second(times[0], unit)
     if not (per_second or period < 1):
         return None
     hertz = (per_second or 1) / period

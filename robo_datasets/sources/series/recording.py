@@ -1,8 +1,9 @@
 """One episode of a general format as it is stored, before a profile has chosen among its series."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,9 +11,13 @@ from robo_datasets.core.cutting import Cutting
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import Fact
 from robo_datasets.core.fields import TEXT, Field
+from robo_datasets.core.recipe import Term
 from robo_datasets.core.timing import Timing
 
 TASK_NAMES = ("language_instruction", "instruction", "task_description", "task", "language", "lang", "prompt")
+
+_ACTION = re.compile(r"(^|/)actions?($|/)")
+_OBSERVATION = re.compile(r"(^|/)(obs|observations?|states?|proprio|robot_state|qpos)($|/)")
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class Series:
     axes: tuple[str, ...] = ()  # the names of its values
     rate: float | None = None  # of messages, in Hz
     is_part: bool = False  # another name for one value of a series, which is therefore not listed
+    is_table: bool = False  # its values are columns, which may be anything
+    has_times_first: bool = False  # in a table whose columns have no names
     unstated_order: str | None = None  # in which a camera's colours are read, if nothing in the file says
 
     def __str__(self) -> str:
@@ -52,6 +59,7 @@ class Request:
     timing: Timing = Timing()
     axes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the order in which named values are to be
     needs_every_value: bool = False  # also those of a series that the profile does not pick
+    terms: Sequence[Term] = ()  # by which the profile takes series, if it takes only some
     cutting: Cutting | None = None  # its series are among `keys`
     task: str | None = None  # the one of `keys` that has each step's task, if any
 
@@ -68,6 +76,7 @@ class Recording(ABC):
         fps: Its rate: the one that it states, or else that of its layout's recorder.
         success: Whether it states that it reached its goal.
         is_timed: Whether its series have their own times, so that its steps are a grid.
+        suggested: The keys that a profile needs in order to read it, which its user must check.
         hint: A sentence on why it has no layout, if there is more to say than that.
     """
 
@@ -77,6 +86,7 @@ class Recording(ABC):
     fps: Fact[float] = Fact()
     success: bool | None = None
     is_timed: bool = False
+    suggested: Mapping[str, Any] = {}
     hint: str = ""
 
     @abstractmethod
@@ -94,14 +104,32 @@ class Recording(ABC):
     def apart(self) -> dict[str, str]:
         """The series that cannot be steps of one episode with the others, each with the reason."""
         lengths = Counter(one.length for one in self.series.values())
-        usual = max(lengths, key=lambda length: (lengths[length], length), default=0)
+        return self.unlike(max(lengths, key=lambda length: (lengths[length], length), default=0))
+
+    def unlike(self, length: int) -> dict[str, str]:
+        """As `apart`, for an episode in which some series have this length."""
+        steps = self.steps_before_last_observation(*self.roles_by_name(self.series))
+        fitting = (steps, steps + 1) if steps and length in (steps, steps + 1) else (length,)
         reason = "not as many steps as the other series have"
-        return {key: reason for key, one in self.series.items() if one.length != usual}
+        return {key: reason for key, one in self.series.items() if one.length not in fitting}
+
+    def roles_by_name(self, keys: Collection[str]) -> tuple[list[str], list[str]]:
+        """The observations and the actions among some series, where no profile names them."""
+        actions = [key for key in keys if _ACTION.search(key)]
+        others = (key for key in keys if key not in actions)
+        return [key for key in others if self.series[key].field.is_camera or _OBSERVATION.search(key)], actions
+
+    def steps_before_last_observation(self, observations: Collection[str], actions: Collection[str]) -> int | None:
+        """The number of actions, if every observation has one step more, as a simulator's loop leaves them."""
+        seen, done = ({self.series[key].length for key in keys} for keys in (observations, actions))
+        return min(done) if len(done) == 1 and seen == {min(done) + 1} else None
 
     def further_with(self, keys: Sequence[str]) -> list[str]:
         """The other series that can be read with these, and leave their steps as they are."""
-        length, taken = self.series[keys[0]].length, set(keys)
-        return [key for key, one in self.series.items() if key not in taken and one.length == length]
+        lengths, taken = {self.series[key].length for key in keys}, set(keys)
+        return [
+            key for key, one in self.series.items() if key not in taken and one.length in lengths and not one.is_part
+        ]
 
     def task_key(self) -> str | None:
         """The text that is the instruction, by its name."""

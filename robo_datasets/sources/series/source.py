@@ -17,6 +17,7 @@ from robo_datasets.core.source import Description, Entry, Format, Reader, Source
 from robo_datasets.core.timing import Timing
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, stamp, walk
+from robo_datasets.io.text import some_of
 from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.choice import Choice
@@ -99,7 +100,7 @@ class SeriesSource(Source, ABC):
 
     def entries(self) -> list[Entry]:
         """The grid and the order of named values may come from other recordings, so a stamp has them too."""
-        if not self.has_messages:
+        if not self._is_timed:
             return self._entries()
         mark = digest(float(self._rate or 0), self._usual.axes)
         return [replace(entry, stamp=(*entry.stamp, mark)) for entry in self._entries()]
@@ -158,6 +159,10 @@ class SeriesSource(Source, ABC):
             yield recording_of(entry.payload)
 
     @property
+    def _is_timed(self) -> bool:
+        return self.has_messages or self._usual.is_timed
+
+    @property
     def _given_rate(self) -> float | None:
         return self.options.fps or (self._usual.profile.fps if self._usual.profile else None)
 
@@ -176,7 +181,9 @@ class SeriesSource(Source, ABC):
         timing = profile.timing if profile else Timing(trim_to_overlap=True)
         cutting = profile.episodes if profile else None
         task = choice.task_key if choice.task_key in choice.keys else None
-        return Request(choice.keys, self._rate, timing, self._usual.axes, self._wanted.every_field, cutting, task)
+        return Request(
+            choice.keys, self._rate, timing, self._usual.axes, self._wanted.every_field, choice.terms, cutting, task
+        )
 
     def _episode(self, entry: Entry, recording: Recording) -> Episode:
         usual = self._usual
@@ -185,15 +192,15 @@ class SeriesSource(Source, ABC):
         if unknown := [key for key in (*choice.left_out(), *recording.unreadable) if key not in usual.known]:
             episode.warnings.add(f"{', '.join(unknown)} left out")
         episode = replace(episode, id=entry.id, source=entry.id)
-        return episode if self.has_messages else noting_rate(episode, recording.fps, usual.facts.fps)
+        return episode if self._is_timed else noting_rate(episode, recording.fps, usual.facts.fps)
 
     def info(self) -> Info:
         """Its profile says nothing of cameras, since those are read as it wants them."""
         usual, profile = self._usual, self._usual.profile
         if profile:
             profile = replace(profile, cameras=None, bgr_cameras=(), flips={}, is_named=True)
-            profile = replace(profile, timing=Timing(), definitions=None) if self.has_messages else profile
-        is_own_choice = self.has_messages and self._given_rate  # a grid at any rate is true
+            profile = replace(profile, timing=Timing(), definitions=None) if self._is_timed else profile
+        is_own_choice = self._is_timed and self._given_rate  # a grid at any rate is true
         return replace(
             super().info(),
             place=str(self._place),
@@ -203,13 +210,28 @@ class SeriesSource(Source, ABC):
             metadata=usual.metadata,
             profile=profile,
             unknown_layout=usual.refusal_of_layout(self._place) if usual.fields and not profile else None,
+            refusal=usual.uncut or self._refusal_of_footage(),
+        )
+
+    def _refusal_of_footage(self) -> str | None:
+        """Recordings without a camera are seldom meant to be without the videos in their folder."""
+        usual, is_given = self._usual, self.named_profile and self.named_profile.cameras is not None
+        is_shipped = usual.layout and usual.layout.name in self.layouts
+        if is_given or is_shipped or not (self.unread_footage and usual.fields) or self._only:
+            return None
+        if any(one.is_camera for one in usual.fields.values()):
+            return None
+        return (
+            f"the recordings in {self._place} have no camera, and {some_of(self.unread_footage)} cannot be joined "
+            'to them. To convert them without, add "cameras": {} to the profile; Episode.from_arrays takes a video'
         )
 
     def describe(self) -> Description:
-        usual, warnings = self._usual, []
-        if self.has_messages and self._rate and not self._given_rate:
+        usual, warnings, stream = self._usual, [], "topic" if self.has_messages else "stream"
+        if self._is_timed and self._rate and not self._given_rate:
             warnings += [
-                f"no rate is given, so the steps are at {self._rate:g} fps, by the slowest camera or topic; pass --fps"
+                f"no rate is given, so the steps are at {self._rate:g} fps, by the slowest camera or {stream}; "
+                "pass --fps"
             ]
         if self.options.jpeg_order and usual.fields and not usual.facts.unordered_cameras:
             warnings += ["--jpeg-order does nothing here: every camera states the order of its colours"]

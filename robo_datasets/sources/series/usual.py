@@ -25,7 +25,9 @@ from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.choice import Choice, chosen
-from robo_datasets.sources.series.names import by_folders, by_plain_names, guessed_profile
+from robo_datasets.sources.series.end_flags import end_in_the_middle, refusal_of_ends
+from robo_datasets.sources.series.guessing import by_plain_names, guessed_profile
+from robo_datasets.sources.series.names import by_folders
 from robo_datasets.sources.series.recording import Layout, Recording
 from robo_datasets.transforms.measuring import measured_kind
 from robo_datasets.transforms.profiles.shipped import read_profile
@@ -43,6 +45,7 @@ class _Look(NamedTuple):
     layout: Layout | None
     choice: Choice
     numbers: Mapping[str, np.ndarray]
+    ends: tuple[str, dict[str, str]] | None = None  # see `end_in_the_middle`
 
     def fields(self) -> Fields:
         wide = {key for key, column in self.numbers.items() if is_wide(column)}
@@ -71,6 +74,8 @@ class Usual:
     listing: Mapping[str, str] = field(default_factory=dict)
     starting_profile: Mapping[str, Any] = field(default_factory=dict)
     hint: str = ""
+    is_timed: bool = False
+    uncut: str | None = None  # the refusal of recordings that hold several episodes, where there is no profile
 
     @property
     def axes(self) -> dict[str, Sequence[str]]:
@@ -134,7 +139,7 @@ class Chooser:
         self, recording: Recording, named: ParsedProfile | None
     ) -> tuple[ParsedProfile | None, Layout | None]:
         """What a layout says of the rate and the actions are facts of the source, and no word of the user's."""
-        if named or not (layout := recording.layout() or by_plain_names(recording)):
+        if named or not (layout := recording.layout() or by_plain_names(recording)) or self._ends(recording):
             return named, None
         if self.options.as_published:
             layout = replace(layout, spec={**layout.spec, **layout.published})
@@ -144,7 +149,12 @@ class Chooser:
         return replace(profile, spec=layout.spec, has_published_form=bool(layout.published)), layout
 
     def choice(self, recording: Recording, profile: ParsedProfile | None) -> Choice:
+        if profile and not (profile.episodes or profile.keeps_every_field) and (ends := self._ends(recording)):
+            raise BadEpisode(refusal_of_ends(*ends))
         return chosen(recording, profile, self.options, every_field=self.wanted.every_field)
+
+    def _ends(self, recording: Recording) -> tuple[str, dict[str, str]] | None:
+        return end_in_the_middle(recording) if self.reads_numbers else None
 
     def comparable(self, fields: Fields) -> Fields:
         def plain(one: Field) -> Field:
@@ -174,7 +184,8 @@ class Chooser:
                     except BadEpisode as error:
                         misfits += [f"{path}: {error}"] if recording.series else []
                     else:
-                        looks.append(_Look(recording, profile, layout, choice, self._numbers_of(choice)))
+                        ends = None if profile and not profile.keeps_every_field else self._ends(recording)
+                        looks.append(_Look(recording, profile, layout, choice, self._numbers_of(choice), ends))
             except (ConversionError, ImportError):
                 raise
             except Exception:  # it is named, with the cause, when it is converted
@@ -200,7 +211,7 @@ class Chooser:
         look = next(
             one for one, own in zip(looks, found, strict=True) if not disagreement(own, common, nothing_is_optional)
         )
-        recording, profile, layout, choice, _ = look
+        recording, profile, layout, choice, *_ = look
         if self.wanted.profile in self.layouts and (not layout or layout.name != self.wanted.profile):
             fault = f"is of the layout {layout.name}" if layout else "lacks that layout's series"
             raise ConversionError(f"--profile {self.wanted.profile} does not fit {place}, which {fault}")
@@ -221,6 +232,8 @@ class Chooser:
         if layout or not spec:
             is_relative = facts.actions.value and facts.actions.value == RELATIVE
             spec = guessed_profile(recording) | spec | {"fps": facts.fps.value, "relative_actions": is_relative}
+        if ends := next((one.ends for one in looks if one.ends), None):
+            spec["episodes"] = ends[1]
         return Usual(
             self,
             profile,
@@ -233,6 +246,8 @@ class Chooser:
             listing={key: one + "; not used" * (key in unused) for key, one in recording.listing().items()},
             starting_profile=spec,
             hint=recording.hint,
+            is_timed=recording.is_timed,
+            uncut=ends and f"in {place}, {refusal_of_ends(*ends)}. `inspect --save-profile` writes one that cuts it",
         )
 
 
@@ -254,7 +269,7 @@ def _says_order(profile: ParsedProfile | None) -> bool:
 
 
 def _facts_of(usual: _Look, looks: Sequence[_Look]) -> Facts:
-    recording, profile, layout, choice, _ = usual
+    recording, profile, layout, choice, *_ = usual
     spec, order = layout.spec if layout else {}, Fact(RGB, Origin.STATED)
     assumed = next((recording.series[choice.cameras[key].path].unstated_order for key in choice.unordered), None)
     if choice.unordered and profile and _says_order(profile):

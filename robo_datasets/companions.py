@@ -1,0 +1,101 @@
+"""What lies beside recordings of another format: videos and tables that make a folder of files of them, or do not."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from robo_datasets.core.profile import ParsedProfile
+from robo_datasets.core.source import Source, Wanted
+from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.io.storage.paths import AnyPath, walk
+from robo_datasets.options import InputOptions
+from robo_datasets.sources.series.folder.finding import find_takes
+from robo_datasets.sources.series.folder.source import FolderSource
+from robo_datasets.sources.series.folder.streams import Kind, require_content, streams_among
+from robo_datasets.sources.series.folder.takes import Take
+from robo_datasets.sources.series.guessing import guessed_profile
+from robo_datasets.sources.series.hdf5.source import Hdf5Source
+from robo_datasets.sources.series.media import footage_among, outside_datasets
+from robo_datasets.sources.series.usual import named_profile
+from robo_datasets.sources.series.zarr.layouts import BESIDE_VIDEOS
+
+Opener = Callable[[InputOptions], Source]  # reads an input as it is then
+
+_MOST_NEIGHBOURS = 1000  # that are looked at beside a single file
+
+
+def unread_footage(folder: AnyPath, files: Sequence[str]) -> list[str]:
+    """The videos and pictures that only the reader of folders would take."""
+    of_buffers = tuple({file.partition(BESIDE_VIDEOS)[0] + "videos/" for file in files if BESIDE_VIDEOS in file})
+    return footage_among([file for file in outside_datasets(folder, files) if not file.startswith(of_buffers)])
+
+
+def footage_beside(file: AnyPath) -> list[str]:
+    """That which has its name, or all in its folder if it is the only recording there."""
+    if not isinstance(file, Path):
+        return []
+    with suppress(ConversionError):  # its folder need not be readable
+        files = list(islice(walk(file.parent), _MOST_NEIGHBOURS))
+        is_alone = len(files) < _MOST_NEIGHBOURS and sum(name.endswith(file.suffix) for name in files) == 1
+        return unread_footage(file.parent, [name for name in files if is_alone or name.startswith(f"{file.stem}.")])
+    return []
+
+
+def with_companions(folder: AnyPath, files: Sequence[str], alone: Opener) -> Opener:
+    """For HDF5 files, which `alone` reads without what lies beside them."""
+    streams = streams_among(folder, outside_datasets(folder, files))
+    if all(one.is_hdf5 or one.kind is Kind.NOTES for one in streams):
+        return alone
+    takes = find_takes(folder, files).takes
+    with_others = [
+        take for take in takes if any(not (one.is_hdf5 or one.kind is Kind.NOTES) for _, one in take.streams)
+    ]
+    if not with_others:
+        return alone
+    mixed = [take for take in with_others if any(one.is_hdf5 for _, one in take.streams)]
+    is_whole = _is_whole(folder, mixed[0]) if mixed else 2 * len(with_others) <= len(takes)
+    return partial(_by_profile, alone, partial(FolderSource, folder), is_whole)
+
+
+def _by_profile(alone: Opener, together: Opener, is_whole: bool, options: InputOptions) -> Source:
+    """A profile settles it, if only one of the two readers has what that names."""
+    openers = [alone, together] if is_whole else [together, alone]
+    usual = openers[0](options)
+    if not (usual.format.offers_series and (profile := _users_profile(options))):
+        return usual
+    if profile.timing.time:
+        return together(options)
+    tried = [alone, together] if profile.cameras is not None else openers
+    return next((source for source in (one(options) for one in tried) if _fits(source, options)), usual)
+
+
+def _users_profile(options: InputOptions) -> ParsedProfile | None:
+    profile = named_profile(Wanted(options.profile), (*FolderSource.layouts, *Hdf5Source.layouts))
+    return profile if profile and not profile.keeps_every_field else None
+
+
+def _fits(source: Source, options: InputOptions) -> bool:
+    with suppress(ConversionError):
+        return source.format.offers_series and bool(source.narrowed(Wanted(options.profile)).info().fields)
+    return False
+
+
+def _is_whole(folder: AnyPath, take: Take) -> bool:
+    """Whether its HDF5 file needs nothing else, so that a video beside it only shows what the file holds."""
+    if take.layout:
+        return False
+    path = folder / next(one.file for _, one in take.streams if one.is_hdf5)
+    with suppress(BadEpisode, OSError):
+        source = Hdf5Source(require_content(path), InputOptions())
+        first, *others = source.items(path.name)
+        with source.recordings(path.name) as recording_of:
+            recording = recording_of(first)
+            has_videos = any(one.is_camera for _, one in take.streams)
+            has_tables = any(one.has_series and not one.is_hdf5 for _, one in take.streams)
+            lacks = (has_videos and not recording.cameras()) or (
+                has_tables and not guessed_profile(recording)["action"]
+            )
+            return bool(others or recording.layout() or recording.hint or not lacks)
+    return True

@@ -1,0 +1,60 @@
+"""The recordings among an input's files: those of a known recorder, or else those that its names and layout show."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from posixpath import dirname
+from typing import NamedTuple
+
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io.storage.paths import AnyPath, natural_key
+from robo_datasets.sources.series.folder.contents import reading
+from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
+from robo_datasets.sources.series.folder.streams import Kind, Stream, require_content, streams_among
+from robo_datasets.sources.series.folder.takes import Take, takes_among
+from robo_datasets.sources.series.media import outside_datasets
+from robo_datasets.sources.series.rates import RATE_NAMES
+from robo_datasets.sources.series.recording import TASK_NAMES
+
+Stated = dict[str, str | float]
+
+
+class Found(NamedTuple):
+    takes: list[Take]
+    strays: list[Stream]  # the cameras and the series that belong to none
+
+
+def find_takes(root: AnyPath, files: Sequence[str]) -> Found:
+    streams = streams_among(root, outside_datasets(root, files))
+    takes = [
+        replace(take, layout=name) for name, recorder in RECORDERS.items() for take in recorder.find(root, streams)
+    ]
+    general = [] if takes else takes_among(root, streams)
+    taken = {stream.file for take in (*takes, *general) for _, stream in take.streams}
+    others = [stream for stream in streams if stream.file not in taken]
+    takes += _with_what_is_stated_above(root, general, [one for one in others if one.kind is Kind.NOTES])
+    strays = [one for one in others if one.is_camera or (one.has_series and general)]
+    return Found(sorted(takes, key=lambda take: natural_key(take.name)), strays)
+
+
+def _with_what_is_stated_above(root: AnyPath, takes: Sequence[Take], notes: Sequence[Stream]) -> Iterator[Take]:
+    """A `task.txt` or a `meta.json` holds for all recordings below its folder. The nearest counts."""
+
+    @cache
+    def stated_in(folder: str) -> Stated:
+        above = stated_in(dirname(folder)) if folder else {}
+        return above | {
+            key: value for one in notes if one.folder == folder for key, value in _stated(root, one).items()
+        }
+
+    return (replace(take, stated=tuple(stated_in(dirname(take.name)).items())) for take in takes)
+
+
+def _stated(root: AnyPath, notes: Stream) -> Stated:
+    """Only the task and the rate: the rest, such as a count of episodes, may change with each new recording."""
+    with suppress(BadEpisode, OSError):
+        values = {} if notes.is_hdf5 else reading.contents_of(require_content(root / notes.file)).values
+        named = {key or notes.label: value for key, value in values.items()}
+        return {key: value for key, value in named.items() if key in (*TASK_NAMES, *RATE_NAMES)}
+    return {}

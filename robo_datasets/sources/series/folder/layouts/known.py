@@ -1,0 +1,65 @@
+"""What a shipped layout is: how its recordings are found, and what it says of each."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from robo_datasets.core.facts import Fact
+from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.sources.series.folder.offers import Offers
+from robo_datasets.sources.series.folder.streams import Stream
+from robo_datasets.sources.series.folder.takes import Take, in_folder
+from robo_datasets.sources.series.names import term
+from robo_datasets.sources.series.recording import Layout
+
+
+@dataclass(frozen=True)
+class Known:
+    """What its recorder says of a recording.
+
+    Attributes:
+        fps: None leaves the rate to the recording's own notes and times.
+        counters: Of what was done to its steps.
+    """
+
+    layout: Layout | None = None
+    task: str | None = None
+    success: bool | None = None
+    fps: Fact[float] | None = None
+    counters: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """A program that records folders.
+
+    Attributes:
+        find: Its recordings among an input's streams. It gives broken ones too, so that they fail by name.
+        read: Mends what a recording offers where the recorder is known to need that. Raises BadEpisode.
+    """
+
+    find: Callable[[AnyPath, Sequence[Stream]], Iterable[Take]]
+    read: Callable[[Offers], Known]
+
+
+def takes_in_folders(folders: Iterable[str], streams: Sequence[Stream]) -> list[Take]:
+    """Each folder, with the streams at any depth in it."""
+    members: dict[str, list[Stream]] = defaultdict(list, {folder: [] for folder in folders})
+    for stream in streams:
+        folder = stream.folder
+        while folder and folder not in members:
+            folder = folder.rpartition("/")[0]
+        if folder in members:
+            members[folder].append(stream)
+    return [in_folder(folder, own) for folder, own in members.items()]
+
+
+def vector(role: str, offers: Offers, parts: Mapping[str, str | Sequence[str]]) -> dict[str, Any]:
+    """A profile's keys for a role. `parts` has the names of each series' values, or a word to number."""
+    names: list[str] = []
+    for path, axes in parts.items():
+        width = offers.width(path)
+        names += axes if not isinstance(axes, str) else [axes] if width == 1 else [f"{axes}_{n}" for n in range(width)]
+    fits = len(names) == sum(map(offers.width, parts))
+    return {role: list(map(term, parts))} | ({f"{role}_names": names} if fits else {})

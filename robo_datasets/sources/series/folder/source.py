@@ -1,0 +1,102 @@
+"""Finds the recordings in a folder of files. Each is one episode."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from posixpath import join, splitext
+
+from robo_datasets.core.source import Description
+from robo_datasets.errors import BadEpisode
+from robo_datasets.io.storage.paths import AnyPath, stamp, walk
+from robo_datasets.io.text import some_of
+from robo_datasets.jobs.keys import digest
+from robo_datasets.options import InputOptions
+from robo_datasets.sources.series.folder.contents.reading import SUFFIXES
+from robo_datasets.sources.series.folder.finding import Found, find_takes
+from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
+from robo_datasets.sources.series.folder.recording import FolderRecording
+from robo_datasets.sources.series.folder.streams import Kind
+from robo_datasets.sources.series.folder.takes import Take
+from robo_datasets.sources.series.media import VIDEOS
+from robo_datasets.sources.series.recording import Recording
+from robo_datasets.sources.series.source import Item, SeriesSource
+
+
+class FolderSource(SeriesSource):
+    """Its `files` are the names of its recordings, most of which are folders."""
+
+    name = "folder"
+    suffixes = SUFFIXES
+    layouts = tuple(RECORDERS)
+    format = replace(
+        SeriesSource.format,
+        expected="tables, JSON, arrays or pickles with a row for each step, beside any videos or pictures",
+        takes=("jpeg_order",),
+    )
+
+    def __init__(self, root: AnyPath, options: InputOptions) -> None:
+        super().__init__(root, options)
+        self._folder = self.root  # from which the paths in its takes are
+        self._found: dict[tuple[str, ...], Found] = {}  # for the latest listing, which its narrowed copies share
+        self._takes: dict[str, Take] = {}
+        if not self._only and [take.name for take in self._find().takes] == [""]:
+            self.root, self._only = self.root.parent, self.root.name
+
+    @classmethod
+    def recognises(cls, path: AnyPath) -> bool:
+        return bool(find_takes(path.parent, [path.name]).takes)
+
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"_found": {}, "_takes": {}}  # each take goes with its entry
+
+    def _listing(self) -> tuple[str, ...]:
+        """A single file has the videos of its name with it."""
+        if self._folder != self.root or not self._only:
+            return tuple(walk(self._folder) if self._only else self._walk())
+        videos = (splitext(self._only)[0] + suffix for suffix in VIDEOS)
+        return self._only, *(video for video in videos if (self.root / video).exists())
+
+    def _find(self) -> Found:
+        if (files := self._listing()) not in self._found:
+            self._found.clear()
+            self._found[files] = find_takes(self._folder, files)
+        return self._found[files]
+
+    def files(self) -> list[str]:
+        self._takes = {self._only or take.name: take for take in self._find().takes}
+        return list(self._takes)
+
+    def items(self, file: str) -> list[Item]:
+        return [Item(payload=self._takes[file])]
+
+    def stamp(self, file: str) -> tuple[int, int | str]:
+        """Its size is never 0, for which a recording would be listed without its files."""
+        take = self._takes[file]
+        files = [*(name for _, stream in take.streams for name in stream.files), *take.side_files]
+        stamps = [(name.removeprefix(take.name), *stamp(self._folder / name)) for name in files]
+        return max(1, sum(size for _, size, _ in stamps)), digest(stamps, take.stated)
+
+    @contextmanager
+    def recordings(self, file: str) -> Iterator[Callable[[Item], Recording]]:
+        with ExitStack() as files:
+            profile, order = self.named_profile, self.options.jpeg_order
+            yield lambda item: FolderRecording(self._folder, item.payload, files, profile, order)
+
+    def describe(self) -> Description:
+        description, strays = super().describe(), self._strays()
+        passed_over = [f"{some_of(strays)} left out: no recording has that name or folder"] if strays else []
+        return replace(description, warnings=[*description.warnings, *passed_over])
+
+    def _strays(self) -> list[str]:
+        """Pictures that all recordings share a folder for are no strays if a column names them."""
+        if not self._found:
+            self._find()
+        (found,), named = self._found.values(), set[str]()
+        if any(one.kind is Kind.PICTURES for one in found.strays):
+            with suppress(BadEpisode), ExitStack() as files:
+                named = FolderRecording(self._folder, found.takes[0], files, None).offers.named_folders
+        return [
+            f"{len(one.names):,} files in {join(one.folder, '')}" if one.numbers else one.file
+            for one in found.strays
+            if not (one.kind is Kind.PICTURES and one.folder in named)
+        ]
