@@ -123,6 +123,10 @@ def test_each_column_has_its_own_type(read):
     }
 
 
+def test_a_quoted_cell_has_no_comments(read):
+    assert values(read('t,task\n0,"pour\n# 2"\n1,stir\n'))["task"] == ["pour\n# 2", "stir"]
+
+
 def test_lists_without_quotes(read):
     assert values(read("t,q\n0,[1, 2]\n1,[3, 4]\n")) == {"": [[0], [1]], "t": [0, 1], "q": [[1, 2], [3, 4]]}
 
@@ -139,6 +143,7 @@ def test_a_name_that_two_columns_share_means_neither(read):
         (["1.5", "oops", "2"], "holds 'oops' in line 3, which is not a number"),
         (["#DIV/0!", "1", "2"], "holds '#DIV/0!' in line 2, which is not a number"),
         (["ERR", "ERR", "ERR", "1.5", "2.5"], "holds 'ERR' in line 2, which is not a number"),
+        (["1", "ERR", "ERR", "ERR"], "holds 'ERR' in line 3, which is not a number"),
         (["1 rad", "2 rad"], "holds '1 rad' in line 2, which is not a number"),
         (["1,250", "999"], "holds '1,250' in line 2, which may have a thousands separator"),
         (["1.250,5", "2,5"], "holds '1.250,5' in line 2, which may have a thousands separator"),
@@ -175,6 +180,8 @@ def test_a_bad_list_fails_only_its_column(read, cell, cause):
         ("name,x\na,1\nb,2\nSum,3\n", "has a row of totals in line 4"),
         ("x\n1,5\n2,5\n", "may be a decimal comma or a separator"),
         ("0,1\n0.5,0.6\n", "may be a header or a row"),
+        ("t,x\n1,2\n3\n4\n5\n", "cell"),
+        ('t,task\n0,a\n1,"b\n2,c\n', "has a quote that is never closed, below line 2"),
         ("t,x\n", "has a header and no rows"),
         ("", "has no rows"),
         ("t,\xe9\n1,2\n".encode("cp1252"), "save it as UTF-8"),

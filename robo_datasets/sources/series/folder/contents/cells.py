@@ -16,6 +16,7 @@ from robo_datasets.sources.series.folder.contents.table import BadNumbers
 
 _MISSING = {"", "nan", "-nan", "-nan(ind)", "na", "n/a", "#n/a", "<na>", "nat", "null", "none"}
 _FLAGS = {"true": True, "false": False}
+_PLAIN = re.compile(r"[-+]?(?:(?P<whole>\d{1,19})|(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|inf|infinity)", re.I | re.A)
 _NUMBER = r"[-+\u2212]?(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE][-+]?\d++)?"
 _GROUPED = r"[-+\u2212]?[1-9]\d{0,2}(?:[,.' \u00a0\u202f\u2019]\d{3})++(?:[.,]\d++)?"
 _UNIT = r"(?:%|°C?|deg|rad|[mcnµu]?[ms]|sec|Hz|Nm?|k?g|m?[AV])(?:/s)?"
@@ -35,18 +36,16 @@ UNIT = re.compile(rf"[\[(].*[\])]|{_UNIT}|-?")
 
 def _single(cell: str) -> float | None:
     """The number, flag or gap that a cell holds, as programs write them."""
+    if found := _PLAIN.fullmatch(cell):
+        return int(cell) if found["whole"] else float(cell)
     word = cell.lower()
     if word in _MISSING:
         return np.nan
     if word in _FLAGS:
         return _FLAGS[word]
-    if "[" not in cell and _WRAPPER.match(cell):
+    if cell.endswith(")") and "[" not in cell and _WRAPPER.match(cell):
         return _single(_WRAPPER.sub("", cell).rstrip(")"))
-    if "_" not in cell:  # Python would read the name 0001_02 as a number
-        for read in (int, float):
-            with suppress(ValueError):
-                return read(cell.replace("\u2212", "-"))
-    return None
+    return _single(cell.replace("\u2212", "-")) if "\u2212" in cell else None
 
 
 def is_value(cell: str) -> bool:
@@ -67,7 +66,8 @@ def _list(cell: str) -> np.ndarray | None:
     """Python's `[0.1, 0.2]` or `(0.1, 0.2)`, or NumPy's `[0.1 0.2]`, at any depth."""
     if not _LIST.fullmatch(cell):
         return None
-    cell = _WRAPPER.sub(" ", cell)
+    if "(" in cell:
+        cell = _WRAPPER.sub(" ", cell)
     if cell[0] == "(" and "[" not in cell:
         cell = f"[{cell[1:-1]}]"
     numbers = [_single(item) for item in _ITEM.findall(cell)]
@@ -101,12 +101,12 @@ class Cells:
     def read(self) -> np.ndarray | Fault:
         if fault := self._rounded_times() or self._thousands():
             return fault
-        if "_" not in "".join(self.texts):
+        if "_" not in "".join(self.texts):  # Python would read the name 0001_02 as a number
             texts = [text.replace(",", ".") for text in self.texts] if self._has_only_commas else self.texts
             with suppress(ValueError, BadEpisode):
                 return whole_numbers(list(map(int, texts)))
             with suppress(ValueError):
-                return np.fromiter(map(float, texts), np.float64, len(texts))
+                return np.array([float(text or "nan") for text in texts])
         return self._read_each([text.strip() for text in self.texts])
 
     def _fault(self, row: int, explanation: str, kind: type[Fault] = BadNumbers) -> Fault:
@@ -149,7 +149,7 @@ class Cells:
 
         def mostly(is_of_kind: Callable[[str], Any]) -> bool:
             found = set(filter(is_of_kind, distinct))
-            return 2 * len(found) > len(distinct) or 2 * sum(cell in found for cell in filled) >= len(filled)
+            return 2 * len(found) >= len(distinct) or 2 * sum(cell in found for cell in filled) >= len(filled)
 
         if mostly(lambda cell: self._number(cell) is not None or (_DRESSED.fullmatch(cell) and cell[0] != "[")):
             return self._singles([self._number(cell) for cell in cells])

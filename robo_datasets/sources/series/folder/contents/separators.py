@@ -63,7 +63,8 @@ def _choose(lines: list[str]) -> str:
     for separator in (*_SEPARATORS, SPACES):
         with suppress(BadEpisode):
             rows = _sample(lines, separator)
-            scores[separator] = _share_of_values(rows), usual_width(rows) > 1
+            if separator == "," or any(len(row.cells) > 1 for row in rows):
+                scores[separator] = _share_of_values(rows), usual_width(rows) > 1
     spaces = scores.pop(SPACES, (0, False))
     best = max(scores, key=lambda separator: scores[separator], default=",")
     share, _ = score = scores.get(best, (0, False))
@@ -73,7 +74,13 @@ def _choose(lines: list[str]) -> str:
 
 @dataclass(frozen=True)
 class SplitText:
-    """`lines` are empty where the file has a comment, and `sample` has the first rows that are not empty."""
+    """A text whose separator is known.
+
+    Attributes:
+        lines: Those of comments are empty, and a further empty one follows the file's last.
+        comments: By the number of their line.
+        sample: The first rows that are not empty.
+    """
 
     lines: list[str]
     comments: dict[int, str]
@@ -86,13 +93,15 @@ class SplitText:
             text = _BARE_LIST.sub(r'"\g<0>"', text)
         if "\r" in text:
             text = re.sub(r"\r*\n|\r", "\n", text)
-        lines = [line + "\n" for line in text.split("\n")]
+        lines = [line + "\n" for line in (*text.split("\n"), "")]
         if max(map(len, lines)) > MAX_TABLE_LINE:
             raise BadEpisode(f"has a line of more than {MAX_TABLE_LINE} characters. Save it as parquet or npy")
-        comments = {}
+        comments, is_quoted = {}, False
         for index, line in enumerate(lines):
-            if "#" in line and _COMMENT.match(line):
+            if "#" in line and not is_quoted and _COMMENT.match(line):
                 comments[index + 1], lines[index] = line.replace("\u00a0", " ").strip().lstrip("#").strip(" "), "\n"
+            elif '"' in line:
+                is_quoted ^= line.count('"') % 2 == 1
         if declared := _DECLARED.fullmatch(lines[0]):
             lines[0] = "\n"
         separator = declared[1] if declared and declared[1] != '"' else _choose(lines)

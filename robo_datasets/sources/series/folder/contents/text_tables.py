@@ -49,6 +49,10 @@ def _columns(text: SplitText, heading: Heading) -> tuple[list[int], list[list[st
     lines: list[int] = []
     cells: list[str] = []
     for line, row in split(text.lines, text.separator):
+        if row and line == len(text.lines):
+            raise BadEpisode(
+                f"has a quote that is never closed, below line {lines[-1] if lines else last_line}. Close it"
+            )
         if line <= last_line:
             continue
         if not (row and (row[0].strip() or trimmed(row))) and not (width == 1 and '"' in text.lines[line - 1]):

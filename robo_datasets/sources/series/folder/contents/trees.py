@@ -80,34 +80,33 @@ def _has_parts(items: list[Any] | tuple[Any, ...]) -> bool:
 
 def _walk(tree: Any, is_step: bool) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    visits = 0
-
-    def visit(key: str, node: Any, depth: int) -> None:
-        nonlocal visits
+    waiting, visits = [("", tree, 0)], 0
+    while waiting:
+        key, node, depth = waiting.pop()
         if (visits := visits + 1) > MAX_KEYS:
             raise BadEpisode(f"holds more than {MAX_KEYS} named values")
         if depth > MAX_NESTING:
             raise BadEpisode(f"is nested more than {MAX_NESTING} levels deep")
         node = _unwrapped(node)
-        if isinstance(node, dict) and (is_step or not _is_keyed_by_step(node)):
-            for name, child in node.items():
-                visit(joined(key, name), child, depth + 1)
-        elif isinstance(node, list | tuple) and (_has_parts(node) if is_step else _is_tuple_of_series(node)):
-            for place, child in enumerate(node):
-                visit(joined(key, place), child, depth + 1)
-        elif key in found:
-            raise BadEpisode(f"has two values that are both named {key}. Rename one")
-        elif isinstance(node, dict):
+        if isinstance(node, list | tuple) and (_has_parts(node) if is_step else _is_tuple_of_series(node)):
+            node = dict(enumerate(node))
+        elif isinstance(node, dict) and not is_step and _is_keyed_by_step(node):
             names = sorted(node, key=float)
-            found[key] = [node[name] for name in names]
+            node = [node[name] for name in names]
             numbers = [int(name) if str(name).isdigit() else float(name) for name in names]
-            if any(later - earlier != 1 for earlier, later in pairwise(numbers)):
-                found[joined(key, "keys")] = numbers  # they are times, or some steps are missing
+            if any(later - earlier != 1 for earlier, later in pairwise(numbers)):  # times, or steps with gaps
+                waiting.append((joined(key, "keys"), numbers, depth))
+        if isinstance(node, dict):
+            waiting += [(joined(key, name), child, depth + 1) for name, child in reversed(node.items())]
+        elif key in found:
+            raise _named_twice(key)
         else:
             found[key] = node
-
-    visit("", tree, 0)
     return found
+
+
+def _named_twice(key: str) -> BadEpisode:
+    return BadEpisode(f"has two values that are both named {key}. Rename one")
 
 
 def _is_keyed_by_step(node: dict[Any, Any]) -> bool:
@@ -155,7 +154,7 @@ def add_steps(contents: Contents, key: str, steps: list[Any]) -> None:
     """Offers a list that has an item for each step: as one array, or as one for each value of its records."""
     for name, leaves in _columns(key, steps) if are_records(steps) else [(key, steps)]:
         if name in contents.arrays:
-            raise BadEpisode(f"has two values that are both named {name}. Rename one")
+            raise _named_twice(name)
         if not all(is_empty(leaf) or (isinstance(leaf, str) and not leaf) for leaf in leaves):
             try:
                 contents.arrays[name] = stacked(leaves)
