@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import around, general, safety, scale, speed, workload
+from benchmarks import around, folders, general, safety, scale, speed, workload
 
 
 def print_table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> None:
@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--lerobot", type=path, default=os.environ.get("LEROBOT_3_PYTHON") or None, help="its Python")
     parser.add_argument("--forge", type=path, default=os.environ.get("FORGE") or None, help="its command")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", choices=("speed", "around", "safety", "general", "scale"))
+    parser.add_argument("--only", choices=("speed", "around", "safety", "general", "folders", "scale"))
     parser.add_argument(
         "--jobs", nargs="+", choices=speed.JOBS + around.JOBS, help="only these rows of the first two tables"
     )
@@ -57,6 +57,8 @@ def main() -> None:
             print_table(safety.HEADER, safety.rows(inputs, work, repeats))
         if arguments.only in (None, "general"):
             print_table(general.HEADER, general.rows(inputs, work, repeats, arguments.forge))
+        if arguments.only in (None, "folders"):
+            print_table(folders.HEADER, folders.rows(inputs, work, repeats))
         if arguments.only in (None, "scale"):
             print_table(scale.HEADER, scale.rows(inputs, work, repeats))
 

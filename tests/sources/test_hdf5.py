@@ -222,7 +222,7 @@ def test_a_profile_that_does_not_fit_is_refused_at_once(changes, words, inputs, 
     ("changes", "words"),
     [
         ({"robot__joint_target": None}, "there is no field robot.joint_target"),
-        ({"robot__joint_target": ramp(5, 3)}, "has 5 steps; expected 6"),
+        ({"robot__joint_target": ramp(4, 3)}, "has 4 steps; expected 6"),
         ({"robot__joint_target": ramp(6, 4)}, "is 4 float32 where most episodes have 3 float32"),
         ({"robot__joint_target": ramp(6, 3) * np.nan}, "holds NaN at step 0"),
         ({"images__front": None}, "lacks front"),

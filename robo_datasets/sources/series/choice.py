@@ -111,7 +111,7 @@ class Choice:
 
     def _cameras(self, profile: ParsedProfile) -> dict[str, CameraForm]:
         every = [key for key, one in self._offered.items() if one.is_camera]
-        paths = usual = camera_names(self._recording.cameras())
+        paths = usual = camera_names(self._recording.cameras(), self._recording.fillers)
 
         def path_of(name: str) -> str:
             return paths.get(name) or usual.get(name) or self._resolve(name, every)
@@ -119,7 +119,7 @@ class Choice:
         if profile.cameras is not None:
             chosen = {name: path_of(old) for name, old in profile.cameras.items()}
             short = {
-                path: name for name, path in (camera_names(every) | usual).items()
+                path: name for name, path in (camera_names(every, self._recording.fillers) | usual).items()
             }  # for a list, which does not rename
             paths = {short[path] if profile.cameras[name] == name else name: path for name, path in chosen.items()}
         swapped = set(map(path_of, profile.bgr_cameras))

@@ -118,7 +118,7 @@ def guessed_profile(recording: Recording) -> dict[str, Any]:
     return {
         "state": [one.term for one in _exact(readings, _EXACT_STATES) or _likely(readings)] or None,
         "action": [one.term for one in _exact(commands, _EXACT_ACTIONS) or _likely(commands)] or None,
-        "cameras": camera_names(cameras),
+        "cameras": camera_names(cameras, recording.fillers),
         "language": task and term(task),
         "fps": recording.fps.value,
         "relative_actions": None,

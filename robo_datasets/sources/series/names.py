@@ -11,12 +11,13 @@ _UNIT = r"(?:[_ ]?[(\[]|_)(s|secs?|seconds|ms|us|ns)[)\]]?"
 _TIME = re.compile(rf"(?:t|ts|(?:.*[_ .])?(?:times?|(?:time_?)?stamps?))(?:{_UNIT})?", re.IGNORECASE)
 
 
-def camera_names(paths: Sequence[str]) -> dict[str, str]:
-    """The path of each, by a name such as `wrist` for `observations/images/wrist`."""
+def camera_names(paths: Sequence[str], fillers: Collection[str] = ()) -> dict[str, str]:
+    """The path of each, by a name such as `wrist` for `observations/images/wrist`. `fillers` say nothing either."""
 
     def short(path: str) -> str:
         parts = path.split("/")
-        return "_".join([part for part in parts if not _SAYING_NOTHING.fullmatch(part)] or parts[-1:])
+        telling = [part for part in parts if not (_SAYING_NOTHING.fullmatch(part) or part.lower() in fillers)]
+        return "_".join(telling or parts[-1:])
 
     names: dict[str, str] = {}
     uses = Counter(map(short, paths))

@@ -77,6 +77,7 @@ class Recording(ABC):
         success: Whether it states that it reached its goal.
         is_timed: Whether its series have their own times, so that its steps are a grid.
         suggested: The keys that a profile needs in order to read it, which its user must check.
+        fillers: The parts of its cameras' paths that their short names leave out, beside the usual ones.
         hint: A sentence on why it has no layout, if there is more to say than that.
     """
 
@@ -87,6 +88,7 @@ class Recording(ABC):
     success: bool | None = None
     is_timed: bool = False
     suggested: Mapping[str, Any] = {}
+    fillers: tuple[str, ...] = ()
     hint: str = ""
 
     @abstractmethod

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from robo_datasets.core.captions import TASK
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import RGB, Fact, Origin, rate
 from robo_datasets.core.profile import ParsedProfile, parse_profile
@@ -31,6 +32,8 @@ from robo_datasets.sources.series.recording import Layout, Recording, Request, S
 class FolderRecording(Recording):
     """Without a profile or a layout, its streams are joined as `suggested` has it, so that they can be looked at."""
 
+    fillers = ("video", "videos", "frames", "pictures", "camera", "cameras")
+
     def __init__(
         self, root: AnyPath, take: Take, files: ExitStack, profile: ParsedProfile | None, jpeg_order: str | None = None
     ) -> None:
@@ -39,7 +42,7 @@ class FolderRecording(Recording):
         self.unreadable = offers.unreadable
         self.texts = {key: one for key, one in offers.values.items() if isinstance(one, str) and one.strip()}
         self.texts = {key: text for key, text in self.texts.items() if key not in offers}
-        self.texts |= {"language_instruction": known.task} if known.task else {}
+        self.texts |= {TASK: known.task or ""} if known.layout and TASK not in offers else {}
         self.success = _stated_success(offers.values) if known.success is None else known.success
         self.series = {path: _with_order(one.series, jpeg_order) for path, one in offers.by_path.items()}
         if profile and not profile.keeps_every_field:
@@ -66,7 +69,7 @@ class FolderRecording(Recording):
     @cached_property
     def _clocks(self) -> dict[str, Clock]:
         """The profile may know a camera by its new name, or by its short one."""
-        names = camera_names(self.offers.cameras()) | dict(self._camera_paths)
+        names = camera_names(self.offers.cameras(), self.fillers) | dict(self._camera_paths)
 
         def path_of(name: str) -> str:
             is_a_path = any(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.captions import repeated_text
+from robo_datasets.core.captions import TASK, repeated_text
 from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, stamp
@@ -17,7 +17,6 @@ from robo_datasets.sources.series.folder.layouts.known import Known, vector
 from robo_datasets.sources.series.folder.offers import Offer, Offers
 from robo_datasets.sources.series.folder.streams import Stream
 from robo_datasets.sources.series.folder.takes import Take
-from robo_datasets.sources.series.names import term
 from robo_datasets.sources.series.recording import Layout
 
 NAME = "agibot_world"
@@ -65,7 +64,7 @@ def read(offers: Offers) -> Known:
     state = {f"{_FILE}/state/{part}": axes for part, axes in names.items()}
     action = {f"{_FILE}/action/{part}": axes for part, axes in (names | {_VELOCITY: ["forward", "yaw_rate"]}).items()}
     spec = vector("state", offers, state) | vector("action", offers, action)
-    spec |= {"language": term("instruction"), "fps": _FPS, "relative_actions": False, "depth_unit": "mm"}
+    spec |= {"fps": _FPS, "relative_actions": False, "depth_unit": "mm"}
     _add_texts(offers, steps)
     return Known(Layout(NAME, spec | {"robot_type": "a2d"}), fps=Fact(_FPS, Origin.STATED))
 
@@ -102,7 +101,7 @@ def _at_rest(offers: Offers, part: str, steps: int) -> np.ndarray:
 
 
 def _add_texts(offers: Offers, steps: int) -> None:
-    """`instruction` is the sub-task where one is labelled, and elsewhere the task."""
+    """The instruction is the sub-task where one is labelled, and elsewhere the task."""
     file, number = offers.root / offers.take.side_files[0], offers.take.name.rpartition("/")[2]
     episode = _episodes_in(file, stamp(file)).get(number, {}) if stamp(file)[0] else {}
     task, subtasks = str(episode.get("task_name") or ""), repeated_text("", steps)
@@ -113,7 +112,7 @@ def _add_texts(offers: Offers, steps: int) -> None:
     except (AttributeError, KeyError, TypeError):
         raise BadEpisode(f"{file} has sub-tasks for {number} that lack their frames or their text") from None
     offers.by_path["subtask"] = Offer.of(subtasks, _FILE, is_part=True)
-    offers.by_path["instruction"] = Offer.of(np.where(subtasks == "", task, subtasks).astype(object), _FILE)
+    offers.by_path[TASK] = Offer.of(np.where(subtasks == "", task, subtasks).astype(object), _FILE)
     offers.values |= {"task_name": task, "scene": str(episode.get("init_scene_text") or "")}
 
 

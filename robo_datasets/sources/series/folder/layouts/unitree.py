@@ -65,7 +65,7 @@ def read(offers: Offers) -> Known:
     state, action = _parts(offers, "states", 0), _parts(offers, "actions", 1)
     spec = vector("state", offers, state) | vector("action", offers, action)
     spec |= {"fps": fps, "relative_actions": False}
-    goal = offers.values.get("data/text/goal")
+    goal = offers.values.pop("data/text/goal", None)
     if goal in _PLACEHOLDERS:
         offers.values = {key: value for key, value in offers.values.items() if not key.startswith("data/text/")}
     return Known(
