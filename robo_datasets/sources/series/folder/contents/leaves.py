@@ -22,6 +22,7 @@ _SMALLEST_PICTURE_FILE = 60
 _LARGE_GRID, _LARGE_VECTOR = 1024, 16384
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _QUOTED_NUMBER = re.compile(r"-?[0-9]++(\.[0-9]++)?([eE][-+]?[0-9]++)?")
+_QUOTED_STAMP = re.compile(r"1[0-9]{15}([0-9]{3})?")  # microseconds or nanoseconds, which JavaScript would round
 _RAGGED = "holds lists of different lengths"
 
 
@@ -171,7 +172,9 @@ def _text(item: str | bytes) -> str:
 
 
 def from_texts(texts: list[str]) -> np.ndarray:
-    """ISO times become seconds, and a series of fractions in quotes numbers. Digits alone may be names."""
+    """ISO times become seconds, and fractions or time stamps in quotes numbers. Other digits may be names."""
+    if texts and all(map(_QUOTED_STAMP.fullmatch, texts)):
+        return whole_numbers(list(map(int, texts)))
     if len(texts) > 1 and all(map(_QUOTED_NUMBER.fullmatch, texts)) and any("." in text for text in texts):
         return np.array(list(map(float, texts)))
     if texts and all(map(ISO_TIME.fullmatch, texts)):
