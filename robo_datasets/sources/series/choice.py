@@ -8,6 +8,7 @@ import numpy as np
 
 from robo_datasets.core.cameras import chosen_cameras
 from robo_datasets.core.captions import TASK, repeated_text
+from robo_datasets.core.cutting import MADE_UP
 from robo_datasets.core.episode import OBSERVATION, Episode
 from robo_datasets.core.facts import BGR, Fact, Origin, rate
 from robo_datasets.core.fields import TEXT, Field, Fields
@@ -208,6 +209,10 @@ class Choice:
         columns.setdefault(TASK, available[self._task] if self._task else repeated_text("", len(stored)))
         if "is_terminal" in declared:
             reaches_goal = (np.arange(len(stored)) == len(stored) - 1) & (recording.success is not False)
+            if request.cutting:  # each part is to have its own
+                made_up = {"is_terminal": reaches_goal} | ({} if self._reward else {"reward": reaches_goal * 1.0})
+                notes = {MADE_UP + key: one for key, one in made_up.items() if key not in columns}
+                stored = replace(stored, bookkeeping={**stored.bookkeeping, **notes})
             columns.setdefault("is_terminal", reaches_goal)
             columns.setdefault("reward", (available[self._reward].ravel() if self._reward else reaches_goal) * 1.0)
         cameras = {key: form.of(stored.cameras[form.path]) for key, form in self.cameras.items()}
