@@ -3,7 +3,9 @@
 Every function raises BadEpisode with the key, what was found and what was expected.
 """
 
-from collections.abc import Collection, Mapping
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +14,12 @@ import numpy as np
 from robo_datasets.core.captions import TASK
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera, sniff
+from robo_datasets.io.media.suffixes import VIDEOS
+from robo_datasets.io.storage.paths import as_path
 
 FLAGS = ("is_first", "is_last", "is_terminal")
 _SMALLEST_PICTURE = 8
-_CAMERA = "a uint8 array of shape (steps, height, width, 3), or a list of JPEG or PNG files' bytes"
+_CAMERA = "a uint8 array of shape (steps, height, width, 3), a list of JPEG or PNG files' bytes, or a video's path"
 
 
 def require_paths(keys: Collection[Any]) -> None:
@@ -31,6 +35,8 @@ def require_paths(keys: Collection[Any]) -> None:
 def as_series(key: str, value: Any) -> np.ndarray | Camera:
     if isinstance(value, Camera):
         return replace(value, name=key)
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and value.lower().endswith(VIDEOS)):
+        return _video(key, os.fspath(value))
     is_list = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
     if is_list and len(value) and isinstance(value[0], bytes | bytearray | memoryview):
         return _picture_files(key, value)
@@ -59,6 +65,34 @@ def as_metadata(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
             found[f"{prefix}{name}"] = array.tolist() if array.dtype == object else array[()]
     require_paths(found)
     return found
+
+
+def as_names(given: Mapping[str, Any], columns: Mapping[str, np.ndarray]) -> dict[str, tuple[str, ...]]:
+    """One name for each value of a step, by the key of a series."""
+    if not isinstance(given, Mapping):
+        raise BadEpisode(f"names is a {type(given).__name__}; expected a dictionary, such as {{'action': ['x', 'y']}}")
+    vectors = {key: one for key, one in columns.items() if one.dtype != object and one.ndim <= 2}
+    found = {}
+    for key, value in given.items():
+        if key not in vectors:
+            raise BadEpisode(f"names has {key!r}; expected a series of numbers or vectors: {', '.join(vectors)}")
+        names = list(value) if isinstance(value, Iterable) and not isinstance(value, str | set) else [None]
+        if not all(isinstance(name, str) and name for name in names):
+            raise BadEpisode(f"the names of {key} are {value!r:.60}; expected a list of texts")
+        if len(names) != (width := vectors[key][0].size):
+            raise BadEpisode(f"{key} has {width} values a step, and {len(names)} names; expected one for each")
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise BadEpisode(f"{key} has several values called {repeated[0]!r}; expected a different name for each")
+        found[key] = tuple(map(str, names))
+    return found
+
+
+def _video(key: str, path: str) -> Camera:
+    from robo_datasets.io.media.video_file import camera_of_video
+
+    if not path.lower().endswith(VIDEOS):
+        raise BadEpisode(f"{key} is the path {path}; expected that of a video: {', '.join(VIDEOS)}")
+    return camera_of_video(key, as_path(path).resolve())
 
 
 def _described(array: np.ndarray) -> str:

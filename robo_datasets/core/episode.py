@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
-from robo_datasets.core.arrays import as_metadata, as_series, require_paths
+from robo_datasets.core.arrays import as_metadata, as_names, as_series, require_paths
 from robo_datasets.core.captions import (
     LANGUAGE_KEYS,
     RAW,
@@ -100,6 +100,7 @@ class Episode:
         counters: Amounts by subject and outcome, which a job's summary adds up.
         bookkeeping: What its reader notes of each step, such as a stored `timestamp`, which is no field.
         task_history: What `task`, `tasks` and `default_task` have done to it, if any is given.
+        names: Those that `from_arrays` was given for the values of its series.
     """
 
     id: str
@@ -112,6 +113,7 @@ class Episode:
     counters: Counter[tuple[str, str]] = field(default_factory=Counter)
     bookkeeping: Mapping[str, np.ndarray] = field(default_factory=dict)
     task_history: TaskHistory | None = None
+    names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         lengths = {key: len(column) for key, column in self.columns.items()}
@@ -123,17 +125,28 @@ class Episode:
             object.__setattr__(self, "bookkeeping", {})
         if self.task_history and len(self.task_history.recorded) != len(self):
             object.__setattr__(self, "task_history", None)
+        if self.names:  # a series may have gone, or changed its width
+            widths = {key: column[:1].size for key, column in self.columns.items()}
+            names = {key: names for key, names in self.names.items() if len(names) == widths.get(key)}
+            object.__setattr__(self, "names", names)
 
     @classmethod
     def from_arrays(
-        cls, arrays: Mapping[str, Any], *, task: str | None = None, metadata: Mapping[str, Any] | None = None
+        cls,
+        arrays: Mapping[str, Any],
+        *,
+        task: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        names: Mapping[str, Sequence[str]] | None = None,
     ) -> "Episode":
-        """A uint8 array of shape (T, H, W, 3), or a list of JPEG or PNG files' bytes, is a camera.
+        """A uint8 array of shape (T, H, W, 3), a list of JPEG or PNG files' bytes, or a video's path is a camera.
 
         So is an array of shape (T, H, W) whose key has `depth` in it. Anything else is a series, with time first.
+        `names` names the values of series, as in `{"action": ["x", "y"]}`.
         """
         columns, cameras = _sorted_out(arrays)
         episode = cls("", "", columns, cameras, as_metadata(metadata or {}))
+        episode = dataclasses.replace(episode, names=as_names(names or {}, columns))
         return episode if task is None else episode.replace(task=task)
 
     def replace(

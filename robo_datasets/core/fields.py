@@ -27,6 +27,8 @@ class Field:
     unit: str | None = field(default=None, compare=False)  # of depth, if its format or its messages state one
     is_array: bool = field(default=False, compare=False)  # a camera whose pixels are stored as a column of numbers
     is_wide: bool = field(default=False, compare=False)  # float32 would lose its changes; see `core.precision`
+    # From `Episode.names`. Unlike `axes` they may differ between episodes, so they are compared and stored.
+    given_axes: tuple[str, ...] = ()
 
     def widened(self) -> "Field":
         """TFDS keeps float64 only as bytes."""
@@ -44,7 +46,8 @@ class Field:
         return self.is_camera and self.shape[2] == 1 and (self.dtype != "uint8" or "depth" in key.lower())
 
     def __str__(self) -> str:
-        return f"{'x'.join(map(str, self.shape)) or 'scalar'} {self.dtype}"
+        names = f" ({', '.join(self.given_axes)})" if self.given_axes else ""
+        return f"{'x'.join(map(str, self.shape)) or 'scalar'} {self.dtype}{names}"
 
 
 Fields = Mapping[str, Field]
@@ -57,17 +60,20 @@ def are_complete(declared: Fields | None) -> bool:
 
 def fields_to_json(fields: Fields) -> dict[str, Any]:
     """Without their documentation. Keys of stored work are made of this, so its order must not change."""
-    return {
-        key: (one.dtype, one.shape, one.is_camera, one.encoding, *["wide"] * one.is_wide) for key, one in fields.items()
-    }
+    stored = {}
+    for key, one in fields.items():
+        names = [{"names": one.given_axes}] if one.given_axes else []
+        stored[key] = (one.dtype, one.shape, one.is_camera, one.encoding, *["wide"] * one.is_wide, *names)
+    return stored
 
 
 def fields_from_json(stored: Mapping[str, Any]) -> dict[str, Field]:
     """In state format 1, the fifth value was its documentation."""
-    return {
-        key: Field(dtype, tuple(shape), is_camera, encoding, is_wide=rest == ["wide"])
-        for key, (dtype, shape, is_camera, encoding, *rest) in stored.items()
-    }
+    fields = {}
+    for key, (dtype, shape, is_camera, encoding, *rest) in stored.items():
+        names = tuple(rest.pop()["names"]) if rest and isinstance(rest[-1], dict) else ()
+        fields[key] = Field(dtype, tuple(shape), is_camera, encoding, is_wide=rest == ["wide"], given_axes=names)
+    return fields
 
 
 def metadata_field(value: Any) -> Field:
@@ -83,7 +89,7 @@ def fields_of(episode: Episode) -> dict[str, Field]:
     found = {key: Field(camera.dtype, camera.frame_shape, is_camera=True) for key, camera in episode.cameras.items()}
     for key, column in episode.columns.items():
         dtype = {"O": TEXT, "f": "float32"}.get(column.dtype.kind, column.dtype.name)
-        usual = Field(dtype, column.shape[1:])
+        usual = Field(dtype, column.shape[1:], given_axes=episode.names.get(key, ()))
         found[key] = usual.widened() if is_wide(column) else usual
     return dict(sorted(found.items()))
 

@@ -31,6 +31,8 @@ from robo_datasets.io.storage.paths import stamp, walk
 from robo_datasets.options import InputOptions
 
 _ELSEWHERE = "the episodes given in Python"
+_TEMPORARY = "Episodes wait in the temporary folder; TMPDIR names another"
+_VIDEO = "video"  # in place of a stored camera's encoding
 
 
 class _PythonSource(Source):
@@ -179,9 +181,19 @@ class Stream(_PythonSource):
         stored = pickle.loads((self._folder / entry.id).read_bytes())
         if isinstance(stored, str):
             raise BadEpisode(stored)
-        columns, frames, metadata, warnings = stored
-        cameras = {key: replace(Camera.of(key, *camera), swapped=swapped) for key, (*camera, swapped) in frames.items()}
-        return Episode("", "", columns, cameras, metadata, set(warnings))
+        columns, frames, metadata, warnings, *names = stored
+        cameras = {
+            key: replace(self._camera(key, camera), swapped=swapped) for key, (*camera, swapped) in frames.items()
+        }
+        return Episode("", "", columns, cameras, metadata, set(warnings), names=dict(names))
+
+    def _camera(self, key: str, stored: list[Any]) -> Camera:
+        if stored[0] != _VIDEO:
+            return Camera.of(key, *stored)
+        from robo_datasets.io.media.video_file import camera_of_video
+
+        _, file, steps = stored
+        return replace(camera_of_video(key, self._folder / file), steps=steps)
 
 
 class _Spool:
@@ -219,8 +231,8 @@ class _Spool:
         name, file = f"episode_{number}", io.BytesIO()
         pickler = pickle.Pickler(file, protocol=4)
         pickler.fast = True  # without its notes of shared objects, equal episodes have equal bytes
-        pickler.dump(_stored(episode))
-        with explaining_os_errors("Episodes wait in the temporary folder; TMPDIR names another"):
+        pickler.dump(_stored(episode, self._folder))
+        with explaining_os_errors(_TEMPORARY):
             (self._folder / name).write_bytes(file.getbuffer())
         stamps = (file.tell(), hashlib.blake2b(file.getbuffer(), digest_size=16).hexdigest())
         path = (episode.source if isinstance(episode, Episode) else "") or name
@@ -232,18 +244,36 @@ def _remove(folder: Path, process: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _stored(episode: object) -> object:
-    """Its content, with raw frames as PNG; or why it fails."""
+def _stored(episode: object, folder: Path) -> object:
+    """Its content, or why it fails."""
     if not isinstance(episode, Episode):
         return f"is a {type(episode).__name__}; expected an Episode. To load items, use from_episodes(items, load)"
-    frames = {}
     try:
-        for key, camera in episode.cameras.items():
-            is_raw = camera.encoding == "raw"
-            encoding = "png" if is_raw and camera.fits_png else camera.encoding
-            copy_of: Callable[[Any], object] = np.array if encoding == "raw" else png.encode if is_raw else bytes
-            stored = list(camera.map(copy_of))
-            frames[key] = encoding, camera.frame_shape, stored, camera.dtype, camera.swapped
+        frames = {key: _stored_video(one, folder) or _stored_frames(one) for key, one in episode.cameras.items()}
     except BadEpisode as error:
         return str(error)
-    return dict(episode.columns), frames, dict(episode.metadata), sorted(episode.warnings)
+    return dict(episode.columns), frames, dict(episode.metadata), sorted(episode.warnings), *episode.names.items()
+
+
+def _stored_frames(camera: Camera) -> tuple[Any, ...]:
+    """Raw ones become PNG."""
+    is_raw = camera.encoding == "raw"
+    encoding = "png" if is_raw and camera.fits_png else camera.encoding
+    copy_of: Callable[[Any], object] = np.array if encoding == "raw" else png.encode if is_raw else bytes
+    return encoding, camera.frame_shape, list(camera.map(copy_of)), camera.dtype, camera.swapped
+
+
+def _stored_video(camera: Camera, folder: Path) -> tuple[Any, ...] | None:
+    """A video file is copied into the folder, since the iterable may write its next episode over it."""
+    if not camera.is_video:
+        return None
+    from robo_datasets.io.media.video_file import WholeVideo
+
+    if not (isinstance(camera.load, WholeVideo) and isinstance(path := camera.load.path, Path)):
+        return None
+    with explaining_os_errors(_TEMPORARY):
+        with path.open("rb") as file:
+            kept = folder / f"{hashlib.file_digest(file, 'sha256').hexdigest()}{path.suffix}"
+        if not kept.exists():
+            shutil.copyfile(path, kept)
+    return _VIDEO, kept.name, camera.steps, camera.swapped

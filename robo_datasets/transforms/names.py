@@ -182,7 +182,8 @@ class Rename(ByName):
         episode.counters.update(("--rename", f"episodes with {short_name(key)}") for key in new.values())
         columns = {new.get(key, key): column for key, column in episode.columns.items()}
         cameras = {new.get(key, key): camera for key, camera in episode.cameras.items()}
-        yield replace(episode, columns=columns, cameras=cameras)
+        names = {new.get(key, key): one for key, one in episode.names.items()}
+        yield replace(episode, columns=columns, cameras=cameras, names=names)
 
     def bind(self, info: Info) -> Bound:
         naming = _Naming("--rename", tuple(self.names), info, self.may_lack)

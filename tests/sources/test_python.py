@@ -8,7 +8,9 @@ import pytest
 
 import robo_datasets as rd
 from dummy_data.generate import film, jpeg
-from tests.support.helpers import APPEND, JOBS, QUICK, ROOT, LeRobot, counts, files, load, psnr
+from robo_datasets.io.media.video_index import VideoIndex
+from tests.support.helpers import APPEND, JOBS, QUICK, ROOT, LeRobot, counts, files, load, psnr, video_frames
+from tests.support.video_files import numbers_of, write_numbered
 
 every_job = pytest.mark.parametrize("job", JOBS)
 
@@ -165,3 +167,90 @@ def test_the_example(tmp_path):
     subprocess.run([sys.executable, ROOT / "examples/own_format.py", tmp_path], check=True)
     assert [row["length"] for row in LeRobot(tmp_path / "lerobot").episodes] == [13, 18, 23]
     assert load(tmp_path / "tfds/my_robot/default/1.0.0")[0]["steps/action"][1, 0] == 0.25
+
+
+NAMES = {"action": ["x", "y"], "observation/state": ["a", "b", "c"], "force": ["grip"]}
+both_forms = pytest.mark.parametrize("with_loader", [True, False])
+
+
+def filmed(path, names=NAMES):
+    rows = np.float32(np.arange(30)[:, None] + int(path.stem) + np.arange(3))
+    arrays = {"action": rows[:, :2], "observation/state": rows, "force": rows[:, 0], "observation/top": str(path)}
+    return rd.Episode.from_arrays(arrays, task="Pour", names=names)
+
+
+def videos(folder):
+    return [write_numbered(folder / f"{number}.mp4", first=40 * number) for number in range(3)]
+
+
+def dataset_of(paths, load_one, with_loader):
+    return rd.from_episodes(paths, load_one, fps=15) if with_loader else rd.from_episodes(map(load_one, paths), fps=15)
+
+
+@both_forms
+def test_videos_and_names_reach_an_export_and_inspect(with_loader, tmp_path, out):
+    paths = videos(tmp_path)
+    data = dataset_of(paths, filmed, with_loader)
+    rd.export_lerobot(data, out, run=QUICK)
+    stored = LeRobot(out)
+    assert {key: stored.features[key.replace("/", ".")]["names"] for key in NAMES} == NAMES
+    for number, path in enumerate(paths):  # the same pixels, so the packets are copied
+        assert np.array_equal(stored.frames("observation.images.top", number), video_frames(path))
+    assert rd.inspect(data).features["action"] == "2 float32 (x, y)"
+    assert rd.verify(out, against=data, read_all=True, quiet=True).problems == []
+
+
+def test_a_video_is_encoded_again_when_keyframes_are_asked_for(tmp_path, out):
+    rd.export_lerobot(dataset_of(videos(tmp_path), filmed, True), out, video=rd.VideoOptions(gop=5), run=QUICK)
+    (video,) = out.rglob("*.mp4")
+    assert VideoIndex.of_file(video).packets["is_keyframe"].sum() >= 18
+    assert numbers_of(video_frames(video))[30:60] == list(range(40, 70))
+
+
+def test_an_iterable_may_write_each_video_over_the_last(tmp_path):
+    episodes = (filmed(write_numbered(tmp_path / "0.mp4", first=first))[:5] for first in (0, 40))
+    data = rd.from_episodes(episodes, fps=15)
+    assert [numbers_of(one["observation/top"]) for one in list(data)] == [[0, 1, 2, 3, 4], [40, 41, 42, 43, 44]]
+
+
+@both_forms
+def test_an_episode_with_other_names_fails(with_loader, tmp_path, out):
+    def load_one(path):
+        return filmed(path, {"action": ["y", "x"] if path.stem == "1" else ["x", "y"]})
+
+    summary = rd.export_lerobot(dataset_of(videos(tmp_path), load_one, with_loader), out, run=QUICK)
+    assert summary.written == 2
+    assert "action is 2 float32 (y, x) where most episodes have 2 float32 (x, y)" in str(summary.failed)
+
+
+def test_names_follow_a_profile_and_a_rerun(tmp_path, out):
+    paths, inputs = videos(tmp_path), rd.InputOptions(profile={"state": "o.state[c,a]", "action": "a"})
+    for names in (["x", "y"], ["u", "v"]):
+        data = rd.from_episodes([filmed(path, NAMES | {"action": names}) for path in paths], fps=15)
+        rd.export_lerobot(data, out, inputs=inputs, run=QUICK)
+        stored = LeRobot(out)
+        assert stored.features["action"]["names"] == names
+    assert stored.features["observation.state"]["names"] == ["c", "a"]
+    assert stored.column("observation.state")[0].tolist() == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ({"action": ["x"]}, "action has 2 values a step, and 1 names"),
+        ({"action": "xy"}, "expected a list of texts"),
+        ({"action": ["x", "x"]}, "several values called 'x'"),
+        ({"actions": ["x", "y"]}, "names has 'actions'; expected a series of numbers or vectors: action"),
+        (["x", "y"], "names is a list"),
+    ],
+)
+def test_wrong_names_are_refused(names, cause):
+    with pytest.raises(rd.BadEpisode, match=cause):
+        rd.Episode.from_arrays({"action": np.zeros((3, 2))}, names=names)
+
+
+def test_a_path_that_is_no_fitting_video_is_refused(tmp_path):
+    with pytest.raises(rd.BadEpisode, match="expected that of a video"):
+        rd.Episode.from_arrays({"top": tmp_path / "a.png"})
+    with pytest.raises(rd.BadEpisode, match="top has 30 steps; expected 29, as in action"):
+        rd.Episode.from_arrays({"action": np.zeros((29, 2)), "top": write_numbered(tmp_path / "a.mp4")})

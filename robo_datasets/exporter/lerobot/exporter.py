@@ -151,7 +151,9 @@ class LeRobotTarget(ExportTarget):
         if len(episode) > MAX_VIDEO_SECONDS * self.fps and self._videos:
             episode.warnings.add(f"longer than {MAX_VIDEO_SECONDS} s: older readers need a wider tolerance_s")
         named = self._features.renamed(episode)
-        facts = PieceWriter(self._features, self._options, self._video, self._copies_packets).write(named, stage)
+        is_encoding_free = self._video_options.crf is None and self._video_options.gop is None
+        writer = PieceWriter(self._features, self._options, self._video, self._copies_packets, is_encoding_free)
+        facts = writer.write(named, stage)
         facts["tasks"] = task_runs(episode)
         if table := extras_of(self.info).tasks():
             facts["references"] = as_facts(references(named, self._features.task_columns, table))

@@ -15,7 +15,8 @@ from robo_datasets.exporter.lerobot.pixels import EVERY_FRAME, Histogram, glimps
 from robo_datasets.io import arrow
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.settings import VideoSettings
-from robo_datasets.io.media.video import Sampler, copy_video, write_video
+from robo_datasets.io.media.video import Sampler, cheap_steps_near, copy_video, write_video
+from robo_datasets.io.media.video_file import WholeVideo
 from robo_datasets.jobs.target import Stage
 from robo_datasets.options import LeRobotOptions
 
@@ -26,6 +27,7 @@ class PieceWriter:
     options: LeRobotOptions
     video: VideoSettings
     copies_packets: bool
+    copies_video_files: bool  # those that users give as cameras, whatever their source
 
     def write(self, episode: Episode, stage: Stage) -> dict[str, Any]:
         """Videos first, in the order of the cameras, and the parquet piece last. Gives the facts of the cameras."""
@@ -39,7 +41,8 @@ class PieceWriter:
                 arrays[key] = arrow.pictures(picture_files(camera, is_depth=is_depth))
                 continue
             with stage.piece() as path:
-                if self.copies_packets and (stream := self._copy(camera, path, histogram)):
+                may_copy = self.copies_packets or (self.copies_video_files and isinstance(camera.load, WholeVideo))
+                if may_copy and (stream := self._copy(camera, path, histogram)):
                     streams[key] = stream
                 else:
                     sampler = Sampler(EVERY_FRAME, pixel_stride(camera.frame_shape), histogram.add_frame)
@@ -53,8 +56,9 @@ class PieceWriter:
         middles = [group[len(group) // 2] for group in groups]
         if not (copy := copy_video(camera, path, self.video, middles, EVERY_FRAME * len(groups[0]) // 2)):
             return None
+        decoded = camera[cheap_steps_near(camera, [step for step in middles if step not in copy.keyframes])].pixels()
         for group, step in zip(groups, middles, strict=True):
-            pixels = copy.keyframes[step] if step in copy.keyframes else camera[step]
+            pixels = copy.keyframes[step] if step in copy.keyframes else next(decoded)
             histogram.add_frame(pixels[::stride, ::stride], len(group))
         return copy.settings, copy.delay
 

@@ -2,9 +2,9 @@
 
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import dropwhile, islice
 from typing import IO, Any
 
@@ -27,26 +27,26 @@ class NotWhole(OSError):
 
 
 @dataclass(frozen=True, eq=False)
-class VideoBytes:
+class EmbeddedVideo:
     """A video file that is stored inside another file."""
 
     name: str  # for error messages
     container_format: str
-    data: bytes = field(repr=False)
+    opener: Callable[[], IO[bytes]]
 
     def open(self, _mode: str) -> IO[bytes]:
-        return io.BytesIO(self.data)
+        return self.opener()
 
     def __str__(self) -> str:
         return self.name
 
 
-VideoPlace = AnyPath | VideoBytes
+VideoPlace = AnyPath | EmbeddedVideo
 
 
 def container_format(path: VideoPlace) -> str:
     """By its name, whatever it holds: other formats can name further files and URLs."""
-    if isinstance(path, VideoBytes):
+    if isinstance(path, EmbeddedVideo):
         return path.container_format
     return _CONTAINERS.get(path.name.rpartition(".")[2].lower(), "mp4")
 
@@ -69,7 +69,7 @@ def open_video(path: VideoPlace, *, only_packets: bool = False) -> Iterator[tupl
     except av.FFmpegError as error:
         if isinstance(error, OSError) and error.errno and error.errno > 0:
             raise  # of a file that is being written meanwhile
-        if not isinstance(path, VideoBytes) and is_lfs_pointer(path):
+        if not isinstance(path, EmbeddedVideo) and is_lfs_pointer(path):
             raise BadEpisode(f"the video {path} {POINTER}") from None
         raise BadEpisode(f"the video {path} is cut short or damaged ({error.strerror})") from None
 

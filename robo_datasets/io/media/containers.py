@@ -11,6 +11,15 @@ _SMALL_ELEMENTS = frozenset(
 _LONGEST_HEAD = 16
 
 
+def container_format_of(head: bytes) -> str | None:
+    """By a file's first bytes. None for what is no video."""
+    if head[4:8] == b"ftyp":
+        return "mp4"
+    if head.startswith(b"RIFF") and head[8:12] == b"AVI ":
+        return "avi"
+    return "matroska" if head.startswith(b"\x1a\x45\xdf\xa3") else None
+
+
 def require_whole(file: IO[bytes], container_format: str) -> None:
     """Raises ValueError with the words that follow the file's name."""
     size = file.seek(0, os.SEEK_END)

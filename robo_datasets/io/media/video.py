@@ -1,6 +1,7 @@
 """Encodes a camera as MP4, and joins such videos without encoding again."""
 
 import hashlib
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -28,6 +29,7 @@ from robo_datasets.io.media.yuv import to_yuv
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream
 # The bit rate box would record where a packet came from, and so make a repacked file differ.
 _MUXER_OPTIONS = {"fflags": "+bitexact", "write_btrt": "0"}
+_SHARE_DECODED, _PIXELS_DECODED = 0.1, 3e6  # of a copied video: this share of its frames, or these pixels if more
 
 
 def _create(path: Path) -> OutputContainer:
@@ -116,6 +118,21 @@ def copy_video(camera: Camera, path: Path, settings: VideoSettings, steps: Seque
             return Copy(digest, run.delay, keyframes.decoded(video.codec_context))
     except NotWhole:
         return None
+
+
+def cheap_steps_near(camera: Camera, steps: Sequence[int]) -> list[int]:
+    """Of a camera that can be copied: these steps, or earlier ones where keyframes are too far apart to reach them.
+
+    A user's video may have one keyframe in 250 frames, and decoding those costs many times what copying does.
+    """
+    if not (steps and isinstance(camera.load, WholeVideo)):
+        return list(steps)
+    index, first = camera.load.index, camera.steps[0]
+    keyframes = np.maximum(index.frames[index.starts[first + np.array(steps)]] - first, 0)
+    distances = steps - keyframes
+    cost = sum(distances[keyframes == keyframe].max() for keyframe in np.unique(keyframes))
+    budget = max(_SHARE_DECODED * len(camera), _PIXELS_DECODED / math.prod(camera.frame_shape[:2]))
+    return list((keyframes + distances * min(1, budget / max(cost, 1))).astype(int).tolist())
 
 
 class _Form(NamedTuple):

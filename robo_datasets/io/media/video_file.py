@@ -11,7 +11,7 @@ from av.container import InputContainer
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.clip import VideoBytes, VideoPlace, container_format, open_video
+from robo_datasets.io.media.clip import EmbeddedVideo, VideoPlace, container_format, open_video
 from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.media.video_index import VideoIndex, tick_of
 from robo_datasets.io.storage.paths import AnyPath
@@ -28,7 +28,7 @@ def camera_of_video(name: str, path: AnyPath) -> Camera:
     return _camera(name, path, VideoIndex.of_file(path))
 
 
-def camera_of_video_bytes(name: str, video: VideoBytes) -> Camera:
+def camera_of_embedded_video(name: str, video: EmbeddedVideo) -> Camera:
     return _camera(name, video, VideoIndex.read(video))
 
 
