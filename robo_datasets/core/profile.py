@@ -16,7 +16,7 @@ from robo_datasets.io.limits import MAX_FPS, MIN_FPS
 from robo_datasets.io.media.camera import Flip
 
 STATE, ACTION = "observation.state", "action"
-DEFINITIONS = "definitions"
+DEFINITIONS, RAW_IMAGE_SIZE = "definitions", "raw_image_size"
 
 _POSE = ["x", "y", "z", "roll", "pitch", "yaw"]
 _AXES = {
@@ -30,7 +30,7 @@ _AXES = {
 _KEYS = (
     "state", "state_names", "action", "action_names", "columns", "language",
     "cameras", "bgr_cameras", "flip", "depth_unit", "drop_steps", "fps", "robot_type", "relative_actions",
-    "time", "max_gap", "clock", "hold", "trim_to_overlap", "episodes", DEFINITIONS,
+    "time", "max_gap", "clock", "hold", "trim_to_overlap", "episodes", DEFINITIONS, RAW_IMAGE_SIZE,
 )  # fmt: skip
 
 
@@ -49,6 +49,7 @@ class ParsedProfile:
     cameras: Mapping[str, str] | None = None  # the source's name, by new name; None takes all
     bgr_cameras: tuple[str, ...] = ()
     flips: Mapping[str, Flip] = field(default_factory=dict)  # by camera
+    raw_image_sizes: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # by camera, or by "" for all
     depth_unit: str | None = "mm"  # of depth whose format states none
     steps: tuple[int, int | None] = (0, None)  # the slice that is kept
     fps: float | None = None
@@ -120,6 +121,7 @@ def parse_profile(name: str, spec: Mapping[str, Any], folder: Path = Path()) -> 
         cameras=_cameras(given),
         bgr_cameras=tuple(_words(given, "bgr_cameras")),
         flips=_flips(given),
+        raw_image_sizes=_raw_image_sizes(given),
         depth_unit=spec.get("depth_unit", "mm"),
         steps=(int("first" in dropped), -at_the_end or None),
         fps=_positive(given, "fps"),
@@ -219,6 +221,19 @@ def _flips(given: Mapping[str, Any]) -> dict[str, Any]:
         if how not in get_args(Flip):
             raise ValueError(f"has {how!r:.60} for {camera} under 'flip'; expected 'vertical' or '180'")
     return flips
+
+
+def _raw_image_sizes(given: Mapping[str, Any]) -> dict[str, tuple[int, int]]:
+    stated = given.get(RAW_IMAGE_SIZE, {})
+    sizes = {}
+    for camera, size in (stated if isinstance(stated, dict) else {"": stated}).items():
+        text = "x".join(map(str, size)) if isinstance(size, list | tuple) else str(size)
+        if not (found := re.fullmatch(r"([1-9]\d{0,5})x([1-9]\d{0,5})", text)):
+            raise ValueError(
+                f"has {size!r:.60} under {RAW_IMAGE_SIZE!r}; expected a height and a width, as in '480x640'"
+            )
+        sizes[camera] = int(found[1]), int(found[2])
+    return sizes
 
 
 def _positive(given: Mapping[str, Any], key: str) -> float | None:

@@ -213,6 +213,13 @@ def first_bytes(key: str, dataset: h5py.Dataset) -> bytes:
     return bytes(_read(key, dataset, (0, slice(_HEAD_BYTES)) if dataset.ndim == 2 else 0))[:_HEAD_BYTES]
 
 
+def first_bytes_of_file(key: str, dataset: h5py.Dataset) -> bytes:
+    """Of a dataset that `holds_one_file`."""
+    check_column_size(key, dataset.dtype.itemsize)
+    place = slice(_HEAD_BYTES) if dataset.dtype == np.uint8 else (0,) * dataset.ndim
+    return bytes(_read(key, dataset, place))[:_HEAD_BYTES]
+
+
 def read_string(key: str, stored: Any) -> str:
     """A dataset or attribute of fixed or variable length, alone or in an array, or as an array of bytes."""
     if isinstance(stored, h5py.Dataset):
@@ -353,7 +360,62 @@ def _padded_frames(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[me
         yield from (_unpadded(buffer, row * width, (row + 1) * width) for row in range(count))
 
 
+def flat_rows(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[np.ndarray]:
+    """Of a dataset with two axes, or with rows of variable length."""
+    if dataset.ndim == 2:
+        return map(np.ravel, raw_frames(key, dataset, steps))
+    rows = (_read(key, dataset, step) for step in steps)
+    return (row.astype(row.dtype.name, copy=False) for row in rows)
+
+
 def _variable_frames(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[memoryview]:
     for step in steps:
         row = bytes(_read(key, dataset, step))
         yield _unpadded(row, 0, len(row))
+
+
+def holds_one_file(dataset: h5py.Dataset) -> bool:
+    """Whether its type suits the bytes of one file: as an array of them, or as a single opaque value or row."""
+    if dataset.ndim == 1 and dataset.dtype == np.uint8:
+        return len(dataset) > 0
+    is_opaque = dataset.dtype.kind == "V" and not dataset.dtype.names
+    return dataset.size == 1 and (is_opaque or h5py.check_vlen_dtype(dataset.dtype) == np.uint8)
+
+
+def embedded_file(opened: OpenFile, key: str, dataset: h5py.Dataset) -> Callable[[], IO[bytes]]:
+    """Opens the file of a dataset that `holds_one_file`. An array of bytes is read a block at a time."""
+    if dataset.dtype != np.uint8:
+        check_column_size(key, dataset.nbytes)
+        return partial(io.BytesIO, bytes(_read(key, dataset, (0,) * dataset.ndim)))
+    load, size = opened.loader(_blocks, key, dataset), len(dataset)
+    return lambda: io.BufferedReader(_BlockFile(load, size))
+
+
+def _blocks(key: str, dataset: h5py.Dataset, numbers: range) -> Iterator[bytes]:
+    for number in numbers:
+        yield _read(key, dataset, slice(number * _BLOCK_BYTES, (number + 1) * _BLOCK_BYTES)).tobytes()
+
+
+class _BlockFile(io.RawIOBase):
+    def __init__(self, load: Callable[[range], Iterator[bytes]], size: int) -> None:
+        self._load, self._size, self._place = load, size, 0
+        self._number, self._block = -1, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        self._place = max(0, offset + (0, self._place, self._size)[whence])
+        return self._place
+
+    def readinto(self, buffer: Any, /) -> int:
+        number, start = divmod(self._place, _BLOCK_BYTES)
+        if number != self._number:
+            self._number, (self._block,) = number, self._load(range(number, number + 1))
+        data = self._block[start : start + len(buffer)]
+        buffer[: len(data)] = data
+        self._place += len(data)
+        return len(data)

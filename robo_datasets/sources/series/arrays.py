@@ -16,30 +16,31 @@ _SMALLEST_PICTURE = 8
 Load = Callable[[range], Iterable[np.ndarray]]
 
 
-def field_of_array(key: str, dtype: np.dtype[Any], shape: Sequence[int]) -> Field:
-    """Of an array of numbers, by the shape of one step."""
-    if frame := _frame_shape(key, dtype, shape):
+def field_of_array(key: str, dtype: np.dtype[Any], shape: Sequence[int], *, is_named: bool = False) -> Field:
+    """Of an array of numbers, by the shape of one step. One that `is_named` as a camera is one if its shape allows."""
+    if frame := _frame_shape(key, dtype, shape, is_named=is_named):
         return Field(dtype.name if frame[2] == 1 else "uint8", frame, is_camera=True)
     return Field("float32" if dtype.kind == "f" else dtype.name, tuple(shape))
 
 
-def _frame_shape(key: str, dtype: np.dtype[Any], shape: Sequence[int]) -> Shape | None:
+def _frame_shape(key: str, dtype: np.dtype[Any], shape: Sequence[int], *, is_named: bool) -> Shape | None:
     if len(shape) not in (2, 3) or dtype.kind == "b":
         return None
     height, width, channels = (*shape[1:], shape[0]) if is_channel_first(shape) else (*shape, 1)[:3]
     if min(height, width) < _SMALLEST_PICTURE:
         return (shape[0], shape[1], 3) if dtype == np.uint8 and tuple(shape[2:]) == (3,) else None
-    is_depth = channels == 1 and "depth" in key.lower()
+    is_depth = channels == 1 and (is_named or "depth" in key.lower())
     # Maps of points and of normals have three floats a pixel too.
     is_named_picture = any(word in key.lower() for word in ("im", "rgb", "cam", "colo", "pixel"))
     is_map = any(word in key.lower() for word in ("point", "normal", "xyz", "flow"))
-    is_colour = channels in (3, 4) and (dtype == np.uint8 or (dtype.kind == "f" and is_named_picture and not is_map))
+    are_floats_colours = dtype.kind == "f" and (is_named or (is_named_picture and not is_map))
+    is_colour = channels in (3, 4) and (dtype == np.uint8 or are_floats_colours)
     return (height, width, channels) if is_depth or is_colour else frame_shape_of_tensor(key, dtype.name, shape)
 
 
 def camera_of_array(key: str, dtype: np.dtype[Any], shape: Sequence[int], load: Load, warnings: set[str]) -> Camera:
-    """`shape` has time first, and `load` gives the stored frames of a range of steps."""
-    field = field_of_array(key, dtype, shape[1:])
+    """Of an array whose field is a camera. `shape` has time first, and `load` gives the frames of a range of steps."""
+    field = field_of_array(key, dtype, shape[1:], is_named=True)
     height, width, channels = field.shape
     if is_channel_first(shape[1:]):
         load = partial(_each, _channels_last, load)

@@ -6,12 +6,15 @@ import re
 import numpy as np
 
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.fields import TEXT
+from robo_datasets.core.profile import RAW_IMAGE_SIZE
 from robo_datasets.io import hdf5
+from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.sources.series.hdf5.episodes import Place, episodes_in
-from robo_datasets.sources.series.hdf5.layouts import Stored, recognise, with_rate_in_hertz
+from robo_datasets.sources.series.hdf5.layouts import recognise, with_rate_in_hertz
+from robo_datasets.sources.series.hdf5.stored import Stored
 from robo_datasets.sources.series.hdf5_group import Hdf5Group
+from robo_datasets.sources.series.named_cameras import NamedCameras
 from robo_datasets.sources.series.rates import stated_rate
 from robo_datasets.sources.series.recording import TASK_NAMES, Layout, Recording, Request
 from robo_datasets.sources.series.source import Item
@@ -20,36 +23,36 @@ _START_OF_XML = re.compile(r"\s*<(?:\?xml|!--|([\w:-]+)[\s>])")
 
 
 class Hdf5Recording(Recording):
-    def __init__(self, opened: hdf5.OpenFile, path: AnyPath, item: Item) -> None:
+    def __init__(self, opened: hdf5.OpenFile, path: AnyPath, item: Item, named: NamedCameras) -> None:
         if item.payload is None:
             episodes_in(opened.file)  # raises, if that is why the file was listed as a whole
         self._place = item.payload or Place("/")
-        self._group = group = Hdf5Group(opened, self._place.group)
+        self._group = group = Hdf5Group(opened, self._place.group, named=named)
         self.series, values = group.series, with_rate_in_hertz(group.values)
         self.unreadable = {key: fault.removeprefix(key).lstrip(": ") for key, fault in group.faults.items()}
         texts = {key: one for key, one in values.items() if isinstance(one, str) and key not in self.series}
         self.texts = {key: text for key, text in texts.items() if text.strip() and not _is_a_setting(key, text)}
-        self._known = known = recognise(Stored(path, self.series, values, group.heads, group.numbers, group.texts))
-        self.hint = known.hint
+        stored = Stored(path, self._place.group, self.series, values, group.heads, group.numbers, group.texts)
+        self._known = known = recognise(stored)
+        self.hint = known.hint or "".join(f"{group.faults[key]}." for key in group.unshaped[:1])
+        self.suggested = {RAW_IMAGE_SIZE: None, "bgr_cameras": None} if group.unshaped else {}
         self.fps = known.fps if known.fps.is_settled else stated_rate(values, self.series, group.numbers) or known.fps
         self.success = bool(stated) if isinstance(stated := values.get("success"), bool | int) else known.success
         self.texts |= {"language_instruction": known.task} if known.task else {}
 
     def cameras(self) -> list[str]:
-        return [key for key in super().cameras() if not key.startswith("next_obs/")]  # the same, a step later
+        """With those that cannot be read, so that no export leaves them out unasked."""
+        cameras = [*super().cameras(), *self._group.broken_cameras]
+        return [key for key in cameras if not key.startswith("next_obs/")]  # the same, a step later
 
     def layout(self) -> Layout | None:
         return self._known.layout
 
     def read(self, request: Request) -> Episode:
-        columns, cameras, warnings = {}, {}, set(filter(None, [self._place.doubt]))
-        for key in request.keys:
-            if self.series[key].field.is_camera:
-                cameras[key] = self._group.camera(key, warnings)
-            elif self.series[key].field.dtype == TEXT:
-                columns[key] = np.array(hdf5.read_strings(key, self._group.datasets[key]), object)
-            else:
-                columns[key] = self._group.numbers(key)
+        warnings = set(filter(None, [self._place.doubt]))
+        series = {key: self._group.read(key, warnings) for key in request.keys}
+        columns = {key: one for key, one in series.items() if isinstance(one, np.ndarray)}
+        cameras = {key: one for key, one in series.items() if isinstance(one, Camera)}
         return Episode("", "", columns, cameras, {}, warnings)
 
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.sources.series.hdf5.layouts import NAMES, instructions_file
+from robo_datasets.sources.series.hdf5.maniskill import description_file, is_described
+from robo_datasets.sources.series.named_cameras import NamedCameras
 from robo_datasets.sources.series.recording import Recording
 from robo_datasets.sources.series.source import Item, SeriesSource
 
@@ -32,7 +34,8 @@ class Hdf5Source(SeriesSource):
 
     def stamp(self, file: str) -> tuple[int, int | str]:
         size, time = super().stamp(file)
-        beside = instructions_file(self.root / file)
+        path = self.root / file
+        beside = description_file(path) if is_described(path) else instructions_file(path)
         return size, f"{time} {stamp(beside)}" if beside and beside.exists() else time
 
     @contextmanager
@@ -41,4 +44,4 @@ class Hdf5Source(SeriesSource):
         from robo_datasets.sources.series.hdf5.recording import Hdf5Recording
 
         with closing(hdf5.OpenFile(self.root / file)) as opened:
-            yield lambda item: Hdf5Recording(opened, self.root / file, item)
+            yield lambda item: Hdf5Recording(opened, self.root / file, item, NamedCameras.of(self.named_profile))
