@@ -401,3 +401,49 @@ def test_recordings_without_a_camera_are_refused_beside_videos_that_cannot_be_jo
 def test_videos_alone_are_refused_with_what_is_missing(raw):
     folders.write_video(raw / "ep0/top.mp4", 6)
     assert "no table, JSON, array or pickle" in refusal(raw)
+
+
+def test_each_step_may_have_a_folder(raw):
+    for step, record in enumerate(records(12)):
+        folders.write_json(raw / f"ep0/step_{step}/robot.json", record)
+        folders.write_picture(raw / f"ep0/step_{step}/top.png", picture(step))
+    (episode,) = episodes(raw)
+    assert_ramps(episode, 12)
+    assert numbers_of(episode["observation/top"]) == [*range(12)]
+
+
+def test_a_step_that_is_called_an_episode_is_not_taken_for_one(raw):
+    for step in range(3):
+        folders.write_array(raw / f"episode_{step}.npz", rgb=picture(step), state=np.zeros(7), action=np.zeros(7))
+    assert "holds a single step" in refusal(raw, fps=10)
+
+
+def test_a_calibration_beside_timed_pictures_has_no_part_in_the_steps(raw):
+    folders.write_pictures(raw / "ep0/top", [f"{EPOCH + time:.3f}.jpg" for time in write_timed(raw / "ep0")])
+    folders.write_json(raw / "ep0/top/config.json", {"K": [1] * 9})
+    assert rd.inspect(raw, run=QUICK).steps == 11
+    assert_timed(raw, guess(raw))
+
+
+def test_a_table_that_a_german_spreadsheet_saved_gets_a_profile_that_runs(raw):
+    rows = np.hstack([np.arange(6)[:, None] / 10, ramp(6, 2), ramp(6, 2, 5)])
+    lines = [";".join(f"{value:.3f}".replace(".", ",") for value in row) for row in rows]
+    header = "Zeit (s);Joint 1 (rad);Joint 2 (rad);Target 1 (rad);Target 2 (rad)"
+    folders.write(raw / "Versuch 1/Roboter.csv", "\r\n".join(["\ufeffMessung", header, *lines, ";;;;"]))
+    assert_ramps(*episodes(raw, guess(raw)), 6, 2)
+    assert guess(raw)["fps"] == 10
+
+
+def test_a_button_cuts_timed_streams_that_pause_between_its_episodes(raw):
+    shown = np.concatenate([1 + np.arange(5) / 10, 4 + np.arange(7) / 10])
+    folders.write_pictures(raw / "take/top", [f"{EPOCH + time:.3f}.jpg" for time in shown])
+    folders.write_table(
+        raw / "take/joints.csv", ["t", "q", "target"], [[EPOCH + k / 50, k / 50, 0] for k in range(300)]
+    )
+    folders.write_table(
+        raw / "take/pedal.csv", ["t", "on"], [[EPOCH + t, on] for t, on in ((1, 1), (1.5, 0), (4, 1), (4.7, 0))]
+    )
+    times = {"joints": "s.joints[t]", "pedal": "s.pedal[t]"}
+    parts = episodes(raw, TIMED | {"time": times, "episodes": {"while": "s.pedal[on]"}})
+    assert [numbers_of(one["observation/top"]) for one in parts] == [[*range(5)], [*range(5, 12)]]
+    np.testing.assert_allclose(np.concatenate([one["observation/state"].ravel() for one in parts]), shown, atol=1e-6)

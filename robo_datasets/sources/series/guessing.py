@@ -14,7 +14,7 @@ _ACTION = r"actions?(/data|/position)?"
 # Each of these lists has the best first. The exact names match a whole path.
 _EXACT_STATES = (_STATE, r"states|obs|observations?", r".*/(states?|obs|observations?)", rf".*/{_STATE}")
 _EXACT_ACTIONS = (_ACTION, rf".*/{_ACTION}")
-_LIKE_STATE = (r"joint\w*pos|qpos|joint_?states?/position|joints?$", r"state$|proprio", r"pose?|gripper")
+_LIKE_STATE = (r"joint\w*pos|qpos|joint_?states?/position|joints?$", r"state$|proprio", r"pose?|gripper", r"obs$")
 _LIKE_ACTION = re.compile(r"action|cmd|command|target|goal|master|leader|teleop|ctrl|control(?!l)|desired|setpoint")
 _NO_POSITION = re.compile(r"vel|effort|torque|force|acc|stamp|time|next|cov")
 _BOOKKEEPING = re.compile(
@@ -94,6 +94,8 @@ def by_plain_names(recording: Recording) -> Layout | None:
     (state,), (action,) = states, actions
     if above and state.partition("/")[0] != action.partition("/")[0]:
         return None
+    if above and not series[state].field.shape:  # they may be the values of one step
+        return None
     if recording.suggested or series[state].has_times_first or series[action].has_times_first:
         return None
     spec = {"state": _whole(state, series[state]), "action": _whole(action, series[action])}
@@ -109,6 +111,7 @@ def guessed_profile(recording: Recording) -> dict[str, Any]:
     """For a person to check. What it has no guess for is null."""
     candidates, apart = list(_candidates(recording)), recording.apart()
     commands, readings = ([one for one in candidates if one.is_command == wanted] for wanted in (True, False))
+    state = _exact(readings, _EXACT_STATES) or _likely(readings) or [one for one in readings[:1] if len(readings) == 1]
     task = recording.task_key() or next((key for key in recording.texts if _LIKE_TASK.search(key.lower())), None)
     # A bag has cameras that are sent once. Any other that is out of step is named, so that the export says why.
     is_rare = recording.is_timed and not recording.suggested
@@ -116,7 +119,7 @@ def guessed_profile(recording: Recording) -> dict[str, Any]:
         key for key in recording.cameras() if key not in apart or not (is_rare or recording.series[key].length == 1)
     ]
     return {
-        "state": [one.term for one in _exact(readings, _EXACT_STATES) or _likely(readings)] or None,
+        "state": [one.term for one in state] or None,
         "action": [one.term for one in _exact(commands, _EXACT_ACTIONS) or _likely(commands)] or None,
         "cameras": camera_names(cameras, recording.fillers),
         "language": task and term(task),

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from posixpath import dirname
 
+from robo_datasets.io.media.suffixes import VIDEOS
 from robo_datasets.io.storage.markers import datasets_among
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.state_files import STATE_FOLDER
 
-VIDEOS = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")
 PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 
 

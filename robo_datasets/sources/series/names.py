@@ -8,7 +8,9 @@ _SAYING_NOTHING = re.compile(
     r"obs|observations?|vision|data|(rgb_)?images?|rgb|colou?rs?|image_(raw|rect\w*|color)|compressed", re.IGNORECASE
 )
 _UNIT = r"(?:[_ ]?[(\[]|_)(s|secs?|seconds|ms|us|ns)[)\]]?"
-_TIME = re.compile(rf"(?:t|ts|(?:.*[_ .])?(?:times?|(?:time_?)?stamps?))(?:{_UNIT})?", re.IGNORECASE)
+_TIME = re.compile(
+    rf"(?:t|ts|(?:.*[_ .])?(?:times?|(?:time_?)?stamps?))(?:{_UNIT})?|.*[(\[](?:s|sec|ms)[)\]]", re.IGNORECASE
+)
 
 
 def camera_names(paths: Sequence[str], fillers: Collection[str] = ()) -> dict[str, str]:
@@ -54,5 +56,5 @@ def by_folders(paths: Sequence[str], among: Collection[str]) -> list[str]:
         return next((f"{one}*" for one in folders(path) if members[one] > 1 and one not in mixed), path)
 
     members = Counter(folder for path in among for folder in folders(path))
-    mixed = {folder for path in set(among).difference(paths) for folder in folders(path)}
+    mixed = {folder for path in set(among).difference(paths) for folder in folders(f"{path}/")}
     return list(dict.fromkeys(map(name, paths)))

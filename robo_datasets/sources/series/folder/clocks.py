@@ -10,7 +10,7 @@ from posixpath import join
 import numpy as np
 
 from robo_datasets.core.fields import TEXT
-from robo_datasets.core.recipe import Term, resolve
+from robo_datasets.core.recipe import Term, meanings, resolve
 from robo_datasets.core.timing import lies_in
 from robo_datasets.errors import BadEpisode
 from robo_datasets.sources.series.folder.offers import TIME, Offers
@@ -78,14 +78,15 @@ def given_clocks(offers: Offers, entries: Mapping[str, Term]) -> dict[str, Clock
     """By the path of each series that has one. `entries` are a profile's, by a stream or a series."""
     named = {name: _given(offers, name, one) for name, one in entries.items()}
     of_names = {stream: _of_names(offers, stream) for stream in offers.numbered}
+    streams = list(dict.fromkeys(offer.stream for offer in offers.by_path.values()))
+    of_streams = {name: stream for name in named for stream in streams if stream in meanings(name)}
     clocks = {}
     for path, offer in offers.by_path.items():
-        names = [name for name in named if lies_in(path, name) or lies_in(offer.stream, name)]
+        names = [one for one in named if (of_streams[one] == offer.stream if one in of_streams else lies_in(path, one))]
         if clock := named[max(names, key=len)] if names else of_names.get(offer.stream):
             clocks[path] = clock
     for name in (name for name, clock in named.items() if clock not in clocks.values()):
-        streams = ", ".join(dict.fromkeys(offer.stream for offer in offers.by_path.values()))
-        raise BadEpisode(f'"time" names {name}, which is not there; the streams are {streams}')
+        raise BadEpisode(f'"time" names {name}, which is not there; the streams are {", ".join(streams)}')
     return _shared_by_row(offers, clocks)
 
 
@@ -114,7 +115,7 @@ def _shared_by_row(offers: Offers, clocks: Mapping[str, Clock]) -> dict[str, Clo
     found = dict(clocks)
     for path, offer in offers.by_path.items():
         as_long = [clock for clock in distinct if len(clock.stamps) == offer.series.length]
-        if path not in clocks and len(as_long) == 1:
+        if path not in clocks and len(as_long) == 1 and offer.stream not in offers.notes:
             found[path] = as_long[0]
     return found
 

@@ -1,7 +1,7 @@
 """All that the files of one recording offer, by the paths under which a profile takes it."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,13 +20,15 @@ from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
 from robo_datasets.sources.series.folder import pictures
 from robo_datasets.sources.series.folder.contents import reading
-from robo_datasets.sources.series.folder.contents.stored import Array
+from robo_datasets.sources.series.folder.contents.stored import Array, Contents
 from robo_datasets.sources.series.folder.streams import Kind, Stream, require_content
 from robo_datasets.sources.series.folder.takes import Take
+from robo_datasets.sources.series.named_cameras import NONE_NAMED, NamedCameras
 from robo_datasets.sources.series.recording import Series
 
 TIME = "time"  # below a stream: the numbers in its files' names, or when a video shows each frame
 
+_SMALLEST_PICTURE = 16
 # For a file that has only its recording's name.
 _UNNAMED = {
     Kind.VIDEO: "video",
@@ -92,9 +94,9 @@ class Offers:
         named_folders: Those whose pictures a column names.
     """
 
-    def __init__(self, root: AnyPath, take: Take, files: ExitStack, *, as_cameras: Collection[str] = ()) -> None:
-        """`files` closes what it opens. `as_cameras` are the names that a profile has under `cameras`."""
-        self.root, self.take, self._files, self._as_cameras = root, take, files, as_cameras
+    def __init__(self, root: AnyPath, take: Take, files: ExitStack, named: NamedCameras = NONE_NAMED) -> None:
+        """`files` closes what it opens."""
+        self.root, self.take, self._files, self._named = root, take, files, named
         self.by_path: dict[str, Offer] = {}
         self.values: dict[str, Any] = {}
         self.unreadable: dict[str, str] = {}
@@ -169,6 +171,8 @@ class Offers:
             self._add_hdf5(place, paths[0])
             return
         contents = reading.contents_of_steps(paths) if place.stream.kind is Kind.STEPS else reading.contents_of(*paths)
+        if place.stream.kind is Kind.SERIES:
+            _require_several_steps(contents)
         self.values |= {place.of(key): value for key, value in contents.values.items()}
         self.unreadable |= {place.of(key): cause for key, cause in contents.unreadable.items()}
         for key, array in contents.arrays.items():
@@ -184,9 +188,11 @@ class Offers:
         from robo_datasets.io import hdf5
         from robo_datasets.sources.series.hdf5_group import Hdf5Group
 
-        group = Hdf5Group(self._files.enter_context(closing(hdf5.OpenFile(file))))
+        opened = self._files.enter_context(closing(hdf5.OpenFile(file)))
+        group = Hdf5Group(opened, named=self._named.below("" if place.is_unnamed else place.path))
+        self.broken_cameras += map(place.of, group.broken_cameras)
         for key, series in group.series.items():
-            self.by_path[place.of(key)] = Offer(series, place.path, partial(_of_hdf5, group, key))
+            self.by_path[place.of(key)] = Offer(series, place.path, partial(group.read, key))
         self.values |= {place.of(key): value for key, value in group.values.items() if key not in group.series}
         self.unreadable |= {place.of(key): one.removeprefix(key).lstrip(": ") for key, one in group.faults.items()}
 
@@ -198,7 +204,12 @@ class Offers:
             return Offer.of(camera, place.path, unstated_order=RGB if is_colour_jpeg else None)
         if array.dtype == object and pictures.names_pictures(next(iter(array.rows(range(1))))):
             return Offer.of(self._named_camera(path, place.stream.folder, array.read().tolist()), place.path)
-        field = Field(TEXT) if array.dtype == object else field_of_array(path, array.dtype, shape)
+        is_named = bool(self._named.among([path]))
+        field = (
+            Field(TEXT, tuple(shape))
+            if array.dtype == object
+            else field_of_array(path, array.dtype, shape, is_named=is_named)
+        )
         if field.is_camera:
             load = partial(camera_of_array, path, array.dtype, array.shape, array.rows)
             return Offer(Series(field, length), place.path, load)
@@ -218,14 +229,15 @@ class Offers:
         return pictures.camera_of_files(path, self.root, files)
 
 
-def _of_hdf5(group: Any, key: str, warnings: set[str]) -> Any:
-    from robo_datasets.io import hdf5
-
-    if group.series[key].field.is_camera:
-        return group.camera(key, warnings)
-    if group.series[key].field.dtype == TEXT:
-        return np.array(hdf5.read_strings(key, group.datasets[key]), object)
-    return group.numbers(key)
+def _require_several_steps(contents: Contents) -> None:
+    """The values of one step would pass for steps, and the rows of its picture too."""
+    shapes = [one.shape for one in contents.arrays.values() if one.dtype == np.uint8]
+    has_a_picture = any(shape[2:] == (3,) and min(shape[:2]) >= _SMALLEST_PICTURE for shape in shapes)
+    if has_a_picture and all(len(one.shape) < 4 and not one.holds_files for one in contents.arrays.values()):
+        raise BadEpisode(
+            "holds a single step, with one picture. Put the files of each episode into a folder of their own, "
+            "and name them by their steps alone"
+        )
 
 
 def _places(take: Take, *, of_cameras: bool) -> list[_Place]:

@@ -24,6 +24,7 @@ from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
 from robo_datasets.sources.series.folder.offers import Offers
 from robo_datasets.sources.series.folder.suggesting import suggested_timing
 from robo_datasets.sources.series.folder.takes import Take
+from robo_datasets.sources.series.named_cameras import NamedCameras
 from robo_datasets.sources.series.names import camera_names, term
 from robo_datasets.sources.series.rates import stated_rate
 from robo_datasets.sources.series.recording import Layout, Recording, Request, Series
@@ -37,7 +38,7 @@ class FolderRecording(Recording):
     def __init__(
         self, root: AnyPath, take: Take, files: ExitStack, profile: ParsedProfile | None, jpeg_order: str | None = None
     ) -> None:
-        self.offers = offers = Offers(root, _as_named_by(profile, take), files, as_cameras=_cameras_of(profile))
+        self.offers = offers = Offers(root, _as_named_by(profile, take), files, NamedCameras.of(profile))
         self._known = known = RECORDERS[take.layout].read(offers) if take.layout else Known()
         self.unreadable = offers.unreadable
         self.texts = {key: one for key, one in offers.values.items() if isinstance(one, str) and one.strip()}
@@ -121,9 +122,10 @@ class FolderRecording(Recording):
         if not self.is_timed:
             return self._unlike_rows() | parts
         try:
-            return {path: "no times" for path in self.series if path not in self._clocks} | parts
+            stamps = {path: len(clock.stamps) for path, clock in self._clocks.items()}
         except BadEpisode:
             return parts
+        return {path: "no times" for path, one in self.series.items() if stamps.get(path) != one.length} | parts
 
     def further_with(self, keys: Sequence[str]) -> list[str]:
         if not self.is_timed:
@@ -169,10 +171,6 @@ def _with_order(series: Series, jpeg_order: str | None) -> Series:
 def _stated_success(values: Mapping[str, Any]) -> bool | None:
     stated = (one for key, one in values.items() if key.rpartition("/")[2] == "success" and key.count("/") < 2)
     return next((bool(one) for one in stated if isinstance(one, bool | int)), None)
-
-
-def _cameras_of(profile: ParsedProfile | None) -> list[str]:
-    return list(((profile and profile.cameras) or {}).values())
 
 
 def _as_named_by(profile: ParsedProfile | None, take: Take) -> Take:

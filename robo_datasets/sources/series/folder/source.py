@@ -7,6 +7,7 @@ from posixpath import join, splitext
 
 from robo_datasets.core.source import Description
 from robo_datasets.errors import BadEpisode
+from robo_datasets.io.media.suffixes import VIDEOS
 from robo_datasets.io.storage.paths import AnyPath, stamp, walk
 from robo_datasets.io.text import some_of
 from robo_datasets.jobs.keys import digest
@@ -17,7 +18,6 @@ from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
 from robo_datasets.sources.series.folder.recording import FolderRecording
 from robo_datasets.sources.series.folder.streams import Kind
 from robo_datasets.sources.series.folder.takes import Take
-from robo_datasets.sources.series.media import VIDEOS
 from robo_datasets.sources.series.recording import Recording
 from robo_datasets.sources.series.source import Item, SeriesSource
 

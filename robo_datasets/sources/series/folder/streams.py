@@ -7,19 +7,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import chain
-from posixpath import basename, dirname, join, splitext
+from posixpath import basename, join, split, splitext
 
 from robo_datasets.errors import BadEpisode
+from robo_datasets.io.media.suffixes import VIDEOS
 from robo_datasets.io.storage.paths import AnyPath, natural_key, stamp
 from robo_datasets.sources.series.folder.contents import reading
 from robo_datasets.sources.series.folder.numbering import Numbered, numbered_among
 from robo_datasets.sources.series.folder.words import TAKE, form_of, is_of_notes
-from robo_datasets.sources.series.media import PICTURES, VIDEOS
+from robo_datasets.sources.series.media import PICTURES
 
 HDF5 = (".h5", ".hdf5")
 OF_SERIES = (*reading.SUFFIXES, *HDF5)
 
 _MAY_BE_PROSE = (".json", ".txt", ".dat")
+_IN_A_STEP = re.compile(r"(?:(.*)/)?((?:step|timestep|frame)[_-]?\d+/[^/]+)", re.IGNORECASE)  # a folder a step
 _MOST_TRIED = 3
 
 
@@ -39,7 +41,7 @@ class Stream:
         folder: Below the input.
         label: A file's name without its suffix, or what numbered names share. It is empty for those that have their
             folder to themselves.
-        names: In the order of the steps.
+        names: In the order of the steps. Each has its folder, if every step has one.
         numbers: Those in the names of numbered files.
     """
 
@@ -78,7 +80,9 @@ class Stream:
 def streams_among(root: AnyPath, files: Sequence[str]) -> list[Stream]:
     by_folder = defaultdict(list)
     for file in files:
-        by_folder[dirname(file)].append(basename(file))
+        in_a_step = _IN_A_STEP.fullmatch(file)
+        folder, name = in_a_step.groups("") if in_a_step else split(file)
+        by_folder[folder].append(name)
     sorter = _Sorter(root)
     streams = [stream for folder, names in by_folder.items() for stream in sorter.streams_in(folder, names)]
     return sorted(streams, key=lambda stream: natural_key(stream.file))
@@ -100,7 +104,8 @@ class _Sorter:
         for kind, runs in ((Kind.PICTURES, films), (Kind.STEPS, steps)):
             for one in runs:
                 is_alone = len(runs) == 1 and (kind is Kind.PICTURES or not films) and not _names_a_take(one.label)
-                yield Stream(kind, folder, "" if is_alone else one.label, one.names, one.numbers)
+                label = basename(one.label).lstrip("_") if "/" in one.label else "" if is_alone else one.label
+                yield Stream(kind, folder, label, one.names, one.numbers)
         for name in singles:
             is_series = not is_of_notes(splitext(name)[0]) and self._has_numbers(join(folder, name))
             yield Stream(Kind.SERIES if is_series else Kind.NOTES, folder, splitext(name)[0], (name,))
