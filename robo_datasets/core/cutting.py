@@ -21,6 +21,7 @@ class Way(StrEnum):
     WHILE = "while"  # each run of steps in which the recipe is not zero
     ENDS = "ends"  # up to each step in which any value of the recipe is not zero
     TASK = "task"  # each run of steps that have one task
+    VALUE = "value"  # each run of steps in which the recipe stays the same, as an episode's number does
     RECORDING = "recording"  # all of it, whatever its end flags say
 
 
@@ -38,13 +39,13 @@ class Part(NamedTuple):
     is_cut_short: bool = False
 
 
-def is_on(term: Term, columns: Mapping[str, np.ndarray], length: int) -> np.ndarray:
-    """Whether any of a term's values is not zero, row by row. Raises ValueError."""
+def values_of(term: Term, columns: Mapping[str, np.ndarray], length: int) -> np.ndarray:
+    """Rows by values. Raises ValueError."""
     values = term.numbers(columns, length)
     if np.isnan(values).any():
         row = np.isnan(values).any(axis=1).argmax()
-        raise ValueError(f"{next(term.leaves()).name} holds NaN in row {row}, which is neither on nor off")
-    return np.asarray(values.any(axis=1))
+        raise ValueError(f"{next(term.leaves()).name} holds NaN in row {row}, which says nothing of its episode")
+    return values
 
 
 def is_time_limit(term: Term) -> bool:
@@ -65,12 +66,14 @@ def parts_up_to(ends: np.ndarray, goals: np.ndarray) -> list[Part]:
 
 def parts_by_task(tasks: np.ndarray) -> list[Part]:
     """Steps whose task is blank are in none."""
-    return [part for part in _runs_of_equals(tasks) if tasks[part.start].strip()]
+    return [part for part in runs_of_equals(tasks) if tasks[part.start].strip()]
 
 
-def _runs_of_equals(values: np.ndarray) -> list[Part]:
-    changes = (np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()
-    return list(map(Part, [0, *changes], [*changes, len(values)]))
+def runs_of_equals(*columns: np.ndarray) -> list[Part]:
+    """The steps from one change of any value to the next."""
+    differing = (one[1:] != one[:-1] for one in (column.reshape(len(column), -1) for column in columns))
+    changes = (np.flatnonzero(np.hstack(list(differing)).any(axis=1)) + 1).tolist()
+    return list(map(Part, [0, *changes], [*changes, len(columns[0])]))
 
 
 def as_bookkeeping(parts: Sequence[Part], steps: int) -> dict[str, np.ndarray]:
@@ -85,7 +88,7 @@ def parts_noted_in(bookkeeping: Mapping[str, np.ndarray]) -> list[Part] | None:
     """None if the reader has not looked for any."""
     if _PART not in bookkeeping:
         return None
-    runs = (part for part in _runs_of_equals(bookkeeping[_PART]) if bookkeeping[_PART][part.start] != _BETWEEN)
+    runs = (part for part in runs_of_equals(bookkeeping[_PART]) if bookkeeping[_PART][part.start] != _BETWEEN)
     return [part._replace(is_cut_short=bool(bookkeeping[_IS_CUT_SHORT][part.start])) for part in runs]
 
 

@@ -160,9 +160,11 @@ def _cutting(given: Mapping[str, Any]) -> Cutting | None:
             return Cutting(Way(way), _recipe("episodes", recipe))
         case [("by", Way.TASK | Way.RECORDING as way)]:
             return Cutting(Way(way))
+        case [("by", str(recipe))] if "." in recipe:
+            return Cutting(Way.VALUE, _recipe("episodes", recipe))
     raise ValueError(
         f"has {given['episodes']!r:.60} under 'episodes'; expected one of "
-        '{"while": TERM}, {"ends": TERMS}, {"by": "task"} and {"by": "recording"}'
+        '{"while": TERM}, {"ends": TERMS}, {"by": "task"}, {"by": TERM} and {"by": "recording"}'
     )
 
 

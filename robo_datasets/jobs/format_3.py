@@ -19,6 +19,7 @@ from robo_datasets.core.transform import MATCHES
 from robo_datasets.core.wording import PATH_ENTRY, TASK_FLAGS, TEXT_ENTRY
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import as_path
+from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.manifest import MERGED, Manifest
 from robo_datasets.jobs.receipt import Receipt, Recording, signature
 
@@ -50,9 +51,9 @@ def is_read_alike(old: Receipt, now: Receipt) -> bool:
     return old.recording.old_hash == now.recording.old_hash and is_timed_alike
 
 
-def file_stamp(entry: Entry) -> tuple[object, ...]:
+def file_stamp(entry: Entry) -> str:
     """The part of its stamp that stays when its file is moved, without a sidecar's or a merge's."""
-    return entry.item, *entry.stamp[: 2 if entry.id == entry.file else max(2, len(entry.stamp) - 1)]
+    return digest(entry.item, entry.stamp[: 2 if entry.id == entry.file else max(2, len(entry.stamp) - 1)])
 
 
 def signature_without_tasks(entry: Entry, published: Manifest | None) -> str:

@@ -12,12 +12,13 @@ from robo_datasets.core.cutting import (
     Cutting,
     Part,
     Way,
-    is_on,
     is_time_limit,
     parts_by_task,
     parts_noted_in,
     parts_up_to,
     runs_of,
+    runs_of_equals,
+    values_of,
     without_notes,
 )
 from robo_datasets.core.episode import Episode
@@ -59,7 +60,7 @@ class Cut(Transform):
         bound, fields = replace(self, _info=info), info.fields
         if fields and are_complete(fields):
             try:
-                bound._flags(sample_of(fields), fields, 2)
+                bound._values(sample_of(fields), fields, 2)
             except ValueError as error:
                 raise ConversionError(f"{_MISFIT.format(self.profile.name)} {info.place}: {error}") from None
         if fields and self._cutting.way == Way.ENDS and "is_terminal" not in fields:
@@ -93,17 +94,20 @@ class Cut(Transform):
             return parts_by_task(
                 np.array(tasks, object) if non_blank(tasks) else repeated_text(episode.task, len(tasks))
             )
-        flags = self._flags(episode.columns, self._info.settled(fields_of(episode)), len(episode))
+        values = self._values(episode.columns, self._info.settled(fields_of(episode)), len(episode))
+        if self._cutting.way == Way.VALUE:
+            return runs_of_equals(*values)
+        flags = np.array([one.any(axis=1) for one in values])
         is_any_on = np.logical_or.reduce(flags)
         if self._cutting.way == Way.WHILE:
             return runs_of(is_any_on)
         goals = flags[[not is_time_limit(term) for term in self._cutting.recipe]]
         return parts_up_to(is_any_on, np.logical_or.reduce(goals))
 
-    def _flags(self, columns: Mapping[str, np.ndarray], fields: Fields, steps: int) -> np.ndarray:
-        """Terms by steps."""
+    def _values(self, columns: Mapping[str, np.ndarray], fields: Fields, steps: int) -> list[np.ndarray]:
+        """Of each term."""
         assert self._info
-        return np.array([is_on(term, columns, steps) for term in with_places(self._cutting.recipe, self._info, fields)])
+        return [values_of(term, columns, steps) for term in with_places(self._cutting.recipe, self._info, fields)]
 
     def _nothing_to_keep(self, episode: Episode) -> BadEpisode | Filtered:
         if lost := sorted(one for one in episode.warnings if one.startswith(LEFT_OUT)):

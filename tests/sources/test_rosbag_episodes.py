@@ -183,6 +183,17 @@ def test_steps_without_a_task_are_between_episodes(tmp_path):
     assert spans(parts(tmp_path, arm(4000) + tasks, BY_TASK)) == [(1000, 1900), (3000, 4000)]
 
 
+def test_by_a_number_that_is_sent_when_an_episode_begins(tmp_path):
+    counts = [numbers(at, [number], "/episode") for at, number in ((500, 0), (4950, 1))]
+    episodes = parts(tmp_path, arm(2000) + arm(6000, 5000) + counts, {"by": "s.episode.data"})
+    assert spans(episodes) == [(500, 2000), (5000, 6000)]
+
+
+def test_a_slow_button_does_not_set_the_rate(tmp_path):
+    button = signal("/button", [(at, True) for at in range(0, 3001, 200)])
+    assert opened(bags.write(tmp_path / "take", arm(3000) + button), episodes=BUTTON, fps=None).fps == 50
+
+
 def test_a_bag_without_tasks_cannot_be_cut_by_them(tmp_path):
     assert "has no task" in refusal(tmp_path, arm(1000), BY_TASK)
 

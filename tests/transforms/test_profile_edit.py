@@ -122,4 +122,5 @@ def test_a_recipe_at_the_limit_of_width_is_read():
 @pytest.mark.parametrize("key", [{"hold": ["action"]}, {"trim_to_overlap": True}, {"definitions": "types"}], ids=str)
 def test_a_key_for_bags_is_named_where_it_does_nothing(key, tmp_path, out):
     summary = rd.export_lerobot(AGILEX, out, inputs=rd.InputOptions(profile=profile_file(tmp_path, **key)), run=QUICK)
-    assert f"the profile's {next(iter(key))} does nothing here: it is for bags" in summary.warnings
+    use = "bags" if "definitions" in key else "bags and folders with times"
+    assert f"the profile's {next(iter(key))} does nothing here: it is for {use}" in summary.warnings

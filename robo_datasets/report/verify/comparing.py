@@ -44,14 +44,18 @@ class CompareTask:
 
     def __call__(self, entry: Entry, episode: Episode, partners: Partners) -> list[Expected]:
         fitted = [self._fitted(one) for one in self.dataset.transformed(episode)]
-        results = []
+        results, pairs = [], {}
         for part in list(apply_all(self.finished.bound_steps[len(self.dataset.steps) :], fitted)):
             name, expected = self.checker.expected(self.finished.info, entry, part)
             results.append(result := Expected(name, expected.id))
             if partner := partners.get(name):
-                self._compare(partner, expected, result)
+                pairs[partner.entry.id] = partner, expected, result
             elif name in partners:
                 result.broken = _fault_of(expected)
+        # Each stored file is opened once for all parts. If one cannot be read, the check of the files says why.
+        entries = sorted((partner.entry for partner, _, _ in pairs.values()), key=lambda one: (one.file, one.item))
+        for _ in self.stored.read(entries, lambda stored: self._compare(*pairs[stored.id], stored)):
+            pass
         return results
 
     def _fitted(self, episode: Episode) -> Episode:
@@ -64,22 +68,17 @@ class CompareTask:
         cameras = {key: camera for key, camera in episode.cameras.items() if key in self.common}
         return replace(episode, columns=columns, cameras=cameras)
 
-    def _compare(self, partner: Stored, expected: Episode, result: Expected) -> None:
-        """Of a stored episode that cannot be read, the check of its files says why."""
+    def _compare(self, partner: Stored, expected: Episode, result: Expected, episode: Episode) -> None:
         entry = partner.entry
         name = entry.id if expected.id in entry.id else f"{entry.id} (from {expected.id})"
-
-        def compare(episode: Episode) -> None:
-            cameras = {key: _keeping(one, self.checker.looks_at(len(one))) for key, one in episode.cameras.items()}
-            episode = replace(episode, cameras=cameras)
-            with result.problems.reading(name):
-                found = self.checker.comparable(entry, partner.noted, episode, expected)
-                compare_episodes(name, found, expected, result.problems, every_frame=self.every_frame)
-                result.is_compared = True
-            decode = self.every_frame and bool(result.problems)  # or the comparison has done so
-            result.checked = check_episode(self.checker, partner, episode, decode=decode)
-
-        list(self.stored.read([entry], compare))
+        cameras = {key: _keeping(one, self.checker.looks_at(len(one))) for key, one in episode.cameras.items()}
+        episode = replace(episode, cameras=cameras)
+        with result.problems.reading(name):
+            found = self.checker.comparable(entry, partner.noted, episode, expected)
+            compare_episodes(name, found, expected, result.problems, every_frame=self.every_frame)
+            result.is_compared = True
+        decode = self.every_frame and bool(result.problems)  # or the comparison has done so
+        result.checked = check_episode(self.checker, partner, episode, decode=decode)
 
 
 def _keeping(camera: Camera, places: Collection[int]) -> Camera:

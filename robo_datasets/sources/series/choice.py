@@ -55,6 +55,7 @@ class Choice:
         self._language = profile.language if profile else None
         self._reward = next((key for key in _REWARDS if _is_one_number(self._offered.get(key))), None)
         self._roles: tuple[list[str], list[str]] | None = None  # the inputs of the state and of the action
+        self._signals: set[str] = set()  # the series that only cut it, and so have no say in its rate
         self.terms: list[Term] = []  # by which it takes series, unless it takes all whole
         if profile is None or profile.keeps_every_field:
             apart = recording.apart()
@@ -108,6 +109,9 @@ class Choice:
         keys = {name: self._resolve(name, columns) for name in dict.fromkeys(term.name for term in self.terms)}
         state, action = ([keys[name] for name in fields_in(made.get(role, ()))] for role in (STATE, ACTION))
         self._roles = state, [key for key in action if key not in state]
+        if profile.episodes:
+            taken = {keys[name] for recipe in made.values() for name in fields_in(recipe)}
+            self._signals = {keys[name] for name in fields_in(profile.episodes.recipe)} - taken
         return list(dict.fromkeys(keys.values()))
 
     def _cameras(self, profile: ParsedProfile) -> dict[str, CameraForm]:
@@ -176,7 +180,7 @@ class Choice:
     @property
     def fps(self) -> Fact[float]:
         """The recording's own. Where each series has its own rate, that of the slowest camera, or else series."""
-        series, apart, used = self._recording.series, self._recording.apart(), set(self._series())
+        series, apart, used = self._recording.series, self._recording.apart(), set(self._series()) - self._signals
         steady = {key: one for key, one in series.items() if one.rate and key not in apart}
         flowing = {key: one for key, one in steady.items() if not self._timing.holds(key)}
         cameras = {key for key, one in flowing.items() if one.field.is_camera}

@@ -171,7 +171,7 @@ class _CutGrid(Grid):
         """A pause that reaches a boundary, or comes within a moment of it, lies between two episodes."""
         if len(runs) > 1 and part.start and self._is_brief(runs[0].stop - part.start):
             runs = runs[1:]
-        may_end_in_pause = self._cutting.way == Way.TASK and part.stop < len(self)  # a flag is its episode's own
+        may_end_in_pause = self._cutting.way != Way.ENDS and part.stop < len(self)  # a flag is its episode's own
         if len(runs) > 1 and may_end_in_pause and self._is_brief(part.stop - runs[-1].start):
             runs = runs[:-1]
         start, stop = runs[0].start, runs[-1].stop

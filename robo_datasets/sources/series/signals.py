@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robo_datasets.core.cutting import Cutting, Part, Way, is_on, is_time_limit, parts_by_task, parts_up_to, runs_of
+from robo_datasets.core.cutting import (
+    Cutting,
+    Part,
+    Way,
+    is_time_limit,
+    parts_by_task,
+    parts_up_to,
+    runs_of,
+    runs_of_equals,
+    values_of,
+)
 from robo_datasets.core.fields import Field
 from robo_datasets.core.info import Info
 from robo_datasets.core.recipe import Term, fields_in, resolve
@@ -27,7 +37,7 @@ class _Changes(NamedTuple):
 
     times: np.ndarray
     steps: np.ndarray
-    is_on: np.ndarray
+    values: np.ndarray
 
 
 class Signals:
@@ -59,7 +69,11 @@ class Signals:
         except ValueError as error:
             raise BadEpisode(f'the profile\'s "episodes" does not fit: {error}') from None
         if cutting.way == Way.WHILE:
-            return runs_of(np.any(list(map(self._at_steps, changes)), axis=0))
+            return runs_of(np.hstack(list(map(self._at_steps, changes))).any(axis=1))
+        if cutting.way == Way.VALUE:
+            known = max(int(one.steps[0]) for one in changes)
+            runs = runs_of_equals(*map(self._at_steps, changes))
+            return [one._replace(start=max(one.start, known)) for one in runs if one.stop > known]
         return list(self._ended(changes, list(map(is_time_limit, cutting.recipe))))
 
     def _tasks(self) -> np.ndarray:
@@ -84,15 +98,12 @@ class Signals:
             ranks = {track: np.searchsorted(one, times, "right") - 1 for track, one in own.items()}
         steps = np.max([np.searchsorted(self._seen[track], one) for track, one in ranks.items()], axis=0)
         columns = {path: one.values[ranks[one.track]] for path, one in sent.items()}
-        return _Changes(times, steps, is_on(term, columns, len(times)))
+        return _Changes(times, steps, values_of(term, columns, len(times)))
 
     def _at_steps(self, changes: _Changes) -> np.ndarray:
-        """It is off until it is first sent."""
-        return np.asarray(np.append(False, changes.is_on)[np.searchsorted(changes.steps, self._all_steps, "right")])
-
-    @property
-    def _all_steps(self) -> np.ndarray:
-        return np.arange(len(self._ticks))
+        """It is 0 until it is first sent."""
+        places = np.searchsorted(changes.steps, np.arange(len(self._ticks)), "right")
+        return np.asarray(np.pad(changes.values, ((1, 0), (0, 0)))[places])
 
     def _ended(self, terms: Sequence[_Changes], are_time_limits: Sequence[bool]) -> Iterator[Part]:
         ends, goals, is_repeat = np.zeros((3, len(self._ticks)), bool)
@@ -106,7 +117,7 @@ class Signals:
 
     def _flags(self, changes: _Changes) -> Iterator[tuple[int, int]]:
         """The first and the last step of each. A flag that stays up from message to message is one."""
-        times, steps, is_up = changes
+        times, steps, is_up = changes.times, changes.steps, changes.values.any(axis=1)
         goes_on = is_up[1:] & is_up[:-1] & (np.diff(times) <= MOMENT)
         firsts = np.flatnonzero(is_up & ~np.append(False, goes_on))
         lasts = np.flatnonzero(is_up & ~np.append(goes_on, False))
