@@ -220,3 +220,13 @@ def test_damage_inside_a_packet_is_not_painted_over(tmp_path):
     assert copied(camera, tmp_path) is None
     with pytest.raises(BadEpisode, match="is damaged: its frame 5 cannot be decoded"):
         camera[5]
+
+
+@pytest.mark.parametrize(("name", "part"), [("fragments.mp4", b"moof"), ("streamed.mkv", b"\x1f\x43\xb6\x75")])
+def test_a_streamed_file_whose_end_was_never_filled_is_no_shorter_video(tmp_path, name, part):
+    muxer = KINDS[name]["muxer"] | ({"cluster_time_limit": "100"} if name.endswith(".mkv") else {})
+    data = (path := write_numbered(tmp_path / name, options=SHORT_GOPS, muxer=muxer)).read_bytes()
+    end = data.rindex(part) - 4 * name.endswith(".mp4")
+    path.write_bytes(data[:end].ljust(len(data), b"\0"))
+    with pytest.raises(BadEpisode, match=f"is damaged at byte {end:,}"):
+        camera_of_video("top", path)

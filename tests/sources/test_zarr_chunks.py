@@ -32,7 +32,7 @@ def stored(folder, key, values, version=2, rows=4, **options):
 
 
 def read(path, key):
-    array = Array(files_of(path), f"data/{key}")
+    array = Array(files_of(path), "data", key)
     return array.rows(0, array.shape[0], set())
 
 

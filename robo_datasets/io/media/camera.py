@@ -132,7 +132,8 @@ class Camera:
 
     def packets(self) -> Iterator[bytes]:
         """Of a video: all that its frames are decoded from."""
-        return iter(self.load.stored_packets(self.steps))  # type: ignore[attr-defined]
+        packets: Iterator[bytes] = self.load.stored_packets(self.steps)  # type: ignore[attr-defined]
+        return packets
 
     def stored(self) -> Iterator[Any]:
         """Each frame as it is stored, unchecked."""

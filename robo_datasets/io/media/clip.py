@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import dropwhile, islice
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import av
 import numpy as np
@@ -16,6 +16,8 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
 from robo_datasets.io.storage.paths import AnyPath
+
+Packet: TypeAlias = "av.Packet[Any]"  # which older PyAV cannot subscript
 
 _CONTAINERS = {"mkv": "matroska", "webm": "matroska", "avi": "avi"}
 _SAME_TIME, _WORTH_A_SEEK = 1e-5, 0.5  # seconds
@@ -161,7 +163,7 @@ def _packets_for(path: AnyPath, times: np.ndarray, room: float) -> Iterator[byte
         yield from (bytes(packet) for _, packet in rest)
 
 
-def _packets_between(path: AnyPath, start: float, end: float) -> Iterator[tuple[float, av.Packet]]:
+def _packets_between(path: AnyPath, start: float, end: float) -> Iterator[tuple[float, Packet]]:
     """With their times, from a keyframe that is no later than `start` up to the first after `end`."""
     with open_video(path, only_packets=True) as (container, stream):
         assert stream.time_base

@@ -25,13 +25,15 @@ def require_whole(file: IO[bytes], container_format: str) -> None:
     size = file.seek(0, os.SEEK_END)
     step = {"mp4": _mp4_box, "matroska": _matroska_element, "avi": _avi_chunk}[container_format]
     place = declared_end = 0
+    is_streamed = False  # so that nothing says where its frames end
     while place < size:
         file.seek(place)
-        if (part := step(file.read(_LONGEST_HEAD))) is None:
-            if place >= declared_end > 0:
+        if (part := step(head := file.read(_LONGEST_HEAD))) is None:
+            if place >= declared_end > 0 and not is_streamed:
                 return  # Some cameras append data of their own.
             raise ValueError(f"is damaged at byte {place:,}")
         length, to_next = part
+        is_streamed = is_streamed or not length or head[4:8] == b"moof"
         declared_end = max(declared_end, place + length)
         if declared_end > size:
             raise ValueError(f"is cut short: it has {size:,} bytes of at least {declared_end:,}")
@@ -49,12 +51,12 @@ def _mp4_box(head: bytes) -> tuple[int, int] | None:
 
 
 def _avi_chunk(head: bytes) -> tuple[int, int] | None:
-    """As `_mp4_box`. A list is entered, and has no length if it was written to a pipe."""
+    """As `_mp4_box`. A list is entered, and has no length if its writer could not go back to it."""
     if not _is_name(head[:4]):
         return None
     length = int.from_bytes(head[4:8], "little")
     if head[:4] in (b"RIFF", b"LIST"):
-        return 0 if length == 0xFFFFFFFF else 8 + length, 12
+        return 0 if length in (0, 0xFFFFFFFF) else 8 + length, 12
     return 8 + length, 8 + length + length % 2
 
 

@@ -11,7 +11,7 @@ from av.container import InputContainer
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.clip import EmbeddedVideo, VideoPlace, container_format, open_video
+from robo_datasets.io.media.clip import EmbeddedVideo, Packet, VideoPlace, container_format, open_video
 from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.media.video_index import VideoIndex, tick_of
 from robo_datasets.io.storage.paths import AnyPath
@@ -68,15 +68,16 @@ class WholeVideo:
         for frame in self._frames(steps):
             yield orientation.upright(np.atleast_3d(reformatter.pixels(frame, self.pixel_format, size)))
 
-    def stored_packets(self, steps: Sequence[int]) -> list[bytes]:
+    def stored_packets(self, steps: Sequence[int]) -> Iterator[bytes]:
         """As `Clip.stored_packets`. The index's digests stand for the packets, which spares a pass over the file."""
         index, chosen = self.index, np.array(steps)
         start = index.starts[chosen.min()]
         stop = index.places[: chosen.max() + 1].max() + 1 if index.is_order_known else None
         shown = chosen - np.count_nonzero(index.frames[:start] >= 0)
-        return [np.append(shown, index.look.orientation).tobytes(), index.packets["digest"][start:stop].tobytes()]
+        yield np.append(shown, index.look.orientation).tobytes()
+        yield index.packets["digest"][start:stop].tobytes()
 
-    def packets_from(self, container: InputContainer, stream: av.VideoStream, start: int) -> Iterator[av.Packet]:
+    def packets_from(self, container: InputContainer, stream: av.VideoStream, start: int) -> Iterator[Packet]:
         """From the keyframe at the place `start` on, of a video that has just been opened."""
         packets = (packet for packet in container.demux(stream) if packet.size)
         if not start:
@@ -88,7 +89,7 @@ class WholeVideo:
             packets = (packet for packet in container.demux(stream) if packet.size)
             for first in islice(packets, 1):
                 for place in np.flatnonzero(ticks[: start + 1] == tick_of(first, has_times=has_times)):
-                    return islice(chain([first], packets), start - place, None)
+                    return islice(chain([first], packets), int(start - place), None)
         raise BadEpisode(f"the video {self.path} is damaged: its keyframes are not where its index says")
 
     def _frames(self, steps: Sequence[int]) -> Iterator[av.VideoFrame]:

@@ -11,7 +11,7 @@ from av.container import InputContainer
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media import h264
-from robo_datasets.io.media.clip import VideoPlace, container_format, open_video
+from robo_datasets.io.media.clip import Packet, VideoPlace, container_format, open_video
 from robo_datasets.io.media.containers import require_whole
 from robo_datasets.io.storage.paths import AnyPath, stamp
 
@@ -101,7 +101,7 @@ class VideoIndex:
     def places(self) -> np.ndarray:
         """Of each frame's packet."""
         order = np.argsort(self.packets["tick"], kind="stable")
-        return order[self.packets["is_shown"][order]]
+        return np.asarray(order[self.packets["is_shown"][order]])
 
     @cached_property
     def frames(self) -> np.ndarray:
@@ -129,7 +129,7 @@ def _index_of_file(path: AnyPath, _stamp: object) -> VideoIndex:
     return VideoIndex.read(path)
 
 
-def tick_of(packet: av.Packet, *, has_times: bool) -> int | None:
+def tick_of(packet: Packet, *, has_times: bool) -> int | None:
     """An AVI file stores only the order of decoding, from which FFmpeg guesses when frames are shown."""
     return packet.pts if has_times and packet.pts is not None else packet.dts
 
@@ -158,14 +158,14 @@ def _scan(container: InputContainer, stream: av.VideoStream, *, has_times: bool)
     return packets, look
 
 
-def _shown_copy(packet: av.Packet) -> av.Packet:
+def _shown_copy(packet: Packet) -> Packet:
     """Without its flags, since a decoder gives no frame for a packet that an edit list hides."""
     copy = av.Packet(packet.size)
-    copy.update(packet)
+    copy.update(bytes(packet))
     return copy
 
 
-def _look_at(first: av.Packet, decoder: av.VideoCodecContext) -> Look:
+def _look_at(first: Packet, decoder: av.VideoCodecContext) -> Look:
     decoder.thread_count, decoder.options = 1, {}  # without those of `only_packets`
     if not (frames := [*decoder.decode(_shown_copy(first)), *decoder.decode(None)]):
         raise ValueError("does not begin with a keyframe, so its first frames are lost")

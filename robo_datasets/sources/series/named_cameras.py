@@ -27,7 +27,7 @@ class NamedCameras:
 
     def among(self, keys: Collection[str]) -> set[str]:
         """Those that it names. A short name that suits several keys is of one that is a camera anyway."""
-        named = set()
+        named = set[str]()
         for name in self.cameras.values():
             meant = [key for key in keys if self._means(name, key)]
             named.update(meant if len(meant) == 1 else (key for key in meant if self.prefix + key == name))

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from itertools import product
-from posixpath import dirname
+from posixpath import dirname, join
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import MAX_TEXT_BYTES, check_column_size
 from robo_datasets.sources.series.arrays import field_of_array
 from robo_datasets.sources.series.zarr import codecs
-from robo_datasets.sources.series.zarr.files import DESCRIPTIONS, Files, read_within
+from robo_datasets.sources.series.zarr.files import ATTRIBUTES, DESCRIPTIONS, Files, read_within
 from robo_datasets.sources.series.zarr.gaps import Content, Lane
 
 _MOST_CHUNKS = 10_000_000  # of an array that lacks some, all of which are then looked for
@@ -36,7 +36,7 @@ class _Chunks(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name in DESCRIPTIONS:
             return cpu.Buffer.from_bytes(self._description)
-        if name == ".zattrs":
+        if name == ATTRIBUTES:
             raise KeyError(name)
         if (data := read_within(self._files, f"{self._folder}/{name}", self._largest)) is None:
             self.missing.add(name)
@@ -52,7 +52,7 @@ class _Chunks(Mapping[str, Any]):
 
 def is_group(files: Files, folder: str) -> bool:
     """Version 3 describes those in the same file as it does arrays."""
-    description = read_within(files, f"{folder}/zarr.json", MAX_TEXT_BYTES)
+    description = read_within(files, join(folder, "zarr.json"), MAX_TEXT_BYTES)
     return description is not None and json.loads(description).get("node_type") == "group"
 
 
@@ -63,8 +63,9 @@ def _opened(chunks: _Chunks, version: Any) -> "zarr.Array[Any]":
 class Array:
     """Raises BadEpisode, when made, with the words that follow its name."""
 
-    def __init__(self, files: Files, folder: str) -> None:
-        self._files, self._folder = files, folder
+    def __init__(self, files: Files, group: str, key: str) -> None:
+        folder = join(group, key)
+        self._files, self._folder, self._key = files, folder, key
         self._last: tuple[int, np.ndarray, bool] | None = None
         self._has_lost_chunks: dict[Across, bool] = {}
         older, newer = (read_within(files, f"{folder}/{name}", MAX_TEXT_BYTES) for name in DESCRIPTIONS)
@@ -165,7 +166,7 @@ class Array:
 
     def _lane(self, across: Across) -> Lane:
         names = [self._name(place, across) for place in range(self._grid[0])]
-        key = self._folder.partition("/")[2]
+        key = self._key
         is_camera = self.dtype.kind in "biuf" and field_of_array(key, self.dtype, self.shape[1:]).is_camera
         has_own_folders = len(self.shape) > 1 and "/" in names[0] and math.prod(self._grid[1:]) == 1
         has_empty_folder = None
@@ -179,7 +180,7 @@ class Array:
             filled_steps=partial(self._filled_steps, across),
             writer_leaves_out=self._is_by_zarr_3,
             has_empty_folder=has_empty_folder,
-            has_stored_sibling=bool(self._stored - {*names, *DESCRIPTIONS, ".zattrs"}),
+            has_stored_sibling=bool(self._stored - {*names, *DESCRIPTIONS, ATTRIBUTES}),
         )
 
     def _filled_steps(self, across: Across, place: int) -> np.ndarray:

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from posixpath import basename, dirname
+from posixpath import basename, dirname, split
 
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, natural_key
 from robo_datasets.sources.series.zarr.array import Array, is_group
-from robo_datasets.sources.series.zarr.files import DESCRIPTIONS, ENDS, files_of
+from robo_datasets.sources.series.zarr.files import DESCRIPTIONS, ENDS, Files, files_of
+from robo_datasets.sources.series.zarr.groups import Group, groups_among
 
-_DATA = "data/"
+_DATA = "data"
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,21 @@ class Place:
     stop: int
 
 
-def places_in(path: AnyPath, listing: str) -> list[Place]:
+def places_in(path: AnyPath, listing: str) -> list[Place] | list[Group]:
+    """Of the episodes of any store."""
     files = files_of(path)
     folders = {dirname(name) for name in files.names() if basename(name) in DESCRIPTIONS}
-    if ENDS not in folders:
-        raise BadEpisode(
-            f"has no {ENDS}/.zarray, so it is no replay buffer, or was copied without its hidden files. "
-            "Your own function can read any other zarr, through robo_datasets.from_episodes"
-        )
+    arrays = [folder for folder in folders if folder and not is_group(files, folder)]
+    if not arrays:
+        raise BadEpisode("has no arrays in a group, or was copied without its hidden files, such as .zarray")
+    if any((path.parent / ENDS / name).exists() for name in DESCRIPTIONS) and path.name == _DATA:
+        raise BadEpisode(f"is a part of a replay buffer; pass {path.parent}")
+    return _places_in_buffer(files, arrays, listing) if ENDS in arrays else groups_among(arrays, listing)
+
+
+def _places_in_buffer(files: Files, arrays: list[str], listing: str) -> list[Place]:
     try:
-        stored = Array(files, ENDS)
+        stored = Array(files, *split(ENDS))
     except BadEpisode as error:
         raise BadEpisode(f"{ENDS} {error}") from None
     if not stored.shape[0]:
@@ -49,7 +55,7 @@ def places_in(path: AnyPath, listing: str) -> list[Place]:
         raise BadEpisode(f"{ENDS} is damaged: {error}") from None
     if ends.ndim != 1 or ends.dtype.kind not in "iu" or (np.diff(ends.astype(np.int64), prepend=0) < 0).any():
         raise BadEpisode(f"{ENDS} is damaged: expected whole numbers that rise")
-    keys = (one.removeprefix(_DATA) for one in folders if one.startswith(_DATA) and not is_group(files, one))
+    keys = (one.removeprefix(f"{_DATA}/") for one in arrays if one.startswith(f"{_DATA}/"))
     contents = Contents(tuple(sorted(keys, key=natural_key)), int(ends[-1]), listing)
     bounds = zip([0, *ends.tolist()], ends.tolist(), strict=False)
     return [Place(contents, number, start, stop) for number, (start, stop) in enumerate(bounds)]
@@ -61,7 +67,7 @@ def arrays_of(path: AnyPath, contents: Contents) -> tuple[dict[str, Array], dict
     files, arrays, unreadable = files_of(path), {}, {}
     for key in contents.keys:
         try:
-            arrays[key] = Array(files, _DATA + key)
+            arrays[key] = Array(files, _DATA, key)
         except BadEpisode as error:
             unreadable[key] = str(error)
     lengths = {one.shape[0] for one in arrays.values()}

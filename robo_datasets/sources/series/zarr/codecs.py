@@ -31,13 +31,14 @@ _COMPRESSORS = {"blosc", "zstd", "lz4", "gzip", "zlib", "bz2", "lzma"}
 _PICTURES = {"imagecodecs_jpegxl", "imagecodecs_jpeg2k", "imagecodecs_jpeg", "imagecodecs_png", "imagecodecs_webp"}
 _CHECKSUMS = {"crc32", "crc32c", "adler32", "fletcher32"}
 _FILTERS = {"shuffle", "delta", "bitround", "quantize", "packbits", "fixedscaleoffset", "astype"}
-_TEXTS, _SHARDS = "vlen-utf8", "sharding_indexed"
+_TEXTS, _FILES, _SHARDS = "vlen-utf8", "vlen-bytes", "sharding_indexed"
 # Any other may run code from the file, as `pickle` does.
-_ADMITTED = _COMPRESSORS | _PICTURES | _CHECKSUMS | _FILTERS | {_TEXTS, _SHARDS, "bytes", "transpose"}
+_ADMITTED = _COMPRESSORS | _PICTURES | _CHECKSUMS | _FILTERS | {_TEXTS, _FILES, _SHARDS, "bytes", "transpose"}
 
 _BOUNDED, _COUNT_OF_TEXTS = "robo_datasets.bounded", "count of texts"
 _TYPE_SETTINGS = ("dtype", "astype", "encode_dtype", "decode_dtype")
 _BYTES_A_TEXT = 1024  # a chunk of texts declares no size, and may have this much a step beyond the limit of one text
+_BYTES_A_FILE = 2**21  # likewise, for a chunk of picture files
 _BYTES_AN_INDEX_ENTRY = 16  # in a shard
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
@@ -65,7 +66,7 @@ def bounded(description: Settings, chunk: Sequence[int], itemsize: int) -> tuple
     cells, filters = math.prod(chunk), list[Settings]()
     size = cells * itemsize
     for stage in filter(None, [*(description.get("filters") or ()), description.get("compressor")]):
-        if _name(stage) == _TEXTS:
+        if _name(stage) in (_TEXTS, _FILES):
             filters += [stage, {"id": _BOUNDED, "codec": {"id": _COUNT_OF_TEXTS}, "limit": cells}]
         else:
             filters.append({"id": _BOUNDED, "codec": stage, "limit": size})
@@ -92,7 +93,7 @@ def _bounded_stages(stages: Sequence[Settings], chunk: Sequence[int], itemsize: 
             size = (cells // math.prod(inner_chunk) + 1) * (inner_size + _BYTES_AN_INDEX_ENTRY)
         elif name in _COMPRESSORS:
             found.append(stand_in({**settings, "id": name}, size))
-        elif name == _TEXTS:
+        elif name in (_TEXTS, _FILES):
             found += [stage, stand_in({"id": _COUNT_OF_TEXTS}, cells)]
         elif name in _PICTURES:
             raise ValueError(f"{name} is read in zarr's version 2 only")
@@ -123,8 +124,8 @@ def _types_in(stage: Settings) -> list[np.dtype[Any]]:
 def _largest_encoded(stage: Settings, size: int, cells: int) -> int:
     """The most that a codec makes of a chunk of this size when it writes."""
     name = _name(stage)
-    if name == _TEXTS:
-        size = MAX_TEXT_BYTES + cells * _BYTES_A_TEXT
+    if name in (_TEXTS, _FILES):
+        size = MAX_TEXT_BYTES + cells * (_BYTES_A_TEXT if name == _TEXTS else _BYTES_A_FILE)
     elif name in _PICTURES:
         size = inflate.largest_compressed(4 * size)  # noise at the best quality is larger than its pixels
     elif name in _COMPRESSORS | _CHECKSUMS | {"packbits"}:

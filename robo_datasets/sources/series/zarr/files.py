@@ -1,4 +1,4 @@
-"""The files of one replay buffer, in a folder or in a zip."""
+"""The files of one zarr store, in a folder or in a zip."""
 
 import lzma
 import os
@@ -17,6 +17,7 @@ from robo_datasets.io.storage.paths import AnyPath, open_binary, walk
 
 ENDS = "meta/episode_ends"
 DESCRIPTIONS = (".zarray", "zarr.json")  # of an array, in versions 2 and 3
+GROUP_DESCRIPTIONS, ATTRIBUTES = (".zgroup", "zarr.json"), ".zattrs"
 _READ_AHEAD = 1 << 18
 _OF_A_BROKEN_MEMBER = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError, RuntimeError, ValueError)
 
@@ -33,13 +34,13 @@ class LooseFiles:
             return None
 
     def names(self) -> Iterator[str]:
-        """At least those of the descriptions."""
+        """At least those of the descriptions and the attributes."""
         if not isinstance(self._path, Path):
             yield from self._path.files()
             return
         for folder, inner, files in os.walk(self._path, followlinks=True):
             relative = Path(folder).relative_to(self._path)
-            yield from (str(relative / name) for name in DESCRIPTIONS if name in files)
+            yield from (str(relative / name) for name in (*DESCRIPTIONS, ATTRIBUTES) if name in files)
             if ".zarray" in files or len(relative.parts) > MAX_NESTING:
                 inner.clear()
 
@@ -51,7 +52,7 @@ class LooseFiles:
 
 
 class ZippedFiles:
-    """The buffer may lie in a folder of the zip."""
+    """The store may lie in a folder of the zip."""
 
     keeps_empty_folders = True
 
@@ -60,9 +61,13 @@ class ZippedFiles:
             self._zip = zipfile.ZipFile(path if isinstance(path, Path) else open_binary(path, _READ_AHEAD))
         except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
             raise BadEpisode(f"is not a readable zip ({error}). Copy it again, or --exclude it") from None
-        described = (dirname(name) for name in self._zip.namelist() if basename(name) in DESCRIPTIONS)
-        self.buffers = sorted({name.removesuffix(ENDS) for name in described if f"/{name}".endswith(f"/{ENDS}")})
-        self._prefix = self.buffers[0] if self.buffers else ""
+        names = [name for name in self._zip.namelist() if not name.startswith("__MACOSX/")]
+        described = (dirname(name) for name in names if basename(name) in DESCRIPTIONS)
+        buffers = {name.removesuffix(ENDS) for name in described if f"/{name}".endswith(f"/{ENDS}")}
+        groups = {name.removesuffix(basename(name)) for name in names if basename(name) in GROUP_DESCRIPTIONS}
+        outermost = (group for group in groups if not any(above in groups for above in _folders_above(group)))
+        self.stores = sorted(buffers or outermost)
+        self._prefix = self.stores[0] if self.stores else ""
 
     def _member(self, name: str) -> zipfile.ZipInfo | None:
         try:
@@ -99,6 +104,12 @@ class ZippedFiles:
         return {name.removesuffix("/") for name in self.names() if name.endswith("/")}
 
 
+def _folders_above(folder: str) -> Iterator[str]:
+    """Each ends in a slash, as it does, but for the top one."""
+    names = folder.split("/")[:-1]
+    return ("".join(f"{name}/" for name in names[:depth]) for depth in range(len(names)))
+
+
 Files = LooseFiles | ZippedFiles
 
 
@@ -115,6 +126,8 @@ def files_of(path: AnyPath) -> Files:
     if path.is_dir():
         return LooseFiles(path)
     files = ZippedFiles(path)
-    if len(files.buffers) > 1:
-        raise BadEpisode(f"holds {len(files.buffers)} replay buffers, such as {files.buffers[0]}; unzip it")
+    if len(files.stores) > 1:
+        raise BadEpisode(
+            f"holds {len(files.stores)} replay buffers or other stores, such as {files.stores[0]}; unzip it"
+        )
     return files
