@@ -80,7 +80,8 @@ def require_same_contents(entries: Sequence[Entry], task: EpisodeTask, look: Epi
     reader.run("Identifying", replace(look, identifies=True, is_never_reused=True), unread)
     for name, now in reader.recordings.items():
         entry, receipt, old = doubtful[name]
-        if now.content and now.content != old.content:
+        # The identity is only the input's word, and one that is made again may now give each part its own.
+        if now.content and old.content and now.content._replace(identity=old.content.identity) != old.content:
             raise ConversionError(
                 f"{task.dataset.source.path_of(entry.file)} is not the recording that was converted under its name, "
                 "though it has the same size and time of change. Give it a new time with `touch`, and run this again"

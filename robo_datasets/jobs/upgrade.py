@@ -38,6 +38,12 @@ _BOUND_FIELDS: dict[type, dict[str, Any]] = {
     Resample: {"_fps": None, "_is_doubtful": False, "_keeps_all_fields": False},
     SetTasks: {"_patterns": None},
 }
+# Those that a parsed profile had then, in their order.
+_PROFILE_FIELDS = (
+    "name", "spec", "columns", "axes", "language", "cameras", "bgr_cameras", "flips", "depth_unit", "steps", "fps",
+    "max_gap", "clock", "robot_type", "relative_actions", "keeps_every_field", "keeps_labels", "is_named",
+    "is_built_in", "is_open_x", "has_published_form", "doubt",
+)  # fmt: skip
 
 
 class _AsReleased:
@@ -66,9 +72,8 @@ def _released_edit(edit: Transform) -> _AsReleased:
 
 
 def _released_profile(profile: ParsedProfile) -> _AsReleased:
-    then = {"timing": {"max_gap": profile.timing.max_gap, "clock": profile.timing.clock}, "definitions": {}}
-    parts = (then.get(name, {name: value}) for name, value in vars(profile).items())
-    return _AsReleased(ParsedProfile, {name: value for part in parts for name, value in part.items()})
+    now = vars(profile) | vars(profile.timing)
+    return _AsReleased(ParsedProfile, {name: now[name] for name in _PROFILE_FIELDS})
 
 
 class Upgrade:
