@@ -17,7 +17,7 @@ from robo_datasets.io.storage.paths import AnyPath, StrPath, as_path
 from robo_datasets.jobs.job import run_job
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.summary import Console, Summary
-from robo_datasets.opening import Input, merge_inputs, open_for, open_input, open_input_or_export
+from robo_datasets.opening import Input, merge_inputs, open_as_kind, open_for, open_input, open_input_or_export
 from robo_datasets.options import (
     FOR_TRAINER,
     NO_TRAINER,
@@ -114,7 +114,10 @@ def build(
         dataset = builder.open_dataset(as_path(raw), inputs)
     else:
         out = tfds_data_dir(data_dir) / str(options.name) / options.config / "1.0.0"
-        dataset = open_for(str(out), source if raw is None else raw, data_dir, inputs, run)
+        if options.name is None:  # then it can only be one of the named datasets
+            dataset = open_as_kind(source if raw is None else raw, data_dir, inputs, *catalog.SOURCES)
+        else:
+            dataset = open_for(str(out), source if raw is None else raw, data_dir, inputs, run)
         if raw is not None and catalog.row_of(dataset.source) != row:
             raise ConversionError(f"{dataset.source.info().place} is not {source}; give only the dataset")
         builder, name = catalog.builder_for(catalog.row_of(dataset.source), options.name)

@@ -29,6 +29,7 @@ class SourceRow:
     builder: str = "rlds.builder:AnyDataset"
     command: str | None = None  # the word of `build WORD RAW`, which takes a folder for this format without looking
     checker: str | None = None  # for a format that we also write
+    raw: str | None = None  # makes the same episodes of its recorder's folders, which are otherwise a `folder`
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,20 @@ class ExporterRow:
 
 SOURCES = {
     "agilex": SourceRow("AgileX", "agilex.source:AgilexSource", "agilex.agilex_dataset_builder:AgilexRdt", "agilex"),
-    "bridge": SourceRow("Bridge", "bridge.source:BridgeSource", "bridge.bridge_dataset_builder:BridgeNumpy", "bridge"),
+    "bridge": SourceRow(
+        "Bridge",
+        "bridge.source:BridgeSource",
+        "bridge.bridge_dataset_builder:BridgeNumpy",
+        "bridge",
+        raw="bridge.raw_source:RawBridgeSource",
+    ),
     "droid": SourceRow(
         "DROID",
         "droid_video.source:DroidSource",
         "droid_video.droid_video_dataset_builder:DroidVideo",
         "droid_video",
         "rlds.checker:RldsChecker",
+        "droid_video.raw_source:RawDroidSource",
     ),
     "rlds": SourceRow("RLDS", "rlds.source:RldsSource", checker="rlds.checker:RldsChecker"),
     "built": SourceRow("built", "rlds.built:BuiltSource", checker="rlds.checker:RldsChecker"),
@@ -133,7 +141,14 @@ def for_trainer(plan: Plan, options: TrainerOptions) -> Plan:
 def row_of(source: Source) -> SourceRow:
     """Another package's source has no row of its own."""
     row = SOURCES.get(source.name)
-    return row if row and type(source) is load(row.source) else SourceRow(source.name, "")
+    is_its_own = row and type(source) in map(load, filter(None, (row.source, row.raw)))
+    return row if row and is_its_own else SourceRow(source.name, "")
+
+
+def raw_row_of(source: Source) -> SourceRow | None:
+    """The named dataset whose recorder wrote this folder of files, if any did."""
+    rows = SOURCES.values() if source.name == "folder" else ()
+    return next((row for row in rows if row.raw and load(row.raw).of(source)), None)
 
 
 def builder_for(row: SourceRow, name: str | None) -> tuple[Any, str | None]:

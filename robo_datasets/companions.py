@@ -11,7 +11,7 @@ from robo_datasets.core.source import Source, Wanted
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.storage.paths import AnyPath, walk
 from robo_datasets.options import InputOptions
-from robo_datasets.sources.series.folder.finding import find_takes
+from robo_datasets.sources.series.folder.finding import find_takes, takes_of_recorders
 from robo_datasets.sources.series.folder.source import FolderSource
 from robo_datasets.sources.series.folder.streams import Kind, require_content, streams_among
 from robo_datasets.sources.series.folder.takes import Take
@@ -46,6 +46,8 @@ def footage_beside(file: AnyPath) -> list[str]:
 def with_companions(folder: AnyPath, files: Sequence[str], alone: Opener) -> Opener:
     """For HDF5 files, which `alone` reads without what lies beside them."""
     streams = streams_among(folder, outside_datasets(folder, files))
+    if takes_of_recorders(folder, streams):
+        return partial(_by_profile, alone, partial(FolderSource, folder), False)
     if all(one.is_hdf5 or one.kind is Kind.NOTES for one in streams):
         return alone
     takes = find_takes(folder, files).takes
@@ -84,8 +86,6 @@ def _fits(source: Source, options: InputOptions) -> bool:
 
 def _is_whole(folder: AnyPath, take: Take) -> bool:
     """Whether its HDF5 file needs nothing else, so that a video beside it only shows what the file holds."""
-    if take.layout:
-        return False
     path = folder / next(one.file for _, one in take.streams if one.is_hdf5)
     with suppress(BadEpisode, OSError):
         source = Hdf5Source(require_content(path), InputOptions())

@@ -15,18 +15,25 @@ from robo_datasets.jobs.state import State
 from robo_datasets.merging.pipeline import is_merge, merge_datasets
 from robo_datasets.options import EDITS, InputOptions, RunOptions, options_from
 from robo_datasets.pipeline import dataset_of, pipeline_of
-from robo_datasets.recognition import recognise, recognise_input_or_export
+from robo_datasets.recognition import as_kind, recognise, recognise_input_or_export
 from robo_datasets.transforms.profiles.shipped import setting_of
 
 Input = StrPath | Dataset
 
 
 @explaining_os_errors()
-def open_input(given: Input, data_dir: StrPath | None, inputs: InputOptions, if_empty: str | None = None) -> Dataset:
-    """`if_empty` names the format that an empty folder is taken for."""
+def open_input(given: Input, data_dir: StrPath | None, inputs: InputOptions, kind: str | None = None) -> Dataset:
+    """`kind` is that of an earlier job's source. An empty folder is taken for it, and so are its recorder's folders."""
     if isinstance(given, Dataset):
         return pipeline_of(given).with_options(inputs).dataset()
-    return dataset_of(recognise(_as_name(given), data_dir, if_empty), inputs, [os.fspath(given)])
+    return dataset_of(as_kind(recognise(_as_name(given), data_dir, kind), kind), inputs, [os.fspath(given)])
+
+
+@explaining_os_errors()
+def open_as_kind(given: Input, data_dir: StrPath | None, inputs: InputOptions, *kinds: str | None) -> Dataset:
+    if isinstance(given, Dataset):
+        return open_input(given, data_dir, inputs)
+    return dataset_of(as_kind(recognise(_as_name(given), data_dir), *kinds), inputs, [os.fspath(given)])
 
 
 @explaining_os_errors()
@@ -56,7 +63,7 @@ def open_for(out: StrPath, given: Input, data_dir: StrPath | None, inputs: Input
         return merge_inputs([given], data_dir, inputs)
     if earlier not in (None, MERGED) and is_several:
         raise ConversionError(f"{out} was made from one input: append one at a time, or merge all with --overwrite")
-    return open_input(given, data_dir, inputs, if_empty=earlier)
+    return open_input(given, data_dir, inputs, earlier)
 
 
 def open_as_stored(given: Input, data_dir: StrPath | None, settings: Mapping[str, Any], kind: str | None) -> Dataset:
@@ -71,8 +78,10 @@ def open_as_stored(given: Input, data_dir: StrPath | None, settings: Mapping[str
     inputs = options_from(InputOptions, {name: value for name, value in settings.items() if name not in done})
     if pipeline:
         dataset = pipeline.with_options(inputs, further_wins=True).dataset()
+    elif kind == MERGED:
+        dataset = merge_inputs([given], data_dir, inputs)
     else:
-        dataset = merge_inputs([given], data_dir, inputs) if kind == MERGED else open_input(given, data_dir, inputs)
+        dataset = open_as_kind(given, data_dir, inputs, kind)
     return reduce(Dataset.map, values, dataset)
 
 

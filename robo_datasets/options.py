@@ -19,9 +19,9 @@ T = TypeVar("T")
 SOURCES_OWN = {
     "motion_threshold": "--trim and raw AgileX folders",
     "jpeg_order": "raw AgileX, HDF5 and bags",
-    "annotations": "DROID",
-    "keep_ranges": "DROID",
-    "drop_idle": "DROID",
+    **dict.fromkeys(
+        ("annotations", "keep_ranges", "drop_idle"), "DROID as RLDS, which `build droid_video` makes of raw episodes"
+    ),
 }
 # These ask for what happens anyway on any other source, which only warns.
 HARMLESS_ELSEWHERE = {

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from robo_datasets.catalog import EXPORTERS, SOURCES, load, source_classes
+from robo_datasets.catalog import EXPORTERS, SOURCES, load, raw_row_of, source_classes
 from robo_datasets.companions import Opener, footage_beside, unread_footage, with_companions
 from robo_datasets.core.source import Source, expected_files
 from robo_datasets.droid_video.source import DroidSource, is_droid
@@ -55,6 +55,17 @@ def recognise_input_or_export(name: StrPath, data_dir: StrPath | None) -> Opener
             if path.is_dir() and reader.holds(path):
                 return partial(reader, path.resolve())
         raise
+
+
+def as_kind(open_source: Opener, *kinds: str | None) -> Opener:
+    """Reads the folders of a named dataset's recorder as that dataset's episodes, if it is of one of these kinds."""
+    return partial(_as_kind, open_source, kinds)
+
+
+def _as_kind(open_source: Opener, kinds: Sequence[str | None], options: InputOptions) -> Source:
+    source = open_source(options)
+    row = raw_row_of(source)
+    return load(row.raw)(source) if row and row.raw and row in (SOURCES.get(kind or "") for kind in kinds) else source
 
 
 def _single_file(path: AnyPath) -> Opener:

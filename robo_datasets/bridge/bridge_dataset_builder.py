@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import tensorflow_datasets as tfds
 
+from robo_datasets.bridge.raw_source import RawBridgeSource
 from robo_datasets.bridge.source import BridgeSource
 from robo_datasets.core.conventions import EPISODE_FIELDS, STEP_FIELDS
 from robo_datasets.core.episode import Episode
@@ -15,6 +16,7 @@ from robo_datasets.options import InputOptions
 from robo_datasets.rlds.builder import RldsBuilder
 from robo_datasets.rlds.encode import Encode, Examples
 from robo_datasets.rlds.schema import Schema
+from robo_datasets.sources.series.folder.source import FolderSource
 from robo_datasets.transforms.rules import Filters
 
 
@@ -23,7 +25,9 @@ class BridgeNumpy(RldsBuilder):
 
     VERSION = tfds.core.Version("1.0.0")
     RELEASE_NOTES: ClassVar[dict[str, str]] = {"1.0.0": "Initial release."}
-    MANUAL_DOWNLOAD_INSTRUCTIONS = "Pass --manual_dir with the folder that holds {train,val}/out.npy, at any depth."
+    MANUAL_DOWNLOAD_INSTRUCTIONS = (
+        "Pass --manual_dir with the folder that holds {train,val}/out.npy, or raw trajectories, at any depth."
+    )
     HOMEPAGE = "https://rail-berkeley.github.io/bridgedata/"
     PICTURE_FORMAT = "png"
     SCHEMA = Schema(
@@ -41,7 +45,8 @@ class BridgeNumpy(RldsBuilder):
 
     @classmethod
     def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
-        return BridgeSource(raw, options)
+        converted = BridgeSource(raw, options)
+        return converted if converted.files() else RawBridgeSource.of(FolderSource(raw, options)) or converted
 
     def _generate_examples(self, episodes: Iterable[Episode], rules: Filters, encode: Encode) -> Examples:
         episodes = rules.require_success.over(episodes)

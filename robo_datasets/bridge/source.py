@@ -17,7 +17,7 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
 
-_SERIES = ("state", "qpos", "qvel", "eef_transform")
+SERIES = ("state", "qpos", "qvel", "eef_transform")
 _OPTIONAL = re.compile(r"observation/(qpos|qvel|eef_transform|images(?!0$)[0-9]+)")
 
 
@@ -33,7 +33,7 @@ class BridgeSource(Source):
     format = Format(
         expected="train/out.npy or val/out.npy files at some depth",
         is_optional=_is_optional,
-        usual_columns=frozenset({"action", *(OBSERVATION + name for name in _SERIES)}),
+        usual_columns=frozenset({"action", *(OBSERVATION + name for name in SERIES)}),
         profile=built_in_profile(
             "bridge", {"state": "o.state", "state_names": "eef", "action": "a", "action_names": "eef"}
         ),
@@ -113,7 +113,7 @@ def _episode(entry: Entry, trajectory: Any) -> Episode:
 
     columns, cameras, warnings = {"action": _numbers("actions", actions)}, {}, set()
     for name in sorted({"images0", "state"}.union(*(map(str, observation) for observation in observations))):
-        if name in _SERIES:
+        if name in SERIES:
             columns[OBSERVATION + name] = _numbers(f"observations/{name}", series(name))
         elif re.fullmatch(r"images[0-9]+", name):
             cameras[OBSERVATION + name] = _camera(f"observations/{name}", series(name))

@@ -11,15 +11,18 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Source
+from robo_datasets.droid_video.raw_source import RawDroidSource
 from robo_datasets.droid_video.rules import DroidRules
 from robo_datasets.droid_video.source import CAMERAS, DroidSource, is_droid
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.builder import RldsBuilder
+from robo_datasets.rlds.built import build_metadata
 from robo_datasets.rlds.encode import Encode, Examples
 from robo_datasets.rlds.folder import INFO_FILE, find_rlds_folder
 from robo_datasets.rlds.schema import Schema
+from robo_datasets.sources.series.folder.source import FolderSource
 
 _PARTS = {
     "cartesian": (6, "of the end effector: x, y, z and Euler angles"),
@@ -44,7 +47,7 @@ class DroidVideo(RldsBuilder):
     VERSION = tfds.core.Version("1.0.0")
     RELEASE_NOTES: ClassVar[dict[str, str]] = {"1.0.0": "Initial release."}
     MANUAL_DOWNLOAD_INSTRUCTIONS = (
-        f"Pass --manual_dir with DROID's RLDS folder (the one with {INFO_FILE}) or its parent."
+        f"Pass --manual_dir with DROID's RLDS folder (the one with {INFO_FILE}) or its parent, or with raw episodes."
     )
     HOMEPAGE = "https://droid-dataset.github.io/"
     PICTURE_FORMAT = "jpeg"
@@ -66,8 +69,15 @@ class DroidVideo(RldsBuilder):
     @classmethod
     def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
         path = find_rlds_folder(raw)
+        is_below = path not in (None, raw)  # what we built below a raw folder is not its input
+        may_be_raw = path is None or (is_below and build_metadata(path))
+        if may_be_raw and (recorded := RawDroidSource.of(FolderSource(raw, options))):
+            return recorded
         if path is None:
-            raise ConversionError(f"{raw} holds no {INFO_FILE}; pass DROID's RLDS folder or its parent")
+            raise ConversionError(
+                f"{raw} holds no {INFO_FILE}; pass DROID's RLDS folder or its parent, or a folder of raw episodes, "
+                "each with its trajectory.h5"
+            )
         source = DroidSource(path, options)
         if not is_droid(source.schema):
             raise ConversionError(

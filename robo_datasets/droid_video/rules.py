@@ -23,7 +23,7 @@ from robo_datasets.transforms.language import RequireLanguage, language_filter
 from robo_datasets.transforms.rules import Rules
 from robo_datasets.transforms.success import in_folder, success_filter
 
-_CAPTION_COLUMNS = ("language_instruction", "language_instruction_2", "language_instruction_3")
+CAPTION_COLUMNS = ("language_instruction", "language_instruction_2", "language_instruction_3")
 # The constants of openpi's rule, by which the published ranges were made.
 _IDLE_CHANGE, _SHORTEST_PAUSE, _SHORTEST_RANGE, _DROPPED_AT_THE_END = 0.001, 7, 16, 10
 
@@ -56,7 +56,10 @@ def _published_captions(episode: Episode, folder: str) -> list[str] | None:
 
 
 def _published_ranges(episode: Episode, file: str) -> Ranges | None:
-    return side_files.kept_ranges(file).get(f"{episode.metadata['recording_folderpath']}--{episode.source}")
+    """A raw recording's path has no release's prefix, so it matches with any."""
+    ranges = side_files.kept_ranges(file)
+    whole = f"{episode.metadata['recording_folderpath']}--{episode.source}"
+    return ranges.get(whole, ranges.get(episode.source))
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,7 +97,7 @@ class MergeAnnotations(Transform):
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         if published := _published_captions(episode, self.folder):
             columns = dict(episode.columns)
-            for key, text in zip(_CAPTION_COLUMNS, published, strict=True):
+            for key, text in zip(CAPTION_COLUMNS, published, strict=True):
                 if text.strip() and not non_blank(list(columns.get(key, ()))):
                     columns[key] = repeated_text(text, len(episode))
             episode = replace(episode, columns=columns)

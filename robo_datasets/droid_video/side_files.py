@@ -7,9 +7,9 @@ from typing import Any
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, as_path, stamp
 from robo_datasets.io.text import read_object
+from robo_datasets.sources.series.folder.layouts.raw_droid import CAPTION_KEYS
 
 ANNOTATION_FILES = ("droid_language_annotations.json", "episode_id_to_path.json")
-_CAPTION_KEYS = ("language_instruction1", "language_instruction2", "language_instruction3")
 
 Ranges = list[tuple[int, int]]
 
@@ -32,13 +32,13 @@ def _annotations(folder: AnyPath, _stamps: object) -> dict[str, list[str]]:
     found = {}
     for name in sorted(texts.keys() & paths.keys()):
         given = texts[name]
-        is_known = isinstance(given, dict) and (not given or given.keys() & set(_CAPTION_KEYS))
+        is_known = isinstance(given, dict) and (not given or given.keys() & set(CAPTION_KEYS))
         captions: list[Any] = (
-            ["" if given.get(key) is None else given[key] for key in _CAPTION_KEYS] if is_known else [None]
+            ["" if given.get(key) is None else given[key] for key in CAPTION_KEYS] if is_known else [None]
         )
         if not all(isinstance(text, str) for text in (*captions, paths[name])):
             raise ConversionError(
-                f"{folder} has a fault under {name!r}; expected a path, and texts under {_CAPTION_KEYS}"
+                f"{folder} has a fault under {name!r}; expected a path, and texts under {CAPTION_KEYS}"
             )
         found[episode_key(paths[name])] = captions
     return found
@@ -64,9 +64,10 @@ def _ranges(path: AnyPath, _stamp: object) -> dict[str, Ranges]:
         if not (isinstance(pairs, list) and all(map(is_range, pairs))):
             raise ConversionError(f"{path} has {pairs!r:.60} under {key!r}; expected [[start, end], …]")
         found[key] = sorted({(int(start), int(end)) for start, end in pairs if start < end})
+        found[f"{episode_key(key.rpartition('--')[2])}/trajectory.h5"] = found[key]
     return found
 
 
 def kept_ranges(file: str) -> dict[str, Ranges]:
-    """By `<recording_folderpath>--<file_path>`."""
+    """By `<recording_folderpath>--<file_path>`, and by that `file_path` without its release's prefix."""
     return _ranges(as_path(file), stamp(as_path(file)))

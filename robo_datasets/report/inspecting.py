@@ -1,17 +1,22 @@
 """`inspect` from start to end: the report, the command that it proposes, and the files that it saves."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from robo_datasets import catalog
 from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.episode import Episode
 from robo_datasets.core.selection import escape
-from robo_datasets.errors import explaining_os_errors
+from robo_datasets.core.survey import sample
+from robo_datasets.errors import BadEpisode, ConversionError, explaining_os_errors
 from robo_datasets.io.storage.paths import StrPath
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import InputOptions, RunOptions
-from robo_datasets.pipeline import pipeline_of
+from robo_datasets.pipeline import for_use, pipeline_of
+from robo_datasets.recognition import as_kind
 from robo_datasets.report import starting_profile
 from robo_datasets.report.commands import Commands
 from robo_datasets.report.inspection import Inspection, inspect_dataset
@@ -47,13 +52,34 @@ def inspect_input(
     if files.profile:
         starting_profile.save_profile(dataset, report, Path(files.profile))
     plan_with = partial(_plan_with, dataset) if exports else None
-    advice = Advice(dataset, report, findings, row.command, plan_with, files.suspects, files.profile)
+    advice = Advice(
+        dataset, report, findings, row.command or _raw_build(dataset), plan_with, files.suspects, files.profile
+    )
     report.next_command = advice.next_command(commands)
     if files.html:
         from robo_datasets.report.page import render_page
 
         Path(files.html).write_bytes(render_page(" + ".join(commands.names) or dataset.info.place, report, findings))
     return report
+
+
+def _raw_build(dataset: Dataset) -> str | None:
+    """The word that builds a recorder's folders as its named dataset, if a sample shows that this keeps any."""
+    if not (row := catalog.raw_row_of(dataset.source)):
+        return None
+    with suppress(ConversionError):
+        pipeline = pipeline_of(dataset)
+        as_named = replace(pipeline, open_source=as_kind(pipeline.open_source, *catalog.SOURCES), opened={})
+        for reading in sample(for_use(as_named.dataset(), as_builder=True)):
+            if reading.value is not None and _has_frames(reading.value):
+                return row.command
+    return None
+
+
+def _has_frames(episode: Episode) -> bool:
+    with suppress(BadEpisode):
+        return all(camera[0].size for camera in episode.cameras.values())
+    return False
 
 
 def _plan_with(dataset: Dataset, inputs: InputOptions) -> Plan:

@@ -27,15 +27,18 @@ class Found(NamedTuple):
 
 def find_takes(root: AnyPath, files: Sequence[str]) -> Found:
     streams = streams_among(root, outside_datasets(root, files))
-    takes = [
-        replace(take, layout=name) for name, recorder in RECORDERS.items() for take in recorder.find(root, streams)
-    ]
+    takes = takes_of_recorders(root, streams)
     general = [] if takes else takes_among(root, streams)
     taken = {stream.file for take in (*takes, *general) for _, stream in take.streams}
+    taken.update(file for take in takes for file in take.unread)
     others = [stream for stream in streams if stream.file not in taken]
     takes += _with_what_is_stated_above(root, general, [one for one in others if one.kind is Kind.NOTES])
     strays = [one for one in others if one.is_camera or (one.has_series and general)]
     return Found(sorted(takes, key=lambda take: natural_key(take.name)), strays)
+
+
+def takes_of_recorders(root: AnyPath, streams: Sequence[Stream]) -> list[Take]:
+    return [replace(take, layout=name) for name, recorder in RECORDERS.items() for take in recorder.find(root, streams)]
 
 
 def _with_what_is_stated_above(root: AnyPath, takes: Sequence[Take], notes: Sequence[Stream]) -> Iterator[Take]:

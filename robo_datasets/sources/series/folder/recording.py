@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.captions import TASK
+from robo_datasets.core.captions import TASK, non_blank
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import RGB, Fact, Origin, rate
 from robo_datasets.core.profile import ParsedProfile, parse_profile
@@ -44,6 +44,8 @@ class FolderRecording(Recording):
         self.texts = {key: one for key, one in offers.values.items() if isinstance(one, str) and one.strip()}
         self.texts = {key: text for key, text in self.texts.items() if key not in offers}
         self.texts |= {TASK: known.task or ""} if known.layout and TASK not in offers else {}
+        has_other_task = profile and profile.language and TASK not in meanings(next(profile.language.leaves()).name)
+        self._wordings = [] if has_other_task else non_blank(list(known.captions))
         self.success = _stated_success(offers.values) if known.success is None else known.success
         self.series = {path: _with_order(one.series, jpeg_order) for path, one in offers.by_path.items()}
         if profile and not profile.keeps_every_field:
@@ -147,7 +149,7 @@ class FolderRecording(Recording):
             joining.require_rows_in_step(self.offers, request.keys, self.suggested.get("time", {}))
         episode = joining.by_row(values, warnings)
         episode.counters.update(self._known.counters)
-        return episode
+        return episode.with_metadata(captions=self._wordings) if len(self._wordings) > 1 else episode
 
     def _values(self, path: str, request: Request, warnings: set[str]) -> np.ndarray | Camera:
         values, axes = self.offers.by_path[path].load(warnings), self.series[path].axes

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from posixpath import join, splitext
 
-from robo_datasets.core.source import Description
+from robo_datasets.core.source import Description, Entry
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.suffixes import VIDEOS
 from robo_datasets.io.storage.paths import AnyPath, stamp, walk
@@ -15,6 +15,7 @@ from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.folder.contents.reading import SUFFIXES
 from robo_datasets.sources.series.folder.finding import Found, find_takes
 from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
+from robo_datasets.sources.series.folder.offers import Offers
 from robo_datasets.sources.series.folder.recording import FolderRecording
 from robo_datasets.sources.series.folder.streams import Kind
 from robo_datasets.sources.series.folder.takes import Take
@@ -62,6 +63,9 @@ class FolderSource(SeriesSource):
             self._found[files] = find_takes(self._folder, files)
         return self._found[files]
 
+    def _latest(self) -> Found:
+        return next(iter(self._found.values()), None) or self._find()
+
     def files(self) -> list[str]:
         self._takes = {self._only or take.name: take for take in self._find().takes}
         return list(self._takes)
@@ -69,12 +73,32 @@ class FolderSource(SeriesSource):
     def items(self, file: str) -> list[Item]:
         return [Item(payload=self._takes[file])]
 
+    def _entries(self) -> list[Entry]:
+        return [replace(entry, absent=entry.payload.payload.absent) for entry in super()._entries()]
+
+    @property
+    def place(self) -> AnyPath:
+        return self._place
+
+    def recorders(self) -> set[str]:
+        """The shipped layouts among its recordings."""
+        return {take.layout for take in self._latest().takes if take.layout}
+
+    def entries_of(self, layout: str) -> list[Entry]:
+        """For a source that takes one recorder's offers as they are, with no profile."""
+        own = (entry for entry in self._entries() if entry.payload.payload.layout == layout)
+        return [replace(entry, number=number) for number, entry in enumerate(own)]
+
+    def offers_of(self, entry: Entry, files: ExitStack) -> Offers:
+        return Offers(self._folder, entry.payload.payload, files)
+
     def stamp(self, file: str) -> tuple[int, int | str]:
         """Its size is never 0, for which a recording would be listed without its files."""
         take = self._takes[file]
         files = [*(name for _, stream in take.streams for name in stream.files), *take.side_files]
         stamps = [(name.removeprefix(take.name), *stamp(self._folder / name)) for name in files]
-        return max(1, sum(size for _, size, _ in stamps)), digest(stamps, take.stated)
+        own = stamps[: len(stamps) - len(take.side_files)]
+        return max(1, sum(size for _, size, _ in own)), digest(stamps, take.stated)
 
     @contextmanager
     def recordings(self, file: str) -> Iterator[Callable[[Item], Recording]]:
@@ -89,9 +113,7 @@ class FolderSource(SeriesSource):
 
     def _strays(self) -> list[str]:
         """Pictures that all recordings share a folder for are no strays if a column names them."""
-        if not self._found:
-            self._find()
-        (found,), named = self._found.values(), set[str]()
+        found, named = self._latest(), set[str]()
         if any(one.kind is Kind.PICTURES for one in found.strays):
             with suppress(BadEpisode), ExitStack() as files:
                 named = FolderRecording(self._folder, found.takes[0], files, None).offers.named_folders

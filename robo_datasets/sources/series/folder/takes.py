@@ -30,6 +30,8 @@ class Take:
         side_files: Those of its layout that it shares with other recordings.
         stated: The task and the rate that the notes in the folders above it state.
         layout: The name of its recorder, if that is a known one.
+        unread: The first file of each stream in its folder that its layout has no use for.
+        absent: Why its layout counts it as filtered, if it does.
     """
 
     name: str
@@ -37,6 +39,8 @@ class Take:
     side_files: tuple[str, ...] = ()
     stated: tuple[tuple[str, str | float], ...] = ()
     layout: str = ""
+    unread: tuple[str, ...] = ()
+    absent: str | None = None
 
 
 class _Member(NamedTuple):

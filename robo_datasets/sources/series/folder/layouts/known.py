@@ -21,6 +21,7 @@ class Known:
     Attributes:
         fps: None leaves the rate to the recording's own notes and times.
         counters: Of what was done to its steps.
+        captions: Every wording of its task, in the recorder's order. Some may be blank.
     """
 
     layout: Layout | None = None
@@ -28,6 +29,7 @@ class Known:
     success: bool | None = None
     fps: Fact[float] | None = None
     counters: Counter[tuple[str, str]] = field(default_factory=Counter)
+    captions: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ def takes_in_folders(folders: Iterable[str], streams: Sequence[Stream]) -> list[
         if folder in members:
             members[folder].append(stream)
     return [in_folder(folder, own) for folder, own in members.items()]
+
+
+def folders_down_to(offers: Offers) -> list[str]:
+    """The names in a recording's whole path, since the input may begin below those that say something of it."""
+    return f"{offers.root}/{offers.take.name}".rstrip("/").split("/")
 
 
 def vector(role: str, offers: Offers, parts: Mapping[str, str | Sequence[str]]) -> dict[str, Any]:
