@@ -77,9 +77,10 @@ def test_commands_and_a_camera_that_run_only_while_the_button_is_down(tmp_path):
     assert counted == {"Hz at least": 10, "ms stale at most": 0, "repeated": 0, "skipped": 0}
 
 
-def test_a_jittering_camera_gives_each_picture_once_at_whatever_phase_it_starts_again(tmp_path):
+@pytest.mark.parametrize("again", [2998, 3000, 3002, 3048, 3052])
+def test_a_jittering_camera_gives_each_picture_once_at_whatever_phase_it_starts_again(again, tmp_path):
     jitter = [0, -6, 5, -4, 6, -5, 4, -6, 5, -3]
-    stamps = [start + 100 * place + late for start in (1050, 3000) for place, late in enumerate(jitter)]
+    stamps = [start + 100 * place + late for start in (1050, again) for place, late in enumerate(jitter)]
     episodes = parts(tmp_path, arm(5000) + pictures(stamps) + pressed((1000, 2100), (2900, 4100)), BUTTON)
     assert [shown(one) for one in episodes] == [list(range(10)), list(range(10, 20))]
 

@@ -24,7 +24,7 @@ from robo_datasets.core.timing import Timing
 from robo_datasets.core.transform import LEFT_OUT
 from robo_datasets.errors import BadEpisode
 from robo_datasets.sources.series.grid import MOMENT, SECOND, TRIM, Grid, Track, late_start
-from robo_datasets.sources.series.pacing import ROUNDING, best_delay, latest, pace_of, ticks_from
+from robo_datasets.sources.series.pacing import ROUNDING, Pace, best_delay, latest, pace_of, ticks_from
 from robo_datasets.sources.series.recording import Request
 from robo_datasets.sources.series.signals import Sent, Signals
 
@@ -59,7 +59,7 @@ def grid_for(times: Mapping[Track, np.ndarray], request: Request, sent: Mapping[
 class _CutGrid(Grid):
     """Runs for as long as any steady or deciding track does, so that no episode lies outside it.
 
-    A track is *idle* at a step if it is yet to begin, or has paused or ended and has nothing new.
+    A track is *idle* at a step if it is yet to begin, waits for its turn to, or has paused or ended.
     """
 
     def __init__(
@@ -72,6 +72,10 @@ class _CutGrid(Grid):
         deciding = [one.track for one in self._sent.values()]
         self._steady = [track for track in self.times if track.is_steady]
         self._held = [one for one in self.times if not (one.is_steady or one.is_timeless or one in deciding)]
+        for track in (one for one in self._steady if one not in self._paces):  # its pauses may have hidden its pace
+            longest = max(self._bursts(track), key=lambda burst: burst.stop - burst.start)
+            if (pace := pace_of(self._sorted[track][longest], self._period)) and pace.stride == 1:
+                self._paces[track] = pace
         self.ticks = self._ticks_over(self._steady or self._held or deciding, deciding)
         self._ranks = {track: self._ranks_of(track) for track in self.times}
         self._idle = {track: self._idle_steps(track) for track in (*self._steady, *self._held)}
@@ -88,7 +92,8 @@ class _CutGrid(Grid):
         anchor = max(map(self._first, pacers))
         delay = best_delay(list(self._paces.values()), anchor, end, self._period)
         earlier = int((anchor + delay - start + ROUNDING) / self._period)
-        slack = max((pace.slack for pace in self._paces.values()), default=0)
+        # A last value that jitters may wait for one more step.
+        slack = max((pace.slack + int(self._period) for pace in self._paces.values() if pace.slack), default=0)
         return np.append(
             anchor + delay - np.rint(np.arange(earlier, 0, -1) * self._period).astype(np.int64),
             ticks_from(anchor + delay, end + delay + slack, self._period),
@@ -110,7 +115,7 @@ class _CutGrid(Grid):
                 end = pace.times[-1] + pace.slack + int(self._period)
                 steps = slice(*np.searchsorted(self.ticks + ROUNDING, [pace.times[0], end]))
                 if steps.stop > steps.start:
-                    ranks[steps] = burst.start + pace.each_once(self.ticks[steps])
+                    ranks[steps] = burst.start + _each_once_if_need_be_later(pace, self.ticks[steps])
         return ranks
 
     def _is_before(self, track: Track) -> np.ndarray:
@@ -121,8 +126,11 @@ class _CutGrid(Grid):
         if not track.is_steady:
             return is_before
         ranks = np.where(is_before, -1, self._ranks[track])
-        is_repeated = np.diff(ranks, prepend=-1) == 0
-        return np.asarray(is_before | (is_repeated & np.isin(ranks, [one.stop - 1 for one in self._bursts(track)])))
+        bursts = self._bursts(track)
+        is_used_up = (np.diff(ranks, prepend=-1) == 0) & np.isin(ranks, [one.stop - 1 for one in bursts])
+        firsts = [one.start for one in bursts if one.stop - one.start > 1 and self._pace_at_step_rate(track)]
+        is_waiting = (np.diff(ranks, append=-1) == 0) & np.isin(ranks, firsts)
+        return np.asarray(is_before | is_used_up | is_waiting)
 
     def _intervals(self, track: Track) -> np.ndarray:
         times, ranks = self._sorted[track], self._ranks[track]
@@ -214,6 +222,18 @@ class _CutGrid(Grid):
                 f"{track} {fault.format(len(ticks) * self._period / SECOND, part.start)}. In the profile, "
                 + "; ".join([*_hold(track), f"to keep only the steps that have it, {TRIM}"])
             )
+
+
+def _each_once_if_need_be_later(pace: Pace, ticks: np.ndarray) -> np.ndarray:
+    """The steps cannot move for each burst, so one whose jitter would repeat a value waits a step at its start."""
+
+    def faults(places: np.ndarray) -> int:
+        return int(np.abs(np.diff(places[: places.argmax() + 1], prepend=-1) - 1).sum())
+
+    at_once = pace.each_once(ticks)
+    if len(ticks) > 1 and faults(at_once) and faults(later := pace.each_once(ticks[1:])) < faults(at_once):
+        return np.append(0, later)
+    return at_once
 
 
 def _hold(track: Track) -> Iterator[str]:
