@@ -9,6 +9,7 @@ import numpy as np
 from robo_datasets.bridge.source import SERIES, BridgeSource
 from robo_datasets.core.captions import TASK, repeated_text
 from robo_datasets.core.episode import OBSERVATION, Episode, require_finite
+from robo_datasets.core.selection import hash_of
 from robo_datasets.core.source import Entry
 from robo_datasets.sources.series.folder.layouts import raw_bridge
 from robo_datasets.sources.series.folder.layouts.known import Known
@@ -35,10 +36,10 @@ class RawBridgeSource(RecorderSource):
         if not self.options.size:  # `--resize` scales the recorded pictures, and not our smaller ones
             cameras = {key: one.converted(partial(_squashed, _SIZE), (*_SIZE, 3)) for key, one in cameras.items()}
         unused = [*set(filmed).difference(names), *(path for path in paths.values() if path in offers.unreadable)]
-        numbered = re.search(r"(?:^|/)traj(\d{1,9})$", entry.id)
+        numbered = re.search(r"(?:^|/)traj(\d{1,9})$", entry.id)  # RDT's records are named by it, so it must differ
         metadata = {
             "file_path": entry.id,
-            "trajectory_index": int(numbered[1]) if numbered else 0,
+            "trajectory_index": int(numbered[1]) if numbered else hash_of("trajectory", entry.id) >> 33,
             "captions": list(known.captions),
         }
         episode = Episode(entry.id, entry.id, columns, cameras, metadata, {f"{name} left out" for name in unused})

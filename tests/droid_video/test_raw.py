@@ -91,6 +91,12 @@ def test_a_broken_video_costs_only_an_episode_that_needs_it(tmp_path):
     assert built(tmp_path / "raw", tmp_path / "one", cameras=["exterior_image_1_left"])[0].written == 2
 
 
+def test_workers_name_the_way_out_of_svo_files(tmp_path):
+    shutil.rmtree(write_droid(tmp_path / "raw", 0) / "recordings/MP4")
+    with pytest.raises(rd.ConversionError, match=r"svo_to_mp4\.py"):
+        rd.build("droid_video", tmp_path / "raw", data_dir=tmp_path, run=rd.RunOptions(workers=2, quiet=True))
+
+
 def test_inspect_proposes_the_build_and_the_build_needs_no_word(raw, tmp_path):
     assert rd.inspect(raw, run=QUICK).next_command == f"robo-datasets build droid_video {raw}"
     assert "droid_video" in str(rd.build(raw, data_dir=tmp_path, run=QUICK).folder)

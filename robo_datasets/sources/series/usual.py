@@ -193,7 +193,9 @@ class Chooser:
             if len(looks) == VOTERS or len(misfits) == _MOST_MISFITS:
                 break
         if misfits and not looks:
-            raise ConversionError(f"{misfits[0]}. `inspect` without --profile and --cameras lists what it holds")
+            is_users_choice = named or self.options.cameras
+            look = "`inspect` without --profile and --cameras" if is_users_choice else "`inspect --profile none`"
+            raise ConversionError(f"{misfits[0]}. {look} lists what it holds")
         return looks
 
     def _numbers_of(self, choice: Choice) -> Mapping[str, np.ndarray]:

@@ -30,7 +30,11 @@ class RecorderSource(Source, ABC):
 
     def __init__(self, folders: FolderSource) -> None:
         super().__init__(folders.root, folders.options)
-        self._folders = folders
+        self._place = folders.folder
+        self._folders: FolderSource | None = folders
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_folders": None}  # sending it would have it choose a profile, and no worker lists
 
     @classmethod
     def of(cls, source: Source) -> Self | None:
@@ -41,14 +45,14 @@ class RecorderSource(Source, ABC):
     def episode(self, entry: Entry, offers: Offers, known: Known) -> Episode: ...
 
     def entries(self) -> list[Entry]:
-        return self._folders.entries_of(self.layout)
+        return (self._folders or FolderSource(self._place, self.options)).entries_of(self.layout)
 
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:
         with ExitStack() as files:
 
             def read(entry: Entry) -> Episode:
-                offers = self._folders.offers_of(entry, files)
+                offers = Offers(self._place, entry.payload.payload, files)
                 known = RECORDERS[self.layout].read(offers)
                 episode = self.episode(entry, offers, known)
                 episode.counters.update(known.counters)
@@ -57,7 +61,7 @@ class RecorderSource(Source, ABC):
             yield read
 
     def info(self) -> Info:
-        return replace(super().info(), format=self.layout.replace("_", " "), place=str(self._folders.place))
+        return replace(super().info(), format=self.layout.replace("_", " "), place=str(self._place))
 
 
 def rows_of(offers: Offers, path: str) -> np.ndarray:

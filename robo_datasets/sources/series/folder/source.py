@@ -15,7 +15,6 @@ from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.folder.contents.reading import SUFFIXES
 from robo_datasets.sources.series.folder.finding import Found, find_takes
 from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
-from robo_datasets.sources.series.folder.offers import Offers
 from robo_datasets.sources.series.folder.recording import FolderRecording
 from robo_datasets.sources.series.folder.streams import Kind
 from robo_datasets.sources.series.folder.takes import Take
@@ -37,7 +36,7 @@ class FolderSource(SeriesSource):
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         super().__init__(root, options)
-        self._folder = self.root  # from which the paths in its takes are
+        self._folder = self.root
         self._found: dict[tuple[str, ...], Found] = {}  # for the latest listing, which its narrowed copies share
         self._takes: dict[str, Take] = {}
         if not self._only and [take.name for take in self._find().takes] == [""]:
@@ -77,8 +76,9 @@ class FolderSource(SeriesSource):
         return [replace(entry, absent=entry.payload.payload.absent) for entry in super()._entries()]
 
     @property
-    def place(self) -> AnyPath:
-        return self._place
+    def folder(self) -> AnyPath:
+        """The one from which the paths in its takes are. `root` is above it, if it is a single recording."""
+        return self._folder
 
     def recorders(self) -> set[str]:
         """The shipped layouts among its recordings."""
@@ -88,9 +88,6 @@ class FolderSource(SeriesSource):
         """For a source that takes one recorder's offers as they are, with no profile."""
         own = (entry for entry in self._entries() if entry.payload.payload.layout == layout)
         return [replace(entry, number=number) for number, entry in enumerate(own)]
-
-    def offers_of(self, entry: Entry, files: ExitStack) -> Offers:
-        return Offers(self._folder, entry.payload.payload, files)
 
     def stamp(self, file: str) -> tuple[int, int | str]:
         """Its size is never 0, for which a recording would be listed without its files."""
