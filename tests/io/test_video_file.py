@@ -145,7 +145,7 @@ def test_the_declared_rate(tmp_path, name):
 
 def test_rising_steps_take_one_pass(tmp_path, monkeypatch):
     camera, opened, open_video = camera_of(tmp_path / "a.mp4"), [], video_file.open_video
-    monkeypatch.setattr(video_file, "open_video", lambda path: opened.append(path) or open_video(path))
+    monkeypatch.setattr(video_file, "open_video", lambda path, **how: opened.append(path) or open_video(path, **how))
     assert numbers_of(camera[[0, 0, 2, 2, 9, 28]]) == [0, 0, 2, 2, 9, 28]
     assert len(opened) == 1
 

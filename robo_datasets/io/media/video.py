@@ -29,7 +29,7 @@ from robo_datasets.io.media.yuv import to_yuv
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream
 # The bit rate box would record where a packet came from, and so make a repacked file differ.
 _MUXER_OPTIONS = {"fflags": "+bitexact", "write_btrt": "0"}
-_SHARE_DECODED, _PIXELS_DECODED = 0.1, 3e6  # of a copied video: this share of its frames, or these pixels if more
+_SHARE_DECODED, _PIXELS_DECODED = 0.05, 1e6  # of a copied video: this share of its frames, or these pixels if more
 
 
 def _create(path: Path) -> OutputContainer:
@@ -107,7 +107,7 @@ class Copy(NamedTuple):
 def copy_video(camera: Camera, path: Path, settings: VideoSettings, steps: Sequence[int], near: int) -> Copy | None:
     """Copies a camera that is a video's untouched frames, if it can, and decodes keyframes within `near` of `steps`."""
     wanted = _Form(settings.codec, settings.pixel_format(camera.frame_shape), camera.frame_shape[:2])
-    keyframes = _Keyframes(steps, near)
+    keyframes = _Keyframes(() if isinstance(camera.load, WholeVideo) else steps, near)  # see `cheap_steps_near`
     try:
         if not (run := _run_of_packets(camera, wanted)):
             return None

@@ -114,7 +114,7 @@ class WholeVideo:
     def _decoded(self, first: int) -> Generator[tuple[int, av.VideoFrame], None, None]:
         """Each frame from `first` on, with its number. None may be missing, or the later ones would take its place."""
         index, expected = self.index, first
-        with open_video(self.path) as (container, stream):
+        with open_video(self.path, only_packets=not index.needs_probing) as (container, stream):
             for number, frame in self._numbered(container, stream, int(index.starts[first])):
                 if frame.is_corrupt or number > expected:
                     break

@@ -119,6 +119,12 @@ class VideoIndex:
         return np.asarray(np.append(0, keyframes)[np.searchsorted(ticks[keyframes], ticks[self.places], "right")])
 
     @property
+    def needs_probing(self) -> bool:
+        """Whether FFmpeg must first decode a few frames to learn how they are reordered, as the stream does not say."""
+        is_reordered = (np.diff(self.packets["tick"]) < 0).any()
+        return not self.is_order_known or bool(is_reordered and not self.look.may_be_reordered)
+
+    @property
     def times(self) -> np.ndarray:
         """Of each frame, in seconds."""
         return np.asarray(self.packets["tick"][self.places] * self.seconds_a_tick)
