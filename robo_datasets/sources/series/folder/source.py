@@ -5,8 +5,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from posixpath import join, splitext
 
+from robo_datasets.core.info import Info
 from robo_datasets.core.source import Description, Entry
 from robo_datasets.errors import BadEpisode
+from robo_datasets.extras import Extras
 from robo_datasets.io.media.suffixes import VIDEOS
 from robo_datasets.io.storage.paths import AnyPath, stamp, walk
 from robo_datasets.io.text import some_of
@@ -102,6 +104,10 @@ class FolderSource(SeriesSource):
         with ExitStack() as files:
             profile, order = self.named_profile, self.options.jpeg_order
             yield lambda item: FolderRecording(self._folder, item.payload, files, profile, order)
+
+    def info(self) -> Info:
+        """An export notes that it copies videos, so that a later `--gop` or `--crf` is a change whatever its value."""
+        return replace(super().info(), extras=Extras(copies_what_fits=True))
 
     def describe(self) -> Description:
         description, strays = super().describe(), self._strays()
