@@ -69,7 +69,7 @@ class Signals:
         except ValueError as error:
             raise BadEpisode(f'the profile\'s "episodes" does not fit: {error}') from None
         if cutting.way == Way.WHILE:
-            return runs_of(np.hstack(list(map(self._at_steps, changes))).any(axis=1))
+            return runs_of(np.count_nonzero(np.hstack(list(map(self._at_steps, changes))), axis=1) > 0)
         if cutting.way == Way.VALUE:
             known = max(int(one.steps[0]) for one in changes)
             runs = runs_of_equals(*map(self._at_steps, changes))
@@ -117,7 +117,7 @@ class Signals:
 
     def _flags(self, changes: _Changes) -> Iterator[tuple[int, int]]:
         """The first and the last step of each. A flag that stays up from message to message is one."""
-        times, steps, is_up = changes.times, changes.steps, changes.values.any(axis=1)
+        times, steps, is_up = changes.times, changes.steps, np.count_nonzero(changes.values, axis=1) > 0
         goes_on = is_up[1:] & is_up[:-1] & (np.diff(times) <= MOMENT)
         firsts = np.flatnonzero(is_up & ~np.append(False, goes_on))
         lasts = np.flatnonzero(is_up & ~np.append(goes_on, False))
