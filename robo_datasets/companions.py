@@ -63,13 +63,12 @@ def with_companions(folder: AnyPath, files: Sequence[str], alone: Opener) -> Ope
 
 def _by_profile(alone: Opener, together: Opener, is_whole: bool, options: InputOptions) -> Source:
     """A profile settles it, if only one of the two readers has what that names."""
-    openers = [alone, together] if is_whole else [together, alone]
-    usual = openers[0](options)
+    usual = alone(options) if is_whole else together(options)
     if not (usual.format.offers_series and (profile := _users_profile(options))):
         return usual
     if profile.timing.time:
         return together(options)
-    tried = [alone, together] if profile.cameras is not None else openers
+    tried = (alone, together) if is_whole or profile.cameras is not None else ()
     return next((source for source in (one(options) for one in tried) if _fits(source, options)), usual)
 
 

@@ -168,8 +168,17 @@ def _by_content(folder: AnyPath, if_empty: str | None) -> Opener:
         others = {path: name for path, name in neighbours if name != "RLDS"}
         return partial(_with_neighbours, _rlds(rlds), others | passed_over, ())
     if find_takes(folder.resolve(), files).takes:
-        return partial(FolderSource, folder.resolve())
+        return partial(_as_folder_of_files, folder.resolve(), broken_plugins)
     raise ConversionError(". ".join([_nothing_found(folder, files, classes, looks), *broken_plugins]))
+
+
+def _as_folder_of_files(folder: AnyPath, broken_plugins: Sequence[str], options: InputOptions) -> Source:
+    """Its files may be of the format of a package that is broken, which would have read them in another way."""
+    source = FolderSource(folder, options)
+    if broken_plugins and not (options.profile or source.recorders()):
+        way_out = f"If {folder} is not of that format, pass --profile with a file or with `none`"
+        raise ConversionError(". ".join([*broken_plugins, way_out]))
+    return source
 
 
 def _nothing_found(folder: AnyPath, files: list[str], classes: dict[str, type[Source]], looks: dict[str, _Look]) -> str:

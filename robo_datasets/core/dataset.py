@@ -93,7 +93,7 @@ class Dataset:
         self.failed.clear()
         self.filtered.clear()
         dataset, entries = (self, self.source.entries()) if self.source.format.is_stream else self.listed()
-        doubts = list(dataset.diagnostics.warnings)
+        doubts = [*dataset.diagnostics.warnings, *filter(None, [dataset.info.standing_refusal])]
         if not self.source.format.is_stream:
             idle = dataset.selection.idle_patterns({entry.id: entry.path for entry in entries})
             doubts += [warning for warning in idle if "that was read" not in warning]

@@ -91,9 +91,14 @@ class Info:
         is_conventional = key in STEP_FIELDS or key in LANGUAGE_KEYS
         return self.usual_columns is not None and key not in self.usual_columns and not is_conventional
 
+    @property
+    def standing_refusal(self) -> str | None:
+        """None once a user's function has the episodes, since that may do what is missing."""
+        return None if self.is_users else self.refusal
+
     def require_known_layout(self) -> None:
         if self.unknown_layout and not self.is_users:
-            raise ConversionError(self.unknown_layout)
+            raise ConversionError(self.refusal or self.unknown_layout)
 
     def settled(self, found: Fields) -> Fields:
         """The fields that a survey found, in the types that are declared for them."""

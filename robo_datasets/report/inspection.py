@@ -146,7 +146,7 @@ def _unheeded(dataset: Dataset, entries: list[Entry], findings: list[Finding], i
     """What a conversion would warn of."""
     paths = {entry.id: entry.path for entry in entries} | {one.entry.id: one.path for one in findings if one.path}
     yield from dataset.selection.idle_patterns(paths)
-    yield from filter(None, [dataset.info.unknown_layout])
+    yield from filter(None, [dataset.info.refusal, dataset.info.unknown_layout])
     description = dataset.source.describe()
     listed = set(left_out_warnings(description.left_out)) if description.series else set()
     yield from (warning for warning in job_warnings(dataset) if warning not in listed)  # `series` shows those
@@ -166,7 +166,7 @@ def _plans(
             refusals = (Problem("", flag(fact), text) for fact, text in missing_facts(made).items())
             problems += [problem for problem in refusals if problem not in problems]
         except ConversionError as error:
-            if str(error) != dataset.info.unknown_layout:
+            if str(error) not in (dataset.info.refusal, dataset.info.unknown_layout):
                 problems.append(Problem("", f"export {name}", str(error)))
     return plans
 

@@ -447,3 +447,14 @@ def test_a_button_cuts_timed_streams_that_pause_between_its_episodes(raw):
     parts = episodes(raw, TIMED | {"time": times, "episodes": {"while": "s.pedal[on]"}})
     assert [numbers_of(one["observation/top"]) for one in parts] == [[*range(5)], [*range(5, 12)]]
     np.testing.assert_allclose(np.concatenate([one["observation/state"].ravel() for one in parts]), shown, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("actions", "frames", "counts"),
+    [(6, 9, "state has 6 rows and top has 9 frames"), (4, 6, "state has 6 rows and action has 4 rows")],
+)
+def test_unequal_lengths_are_refused_with_no_profile_too(actions, frames, counts, raw):
+    folders.write_array(raw / "ep0/state.npy", values=ramp(6, 3))
+    folders.write_array(raw / "ep0/action.npy", values=ramp(actions, 3))
+    folders.write_video(raw / "ep0/top.mp4", frames)
+    assert counts in refusal(raw) and counts in refusal(raw, guess(raw))

@@ -94,6 +94,8 @@ def test_droid_with_only_svo_files_is_refused(tmp_path):
     shutil.rmtree(write_droid(tmp_path / "raw", 0) / "recordings/MP4")
     with pytest.raises(rd.ConversionError, match=r"ZED SDK.*svo_to_mp4\.py"):
         exported(tmp_path / "raw")
+    report = rd.inspect(tmp_path / "raw", run=QUICK)
+    assert report.series and "svo_to_mp4.py" in str(report)
 
 
 def test_droids_captions_outrank_its_prompt_and_its_menu_is_no_task(tmp_path):

@@ -36,12 +36,16 @@ class _Candidate(NamedTuple):
 
 
 def _numbers(recording: Recording) -> dict[str, Series]:
+    """The only state or action counts whatever its length, so that it is refused, and not left out."""
     apart = recording.apart()
-    return {
-        key: one
-        for key, one in recording.series.items()
-        if key not in apart and one.field.dtype != TEXT and not one.field.is_camera
-    }
+    found = {key: one for key, one in recording.series.items() if one.field.dtype != TEXT and not one.field.is_camera}
+    together = {key: one for key, one in found.items() if key not in apart}
+    for name in () if recording.is_timed else (_STATE, _ACTION):
+        called_so = {
+            key: one for key, one in found.items() if re.fullmatch(rf"([^/]+/)?{name}", key) and not one.is_part
+        }
+        together |= {} if called_so.keys() & together.keys() else called_so
+    return together
 
 
 def _candidates(recording: Recording) -> Iterator[_Candidate]:

@@ -1,7 +1,9 @@
 """Which files of an input are videos or pictures, and which belong to a dataset that lies in it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from posixpath import dirname
 
 from robo_datasets.io.media.suffixes import VIDEOS
@@ -13,12 +15,17 @@ PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 
 
 def outside_datasets(root: AnyPath, files: Sequence[str]) -> list[str]:
-    """Without those of the LeRobot and RLDS datasets among them, and of our videos and reviews."""
-    marked = {dirname(file) for file in files if f"/{file}".endswith(("/index.json", "/index.html"))}
-    folders = [str(path) for path in datasets_among(root, files)]
-    folders += [str(root / folder) for folder in marked if (root / folder / STATE_FOLDER).is_dir()]
-    below = tuple(f"{folder}/".removeprefix(f"{root}/") for folder in folders)
+    """Without those of the LeRobot and RLDS datasets among them, and of any output of ours."""
+    below = (*(f"{path}/".removeprefix(f"{root}/") for path in datasets_among(root, files)), *_outputs(root, files))
     return [file for file in files if not file.startswith(below)]
+
+
+def _outputs(root: AnyPath, files: Sequence[str]) -> set[str]:
+    """What the paths in each folder that has a job's state begin with."""
+    if not isinstance(root, Path):
+        return {name.partition(f"{STATE_FOLDER}/")[0] for name in root.files() if f"/{STATE_FOLDER}/" in f"/{name}"}
+    folders = {folder[: slash.end()] for folder in set(map(dirname, files)) for slash in re.finditer("/", f"{folder}/")}
+    return {f"{one.rstrip('/')}/" if one else "" for one in {"", *folders} if (root / one / STATE_FOLDER).is_dir()}
 
 
 def footage_among(files: Sequence[str]) -> list[str]:

@@ -210,7 +210,7 @@ class SeriesSource(Source, ABC):
             metadata=usual.metadata,
             profile=profile,
             unknown_layout=usual.refusal_of_layout(self._place) if usual.fields and not profile else None,
-            refusal=usual.uncut or self._refusal_of_footage(),
+            refusal=usual.refusal or self._refusal_of_footage(),
         )
 
     def _refusal_of_footage(self) -> str | None:

@@ -75,7 +75,7 @@ class Usual:
     starting_profile: Mapping[str, Any] = field(default_factory=dict)
     hint: str = ""
     is_timed: bool = False
-    uncut: str | None = None  # the refusal of recordings that hold several episodes, where there is no profile
+    refusal: str | None = None  # of every output, where the recordings can only be looked at
 
     @property
     def axes(self) -> dict[str, Sequence[str]]:
@@ -168,12 +168,19 @@ class Chooser:
         """Refuses a profile that fits none of them."""
         if named and isinstance(self.wanted.profile, Mapping):  # as a job has stored it, perhaps of a layout
             with suppress(ConversionError):
-                usual = self._vote(place, self._sample(recordings, None), None)
+                usual = self._vote(place, self._sample(recordings, None)[0], None)
                 if usual.layout and digest(usual.layout.spec) == digest(named.spec):
                     return usual
-        return self._vote(place, self._sample(recordings, named), named)
+        looks, misfits = self._sample(recordings, named)
+        if looks or not misfits:
+            return self._vote(place, looks, named)
+        if self.wanted.profile not in (None, "auto") or self.options.cameras:
+            raise ConversionError(f"{misfits[0]}. `inspect` without --profile and --cameras lists what it holds")
+        as_stored = self._vote(place, self._sample(recordings, EVERY_FIELD)[0], None)
+        return replace(as_stored, profile=None, refusal=misfits[0])
 
-    def _sample(self, recordings: Recordings, named: ParsedProfile | None) -> list[_Look]:
+    def _sample(self, recordings: Recordings, named: ParsedProfile | None) -> tuple[list[_Look], list[str]]:
+        """Those that their profile fits, and why it does not fit the others."""
         looks, misfits = list[_Look](), list[str]()
         for path in spread(list(recordings)):
             try:
@@ -192,11 +199,7 @@ class Chooser:
                 continue
             if len(looks) == VOTERS or len(misfits) == _MOST_MISFITS:
                 break
-        if misfits and not looks:
-            is_users_choice = named or self.options.cameras
-            look = "`inspect` without --profile and --cameras" if is_users_choice else "`inspect --profile none`"
-            raise ConversionError(f"{misfits[0]}. {look} lists what it holds")
-        return looks
+        return looks, misfits
 
     def _numbers_of(self, choice: Choice) -> Mapping[str, np.ndarray]:
         with suppress(BadEpisode):  # its episode fails when it is converted
@@ -249,7 +252,7 @@ class Chooser:
             starting_profile=spec,
             hint=recording.hint,
             is_timed=recording.is_timed,
-            uncut=ends and f"in {place}, {refusal_of_ends(*ends)}. `inspect --save-profile` writes one that cuts it",
+            refusal=ends and f"in {place}, {refusal_of_ends(*ends)}. `inspect --save-profile` writes one that cuts it",
         )
 
 

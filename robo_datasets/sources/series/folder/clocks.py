@@ -145,7 +145,7 @@ def _shared_start(first: str, second: str) -> int:
 
 def _columns_of_times(offers: Offers) -> Iterator[tuple[str, Clock]]:
     """Those that are called so. In a table without names, a rising first column that counts from 1970 or is shared."""
-    firsts = {}
+    tables = {}
     for path, offer in offers.by_path.items():
         series = offer.series
         if series.field.dtype in (TEXT, "bool") or series.field.is_camera or offer.stream in offers.notes:
@@ -154,8 +154,9 @@ def _columns_of_times(offers: Offers) -> Iterator[tuple[str, Clock]]:
             if is_time(path) and offers.width(path) == 1 and not offer.is_implicit:
                 yield path, Clock(term(path), offers.numbers(path).ravel())
             elif path == offer.stream and len(series.field.shape) == 1 and not series.axes:
-                firsts[path] = offers.numbers(path)[:, 0]
-    for path, first in firsts.items():
-        is_shared = sum(np.array_equal(first, other) for other in firsts.values()) > 1
+                tables[path] = offers.numbers(path)
+    for path, table in tables.items():
+        first, others = table[:, 0], (one for one in tables.values() if not np.array_equal(one, table))
+        is_shared = any(np.array_equal(first, other[:, 0]) for other in others)
         if len(first) > 1 and (np.diff(first) > 0).all() and (is_shared or units_a_second(first[0], None)):
             yield path, Clock(f"{term(path)}[0]", first)

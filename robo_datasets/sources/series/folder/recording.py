@@ -114,10 +114,11 @@ class FolderRecording(Recording):
         return [*self.offers.cameras(), *self.offers.broken_cameras]
 
     def _unlike_rows(self) -> dict[str, str]:
-        """A camera has an episode's steps, or else the longest series: a calibration has many short ones."""
+        """The steps are a camera's that a series shares, or else the longest series'. A calibration is short."""
         own = [one.series for one in self.offers.by_path.values() if one.stream not in self.offers.notes]
-        lengths = [one.length for one in own if one.field.is_camera and not one.is_part][:1]
-        return self.unlike(max(lengths or [one.length for one in own], default=0))
+        rows = {one.length for one in own if not (one.field.is_camera or one.is_part)}
+        filmed = (one.length for one in own if one.field.is_camera and not one.is_part and one.length in rows)
+        return self.unlike(next(filmed, max(rows, default=0)))
 
     def apart(self) -> dict[str, str]:
         parts = {path: "part of another series" for path, one in self.series.items() if one.is_part}
