@@ -56,7 +56,7 @@ class Inspection:
         problems: Every failure and suspicion.
         suspects: The episodes that have one, as `--exclude` takes them.
         counters: What each edit would do, and each topic's rate and staleness, as in a job's summary.
-        series: For HDF5, zarr and bags: all that a profile can choose from, each with its shape and its length or rate.
+        series: In a general format: all that a profile can choose from, each with its shape and its length or rate.
         estimates: `bytes` and `seconds`, by export.
         next_command: What to run next; empty if nothing can be converted.
         pictures_read: The episodes whose pictures were read.
