@@ -18,7 +18,7 @@ T = TypeVar("T")
 # Options that only some sources take, with those sources. Any other refuses them.
 SOURCES_OWN = {
     "motion_threshold": "--trim and raw AgileX folders",
-    "jpeg_order": "raw AgileX, HDF5 and bags",
+    "jpeg_order": "raw AgileX, HDF5, bags and folders of files",
     **dict.fromkeys(
         ("annotations", "keep_ranges", "drop_idle"), "DROID as RLDS, which `build droid_video` makes of raw episodes"
     ),

@@ -221,6 +221,10 @@ class Patterns:
             yield complaint
 
 
+def patterns_in(given: Sequence[str], root: AnyPath, listing: Sequence[Entry]) -> tuple[str, ...]:
+    return expand_lists(given, (root / entry.file for entry in listing))
+
+
 def require_lists(option: str, patterns: Sequence[str], listing: Sequence[Entry]) -> None:
     """Or a mistyped list would name nothing. Recordings that end in the same way are no lists."""
     is_of_recordings = cache(lambda suffix: any(suffix in entry.id for entry in listing))
@@ -238,7 +242,7 @@ class Selection(PickledOnce):
     """`listing` settles what each entry of `--include` and `--exclude` means, by the names that it has."""
 
     def __init__(self, options: InputOptions, root: AnyPath, listing: Sequence[Entry] = ()) -> None:
-        include, exclude = expand_lists(options.include), expand_lists(options.exclude)
+        include, exclude = (patterns_in(one, root, listing) for one in (options.include, options.exclude))
         known = Names(name for entry in listing if include or exclude for name in names_of(entry.id, entry.path))
         self._include, self.exclude = Patterns(include, root, known), Patterns(exclude, root, known)
         self.options = replace(options, include=self._include.understood(), exclude=self.exclude.understood())

@@ -12,10 +12,9 @@ from functools import cached_property
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.identity import take_of
-from robo_datasets.core.selection import EXCLUDED, Names, Patterns, names_of
+from robo_datasets.core.selection import EXCLUDED, Names, Patterns, names_of, patterns_in
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
-from robo_datasets.io.lists import expand_lists
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.manifest import Aside
@@ -93,7 +92,7 @@ class Verdict:
 class Exclusions:
     def __init__(self, ledger: Ledger, dataset: Dataset, listing: Sequence[Entry], run: RunOptions) -> None:
         self._ledger, self._selection, self._append = ledger, dataset.selection, run.append
-        self._restore = Patterns(expand_lists(run.restore), dataset.source.root, Names(()))
+        self._restore = Patterns(patterns_in(run.restore, dataset.source.root, listing), dataset.source.root, Names(()))
         self._listing, self._listed = listing, set(map(signature, listing))
         earlier = [*ledger.excluded, *self._of_old_listing()]
         self._earlier = {signature(one.entry): one for one in earlier if not _is_named_by(self._restore, one)}

@@ -458,3 +458,39 @@ def test_unequal_lengths_are_refused_with_no_profile_too(actions, frames, counts
     folders.write_array(raw / "ep0/action.npy", values=ramp(actions, 3))
     folders.write_video(raw / "ep0/top.mp4", frames)
     assert counts in refusal(raw) and counts in refusal(raw, guess(raw))
+
+
+@pytest.mark.parametrize("name", ["ep0/meta.json", "meta.json", "ep0/task.txt", "task.txt"])
+def test_notes_that_may_hold_the_task_and_cannot_be_read_are_refused(name, raw):
+    write_take(raw / "ep0")
+    folders.write(raw / name, '{"task": "Wipe",}' if name.endswith("json") else "Öffne die Tür".encode("latin-1"))
+    cause = refusal(raw, LOG_PROFILE)
+    assert cause.startswith(name) and "may hold the task" in cause
+    assert export(raw, LOG_PROFILE, task="Wipe").written == 1
+
+
+def test_the_first_of_a_list_of_wordings_is_the_task(raw):
+    write_take(raw / "ep0")
+    folders.write_json(raw / "ep0/meta.json", {"instruction": ["Wipe", "Clean"], "size": [640, 480]})
+    assert episodes(raw, LOG_PROFILE)[0].task == "Wipe"
+
+
+def test_a_file_that_is_called_notes_may_hold_all_series(raw):
+    folders.write_json(raw / "ep0/metadata.json", {"steps": records(6)})
+    folders.write_video(raw / "ep0/top.mp4", 6)
+    assert_ramps(*episodes(raw, guess(raw)), 6)
+
+
+def test_the_path_of_a_table_excludes_its_episode_and_is_no_list(raw):
+    for number in range(2):
+        folders.write_log(raw / f"take_{number}.csv", 6, base=number)
+    profile = {"state": "s.table[shoulder]", "action": "s.table[target_shoulder]"}
+    assert [one.id for one in episodes(raw, profile, exclude=[str(raw / "take_0.csv")])] == ["take_1.csv"]
+
+
+def test_timed_streams_that_have_no_rate_are_not_joined_by_row(raw):
+    for name, times in (("a", [0, 0.4]), ("b", [0.3, 0.6])):
+        folders.write_table(raw / f"ep0/{name}.csv", ["t", name], [[one, one] for one in times])
+    profile = {"state": "s.a[a]", "action": "s.b[b]", "time": {"a": "s.a[t]", "b": "s.b[t]"}}
+    with pytest.warns(UserWarning, match="pass --fps"):
+        assert not list(rd.open_dataset(raw, inputs=inputs(raw, profile)))

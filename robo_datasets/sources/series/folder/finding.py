@@ -1,23 +1,21 @@
 """The recordings among an input's files: those of a known recorder, or else those that its names and layout show."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from posixpath import dirname
 from typing import NamedTuple
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.storage.paths import AnyPath, natural_key
+from robo_datasets.io.storage.paths import AnyPath, natural_key, stamp
 from robo_datasets.sources.series.folder.contents import reading
 from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
-from robo_datasets.sources.series.folder.streams import Kind, Stream, require_content, streams_among
+from robo_datasets.sources.series.folder.streams import Kind, Stream, streams_among
 from robo_datasets.sources.series.folder.takes import Take, takes_among
+from robo_datasets.sources.series.folder.words import may_state_the_task
 from robo_datasets.sources.series.media import outside_datasets
 from robo_datasets.sources.series.rates import RATE_NAMES
 from robo_datasets.sources.series.recording import TASK_NAMES
-
-Stated = dict[str, str | float]
 
 
 class Found(NamedTuple):
@@ -45,19 +43,28 @@ def _with_what_is_stated_above(root: AnyPath, takes: Sequence[Take], notes: Sequ
     """A `task.txt` or a `meta.json` holds for all recordings below its folder. The nearest counts."""
 
     @cache
-    def stated_in(folder: str) -> Stated:
-        above = stated_in(dirname(folder)) if folder else {}
-        return above | {
-            key: value for one in notes if one.folder == folder for key, value in _stated(root, one).items()
-        }
+    def stated_in(folder: str) -> _Stated:
+        values, faults = stated_in(dirname(folder)) if folder else _Stated({})
+        for own in (_stated(root, one) for one in notes if one.folder == folder):
+            values, faults = values | own.values, faults + own.faults
+        return _Stated(values, faults)
 
-    return (replace(take, stated=tuple(stated_in(dirname(take.name)).items())) for take in takes)
+    for take in takes:
+        values, faults = stated_in(dirname(take.name))
+        yield replace(take, stated=tuple(values.items()), broken_notes=faults)
 
 
-def _stated(root: AnyPath, notes: Stream) -> Stated:
+class _Stated(NamedTuple):
+    values: dict[str, str | float]
+    faults: tuple[str, ...] = ()
+
+
+def _stated(root: AnyPath, notes: Stream) -> _Stated:
     """Only the task and the rate: the rest, such as a count of episodes, may change with each new recording."""
-    with suppress(BadEpisode, OSError):
-        values = {} if notes.is_hdf5 else reading.contents_of(require_content(root / notes.file)).values
-        named = {key or notes.label: value for key, value in values.items()}
-        return {key: value for key, value in named.items() if key in (*TASK_NAMES, *RATE_NAMES)}
-    return {}
+    if notes.is_hdf5 or not stamp(root / notes.file)[0]:
+        return _Stated({})
+    try:
+        named = {key or notes.label: value for key, value in reading.contents_of(root / notes.file).values.items()}
+    except BadEpisode as error:
+        return _Stated({}, (f"{notes.file} {error}",) if may_state_the_task(notes.names[0]) else ())
+    return _Stated({key: value for key, value in named.items() if key in (*TASK_NAMES, *RATE_NAMES)})

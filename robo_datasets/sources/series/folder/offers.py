@@ -16,14 +16,16 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.facts import frame_times
 from robo_datasets.io.media.video_file import camera_of_video, declared_rate
-from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
 from robo_datasets.sources.series.folder import pictures
 from robo_datasets.sources.series.folder.contents import reading
 from robo_datasets.sources.series.folder.contents.stored import Array, Contents
 from robo_datasets.sources.series.folder.streams import Kind, Stream, require_content
 from robo_datasets.sources.series.folder.takes import Take
+from robo_datasets.sources.series.folder.words import may_state_the_task
 from robo_datasets.sources.series.named_cameras import NONE_NAMED, NamedCameras
+from robo_datasets.sources.series.names import is_time
 from robo_datasets.sources.series.recording import Series
 
 TIME = "time"  # below a stream: the numbers in its files' names, or when a video shows each frame
@@ -88,6 +90,7 @@ class Offers:
         values: The single texts and numbers.
         unreadable: What cannot be offered, each with the words that follow its path.
         broken_cameras: Those of `unreadable` that are cameras.
+        broken_notes: The files that may state the task and cannot be read, each with its fault.
         numbered: The numbers in the names of each stream's files, if it has several.
         notes: The streams that only describe the recording.
         declared_rates: Those of its videos.
@@ -101,6 +104,7 @@ class Offers:
         self.values: dict[str, Any] = {}
         self.unreadable: dict[str, str] = {}
         self.broken_cameras: list[str] = []
+        self.broken_notes = list(take.broken_notes)
         self.declared_rates: list[float | None] = []
         self.named_folders: set[str] = set()
         cameras, others = (_places(take, of_cameras=one) for one in (True, False))
@@ -117,6 +121,8 @@ class Offers:
                 self._add_file(place)
             except BadEpisode as error:
                 self.unreadable[place.path] = f"({place.stream.file}) {error}"
+                if may_state_the_task(place.stream.names[0]) and stamp(root / place.stream.file)[0]:
+                    self.broken_notes.append(f"{place.stream.file} {error}")
         for stream, numbers in self.numbered.items():
             self.by_path.setdefault(
                 join(stream, TIME), replace(Offer.of(numbers, stream, is_part=True), is_implicit=True)
@@ -179,6 +185,9 @@ class Offers:
             path = join(place.path, key) if array.is_part else place.of(key)
             if not key and path in self:  # `top.mp4` has the path of `top.csv`
                 path = join(path, _UNNAMED[Kind.SERIES])
+            if _are_wordings(array, contents, place.stream):
+                self.values[path] = array.read()[0]
+                continue
             try:
                 self.by_path[path] = self._offer(path, place, array)
             except BadEpisode as error:
@@ -227,6 +236,13 @@ class Offers:
                     self.by_path[film], series=replace(self.by_path[film].series, is_part=True)
                 )
         return pictures.camera_of_files(path, self.root, files)
+
+
+def _are_wordings(array: Array, contents: Contents, stream: Stream) -> bool:
+    """A list of texts in a file of notes is no series, unless times stand beside it. The first text stands for all."""
+    if array.dtype != object or array.holds_files or len(array.shape) > 1 or stream.kind is not Kind.NOTES:
+        return False
+    return not any(is_time(key) and one.shape[0] == array.shape[0] for key, one in contents.arrays.items())
 
 
 def _require_several_steps(contents: Contents) -> None:

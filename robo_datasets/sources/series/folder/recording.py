@@ -17,6 +17,7 @@ from robo_datasets.core.timing import lies_in
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.folder import joining, tables
 from robo_datasets.sources.series.folder.clocks import Clock, apparent_clocks, given_clocks
 from robo_datasets.sources.series.folder.layouts.known import Known
@@ -36,7 +37,7 @@ class FolderRecording(Recording):
     fillers = ("video", "videos", "frames", "pictures", "camera", "cameras")
 
     def __init__(
-        self, root: AnyPath, take: Take, files: ExitStack, profile: ParsedProfile | None, jpeg_order: str | None = None
+        self, root: AnyPath, take: Take, files: ExitStack, profile: ParsedProfile | None, options: InputOptions
     ) -> None:
         self.offers = offers = Offers(root, _as_named_by(profile, take), files, NamedCameras.of(profile))
         self._known = known = RECORDERS[take.layout].read(offers) if take.layout else Known()
@@ -47,7 +48,9 @@ class FolderRecording(Recording):
         has_other_task = profile and profile.language and TASK not in meanings(next(profile.language.leaves()).name)
         self._wordings = [] if has_other_task else non_blank(list(known.captions))
         self.success = _stated_success(offers.values) if known.success is None else known.success
-        self.series = {path: _with_order(one.series, jpeg_order) for path, one in offers.by_path.items()}
+        self.series = {path: _with_order(one.series, options.jpeg_order) for path, one in offers.by_path.items()}
+        if offers.broken_notes and not (options.task or self.task_key() or (profile and profile.language)):
+            raise BadEpisode(f"{offers.broken_notes[0]}. It may hold the task: mend or delete it, or pass --task")
         if profile and not profile.keeps_every_field:
             self._timing = profile.timing
         else:
@@ -143,6 +146,8 @@ class FolderRecording(Recording):
         """Without a rate, it gives the rows as they are."""
         warnings: set[str] = set()
         values = {path: self._values(path, request, warnings) for path in request.keys}
+        if request.timing.time and not request.fps:
+            raise BadEpisode("has no stream with a steady rate; pass --fps")
         if self.is_timed and request.fps:
             timing = replace(request.timing, hold=self._timing.hold)
             return joining.by_time(self.offers, values, self._clocks, replace(request, timing=timing), warnings)
@@ -167,8 +172,8 @@ def _hertz(clock: Clock) -> float | None:
 
 def _with_order(series: Series, jpeg_order: str | None) -> Series:
     """A picture file is in true colour, as any viewer shows it, unless its user says otherwise."""
-    is_colour_jpeg = series.field.encoding == "jpeg" and series.field.shape[2] == 3
-    return replace(series, unstated_order=RGB) if jpeg_order and is_colour_jpeg else series
+    is_of_colour_files = series.field.encoding and series.field.shape[2] >= 3
+    return replace(series, unstated_order=RGB) if jpeg_order and is_of_colour_files else series
 
 
 def _stated_success(values: Mapping[str, Any]) -> bool | None:

@@ -97,13 +97,12 @@ class FolderSource(SeriesSource):
         files = [*(name for _, stream in take.streams for name in stream.files), *take.side_files]
         stamps = [(name.removeprefix(take.name), *stamp(self._folder / name)) for name in files]
         own = stamps[: len(stamps) - len(take.side_files)]
-        return max(1, sum(size for _, size, _ in own)), digest(stamps, take.stated)
+        return max(1, sum(size for _, size, _ in own)), digest(stamps, take.stated, take.broken_notes)
 
     @contextmanager
     def recordings(self, file: str) -> Iterator[Callable[[Item], Recording]]:
         with ExitStack() as files:
-            profile, order = self.named_profile, self.options.jpeg_order
-            yield lambda item: FolderRecording(self._folder, item.payload, files, profile, order)
+            yield lambda item: FolderRecording(self._folder, item.payload, files, self.named_profile, self.options)
 
     def info(self) -> Info:
         """An export notes that it copies videos, so that a later `--gop` or `--crf` is a change whatever its value."""
@@ -119,7 +118,7 @@ class FolderSource(SeriesSource):
         found, named = self._latest(), set[str]()
         if any(one.kind is Kind.PICTURES for one in found.strays):
             with suppress(BadEpisode), ExitStack() as files:
-                named = FolderRecording(self._folder, found.takes[0], files, None).offers.named_folders
+                named = FolderRecording(self._folder, found.takes[0], files, None, self.options).offers.named_folders
         return [
             f"{len(one.names):,} files in {join(one.folder, '')}" if one.numbers else one.file
             for one in found.strays

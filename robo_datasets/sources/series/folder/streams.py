@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import chain
 from posixpath import basename, join, split, splitext
@@ -14,7 +14,7 @@ from robo_datasets.io.media.suffixes import VIDEOS
 from robo_datasets.io.storage.paths import AnyPath, natural_key, stamp
 from robo_datasets.sources.series.folder.contents import reading
 from robo_datasets.sources.series.folder.numbering import Numbered, numbered_among
-from robo_datasets.sources.series.folder.words import TAKE, form_of, is_of_notes
+from robo_datasets.sources.series.folder.words import TAKE, form_of, is_of_notes, may_state_the_task
 from robo_datasets.sources.series.media import PICTURES
 
 HDF5 = (".h5", ".hdf5")
@@ -85,6 +85,8 @@ def streams_among(root: AnyPath, files: Sequence[str]) -> list[Stream]:
         by_folder[folder].append(name)
     sorter = _Sorter(root)
     streams = [stream for folder, names in by_folder.items() for stream in sorter.streams_in(folder, names)]
+    if not any(one.has_series for one in streams):  # a table called `metadata.csv` may be all that there is
+        streams = [replace(one, kind=Kind.SERIES) if sorter.are_numbers_in_notes(one) else one for one in streams]
     return sorted(streams, key=lambda stream: natural_key(stream.file))
 
 
@@ -104,14 +106,20 @@ class _Sorter:
         for kind, runs in ((Kind.PICTURES, films), (Kind.STEPS, steps)):
             for one in runs:
                 is_alone = len(runs) == 1 and (kind is Kind.PICTURES or not films) and not _names_a_take(one.label)
-                label = basename(one.label).lstrip("_") if "/" in one.label else "" if is_alone else one.label
+                label = "" if is_alone and "/" not in one.label else basename(one.label).lstrip("_")
                 yield Stream(kind, folder, label, one.names, one.numbers)
         for name in singles:
-            is_series = not is_of_notes(splitext(name)[0]) and self._has_numbers(join(folder, name))
+            is_called_notes = is_of_notes(splitext(name)[0]) or may_state_the_task(name)
+            is_series = not is_called_notes and self._has_numbers(join(folder, name))
             yield Stream(Kind.SERIES if is_series else Kind.NOTES, folder, splitext(name)[0], (name,))
         for name in names:
             if name.lower().endswith(VIDEOS):
                 yield Stream(Kind.VIDEO, folder, splitext(name)[0], (name,))
+
+    def are_numbers_in_notes(self, stream: Stream) -> bool:
+        """An `index.json` lists videos, as in our export of them."""
+        may_be_series = stream.kind is Kind.NOTES and stream.label != "index"
+        return may_be_series and self._has_numbers(stream.file, if_broken=False)
 
     def _is_a_file_a_step(self, folder: str, files: Numbered) -> bool:
         if len(files.names) < 2 or files.names[0].lower().endswith(HDF5):
@@ -123,14 +131,14 @@ class _Sorter:
                 break
         return self._are_steps.get(form, False)
 
-    def _has_numbers(self, file: str) -> bool:
+    def _has_numbers(self, file: str, *, if_broken: bool = True) -> bool:
         """A broken file is taken to have some, so that its episode fails and does not vanish."""
         form = form_of(basename(file))
         if file.lower().endswith(_MAY_BE_PROSE) and form not in self._have_numbers:
             with suppress(BadEpisode, OSError):
                 arrays = reading.contents_of(self._filled(file)).arrays.values()
                 self._have_numbers[form] = any(one.dtype.kind in "biuf" and one.shape[0] > 1 for one in arrays)
-        return self._have_numbers.get(form, True)
+        return self._have_numbers.get(form, if_broken or not file.lower().endswith(_MAY_BE_PROSE))
 
     def _filled(self, file: str) -> AnyPath:
         return require_content(self._root / file)

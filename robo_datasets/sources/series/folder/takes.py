@@ -7,7 +7,7 @@ Every stream that has one of their names in its path then belongs to that one, w
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from posixpath import commonpath, splitext
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, natural_key
 from robo_datasets.sources.series.folder import words
 from robo_datasets.sources.series.folder.contents import reading
-from robo_datasets.sources.series.folder.streams import Kind, Stream, require_content
+from robo_datasets.sources.series.folder.streams import Stream, require_content
 
 _MOST_COMPARED = 4
 
@@ -29,6 +29,7 @@ class Take:
         streams: Each with its path in the recording, which is empty for a file that has only the recording's name.
         side_files: Those of its layout that it shares with other recordings.
         stated: The task and the rate that the notes in the folders above it state.
+        broken_notes: Those among them that may state the task and cannot be read, each with its fault.
         layout: The name of its recorder, if that is a known one.
         unread: The first file of each stream in its folder that its layout has no use for.
         absent: Why its layout counts it as filtered, if it does.
@@ -38,6 +39,7 @@ class Take:
     streams: tuple[tuple[str, Stream], ...]
     side_files: tuple[str, ...] = ()
     stated: tuple[tuple[str, str | float], ...] = ()
+    broken_notes: tuple[str, ...] = ()
     layout: str = ""
     unread: tuple[str, ...] = ()
     absent: str | None = None
@@ -50,17 +52,11 @@ class _Member(NamedTuple):
 
 
 def takes_among(root: AnyPath, streams: Sequence[Stream]) -> list[Take]:
-    if not any(one.has_series for one in streams):  # a table called `metadata.csv` may be all that there is
-        streams = [replace(one, kind=Kind.SERIES) if _is_table_of_notes(one) else one for one in streams]
     if not any(one.has_series for one in streams):
         return []
     members = [_Member(one.path, one) for one in streams]
     takes = _Finder(root).takes_in(members, is_in_a_take=bool(words.take_in(root.name)) or root.name.isdigit())
     return sorted(takes or [in_folder("", streams)], key=lambda take: natural_key(take.name))
-
-
-def _is_table_of_notes(stream: Stream) -> bool:
-    return stream.kind is Kind.NOTES and not stream.file.lower().endswith((".json", ".txt"))
 
 
 class _Finder:

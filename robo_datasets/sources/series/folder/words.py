@@ -2,6 +2,8 @@
 
 import re
 
+from robo_datasets.sources.series.recording import TASK_NAMES
+
 DATE = r"\d{4}-?[01]\d-?[0-3]\d"
 TAKE = (
     r"(?<![a-z])(?:episodes?|eps?|take|demo(?:nstration)?|traj(?:ectory)?|trial|run|rollout|rec(?:ording)?|session|seq)"
@@ -59,6 +61,12 @@ def is_one_side(name: str) -> bool:
 def is_of_notes(name: str) -> bool:
     """Whether a file of this name describes recordings, and is none."""
     return any(map(_NOTES.fullmatch, _WORD.findall(without_take(name))))
+
+
+def may_state_the_task(name: str) -> bool:
+    """By a file's whole name."""
+    stem, _, suffix = name.lower().rpartition(".")
+    return stem in {"txt": TASK_NAMES, "json": ("meta", "metadata", "info")}.get(suffix, ())
 
 
 def without(name: str, start: int, end: int) -> str:
