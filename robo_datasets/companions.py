@@ -13,8 +13,7 @@ from robo_datasets.io.storage.paths import AnyPath, walk
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.folder.finding import find_takes, takes_of_recorders
 from robo_datasets.sources.series.folder.source import FolderSource
-from robo_datasets.sources.series.folder.streams import Kind, require_content, streams_among
-from robo_datasets.sources.series.folder.takes import Take
+from robo_datasets.sources.series.folder.streams import Kind, Stream, require_content, streams_among
 from robo_datasets.sources.series.guessing import guessed_profile
 from robo_datasets.sources.series.hdf5.source import Hdf5Source
 from robo_datasets.sources.series.media import footage_among, outside_datasets
@@ -48,7 +47,7 @@ def with_companions(folder: AnyPath, files: Sequence[str], alone: Opener) -> Ope
     streams = streams_among(folder, outside_datasets(folder, files))
     if takes_of_recorders(folder, streams):
         return partial(_by_profile, alone, partial(FolderSource, folder), False)
-    if all(one.is_hdf5 or one.kind is Kind.NOTES for one in streams):
+    if all(one.is_hdf5 or one.kind is Kind.NOTES for one in streams) or not any(one.is_hdf5 for one in streams):
         return alone
     takes = find_takes(folder, files).takes
     with_others = [
@@ -57,7 +56,12 @@ def with_companions(folder: AnyPath, files: Sequence[str], alone: Opener) -> Ope
     if not with_others:
         return alone
     mixed = [take for take in with_others if any(one.is_hdf5 for _, one in take.streams)]
-    is_whole = _is_whole(folder, mixed[0]) if mixed else 2 * len(with_others) <= len(takes)
+    if mixed:
+        is_whole = _is_whole(folder, [one for _, one in mixed[0].streams])
+    else:  # either the HDF5 files or the others are no recordings, as a calibration or a log is none
+        is_whole = 2 * len(with_others) <= len(takes) or _is_whole(
+            folder, [one for one in streams if not one.is_camera]
+        )
     return partial(_by_profile, alone, partial(FolderSource, folder), is_whole)
 
 
@@ -83,16 +87,16 @@ def _fits(source: Source, options: InputOptions) -> bool:
     return False
 
 
-def _is_whole(folder: AnyPath, take: Take) -> bool:
-    """Whether its HDF5 file needs nothing else, so that a video beside it only shows what the file holds."""
-    path = folder / next(one.file for _, one in take.streams if one.is_hdf5)
+def _is_whole(folder: AnyPath, streams: Sequence[Stream]) -> bool:
+    """Whether the first HDF5 file needs nothing else, so that a video beside it only shows what the file holds."""
+    path = folder / next(one.file for one in streams if one.is_hdf5)
     with suppress(BadEpisode, OSError):
         source = Hdf5Source(require_content(path), InputOptions())
         first, *others = source.items(path.name)
         with source.recordings(path.name) as recording_of:
             recording = recording_of(first)
-            has_videos = any(one.is_camera for _, one in take.streams)
-            has_tables = any(one.has_series and not one.is_hdf5 for _, one in take.streams)
+            has_videos = any(one.is_camera for one in streams)
+            has_tables = any(one.has_series and not one.is_hdf5 for one in streams)
             lacks = (has_videos and not recording.cameras()) or (
                 has_tables and not guessed_profile(recording)["action"]
             )

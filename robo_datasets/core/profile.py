@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from robo_datasets.core.cutting import Cutting, Way
 from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES
-from robo_datasets.core.recipe import Recipe, Term, parse_recipe
+from robo_datasets.core.recipe import Recipe, Term, meanings, parse_recipe
 from robo_datasets.core.timing import HEADER, RECEIPT, Timing
 from robo_datasets.io.limits import MAX_FPS, MIN_FPS
 from robo_datasets.io.media.camera import Flip
@@ -148,7 +148,9 @@ def _timing(given: Mapping[str, Any]) -> Timing:
 def _of_own_column(term: Term) -> Term:
     """`s.log[task]` as `s.log.task`, the series that keeps a column's text, or every digit of its time."""
     if len(term.picks) == 1 and isinstance(name := term.picks[0], str):
-        return Term(f"{term.name}.{name}")
+        if "." not in name:
+            return Term(f"{term.name}.{name}")
+        return Term(f"{meanings(term.name)[1]}/{name}")  # a path, in which a dot does not nest
     return term
 
 

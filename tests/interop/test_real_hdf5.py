@@ -1,4 +1,4 @@
-"""Public files of ManiSkill and RoboNet, against what h5py and PyAV read of them."""
+"""Public files of ManiSkill, RoboNet and D4RL, against what h5py and PyAV read of them."""
 
 import io
 import json
@@ -40,4 +40,16 @@ def test_robonet_with_the_profile_that_inspect_writes(out, tmp_path):
             with av.open(io.BytesIO(file[key][()].tobytes())) as video:
                 frames = np.array([frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)])
             assert psnr(stored.frames(f"observation.images.{name}", 0), frames[:-1]) > 32
+    assert rd.verify(out, against=folder, read_all=True, quiet=True).problems == []
+
+
+def test_d4rl_is_cut_by_the_profile_that_inspect_writes(out, tmp_path):
+    folder, profile = setting("REAL_DATA", "the folder of public datasets") / "d4rl/data", tmp_path / "profile.json"
+    command("inspect", folder, "--save-profile", profile)
+    summary = rd.export_lerobot(folder, out, inputs=rd.InputOptions(profile=str(profile), fps=100), run=QUICK)
+    assert summary.written == 2
+    with h5py.File(folder / "door-human-v1.hdf5") as file:
+        for number, steps in enumerate((slice(300), slice(300, 600))):
+            np.testing.assert_array_equal(LeRobot(out).column("observation.state", number), file["observations"][steps])
+            np.testing.assert_array_equal(LeRobot(out).column("action", number), file["actions"][steps])
     assert rd.verify(out, against=folder, read_all=True, quiet=True).problems == []

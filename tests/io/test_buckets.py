@@ -9,7 +9,7 @@ from etils import epath
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, write_hdf5
 from robo_datasets.io.storage import stores
-from tests.support import bags, hdf5_layouts, replay_buffers
+from tests.support import bags, folders, hdf5_layouts, replay_buffers
 from tests.support.bucket_server import Bucket
 from tests.support.helpers import DUMMY, EXPORTS, QUICK, command, counts, files
 
@@ -149,3 +149,15 @@ def test_a_result_in_a_bucket_is_verified(job, bucket, tmp_path):
     summary = run(job, source, f"gs://lab/{tmp_path.name}")
     report = rd.verify(str(summary.folder), against=source, run=QUICK)
     assert report.compared == summary.written and not report.problems
+
+
+def test_a_folder_of_files_in_a_bucket_gives_the_bytes_of_a_local_one(bucket, out, tmp_path):
+    local = folders.sample(tmp_path)
+    for home in local.glob("episode_*"):
+        steps = len(list(home.glob("top/*")))
+        folders.write_video(home / "wrist.mp4", steps)
+        folders.write_log(home / "log.csv", steps)
+    bucket.upload(local, "folders")
+    assert rd.export_lerobot("gs://lab/folders", out, run=QUICK).written == 3
+    expected = rd.export_lerobot(local, tmp_path / "local", run=QUICK).folder
+    assert files(out) == files(expected)

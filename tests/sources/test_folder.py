@@ -469,6 +469,13 @@ def test_notes_that_may_hold_the_task_and_cannot_be_read_are_refused(name, raw):
     assert export(raw, LOG_PROFILE, task="Wipe").written == 1
 
 
+@pytest.mark.parametrize("stated", [12.5, "12.5"])
+def test_a_rate_in_the_notes_outranks_the_videos(stated, raw):
+    write_take(raw / "ep0")
+    folders.write_json(raw / "meta.json", {"fps": stated})
+    assert rd.open_dataset(raw).fps == 12.5
+
+
 def test_the_first_of_a_list_of_wordings_is_the_task(raw):
     write_take(raw / "ep0")
     folders.write_json(raw / "ep0/meta.json", {"instruction": ["Wipe", "Clean"], "size": [640, 480]})
@@ -494,3 +501,18 @@ def test_timed_streams_that_have_no_rate_are_not_joined_by_row(raw):
     profile = {"state": "s.a[a]", "action": "s.b[b]", "time": {"a": "s.a[t]", "b": "s.b[t]"}}
     with pytest.warns(UserWarning, match="pass --fps"):
         assert not list(rd.open_dataset(raw, inputs=inputs(raw, profile)))
+
+
+def test_a_column_of_times_may_have_dots_in_its_name(raw):
+    shown = write_timed(raw / "ep0", column="header.stamp")
+    folders.write_pictures(raw / "ep0/top", [f"{EPOCH + time:.3f}.jpg" for time in shown])
+    assert_timed(raw, TIMED | {"time": {"joints": "s.joints[header.stamp]"}})
+    assert_timed(raw, guess(raw))
+
+
+@pytest.mark.parametrize(("stored", "kind"), [("action", "hdf5"), ("extrinsics", "folder")])
+def test_an_hdf5_file_among_tables_is_the_recording_only_if_it_has_an_action(stored, kind, raw):
+    folders.write_hdf5(raw / "robot.h5", {"state": ramp(6, 3), stored: ramp(6, 3, 5)})
+    for number in range(3):
+        folders.write_log(raw / f"logs/run_{number}.csv", 6)
+    assert rd.open_dataset(raw).source.name == kind

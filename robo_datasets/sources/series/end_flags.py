@@ -33,7 +33,7 @@ def end_in_the_middle(recording: Recording) -> tuple[str, dict[str, str]] | None
 
     A flag that stays on to the end, as after a success, is of the last episode. A known layout's flags cut nothing.
     """
-    if recording.layout():
+    if recording.layout() or recording.hint:  # a hint is of a known recorder, whose file lacks something
         return None
     flags = {key: np.nan_to_num(one) != 0 for key, one in _single_numbers(recording, _NAMES).items()}
     for key, flag in flags.items():

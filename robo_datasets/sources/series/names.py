@@ -9,7 +9,7 @@ _SAYING_NOTHING = re.compile(
 )
 _UNIT = r"(?:[_ ]?[(\[]|_)(s|secs?|seconds|ms|us|ns)[)\]]?"
 _TIME = re.compile(
-    rf"(?:t|ts|(?:.*[_ .])?(?:times?|(?:time_?)?stamps?))(?:{_UNIT})?|.*[(\[](?:s|sec|ms)[)\]]", re.IGNORECASE
+    rf"(?:t|ts|(?:.*[_ .%])?(?:times?|(?:time_?)?stamps?))(?:{_UNIT})?|.*[(\[](?:s|sec|ms)[)\]]", re.IGNORECASE
 )
 
 

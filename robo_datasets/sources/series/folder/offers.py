@@ -1,6 +1,7 @@
 """All that the files of one recording offer, by the paths under which a profile takes it."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ from robo_datasets.sources.series.folder.takes import Take
 from robo_datasets.sources.series.folder.words import may_state_the_task
 from robo_datasets.sources.series.named_cameras import NONE_NAMED, NamedCameras
 from robo_datasets.sources.series.names import is_time
+from robo_datasets.sources.series.rates import RATE_NAMES
 from robo_datasets.sources.series.recording import Series
 
 TIME = "time"  # below a stream: the numbers in its files' names, or when a video shows each frame
@@ -128,6 +130,7 @@ class Offers:
                 join(stream, TIME), replace(Offer.of(numbers, stream, is_part=True), is_implicit=True)
             )
         self.values |= {key: value for key, value in take.stated if key not in self.values}
+        self.values |= {key: float(one) for key, one in self.values.items() if _is_quoted_rate(key, one)}
 
     def __contains__(self, path: str) -> bool:
         return path in self.by_path
@@ -236,6 +239,10 @@ class Offers:
                     self.by_path[film], series=replace(self.by_path[film].series, is_part=True)
                 )
         return pictures.camera_of_files(path, self.root, files)
+
+
+def _is_quoted_rate(key: str, value: Any) -> bool:
+    return basename(key) in RATE_NAMES and isinstance(value, str) and bool(re.fullmatch(r"\s*\d+(\.\d+)?\s*", value))
 
 
 def _are_wordings(array: Array, contents: Contents, stream: Stream) -> bool:
