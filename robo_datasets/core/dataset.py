@@ -93,7 +93,9 @@ class Dataset:
         self.failed.clear()
         self.filtered.clear()
         dataset, entries = (self, self.source.entries()) if self.source.format.is_stream else self.listed()
-        doubts = [*dataset.diagnostics.warnings, *filter(None, [dataset.info.standing_refusal])]
+        if dataset.info.refusal:
+            raise ConversionError(dataset.info.refusal)
+        doubts = list(dataset.diagnostics.warnings)
         if not self.source.format.is_stream:
             idle = dataset.selection.idle_patterns({entry.id: entry.path for entry in entries})
             doubts += [warning for warning in idle if "that was read" not in warning]

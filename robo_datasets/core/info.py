@@ -52,7 +52,7 @@ class Info:
         is_users: Whether a user's code makes its episodes, which may then have any fields and metadata.
         profile: Its own, which `auto` stands for.
         unknown_layout: The refusal of an output that needs a state and an action.
-        refusal: That of every output, for an input that can only be looked at as it is.
+        refusal: That of every output and of a loop over it, for an input that only `inspect` shows as it is.
         extras: Whatever its format has beside episodes. Steps pass it on unseen.
     """
 
@@ -90,11 +90,6 @@ class Info:
     def is_users_own(self, key: str) -> bool:
         is_conventional = key in STEP_FIELDS or key in LANGUAGE_KEYS
         return self.usual_columns is not None and key not in self.usual_columns and not is_conventional
-
-    @property
-    def standing_refusal(self) -> str | None:
-        """None once a user's function has the episodes, since that may do what is missing."""
-        return None if self.is_users else self.refusal
 
     def require_known_layout(self) -> None:
         if self.unknown_layout and not self.is_users:

@@ -35,7 +35,7 @@ def missing_facts(plan: Plan) -> dict[str, str]:
 
 def require_facts(plan: Plan, state: State | None = None) -> None:
     """`state` is that of the output, if there is one."""
-    causes = list(filter(None, [plan.finished().info.standing_refusal])) if plan.needs_facts else []
+    causes = list(filter(None, [plan.finished().info.refusal])) if plan.needs_facts else []
     for name, refusal in missing_facts(plan).items():
         if name == "jpeg_order" and (picture := _picture_in_both_orders(plan.dataset)):
             refusal += f". {picture} shows a picture in both orders"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import robo_datasets as rd
+from robo_datasets.core.survey import VOTERS, spread
 from tests.support import folders
 from tests.support.folders import picture, ramp
 from tests.support.helpers import QUICK
@@ -42,9 +43,20 @@ def test_a_profile_may_keep_the_recording_whole(tmp_path):
     assert export(raw, PROFILE | {"episodes": {"by": "recording"}}).written == 1
 
 
-def test_a_users_function_may_cut_it(tmp_path):
-    data = rd.open_dataset(write(tmp_path, done=np.arange(10) == 3)).map(lambda one: [one[:4], one[4:]])
-    assert rd.export_video(data, tmp_path / "out", run=QUICK).written == 2
+@pytest.mark.parametrize("name", ["lerobot", "video", "tfrecord"])
+def test_neither_a_loop_nor_a_function_gets_it_uncut(name, tmp_path):
+    data = rd.open_dataset(write(tmp_path, done=np.arange(10) == 3))
+    with pytest.raises(rd.ConversionError, match="done ends an episode at step 3"):
+        list(data)
+    with pytest.raises(rd.ConversionError, match="done ends an episode at step 3"):
+        rd.export(name, data.map(lambda one: one), tmp_path / "out", run=QUICK)
+
+
+def test_a_users_function_may_cut_one_that_the_profile_keeps_whole(tmp_path):
+    profile = PROFILE | {"columns": {"done": "s.done"}, "episodes": {"by": "recording"}}
+    data = rd.open_dataset(write(tmp_path, done=np.arange(10) == 3), inputs=rd.InputOptions(profile=profile))
+    cut = data.map(lambda one: [one[: one["done"].argmax() + 1], one[one["done"].argmax() + 1 :]])
+    assert list(map(len, cut)) == [4, 6]
 
 
 def test_a_flag_that_stays_on_to_the_end_is_of_one_episode(tmp_path):
@@ -57,6 +69,16 @@ def test_one_recording_among_many_fails_on_its_own(tmp_path):
         write(tmp_path / str(number), done=np.arange(10) == 9, state=ramp(10, 3, number)).rename(raw / f"more_{number}")
     summary = export(raw)
     assert summary.written == 3 and "done ends an episode at step 3" in summary.failed[0].reason
+
+
+def test_one_that_the_sample_misses_fails_with_no_profile_too(tmp_path):
+    names = [f"take_{number:02}.h5" for number in range(4 * VOTERS)]
+    unseen = list(spread(names))[-1]
+    for name in names:
+        folders.write_hdf5(tmp_path / name, {"x": ramp(10, 3), "done": np.arange(10) == (3 if name == unseen else 9)})
+    data = rd.open_dataset(tmp_path)
+    with pytest.warns(UserWarning, match=f"{unseen} failed: done ends an episode at step 3"):
+        assert len(list(data)) == len(names) - 1
 
 
 def test_a_table_that_numbers_its_episodes_is_cut_by_those(tmp_path):

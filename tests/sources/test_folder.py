@@ -395,6 +395,8 @@ def test_recordings_without_a_camera_are_refused_beside_videos_that_cannot_be_jo
     )
     folders.write_video(raw / "videos/demo_0.mp4", 6)
     assert "videos/demo_0.mp4 cannot be joined" in refusal(raw)
+    with pytest.raises(rd.ConversionError, match="cannot be joined"):
+        list(rd.open_dataset(raw))
     assert export(raw, guess(raw)).written == 2
 
 

@@ -1,5 +1,7 @@
 """Several episodes from one bag. Each state is its own time, so every expected step is worked out from the test."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -52,6 +54,42 @@ def test_a_button_that_is_sent_on_change_is_held_and_is_off_before_its_first_mes
     assert spans(episodes) == [(1000, 1900), (4000, 5000)]
     assert [one.id for one in episodes] == ["take:10-20", "take:40-51"]
     assert episodes[0].counters["--profile", "steps between episodes left out"] == 61 - 21
+
+
+@pytest.mark.parametrize(
+    ("sent", "cause", "cutting"),
+    [
+        (done(1000, 3000), "done/data ends an episode at message 0 of 2", FLAG),
+        (signal("/done", [(at, at == 1000) for at in range(0, 3001, 100)]), "at message 10 of 31", FLAG),
+        (
+            [Message("/episode_id", "std_msgs/msg/Int32", at, {"data": at}) for at in (0, 1100)],
+            "episode_id/data changes after message 0 of 2",
+            {"by": "s.episode_id.data"},
+        ),
+    ],
+)
+def test_a_topic_that_ends_an_episode_in_the_middle_is_refused_until_a_profile_explains_it(
+    sent, cause, cutting, tmp_path
+):
+    messages = arm(3000) + sent
+    with pytest.raises(rd.ConversionError) as raised:
+        list(opened(bags.write(tmp_path / "uncut", messages)))
+    assert cause in str(raised.value) and json.dumps(cutting) in str(raised.value)
+    assert spans(parts(tmp_path, messages, cutting)) == [(0, 1000), (1100, 3000)]
+    rd.inspect(tmp_path / "take", save_profile=tmp_path / "guess.json", run=QUICK)
+    assert json.loads((tmp_path / "guess.json").read_text())["episodes"] == cutting
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        done(2500),
+        signal("/done", [(at, at >= 2000) for at in range(0, 3001, 100)]),
+        [Message("/grasp/timeout", "std_msgs/msg/Float64", at, {"data": 5.0}) for at in (500, 2000)],
+    ],
+)
+def test_a_last_flag_or_a_timeout_in_seconds_leaves_a_bag_whole(sent, tmp_path):
+    assert spans(list(opened(bags.write(tmp_path / "take", arm(3000) + sent)))) == [(0, 3000)]
 
 
 def test_one_of_a_joysticks_buttons(tmp_path):

@@ -7,8 +7,9 @@ import numpy as np
 
 from robo_datasets.core.fields import TEXT
 from robo_datasets.errors import BadEpisode
+from robo_datasets.sources.series.grid import MOMENT
 from robo_datasets.sources.series.names import term
-from robo_datasets.sources.series.recording import Recording, Request
+from robo_datasets.sources.series.recording import Readings, Recording
 
 _NAMES = (
     "terminal", "terminals", "terminated", "terminations", "is_terminal", "timeout", "timeouts",
@@ -18,14 +19,31 @@ _NAMES = (
 _NUMBERS = ("episode", "episode_index", "episode_idx", "episode_id")
 
 
-def _single_numbers(recording: Recording, names: tuple[str, ...]) -> dict[str, np.ndarray]:
+def _single_numbers(recording: Recording, names: tuple[str, ...]) -> dict[str, Readings]:
     found = {}
     for key, one in recording.series.items():
-        is_named = key.replace(".", "/").rpartition("/")[2].lower() in names
-        if is_named and one.field.dtype != TEXT and one.field.shape in ((), (1,)):
-            with suppress(BadEpisode):
-                found[key] = recording.read(Request([key])).columns[key].ravel()
+        path = key.replace(".", "/").lower().removesuffix("/data")  # the one field of a message such as Bool
+        if path.rpartition("/")[2] in names and one.field.dtype != TEXT and one.field.shape in ((), (1,)):
+            with suppress(BadEpisode, ValueError):
+                values, times = recording.read_alone(key)
+                found[key] = Readings(np.nan_to_num(values.ravel()), times)
     return found
+
+
+def _is_flag(series: Readings) -> bool:
+    """A message's `timeout` may well be seconds."""
+    return series.times is None or bool(np.isin(series.values, (0, 1)).all())
+
+
+def _ends_before_the_last(flag: Readings) -> np.ndarray:
+    """Where it goes off again, or is sent anew after a pause, as a topic that is only ever true is."""
+    is_up = flag.values != 0
+    is_anew = False if flag.times is None else np.diff(flag.times) > MOMENT
+    return np.flatnonzero(is_up[:-1] & (~is_up[1:] | is_anew))
+
+
+def _place(series: Readings, number: int) -> str:
+    return f"{'step' if series.times is None else 'message'} {number} of {len(series.values)}"
 
 
 def end_in_the_middle(recording: Recording) -> tuple[str, dict[str, str]] | None:
@@ -35,14 +53,19 @@ def end_in_the_middle(recording: Recording) -> tuple[str, dict[str, str]] | None
     """
     if recording.layout() or recording.hint:  # a hint is of a known recorder, whose file lacks something
         return None
-    flags = {key: np.nan_to_num(one) != 0 for key, one in _single_numbers(recording, _NAMES).items()}
+    flags = {key: one for key, one in _single_numbers(recording, _NAMES).items() if _is_flag(one)}
     for key, flag in flags.items():
-        if (falls := np.flatnonzero(flag[:-1] & ~flag[1:])).size:
-            return f"{key} ends an episode at step {falls[0]} of {len(flag)}", {"ends": " ".join(map(term, flags))}
+        if (ends := _ends_before_the_last(flag)).size:
+            return f"{key} ends an episode at {_place(flag, ends[0])}", {"ends": " ".join(map(term, flags))}
     for key, numbers in _single_numbers(recording, _NUMBERS).items():
-        if (changes := np.flatnonzero(np.diff(numbers))).size:
-            return f"{key} changes after step {changes[0]} of {len(numbers)}", {"by": term(key)}
+        if (changes := np.flatnonzero(np.diff(numbers.values))).size:
+            return f"{key} changes after {_place(numbers, changes[0])}", {"by": term(key)}
     return None
+
+
+def require_one_episode(recording: Recording) -> None:
+    if ends := end_in_the_middle(recording):
+        raise BadEpisode(refusal_of_ends(*ends))
 
 
 def refusal_of_ends(cause: str, episodes: dict[str, str]) -> str:

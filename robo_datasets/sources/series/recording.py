@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from robo_datasets.core.cutting import Cutting
 from robo_datasets.core.episode import Episode
@@ -64,10 +66,15 @@ class Request:
     task: str | None = None  # the one of `keys` that has each step's task, if any
 
 
+class Readings(NamedTuple):
+    values: np.ndarray
+    times: np.ndarray | None = None  # in nanoseconds, if they are messages and not steps
+
+
 class Recording(ABC):
     """Cheap to make: it reads shapes and types, and no more than one picture of each camera.
 
-    Only `read` and `layout` may need the open file.
+    Only `read`, `read_alone` and `layout` may need the open file.
 
     Attributes:
         series: By path.
@@ -94,6 +101,10 @@ class Recording(ABC):
     @abstractmethod
     def read(self, request: Request) -> Episode:
         """Under their own paths, with any id and source. Its cameras must work after the file is closed."""
+
+    def read_alone(self, key: str) -> Readings:
+        """Every value of one series of numbers, on no grid."""
+        return Readings(self.read(Request([key])).columns[key])
 
     def layout(self) -> Layout | None:
         """The shipped profile whose keys it has."""

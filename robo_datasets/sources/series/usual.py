@@ -25,7 +25,7 @@ from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.choice import Choice, chosen
-from robo_datasets.sources.series.end_flags import end_in_the_middle, refusal_of_ends
+from robo_datasets.sources.series.end_flags import end_in_the_middle, refusal_of_ends, require_one_episode
 from robo_datasets.sources.series.guessing import by_plain_names, guessed_profile
 from robo_datasets.sources.series.names import by_folders
 from robo_datasets.sources.series.recording import Layout, Recording
@@ -96,10 +96,12 @@ class Usual:
         if self.layout and _shared_part(layout) != _shared_part(self.layout):
             chooser.choice(recording, self.profile)  # says what it lacks, if that is why
             raise BadEpisode(f"{_difference(layout, self.layout)}. Convert such files on their own with --include")
-        choice = chooser.choice(recording, profile)
+        choice, is_as_stored = chooser.choice(recording, profile), profile is None or profile.keeps_every_field
+        if is_as_stored and not self.refusal:  # else only `inspect` reads it
+            require_one_episode(recording)
         if not self.fields:
             return choice
-        if profile is None or profile.keeps_every_field or chooser.wanted.every_field:
+        if is_as_stored or chooser.wanted.every_field:
             choice.keep_within(self.fields)
         own = choice.fields()
         expected = {key: one for key, one in self.fields.items() if key in own or key not in STEP_FIELDS}
@@ -139,7 +141,7 @@ class Chooser:
         self, recording: Recording, named: ParsedProfile | None
     ) -> tuple[ParsedProfile | None, Layout | None]:
         """What a layout says of the rate and the actions are facts of the source, and no word of the user's."""
-        if named or not (layout := recording.layout() or by_plain_names(recording)) or self._ends(recording):
+        if named or not (layout := recording.layout() or by_plain_names(recording)) or end_in_the_middle(recording):
             return named, None
         if self.options.as_published:
             layout = replace(layout, spec={**layout.spec, **layout.published})
@@ -149,12 +151,9 @@ class Chooser:
         return replace(profile, spec=layout.spec, has_published_form=bool(layout.published)), layout
 
     def choice(self, recording: Recording, profile: ParsedProfile | None) -> Choice:
-        if profile and not (profile.episodes or profile.keeps_every_field) and (ends := self._ends(recording)):
-            raise BadEpisode(refusal_of_ends(*ends))
+        if profile and not (profile.episodes or profile.keeps_every_field):
+            require_one_episode(recording)
         return chosen(recording, profile, self.options, every_field=self.wanted.every_field)
-
-    def _ends(self, recording: Recording) -> tuple[str, dict[str, str]] | None:
-        return end_in_the_middle(recording) if self.reads_numbers else None
 
     def comparable(self, fields: Fields) -> Fields:
         def plain(one: Field) -> Field:
@@ -191,7 +190,7 @@ class Chooser:
                     except BadEpisode as error:
                         misfits += [f"{path}: {error}"] if recording.series else []
                     else:
-                        ends = None if profile and not profile.keeps_every_field else self._ends(recording)
+                        ends = None if profile and not profile.keeps_every_field else end_in_the_middle(recording)
                         looks.append(_Look(recording, profile, layout, choice, self._numbers_of(choice), ends))
             except (ConversionError, ImportError):
                 raise

@@ -12,7 +12,7 @@ from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.recipe import Term, frames_of, meanings
 from robo_datasets.core.timing import lies_in
 from robo_datasets.errors import BadEpisode
-from robo_datasets.sources.series.recording import Recording, Request, Series
+from robo_datasets.sources.series.recording import Readings, Recording, Request, Series
 from robo_datasets.sources.series.rosbag.bag import Bag
 from robo_datasets.sources.series.rosbag.cross_check.steps import Steps
 from robo_datasets.sources.series.rosbag.looking import look_from, topics_of
@@ -20,6 +20,7 @@ from robo_datasets.sources.series.rosbag.offers import LOG, Offers, Wishes
 from robo_datasets.sources.series.rosbag.reading import Reading
 from robo_datasets.sources.series.rosbag.topics import Topic
 from robo_datasets.sources.series.rosbag.tree import POSE_AXES, Chain, Link, Tree, has_transforms, pose_along
+from robo_datasets.sources.series.rosbag.values import pieces_of, values_in
 
 
 class BagRecording(Recording):
@@ -87,6 +88,16 @@ class BagRecording(Recording):
     def read(self, request: Request) -> Episode:
         episode = self._with_poses(self._reading(request).episode(), request)
         return replace(episode, columns={key: episode.columns[key] for key in request.keys if key in episode.columns})
+
+    def read_alone(self, key: str) -> Readings:
+        offer, values, times = self._offers[key], [], []
+        for _, received, data in self.bag.messages([offer.topic.name]):
+            for piece in pieces_of(offer.topic.decode(data)):
+                if offer.topic.feed_of(piece) is offer.feed:
+                    own = [value.content for value in values_in(piece.message) if value.path == offer.place]
+                    values += own
+                    times += [received] * len(own)
+        return Readings(np.array(values), np.array(times))
 
     def _reading(self, request: Request) -> Reading:
         links = [link for key in request.keys if key in self._chains for link in self._chains[key].links]
