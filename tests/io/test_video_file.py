@@ -222,6 +222,26 @@ def test_damage_inside_a_packet_is_not_painted_over(tmp_path):
         camera[5]
 
 
+def test_a_clip_gives_no_frame_between_damage_and_the_next_keyframe(tmp_path):
+    path = write_numbered(tmp_path / "a.mp4", size=(96, 128), options=SHORT_GOPS | {"crf": "1"})
+    with av.open(str(path)) as container:
+        _, second, _ = (packet for packet in container.demux(video=0) if packet.is_keyframe)
+    data = bytearray(path.read_bytes())
+    data[second.pos + second.size - 60 : second.pos + second.size - 10] = bytes(50)
+    path.write_bytes(data)
+    frames, sound = clip.Clip(path, 0, 30), [*range(12), *range(24, 30)]
+    assert numbers_of(frames(sound)) == sound
+    for step in (12, 23):
+        with pytest.raises(BadEpisode, match=f"is damaged: its frame at {step / 30:.3f} s"):
+            list(frames([step]))
+
+
+@pytest.mark.parametrize("name", ["open_gops.mp4", "hevc.mp4", "av1.mp4"])
+def test_a_sound_clip_does_not_seem_damaged_after_a_seek(tmp_path, name):
+    frames, steps = clip.Clip(write_numbered(tmp_path / name, **KINDS[name]), 0, 30), list(range(29, -1, -1))
+    assert numbers_of(frames(steps)) == steps
+
+
 @pytest.mark.parametrize(("name", "part"), [("fragments.mp4", b"moof"), ("streamed.mkv", b"\x1f\x43\xb6\x75")])
 def test_a_streamed_file_whose_end_was_never_filled_is_no_shorter_video(tmp_path, name, part):
     muxer = KINDS[name]["muxer"] | ({"cluster_time_limit": "100"} if name.endswith(".mkv") else {})

@@ -190,6 +190,7 @@ class _Cursor:
         self._frame: av.VideoFrame | None = None
         self._time = self._last_keyframe = -math.inf
         self._keyframe_distance = math.inf  # until two have been met
+        self._is_painted_over = False  # a decoder marks a damaged frame, and not those that are made from it
 
     def pixels_at(self, time: float) -> np.ndarray | None:
         if self._time == -math.inf:
@@ -202,6 +203,8 @@ class _Cursor:
             self._advance()
         if self._frame is None or self._time > time + self._room:
             return None
+        if self._is_painted_over:
+            raise BadEpisode(f"the video {self._form.path} is damaged: its frame at {time:.3f} s cannot be decoded")
         pixels = self._reformatter.pixels(self._frame, self._form.pixel_format, self._form.size)
         return np.atleast_3d(pixels)
 
@@ -217,6 +220,7 @@ class _Cursor:
         for start in (time, time - 1, 0):
             self._container.seek(round(max(0, start) / self._stream.time_base), stream=self._stream)
             self._frames, self._last_keyframe = self._container.decode(self._stream), -math.inf
+            self._is_painted_over = False
             self._advance()
             if self._time <= time:
                 return
@@ -224,6 +228,8 @@ class _Cursor:
     def _advance(self) -> None:
         self._frame = frame = next(self._frames, None)
         self._time = math.inf if frame is None else frame.time or 0
+        if frame:
+            self._is_painted_over = frame.is_corrupt or (self._is_painted_over and not frame.key_frame)
         if frame and frame.key_frame:
             if self._last_keyframe > -math.inf:
                 self._keyframe_distance = self._time - self._last_keyframe
