@@ -81,7 +81,7 @@ def test_a_bad_file_gives_status_1_and_the_summary(raw, out):
         ("export video {raw}/droid/1.0.0 {raw}/droid/1.0.0 --overwrite", "is the input"),
         ("export video {raw}/droid {raw}/agilex/roll_ball/episode_2.hdf5", "the output must be a folder"),
         ("export video {raw}/droid {out} --split test", "has no split 'test'"),
-        ("export video {raw}/droid {out} --jpeg-order rgb", "applies to raw AgileX, HDF5 and bags"),
+        ("export video {raw}/droid {out} --jpeg-order rgb", "applies to raw AgileX, HDF5, bags and folders of files"),
         ("export video {raw}/droid {out} --resize 100", "--resize must be HEIGHTxWIDTH"),
         ("export video {raw}/droid {out} --fps nan", "--fps must be a number"),
         ("export video {raw}/droid {out} --workers 0", "--workers must be a whole number of at least 1"),
