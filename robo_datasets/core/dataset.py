@@ -207,9 +207,11 @@ class Dataset:
 
     def require_two_takes(self, entries: Sequence[Entry]) -> None:
         """Refuses `--val-fraction` where the listing already shows that one side would be empty."""
+        if not self.options.val_fraction:
+            return
         takes = {take_of(entry.identity) if entry.identity else entry.id for entry in entries}
         are_parts = self.info.history.is_cut or any(entry.identity not in (None, "", *takes) for entry in entries[:1])
-        if self.options.val_fraction and len(takes) == 1 and are_parts:
+        if len(takes) == 1 and are_parts:
             raise one_take(self.info.place)
 
     def other_side(self, entries: Sequence[Entry]) -> dict[str, str]:

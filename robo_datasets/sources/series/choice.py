@@ -153,10 +153,11 @@ class Choice:
     def _read(self, request: Request) -> Episode:
         """Without the last observation, where no action follows it."""
         recording, own = self._recording, self._series()
-        observations, actions = recording.roles_by_name(own)
         if self._roles:
             observations, actions = ([key for key in keys if key in own] for keys in self._roles)
             observations += [form.path for form in self.cameras.values()]
+        else:
+            observations, actions = recording.roles_by_name(own)
         steps = None if recording.is_timed else recording.steps_before_last_observation(observations, actions)
         longer = [key for key in request.keys if steps and recording.series[key].length == steps + 1]
         if not longer or len(longer) == len(request.keys):

@@ -11,9 +11,8 @@ A reader that has a `Request` makes its steps so, whether or not the profile has
 That episode has all steps, and its bookkeeping tells the later cut which of them make which part.
 """
 
-import json
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -23,7 +22,7 @@ from robo_datasets.core.recipe import fields_in, leaves_of, meanings, resolve
 from robo_datasets.core.timing import Timing
 from robo_datasets.core.transform import LEFT_OUT
 from robo_datasets.errors import BadEpisode
-from robo_datasets.sources.series.grid import MOMENT, SECOND, TRIM, Grid, Track, late_start
+from robo_datasets.sources.series.grid import MOMENT, SECOND, TRIM, Grid, Track, advice_to_hold, late_start
 from robo_datasets.sources.series.pacing import ROUNDING, Pace, best_delay, latest, pace_of, ticks_from
 from robo_datasets.sources.series.recording import Request
 from robo_datasets.sources.series.signals import Sent, Signals
@@ -205,7 +204,7 @@ class _CutGrid(Grid):
         if not (is_between or self._timing.trim_to_overlap or self._is_brief(part.stop - part.start)):
             raise BadEpisode(
                 f"{track} sends nothing in the episode at step {part.start}, which lasts {seconds:,.3f} s. In the "
-                f"profile, {'; '.join([*_hold(track), f'to leave such episodes out, {TRIM}'])}"
+                f"profile, {'; '.join([*advice_to_hold(track), f'to leave such episodes out, {TRIM}'])}"
             )
         self.warnings.add(f"{LEFT_OUT}{track} sends nothing in it")
 
@@ -220,7 +219,7 @@ class _CutGrid(Grid):
             track = self._idlest(edge, faulty)
             raise BadEpisode(
                 f"{track} {fault.format(len(ticks) * self._period / SECOND, part.start)}. In the profile, "
-                + "; ".join([*_hold(track), f"to keep only the steps that have it, {TRIM}"])
+                + "; ".join([*advice_to_hold(track), f"to keep only the steps that have it, {TRIM}"])
             )
 
 
@@ -234,8 +233,3 @@ def _each_once_if_need_be_later(pace: Pace, ticks: np.ndarray) -> np.ndarray:
     if len(ticks) > 1 and faults(at_once) and faults(later := pace.each_once(ticks[1:])) < faults(at_once):
         return np.append(0, later)
     return at_once
-
-
-def _hold(track: Track) -> Iterator[str]:
-    if track.is_steady and not track.is_camera:
-        yield f'if it is sent only on change, add "hold": [{json.dumps(track.stream)}]'

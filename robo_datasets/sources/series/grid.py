@@ -21,7 +21,7 @@ from robo_datasets.sources.series.pacing import ROUNDING, Pace, best_delay, late
 SECOND = 10**9
 MOMENT = SECOND // 2  # by which streams may begin or end apart, and still count as recorded together
 
-OTHER_CLOCK = 'If their stamps are from different clocks, add "clock": "receipt" to the profile'
+_OTHER_CLOCK = 'If their stamps are from different clocks, add "clock": "receipt" to the profile'
 TRIM = 'add "trim_to_overlap": true'
 
 
@@ -55,6 +55,13 @@ def late_start(track: Track, late: float) -> BadEpisode:
         f"{track} is first sent {late / SECOND:,.3f} s after the others have begun, and its value until then is "
         f"unknown. To begin the episode there, {TRIM} to the profile"
     )
+
+
+def advice_to_hold(track: Track) -> list[str]:
+    """Empty for a track that `hold` would not help."""
+    if track.is_camera or not track.is_steady:
+        return []
+    return [f'if it is sent only on change, add "hold": [{json.dumps(track.stream)}]']
 
 
 class Grid:
@@ -135,7 +142,7 @@ class Grid:
         if start > end + ROUNDING:
             raise BadEpisode(
                 f"{last_to_begin} begins {(start - end) / SECOND:,.3f} s after {first_to_end} has ended, so no step "
-                f"has both. Leave one out. {OTHER_CLOCK}"
+                f"has both. Leave one out. {_OTHER_CLOCK}"
             )
         self._require_bounded(end - start)
         delay = best_delay(list(self._paces.values()), start, end, self._period)
@@ -145,7 +152,7 @@ class Grid:
 
     def _require_bounded(self, span: int) -> None:
         if (steps := int(span / self._period) + 1) > MAX_GRID_STEPS:
-            raise BadEpisode(f"its stamps span {steps:,} steps; the limit is {MAX_GRID_STEPS:,}. {OTHER_CLOCK}")
+            raise BadEpisode(f"its stamps span {steps:,} steps; the limit is {MAX_GRID_STEPS:,}. {_OTHER_CLOCK}")
 
     def _pace_at_step_rate(self, track: Track) -> Pace | None:
         pace = self._paces.get(track)
@@ -175,7 +182,7 @@ class Grid:
         ages = self.ticks - times[ranks]
         if ages[step := int(self._kept[ages[self._kept].argmax()])] <= limit * SECOND + ROUNDING:
             return
-        ways = [] if track.is_camera else [f'if it is sent only on change, add "hold": [{json.dumps(track.stream)}]']
+        ways = advice_to_hold(track)
         if ranks[step] == len(times) - 1:
             fault = f"ends {ages[step] / SECOND:,.3f} s before the episode does"
             ways.append(f"to end the episode with it, {TRIM}")

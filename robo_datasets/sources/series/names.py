@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Protocol
 
 _SAYING_NOTHING = re.compile(
     r"obs|observations?|vision|data|(rgb_)?images?|rgb|colou?rs?|image_(raw|rect\w*|color)|compressed", re.IGNORECASE
@@ -34,6 +35,23 @@ def camera_names(paths: Sequence[str], fillers: Collection[str] = ()) -> dict[st
 def term(path: str) -> str:
     """As a recipe names it."""
     return "s." + (path if "." in path else path.replace("/", "."))
+
+
+class _HasWidths(Protocol):
+    def width(self, path: str, /) -> int: ...
+
+
+def vector(role: str, series: _HasWidths, parts: Mapping[str, str | Sequence[str]]) -> dict[str, Any]:
+    """A shipped profile's keys for a role.
+
+    `parts` has the names of each series' values, or a word to number. Names of another width are left out.
+    """
+    names: list[str] = []
+    for path, axes in parts.items():
+        width = series.width(path)
+        names += axes if not isinstance(axes, str) else [axes] if width == 1 else [f"{axes}_{n}" for n in range(width)]
+    fits = len(names) == sum(map(series.width, parts))
+    return {role: list(map(term, parts))} | ({f"{role}_names": names} if fits else {})
 
 
 def is_time(path: str) -> bool:

@@ -15,6 +15,7 @@ from robo_datasets.core.facts import Fact
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.recipe import Term
 from robo_datasets.core.timing import Timing
+from robo_datasets.io.media.camera import Camera
 
 TASK_NAMES = ("language_instruction", "instruction", "task_description", "task", "language", "lang", "prompt")
 
@@ -69,6 +70,13 @@ class Request:
 class Readings(NamedTuple):
     values: np.ndarray
     times: np.ndarray | None = None  # in nanoseconds, if they are messages and not steps
+
+
+def episode_of(series: Mapping[str, np.ndarray | Camera], warnings: set[str]) -> Episode:
+    """As `Recording.read` gives it, of series that are in step."""
+    columns = {path: one for path, one in series.items() if isinstance(one, np.ndarray)}
+    cameras = {path: one for path, one in series.items() if isinstance(one, Camera)}
+    return Episode("", "", columns, cameras, {}, warnings)
 
 
 class Recording(ABC):

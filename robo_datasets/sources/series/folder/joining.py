@@ -16,7 +16,7 @@ from robo_datasets.sources.series.cut_grid import deciding_keys, grid_for, only_
 from robo_datasets.sources.series.folder.clocks import Clock
 from robo_datasets.sources.series.folder.offers import Offers
 from robo_datasets.sources.series.grid import SECOND, Track
-from robo_datasets.sources.series.recording import Request
+from robo_datasets.sources.series.recording import Request, episode_of
 from robo_datasets.sources.series.signals import Sent
 
 Values = Mapping[str, np.ndarray | Camera]
@@ -63,12 +63,6 @@ def _before_a_gap(offers: Offers, stream: str) -> float | None:
     return float(numbers[odd[0]])
 
 
-def by_row(values: Values, warnings: set[str]) -> Episode:
-    columns = {path: one for path, one in values.items() if isinstance(one, np.ndarray)}
-    cameras = {path: one for path, one in values.items() if isinstance(one, Camera)}
-    return Episode("", "", columns, cameras, {}, warnings)
-
-
 def by_time(
     offers: Offers, values: Values, clocks: Mapping[str, Clock], request: Request, warnings: set[str]
 ) -> Episode:
@@ -90,9 +84,8 @@ def by_time(
     }
     grid = grid_for(times, request, sent)
     steps = {path: one[grid.places(tracks[path]).tolist()] for path, one in values.items()}
-    steps |= {path: _as_one_run(one) for path, one in steps.items() if isinstance(one, Camera)}
     warnings |= grid.warnings
-    return replace(by_row(steps, warnings), counters=grid.counters.copy(), bookkeeping=grid.bookkeeping)
+    return replace(episode_of(steps, warnings), counters=grid.counters.copy(), bookkeeping=grid.bookkeeping)
 
 
 def _axes(offers: Offers, path: str, request: Request) -> Sequence[str]:
@@ -149,9 +142,3 @@ def _require_one_clock(times: Mapping[Track, np.ndarray]) -> None:
             f"{late} begins {(times[late][0] - times[early][-1]) / SECOND:,.3f} s after {early} has ended, so their "
             'times are not of one clock. Name others under "time" in the profile, or take that out to join by row'
         )
-
-
-def _as_one_run(camera: Camera) -> Camera:
-    """Only the packets of a run of frames can be copied."""
-    run = range(camera.steps[0], camera.steps[-1] + 1)
-    return replace(camera, steps=run) if tuple(run) == camera.steps else camera

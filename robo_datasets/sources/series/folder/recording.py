@@ -28,7 +28,7 @@ from robo_datasets.sources.series.folder.takes import Take
 from robo_datasets.sources.series.named_cameras import NamedCameras
 from robo_datasets.sources.series.names import camera_names, term
 from robo_datasets.sources.series.rates import stated_rate
-from robo_datasets.sources.series.recording import Layout, Recording, Request, Series
+from robo_datasets.sources.series.recording import Layout, Recording, Request, Series, episode_of
 
 
 class FolderRecording(Recording):
@@ -153,7 +153,7 @@ class FolderRecording(Recording):
             return joining.by_time(self.offers, values, self._clocks, replace(request, timing=timing), warnings)
         if len(request.keys) > 1:
             joining.require_rows_in_step(self.offers, request.keys, self.suggested.get("time", {}))
-        episode = joining.by_row(values, warnings)
+        episode = episode_of(values, warnings)
         episode.counters.update(self._known.counters)
         return episode.with_metadata(captions=self._wordings) if len(self._wordings) > 1 else episode
 

@@ -20,8 +20,8 @@ from robo_datasets.sources.series.hdf5.stored import (
     Known,
     Stored,
     text_or_none,
-    vector,
 )
+from robo_datasets.sources.series.names import vector
 from robo_datasets.sources.series.recording import Layout
 
 NAMES = ("robomimic", "libero", "robocasa", "isaac_lab", "robotwin", "maniskill")

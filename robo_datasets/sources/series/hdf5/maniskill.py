@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.io.text import read_object
-from robo_datasets.sources.series.hdf5.stored import POSE_ACTION, POSITION, Known, Stored, text_or_none, vector
-from robo_datasets.sources.series.names import term
+from robo_datasets.sources.series.hdf5.stored import POSE_ACTION, POSITION, Known, Stored, text_or_none
+from robo_datasets.sources.series.names import term, vector
 from robo_datasets.sources.series.recording import Layout
 
 _USUAL_FPS = 20
@@ -40,7 +40,12 @@ def description_file(path: AnyPath) -> AnyPath:
 def is_described(path: AnyPath) -> bool:
     """Whether ManiSkill's JSON file lies beside an HDF5 file, even if it is cut short."""
     file = description_file(path)
-    return bool(stamp(file)[0]) and not file.is_dir() and b'"env_info"' in file.read_bytes()
+    return bool((stamped := stamp(file))[0]) and _is_of_maniskill(file, stamped)
+
+
+@lru_cache(maxsize=4)  # it is asked for each episode
+def _is_of_maniskill(file: AnyPath, _stamp: object) -> bool:
+    return not file.is_dir() and b'"env_info"' in file.read_bytes()
 
 
 def _object(value: Any) -> dict[str, Any]:

@@ -3,12 +3,9 @@
 import json
 import re
 
-import numpy as np
-
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.profile import RAW_IMAGE_SIZE
 from robo_datasets.io import hdf5
-from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.sources.series.hdf5.episodes import Place, episodes_in
 from robo_datasets.sources.series.hdf5.layouts import recognise, with_rate_in_hertz
@@ -16,7 +13,7 @@ from robo_datasets.sources.series.hdf5.stored import Stored
 from robo_datasets.sources.series.hdf5_group import Hdf5Group
 from robo_datasets.sources.series.named_cameras import NamedCameras
 from robo_datasets.sources.series.rates import stated_rate
-from robo_datasets.sources.series.recording import TASK_NAMES, Layout, Recording, Request
+from robo_datasets.sources.series.recording import TASK_NAMES, Layout, Recording, Request, episode_of
 from robo_datasets.sources.series.source import Item
 
 _START_OF_XML = re.compile(r"\s*<(?:\?xml|!--|([\w:-]+)[\s>])")
@@ -50,10 +47,7 @@ class Hdf5Recording(Recording):
 
     def read(self, request: Request) -> Episode:
         warnings = set(filter(None, [self._place.doubt]))
-        series = {key: self._group.read(key, warnings) for key in request.keys}
-        columns = {key: one for key, one in series.items() if isinstance(one, np.ndarray)}
-        cameras = {key: one for key, one in series.items() if isinstance(one, Camera)}
-        return Episode("", "", columns, cameras, {}, warnings)
+        return episode_of({key: self._group.read(key, warnings) for key in request.keys}, warnings)
 
 
 def _is_a_setting(key: str, text: str) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 from robo_datasets.core.facts import Fact, Origin, rate
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.sources.series.names import term
 from robo_datasets.sources.series.recording import Layout, Series
 
 POSITION, TURN, QUATERNION = ["x", "y", "z"], ["rx", "ry", "rz"], ["qx", "qy", "qz", "qw"]
@@ -62,16 +61,6 @@ class Known:
     @property
     def fps(self) -> Fact[float]:
         return rate(self.layout and self.layout.spec.get("fps"), Origin.STATED if self.states_rate else Origin.RECORDER)
-
-
-def vector(role: str, stored: Stored, parts: Mapping[str, list[str] | str]) -> dict[str, Any]:
-    """`parts` has the names of each series' values, or a word to number. Names of another width are left out."""
-    names = []
-    for key, axes in parts.items():
-        width = stored.width(key)
-        names += axes if isinstance(axes, list) else [axes] if width == 1 else [f"{axes}_{n}" for n in range(width)]
-    fits = len(names) == sum(map(stored.width, parts))
-    return {role: list(map(term, parts))} | ({f"{role}_names": names} if fits else {})
 
 
 def text_or_none(value: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import product
 from posixpath import dirname, join
@@ -191,3 +191,14 @@ class Array:
             is_filled = is_filled & (np.signbit(rows) == np.signbit(self._fill_value))
             is_filled |= np.isnan(rows) & np.isnan(self._fill_value)
         return np.asarray(is_filled.reshape(len(rows), -1).all(axis=1))
+
+
+def open_arrays(files: Files, group: str, keys: Iterable[str]) -> tuple[dict[str, Array], dict[str, str]]:
+    """Those that can be read, and why the others cannot."""
+    arrays, unreadable = {}, {}
+    for key in keys:
+        try:
+            arrays[key] = Array(files, group, key)
+        except BadEpisode as error:
+            unreadable[key] = str(error)
+    return arrays, unreadable

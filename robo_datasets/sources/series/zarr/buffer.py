@@ -8,7 +8,7 @@ import numpy as np
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, natural_key
-from robo_datasets.sources.series.zarr.array import Array, is_group
+from robo_datasets.sources.series.zarr.array import Array, is_group, open_arrays
 from robo_datasets.sources.series.zarr.files import DESCRIPTIONS, ENDS, Files, files_of
 from robo_datasets.sources.series.zarr.groups import Group, groups_among
 
@@ -64,12 +64,7 @@ def _places_in_buffer(files: Files, arrays: list[str], listing: str) -> list[Pla
 @lru_cache(maxsize=1)  # so that its index is read once, and the chunk that two episodes share is decoded once
 def arrays_of(path: AnyPath, contents: Contents) -> tuple[dict[str, Array], dict[str, str]]:
     """Those that can be read, and why the others cannot."""
-    files, arrays, unreadable = files_of(path), {}, {}
-    for key in contents.keys:
-        try:
-            arrays[key] = Array(files, _DATA, key)
-        except BadEpisode as error:
-            unreadable[key] = str(error)
+    arrays, unreadable = open_arrays(files_of(path), _DATA, contents.keys)
     lengths = {one.shape[0] for one in arrays.values()}
     if len(lengths) > 1 or min(lengths, default=0) < contents.steps:  # all may go on, after a recorder's crash
         for key in [key for key, one in arrays.items() if one.shape[0] != contents.steps]:

@@ -11,7 +11,7 @@ from typing import Any
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import MAX_NESTING, MAX_TEXT_BYTES
 from robo_datasets.io.storage.paths import AnyPath, natural_key
-from robo_datasets.sources.series.zarr.array import Array
+from robo_datasets.sources.series.zarr.array import Array, open_arrays
 from robo_datasets.sources.series.zarr.files import ATTRIBUTES, ENDS, Files, files_of, read_within
 
 _EPISODE = r"(ep|episode|demo|traj|trajectory|take|trial|rollout)"
@@ -90,14 +90,7 @@ def _files(path: AnyPath, _listing: str) -> Files:
 
 
 def arrays_of_group(path: AnyPath, group: Group) -> tuple[dict[str, Array], dict[str, str]]:
-    """Those that can be read, and why the others cannot."""
-    files, arrays, unreadable = _files(path, group.listing), {}, {}
-    for key in group.keys:
-        try:
-            arrays[key] = Array(files, group.folder, key)
-        except BadEpisode as error:
-            unreadable[key] = str(error)
-    return arrays, unreadable
+    return open_arrays(_files(path, group.listing), group.folder, group.keys)
 
 
 def attributes_of(path: AnyPath, group: Group) -> dict[str, Any]:

@@ -13,10 +13,11 @@ from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.sources.series.folder.contents import reading
-from robo_datasets.sources.series.folder.layouts.known import Known, vector
+from robo_datasets.sources.series.folder.layouts.known import Known
 from robo_datasets.sources.series.folder.offers import Offer, Offers
 from robo_datasets.sources.series.folder.streams import Stream
 from robo_datasets.sources.series.folder.takes import Take
+from robo_datasets.sources.series.names import vector
 from robo_datasets.sources.series.recording import Layout
 
 NAME = "agibot_world"

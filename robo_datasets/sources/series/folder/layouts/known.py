@@ -1,16 +1,14 @@
 """What a shipped layout is: how its recordings are found, and what it says of each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from robo_datasets.core.facts import Fact
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.sources.series.folder.offers import Offers
 from robo_datasets.sources.series.folder.streams import Stream
 from robo_datasets.sources.series.folder.takes import Take, in_folder
-from robo_datasets.sources.series.names import term
 from robo_datasets.sources.series.recording import Layout
 
 
@@ -60,13 +58,3 @@ def takes_in_folders(folders: Iterable[str], streams: Sequence[Stream]) -> list[
 def folders_down_to(offers: Offers) -> list[str]:
     """The names in a recording's whole path, since the input may begin below those that say something of it."""
     return f"{offers.root}/{offers.take.name}".rstrip("/").split("/")
-
-
-def vector(role: str, offers: Offers, parts: Mapping[str, str | Sequence[str]]) -> dict[str, Any]:
-    """A profile's keys for a role. `parts` has the names of each series' values, or a word to number."""
-    names: list[str] = []
-    for path, axes in parts.items():
-        width = offers.width(path)
-        names += axes if not isinstance(axes, str) else [axes] if width == 1 else [f"{axes}_{n}" for n in range(width)]
-    fits = len(names) == sum(map(offers.width, parts))
-    return {role: list(map(term, parts))} | ({f"{role}_names": names} if fits else {})

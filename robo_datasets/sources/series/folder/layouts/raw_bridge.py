@@ -17,10 +17,11 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.io.text import read_text
 from robo_datasets.sources.series.folder.contents import reading
-from robo_datasets.sources.series.folder.layouts.known import Known, folders_down_to, takes_in_folders, vector
+from robo_datasets.sources.series.folder.layouts.known import Known, folders_down_to, takes_in_folders
 from robo_datasets.sources.series.folder.offers import Offers
 from robo_datasets.sources.series.folder.streams import Stream, require_content
 from robo_datasets.sources.series.folder.takes import Take
+from robo_datasets.sources.series.names import vector
 from robo_datasets.sources.series.recording import Layout
 
 NAME = "raw_bridge"

@@ -12,10 +12,11 @@ from robo_datasets.core.facts import Origin, rate
 from robo_datasets.core.timing import Timing
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, open_binary
-from robo_datasets.sources.series.folder.layouts.known import Known, takes_in_folders, vector
+from robo_datasets.sources.series.folder.layouts.known import Known, takes_in_folders
 from robo_datasets.sources.series.folder.offers import Offer, Offers
 from robo_datasets.sources.series.folder.streams import Stream, require_content
 from robo_datasets.sources.series.folder.takes import Take
+from robo_datasets.sources.series.names import vector
 from robo_datasets.sources.series.recording import Layout
 
 NAME = "unitree"
