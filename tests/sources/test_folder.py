@@ -400,6 +400,17 @@ def test_recordings_without_a_camera_are_refused_beside_videos_that_cannot_be_jo
     assert export(raw, guess(raw)).written == 2
 
 
+def test_tables_are_refused_beside_videos_that_have_the_name_of_none(raw):
+    for number, name in enumerate("ab"):
+        folders.write_array(raw / f"data/ep{number}.npz", state=ramp(6, 3, number), action=ramp(6, 3, 5), fps=10)
+        folders.write_video(raw / f"videos/{name}.mp4", 6)
+    assert "videos/a.mp4, videos/b.mp4 cannot be joined" in refusal(raw)
+    assert len(episodes(raw, {"state": "s.state", "action": "s.action", "cameras": {}})) == 2
+    for number, name in enumerate("ab"):
+        (raw / f"videos/{name}.mp4").rename(raw / f"videos/ep{number}.mp4")
+    assert [len(one.cameras) for one in rd.open_dataset(raw)] == [1, 1]
+
+
 def test_videos_alone_are_refused_with_what_is_missing(raw):
     folders.write_video(raw / "ep0/top.mp4", 6)
     assert "no table, JSON, array or pickle" in refusal(raw)

@@ -203,6 +203,12 @@ def test_an_episode_that_ends_before_a_topic_begins_is_not_lost_silently(tmp_pat
     assert "command sends nothing in the episode at step 0" in refusal(tmp_path, messages, FLAG)
 
 
+@pytest.mark.parametrize("flag", ["done", "timeout"])
+def test_a_last_episode_that_has_its_flag_and_no_pictures_is_not_lost_silently(flag, tmp_path):
+    messages = arm(4000) + pictures(range(0, 2001, 100)) + signal(f"/{flag}", [(2000, True), (4000, True)])
+    assert "sends nothing in the episode at step 21" in refusal(tmp_path, messages, {"ends": f"s.{flag}.data"})
+
+
 def test_only_a_part_that_reaches_its_goal_is_terminal(tmp_path):
     messages = arm(3000) + done(1000) + signal("/timeout", [(2000, True)])
     episodes = parts(tmp_path, messages, {"ends": "s.done.data s.timeout.data"})

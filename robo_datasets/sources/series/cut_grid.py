@@ -79,8 +79,8 @@ class _CutGrid(Grid):
         self._ranks = {track: self._ranks_of(track) for track in self.times}
         self._idle = {track: self._idle_steps(track) for track in (*self._steady, *self._held)}
         seen = {track: np.where(self._is_before(track), -1, self._ranks[track]) for track in deciding}
-        signalled = Signals(self._sent, self.times, seen, self.ticks).parts(self._cutting)
-        parts = [part for part in map(self._trimmed, signalled) if part]
+        self._signals = Signals(self._sent, self.times, seen, self.ticks)
+        parts = [part for part in map(self._trimmed, self._signals.parts(self._cutting)) if part]
         self.bookkeeping = as_bookkeeping(parts, len(self))
         return parts
 
@@ -195,9 +195,9 @@ class _CutGrid(Grid):
 
     def _leave_out(self, part: Part, tracks: list[Track]) -> None:
         """Refuses a part that has no step with all of these tracks, unless it is hardly an episode."""
-        is_after_last_flag = part.is_cut_short and part.start and part.stop == len(self)
+        is_after_last_flag = self._cutting.way == Way.ENDS and part.start and not self._signals.ends[part.stop - 1]
         is_unrecorded = self._steady and not any(self._live_runs(part, [track]) for track in self._steady)
-        if self._cutting.way == Way.ENDS and is_after_last_flag and is_unrecorded:
+        if is_after_last_flag and is_unrecorded:
             return
         track, seconds = self._idlest(part, tracks), (part.stop - part.start) * self._period / SECOND
         is_between = self._cutting.way != Way.WHILE and (is_unrecorded or is_after_last_flag)

@@ -41,7 +41,11 @@ class _Changes(NamedTuple):
 
 
 class Signals:
-    """`seen` has the rank of each step's value in its track, which is -1 before the first."""
+    """`seen` has the rank of each step's value in its track, which is -1 before the first.
+
+    Attributes:
+        ends: Whether each step has an end flag, once `parts` has looked for those.
+    """
 
     def __init__(
         self,
@@ -50,7 +54,7 @@ class Signals:
         seen: Mapping[Track, np.ndarray],
         ticks: np.ndarray,
     ) -> None:
-        self._seen, self._ticks = seen, ticks
+        self._seen, self._ticks, self.ends = seen, ticks, np.zeros(len(ticks), bool)
         self._times = {track: np.sort(times[track]) for track in seen}
         self._sent = {
             path: one._replace(values=one.values[np.argsort(times[one.track], kind="stable")])
@@ -106,12 +110,12 @@ class Signals:
         return np.asarray(np.pad(changes.values, ((1, 0), (0, 0)))[places])
 
     def _ended(self, terms: Sequence[_Changes], are_time_limits: Sequence[bool]) -> Iterator[Part]:
-        ends, goals, is_repeat = np.zeros((3, len(self._ticks)), bool)
+        goals, is_repeat = np.zeros((2, len(self._ticks)), bool)
         for changes, is_limit in zip(terms, are_time_limits, strict=True):
             for first, last in self._flags(changes):
-                ends[first], is_repeat[first + 1 : last + 1] = True, True
+                self.ends[first], is_repeat[first + 1 : last + 1] = True, True
                 goals[first] |= not is_limit
-        for part in parts_up_to(ends, goals):
+        for part in parts_up_to(self.ends, goals):
             if len(own := np.flatnonzero(~is_repeat[part.start : part.stop])):
                 yield part._replace(start=part.start + int(own[0]))
 

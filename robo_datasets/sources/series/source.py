@@ -213,17 +213,22 @@ class SeriesSource(Source, ABC):
             refusal=usual.refusal or self._refusal_of_footage(),
         )
 
+    def _unjoined_footage(self) -> Sequence[str]:
+        """The videos and pictures in its folder that no recording has."""
+        return self.unread_footage
+
     def _refusal_of_footage(self) -> str | None:
         """Recordings without a camera are seldom meant to be without the videos in their folder."""
         usual, is_given = self._usual, self.named_profile and self.named_profile.cameras is not None
         is_shipped = usual.layout and usual.layout.name in self.layouts
-        if is_given or is_shipped or not (self.unread_footage and usual.fields) or self._only:
+        if is_given or is_shipped or not ((footage := self._unjoined_footage()) and usual.fields) or self._only:
             return None
         if any(one.is_camera for one in usual.fields.values()):
             return None
         return (
-            f"the recordings in {self._place} have no camera, and {some_of(self.unread_footage)} cannot be joined "
-            'to them. To convert them without, add "cameras": {} to the profile; Episode.from_arrays takes a video'
+            f"the recordings in {self._place} have no camera, and {some_of(footage)} cannot be joined "
+            "to them. In a folder of files, name each after its recording; Episode.from_arrays takes a video too. "
+            'To convert them without, add "cameras": {} to the profile'
         )
 
     def describe(self) -> Description:

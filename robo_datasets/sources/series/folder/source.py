@@ -18,7 +18,7 @@ from robo_datasets.sources.series.folder.contents.reading import SUFFIXES
 from robo_datasets.sources.series.folder.finding import Found, find_takes
 from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
 from robo_datasets.sources.series.folder.recording import FolderRecording
-from robo_datasets.sources.series.folder.streams import Kind
+from robo_datasets.sources.series.folder.streams import Kind, Stream
 from robo_datasets.sources.series.folder.takes import Take
 from robo_datasets.sources.series.recording import Recording
 from robo_datasets.sources.series.source import Item, SeriesSource
@@ -41,7 +41,9 @@ class FolderSource(SeriesSource):
         self._folder = self.root
         self._found: dict[tuple[str, ...], Found] = {}  # for the latest listing, which its narrowed copies share
         self._takes: dict[str, Take] = {}
-        if not self._only and [take.name for take in self._find().takes] == [""]:
+        found = Found([], []) if self._only else self._find()
+        self._stray_footage = [_described(one) for one in found.strays if one.is_camera]  # now, since no worker lists
+        if [take.name for take in found.takes] == [""]:
             self.root, self._only = self.root.parent, self.root.name
 
     @classmethod
@@ -119,8 +121,11 @@ class FolderSource(SeriesSource):
         if any(one.kind is Kind.PICTURES for one in found.strays):
             with suppress(BadEpisode), ExitStack() as files:
                 named = FolderRecording(self._folder, found.takes[0], files, None, self.options).offers.named_folders
-        return [
-            f"{len(one.names):,} files in {join(one.folder, '')}" if one.numbers else one.file
-            for one in found.strays
-            if not (one.kind is Kind.PICTURES and one.folder in named)
-        ]
+        return [_described(one) for one in found.strays if not (one.kind is Kind.PICTURES and one.folder in named)]
+
+    def _unjoined_footage(self) -> list[str]:
+        return self._stray_footage
+
+
+def _described(stream: Stream) -> str:
+    return f"{len(stream.names):,} files in {join(stream.folder, '')}" if stream.numbers else stream.file
