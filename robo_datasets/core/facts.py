@@ -1,11 +1,12 @@
 """What the data means. Each fact is a value with its origin, or is unknown: nothing here is guessed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from robo_datasets.core.recipe import Recipe
+from robo_datasets.core.space import Space
 from robo_datasets.io.limits import MAX_FPS, MIN_FPS
 
 T_co = TypeVar("T_co", covariant=True)
@@ -56,12 +57,17 @@ def kind_of_actions(is_relative: bool | None, origin: Origin) -> Fact[str]:
     return Fact(None if is_relative is None else RELATIVE if is_relative else ABSOLUTE, origin)
 
 
+def known_spaces(spaces: Mapping[str, Space], origin: Origin = Origin.STATED) -> dict[str, Fact[Space]]:
+    return {key: Fact(space, origin) for key, space in spaces.items()}
+
+
 class Role(NamedTuple):
     """How the state or the action is made of a dataset's fields."""
 
     recipe: Recipe
     axes: list[str]
     kind: Fact[str] = Fact()  # of an action: absolute or relative
+    space: Fact[Space] = Fact()
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,7 @@ class Facts:
         robot: The robot's name.
         state: The role that a profile gives. Without one, fields have their roles by their names.
         action: Likewise.
+        spaces: What the values of a field are, by its key. One that has another width than its field does not count.
         unordered_cameras: Those whose colours are right only if `jpeg_order` is.
         assumed_jpeg_order: In which those are read while it is unknown. Only outputs that never tell it rely on that.
         is_placeholder: No recording could be read, so nothing is known, and nothing need be.
@@ -86,6 +93,7 @@ class Facts:
     robot: Fact[str] = Fact()
     state: Fact[Role] = Fact()
     action: Fact[Role] = Fact()
+    spaces: Mapping[str, Fact[Space]] = field(default_factory=dict, hash=False)
     unordered_cameras: tuple[str, ...] = ()
     assumed_jpeg_order: str = RGB
     is_placeholder: bool = False

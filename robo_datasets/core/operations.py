@@ -86,6 +86,10 @@ def pose(matrices: np.ndarray) -> np.ndarray:
 OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
     **{one.__name__: one for one in (clip, inv, diff, sub, wrap, binarize, rel2abs, euler, pose)},
     "next": following,
+    "mul": np.multiply,
+    "div": np.divide,
+    "add": np.add,
 }
+BY_CONSTANTS = ("mul", "div", "add")
 LOOKING_AHEAD = ("diff", "next")
 CHANGING_AXES = ("euler", "pose")

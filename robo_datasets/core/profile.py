@@ -11,18 +11,20 @@ from typing import Any, get_args
 from robo_datasets.core.cutting import Cutting, Way
 from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES
 from robo_datasets.core.recipe import Recipe, Term, meanings, parse_recipe
+from robo_datasets.core.space import Space, is_relative, parse_space
 from robo_datasets.core.timing import HEADER, RECEIPT, Timing
 from robo_datasets.io.limits import MAX_FPS, MIN_FPS
 from robo_datasets.io.media.camera import Flip
 
 STATE, ACTION = "observation.state", "action"
 DEFINITIONS, RAW_IMAGE_SIZE = "definitions", "raw_image_size"
+SPACES = {STATE: "state_space", ACTION: "action_space"}  # the keys that declare them
 
 _POSE = ["x", "y", "z", "roll", "pitch", "yaw"]
 _AXES = {
     "pos_euler": [*_POSE, "pad", "gripper"],
     "pos_euler_fingers": [*_POSE, "gripper", "gripper"],
-    "pos_quat": ["x", "y", "z", "rx", "ry", "rz", "rw", "gripper"],
+    "pos_quat": ["x", "y", "z", "qx", "qy", "qz", "qw", "gripper"],
     "joint": [*(f"motor_{index}" for index in range(7)), "gripper"],
     "none": [f"motor_{index}" for index in range(8)],
     "eef": [*_POSE, "gripper"],
@@ -30,7 +32,7 @@ _AXES = {
 _KEYS = (
     "state", "state_names", "action", "action_names", "columns", "language",
     "cameras", "bgr_cameras", "flip", "depth_unit", "drop_steps", "fps", "robot_type", "relative_actions",
-    "time", "max_gap", "clock", "hold", "trim_to_overlap", "episodes", DEFINITIONS, RAW_IMAGE_SIZE,
+    "time", "max_gap", "clock", "hold", "trim_to_overlap", "episodes", DEFINITIONS, RAW_IMAGE_SIZE, *SPACES.values(),
 )  # fmt: skip
 
 
@@ -45,6 +47,7 @@ class ParsedProfile:
     spec: Mapping[str, Any] = field(default_factory=dict)  # as it was written, but with absolute paths
     columns: Mapping[str, Recipe] = field(default_factory=dict)  # by standard name
     axes: Mapping[str, list[str]] = field(default_factory=dict)
+    spaces: Mapping[str, Space] = field(default_factory=dict)  # those that it declares
     language: Term | None = None
     cameras: Mapping[str, str] | None = None  # the source's name, by new name; None takes all
     bgr_cameras: tuple[str, ...] = ()
@@ -65,6 +68,21 @@ class ParsedProfile:
     is_open_x: bool = False
     has_published_form: bool = False  # which `--as-published` chooses
     doubt: str | None = None  # about a convention, which its user must know of
+
+    @property
+    def only_declares(self) -> bool:
+        """Such a profile adds its spaces to the source's own, so that its author need not repeat that."""
+        return bool(self.spaces) and self.spec.keys() <= set(SPACES.values())
+
+    def with_spaces_of(self, other: "ParsedProfile") -> "ParsedProfile":
+        stated = {key: other.spec[key] for name, key in SPACES.items() if name in other.spaces}
+        is_relative_now = other.relative_actions if ACTION in other.spaces else None
+        return replace(
+            self,
+            spec={**self.spec, **stated},
+            spaces=other.spaces,
+            relative_actions=self.relative_actions if is_relative_now is None else is_relative_now,
+        )
 
 
 AS_IT_IS = ParsedProfile("as it is", keeps_every_field=True, keeps_labels=True)  # for fields that have labels
@@ -106,6 +124,7 @@ def parse_profile(name: str, spec: Mapping[str, Any], folder: Path = Path()) -> 
         raise ValueError("must have true, false or null under 'relative_actions'")
     if spec.get("depth_unit") not in ("mm", "m", None):
         raise ValueError("must have 'mm', 'm' or null under 'depth_unit'")
+    spaces = {name: _space(given, key) for name, key in SPACES.items() if key in given}
     if DEFINITIONS in given:
         spec = {**spec, DEFINITIONS: _folder(given, DEFINITIONS, folder)}
     return ParsedProfile(
@@ -117,6 +136,7 @@ def parse_profile(name: str, spec: Mapping[str, Any], folder: Path = Path()) -> 
             for key, short in ((STATE, "state_names"), (ACTION, "action_names"))
             if short in given
         },
+        spaces=spaces,
         language=language[0] and _of_own_column(language[0]),
         cameras=_cameras(given),
         bgr_cameras=tuple(_words(given, "bgr_cameras")),
@@ -129,8 +149,24 @@ def parse_profile(name: str, spec: Mapping[str, Any], folder: Path = Path()) -> 
         episodes=_cutting(given),
         definitions=spec.get(DEFINITIONS),
         robot_type=" ".join(_words(given, "robot_type")) or None,
-        relative_actions=spec.get("relative_actions"),
+        relative_actions=_relative_actions(spec.get("relative_actions"), spaces.get(ACTION, ())),
     )
+
+
+def _space(given: Mapping[str, Any], key: str) -> Space:
+    try:
+        return parse_space(given[key])
+    except ValueError as error:
+        raise ValueError(f"cannot be read: its {key!r} {error}") from None
+
+
+def _relative_actions(stated: bool | None, space: Space) -> bool | None:
+    if (by_space := is_relative(space)) is None:
+        return stated
+    if stated not in (None, by_space):
+        modes = "deltas or velocities" if by_space else "only absolute parts"
+        raise ValueError(f"has {modes} under 'action_space', which 'relative_actions' contradicts; mend one of them")
+    return by_space
 
 
 def _timing(given: Mapping[str, Any]) -> Timing:

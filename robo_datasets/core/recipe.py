@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robo_datasets.core.captions import decode_codes, holds_codes
-from robo_datasets.core.operations import LOOKING_AHEAD, OPERATIONS
+from robo_datasets.core.operations import BY_CONSTANTS, LOOKING_AHEAD, OPERATIONS
 from robo_datasets.core.precision import holds_exactly
 from robo_datasets.io.limits import MAX_ADDED_VALUES
 
 _PREFIXES = {"o": "observation/", "a": "action/", "s": ""}
 _CONSTANTS = {"zeros": 0, "ones": 1}
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _MOST_CALLS = 32  # in one term
 _POSE = re.compile(r"tf\(\s*/?([^\s,()\[\]]+)\s*,\s*/?([^\s,()\[\]]+)\s*\)")
 
@@ -49,7 +50,7 @@ def resolve(name: str, keys: Collection[str]) -> str:
 
 @dataclass(frozen=True)
 class Term:
-    name: str  # a field, `zeros` or `ones`; or with `arguments`, an operation
+    name: str  # a field, `zeros`, `ones` or a number; or with `arguments`, an operation
     part: tuple[int | None, int | None] = (None, None)  # which of a field's values
     picks: tuple[str | int, ...] = ()  # the same, by the names or the places of its axes
     arguments: tuple["Term", ...] = ()
@@ -79,17 +80,39 @@ class Term:
         if name not in (*OPERATIONS, "text"):
             known = ", ".join(["zeros(n), ones(n), tf(base,tip)", *OPERATIONS, "text"])
             raise ValueError(f"{name}({text}) is unknown; there are {known}")
+        if name in BY_CONSTANTS:
+            return cls._by_constants(name, text)
         if name != "sub":
             return cls(name, arguments=(cls.parse(text),))
         if len(sides := _split(text, ",")) != 2:
             raise ValueError(f"sub({text}) needs two terms with a comma between, such as sub(a, o.state)")
+        if any(_NUMBER.fullmatch(side.strip()) for side in sides):
+            raise ValueError(f"sub({text}) is for two series; a constant is added, as in add(a, -0.5)")
         return cls(name, arguments=tuple(map(cls.parse, sides)))
+
+    @classmethod
+    def _by_constants(cls, name: str, text: str) -> "Term":
+        series, *numbers = [one.strip() for one in _split(text, ",")] or [""]
+        if not numbers or not all(map(_NUMBER.fullmatch, numbers)) or _NUMBER.fullmatch(series):
+            raise ValueError(
+                f"{name}({text}) needs a term, and then one number or one for each value, such as {name}(a[0:3], 0.001)"
+            )
+        if name != "add" and not all(map(float, numbers)):
+            raise ValueError(f"{name}({text}) has a 0; zeros(n) gives zeros")
+        return cls(name, arguments=(cls.parse(series), *(cls(one, constant_width=1) for one in numbers)))
+
+    def constants_for(self, width: int) -> list[float]:
+        """Of an operation by constants, one for each value."""
+        numbers = [float(one.name) for one in self.arguments[1:]]
+        if len(numbers) not in (1, width):
+            raise ValueError(f"{self.name}() has {len(numbers)} numbers for {width} values; give one, or one for each")
+        return numbers * (width // len(numbers))
 
     def leaves(self) -> Iterator["Term"]:
         """The fields and constants that it is made of."""
         if not self.arguments:
             yield self
-        for argument in self.arguments:
+        for argument in self.arguments[:1] if self.name in BY_CONSTANTS else self.arguments:
             yield from argument.leaves()
 
     def with_leaves(self, change: Callable[["Term"], "Term"]) -> "Term":
@@ -116,6 +139,9 @@ class Term:
     def numbers(self, columns: Mapping[str, np.ndarray], length: int) -> np.ndarray:
         if self.constant_width:
             return np.full((length, self.constant_width), _CONSTANTS[self.name], np.float64)
+        if self.arguments and self.name in BY_CONSTANTS:
+            values = self.arguments[0].numbers(columns, length)
+            return OPERATIONS[self.name](values, np.array(self.constants_for(values.shape[1])))
         if self.arguments and self.name != "text":
             return OPERATIONS[self.name](*(one.numbers(columns, length) for one in self.arguments))
         field = next(self.leaves()).name

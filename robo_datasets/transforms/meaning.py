@@ -19,6 +19,7 @@ from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.options import InputOptions
 from robo_datasets.transforms.profiles.fitting import STATE_FIELDS, axes_of, obvious_columns, with_places
 from robo_datasets.transforms.profiles.mapping import instructions
+from robo_datasets.transforms.spaces.deriving import space_made
 
 OTHER_RATE = "other_rate"  # in the bookkeeping of an episode that was recorded at another rate than most
 
@@ -84,7 +85,8 @@ def _origin(profile: ParsedProfile) -> Origin:
 def _role(profile: ParsedProfile | None, name: str) -> Role | None:
     if not (profile and name in profile.columns):
         return None
-    return Role(profile.columns[name], profile.axes.get(name, []), kind_made(profile) if name == ACTION else Fact())
+    kind = kind_made(profile) if name == ACTION else Fact()
+    return Role(profile.columns[name], profile.axes.get(name, []), kind, Fact(profile.spaces.get(name), Origin.GIVEN))
 
 
 def _is_among(name: str, *folders: str) -> bool:
@@ -168,7 +170,8 @@ def commands_of(info: Info, fields: Fields) -> Recipe:
 def _fitted(role: Role, info: Info, fields: Fields) -> Role:
     try:
         recipe = with_places(role.recipe, info, fields)
-        return Role(recipe, role.axes or axes_of(recipe, info, fields), role.kind)
+        space = role.space or space_made(recipe, info, fields)
+        return Role(recipe, role.axes or axes_of(recipe, info, fields), role.kind, space)
     except ValueError as error:
         raise ValueError(f"does not fit its profile, which names that: {error}") from None
 

@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from robo_datasets.core.episode import Episode, short_name
+from robo_datasets.core.facts import Fact, Role
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.functions import Filter, Map
 from robo_datasets.core.info import Info
-from robo_datasets.core.recipe import Recipe, evaluate, leaves_of, resolve
+from robo_datasets.core.recipe import evaluate, leaves_of, resolve
+from robo_datasets.core.space import Space
 from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.report.checks.suspicion import Span
@@ -30,6 +32,7 @@ class Curves(NamedTuple):
     name: str
     axes: list[str]
     values: np.ndarray  # steps by axes
+    space: Fact[Space] = Fact()
 
 
 @dataclass(frozen=True)
@@ -51,24 +54,23 @@ class View:
     @cached_property
     def state(self) -> Curves | None:
         with suppress(ValueError):
-            recipe, axes, _ = state_of(self.info, fields_of(self.episode))
-            return self._curves("state", recipe, axes)
+            return self._curves("state", state_of(self.info, fields_of(self.episode)))
         return None
 
     @cached_property
     def action(self) -> Curves | None:
         with suppress(ValueError):
-            recipe, axes, _ = action_of(self.info, fields_of(self.episode))
-            return self._curves("action", recipe, axes)
+            return self._curves("action", action_of(self.info, fields_of(self.episode)))
         return None
 
-    def _curves(self, role: str, recipe: Recipe, axes: list[str]) -> Curves | None:
+    def _curves(self, called: str, role: Role) -> Curves | None:
+        recipe, axes = role.recipe, role.axes
         values = evaluate(recipe, self.episode.columns, len(self.episode)).astype(np.float64)
         fields = {resolve(leaf.name, self.episode.columns) for leaf in leaves_of(recipe) if not leaf.constant_width}
-        name = short_name(*fields) if len(fields) == 1 else role
+        name = short_name(*fields) if len(fields) == 1 else called
         if len(axes) != values.shape[1]:
             axes = [f"{name}[{place}]" for place in range(values.shape[1])]
-        return Curves(name, axes, values) if fields and len(axes) <= _WIDEST else None
+        return Curves(name, axes, values, role.space) if fields and len(axes) <= _WIDEST else None
 
 
 class Viewing(NamedTuple):
