@@ -53,7 +53,7 @@ class Part:
 
     Attributes:
         scale: Turns the values into metres or radians, or into those a second.
-        frame: Names the frame of a pose that is not that of the other vector's, so that neither is set against the other.
+        frame: Names a pose's frame where that is not the other vector's, so that neither is set against the other.
         subtracted: Of a rotation's delta: it is the difference of the state's numbers, and so no rotation itself.
     """
 

@@ -65,11 +65,11 @@ def _unit(vectors: np.ndarray, part: Part) -> np.ndarray:
 def values_of(rotations: "Rotation", part: Part) -> np.ndarray:
     """A quaternion has w >= 0, so that q and -q give the same values."""
     if part.form == "euler":
-        return _euler_angles(rotations) / part.scale
+        return np.asarray(_euler_angles(rotations) / part.scale)
     if part.form == "rotvec":
         return np.asarray(rotations.as_rotvec() / part.scale)
     if part.size == 4:
-        return np.roll(rotations.as_quat(canonical=True), int(part.form == "wxyz"), axis=1)
+        return np.roll(np.asarray(rotations.as_quat(canonical=True)), int(part.form == "wxyz"), axis=1)
     matrices = rotations.as_matrix()
     return np.asarray((matrices if part.form == "6d_rows" else matrices.transpose(0, 2, 1))[:, :2].reshape(-1, 6))
 
@@ -104,7 +104,8 @@ def converted(vector: Vector, target: Space, state: Vector | None = None, fps: f
 def _opening(values: np.ndarray, part: Part, wanted: Part) -> np.ndarray:
     """Nothing is clipped, so that the way back is exact."""
     assert part.open is not None and part.closed is not None and wanted.open is not None and wanted.closed is not None
-    return wanted.closed + (values - part.closed) / (part.open - part.closed) * (wanted.open - wanted.closed)
+    share = (values - part.closed) / (part.open - part.closed)
+    return np.asarray(wanted.closed + share * (wanted.open - wanted.closed))
 
 
 def _unit_of(part: Part, fps: float | None) -> float:

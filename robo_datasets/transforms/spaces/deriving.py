@@ -33,7 +33,7 @@ class Value(NamedTuple):
     """One value of a vector. It is `gain` times a recorded one, plus `offset`."""
 
     part: Part = _UNKNOWN  # as it was recorded
-    index: int = 0  # in that part
+    place: int = 0  # in that part
     gain: float = 1
     offset: float = 0
 
@@ -97,16 +97,16 @@ def space_of(values: Sequence[Value]) -> Space:
 
 def _parts(values: Sequence[Value]) -> Iterator[Part]:
     for part, run in groupby(values, lambda value: value.made):
-        indices = [value.index for value in run]
-        while indices:
-            is_whole = indices[: part.size] == list(range(part.size))
-            size = part.size if is_whole else 1 if part.kind in (POSITION, ROTATION) else len(indices)
+        places = [value.place for value in run]
+        while places:
+            is_whole = places[: part.size] == list(range(part.size))
+            size = part.size if is_whole else 1 if part.kind in (POSITION, ROTATION) else len(places)
             yield _UNKNOWN if size != part.size and part.kind in (POSITION, ROTATION) else replace(part, size=size)
-            del indices[:size]
+            del places[:size]
 
 
 def _in_order(space: Space) -> list[Value]:
-    return [Value(part, index) for part in space for index in range(part.size)]
+    return [Value(part, place) for part in space for place in range(part.size)]
 
 
 def _values(term: Term, spaces: Mapping[str, Space]) -> list[Value]:
@@ -121,10 +121,12 @@ def _values(term: Term, spaces: Mapping[str, Space]) -> list[Value]:
             return values
         case "inv":
             return [value.mapped(-1, 1) for value in values]
-        case "mul" | "div" | "add":
-            numbers = term.constants_for(len(values))
-            maps = {"mul": lambda n: (n, 0), "div": lambda n: (1 / n, 0), "add": lambda n: (1, n)}[term.name]
-            return [value.mapped(*maps(number)) for value, number in zip(values, numbers, strict=True)]
+        case "mul" | "div":
+            pairs = zip(values, term.constants_for(len(values)), strict=True)
+            return [value.mapped(number if term.name == "mul" else 1 / number, 0) for value, number in pairs]
+        case "add":
+            pairs = zip(values, term.constants_for(len(values)), strict=True)
+            return [value.mapped(1, number) for value, number in pairs]
         case "clip" | "binarize":
             return list(map(_within_0_and_1, values))
         case "rel2abs":
@@ -144,7 +146,7 @@ def _within_0_and_1(value: Value) -> Value:
     if part.kind != GRIPPER or part.mode != ABSOLUTE:
         return Value()
     if part.open is None or part.closed is None:
-        return Value(part, value.index)
+        return Value(part, value.place)
     opened, closed = (min(1, max(0, end)) for end in (part.open, part.closed))
     gain = (opened - closed) / (part.open - part.closed)
     return value.mapped(gain, opened - gain * part.open) if gain else Value()
@@ -159,11 +161,11 @@ def _is_command(value: Value) -> bool:
 def _difference(target: Value, origin: Value) -> Value:
     part = target.made
     if part.kind == OTHER:
-        return Value(part, target.index)
-    if (part, target.index) != (origin.made, origin.index) or part.mode != ABSOLUTE or part.kind == UNKNOWN:
+        return Value(part, target.place)
+    if (part, target.place) != (origin.made, origin.place) or part.mode != ABSOLUTE or part.kind == UNKNOWN:
         return Value()
     is_turn = part.kind == ROTATION
-    return Value(replace(part, mode=DELTA, subtracted=is_turn, open=None, closed=None), target.index)
+    return Value(replace(part, mode=DELTA, subtracted=is_turn, open=None, closed=None), target.place)
 
 
 def _as_euler(space: Space) -> list[Value]:
