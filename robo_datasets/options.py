@@ -148,6 +148,16 @@ class InputOptions:
     )
     rename: Sequence[str] = _edit((), "names:Rename", "OLD=NEW, for cameras and series as `inspect` shows them.")
     drop_fields: Sequence[str] = _edit((), "names:DropFields", "Leave out these, separated by commas.")
+    to_si: bool = _edit(False, "spaces.edits:ToSI", "Convert the state and the action to metres and radians.")
+    to_actions: Literal["absolute", "delta", "hand_delta"] | None = _edit(
+        None, "spaces.edits:ToActions", "Make the action a target, or a change in the world's or the hand's frame."
+    )
+    to_rotation: Literal["euler", "rotvec", "xyzw", "wxyz", "6d_rows", "6d_columns"] | None = _edit(
+        None, "spaces.edits:ToRotation", "Give every rotation of the state and the action this form."
+    )
+    to_gripper: Literal["1_open", "0_open"] | None = _edit(
+        None, "spaces.edits:ToGripper", "Make every gripper run from 0 to 1, in this direction."
+    )
     task: str | None = _edit(None, "tasks:SetTasks", "Give every episode this task.")
     tasks: str | None = _edit(
         None, "tasks:SetTasks", 'JSON: {"paths": {GLOB: TEXT}, "texts": {OLD: NEW}}.', is_file=True
@@ -210,6 +220,7 @@ PATTERNS = ("include", "exclude")
 TASK_OPTIONS = ("task", "tasks")
 # They only say which further files describe a result, so a job may change them.
 FOR_TRAINER = ("trainer", "views", "grippers", "action_horizon")
+FOR_TRAINER_SETTING = "spaces_for_trainer"  # where a trainer needs others than the input's. No update may change it
 NO_TRAINER = "none"  # takes away the one that OUT was made for
 _TRAINER = "Trainer"
 

@@ -1,7 +1,7 @@
 """Flags and Python values, compiled once to a dataset's one tuple of steps."""
 
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any, Self
@@ -29,11 +29,14 @@ from robo_datasets.transforms.noops import DropNoOps
 from robo_datasets.transforms.pictures import Resize
 from robo_datasets.transforms.rate import Resample
 from robo_datasets.transforms.rules import Rules, rules_of
+from robo_datasets.transforms.spaces.edits import SpaceEdit
+from robo_datasets.transforms.spaces.functions import KeepUnchangedSpaces
 from robo_datasets.transforms.tasks import SetTasks
 
 _ORDER = tuple(dict.fromkeys(EDITS.values()))
 _BEFORE_PROFILE = (Resize, Trim, DropNoOps, Resample)
 _FROM_PROFILE_ON = tuple(EDITS)[tuple(EDITS).index("profile") :]
+_AFTER_VALUES = ("profile", *(name for name, edit in EDITS.items() if edit.startswith("spaces.")), "default_task")
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ class Pipeline:
         return replace(self, values=(*self.values, step)).dataset()
 
     def with_options(self, further: InputOptions, *, further_wins: bool = False) -> Self:
-        """For the input as it is now. A job's options precede the values, but its profile is for what those make."""
+        """For the input as it is now. A job's options precede the values; its profile and conversions follow them."""
         own, added = changed_fields(self.options), changed_fields(further)
         for name in sorted(own.keys() & added.keys()):
             if own[name] != added[name] and not further_wins:
@@ -98,9 +101,7 @@ class Pipeline:
                     f"the dataset was opened with {name}={own[name]!r}, and is now given {added[name]!r}"
                 )
         only_filters = all(isinstance(step, Filter) for step in self.values)
-        last = (
-            _FROM_PROFILE_ON if only_filters and "profile" in added.keys() - own.keys() else ("profile", "default_task")
-        )
+        last = _FROM_PROFILE_ON if only_filters and "profile" in added.keys() - own.keys() else _AFTER_VALUES
         late = {name: added.pop(name) for name in last if self.values and name in added.keys() - own.keys()}
         values = (*self.values, *edits_of(InputOptions(**late)))
         return replace(self, options=InputOptions(**own | added), values=values, opened={})
@@ -198,22 +199,21 @@ class Pipeline:
         return step
 
     def _with_profiles(self, edits: list[Transform], opening: Transform) -> list[Transform]:
-        """The source's own profile comes after all edits but those that set tasks."""
-        since_function = takewhile(lambda step: not isinstance(step, Map), reversed(edits))
-        if self.use.is_standard and not any(isinstance(step, ApplyProfile) for step in since_function):
-            place = len(edits) - len(
-                list(takewhile(lambda one: isinstance(one, SetTasks | DefaultTask), reversed(edits)))
-            )
-            is_first = all(isinstance(step, Rules | Resize | Map | Filter) for step in (opening, *edits[:place]))
-            edits = [*edits[:place], ApplyProfile(None, "profile" if is_first else AUTO_SETTING), *edits[place:]]
+        """The source's own profile comes before a conversion, or else after all edits but those that set tasks."""
+        for conversion in [step for step in edits if isinstance(step, SpaceEdit)]:
+            edits = _with_own_profile(edits, next(at for at, step in enumerate(edits) if step is conversion), opening)
+        if self.use.is_standard:
+            of_tasks = list(takewhile(lambda one: isinstance(one, SetTasks | DefaultTask), reversed(edits)))
+            edits = _with_own_profile(edits, len(edits), opening, before=len(of_tasks))
         first = next((step for step in edits if isinstance(step, ApplyProfile | Map)), None)
         how: dict[str, Any] = {"keep_raw": self.use.keep_raw, "keeps_axis_names": self.use.keeps_axis_names}
         return [
             replace(one, is_interpreted=one is first, **how) if isinstance(one, ApplyProfile) else one for one in edits
         ]
 
-    def _measuring(self, dataset: Dataset, edits: Iterable[Transform]) -> Dataset:
+    def _measuring(self, dataset: Dataset, edits: Sequence[Transform]) -> Dataset:
         """The dataset with these steps, each after the look at the numbers that it needs."""
+        is_converted = any(isinstance(step, SpaceEdit) for step in edits) or dataset.source.info().facts.ways_back
         for step in edits:
             if isinstance(step, Resample | DropNoOps):
                 dataset = dataset.then(MeasureActions(dataset))
@@ -224,7 +224,8 @@ class Pipeline:
             ):
                 names = [name for recipe in step.profile.columns.values() for name in fields_in(recipe)]
                 dataset = dataset.then(FindWideFields(dataset, names))
-            dataset = dataset.then(step)
+            needs_spaces = isinstance(step, Map) and (self.use.needs_actions or is_converted)
+            dataset = dataset.then(step, KeepUnchangedSpaces(dataset, step)) if needs_spaces else dataset.then(step)
         return dataset.then(MeasureActions(dataset)) if self.use.needs_actions else dataset
 
 
@@ -247,6 +248,17 @@ def for_use(dataset: Dataset, **needs: Any) -> Dataset:
 
 def _may_precede_profile(step: Transform) -> bool:
     return isinstance(step, (*_BEFORE_PROFILE, Filter))
+
+
+def _with_own_profile(edits: list[Transform], end: int, opening: Transform, before: int = 0) -> list[Transform]:
+    """Adds it, `before` steps from `end`, unless a profile has made the fields since the last function."""
+    if any(
+        isinstance(step, ApplyProfile) for step in takewhile(lambda one: not isinstance(one, Map), edits[:end][::-1])
+    ):
+        return edits
+    place = end - before
+    is_first = all(isinstance(step, Rules | Resize | Map | Filter) for step in (opening, *edits[:place]))
+    return [*edits[:place], ApplyProfile(None, "profile" if is_first else AUTO_SETTING), *edits[place:]]
 
 
 def _with_cuts(edits: list[Transform]) -> list[Transform]:

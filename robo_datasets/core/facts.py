@@ -1,18 +1,20 @@
 """What the data means. Each fact is a value with its origin, or is unknown: nothing here is guessed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from robo_datasets.core.recipe import Recipe
-from robo_datasets.core.space import Space
+from robo_datasets.core.space import Space, parse_space, space_to_json
+from robo_datasets.core.way_back import WayBack
 from robo_datasets.io.limits import MAX_FPS, MIN_FPS
 
 T_co = TypeVar("T_co", covariant=True)
 
 ABSOLUTE, RELATIVE = "absolute", "relative"
 RGB, BGR = "rgb", "bgr"
+FIELD_SPACES, _WAYS_BACK = "field_spaces", "ways_back"  # among stored facts
 
 
 class Origin(StrEnum):
@@ -57,6 +59,15 @@ def kind_of_actions(is_relative: bool | None, origin: Origin) -> Fact[str]:
     return Fact(None if is_relative is None else RELATIVE if is_relative else ABSOLUTE, origin)
 
 
+def weakest(origins: Iterable[Origin | None]) -> Origin:
+    """Of what several facts make together."""
+    return max(filter(None, origins), key=list(Origin).index, default=Origin.STATED)
+
+
+def space_as_json(fact: Fact[Space]) -> dict[str, Any]:
+    return Fact(fact.value and space_to_json(fact.value), fact.origin).to_json()
+
+
 def known_spaces(spaces: Mapping[str, Space], origin: Origin = Origin.STATED) -> dict[str, Fact[Space]]:
     return {key: Fact(space, origin) for key, space in spaces.items()}
 
@@ -82,6 +93,7 @@ class Facts:
         state: The role that a profile gives. Without one, fields have their roles by their names.
         action: Likewise.
         spaces: What the values of a field are, by its key. One that has another width than its field does not count.
+        ways_back: Where the state or the action is not the robot's own. Only in a merge can there be several, by name.
         unordered_cameras: Those whose colours are right only if `jpeg_order` is.
         assumed_jpeg_order: In which those are read while it is unknown. Only outputs that never tell it rely on that.
         is_placeholder: No recording could be read, so nothing is known, and nothing need be.
@@ -94,6 +106,7 @@ class Facts:
     state: Fact[Role] = Fact()
     action: Fact[Role] = Fact()
     spaces: Mapping[str, Fact[Space]] = field(default_factory=dict, hash=False)
+    ways_back: Mapping[str, WayBack] = field(default_factory=dict, hash=False)
     unordered_cameras: tuple[str, ...] = ()
     assumed_jpeg_order: str = RGB
     is_placeholder: bool = False
@@ -109,14 +122,26 @@ class Facts:
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name).to_json() for name in ("fps", "jpeg_order", "actions", "robot")}
 
+    def as_stored(self) -> dict[str, Any]:
+        """With the spaces, which earlier releases did not store."""
+        spaces = {key: space_as_json(fact) for key, fact in self.spaces.items()}
+        ways_back = {name: one.to_json() for name, one in self.ways_back.items()}
+        return self.to_json() | {FIELD_SPACES: spaces, _WAYS_BACK: ways_back}
+
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Facts":
-        """Raises ValueError, KeyError or TypeError for what `to_json` has not made."""
+        """Raises ValueError, KeyError or TypeError for what `to_json` or `as_stored` has not made."""
         found: dict[str, Any] = {}
         for name in cls().to_json():
             origin = stored[name]["origin"]
             found[name] = Fact(stored[name]["value"], origin and Origin(origin))
-        facts = cls(**found)
+        spaces = dict(stored.get(FIELD_SPACES, {})).items()
+        ways_back = dict(stored.get(_WAYS_BACK, {})).items()
+        facts = cls(
+            **found,
+            spaces={key: Fact(parse_space(one["value"]), Origin(one["origin"])) for key, one in spaces},
+            ways_back={name: WayBack.from_json(one) for name, one in ways_back},
+        )
         if facts.actions.value not in (ABSOLUTE, RELATIVE, None):
             raise ValueError(f"has the actions {facts.actions.value!r:.60}")
         return facts

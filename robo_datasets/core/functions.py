@@ -122,7 +122,7 @@ class Map(Transform):
         declared = info.fields or info.earlier_fields
         usual = frozenset(declared) if info.usual_columns is None and declared else info.usual_columns
         before = info.facts.actions or info.history.actions_before_function
-        info = info.after_setting_tasks().with_facts(actions=self.actions)
+        info = info.after_setting_tasks().with_facts(actions=self.actions, spaces={}, ways_back={})
         info = info.with_history(are_steps_edited=True, runs_functions=True, actions_before_function=before)
         return self, dataclasses.replace(info, fields=None, earlier_fields=declared, usual_columns=usual, is_users=True)
 

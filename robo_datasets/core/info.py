@@ -20,6 +20,7 @@ class History:
     """What the steps so far have done, as far as later steps and outputs must know."""
 
     are_steps_edited: bool = False  # its steps or their numbers may differ from the source's
+    is_converted: bool = False  # its state or its action has been given another space
     is_cut: bool = False  # a profile makes several episodes of a recording
     recorded_fps: Fact[float] = Fact()  # known if it has been resampled
     trimmed_by: float | None = None  # the threshold by which its still openings were cut

@@ -146,6 +146,11 @@ def is_relative(space: Space) -> bool | None:
     return False if moving and all(part.kind != UNKNOWN for part in space) else None
 
 
+def without_motion(space: Space) -> Space:
+    """For an action that is no longer what its space says, though its grippers still are."""
+    return tuple(Part(UNKNOWN, part.size) if part.moves else part for part in space)
+
+
 def partner(action: Space, index: int, state: Space, kind: str | None = None) -> int | None:
     """The index of the state's part that one of the action is set against: of its kind, or of `kind`, on its side.
 
@@ -171,8 +176,14 @@ def gripper_values(space: Space | None, axes: Sequence[str], width: int) -> list
     return by_name
 
 
-def in_words(space: Space) -> str:
-    return "; ".join(map(str, space))
+def as_index(places: slice) -> str:
+    """As a recipe picks them."""
+    return f"[{places.start}]" if places.stop == places.start + 1 else f"[{places.start}:{places.stop}]"
+
+
+def listed(space: Space) -> list[str]:
+    """In plain words."""
+    return [f"{as_index(places)} {part}" for part, places in placed(space)]
 
 
 def space_to_json(space: Space) -> list[dict[str, Any]]:

@@ -71,7 +71,7 @@ def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
     state.upgrade = upgrade = Upgrade(state, plan.finished())
     with explaining_os_errors():
         state.reload_manifest()
-        plan = with_facts_of_output(replace(plan, dataset=dataset), state)
+        plan = with_facts_of_output(replace(plan, dataset=dataset), state, append=options.append)
         require_facts(plan, state)
         code = (state.published and upgrade.code_of(state.published)) or keys.code_fingerprint(plan.finished())
     with explaining_os_errors(RESUMES), start_workers(options, entries, console) as workers:
@@ -230,7 +230,7 @@ class _Job:
         described = (
             str(self._state.out) if self._plan.make_trainer else "",
             self._traits(),
-            self._whole.info.facts.to_json(),
+            self._whole.info.facts.as_stored(),
             self._attachments,
             expand_lists(options.restore),
         )

@@ -105,7 +105,7 @@ def facts_of(dataset: Dataset) -> dict[str, Any]:
     facts, history = dataset.info.facts, dataset.info.history
     is_rate_used = dataset.options.fps or pipeline_of(dataset).use.holds_rate
     fps = history.recorded_fps or (facts.fps if is_rate_used else Fact())
-    return replace(facts, fps=fps, jpeg_order=facts.jpeg_order or Fact(facts.assumed_jpeg_order)).to_json()
+    return replace(facts, fps=fps, jpeg_order=facts.jpeg_order or Fact(facts.assumed_jpeg_order)).as_stored()
 
 
 def traits_of(dataset: Dataset, code: str | None, *, with_fields: bool) -> dict[str, Any]:

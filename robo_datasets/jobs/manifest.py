@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from robo_datasets.core.facts import Facts
 from robo_datasets.core.sides import Side
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paired import IN_VAL
@@ -14,6 +15,7 @@ from robo_datasets.jobs.receipt import Recording
 from robo_datasets.options import (
     AUTO_SETTING,
     FACTS,
+    FOR_TRAINER_SETTING,
     PATTERNS,
     TASK_OPTIONS,
     BuildOptions,
@@ -22,6 +24,7 @@ from robo_datasets.options import (
     VideoOptions,
     flag,
 )
+from robo_datasets.transforms.spaces.joining import differing_fields
 
 STATE_FORMAT = 4
 MERGED = "merged"  # the `kind` of a result that was made of several inputs
@@ -140,10 +143,19 @@ class Manifest:
             )
 
         names = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
+        if names == [FOR_TRAINER_SETTING]:
+            was = "other conversions for its trainer" if FOR_TRAINER_SETTING in before else "no conversion"
+            return (
+                f"with {was} of its state and its action, and a policy that was trained on it goes by those. {way_out}"
+            )
+        names = [name for name in names if name != FOR_TRAINER_SETTING]
         names = [name for name in names if name not in (AUTO_SETTING, EDIT_ORDER)] or names  # which follow from others
         changes = [f"{_called(name)} was {_shown(before, name)} and is now {_shown(now, name)}" for name in names]
         if changes:
             return f"with other options: {'; '.join(changes)}. {way_out}"
+        if self.facts and new.facts:
+            for key, was, is_now in differing_fields(Facts.from_json(self.facts), Facts.from_json(new.facts)):
+                return f"with another space: its {key} has ({was}) where this input has ({is_now}). {way_out}"
         for name, old, value in self._changed_facts(new, append=append):
             is_now = f"which is now {_plain(value)}" if value else "which is not given now"
             return (

@@ -49,6 +49,7 @@ from robo_datasets.jobs.summary import Summary, counted, size_text
 from robo_datasets.jobs.target import Converted, Outcome, Output, Packer, Span, Target, Trainer, Written
 from robo_datasets.jobs.update import Update
 from robo_datasets.jobs.workers import Crash
+from robo_datasets.transforms.spaces.robot_file import ROBOT_FILE, robot_file
 
 
 def finish(
@@ -204,7 +205,9 @@ def _write_metadata(
         for prefix, outcome in outcomes.items():
             Path(scratch, prefix).mkdir(exist_ok=True)
             target.write_metadata(outcome, Path(scratch, prefix))
-        for name, text in trainer.files(outcomes[""]).items() if trainer else ():
+        ways_back = target.info.facts.ways_back if target.holds_actions else {}
+        generated = {ROBOT_FILE: robot_file(ways_back)} if ways_back else {}
+        for name, text in {**generated, **(trainer.files(outcomes[""]) if trainer else {})}.items():
             # What describes the data serves the held-out episodes too; what starts training must not.
             for prefix in [""] if name.startswith("trainer/") else outcomes:
                 Path(scratch, prefix, name).parent.mkdir(exist_ok=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from robo_datasets.core.dataset import Dataset
-from robo_datasets.core.facts import BGR, RGB, Facts
+from robo_datasets.core.facts import BGR, FIELD_SPACES, RGB, Facts
 from robo_datasets.core.info import Info
 from robo_datasets.core.survey import sample
 from robo_datasets.core.transform import Bound, Unchanged
@@ -15,6 +15,8 @@ from robo_datasets.io.text import plain_number
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import flag
+from robo_datasets.transforms.spaces.joining import differing_fields, joined_spaces, joined_ways_back
+from robo_datasets.transforms.spaces.vectors import Spaces
 
 _WIDEST_PICTURE = 480
 
@@ -80,11 +82,28 @@ class _AsBefore(Unchanged):
         return self, info.with_facts(**known)
 
 
-def with_facts_of_output(plan: Plan, state: State) -> Plan:
+@dataclass(frozen=True, repr=False)
+class _WithEarlierEpisodes(Unchanged):
+    """An output claims only what holds for all its episodes, and has a way back for each of their robots."""
+
+    earlier: Facts
+
+    def bind(self, info: Info) -> Bound:
+        before = info.with_facts(spaces=self.earlier.spaces, ways_back=self.earlier.ways_back)
+        if info.facts.is_placeholder:
+            return self, before
+        if next(differing_fields(self.earlier, info.facts), None):
+            return self, info  # which the job refuses
+        inputs = {"earlier": before, "appended": info}
+        ways_back = joined_ways_back({name: (Spaces.of(one), one.facts.ways_back) for name, one in inputs.items()})
+        return self, info.with_facts(spaces=joined_spaces([self.earlier, info.facts]), ways_back=ways_back)
+
+
+def with_facts_of_output(plan: Plan, state: State, *, append: bool) -> Plan:
     """An input of which no recording can be read, as in a week without new ones, has the facts of OUT."""
-    dataset = plan.dataset
-    if not (dataset.info.facts.is_placeholder and state.published and state.published.facts):
+    dataset, stored = plan.dataset, state.published.facts if state.published else {}
+    if FIELD_SPACES in stored and append:
+        plan = replace(plan, finishing=(*plan.finishing, _WithEarlierEpisodes(Facts.from_json(stored))))
+    if not (dataset.info.facts.is_placeholder and stored):
         return plan
-    return replace(
-        plan, dataset=replace(dataset, steps=(_AsBefore(Facts.from_json(state.published.facts)), *dataset.steps))
-    )
+    return replace(plan, dataset=replace(dataset, steps=(_AsBefore(Facts.from_json(stored)), *dataset.steps)))

@@ -184,6 +184,7 @@ class Target(ABC):
     command: str
     marker: str | None = None  # the file that says that the result is complete
     keeps_attachments = False
+    holds_actions = True  # so that a policy may be trained on it
     can_reword = False  # it has `stored_wording` and `reworded`; or else a correction converts episodes again
     needs_paths = False  # of `Outcome`, also for episodes whose receipts are of state format 1
     task_table_place: str | None = None  # where it keeps the input's

@@ -8,8 +8,19 @@ from robo_datasets.core.facts import ABSOLUTE, RELATIVE
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
 from robo_datasets.errors import SeveralCauses
+from robo_datasets.transforms.spaces.joining import ENDS, FORM, LAYOUT, MODE, UNIT
+from robo_datasets.transforms.spaces.joining import differences as space_differences
+from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, key_of
 
 Inputs = Mapping[str, Info]  # by name
+
+_WAYS_TO_ONE_SPACE = {
+    LAYOUT: "a --profile FILE that takes the same parts of each, in one order",
+    UNIT: "--to-si",
+    MODE: "--to-actions delta (or absolute, or hand_delta)",
+    FORM: "--to-rotation euler (or another form)",
+    ENDS: "--to-gripper 1_open (or 0_open)",
+}
 
 
 def _by_value(inputs: Inputs, value_of: Callable[[Info], object]) -> str | None:
@@ -32,7 +43,10 @@ def _keys(inputs: Inputs) -> list[str]:
 
 
 def require_alike(inputs: Inputs, *, is_renamed: bool) -> None:
-    if differences := [*_of_rate(inputs), *_of_actions(inputs), *_of_presence(inputs, is_renamed), *_of_forms(inputs)]:
+    of_spaces = dict(_of_spaces(inputs))
+    of_actions = [] if MODE in of_spaces else _of_actions(inputs)
+    of_fields = [*_of_presence(inputs, is_renamed), *_of_forms(inputs, are_rotations_named=FORM in of_spaces)]
+    if differences := [*_of_rate(inputs), *of_actions, *of_spaces.values(), *of_fields]:
         raise SeveralCauses(
             f"{' + '.join(inputs)} cannot be merged as they are:", *(f"  - {one}" for one in differences)
         )
@@ -59,6 +73,18 @@ def _of_actions(inputs: Inputs) -> Iterator[str]:
             "a --profile FILE that makes one kind of all" if ABSOLUTE in kinds else "--actions relative if all are"
         )
         yield f"The actions are {found}: pass {way_out}"
+
+
+def _of_spaces(inputs: Inputs) -> Iterator[tuple[str, str]]:
+    """One for each edit that settles some, by its subject."""
+    found: dict[str, list[str]] = {}
+    for name, word in WORDS.items():
+        for subject, parts in space_differences({one: Spaces.of(info).by_name()[name] for one, info in inputs.items()}):
+            listed = ", ".join(f"({part}) in {one}" for one, part in parts.items())
+            found.setdefault(subject, []).append(f"the {word} has {listed}")
+    for subject, way in _WAYS_TO_ONE_SPACE.items():
+        if subject in found:
+            yield subject, f"The {subject} differs: {'; '.join(found[subject])}: pass {way}"
 
 
 def _of_presence(inputs: Inputs, is_renamed: bool) -> Iterator[str]:
@@ -89,8 +115,10 @@ def _form(field: Field | None) -> str | None:
     return f"{'x'.join(map(str, field.shape or (1,)))} wide"
 
 
-def _of_forms(inputs: Inputs) -> Iterator[str]:
-    for key in _keys(inputs):
+def _of_forms(inputs: Inputs, *, are_rotations_named: bool) -> Iterator[str]:
+    """Where the rotations' forms differ, so do the widths and the order of the names, until that is settled."""
+    vectors = {key_of(name, info) for name in WORDS for info in inputs.values()} if are_rotations_named else set()
+    for key in (key for key in _keys(inputs) if key not in vectors):
         holders = {name: info for name, info in inputs.items() if _field(info, key)}
         yield from _of_form(key, holders) or _of_meaning(key, holders)
 

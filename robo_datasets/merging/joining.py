@@ -26,6 +26,8 @@ from robo_datasets.merging.inputs import split_name
 from robo_datasets.merging.source import MergedSource, task_edits_among
 from robo_datasets.pipeline import edits_of, resize_first
 from robo_datasets.transforms.messages import message_columns, with_camera_names
+from robo_datasets.transforms.spaces.joining import joined_spaces, joined_ways_back
+from robo_datasets.transforms.spaces.vectors import Spaces
 
 _METADATA = {
     SOURCE_INPUT: Field(TEXT, doc="Which of the merged inputs it came from."),
@@ -89,6 +91,7 @@ class JoinInputs(Transform):
         histories = [one.history for one in inputs]
         history = History(
             are_steps_edited=True,
+            is_converted=any(one.is_converted for one in histories),
             is_cut=any(one.is_cut for one in histories),
             recorded_fps=next(filter(None, (one.recorded_fps for one in histories)), Fact()),
             profiles=tuple(profile for one in histories for profile in one.profiles),
@@ -99,7 +102,13 @@ class JoinInputs(Transform):
         )
         return self, replace(
             info,
-            facts=_joined_facts([one.facts for one in inputs]),
+            facts=replace(
+                _joined_facts([one.facts for one in inputs]),
+                spaces=joined_spaces([one.facts for one in inputs]),
+                ways_back=joined_ways_back(
+                    {name: (Spaces.of(one), one.facts.ways_back) for name, one in self._inputs.items()}
+                ),
+            ),
             fields=self._fields,
             metadata={f"episode_metadata/{name}": one for name, one in _METADATA.items()},
             labels=self._labels,

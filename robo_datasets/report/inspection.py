@@ -31,7 +31,7 @@ from robo_datasets.pipeline import for_use
 from robo_datasets.report.estimates import estimate_exports
 from robo_datasets.report.examination import SAMPLE_FRAMES, Examination
 from robo_datasets.report.findings import Examine, Finding, has_edits
-from robo_datasets.transforms.meaning import action_of, state_of
+from robo_datasets.transforms.meaning import action_of, role_spaces, state_of
 
 
 @dataclass
@@ -138,6 +138,7 @@ def _facts_of(info: Info, findings: list[Finding]) -> dict[str, dict[str, Any]]:
         with suppress(ValueError):  # it has none
             keys = [resolve(one, fields) for one in fields_in(role_of(info, fields).recipe)]
             facts[name] = Fact(", ".join(dict.fromkeys(keys)) or None, given.origin or Origin.STATED).to_json()
+    facts |= role_spaces(info, fields)
     units = {key: one.unit for key, one in fields.items() if one.unit}
     return facts | {f"unit of {short_name(key)}": Fact(unit, Origin.STATED).to_json() for key, unit in units.items()}
 

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.core.episode import FURTHER_SERIES, Episode
-from robo_datasets.core.facts import Fact, Facts, Origin, kind_of_actions, rate
+from robo_datasets.core.facts import FIELD_SPACES, Fact, Facts, Origin, kind_of_actions, known_spaces, rate
 from robo_datasets.core.fields import TEXT, Fields, fields_from_json
-from robo_datasets.core.info import History, Info
+from robo_datasets.core.info import PROFILED, History, Info
 from robo_datasets.core.profile import without_definitions
 from robo_datasets.core.source import Description, Entry, Format
+from robo_datasets.core.space import Space
 from robo_datasets.errors import ConversionError
 from robo_datasets.extras import Extras
 from robo_datasets.io.storage.paths import AnyPath, natural_key
@@ -26,6 +27,7 @@ from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import AS_JSON, METADATA
 from robo_datasets.rlds.source import RldsSource
 from robo_datasets.transforms.motion import USUAL_THRESHOLD
+from robo_datasets.transforms.rate import at_another_rate
 
 METADATA_FILE = "metadata.json"  # TFDS's `info.metadata`
 # {"shards": {file: [[id, path, number, size, checksum], ...]}, "attachments": {path: text}}
@@ -135,6 +137,7 @@ class BuiltSource(RldsSource):
         metadata = _upgraded(build_metadata(self.root) or {}, recorded_as)
         self._kind, self._build_options = metadata["source"], metadata["options"]
         self._facts, self._units = Facts.from_json(metadata[STORED_FACTS]), metadata.get(DEPTH_UNITS, {})
+        self._has_spaces, self._recorded_as = FIELD_SPACES in metadata[STORED_FACTS], recorded_as
         self._earlier_names, self._has_task_table = metadata.get("names", ()), TASK_TABLE in metadata
         self._lists_as_text = fields_from_json(metadata.get(LISTS_AS_TEXT, {}))
         self._was_trimmed = "no_trim" in recorded_as.takes and not self._build_options.get("no_trim")
@@ -163,6 +166,8 @@ class BuiltSource(RldsSource):
         info, threshold = super().info(), self._build_options.get("motion_threshold", USUAL_THRESHOLD)
         as_text = {path + AS_JSON for path in self._lists_as_text}
         fps, actions = self._facts.fps or info.facts.fps, self._facts.actions
+        spaces = self._facts.spaces if self._has_spaces else self._spaces_as_recorded(info)
+        info = info.with_facts(spaces=spaces, ways_back=self._facts.ways_back)
         return replace(
             info.with_facts(fps=rate(fps.value, fps.origin), actions=actions, robot=self._facts.robot),
             kind=self._kind,
@@ -174,6 +179,13 @@ class BuiltSource(RldsSource):
             if self._has_task_table
             else None,
         )
+
+    def _spaces_as_recorded(self, info: Info) -> Mapping[str, Fact[Space]]:
+        """For a build that stores none. After a user's function, its kind of actions is no longer the stated one."""
+        if self._kind == PROFILED or self._facts.actions.origin != Origin.STATED or "rename" in self._build_options:
+            return {}
+        spaces = {**info.facts.spaces, **known_spaces(self._recorded_as.spaces)}
+        return at_another_rate(spaces) if "resample" in self._build_options else spaces
 
     def describe(self) -> Description:
         return replace(

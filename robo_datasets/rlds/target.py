@@ -59,6 +59,7 @@ from robo_datasets.rlds.folder import FEATURES_FILE, INFO_FILE, shard_name
 from robo_datasets.rlds.records import FOOTER_BYTES, HEADER_BYTES, read_record, write_record
 from robo_datasets.rlds.schema import AS_JSON, METADATA, STEPS, Schema, parse_schema, with_scalar_metadata
 from robo_datasets.rlds.sharding import Sharding
+from robo_datasets.transforms.meaning import facts_to_store
 from robo_datasets.transforms.rules import around_rules
 
 _QUANTILES = (0.01, 0.99)
@@ -218,7 +219,7 @@ class BuildTarget(Target):
             "fps": self.fps,
             "robot_type": self.info.facts.robot.value,
             "options": stored_options(outcome.settings),
-            STORED_FACTS: self.info.facts.of_output().to_json(),
+            STORED_FACTS: facts_to_store(self.info),
             "statistics": {split: self._statistics(members, outcome, folder) for split, members in splits.items()},
         }
         if self._options.trainer:

@@ -19,6 +19,7 @@ from robo_datasets.options import AUTO_SETTING, InputOptions
 from robo_datasets.transforms.meaning import kind_made, kind_taken_over
 from robo_datasets.transforms.profiles.mapping import FieldMap
 from robo_datasets.transforms.profiles.shipped import find_profile, setting_of
+from robo_datasets.transforms.spaces.profiled import with_spaces
 
 _WAY_OUT = "Use --profile none to keep every field, or --profile FILE to choose your own"
 _ONLY_FOR_BAGS = ("clock", DEFINITIONS)
@@ -94,10 +95,13 @@ class ApplyProfile(Transform):
     mapping: FieldMap | None = once_bound()  # where the fields are not known by then, each episode has its own
 
     def profile_for(self, info: Info) -> ParsedProfile:
-        return self.profile or info.profile or EVERY_FIELD
+        own = info.profile or EVERY_FIELD
+        if self.profile and self.profile.only_declares:
+            return replace(own.with_spaces_of(self.profile), spec=self.profile.spec)
+        return self.profile or own
 
     def bind(self, info: Info) -> Bound:
-        if not self.profile:
+        if not self.profile or self.profile.only_declares:
             info.require_known_layout()
         profile = self.profile_for(info)
         refuse_times(profile, info.place)
@@ -109,7 +113,8 @@ class ApplyProfile(Transform):
                 raise ConversionError(
                     f"profile {profile.name} does not fit {info.place}: {error}. {_WAY_OUT}"
                 ) from None
-        return bound, bound._info_after(profile, info)
+        after = with_spaces(bound._info_after(profile, info), info, bound.mapping.profile if bound.mapping else profile)
+        return bound, after
 
     def _mapping_of(self, fields: Fields) -> FieldMap:
         assert self.profile and self._info

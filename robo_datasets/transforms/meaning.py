@@ -4,15 +4,16 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from robo_datasets.core.captions import non_blank
 from robo_datasets.core.episode import OBSERVATION, Episode
-from robo_datasets.core.facts import ABSOLUTE, RELATIVE, Fact, Origin, Role, kind_of_actions
+from robo_datasets.core.facts import ABSOLUTE, RELATIVE, Fact, Origin, Role, kind_of_actions, space_as_json
 from robo_datasets.core.fields import Fields
 from robo_datasets.core.info import Info
-from robo_datasets.core.profile import ACTION, EVERY_FIELD, STATE, ParsedProfile
+from robo_datasets.core.profile import ACTION, EVERY_FIELD, SPACES, STATE, ParsedProfile
 from robo_datasets.core.recipe import Recipe, Term, fields_in, leaves_of, meanings
 from robo_datasets.core.transform import Bound, Unchanged
 from robo_datasets.errors import BadEpisode, ConversionError
@@ -20,6 +21,7 @@ from robo_datasets.options import InputOptions
 from robo_datasets.transforms.profiles.fitting import STATE_FIELDS, axes_of, obvious_columns, with_places
 from robo_datasets.transforms.profiles.mapping import instructions
 from robo_datasets.transforms.spaces.deriving import space_made
+from robo_datasets.transforms.spaces.vectors import key_of
 
 OTHER_RATE = "other_rate"  # in the bookkeeping of an episode that was recorded at another rate than most
 
@@ -47,7 +49,13 @@ class Interpret(Unchanged):
     def bind(self, info: Info) -> Bound:
         profile, given_actions = self.profile or EVERY_FIELD, Fact(self.options.actions, Origin.GIVEN)
         info = replace(info, profile=self.own_profile or info.profile)
+        declared = {  # of the fields that a profile takes for the state and the action without naming them
+            key: Fact(space, Origin.GIVEN)
+            for name, space in profile.spaces.items()
+            if name not in profile.columns and (key := key_of(name, info)) and key not in info.facts.spaces
+        }
         return self, info.with_facts(
+            spaces={**info.facts.spaces, **declared},
             fps=self._given_rate or info.facts.fps,
             jpeg_order=Fact(self.options.jpeg_order, Origin.GIVEN) or info.facts.jpeg_order,
             actions=kind_taken_over(profile, info, given_actions),
@@ -174,6 +182,21 @@ def _fitted(role: Role, info: Info, fields: Fields) -> Role:
         return Role(recipe, role.axes or axes_of(recipe, info, fields), role.kind, space)
     except ValueError as error:
         raise ValueError(f"does not fit its profile, which names that: {error}") from None
+
+
+def role_spaces(info: Info, fields: Fields) -> dict[str, dict[str, Any]]:
+    """The facts `state_space` and `action_space`, as JSON."""
+    found = {}
+    for name, role_of in ((STATE, state_of), (ACTION, action_of)):
+        found[SPACES[name]] = space_as_json(Fact())
+        with suppress(ValueError):  # it has none
+            found[SPACES[name]] = space_as_json(role_of(info, fields).space)
+    return found
+
+
+def facts_to_store(info: Info) -> dict[str, Any]:
+    """In an output, whose pictures are in true colour."""
+    return info.facts.of_output().as_stored() | role_spaces(info, info.fields or {})
 
 
 def unknown_actions(what: str, info: Info) -> ConversionError:

@@ -125,8 +125,10 @@ class DropFields(ByName):
         naming = _Naming("--drop-fields", tuple(self.names), info, self.may_lack)
         meant = {key for name in self.names for key in _meanings(name, info)}
         dropped = set(naming.of_dataset().values()) if info.fields else meant
+        unordered = tuple(key for key in info.facts.unordered_cameras if key not in dropped)
+        spaces = {key: one for key, one in info.facts.spaces.items() if key not in dropped}
         return replace(self, _naming=naming), replace(
-            info.with_facts(unordered_cameras=tuple(key for key in info.facts.unordered_cameras if key not in dropped)),
+            info.with_facts(unordered_cameras=unordered, spaces=spaces),
             fields=info.fields and {key: one for key, one in info.fields.items() if key not in dropped},
             labels={key: label for key, label in info.labels.items() if key not in dropped},
         )
@@ -204,8 +206,11 @@ class Rename(ByName):
             for key, label in info.labels.items()
             if key in new or not (key in new.values() and key not in known)  # or it is of a camera that was left out
         }
+        spaces = {
+            new.get(key, key): one for key, one in info.facts.spaces.items() if key in new or key not in new.values()
+        }
         return replace(self, _naming=naming), replace(
-            _with_profile_following(info, new),
+            _with_profile_following(info, new).with_facts(spaces=spaces),
             fields=info.fields and {new.get(key, key): one for key, one in info.fields.items()},
             earlier_fields={new.get(key, key): one for key, one in info.earlier_fields.items()},
             labels=labels,

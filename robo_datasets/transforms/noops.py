@@ -11,10 +11,12 @@ from robo_datasets.core.facts import ABSOLUTE, Fact
 from robo_datasets.core.fields import are_complete, fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.recipe import evaluate
+from robo_datasets.core.space import ANGLES, UNKNOWN, Space, gripper_values, placed, width_of
 from robo_datasets.core.transform import Bound, Edit, Spec, not_bound, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.options import InputOptions
 from robo_datasets.transforms.meaning import action_of, unknown_actions
+from robo_datasets.transforms.spaces.converting import rotations_of
 from robo_datasets.transforms.steps import keep_steps
 
 _FLAG = "--drop-noops"
@@ -22,19 +24,22 @@ _LEAST_MOTION = 1e-4
 _POSE = 6  # values, which the gripper's follows
 
 
-def acting_steps(actions: np.ndarray, axes: list[str]) -> np.ndarray:
+def acting_steps(actions: np.ndarray, axes: list[str], space: Space | None = None) -> np.ndarray:
     """Those that move, or that give a gripper another command than the last kept step did.
 
-    Unless names say where the grippers are, an action of more than six values ends in one. Since another may lie
-    between, a change of any value after the sixth keeps the step.
+    Unless the space or the names say where the grippers are, an action of more than six values ends in one. Since
+    another may lie between, a change of any value after the sixth keeps the step.
     """
     width = actions.shape[1]
-    is_gripper = np.array(["grip" in name.lower() for name in axes], bool)
-    is_command = is_gripper
-    if len(axes) != width or not is_gripper.any():
+    is_command = is_gripper = np.array(gripper_values(space, axes, width))
+    if not (is_gripper.any() or (space and all(part.kind != UNKNOWN for part in space))):
         is_command = np.arange(width) >= _POSE
         is_gripper = is_command & (np.arange(width) == width - 1)
-    moves = np.linalg.norm(actions[:, ~is_gripper].astype(np.float64), axis=1) >= _LEAST_MOTION
+    motions = actions.astype(np.float64)
+    for part, places in placed(space or ()):
+        if part.form and part.form not in ANGLES:  # in which no rotation at all is not zero
+            motions[:, places] = rotations_of(part, motions[:, places]).magnitude()[:, None] / np.sqrt(part.size)
+    moves = np.linalg.norm(motions[:, ~is_gripper], axis=1) >= _LEAST_MOTION
     commands, kept = actions[:, is_command].tolist(), list[int]()
     for step, is_moving in enumerate(moves):
         if is_moving or (kept and commands[step] != commands[kept[-1]]):
@@ -78,10 +83,12 @@ class DropNoOps(Edit):
         try:
             action = action_of(self._info, fields_of(episode))
             values = evaluate(action.recipe, episode.columns, len(episode))
+            require_finite({"the action": values})
+            space = action.space.value if width_of(action.space.value or ()) == values.shape[1] else None
+            steps = acting_steps(values, action.axes, space)
         except ValueError as error:
             raise BadEpisode(f"{_FLAG} goes by the action, and it {error}") from None
-        require_finite({"the action": values})
-        if not len(steps := acting_steps(values, action.axes)):
+        if not len(steps):
             raise Filtered("only no-ops")
         episode.counters[_FLAG, "steps dropped"] += len(episode) - len(steps)
         yield keep_steps(episode, steps, _FLAG)

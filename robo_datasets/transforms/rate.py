@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Self
@@ -12,6 +12,7 @@ import numpy as np
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import RELATIVE, Fact, Origin
 from robo_datasets.core.info import Info
+from robo_datasets.core.space import DELTA, HAND_DELTA, Space, without_motion
 from robo_datasets.core.transform import Bound, Diagnostics, Edit, Spec, not_bound, once_bound
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.limits import MAX_FPS, MIN_FPS
@@ -31,6 +32,16 @@ def _exact(rate: float) -> Fraction:
 
 def _may_have_actions(info: Info) -> bool:
     return not info.fields or bool(info.facts.action) or any("action" in key for key in info.fields)
+
+
+def at_another_rate(spaces: Mapping[str, Fact[Space]]) -> dict[str, Fact[Space]]:
+    """Recorded deltas no longer lead from one step to the next."""
+    return {
+        key: replace(fact, value=without_motion(fact.value))
+        if fact.value and any(part.moves and part.mode in (DELTA, HAND_DELTA) for part in fact.value)
+        else fact
+        for key, fact in spaces.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -74,9 +85,8 @@ class Resample(Edit):
             )
         if not actions and _may_have_actions(info):
             raise unknown_actions(_FLAG, info)
-        return replace(self, _fps=fps, _keeps_all_fields=not info.facts.action), after.with_history(
-            are_steps_edited=True
-        )
+        after = after.with_facts(spaces=at_another_rate(info.facts.spaces)).with_history(are_steps_edited=True)
+        return replace(self, _fps=fps, _keeps_all_fields=not info.facts.action), after
 
     def spec(self) -> Spec:
         return Spec.of_edit(resample=self.hz)

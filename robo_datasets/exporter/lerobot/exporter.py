@@ -34,6 +34,7 @@ from robo_datasets.jobs.target import STAND_IN_FPS, Converted, Outcome, Output, 
 from robo_datasets.options import InputOptions, LeRobotOptions, VideoOptions, changed_fields, flag
 from robo_datasets.pipeline import for_use
 from robo_datasets.transforms.apply_profile import split_at_profile
+from robo_datasets.transforms.meaning import facts_to_store
 
 _ALWAYS_KEPT = (
     "captions",
@@ -264,7 +265,9 @@ class LeRobotTarget(ExportTarget):
         layout, options = self._layout(outcome.episodes), self._options
         facts = replace(self.info.facts, robot=Fact(options.robot_type, Origin.GIVEN) or self.info.facts.robot)
         robot = facts.robot.value or "unknown"
-        write_json(folder / FACTS_FILE, {"format": FACTS_FORMAT, "facts": facts.of_output().to_json()})
+        write_json(
+            folder / FACTS_FILE, {"format": FACTS_FORMAT, "facts": facts_to_store(replace(self.info, facts=facts))}
+        )
         splits = split_ranges([self.split_of(*episode) for episode in outcome.episodes])
         splits = splits or {"train": f"0:{len(outcome.episodes)}"}
         steps = sum(written.steps for _, written in outcome.episodes)

@@ -19,10 +19,10 @@ from robo_datasets.exporter.trainers.body import (
     doubt_about_splits,
     targets_of_joints,
 )
-from robo_datasets.exporter.trainers.templates import render
 from robo_datasets.exporter.trainers.views import colour_cameras
 from robo_datasets.io.lerobot import MODALITY_FILE
 from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.templates import render
 from robo_datasets.jobs.target import Converted, Outcome, Trainer
 from robo_datasets.options import LeRobotOptions
 
@@ -85,7 +85,9 @@ class Gr00t(Trainer):
         names = list(self._modality["annotation"])
         language = next((name for name in names if re.search("task|instruction", name)), names[0])
         keys = {group: list(self._modality[group]) for group in ("video", "state", "action")}
-        config = render("gr00t", keys=keys, language=language, relative=self._relative, horizon=self._horizon)
+        config = render(
+            __package__, "gr00t", keys=keys, language=language, relative=self._relative, horizon=self._horizon
+        )
         return {_CONFIG: config} | ({} if self._own else {MODALITY_FILE: json.dumps(self._modality, indent=4) + "\n"})
 
     def doubts(self, episodes: Converted, splits: Mapping[str, int]) -> Iterator[str]:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from robo_datasets.core.info import Info
 from robo_datasets.exporter.trainers.body import GRIPPER
 from robo_datasets.exporter.trainers.rlds import CONFIG, RldsTrainer
-from robo_datasets.exporter.trainers.templates import render
 from robo_datasets.exporter.trainers.views import PRIMARY, WRIST
 from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.templates import render
 from robo_datasets.jobs.target import Outcome
 from robo_datasets.options import BuildOptions
 
@@ -33,6 +33,7 @@ class Octo(RldsTrainer):
 
     def files(self, outcome: Outcome) -> Mapping[str, str]:
         config = render(
+            __package__,
             "octo",
             name=self.name,
             cameras={role: self.cameras.get(role) for role in (PRIMARY, WRIST)},

@@ -10,9 +10,9 @@ from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.trainers.body import ACTION, STATE, Vector, described, doubt_about_splits, targets_of_joints
 from robo_datasets.exporter.trainers.chunk_statistics import chunk_rows, statistics_of
-from robo_datasets.exporter.trainers.templates import render
 from robo_datasets.exporter.trainers.views import LEFT_WRIST, PRIMARY, RIGHT_WRIST, ROLES, WRIST, Views
 from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.templates import render
 from robo_datasets.jobs.target import Converted, Outcome, Trainer
 from robo_datasets.options import LeRobotOptions
 
@@ -65,7 +65,7 @@ class Openpi(Trainer):
         state_key, action_key = self._columns
         keys = {"images": self._images, "state": state_key, "actions": action_key, "prompt": "prompt"}
         return {
-            _CONFIG: render("openpi", keys=keys, is_delta=self._is_delta, horizon=self._horizon),
+            _CONFIG: render(__package__, "openpi", keys=keys, is_delta=self._is_delta, horizon=self._horizon),
             "trainer/norm_stats.json": json.dumps({"norm_stats": statistics}, indent=2) + "\n",
         }
 

@@ -8,9 +8,9 @@ from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.trainers.body import ARM, GRIPPER, POSITION, require_kind_of_actions
 from robo_datasets.exporter.trainers.rlds import CONFIG, RldsTrainer
-from robo_datasets.exporter.trainers.templates import render
 from robo_datasets.exporter.trainers.views import LEFT_WRIST, PRIMARY, RIGHT_WRIST, ROLES, WRIST
 from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.templates import render
 from robo_datasets.jobs.target import Outcome
 from robo_datasets.options import BuildOptions
 
@@ -83,6 +83,7 @@ class OpenVla(RldsTrainer):
 
     def files(self, outcome: Outcome) -> Mapping[str, str]:
         config = render(
+            __package__,
             "openvla",
             name=self.name,
             mixture=self._mixture,

@@ -187,6 +187,8 @@ def _facts_of(root: AnyPath, stated: Facts) -> Facts:
         fps=stored.fps if stored.fps.value == stated.fps.value else stated.fps,
         robot=stored.robot if stored.robot.value == stated.robot.value else stated.robot,
         actions=stored.actions,
+        spaces=stored.spaces,
+        ways_back=stored.ways_back,
     )
 
 

@@ -15,7 +15,7 @@ from robo_datasets.core.profile import ACTION, STATE, ParsedProfile
 from robo_datasets.core.recipe import Recipe, Term, require_bounded_width, resolve
 
 STATE_FIELDS = ("observation/state", "observation/proprio", "observation/robot_state", "observation/qpos", "state")
-_ACTION_FIELDS: tuple[str, ...] = ("action", "actions")
+ACTION_FIELDS: tuple[str, ...] = ("action", "actions")
 _WIDEST_STATE_PART = 32  # anything wider is an embedding or a scan
 
 
@@ -47,7 +47,7 @@ def _widths(fields: Fields) -> dict[str, int]:
 def named_columns(fields: Fields) -> dict[str, Recipe]:
     """The fields that are called the state and the action."""
     widths = _widths(fields)
-    found = {STATE: STATE_FIELDS, ACTION: _ACTION_FIELDS}
+    found = {STATE: STATE_FIELDS, ACTION: ACTION_FIELDS}
     return {name: (Term(key),) for name, keys in found.items() for key in keys[::-1] if key in widths}
 
 

@@ -1,6 +1,7 @@
 """A profile fitted to some fields: which of the new fields is made of what."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -13,12 +14,13 @@ from robo_datasets.core.fields import TEXT, Field, Fields, conform
 from robo_datasets.core.info import Info
 from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES, LANGUAGE_COLUMNS, Label, paths_of
 from robo_datasets.core.precision import holds_exactly
-from robo_datasets.core.profile import ACTION, STATE, ParsedProfile, is_state_or_action
+from robo_datasets.core.profile import ACTION, SPACES, STATE, ParsedProfile, is_state_or_action
 from robo_datasets.core.recipe import Recipe, evaluate, fields_in, leaves_of, meanings, resolve
+from robo_datasets.core.space import width_of
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.io.media.camera import fits_png
 from robo_datasets.io.text import printable_name
-from robo_datasets.transforms.profiles.fitting import fitted, sample_of
+from robo_datasets.transforms.profiles.fitting import fitted, named_columns, sample_of
 
 RAW = "raw."
 _MAX_RANK = 5  # of the arrays that trainers' formats hold
@@ -91,6 +93,7 @@ class FieldMap:
         self.fields = {key: fields[key] for key in self._passed} | {TASK: Field(TEXT)}
         self.fields |= {self._paths[name]: replace(field, given_axes=()) for name, field in named.items()}
         self._require_fitting_axes()
+        self._require_fitting_spaces()
 
     def _swapped_cameras(self) -> set[str]:
         """A table row's camera may have been left out with --cameras; in a user's file it would be a typo."""
@@ -187,6 +190,14 @@ class FieldMap:
         for name, axes in self._given_axes.items():
             if name not in self._paths or not self.labels[self._paths[name]].axes:
                 raise ValueError(f"its {len(axes)} names for {name} are not one for each value")
+
+    def _require_fitting_spaces(self) -> None:
+        named = named_columns(self.fields)
+        for name, space in self.profile.spaces.items():
+            width = math.prod(self.fields[named[name][0].name].shape) if name in named else 0
+            if width != width_of(space):
+                made = f"there are {width}" if width else f"it makes no {name}"
+                raise ValueError(f"the parts of its {SPACES[name]} have {width_of(space)} values, and {made}")
 
     def warnings(self) -> Iterator[str]:
         for name, plain in self.renamed.items():

@@ -91,6 +91,8 @@ def converted(vector: Vector, target: Space, state: Vector | None = None, fps: f
             columns.append(_opening(values, part, wanted))
         elif replace(part, scale=wanted.scale) == wanted:
             columns.append(values * _unit_of(part, 1) / _unit_of(wanted, 1))
+        elif part.size == 4 and replace(part, form=wanted.form) == wanted:  # only the order changes, and no sign
+            columns.append(np.roll(values, 1 if wanted.form == "wxyz" else -1, axis=1))
         elif (part.mode, part.subtracted) == (wanted.mode, wanted.subtracted):
             columns.append(values_of(rotations_of(part, values), wanted))
         else:
@@ -142,7 +144,7 @@ def _shift_in_mode(values: np.ndarray, part: Part, wanted: Part, reference: _Ref
 
 def _turn_in_mode(values: np.ndarray, part: Part, wanted: Part, reference: _Reference) -> np.ndarray:
     """By way of the target. An angular velocity times a step's length is the rotation of that step."""
-    if {part.mode, wanted.mode}.isdisjoint((ABSOLUTE, HAND_DELTA)) and not (part.subtracted or wanted.subtracted):
+    if {part.mode, wanted.mode}.isdisjoint((ABSOLUTE, HAND_DELTA)) and not part.subtracted:
         return values_of(rotations_of(part, values), wanted)
     of_state, measured = reference.own()
     hand = rotations_of(of_state, measured)
@@ -152,8 +154,6 @@ def _turn_in_mode(values: np.ndarray, part: Part, wanted: Part, reference: _Refe
         target = rotations_of(part, values)
     else:
         target = hand * rotations_of(part, values) if part.mode == HAND_DELTA else rotations_of(part, values) * hand
-    if wanted.subtracted:
-        return np.asarray((values_of(target, of_state) - measured) * of_state.scale / wanted.scale)
     if wanted.mode != ABSOLUTE:
         target = hand.inv() * target if wanted.mode == HAND_DELTA else target * hand.inv()
     return values_of(target, wanted)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from robo_datasets.core.facts import Fact, Origin
+from robo_datasets.core.facts import Fact, weakest
 from robo_datasets.core.fields import ANY, Fields
 from robo_datasets.core.info import Info
 from robo_datasets.core.recipe import Recipe, Term, fields_in, resolve
@@ -25,6 +25,7 @@ from robo_datasets.core.space import (
     rotation,
     width_of,
 )
+from robo_datasets.core.way_back import Change
 
 _UNKNOWN, _CONSTANT = Part(UNKNOWN, 1), Part(OTHER, 1)
 
@@ -76,13 +77,20 @@ def values_made(recipe: Recipe, info: Info, fields: Fields) -> list[Value]:
 
 
 def space_made(recipe: Recipe, info: Info, fields: Fields) -> Fact[Space]:
-    """With the weakest origin among the fields that it takes. Constants alone make no known space."""
+    """With the weakest origin among the fields that it takes."""
     known, space = info.facts.spaces, space_of(values_made(recipe, info, fields))
     keys = [resolve(name, {*known, *fields}) for name in fields_in(recipe)] if space else []
-    origins = [origin for key in keys if key in known and (origin := known[key].origin)]
-    if not origins or {part.kind for part in space} in ({UNKNOWN}, {UNKNOWN, OTHER}):
+    if {part.kind for part in space} in (set(), {UNKNOWN}, {UNKNOWN, OTHER}):
         return Fact()
-    return Fact(space, max(origins, key=list(Origin).index))
+    return Fact(space, weakest(known[key].origin for key in keys if key in known))
+
+
+def as_recorded(change: Change) -> Space:
+    """The robot's own space, before the profile's gains and offsets."""
+    if not change.gains:
+        return change.before
+    maps = zip(_in_order(change.before), change.gains, change.offsets, strict=True)
+    return space_of([value.mapped(1 / gain, -offset / gain) for value, gain, offset in maps])
 
 
 def space_of(values: Sequence[Value]) -> Space:

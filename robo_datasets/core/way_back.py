@@ -1,0 +1,72 @@
+"""How a dataset's state and action relate to the robot's own, so that a policy's actions can be converted back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from robo_datasets.core.space import Space, parse_space, space_to_json
+
+
+@dataclass(frozen=True)
+class Change:
+    """What became of one of the robot's vectors: first a profile's gains and offsets, and then conversions.
+
+    Attributes:
+        before: The space that the profile has made. It is empty if that is unknown, and nothing was converted.
+        after: The dataset's, part by part.
+        gains: One for each value of `before`, or none at all. The same holds for `offsets`.
+    """
+
+    before: Space = ()
+    after: Space = ()
+    gains: tuple[float, ...] = ()
+    offsets: tuple[float, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.before != self.after or bool(self.gains)
+
+    def then(self, old: Space, new: Space) -> "Change":
+        """With one more conversion. In a merge, `old` may know less than this does."""
+        if old == new:
+            return self
+        after = (wanted if wanted != part else own for own, part, wanted in zip(self.after, old, new, strict=True))
+        return replace(self, after=tuple(after))
+
+    def to_json(self) -> dict[str, Any]:
+        spaces = {"before": space_to_json(self.before), "after": space_to_json(self.after)}
+        return spaces | {"gains": list(self.gains), "offsets": list(self.offsets)}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Change":
+        before, after = (parse_space(stored[name]) if stored[name] else () for name in ("before", "after"))
+        if [part.kind for part in before] != [part.kind for part in after]:
+            raise ValueError("has a way back between spaces whose parts differ")
+        return cls(before, after, tuple(map(float, stored["gains"])), tuple(map(float, stored["offsets"])))
+
+
+@dataclass(frozen=True)
+class WayBack:
+    """False if the dataset's state and action are the robot's own.
+
+    Attributes:
+        fps: The rate by which velocities were converted, if any were.
+    """
+
+    state: Change = Change()
+    action: Change = Change()
+    fps: float | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.state or self.action)
+
+    @classmethod
+    def unchanged(cls, state: Space, action: Space) -> "WayBack":
+        return cls(Change(state, state), Change(action, action))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"state": self.state.to_json(), "action": self.action.to_json(), "fps": self.fps}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "WayBack":
+        fps = stored["fps"] and float(stored["fps"])
+        return cls(Change.from_json(stored["state"]), Change.from_json(stored["action"]), fps)

@@ -1,0 +1,106 @@
+"""The spaces of what a profile makes: those that it declares, or else those of the fields that it takes."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from robo_datasets.core.facts import Fact, Origin, kind_of_actions
+from robo_datasets.core.fields import Field, Fields
+from robo_datasets.core.info import Info
+from robo_datasets.core.labels import paths_of
+from robo_datasets.core.profile import ACTION, STATE, ParsedProfile
+from robo_datasets.core.recipe import Recipe, Term, meanings
+from robo_datasets.core.space import Space, is_relative, width_of, without_motion
+from robo_datasets.core.way_back import Change, WayBack
+from robo_datasets.errors import ConversionError
+from robo_datasets.transforms.profiles.fitting import named_columns, with_places
+from robo_datasets.transforms.spaces.deriving import space_made, values_made
+from robo_datasets.transforms.spaces.naming import axes_of_space, telling
+from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, key_of
+
+
+def with_spaces(after: Info, before: Info, profile: ParsedProfile) -> Info:
+    """`profile` is the fitted one, where the fields are known."""
+    if profile.keeps_labels:
+        return _agreeing(_declared(after, profile))
+    fields = _known_fields(before)
+    recipes = _placed(named_columns(fields) | dict(profile.columns), before, fields)
+    paths = {label.name: key for key, label in after.labels.items()} or paths_of(list(recipes))
+    paths = paths_of(list(recipes)) | paths
+    spaces = {paths[name]: fact for name, recipe in recipes.items() if (fact := space_made(recipe, before, fields))}
+    is_passed_on = all(_takes_whole(recipes.get(name), key_of(name, before)) for name in WORDS)
+    after = _declared(
+        after.with_facts(spaces=spaces, ways_back=before.facts.ways_back if is_passed_on else {}), profile
+    )
+    if not after.facts.ways_back:
+        made = Spaces.of(after).by_name()
+        way = WayBack(*(_change(made[name], recipes.get(name, ()), before, fields) for name in WORDS))
+        after = after.with_facts(ways_back={"": way} if way else {})
+    return _agreeing(after)
+
+
+def _known_fields(info: Info) -> Fields:
+    """Before a survey, a field's space still tells its width."""
+    by_space = {key: Field("float32", (width_of(fact.value or ()),)) for key, fact in info.facts.spaces.items()}
+    return info.fields or {**by_space, **info.earlier_fields}
+
+
+def _placed(recipes: Mapping[str, Recipe], info: Info, fields: Fields) -> dict[str, Recipe]:
+    placed = {}
+    for name, recipe in recipes.items():
+        with suppress(ValueError):  # it takes a field that only a survey will find
+            placed[name] = with_places(recipe, info, fields)
+    return placed
+
+
+def _takes_whole(recipe: Recipe | None, key: str | None) -> bool:
+    if recipe is None or key is None:
+        return recipe is None and key is None
+    return recipe == (Term(recipe[0].name),) and key in meanings(recipe[0].name)
+
+
+def _declared(info: Info, profile: ParsedProfile) -> Info:
+    """A way back is of no use where the profile says that the values are something else."""
+    spaces, labels, known = dict(info.facts.spaces), dict(info.labels), Spaces.of(info).by_name()
+    for name, space in profile.spaces.items():
+        key = key_of(name, info) or paths_of([name])[name]
+        spaces[key] = Fact(space, Origin.GIVEN)
+        if key in labels and not telling(labels[key].axis_names, width_of(space)):
+            labels[key] = replace(labels[key], axes=axes_of_space(space))
+    ways = {name: _declaring(one, profile.spaces) for name, one in info.facts.ways_back.items()}
+    is_contradicted = any(known[name] not in ((), space) for name, space in profile.spaces.items())
+    return replace(info, labels=labels).with_facts(spaces=spaces, ways_back={} if is_contradicted else ways)
+
+
+def _declaring(way: WayBack, spaces: Mapping[str, Space]) -> WayBack:
+    """A vector whose space was unknown has never been converted."""
+    state, action = (
+        change if change.before or name not in spaces else Change(spaces[name], spaces[name])
+        for name, change in ((STATE, way.state), (ACTION, way.action))
+    )
+    return replace(way, state=state, action=action)
+
+
+def _change(space: Space, recipe: Recipe, before: Info, fields: Fields) -> Change:
+    values = values_made(recipe, before, fields)
+    if len(values) != width_of(space) or all((one.gain, one.offset) == (1, 0) for one in values):
+        return Change(space, space)
+    return Change(space, space, tuple(one.gain for one in values), tuple(one.offset for one in values))
+
+
+def _agreeing(info: Info) -> Info:
+    """The action's space and the kind of actions say the same. The user's word counts, and otherwise the numbers'."""
+    key = key_of(ACTION, info) or ""
+    space, kind = info.facts.spaces.get(key, Fact()), info.facts.actions
+    by_space = kind_of_actions(is_relative(space.value or ()), space.origin or Origin.STATED)
+    if not by_space or by_space.value == kind.value:
+        return info
+    if space.origin == kind.origin == Origin.GIVEN:
+        raise ConversionError(
+            f"the actions of {info.place} are given as {kind.value}, and by action_space as {by_space.value}; "
+            "leave --actions out, or correct the profile"
+        )
+    if not kind or space.origin == Origin.GIVEN:
+        return info.with_facts(actions=by_space)
+    rest = replace(space, value=without_motion(space.value or ()))
+    return info.with_facts(spaces={**info.facts.spaces, key: rest}, ways_back={})
