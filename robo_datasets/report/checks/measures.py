@@ -10,6 +10,7 @@ import numpy as np
 from robo_datasets.core.captions import TASK
 from robo_datasets.core.episode import short_name
 from robo_datasets.core.fields import Fields, fields_from_json, fields_of, fields_to_json
+from robo_datasets.core.space import gripper_values
 from robo_datasets.jobs.target import STAND_IN_FPS
 from robo_datasets.report.checks.cameras import Footage, Freeze, Glimpses, examine
 from robo_datasets.report.checks.lag import likeness_by_lag
@@ -46,8 +47,12 @@ class Measures:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Measures":
         def movement(one: Mapping[str, Any] | None) -> Movement | None:
-            arrays = {key: np.array(value) for key, value in (one or {}).items() if key not in ("name", "axes")}
-            return Movement(one["name"], one["axes"], **arrays) if one else None
+            if not one:
+                return None
+            # Reviews that were made before spaces were known do not say which values are a gripper's.
+            one = {"is_gripper": gripper_values(None, one["axes"], len(one["axes"])), **one}
+            arrays = {key: np.array(value) for key, value in one.items() if key not in ("name", "axes")}
+            return Movement(one["name"], one["axes"], **arrays)
 
         def footage(one: Mapping[str, Any]) -> Footage:
             look = one["look"] and Look(**{key: np.array(value) for key, value in one["look"].items()})

@@ -1,16 +1,15 @@
 """Checks of how the numbers move: idle stretches, spikes and jumps, and joints that are stuck."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from robo_datasets.core.space import gripper_values
 from robo_datasets.report.checks.suspicion import LEAST_PEERS, Found, Span, Suspicion, fence, runs, usual_top
-from robo_datasets.report.checks.views import Curves
+from robo_datasets.report.checks.views import Curves, space_of
 
-_GRIPPER = re.compile("grip|finger|claw|jaw", re.IGNORECASE)
 _LEAST_STRETCH = 10  # steps
 
 
@@ -53,6 +52,7 @@ class Movement:
     comes_back: np.ndarray  # from that change
     held: np.ndarray  # the share of the arm's motion in the longest stretch for which this value stays exactly as it is
     held_steps: np.ndarray
+    is_gripper: np.ndarray
 
     @classmethod
     def of(cls, curves: Curves, span: Span, moving: np.ndarray) -> "Movement":
@@ -77,6 +77,7 @@ class Movement:
             comes_back=opposite.any(axis=0),
             held=held,
             held_steps=held_steps + first,
+            is_gripper=np.array(gripper_values(space_of(curves), curves.axes, len(axes))),
         )
 
 
@@ -107,7 +108,7 @@ def judge_jumps(movements: Sequence[Movement]) -> Found:
     usual_ranges = np.median(ranges, axis=0)
     fences = np.where(comes_back, fence(jumps, 4), fence(jumps, 6))
     limits = np.maximum(fences, 0.3 * np.maximum(ranges, np.maximum(usual_ranges, np.median(usual_ranges))))
-    is_gripper = np.array([bool(_GRIPPER.search(axis)) for axis in movements[0].axes])
+    is_gripper = np.array([one.is_gripper for one in movements])
     excess = np.where(is_gripper & ~comes_back, 0, jumps / np.maximum(limits, 1e-6))
     for place in np.flatnonzero(excess.max(axis=1) > 1).tolist():
         one, axis = movements[place], excess[place].argmax()

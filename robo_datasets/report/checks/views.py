@@ -16,7 +16,7 @@ from robo_datasets.core.fields import fields_of
 from robo_datasets.core.functions import Filter, Map
 from robo_datasets.core.info import Info
 from robo_datasets.core.recipe import evaluate, leaves_of, resolve
-from robo_datasets.core.space import Space
+from robo_datasets.core.space import Space, width_of
 from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.report.checks.suspicion import Span
@@ -33,6 +33,12 @@ class Curves(NamedTuple):
     axes: list[str]
     values: np.ndarray  # steps by axes
     space: Fact[Space] = Fact()
+
+
+def space_of(curves: Curves | None) -> Space:
+    """Empty if it is unknown, or is not that of an episode with so many values."""
+    space = curves.space.value if curves else None
+    return space if curves and space and width_of(space) == curves.values.shape[1] else ()
 
 
 @dataclass(frozen=True)
