@@ -10,6 +10,8 @@ from robo_datasets.core.source import Entry
 from robo_datasets.jobs.convert import batches
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.workers import Crash, Workers
+from robo_datasets.report.checks.claims.steps import MOST_STRETCHES
+from robo_datasets.report.checks.claims.verdict import judge_claims
 from robo_datasets.report.checks.suspicion import Suspicion
 from robo_datasets.report.checks.verdict import judge
 from robo_datasets.report.findings import Examine, Finding
@@ -33,13 +35,19 @@ def _sample(entries: list[Entry]) -> list[Entry]:
     return _evenly([entry for unit in chosen for entry in unit], 4 * _SAMPLE_EPISODES)  # a loaded file's are cheap
 
 
+def _shares(entries: list[Entry]) -> dict[str, int]:
+    """How many stretches of steps to take of each episode, so that their memory does not grow with the input."""
+    chosen = _evenly(entries, MOST_STRETCHES)
+    return {entry.id: MOST_STRETCHES // len(chosen) for entry in chosen}
+
+
 @dataclass
 class Examination:
     """Reads an input's episodes, and judges them.
 
     Attributes:
         wanted: How many episodes the findings stand for.
-        shared: The faults that every episode has.
+        shared: The faults that every episode has, and those of the declared spaces.
     """
 
     task: Examine
@@ -70,6 +78,8 @@ class Examination:
                 if finding.failed:
                     finding.kept_steps = finding.plain_steps = 0
             self._judge()
+        stretches = [stretch for one in self.findings if not one.failed for stretch in one.stretches]
+        self.shared += judge_claims(stretches, self._dataset.info.fps)
         if previews:
             chosen = self._to_picture()
             drawing = replace(self.task, pictures=frozenset(), previews={one.entry.id: one.shown for one in chosen})
@@ -78,12 +88,13 @@ class Examination:
 
     def _first_look(self, entries: list[Entry]) -> list[Finding]:
         if self.task.frames is None:
-            return self._read("Reading", entries, self.task)
+            return self._read("Reading", entries, replace(self.task, stretches=_shares(entries)))
         source, size = self._dataset.source, sum(entry.size for entry in entries)
         sample = _sample(entries)
         reads_all = source.format.has_numbers_apart or 0 < size <= _SAMPLE_BYTES or self._dataset.options.max_per_task
-        task = replace(self.task, pictures=frozenset(entry.id for entry in sample))
-        return self._read("Reading", entries if reads_all else sample, task)
+        read = entries if reads_all else sample
+        task = replace(self.task, pictures=frozenset(entry.id for entry in sample), stretches=_shares(read))
+        return self._read("Reading", read, task)
 
     def _judge(self) -> list[Finding]:
         """Returns the suspects, and the episodes that they repeat."""

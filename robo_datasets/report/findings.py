@@ -15,6 +15,7 @@ from robo_datasets.core.fields import fields_of
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.report.checks.cameras import Glimpses
+from robo_datasets.report.checks.claims.steps import Stretch, stretches_of
 from robo_datasets.report.checks.measures import Measures, measure
 from robo_datasets.report.checks.suspicion import Suspicion
 from robo_datasets.report.checks.views import View, viewing_of
@@ -38,6 +39,7 @@ class Finding:
     counters: Counters = field(default_factory=dict)
     measures: list[Measures] = field(default_factory=list)  # of each part, if an edit divides it
     names: list[str] = field(default_factory=list)  # the id of each that has `measures`
+    stretches: list[Stretch] = field(default_factory=list)  # on which the declared spaces are tested
     has_pictures: bool = False  # they were read
     suspicions: list[Suspicion] = field(default_factory=list)  # once all episodes are judged
     shown: int = 0  # the part that `preview` draws: the first that is suspect
@@ -52,6 +54,7 @@ class Examine:
     frames: int | None  # of each camera; None for all
     pictures: frozenset[str] | None = None  # are read of these episodes; None for all
     previews: Mapping[str, int] = field(default_factory=dict)  # which part to draw, by the id of its recording
+    stretches: Mapping[str, int] = field(default_factory=dict)  # how many to take, likewise
 
     def __call__(self, batch: list[Entry]) -> list[Finding]:
         findings = {entry.id: Finding(replace(entry, payload=None)) for entry in batch}
@@ -81,6 +84,7 @@ class Examine:
         finding.captions, finding.bounds = shown.captions, _bounds([view.episode for view in views])
         finding.names = [view.episode.id for view in views]
         finding.measures = [measure(view, finding.filtered, self._glimpses(view, finding)) for view in views]
+        finding.stretches = stretches_of(views, self.stretches.get(recorded.id, 0))
         if finding.has_pictures:
             causes = filter(None, map(self._too_large, kept))
             finding.measures[0].faults += [Suspicion("too large", "", cause) for cause in causes]

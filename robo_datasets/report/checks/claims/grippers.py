@@ -1,0 +1,135 @@
+"""Judges the declared ends of grippers: their direction, by the state's, and their range, by the values."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from robo_datasets.core.space import ABSOLUTE, GRIPPER, Part
+from robo_datasets.report.checks.claims.readings import Change
+from robo_datasets.report.checks.claims.steps import Steps
+from robo_datasets.report.checks.suspicion import Suspicion
+from robo_datasets.transforms.spaces.converting import Vector
+
+_LEAST_TRAVEL = 0.1  # of its range. A gripper that moves less may only tremble, or be pushed by what it holds
+_CLEAR = 0.7  # the least correlation. Those of real demonstrations are 0.88 and more
+_ALIKE = 0.15  # correlations that differ by less are as strong as each other
+_LEAST_STEPS_AT_AN_END = 4  # fewer may be a glitch
+_FAR_OUTSIDE = 0.75  # of the range. A leader arm's gripper, or a policy's output, passes its ends by less
+_MANY_OUTSIDE = 0.05  # the share of steps
+
+
+class _Gripper(NamedTuple):
+    of_action: bool
+    place: int
+    part: Part
+    values: np.ndarray
+    openings: np.ndarray  # 0 closed and 1 open, as declared
+
+    @property
+    def name(self) -> str:
+        return f"the {'action' if self.of_action else 'state'}'s {f'{self.part.side} ' * bool(self.part.side)}gripper"
+
+    def with_ends(self, first: float, second: float, *, is_reversed: bool) -> Change:
+        assert self.part.open is not None and self.part.closed is not None
+        opened, closed = sorted((first, second), reverse=(self.part.open > self.part.closed) != is_reversed)
+        return Change(self.of_action, self.place, (("open", opened), ("closed", closed)))
+
+    def reversed(self) -> Change:
+        return Change(self.of_action, self.place, (("open", self.part.closed), ("closed", self.part.open)))
+
+
+def judge_grippers(steps: Steps) -> Iterator[Suspicion]:
+    commands, fingers = _grippers(steps.action, of_action=True), _grippers(steps.state, of_action=False)
+    reversals: dict[tuple[bool, int], Suspicion] = {}
+    for command in commands:
+        reversals |= _reversals(command, _fingers_of(command, fingers, steps), steps)
+    for one in (*commands, *fingers):
+        reversal = reversals.get((one.of_action, one.place))
+        if suspicion := _outside(one, steps, is_reversed=reversal is not None) or reversal:
+            yield suspicion
+
+
+def _grippers(vector: Vector, *, of_action: bool) -> list[_Gripper]:
+    found = []
+    for place, part in enumerate(vector.space):
+        if part.kind == GRIPPER and part.mode == ABSOLUTE and part.open is not None and part.closed is not None:
+            values = vector.part(place)[1]
+            found.append(_Gripper(of_action, place, part, values, (values - part.closed) / (part.open - part.closed)))
+    return found
+
+
+def _fingers_of(command: _Gripper, fingers: list[_Gripper], steps: Steps) -> list[_Gripper]:
+    """All of its side. Where the action has several grippers for a side, they pair in order, or not at all."""
+    side = command.part.side
+    own, of_state = (
+        [place for place, part in enumerate(space) if part.kind == GRIPPER and part.side == side]
+        for space in (steps.action.space, steps.state.space)
+    )
+    if not of_state and len({part.side for part in steps.action.space if part.kind == GRIPPER}) == 1:
+        others = {place: part.side for place, part in enumerate(steps.state.space) if part.kind == GRIPPER}
+        of_state = (
+            list(others) if set(others.values()) == {None} or (not side and len(set(others.values())) == 1) else []
+        )
+    if len(own) > 1:
+        of_state = [of_state[own.index(command.place)]] if len(of_state) == len(own) else []
+    return [one for one in fingers if one.place in of_state]
+
+
+def _reversals(command: _Gripper, fingers: list[_Gripper], steps: Steps) -> dict[tuple[bool, int], Suspicion]:
+    """If another finger agrees with the action, the fault is the finger's. Otherwise it may be either's."""
+    agreements = [(one, _agreement(command, one, steps)) for one in fingers]
+    against = [(one, agreement) for one, agreement in agreements if agreement < 0]
+    if any(agreement > 0 for _, agreement in agreements):
+        blamed = [(one, agreement, "") for one, agreement in against]
+    else:
+        other = ", unless it is the state's gripper that is reversed"
+        blamed = [(command, agreement, other) for _, agreement in against[:1]]
+    return {
+        (one.of_action, one.place): Suspicion.of(
+            "wrong gripper direction",
+            steps.names[one.of_action],
+            f"as declared, the state's gripper closes when {command.name} opens: their correlation is "
+            f"{agreement:.2f}, but {-agreement:.2f} with {one.reversed()}{other}",
+        )
+        for one, agreement, other in blamed
+    }
+
+
+def _agreement(command: _Gripper, finger: _Gripper, steps: Steps) -> float:
+    """The correlation of the two openings at the gripper's delay, or 0 if it leaves a doubt.
+
+    A gripper that opens and closes in a rhythm has the opposite one half a beat later, so the first peak counts.
+    """
+    wanted, reached = command.openings.mean(axis=1), finger.openings.mean(axis=1)
+    correlations = []
+    for delay in (-1, *steps.delays):
+        starts = steps.followed_by(abs(delay)) + (delay < 0)
+        pair = wanted[starts], reached[starts + delay]
+        correlations.append(float(np.corrcoef(*pair)[0, 1]) if all(map(_moves, pair)) else 0.0)
+    sizes = np.abs([*correlations, 0])
+    is_peak = (sizes[1:-1] >= sizes[:-2]) & (sizes[1:-1] >= sizes[2:])
+    peaks = np.flatnonzero(is_peak & (sizes[1:-1] > max(_CLEAR, sizes.max() - _ALIKE)))
+    return correlations[peaks[0] + 1] if len(peaks) else 0.0
+
+
+def _moves(openings: np.ndarray) -> bool:
+    ordered = np.sort(openings)
+    lowest, highest = ordered[:_LEAST_STEPS_AT_AN_END], ordered[-_LEAST_STEPS_AT_AN_END:]
+    return len(ordered) > 0 and bool(highest[0] - lowest[-1] > _LEAST_TRAVEL)
+
+
+def _outside(gripper: _Gripper, steps: Steps, *, is_reversed: bool) -> Suspicion | None:
+    share = float((np.abs(gripper.openings - 0.5) > 0.5 + _FAR_OUTSIDE).any(axis=1).mean())
+    if share < _MANY_OUTSIDE:
+        return None
+    low, high = (float(f"{end:.3g}") + 0.0 for end in (gripper.values.min(), gripper.values.max()))
+    detail = (
+        f"{gripper.name} is declared as {gripper.part.open:g} open and {gripper.part.closed:g} closed, but its values "
+        f"run from {low:g} to {high:g}, and {share:.0%} of them lie far outside"
+    )
+    if low < high:
+        detail += f"; none does with {gripper.with_ends(low, high, is_reversed=is_reversed)}"
+    if is_reversed:
+        detail += ". As declared, its direction is wrong too"
+    return Suspicion.of("wrong gripper range", steps.names[gripper.of_action], detail)
