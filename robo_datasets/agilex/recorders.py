@@ -2,10 +2,14 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from robo_datasets.core.facts import ABSOLUTE, BGR, Fact, Facts, Origin
+from robo_datasets.core.facts import ABSOLUTE, BGR, Fact, Facts, Origin, known_spaces
+from robo_datasets.core.space import SIDES, VELOCITY, Part, Space, gripper, joints
+from robo_datasets.transforms.spaces.stated import ONE_OPEN, on_side, other
 
 if TYPE_CHECKING:
     from robo_datasets.sources.series.hdf5_group import Hdf5Group
+
+_JOINTS = ("action", "observations/qpos")
 
 
 class Recorder(NamedTuple):
@@ -13,10 +17,22 @@ class Recorder(NamedTuple):
 
     fps: int
     robot: str
+    gripper: Part = ONE_OPEN
+
+    @property
+    def spaces(self) -> dict[str, Space]:
+        arms = _both(joints(6), self.gripper)
+        speeds = _both(joints(6, mode=VELOCITY), gripper(mode=VELOCITY))
+        return {"action": arms, "observation/qpos": arms, "observation/qvel": speeds, "base_action": (other(2),)}
+
+
+def _both(*arm: Part) -> Space:
+    return tuple(part for side in SIDES for part in on_side(side, *arm))
 
 
 _ACT, _ALOHA, _MOBILE_ALOHA = Recorder(50, "aloha_sim"), Recorder(50, "aloha"), Recorder(50, "mobile_aloha")
-_COBOT_MAGIC, _RDT = Recorder(30, "agilex"), Recorder(25, "agilex")
+# AgileX's recorder stores what the gripper's driver reports, whose range differs from arm to arm.
+_COBOT_MAGIC, _RDT = Recorder(30, "agilex", gripper()), Recorder(25, "agilex", gripper())
 
 
 def recorder_of(file: "Hdf5Group") -> Recorder | None:
@@ -39,9 +55,11 @@ def recorder_of(file: "Hdf5Group") -> Recorder | None:
 def facts_of(file: "Hdf5Group", *, has_sidecar: bool) -> Facts:
     """Whoever writes RDT's sidecar swaps the colours too, since RDT's reader needs that."""
     recorder = recorder_of(file)
+    has_two_arms = all(file.series[key].field.shape == (14,) for key in _JOINTS if key in file.series)
     return Facts(
         fps=file.stated_rate() or Fact(recorder and recorder.fps, Origin.RECORDER),
         jpeg_order=Fact(BGR if recorder or has_sidecar else None, Origin.RECORDER),
         actions=Fact(recorder and ABSOLUTE, Origin.RECORDER),
         robot=Fact(recorder and recorder.robot, Origin.RECORDER),
+        spaces=known_spaces(recorder.spaces if recorder and has_two_arms else {}, Origin.RECORDER),
     )

@@ -2,7 +2,7 @@
 
 import math
 import posixpath
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -31,12 +31,14 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.profile import built_in_profile
 from robo_datasets.core.selection import Selection
 from robo_datasets.core.source import Description, Entry, Format, Reader, Source
+from robo_datasets.core.space import Space
 from robo_datasets.core.survey import VOTERS, spread, usual_fact
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import AnyPath, stamp, walk
 from robo_datasets.io.text import read_text
 from robo_datasets.transforms.meaning import noting_rate
+from robo_datasets.transforms.spaces.stated import unlike_most
 
 if TYPE_CHECKING:
     from robo_datasets.sources.series.hdf5_group import Hdf5Group
@@ -126,6 +128,7 @@ class AgilexSource(Source):
         if not found:
             return _Usual(Facts(robot=Fact("agilex", Origin.RECORDER), assumed_jpeg_order=BGR, is_placeholder=True), {})
         voted: dict[str, Any] = {name: usual_fact([getattr(one, name) for one in found]) for name in Facts().to_json()}
+        voted["spaces"] = _shared_spaces(found)
         return _Usual(Facts(**voted, unordered_cameras=tuple(wanted), assumed_jpeg_order=BGR), further)
 
     def info(self) -> Info:
@@ -221,7 +224,18 @@ class AgilexSource(Source):
         metadata = {"file_path": entry.file, "captions": captions, "recorded_instruction": recorded, "steps_trimmed": 0}
         metadata |= {FURTHER_SERIES: list(map(_series_key, further))} if further else {}
         episode = Episode(entry.id, entry.file, columns, cameras, metadata | instructions, warnings)
-        return noting_rate(episode, recorders.facts_of(group, has_sidecar=False).fps, self._usual.facts.fps)
+        own, usual = recorders.facts_of(group, has_sidecar=False), self._usual.facts
+        for key, fact in own.spaces.items():
+            if (claimed := usual.spaces.get(key, fact).value) and claimed != fact.value:
+                raise unlike_most(key, fact.value, claimed)
+        return noting_rate(episode, own.fps, usual.fps)
+
+
+def _shared_spaces(found: Sequence[Facts]) -> dict[str, Fact[Space]]:
+    """As with the other facts, a few files of no known recorder go with the rest. Two that differ leave it unknown."""
+    stated = {key: [one.spaces.get(key, Fact()) for one in found] for facts in found for key in facts.spaces}
+    agreed = {key: usual_fact(facts) for key, facts in stated.items() if len(set(filter(None, facts))) == 1}
+    return {key: fact for key, fact in agreed.items() if fact}
 
 
 def _camera_paths(group: "Hdf5Group") -> dict[str, str]:

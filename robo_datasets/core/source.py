@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.facts import Fact, Facts, Origin, rate
+from robo_datasets.core.facts import Fact, Facts, Origin, known_spaces, rate
 from robo_datasets.core.info import Info, nothing_is_optional
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.profile import ParsedProfile
+from robo_datasets.core.space import Space
 from robo_datasets.core.transform import Transform
 from robo_datasets.io.storage.markers import datasets_among
 from robo_datasets.io.storage.paths import AnyPath, as_input, as_path, stamp, walk
@@ -83,6 +84,7 @@ class Format:
         rules_may_repeat: Whether those also serve a dataset that was built from it.
         is_optional: See `Info`, as for `usual_columns` and `profile`.
         actions: What its specification says of them.
+        spaces: What its specification says of the values of its fields, by key.
         offers_series: Whether it reads only what a profile uses. Its input may then be a single recording.
         has_numbers_apart: Whether an episode's numbers can be read without its pictures.
         is_stream: Whether listing reads its episodes, which only this machine then has.
@@ -96,6 +98,7 @@ class Format:
     usual_columns: frozenset[str] | None = None
     profile: ParsedProfile | None = None
     actions: Fact[str] = Fact()
+    spaces: Mapping[str, Space] = field(default_factory=dict, hash=False)
     offers_series: bool = False
     has_numbers_apart: bool = False
     is_stream: bool = False
@@ -218,7 +221,10 @@ class Source:
 
     def info(self) -> Info:
         facts = Facts(
-            fps=rate(self.fps, Origin.STATED), actions=self.format.actions, robot=Fact(self.robot_type, Origin.STATED)
+            fps=rate(self.fps, Origin.STATED),
+            actions=self.format.actions,
+            robot=Fact(self.robot_type, Origin.STATED),
+            spaces=known_spaces(self.format.spaces),
         )
         return Info(
             kind=self.name,

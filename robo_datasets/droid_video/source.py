@@ -13,6 +13,7 @@ from robo_datasets.droid_video.rules import rules_for
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import Schema
 from robo_datasets.rlds.source import RldsSource
+from robo_datasets.transforms.profiles.open_x_spaces import DROID
 
 CAMERAS = ("observation/exterior_image_1_left", "observation/exterior_image_2_left", "observation/wrist_image_left")
 
@@ -31,6 +32,7 @@ class DroidSource(RldsSource):
         rules=rules_for,
         rules_may_repeat=True,
         actions=Fact(ABSOLUTE, Origin.STATED),  # `action` is a pose. The profile takes velocities from `action_dict`
+        spaces=DROID,
     )
 
     def info(self) -> Info:

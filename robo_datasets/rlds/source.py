@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.facts import Origin, kind_of_actions, rate
+from robo_datasets.core.facts import Origin, kind_of_actions, known_spaces, rate
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Description, Entry, Format, Reader, Source
 from robo_datasets.errors import BadEpisode
@@ -18,6 +18,7 @@ from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, is_version
 from robo_datasets.rlds.order import CYCLE_LENGTH, read_order
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import Schema
+from robo_datasets.transforms.profiles.open_x_spaces import SPACES
 from robo_datasets.transforms.profiles.shipped import open_x_profile, open_x_table, row_name
 
 
@@ -51,9 +52,11 @@ class RldsSource(Source):
         if info.profile or not (row := next(filter(None, map(row_name, self._names())), None)):
             return info
         profile = open_x_profile(row, as_published=self.options.as_published)
+        is_published = self.name == RldsSource.name  # a build may have a row's name, and values that were converted
         return replace(info, profile=profile).with_facts(
             fps=info.facts.fps or rate(open_x_table()[row].get("fps"), Origin.STATED),
             actions=info.facts.actions or kind_of_actions(profile.relative_actions, Origin.STATED),
+            spaces=known_spaces(SPACES.get(row, {})) if is_published else info.facts.spaces,
         )
 
     def _names(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import Fact
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.recipe import Term
+from robo_datasets.core.space import Space
 from robo_datasets.core.timing import Timing
 from robo_datasets.io.media.camera import Camera
 
@@ -51,6 +52,7 @@ class Layout:
     spec: Mapping[str, Any]  # as a profile's file would hold it
     published: Mapping[str, Any] = field(default_factory=dict)  # the keys that `--as-published` changes
     is_from_settings: bool = False  # its kind of actions is a simulator's setting, which a converted file outlives
+    spaces: Mapping[str, Fact[Space]] = field(default_factory=dict)  # by path. No part of `spec`, which jobs store
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def episode_of(series: Mapping[str, np.ndarray | Camera], warnings: set[str]) ->
 class Recording(ABC):
     """Cheap to make: it reads shapes and types, and no more than one picture of each camera.
 
-    Only `read`, `read_alone` and `layout` may need the open file.
+    Only `read`, `read_alone`, `layout` and `spaces` may need the open file.
 
     Attributes:
         series: By path.
@@ -117,6 +119,11 @@ class Recording(ABC):
     def layout(self) -> Layout | None:
         """The shipped profile whose keys it has."""
         return None
+
+    def spaces(self) -> Mapping[str, Fact[Space]]:
+        """What the values of its series are, by path, whichever profile reads it."""
+        layout = self.layout()
+        return layout.spaces if layout else {}
 
     def cameras(self) -> list[str]:
         """Those that a profile takes unless it names its own."""

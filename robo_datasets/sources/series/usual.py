@@ -1,6 +1,7 @@
 """Which profile reads an input of series, and what its episodes then have in common, by a sample of them."""
 
 import json
+import math
 import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +20,7 @@ from robo_datasets.core.precision import is_wide
 from robo_datasets.core.profile import ACTION, EVERY_FIELD, STATE, ParsedProfile, built_in_profile, parse_profile
 from robo_datasets.core.recipe import evaluate, leaves_of, meanings
 from robo_datasets.core.source import Wanted
+from robo_datasets.core.space import Space, is_relative, width_of
 from robo_datasets.core.survey import VOTERS, common_fields, disagreement, spread, usual_fact
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.storage.paths import AnyPath
@@ -31,6 +33,7 @@ from robo_datasets.sources.series.names import by_folders
 from robo_datasets.sources.series.recording import Layout, Recording
 from robo_datasets.transforms.measuring import measured_kind
 from robo_datasets.transforms.profiles.shipped import read_profile
+from robo_datasets.transforms.spaces.stated import unlike_most
 
 _MOST_MISFITS, _SHOWN_SERIES = 64, 12
 _OF_CAMERAS = ("bgr_cameras", "flip")  # these keys of a shipped profile may differ from episode to episode
@@ -45,6 +48,7 @@ class _Look(NamedTuple):
     layout: Layout | None
     choice: Choice
     numbers: Mapping[str, np.ndarray]
+    spaces: Mapping[str, Fact[Space]]
     ends: tuple[str, dict[str, str]] | None = None  # see `end_in_the_middle`
 
     def fields(self) -> Fields:
@@ -111,6 +115,7 @@ class Usual:
             self.facts.unordered_cameras or chooser.options.jpeg_order or _says_order(profile)
         ):
             raise BadEpisode("does not say the order of its colours, unlike most episodes; pass --jpeg-order")
+        _require_spaces(_spaces_of(recording, choice) if self.facts.spaces else {}, self.facts.spaces)
         return choice
 
     def refusal_of_layout(self, place: AnyPath) -> str:
@@ -191,7 +196,8 @@ class Chooser:
                         misfits += [f"{path}: {error}"] if recording.series else []
                     else:
                         ends = None if profile and not profile.keeps_every_field else end_in_the_middle(recording)
-                        looks.append(_Look(recording, profile, layout, choice, self._numbers_of(choice), ends))
+                        numbers, spaces = self._numbers_of(choice), _spaces_of(recording, choice)
+                        looks.append(_Look(recording, profile, layout, choice, numbers, spaces, ends))
             except (ConversionError, ImportError):
                 raise
             except Exception:  # it is named, with the cause, when it is converted
@@ -234,8 +240,8 @@ class Chooser:
             reasons = {key: apart.get(key, "read only if a profile names them") for key in unused}
         spec = dict(profile.spec) if profile else {}
         if layout or not spec:
-            is_relative = facts.actions.value and facts.actions.value == RELATIVE
-            spec = guessed_profile(recording) | spec | {"fps": facts.fps.value, "relative_actions": is_relative}
+            are_relative = facts.actions.value and facts.actions.value == RELATIVE
+            spec = guessed_profile(recording) | spec | {"fps": facts.fps.value, "relative_actions": are_relative}
         if ends := next((one.ends for one in looks if one.ends), None):
             spec["episodes"] = ends[1]
         return Usual(
@@ -291,9 +297,40 @@ def _facts_of(usual: _Look, looks: Sequence[_Look]) -> Facts:
         jpeg_order=order,
         actions=actions,
         robot=Fact(spec.get("robot_type"), Origin.STATED),
+        spaces=_shared_spaces(usual, looks, actions),
         unordered_cameras=tuple(choice.unordered),
         assumed_jpeg_order=assumed or RGB,
     )
+
+
+def _spaces_of(recording: Recording, choice: Choice) -> dict[str, Fact[Space]]:
+    """Of the series that are read, where a space has as many values as its series."""
+    widths = {key: math.prod(one.shape) for key, one in choice.fields().items()}
+    with suppress(BadEpisode):  # the user's profile may read a recording that its layout cannot
+        stated = recording.spaces()
+        return {key: one for key, one in stated.items() if one.value and width_of(one.value) == widths.get(key)}
+    return {}
+
+
+def _shared_spaces(usual: _Look, looks: Sequence[_Look], actions: Fact[str]) -> dict[str, Fact[Space]]:
+    """Those on which the sample agrees, and which its numbers do not contradict."""
+    alike = [one.spaces for one in looks if one.choice.fields().keys() >= usual.spaces.keys()]
+    shared = {
+        key: fact
+        for key, fact in usual.spaces.items()
+        if all(spaces.get(key, Fact()).value == fact.value for spaces in alike)
+    }
+    if usual.profile and actions.origin == Origin.MEASURED:
+        for key in {key for term in leaves_of(usual.profile.columns[ACTION]) for key in meanings(term.name)}:
+            if is_relative(shared.get(key, Fact()).value or ()) not in (None, actions.value == RELATIVE):
+                del shared[key]
+    return shared
+
+
+def _require_spaces(own: Mapping[str, Fact[Space]], usual: Mapping[str, Fact[Space]]) -> None:
+    for key, fact in usual.items():
+        if (space := own.get(key, Fact()).value) != fact.value:
+            raise unlike_most(key, space, fact.value or ())
 
 
 def _shared_part(layout: Layout | None) -> str:

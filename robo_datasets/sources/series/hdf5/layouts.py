@@ -12,6 +12,7 @@ from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import read_object
 from robo_datasets.sources.series.hdf5.isaac import quaternion_order
 from robo_datasets.sources.series.hdf5.maniskill import maniskill
+from robo_datasets.sources.series.hdf5.robosuite import libero_spaces, robocasa_spaces, robomimic_spaces
 from robo_datasets.sources.series.hdf5.stored import (
     POSE_ACTION,
     POSITION,
@@ -101,7 +102,8 @@ def _robomimic(stored: Stored) -> Known | None:
         state |= {f"obs/{robot}_{part}": axes for part, axes in zip(parts, names, strict=True)}
         action += _on(side, POSE_ACTION)
     spec = vector("state", stored, state) | vector("action", stored, {"actions": action}) | _robosuite(stored)
-    return _rewarded(stored, Layout("robomimic", spec), stored.setting("ep_meta", "lang"))
+    layout = Layout("robomimic", spec, spaces=robomimic_spaces(stored, robots))
+    return _rewarded(stored, layout, stored.setting("ep_meta", "lang"))
 
 
 def _robocasa(stored: Stored) -> Known | None:
@@ -116,7 +118,9 @@ def _robocasa(stored: Stored) -> Known | None:
         return None
     action = [*POSE_ACTION, *(f"base_motion_{place}" for place in range(4)), "base_mode"]
     spec = vector("state", stored, state) | vector("action", stored, {"actions": action}) | _robosuite(stored)
-    return _rewarded(stored, Layout("robocasa", spec), stored.setting("ep_meta", "lang"))
+    return _rewarded(
+        stored, Layout("robocasa", spec, spaces=robocasa_spaces(stored)), stored.setting("ep_meta", "lang")
+    )
 
 
 def _libero(stored: Stored) -> Known | None:
@@ -133,7 +137,7 @@ def _libero(stored: Stored) -> Known | None:
     stated = "".join(map(str, stated)) if isinstance(stated, list) else text_or_none(stated)
     named = re.fullmatch(r"(?:.*SCENE\d+_)?(.+)_demo\.\w+", stored.path.name)
     task = stated.strip('"') if stated else named and named[1].replace("_", " ")
-    return _rewarded(stored, Layout("libero", spec, published), task)
+    return _rewarded(stored, Layout("libero", spec, published, spaces=libero_spaces(stored)), task)
 
 
 def _isaac_lab(stored: Stored) -> Known | None:

@@ -1,0 +1,46 @@
+"""The parts that many sources have, of which each puts together the spaces of its fields."""
+
+from dataclasses import replace
+from typing import Any
+
+from robo_datasets.core.space import DELTA, GRIPPER, OTHER, UNKNOWN, Part, Space, gripper, in_words, position, rotation
+from robo_datasets.errors import BadEpisode
+
+ONE_OPEN, ONE_CLOSED = gripper(open=1, closed=0), gripper(open=0, closed=1)
+PLUS_OPENS, PLUS_CLOSES = gripper(open=1, closed=-1), gripper(open=-1, closed=1)
+PANDA_FINGER = gripper(open=0.04, closed=0)
+MIRRORED_PANDA_FINGERS = (PANDA_FINGER, gripper(open=-0.04, closed=0))
+
+
+def pose(form: str, **known: Any) -> Space:
+    return position(**known), rotation(form, **known)
+
+
+def pose_delta(form: str, metres: float | None = 1, radians: float | None = 1, **known: Any) -> Space:
+    """A change in the world's frame, in which 1 stands for so many metres or radians."""
+    return position(mode=DELTA, scale=metres, **known), rotation(form, mode=DELTA, scale=radians, **known)
+
+
+def fingers(count: int, **known: Any) -> Space:
+    """Of unknown range."""
+    return (Part(GRIPPER, 1, **known),) * count
+
+
+def other(size: int) -> Part:
+    return Part(OTHER, size)
+
+
+def unknown(size: int) -> Part:
+    return Part(UNKNOWN, size)
+
+
+def unlike_most(key: str, own: Space | None, usual: Space) -> BadEpisode:
+    """For an episode of which an output's statement would be untrue."""
+    return BadEpisode(
+        f"its {key} holds [{in_words(own) if own else 'unknown values'}] where most episodes have [{in_words(usual)}]. "
+        "Convert such files on their own with --include"
+    )
+
+
+def on_side(side: str | None, *parts: Part) -> Space:
+    return tuple(part if part.kind == UNKNOWN else replace(part, side=side) for part in parts)
