@@ -52,7 +52,7 @@ from robo_datasets.jobs.workers import Workers, default_workers
 from robo_datasets.options import RunOptions
 from robo_datasets.version import __version__
 
-_RECAP_FORMAT = 5
+_RECAP_FORMAT = 6
 
 
 def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:

@@ -6,7 +6,7 @@ import json
 import os
 import posixpath
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import IO
 
 from robo_datasets.errors import ConversionError
@@ -105,7 +105,7 @@ def require_unedited(state: State, target: Target) -> list[str]:
     def look_at(path: str) -> None:
         (key, size), found = published.files[path], state.folder.size(path)
         is_to_be_replaced = not published.result and state.folder.size(staged(key)) is not None
-        if not found or is_to_be_replaced or is_as_written(state, path):
+        if not found or is_to_be_replaced or is_as_written(state, path) or _is_trainers(state, target, path):
             return
         if found >= size:
             edited.append(path)
@@ -118,6 +118,12 @@ def require_unedited(state: State, target: Target) -> list[str]:
     if added := strays(state, target):
         raise _refusal(state, added, "added")
     return doubtful
+
+
+def _is_trainers(state: State, target: Target, path: str) -> bool:
+    """Whether a trainer has computed the file from the data, so that replacing it loses nobody's work."""
+    is_recomputed = target.recomputed_files.get(path.removeprefix(IN_VAL))
+    return is_cache(target, path) or bool(is_recomputed and is_recomputed(state.folder.read(path) or b""))
 
 
 def require_cut_short(state: State, doubtful: list[str], new: Files) -> None:
@@ -136,9 +142,39 @@ def _starts_with(whole: AnyPath, start: AnyPath) -> bool:
 def strays(state: State, target: Target) -> list[str]:
     """Files that we did not write, and that readers would take for part of the dataset."""
     ours = state.published.files if state.published else {}
-    sides = ("", IN_VAL) if state.has_val_files else ("",)
-    found = (path for side in sides for folder in target.data_folders for path in state.folder.below(side + folder))
+    folders = (side + folder for side in _sides(state) for folder in target.data_folders)
+    found = (path for folder in folders for path in state.folder.below(folder))
     return [path for path in found if path not in ours and path.endswith(target.data_suffixes)]
+
+
+def _sides(state: State) -> tuple[str, ...]:
+    return ("", IN_VAL) if state.has_val_files else ("",)
+
+
+def is_cache(target: Target, path: str) -> bool:
+    return any(fnmatch.fnmatchcase(path.removeprefix(IN_VAL), glob) for glob in target.cached_statistics)
+
+
+def caches(state: State, target: Target) -> list[str]:
+    """The statistics that trainers have left in the result."""
+    places = [(side, posixpath.dirname(glob)) for side in _sides(state) for glob in target.cached_statistics]
+    found = {side + posixpath.join(place, name) for side, place in places for name in state.folder.names(side + place)}
+    return sorted(path for path in found if is_cache(target, path))
+
+
+def remove_caches(state: State, paths: Collection[str]) -> None:
+    for path in paths:
+        state.folder.remove(path)
+    if paths:
+        state.folder.sync_names(paths)
+
+
+def caches_older_than_the_data(state: State, target: Target) -> list[str]:
+    """An update by an earlier release left them. A bucket's versions are no times, so none is found there."""
+    assert state.published
+    newest = max((seal.version for seal in state.published.seals.values() if isinstance(seal.version, int)), default=0)
+    versions = {path: state.folder.version(path) for path in caches(state, target)}
+    return [path for path, version in versions.items() if isinstance(version, int) and version < newest]
 
 
 def outdated_embeddings(state: State, target: Target, new: Files) -> list[str]:

@@ -24,8 +24,12 @@ from robo_datasets.jobs.ledger import Conversion, Ledger, datasets_of, episodes_
 from robo_datasets.jobs.manifest import Files, Manifest, Place, Seal
 from robo_datasets.jobs.others_edits import (
     NOT_OURS,
+    caches,
+    caches_older_than_the_data,
     content_key,
+    is_cache,
     outdated_embeddings,
+    remove_caches,
     require_cut_short,
     seal_of,
     strays,
@@ -77,7 +81,9 @@ def finish(
     result = _result_of(job, outputs, update, summary)
     kept, extracts = _files_to_set_aside(update.aside, target, state)
     _pack([*outputs, *extracts], converter)
-    if update.spent or not state.is_current(result):
+    # Earlier releases copied the statistics that a trainer had left in the input.
+    has_copied_cache = state.published and any(is_cache(target, path) for path in state.published.files)
+    if update.spent or has_copied_cache or not state.is_current(result):
         files = {output.path: (output.key, state.size_of(output) or 0) for output in outputs}
         outcomes = {
             prefix: _outcome(job, datasets[prefix], own, update, summary, state) for prefix, own in arranged.items()
@@ -86,7 +92,8 @@ def finish(
         require_cut_short(state, doubtful, files)
         _displace_others_files(state, target, job, files, converter)
         job = replace(job, files=files, result=result, spent=tuple(update.spent), unreported=tuple(update.departures))
-        publish(state, job, target.marker, [output.path for output in outputs], kept)
+        publish(state, job, target, [output.path for output in outputs], kept)
+    remove_caches(state, caches_older_than_the_data(state, target))
     _spare_unclaimed(state, kept, summary)
     remembered = [*update.held, *update.aside]
     receipts = {name for one in remembered for name in (one.key, one.recording.conditions)}
@@ -249,12 +256,12 @@ class PackTask:
             return path.stat().st_size
 
 
-def publish(state: State, job: Manifest, marker: str | None, data: Collection[str], kept: Collection[str]) -> None:
+def publish(state: State, job: Manifest, target: Target, data: Collection[str], kept: Collection[str]) -> None:
     """The marker, which says that a dataset is complete, goes first and comes back last.
 
     `data` has the paths that are to be sealed, and `kept` the keys of the files that are set aside.
     """
-    folder, before = state.folder, state.published
+    folder, before, marker = state.folder, state.published, target.marker
     old = before.files if before else {}
     for path in sorted(job.files.keys() - old.keys()):
         if folder.size(path) is not None:
@@ -292,6 +299,8 @@ def publish(state: State, job: Manifest, marker: str | None, data: Collection[st
     # All that takes the place of the old files must outlast a power cut before they go. So must each later step.
     folder.sync_names([staged("any"), receipt_name("any"), f"{CONDITIONS}/any"])
     each(retire, markers & old.keys())
+    if job.files != old or not stays.issuperset(data):
+        remove_caches(state, caches(state, target))
     each(retire, old.keys() - stays - markers)
     each(stage, job.files.keys() - stays)
     seals = dict(zip(data, for_each(state.out, seal, data), strict=True))

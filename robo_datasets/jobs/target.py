@@ -191,6 +191,9 @@ class Target(ABC):
     data_folders: tuple[str, ...] = ()
     data_suffixes: tuple[str, ...] = ()
     embedding_files = ""  # a glob for the files that a trainer makes of a sidecar's texts, and puts beside it
+    cached_statistics: tuple[str, ...] = ()  # globs for the files that trainers compute once, and keep in the result
+    # Its own files that a trainer computes again and replaces, each with a test for the trainer's version.
+    recomputed_files: ClassVar[Mapping[str, Callable[[bytes], bool]]] = {}
 
     def __init__(self, info: Info, inputs: InputOptions) -> None:
         self.info, self.inputs = info, inputs

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -22,6 +23,7 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.extras import extras_of
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
 from robo_datasets.io.text import read_object, write_json
+from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.sidecars import corrected_sidecars
 from robo_datasets.jobs.target import (
     Concatenate,
@@ -62,6 +64,7 @@ from robo_datasets.rlds.sharding import Sharding
 from robo_datasets.transforms.rules import around_rules
 
 _QUANTILES = (0.01, 0.99)
+_CONTENT = "Digest of the records:"
 
 
 @cache
@@ -122,10 +125,28 @@ def _record_at(span: Span) -> memoryview:
         return read_record(file) or memoryview(b"")
 
 
+def _digest_of_records(folder: AnyPath) -> str:
+    shards = read_object(folder / INDEX_FILE)["shards"]
+    return digest({shard: [(size, checksum) for *_, size, checksum in rows] for shard, rows in shards.items()})
+
+
+def _line_on_content(new: Path, out: AnyPath) -> str:
+    """For the description, which is in the key of trainers' statistics: also of those that lie where we cannot delete.
+
+    A build of an earlier release keeps its description, and so its statistics, for as long as it keeps its records.
+    """
+    content = _digest_of_records(new)
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if _CONTENT not in read_object(out / INFO_FILE)["description"] and _digest_of_records(out) == content:
+            return ""
+    return f"\n\n{_CONTENT} {content}"
+
+
 class BuildTarget(Target):
     marker = INFO_FILE
     keeps_attachments = can_reword = True
     task_table_place = f"`{TASK_TABLE}` in {METADATA_FILE}"
+    cached_statistics = ("dataset_statistics_*.json",)  # of OpenVLA and Octo
 
     def __init__(
         self, info: Info, inputs: InputOptions, builder: Any, options: BuildOptions, sharding: Sharding
@@ -244,9 +265,11 @@ class BuildTarget(Target):
         info.set_file_format(self._sharding.file_format)
         info.set_splits(tfds.core.SplitDict([self._split_info(*split) for split in splits.items()]))
         info.write_to_directory(folder)
-        for name in (FEATURES_FILE, INFO_FILE):  # protobuf orders maps differently in every process
-            write_json(folder / name, read_object(folder / name), sort_keys=True)
         self._write_index(outcome, folder)
+        features, described = read_object(folder / FEATURES_FILE), read_object(folder / INFO_FILE)
+        described["description"] += _line_on_content(folder, outcome.summary.folder)
+        for name, content in ((FEATURES_FILE, features), (INFO_FILE, described)):
+            write_json(folder / name, content, sort_keys=True)  # protobuf orders maps differently in every process
 
     def _task_table(self, outcome: Outcome) -> dict[str, str]:
         """Without the tasks that only episodes had which are left out, and with the corrections."""
