@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 FACTS_FILE, FACTS_FORMAT = "meta/robo_datasets.json", 1  # ours, for the facts that lerobot has no place for
 INFO_FILE, MODALITY_FILE = "meta/info.json", "meta/modality.json"
+STATISTICS_FILE = "meta/stats.json"
+# What GR00T and openpi's script compute of a dataset and write into it. GR00T never looks whether it still holds.
+CACHED_STATISTICS = ("meta/relative_stats.json", "norm_stats.json")
+_GR00T_STATISTICS = frozenset(("mean", "std", "min", "max", "q01", "q99"))
 CHUNK_SIZE = 1000
 DATA_PATH = {
     "v3.0": "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
@@ -37,6 +41,15 @@ _FIELD = r"\{(\w+)(?::(0?[0-9]?d))?\}"  # of a template
 
 Row = dict[str, Any]
 Complain = Callable[[str], object]
+
+
+def is_recomputed_by_gr00t(content: bytes) -> bool:
+    """Whether a `STATISTICS_FILE` is N1.7's, which has fingerprints, or the one that N1.5 writes in place of that."""
+    try:
+        stored = json.loads(content)
+        return "__fingerprints__" in stored or {frozenset(one) for one in stored.values()} == {_GR00T_STATISTICS}
+    except (ValueError, AttributeError, TypeError):
+        return False
 
 
 def refuse(message: str) -> None:

@@ -18,7 +18,7 @@ from robo_datasets.core.episode import OWN_FIELDS, Episode
 from robo_datasets.core.info import Info
 from robo_datasets.exporter.lerobot.features import Features
 from robo_datasets.extras import extras_of
-from robo_datasets.io.lerobot import MODALITY_FILE
+from robo_datasets.io.lerobot import CACHED_STATISTICS, MODALITY_FILE
 
 _OF_STEPS, _OF_PICTURES = "(?i)frame|timestamp", "(?i)intrinsic|calib"
 _USUAL_KEYS = {
@@ -73,6 +73,8 @@ class CarriedFiles:
         for name, encoded in sorted(attachments.items(), key=lambda item: ("/" in item[0], item[0])):
             shelf, _, name = name.rpartition("/")
             path, content = unquote(name), base64.b64decode(encoded)
+            if path in CACHED_STATISTICS:  # from the state of an earlier release
+                continue
             if path == MODALITY_FILE:
                 content = carried._mended_modality(content, info)
             elif changed := next(_changes(path, content, info, has_same_episodes), None):

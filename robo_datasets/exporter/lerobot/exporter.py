@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from robo_datasets.core.captions import LISTED_TASKS, TASK, non_blank
 from robo_datasets.core.dataset import Dataset
@@ -26,7 +26,14 @@ from robo_datasets.exporter.lerobot.numbering import Numbering
 from robo_datasets.exporter.lerobot.packers import DataPacker, VideoPacker
 from robo_datasets.exporter.lerobot.tasks import TaskTable, as_facts, references, task_runs
 from robo_datasets.extras import extras_of
-from robo_datasets.io.lerobot import FACTS_FILE, FACTS_FORMAT, is_taken_for_colour
+from robo_datasets.io.lerobot import (
+    CACHED_STATISTICS,
+    FACTS_FILE,
+    FACTS_FORMAT,
+    STATISTICS_FILE,
+    is_recomputed_by_gr00t,
+    is_taken_for_colour,
+)
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.storage.paths import AnyPath, stays_inside
 from robo_datasets.io.text import read_object, write_json
@@ -102,6 +109,8 @@ class LeRobotTarget(ExportTarget):
     marker = "meta/info.json"
     can_reword = True
     data_folders, data_suffixes = ("data", "videos", "meta/episodes"), (".parquet", ".mp4")
+    cached_statistics = CACHED_STATISTICS
+    recomputed_files: ClassVar = {STATISTICS_FILE: is_recomputed_by_gr00t}
 
     def __init__(
         self, info: Info, inputs: InputOptions, options: LeRobotOptions, video: VideoOptions, keeping: Keeping
@@ -279,7 +288,7 @@ class LeRobotTarget(ExportTarget):
         statistics = DatasetStatistics(self._features, options.format_version, folder)
         write_tables = write_v21 if options.format_version == "v2.1" else write_v30
         write_tables(folder / "meta", outcome.episodes, layout, statistics.of_episodes(outcome))
-        write_json(folder / "meta/stats.json", statistics.of_all())
+        write_json(folder / STATISTICS_FILE, statistics.of_all())
 
 
 def _check_tasks(episode: Episode) -> None:

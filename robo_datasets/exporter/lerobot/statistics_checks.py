@@ -13,10 +13,10 @@ from robo_datasets.core.problems import Problems, check_statistics
 from robo_datasets.core.statistics import Spool, by_dimension
 from robo_datasets.exporter.lerobot.data_checks import Columns, DataChecks
 from robo_datasets.exporter.lerobot.file_checks import FileChecks, name_of_row, shape_of
-from robo_datasets.io.lerobot import LeRobotFolder, Row, is_taken_for_colour
+from robo_datasets.io.lerobot import STATISTICS_FILE, LeRobotFolder, Row, is_recomputed_by_gr00t, is_taken_for_colour
 from robo_datasets.io.text import read_description
 
-WHOLE, _OF_EPISODES = "meta/stats.json", "meta/episodes_stats.jsonl"
+WHOLE, _OF_EPISODES = STATISTICS_FILE, "meta/episodes_stats.jsonl"
 
 Stored = Mapping[str, Mapping[str, Any]]  # by feature and statistic
 
@@ -39,11 +39,12 @@ class StatisticsChecks:
     def run(self, data: DataChecks) -> None:
         folder, problems = self._folder, self._problems
         place = _OF_EPISODES if folder.version == "v2.1" else "meta/episodes"
-        is_read = False
+        check_whole = None
         if folder.version != "v2.1" or self._files.is_ours:  # or lerobot neither reads nor renews the file
             with problems.reading(WHOLE):
                 self.whole = read_description(folder.path / WHOLE)
-                is_read = True
+                is_gr00ts = folder.version == "v2.1" and is_recomputed_by_gr00t((folder.path / WHOLE).read_bytes())
+                check_whole = self._check_gr00ts if is_gr00ts else self._check_whole
         stored, passed = self._of_episodes(place), dict[int, Stored]()
         with problems.reading("", "data"):
             for row, columns in data.episodes():
@@ -52,9 +53,9 @@ class StatisticsChecks:
                 with problems.reading(place):
                     self._check_episode(row, columns, passed.pop(row["episode_index"], {}))
         deque(stored, maxlen=0)
-        if is_read:
+        if check_whole:
             with problems.reading(WHOLE):
-                self._check_whole(data.whole_keys)
+                check_whole(data.whole_keys)
 
     def _of_episodes(self, place: str) -> Iterator[tuple[int, Stored]]:
         """Each with its episode's number, as far as they can be read."""
@@ -97,6 +98,14 @@ class StatisticsChecks:
         for key in (key for key in needed if key not in self.whole):
             self._problems.add(WHOLE, key, "has no statistics, which policies need")
 
+    def _check_gr00ts(self, keys: list[str]) -> None:
+        """GR00T keeps only the columns of floats. No reader of v2.1 takes any others from this file."""
+        for key in keys:
+            if key in self.whole:
+                _check_in_float32(key, self.whole[key], self._spools[key].dimensions(), self._problems)
+            elif "float" in self._folder.features.get(key, {}).get("dtype", ""):
+                self._problems.add(WHOLE, key, "has no statistics")
+
     def _is_stated(self, name: str, key: str, stored: Stored) -> bool:
         """lerobot's tools renumber rows, and leave the statistics of those numbers as they were."""
         is_ours = self._files.is_ours
@@ -108,6 +117,32 @@ class StatisticsChecks:
         shape = shape_of(self._folder.features.get(key, {})) or [1]
         rows = math.prod(shape[:-1]) if _are_rows_pooled(shape, stored) else 1
         check_statistics(name, key, stored, dimensions, self._problems, is_exact=self._files.is_ours, rows_a_step=rows)
+
+
+def _float32_bounds(values: np.ndarray) -> dict[str, np.ndarray]:
+    """The least and the greatest value that each statistic of each row can have, if it is computed in float32."""
+    rounding, size = float(np.finfo(np.float32).eps), np.abs(values).max(axis=1)
+    drift = np.outer((-1, 1), size) * values.shape[1] * rounding / 2  # GR00T adds the steps up one by one
+    bounds = {"min": values.min(axis=1), "max": values.max(axis=1)}
+    bounds |= {"mean": values.mean(axis=1) + drift, "std": values.std(axis=1) + drift}
+    for name, share in (("q01", 0.01), ("q99", 0.99)):
+        bounds[name] = np.quantile(values, (share - 2 * rounding, share + 2 * rounding), axis=1)
+    return {name: one + np.outer((-1, 1), 8 * rounding * size + 1e-12) for name, one in bounds.items()}
+
+
+def _check_in_float32(
+    key: str, stored: Mapping[str, Any], dimensions: Iterable[np.ndarray], problems: Problems
+) -> None:
+    parts = [_float32_bounds(np.where(np.isfinite(values), values, np.nan)) for values in dimensions]
+    for statistic in parts[0]:
+        low, high = np.concatenate([part[statistic] for part in parts], axis=1)
+        given = np.array(stored.get(statistic, ()), np.float64).ravel()
+        if given.shape != low.shape:
+            problems.add(WHOLE, key, f"its stored {statistic} has {given.size} values; expected {low.size}")
+        elif len(wrong := np.flatnonzero(np.isfinite(high - low) & ~((low <= given) & (given <= high)))):
+            at, value = wrong[0], (low + high)[wrong[0]] / 2
+            problems.add(WHOLE, key, f"its stored {statistic}[{at}] is {given[at]:.9g}; the data's is {value:.7g}")
+            return
 
 
 def _are_rows_pooled(shape: Sequence[int], stored: Mapping[str, Any]) -> bool:

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from robo_datasets.core.fields import Fields
 from robo_datasets.extras import Extras
-from robo_datasets.io.lerobot import MODALITY_FILE, LeRobotFolder
+from robo_datasets.io.lerobot import CACHED_STATISTICS, MODALITY_FILE, LeRobotFolder
 from robo_datasets.io.limits import MAX_SIDE_FILE_BYTES
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
 from robo_datasets.io.storage.paths import AnyPath, stamp
@@ -38,7 +38,8 @@ def read_extras(
 ) -> Extras:
     """Adds to `left_out` the files that no output takes."""
     names, size = [], 0
-    for name in (name for name in listing.files if name.startswith("meta/") and not re.fullmatch(_MADE_ANEW, name)):
+    files = [name for name in listing.files if name not in CACHED_STATISTICS]
+    for name in (name for name in files if name.startswith("meta/") and not re.fullmatch(_MADE_ANEW, name)):
         own_size, _ = stamp(folder.path / name)
         if is_lfs_pointer(folder.path / name):
             left_out[name] = f"it {POINTER}"
@@ -49,7 +50,7 @@ def read_extras(
         else:
             names.append(name)
             size += own_size
-    tops = dict.fromkeys(name.partition("/")[0] for name in listing.files)
+    tops = dict.fromkeys(name.partition("/")[0] for name in files)
     if others := [name for name in tops if name not in ("meta", "data", "videos", "README.md")]:
         left_out[some(others)] = "only data/, videos/ and meta/ are read"
     return Extras(
