@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.options import PUBLIC_EDITS as _PUBLIC_EDITS
-from robo_datasets.options import BuildOptions, HubOptions, InputOptions, LeRobotOptions, RunOptions, VideoOptions
+from robo_datasets.options import (
+    BuildOptions,
+    HubOptions,
+    InputOptions,
+    LeRobotOptions,
+    RunOptions,
+    TFRecordOptions,
+    VideoOptions,
+)
 from robo_datasets.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -52,6 +60,7 @@ __all__ = [
     "RunOptions",
     "Source",
     "Summary",
+    "TFRecordOptions",
     "Verification",
     "VideoOptions",
     "build",

@@ -26,6 +26,7 @@ from robo_datasets.options import (
     InputOptions,
     LeRobotOptions,
     RunOptions,
+    TFRecordOptions,
     VideoOptions,
 )
 from robo_datasets.pipeline import dataset_of
@@ -35,7 +36,8 @@ if TYPE_CHECKING:
     from robo_datasets.report.inspection import Inspection
     from robo_datasets.report.verification import Verification
 
-T = TypeVar("T", BuildOptions, LeRobotOptions)
+T = TypeVar("T", BuildOptions, LeRobotOptions, TFRecordOptions)
+_COMMANDS = {BuildOptions: "build", LeRobotOptions: "export lerobot", TFRecordOptions: "export tfrecord"}
 
 
 def open_dataset(source: Input, *, data_dir: StrPath | None = None, inputs: InputOptions = InputOptions()) -> Dataset:
@@ -84,7 +86,8 @@ def _with_outs_trainer(options: T, out: AnyPath, run: RunOptions) -> T:
         return replace(options, trainer=None) if options.trainer == NO_TRAINER else options
     with explaining_os_errors():
         settings = State(out).published_settings()
-    is_same_command = settings.get("command", "").startswith("build") == isinstance(options, BuildOptions)
+    command = next(words for kind, words in _COMMANDS.items() if isinstance(options, kind))
+    is_same_command = settings.get("command", "").startswith(command)
     return replace(options, **{name: settings[name] for name in FOR_TRAINER if name in settings and is_same_command})
 
 
@@ -140,6 +143,8 @@ def export(
     run: RunOptions = RunOptions(),
 ) -> Summary:
     """Exports to the format of this name, with its default options. It may be one that another package adds."""
+    if name == "tfrecord":
+        return export_tfrecord(source, out, data_dir=data_dir, inputs=inputs, run=run)
     plan = catalog.planner(name)
     return run_job(plan(open_for(out, source, data_dir, inputs, run)), as_path(out), run)
 
@@ -150,10 +155,19 @@ def export_tfrecord(
     *,
     data_dir: StrPath | None = None,
     inputs: InputOptions = InputOptions(),
+    options: TFRecordOptions = TFRecordOptions(),
     run: RunOptions = RunOptions(),
 ) -> Summary:
     """Writes one TFRecord file an episode, and one record a step."""
-    return export("tfrecord", source, out, data_dir=data_dir, inputs=inputs, run=run)
+    from robo_datasets.exporter.scripts import FINETUNED_KIND, UNFIT_FOR_RDT
+
+    options = _with_outs_trainer(options, as_path(out), run)
+    plan = catalog.planner("tfrecord")(open_for(out, source, data_dir, inputs, run), options)
+    summary = run_job(catalog.for_trainer(plan, options), as_path(out), run)
+    suits_rdt = plan.dataset.info.kind == FINETUNED_KIND and summary.warnings.keys().isdisjoint(UNFIT_FOR_RDT)
+    if suits_rdt and not (options.trainer or run.num_jobs):
+        Console(run.quiet).note("To train RDT on these records, run this again with --for rdt, which converts nothing")
+    return summary
 
 
 def export_video(

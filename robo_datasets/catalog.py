@@ -15,7 +15,7 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.base import Exporter, plan_files
 from robo_datasets.jobs.checker import Checker
 from robo_datasets.jobs.target import Plan
-from robo_datasets.options import TrainerOptions
+from robo_datasets.options import TFRecordOptions, TrainerOptions
 
 SOURCES_GROUP, EXPORTERS_GROUP = "robo_datasets.sources", "robo_datasets.exporters"
 
@@ -82,6 +82,7 @@ TRAINERS = {
     "openpi": "exporter.trainers.openpi:Openpi",
     "openvla": "exporter.trainers.openvla:OpenVla",
     "octo": "exporter.trainers.octo:Octo",
+    "rdt": "exporter.trainers.rdt:Rdt",
 }
 BUILD_COMMANDS = {row.command: row for row in SOURCES.values() if row.command}
 _RESERVED_NAMES = ("agilex_rdt", "bridge_numpy", "droid_video")  # of the builders that we register with TFDS
@@ -132,7 +133,7 @@ def planner(name: str) -> Callable[..., Plan]:
     raise ConversionError(f"cannot export to {name!r}; choose from {', '.join(exporter_names())}")
 
 
-def for_trainer(plan: Plan, options: TrainerOptions) -> Plan:
+def for_trainer(plan: Plan, options: TrainerOptions | TFRecordOptions) -> Plan:
     if not options.trainer:
         return plan
     return replace(plan, make_trainer=partial(load(TRAINERS[options.trainer]), options=options))

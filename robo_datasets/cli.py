@@ -14,7 +14,16 @@ from typing import Annotated, Any
 from cyclopts import App, CycloptsError, Parameter
 
 import robo_datasets
-from robo_datasets.cli_flags import BuildFlags, InputFlags, LeRobotFlags, LostInputFlags, LostLeRobotFlags, group, plain
+from robo_datasets.cli_flags import (
+    BuildFlags,
+    InputFlags,
+    LeRobotFlags,
+    LostInputFlags,
+    LostLeRobotFlags,
+    TFRecordFlags,
+    group,
+    plain,
+)
 from robo_datasets.errors import ConversionError, SeveralCauses, without_credentials
 from robo_datasets.jobs.summary import NothingToWrite, Summary, printable, say
 from robo_datasets.options import (
@@ -148,6 +157,7 @@ def tfrecord(
     source: Annotated[str | None, Parameter(name="--input_path", show=False)] = None,
     out: Annotated[str | None, Parameter(name="--output_path", show=False)] = None,
     inputs: InputFlags = InputFlags(),
+    options: TFRecordFlags = TFRecordFlags(),
     run: Run = Running(),
     depth: Annotated[int | None, _HIDDEN] = None,
 ) -> int:
@@ -160,7 +170,9 @@ def tfrecord(
         depth: The Bridge script's flag. Files are found at any depth, so it is not needed.
     """
     given = _input_and_out([path for path in (source, *paths, out) if path is not None], run)
-    summary = robo_datasets.export_tfrecord(*given, data_dir=run.data_dir, inputs=plain(inputs), run=run.options)
+    summary = robo_datasets.export_tfrecord(
+        *given, data_dir=run.data_dir, inputs=plain(inputs), options=plain(options), run=run.options
+    )
     return run.status(summary)
 
 

@@ -14,6 +14,7 @@ from robo_datasets.options import (
     BuildOptions,
     InputOptions,
     LeRobotOptions,
+    TFRecordOptions,
     about,
     flag,
 )
@@ -56,6 +57,10 @@ class InputFlags(InputOptions): ...
 
 @_as_flags("Dataset")
 class BuildFlags(BuildOptions): ...
+
+
+@_as_flags("Dataset")
+class TFRecordFlags(TFRecordOptions): ...
 
 
 @_as_flags("Dataset")

@@ -263,6 +263,19 @@ class BuildOptions(TrainerOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TFRecordOptions:
+    """What a TFRecord export holds beside its records."""
+
+    trainer: str | None = _flag(
+        None, _TRAINER, help="rdt: write the script that trains it on the records. Updates keep it until --for none."
+    )
+
+    def __post_init__(self) -> None:
+        others = "`export lerobot` serves gr00t and openpi, and `build` openvla and octo"
+        require(self, "trainer", self.trainer in ("rdt", NO_TRAINER, None), f"rdt here ({others})")
+
+
+@dataclass(frozen=True, kw_only=True)
 class VideoOptions:
     """How videos are encoded.
 
@@ -310,7 +323,9 @@ class LeRobotOptions(TrainerOptions):
     action_horizon: int | None = _flag(None, _TRAINER, help="Actions in a chunk: 50 for openpi, and 16 for GR00T.")
 
     def __post_init__(self) -> None:
-        self._check_trainer(("gr00t", "openpi"), "`build` serves openvla and octo, and lerobot and RDT need no flag")
+        self._check_trainer(
+            ("gr00t", "openpi"), "`build` serves openvla and octo, `export tfrecord` rdt, and lerobot needs no flag"
+        )
         _require_number(self, "action_horizon", 1, 10_000, whole=True)
         require(self, "format_version", self.format_version in ("v3.0", "v2.1"), "v3.0 or v2.1")
         _require_number(self, "data_file_mb", 0.001)

@@ -16,7 +16,7 @@ from robo_datasets.core.captions import TASK, repeated_text
 from robo_datasets.core.episode import FURTHER_SERIES, OBSERVATION, Episode, part_suffix, require_finite, short_name
 from robo_datasets.core.fields import Field, zero_filled
 from robo_datasets.core.info import Info
-from robo_datasets.errors import BadEpisode
+from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.exporter.features import (
     Series,
     any_series,
@@ -33,6 +33,11 @@ from robo_datasets.jobs.sidecars import SIDECAR_TEXTS
 
 _RDT_CAMERAS = ("observation/cam_high", "observation/cam_left_wrist", "observation/cam_right_wrist")
 _RDT_SIZE = (480, 640, 3)
+# Warnings, which are faults if the records are for RDT.
+UNFIT_FOR_RDT = _OTHER_CAMERAS, _OTHER_JOINTS = (
+    "RDT's reader needs cam_high, cam_left_wrist and cam_right_wrist at 480x640",
+    "RDT's reader needs 14 joints",
+)
 _DROID_VIDEOS = {
     "observation/exterior_image_1_left": "left",
     "observation/exterior_image_2_left": "right",
@@ -141,9 +146,9 @@ class _AgilexRecords(ScriptRecords):
                 episode.warnings.add(f"{short_name(key)} compressed to JPEG")
             yield file_series(short_name(key), camera.jpegs(swapped=True))
         if not all(key in episode.cameras and episode.cameras[key].frame_shape == _RDT_SIZE for key in _RDT_CAMERAS):
-            episode.warnings.add("RDT's reader needs cam_high, cam_left_wrist and cam_right_wrist at 480x640")
+            episode.warnings.add(_OTHER_CAMERAS)
         if {joints, episode.columns["action"].shape[1:]} != {(14,)}:
-            episode.warnings.add("RDT's reader needs 14 joints")
+            episode.warnings.add(_OTHER_JOINTS)
         yield repeat(text_feature("instruction", self.instruction(episode)), len(episode))
         yield last_step_series(self.last_step, len(episode))
 
@@ -198,3 +203,12 @@ class _BridgeRecords(ScriptRecords):
 
 
 RECORDS: dict[str, ScriptRecords] = {"agilex": _AgilexRecords(), "bridge": _BridgeRecords()}  # by kind
+FINETUNED_KIND = "agilex"  # the one whose records RDT is fine-tuned on
+
+
+def require_finetuned_kind(info: Info) -> None:
+    if info.kind != FINETUNED_KIND:
+        raise ConversionError(
+            f"--for rdt needs one folder of AgileX or ALOHA recordings, or a build of one, with no --profile. "
+            f"The records of {info.place} have other features than RDT's reader takes; leave --for out to write them"
+        )

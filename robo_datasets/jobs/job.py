@@ -349,7 +349,7 @@ class _Job:
             form = keys.form_of_pieces(fields, structure.metadata, finished)
         if form or not plan.needs_common_fields:
             self._notes = list(finished.diagnostics.notes)
-        if plan.make_trainer and form:
+        if plan.make_trainer and (form or not plan.needs_common_fields):
             self._trainer = plan.make_trainer(finished.info, self._attachments)
             self._notes, self._foreseen = (
                 self._notes + self._trainer.notes,

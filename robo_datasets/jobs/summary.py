@@ -187,4 +187,5 @@ class Console:
         say_failures(summary)
         if summary.next_command:
             self.note("Next, in the trainer's own folder and environment:")
-            self.note(f"  {summary.next_command}")
+            for line in summary.next_command.splitlines():
+                self.note(f"  {line}")

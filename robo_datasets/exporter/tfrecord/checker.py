@@ -22,7 +22,7 @@ from robo_datasets.io.text import read_text
 from robo_datasets.jobs.checker import Checker
 from robo_datasets.jobs.sidecars import sidecar_for
 from robo_datasets.jobs.target import Plan
-from robo_datasets.options import LeRobotOptions
+from robo_datasets.options import LeRobotOptions, TFRecordOptions, options_from
 from robo_datasets.rlds.checker import tensorflow_records
 from robo_datasets.rlds.schema import METADATA
 
@@ -79,7 +79,7 @@ class RecordExport(Source):
 
 class RecordChecker(Checker):
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
-        return exporter.plan(dataset)
+        return exporter.plan(dataset, options_from(TFRecordOptions, settings))
 
     def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
         if records := scripts.RECORDS.get(info.kind):

@@ -1,6 +1,7 @@
 """One TFRecord file an episode and one record a step."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import repeat
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -11,24 +12,35 @@ from robo_datasets.core.captions import TASK, is_embedding, is_language, repeate
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode, part_suffix, require_finite
 from robo_datasets.core.fields import TEXT, metadata_field
+from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
 from robo_datasets.core.wording import new_wording, wording_of
+from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter import scripts
 from robo_datasets.exporter.base import ExportTarget, numbered_name
 from robo_datasets.exporter.features import Series, any_series, camera_series, number_series, text_feature
 from robo_datasets.io.storage.paths import open_binary, stays_inside
 from robo_datasets.jobs.sidecars import corrected_sidecar
 from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Span, Stage, Written
+from robo_datasets.options import InputOptions, TFRecordOptions, changed_fields
+from robo_datasets.pipeline import for_use
 from robo_datasets.rlds import wire
 from robo_datasets.rlds.records import read_record, write_record
 from robo_datasets.rlds.schema import METADATA
 from robo_datasets.transforms.language import warn_if_unlabelled
+from robo_datasets.transforms.meaning import OTHER_RATE
+
+RATE = "fps"  # among the facts of an episode, if it was known. The records have none, so they may differ in it
 
 
-def plan(dataset: Dataset) -> Plan:
-    """RDT's records copy the JPEGs as they are, whatever the order of their colours."""
+def plan(dataset: Dataset, options: TFRecordOptions = TFRecordOptions()) -> Plan:
+    """RDT's records copy the JPEGs as they are, whatever the order of their colours. Training on them needs it."""
     dataset.info.require_known_layout()
-    return Plan(dataset, TFRecordTarget, needs_facts=() if dataset.info.kind in scripts.RECORDS else ("jpeg_order",))
+    make_target = partial(TFRecordTarget, options=options)
+    if options.trainer:
+        scripts.require_finetuned_kind(dataset.info)
+        return Plan(for_use(dataset, holds_rate=True), make_target, needs_facts=("fps", "jpeg_order"))
+    return Plan(dataset, make_target, needs_facts=() if dataset.info.kind in scripts.RECORDS else ("jpeg_order",))
 
 
 def _own_fields(episode: Episode) -> Iterator[Series]:
@@ -68,30 +80,47 @@ def _texts_of(feature: wire.Feature) -> list[str]:
     return [str(text, "utf-8", "surrogateescape") for text in feature.strings()]
 
 
+def stored_task(span: Span, records: scripts.ScriptRecords) -> str:
+    (task,) = _texts_of(next(_records_at(span))[records.task_feature])
+    return task
+
+
 class TFRecordTarget(ExportTarget):
     command = "export tfrecord"
     keeps_attachments = can_reword = True
     embedding_files = "lang_embed_*.pt"
 
+    def __init__(self, info: Info, inputs: InputOptions, options: TFRecordOptions) -> None:
+        super().__init__(info, inputs)
+        self._options = options
+
+    def settings(self) -> dict[str, Any]:
+        return changed_fields(self._options)
+
     def idle_options(self) -> Iterator[str]:
-        if self.inputs.fps and not self.info.history.recorded_fps:
+        if self.inputs.fps and not (self.info.history.recorded_fps or self._options.trainer):
             yield "--fps does nothing here: these records hold no frame rate"
 
     def write(self, episode: Episode, stage: Stage) -> Written:
         warn_if_unlabelled(episode)
         records = scripts.RECORDS.get(self.info.kind)
-        series = records.series(episode, self.info) if records else _own_fields(episode)
+        series = list(records.series(episode, self.info) if records else _own_fields(episode))
+        if self._options.trainer and (causes := episode.warnings.intersection(scripts.UNFIT_FOR_RDT)):
+            raise BadEpisode(f"{min(causes)}; --rename and --resize can mend cameras")
         with stage.piece() as piece, piece.open("wb", buffering=1 << 20) as file:
             for features in zip(*series, strict=True):
                 write_record(file, wire.example([chunk for feature in features for chunk in feature]))
         facts: dict[str, Any] = {"path": records and records.path(episode)}
         if task := records and records.new_task(episode):
             facts["task"] = task
+        if records and self.fps:
+            is_usual = self.inputs.fps or OTHER_RATE not in episode.bookkeeping
+            facts[RATE] = self.fps if is_usual else float(episode.bookkeeping[OTHER_RATE][0])
         return stage.written(len(episode), **facts, part=part_suffix(episode.metadata))
 
     def stored_wording(self, written: Written, spans: Sequence[Span]) -> Episode:
         if records := scripts.RECORDS.get(self.info.kind):
-            (task,) = _texts_of(next(_records_at(spans[0]))[records.task_feature])
+            task = stored_task(spans[0], records)
             return new_wording("", "", written.steps, {TASK: repeated_text(task, written.steps)}, {})
         steps, metadata = [], {}
         for features in _records_at(spans[0]):
