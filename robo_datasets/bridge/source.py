@@ -16,7 +16,7 @@ from robo_datasets.core.source import Entry, Format, Reader, Source
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
-from robo_datasets.transforms.profiles.open_x_spaces import BRIDGE
+from robo_datasets.transforms.spaces.open_x import BRIDGE
 
 SERIES = ("state", "qpos", "qvel", "eef_transform")
 _OPTIONAL = re.compile(r"observation/(qpos|qvel|eef_transform|images(?!0$)[0-9]+)")

@@ -13,7 +13,7 @@ from robo_datasets.droid_video.rules import rules_for
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import Schema
 from robo_datasets.rlds.source import RldsSource
-from robo_datasets.transforms.profiles.open_x_spaces import DROID
+from robo_datasets.transforms.spaces.open_x import DROID
 
 CAMERAS = ("observation/exterior_image_1_left", "observation/exterior_image_2_left", "observation/wrist_image_left")
 

@@ -18,8 +18,8 @@ from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, is_version
 from robo_datasets.rlds.order import CYCLE_LENGTH, read_order
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import Schema
-from robo_datasets.transforms.profiles.open_x_spaces import SPACES
 from robo_datasets.transforms.profiles.shipped import open_x_profile, open_x_table, row_name
+from robo_datasets.transforms.spaces.open_x import SPACES
 
 
 @lru_cache(maxsize=4 * CYCLE_LENGTH)

@@ -12,8 +12,8 @@ from robo_datasets.core.sides import VAL
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.scripts import RECORDS, UNFIT_FOR_RDT
 from robo_datasets.exporter.tfrecord.exporter import RATE, named_path, stored_task
-from robo_datasets.exporter.trainers.templates import render
 from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.templates import render
 from robo_datasets.jobs.sidecars import SIDECAR_TEXTS, corrected_sidecar
 from robo_datasets.jobs.summary import counted
 from robo_datasets.jobs.target import Converted, Outcome, Trainer
@@ -43,7 +43,7 @@ class Rdt(Trainer):
         for cause in filter(outcome.summary.warnings.__contains__, UNFIT_FOR_RDT):
             raise ConversionError(f"{cause}, unlike episodes in OUT; --exclude them, or mend that with --overwrite")
         tasks = [{"texts": list(texts), "records": records} for texts, records in self._by_texts(outcome).items()]
-        return {_SCRIPT: render("rdt", fps=self._rate(outcome), tasks=tasks)}
+        return {_SCRIPT: render(__package__, "rdt", fps=self._rate(outcome), tasks=tasks)}
 
     def _rate(self, outcome: Outcome) -> float:
         noted = () if outcome.settings.get("fps") else (written.facts.get(RATE) for _, written in outcome.episodes)

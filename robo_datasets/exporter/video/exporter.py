@@ -54,6 +54,7 @@ class VideoTarget(ExportTarget):
     command = "export video"
     marker = INDEX_FILE
     needs_paths = can_reword = True
+    holds_actions = False
 
     def __init__(self, info: Info, inputs: InputOptions, options: VideoOptions) -> None:
         super().__init__(info, inputs)

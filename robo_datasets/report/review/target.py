@@ -46,6 +46,7 @@ class ReviewTarget(Target):
     command = "review"
     marker = page.INDEX_FILE
     can_reword = True
+    holds_actions = False
 
     def __init__(self, info: Info, inputs: InputOptions, saving: page.Saving) -> None:
         super().__init__(info, inputs)

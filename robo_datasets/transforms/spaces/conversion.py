@@ -90,7 +90,7 @@ class Conversion(Transform):
 
 
 def vector_of(episode: Episode, name: str, info: Info) -> Vector:
-    key, space = key_of(name, info), known_space(name, info).value or ()
+    key, space = key_of(name, info) or "", known_space(name, info).value or ()
     values = episode.columns[key].reshape(len(episode), -1) if key in episode.columns else np.empty((0, 0))
     if values.shape[1] != width_of(space):
         raise BadEpisode(f"its {WORDS[name]} has {values.shape[1]} values, and its space {width_of(space)}")

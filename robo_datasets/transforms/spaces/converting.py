@@ -23,9 +23,8 @@ from robo_datasets.core.space import (
 if TYPE_CHECKING:
     from scipy.spatial.transform import Rotation
 
-_SHORTEST = (
-    0.5  # of a quaternion or a matrix's row. Any shorter one is a gap that was filled with zeros, or no rotation
-)
+# Of the length of a quaternion or a matrix's row. Beyond it lies a gap that was filled with zeros, or no rotation.
+_LENGTH_TOLERANCE = 0.5
 
 
 class Vector(NamedTuple):
@@ -56,7 +55,7 @@ def rotations_of(part: Part, values: np.ndarray) -> "Rotation":
 
 def _unit(vectors: np.ndarray, part: Part) -> np.ndarray:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    if len(wrong := np.flatnonzero(np.abs(lengths - 1) > _SHORTEST)):
+    if len(wrong := np.flatnonzero(np.abs(lengths - 1) > _LENGTH_TOLERANCE)):
         step = wrong[0]
         raise ValueError(f"is no rotation in the form {part.form} at step {step}: its length is {lengths[step, 0]:.3g}")
     return np.asarray(vectors / lengths)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 from robo_datasets.core.episode import Episode
@@ -30,6 +30,7 @@ from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, key_of
 class SpaceEdit(Edit):
     """It follows a profile, which the source's own stands in for."""
 
+    _: KW_ONLY
     _conversion: Transform | None = once_bound()
 
     @abstractmethod

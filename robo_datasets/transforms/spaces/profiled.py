@@ -25,8 +25,7 @@ def with_spaces(after: Info, before: Info, profile: ParsedProfile) -> Info:
         return _agreeing(_declared(after, profile))
     fields = _known_fields(before)
     recipes = _placed(named_columns(fields) | dict(profile.columns), before, fields)
-    paths = {label.name: key for key, label in after.labels.items()} or paths_of(list(recipes))
-    paths = paths_of(list(recipes)) | paths
+    paths = paths_of(list(recipes)) | {label.name: key for key, label in after.labels.items()}
     spaces = {paths[name]: fact for name, recipe in recipes.items() if (fact := space_made(recipe, before, fields))}
     is_passed_on = all(_takes_whole(recipes.get(name), key_of(name, before)) for name in WORDS)
     after = _declared(
@@ -34,7 +33,8 @@ def with_spaces(after: Info, before: Info, profile: ParsedProfile) -> Info:
     )
     if not after.facts.ways_back:
         made = Spaces.of(after).by_name()
-        way = WayBack(*(_change(made[name], recipes.get(name, ()), before, fields) for name in WORDS))
+        state, action = (_change(made[name], recipes.get(name, ()), before, fields) for name in WORDS)
+        way = WayBack(state, action)
         after = after.with_facts(ways_back={"": way} if way else {})
     return _agreeing(after)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from robo_datasets.core.space import DELTA, GRIPPER, OTHER, UNKNOWN, Part, Space, gripper, in_words, position, rotation
+from robo_datasets.core.space import DELTA, GRIPPER, OTHER, UNKNOWN, Part, Space, gripper, listed, position, rotation
 from robo_datasets.errors import BadEpisode
 
 ONE_OPEN, ONE_CLOSED = gripper(open=1, closed=0), gripper(open=0, closed=1)
@@ -36,8 +36,9 @@ def unknown(size: int) -> Part:
 
 def unlike_most(key: str, own: Space | None, usual: Space) -> BadEpisode:
     """For an episode of which an output's statement would be untrue."""
+    found, expected = ("; ".join(listed(space)) if space else "unknown values" for space in (own, usual))
     return BadEpisode(
-        f"its {key} holds [{in_words(own) if own else 'unknown values'}] where most episodes have [{in_words(usual)}]. "
+        f"its {key} holds ({found}) where most episodes have ({expected}). "
         "Convert such files on their own with --include"
     )
 
