@@ -4,7 +4,7 @@ Wherever one takes an input, that is a built dataset's name, a folder, or a `Dat
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -80,15 +80,19 @@ def merge(*sources: Input, data_dir: StrPath | None = None, inputs: InputOptions
     return merge_inputs(sources, data_dir, inputs)
 
 
-def _with_outs_trainer(options: T, out: AnyPath, run: RunOptions) -> T:
-    """An update that names no trainer is for OUT's own, whose files would otherwise be lost or untrue."""
-    if options.trainer or run.overwrite:
-        return replace(options, trainer=None) if options.trainer == NO_TRAINER else options
+def _earlier_settings(options: T, out: AnyPath, run: RunOptions) -> Mapping[str, Any]:
+    """Those of the result that the command of these options would update."""
     with explaining_os_errors():
-        settings = State(out).published_settings()
+        settings = {} if run.overwrite else State(out).published_settings()
     command = next(words for kind, words in _COMMANDS.items() if isinstance(options, kind))
-    is_same_command = settings.get("command", "").startswith(command)
-    return replace(options, **{name: settings[name] for name in FOR_TRAINER if name in settings and is_same_command})
+    return settings if settings.get("command", "").startswith(command) else {}
+
+
+def _with_outs_trainer(options: T, earlier: Mapping[str, Any]) -> T:
+    """An update that names no trainer is for OUT's own, whose files would otherwise be lost or untrue."""
+    if options.trainer:
+        return replace(options, trainer=None) if options.trainer == NO_TRAINER else options
+    return replace(options, **{name: earlier[name] for name in FOR_TRAINER if name in earlier})
 
 
 def build(
@@ -125,10 +129,11 @@ def build(
             raise ConversionError(f"{dataset.source.info().place} is not {source}; give only the dataset")
         builder, name = catalog.builder_for(catalog.row_of(dataset.source), options.name)
     folder = tfds_data_dir(data_dir) / (name or builder.name) / options.config / str(builder.VERSION)
-    options = _with_outs_trainer(options, folder, run)
+    earlier = _earlier_settings(options, folder, run)
+    options = _with_outs_trainer(options, earlier)
     plan = builder.plan(dataset, replace(options, name=name))
     summary: Summary = builder.build(
-        catalog.for_trainer(plan, replace(options, name=name or builder.name)), folder, run
+        catalog.for_trainer(plan, replace(options, name=name or builder.name), earlier), folder, run
     )
     return summary
 
@@ -161,9 +166,10 @@ def export_tfrecord(
     """Writes one TFRecord file an episode, and one record a step."""
     from robo_datasets.exporter.scripts import FINETUNED_KIND, UNFIT_FOR_RDT
 
-    options = _with_outs_trainer(options, as_path(out), run)
+    earlier = _earlier_settings(options, as_path(out), run)
+    options = _with_outs_trainer(options, earlier)
     plan = catalog.planner("tfrecord")(open_for(out, source, data_dir, inputs, run), options)
-    summary = run_job(catalog.for_trainer(plan, options), as_path(out), run)
+    summary = run_job(catalog.for_trainer(plan, options, earlier), as_path(out), run)
     suits_rdt = plan.dataset.info.kind == FINETUNED_KIND and summary.warnings.keys().isdisjoint(UNFIT_FOR_RDT)
     if suits_rdt and not (options.trainer or run.num_jobs):
         Console(run.quiet).note("To train RDT on these records, run this again with --for rdt, which converts nothing")
@@ -204,11 +210,12 @@ def export_lerobot(
         out = lerobot_home() / hub.repo_id
     if inputs.profile == "auto":  # which this format has anyway
         inputs = replace(inputs, profile=None)
-    options = _with_outs_trainer(options, as_path(out), run)
+    earlier = _earlier_settings(options, as_path(out), run)
+    options = _with_outs_trainer(options, earlier)
     if options.trainer:
         options = replace(options, format_version="v2.1")
     plan = catalog.planner("lerobot")(open_for(out, source, data_dir, inputs, run), options, video)
-    plan = catalog.for_trainer(plan, options)
+    plan = catalog.for_trainer(plan, options, earlier)
     if not hub.push_to_hub:
         idle = [f"--{name} does nothing without --push-to-hub" for name in ("public", "license") if getattr(hub, name)]
         plan = replace(plan, warnings=[*plan.warnings, *idle])

@@ -4,7 +4,7 @@ Each is named here and imported only when it is needed. Other packages add their
 """
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
@@ -13,9 +13,10 @@ from typing import Any
 from robo_datasets.core.source import Source
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.base import Exporter, plan_files
+from robo_datasets.exporter.trainers.expected import with_conversions
 from robo_datasets.jobs.checker import Checker
 from robo_datasets.jobs.target import Plan
-from robo_datasets.options import TFRecordOptions, TrainerOptions
+from robo_datasets.options import FOR_TRAINER_SETTING, TFRecordOptions, TrainerOptions
 
 SOURCES_GROUP, EXPORTERS_GROUP = "robo_datasets.sources", "robo_datasets.exporters"
 
@@ -133,7 +134,9 @@ def planner(name: str) -> Callable[..., Plan]:
     raise ConversionError(f"cannot export to {name!r}; choose from {', '.join(exporter_names())}")
 
 
-def for_trainer(plan: Plan, options: TrainerOptions | TFRecordOptions) -> Plan:
+def for_trainer(plan: Plan, options: TrainerOptions | TFRecordOptions, earlier: Mapping[str, Any]) -> Plan:
+    """`earlier` are the settings of the result that it updates."""
+    plan = with_conversions(plan, options.trainer, earlier.get(FOR_TRAINER_SETTING))
     if not options.trainer:
         return plan
     return replace(plan, make_trainer=partial(load(TRAINERS[options.trainer]), options=options))

@@ -220,7 +220,7 @@ PATTERNS = ("include", "exclude")
 TASK_OPTIONS = ("task", "tasks")
 # They only say which further files describe a result, so a job may change them.
 FOR_TRAINER = ("trainer", "views", "grippers", "action_horizon")
-FOR_TRAINER_SETTING = "spaces_for_trainer"  # where a trainer needs others than the input's. No update may change it
+FOR_TRAINER_SETTING = "spaces_for_trainer"  # names it, if its spaces are not the input's. No update may change it
 NO_TRAINER = "none"  # takes away the one that OUT was made for
 _TRAINER = "Trainer"
 

@@ -75,11 +75,11 @@ class ParsedProfile:
         return bool(self.spaces) and self.spec.keys() <= set(SPACES.values())
 
     def with_spaces_of(self, other: "ParsedProfile") -> "ParsedProfile":
-        stated = {key: other.spec[key] for name, key in SPACES.items() if name in other.spaces}
+        """Its spec is then the other's, which is what a job must store to make it again."""
         is_relative_now = other.relative_actions if ACTION in other.spaces else None
         return replace(
             self,
-            spec={**self.spec, **stated},
+            spec=other.spec,
             spaces=other.spaces,
             relative_actions=self.relative_actions if is_relative_now is None else is_relative_now,
         )

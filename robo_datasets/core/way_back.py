@@ -1,10 +1,10 @@
 """How a dataset's state and action relate to the robot's own, so that a policy's actions can be converted back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from robo_datasets.core.space import Space, parse_space, space_to_json
+from robo_datasets.core.space import Part, Space, parse_space, placed, space_to_json
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,21 @@ class Change:
             return self
         after = (wanted if wanted != part else own for own, part, wanted in zip(self.after, old, new, strict=True))
         return replace(self, after=tuple(after))
+
+    @classmethod
+    def of_parts(cls, chosen: Sequence[tuple["Change", Sequence[int]]]) -> "Change":
+        """For a vector that is made of some parts of others, by their numbers."""
+        before, after, gains, offsets = list[Part](), list[Part](), list[float](), list[float]()
+        for change, numbers in chosen:
+            parts = list(placed(change.before))
+            for number in numbers:
+                part, places = parts[number]
+                before.append(part)
+                after.append(change.after[number])
+                gains += change.gains[places] or [1.0] * part.size
+                offsets += change.offsets[places] or [0.0] * part.size
+        maps = (tuple(gains), tuple(offsets)) if set(gains) != {1} or any(offsets) else ()
+        return cls(tuple(before), tuple(after), *maps)
 
     def to_json(self) -> dict[str, Any]:
         spaces = {"before": space_to_json(self.before), "after": space_to_json(self.after)}

@@ -353,7 +353,7 @@ class _Job:
             self._trainer = plan.make_trainer(finished.info, self._attachments)
             self._notes, self._foreseen = (
                 self._notes + self._trainer.notes,
-                [*self._trainer.warnings, *self._trainer.foresee(self._entries, finished.options)],
+                [*self._trainer.warnings, *self._trainer.foresee(finished, self._entries)],
             )
         self._foreseen += plan.foresee(finished.info, self._entries[: self._dataset.options.limit])
         for note in (*self._notes, *(f"Warning: {warning}" for warning in self._foreseen)):

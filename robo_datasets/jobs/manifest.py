@@ -154,8 +154,8 @@ class Manifest:
         if changes:
             return f"with other options: {'; '.join(changes)}. {way_out}"
         if self.facts and new.facts:
-            for key, was, part in differing_fields(Facts.from_json(self.facts), Facts.from_json(new.facts)):
-                return f"with another space: its {key} has ({was}) where this input has ({part}). {way_out}"
+            for key, held, part in differing_fields(Facts.from_json(self.facts), Facts.from_json(new.facts)):
+                return f"with another space: its {key} has ({held}) where this input has ({part}). {way_out}"
         for name, old, value in self._changed_facts(new, append=append):
             is_now = f"which is now {_plain(value)}" if value else "which is not given now"
             return (

@@ -55,6 +55,8 @@ from robo_datasets.jobs.update import Update
 from robo_datasets.jobs.workers import Crash
 from robo_datasets.transforms.spaces.robot_file import ROBOT_FILE, robot_file
 
+_TRAINER_FILES = 2  # raise it if they change, so that the next run writes them again
+
 
 def finish(
     job: Manifest,
@@ -107,7 +109,8 @@ def _result_of(job: Manifest, outputs: list[Output], update: Update, summary: Su
         (entry.split, entry.identity, written.facts.get(CORRECTED)) for entry, written in episodes_of(update.held)
     ]
     remembered = [job.places, [one.to_json() for one in job.excluded or ()], job.set_aside, job.sides]
-    described = [job.settings, job.origin.folder, summary.exceptions(), update.attachments]
+    described: list[object] = [job.settings, job.origin.folder, summary.exceptions(), update.attachments]
+    described += [_TRAINER_FILES] if "trainer" in job.settings else []
     return digest([(output.path, output.key) for output in outputs], episodes, remembered, described)
 
 
@@ -214,7 +217,8 @@ def _write_metadata(
             target.write_metadata(outcome, Path(scratch, prefix))
         ways_back = target.info.facts.ways_back if target.holds_actions else {}
         generated = {ROBOT_FILE: robot_file(ways_back)} if ways_back else {}
-        for name, text in {**generated, **(trainer.files(outcomes[""]) if trainer else {})}.items():
+        generated |= trainer.files(outcomes[""], Path(scratch)) if trainer else {}
+        for name, text in generated.items():
             # What describes the data serves the held-out episodes too; what starts training must not.
             for prefix in [""] if name.startswith("trainer/") else outcomes:
                 Path(scratch, prefix, name).parent.mkdir(exist_ok=True)

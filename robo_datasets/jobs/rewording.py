@@ -65,6 +65,12 @@ def _as_facts(recorded: str, corrected: str) -> dict[str, Any]:
     return {RECORDED: recorded} if corrected == recorded else {RECORDED: recorded, CORRECTED: corrected}
 
 
+def lacks_task(written: Written) -> bool:
+    """False too if its receipt does not tell."""
+    wording = written.facts.get(CORRECTED, written.facts.get(RECORDED))
+    return bool(wording) and not wording_from_json(str(wording)).task
+
+
 def convert_noting_wordings(
     target: Target, steps: Sequence[Transform], episode: Episode, stage: Stage
 ) -> Iterator[Written]:

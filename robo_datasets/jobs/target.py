@@ -286,14 +286,14 @@ class Trainer(ABC):
         self.warnings: list[str] = []
 
     @abstractmethod
-    def files(self, outcome: Outcome) -> Mapping[str, str]:
-        """By path in OUT. None holds that folder's path, so that it can be moved."""
+    def files(self, outcome: Outcome, metadata: Path) -> Mapping[str, str]:
+        """By path in OUT. None holds that folder's path, so that it can be moved. `metadata` has the target's own."""
 
     @abstractmethod
     def next_command(self, out: AnyPath) -> str: ...
 
-    def foresee(self, entries: Sequence[Entry], inputs: InputOptions) -> Iterator[str]:
-        """Warnings about the episodes that are to be converted."""
+    def foresee(self, dataset: Dataset, entries: Sequence[Entry]) -> Iterator[str]:
+        """Warnings about the episodes that are to be converted, or their refusal."""
         return iter(())
 
     def doubts(self, episodes: Converted, splits: Mapping[str, int]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.problems import Problem, Problems
 from robo_datasets.core.sides import TRAIN, VAL
 from robo_datasets.core.source import Entry
+from robo_datasets.exporter.trainers.expected import with_conversions
 from robo_datasets.io.storage.paired import VAL_SUFFIX, val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.checker import Checker
@@ -20,7 +21,16 @@ from robo_datasets.jobs.state import State
 from robo_datasets.jobs.summary import Console
 from robo_datasets.jobs.target import Plan
 from robo_datasets.jobs.workers import WORKERS_VARIABLE, ThisProcess, Workers
-from robo_datasets.options import PATTERNS, SIDE_FILES, InputOptions, LeRobotOptions, RunOptions, changed_fields, flag
+from robo_datasets.options import (
+    FOR_TRAINER_SETTING,
+    PATTERNS,
+    SIDE_FILES,
+    InputOptions,
+    LeRobotOptions,
+    RunOptions,
+    changed_fields,
+    flag,
+)
 from robo_datasets.report.verify.against import Comparison
 from robo_datasets.report.verify.own_files import EpisodeChecks
 from robo_datasets.report.verify.readers import Readers
@@ -71,6 +81,7 @@ def verify_output(
     settings = state.published.settings if state.published else stored.source.describe().build_options
     # Opened first, so that a mistyped name costs no waiting.
     plan = checker.plan(open_input(settings), settings, options) if open_input else None
+    plan = plan and with_conversions(plan, settings.get(FOR_TRAINER_SETTING) if settings else options.trainer)
     result.notes += [
         Problem("", "", note)
         for note in _unused_flags(changed_fields(inputs) | changed_fields(options), settings, plan)

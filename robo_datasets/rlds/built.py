@@ -22,7 +22,7 @@ from robo_datasets.extras import Extras
 from robo_datasets.io.storage.paths import AnyPath, natural_key
 from robo_datasets.io.text import read_description
 from robo_datasets.jobs.keys import EDIT_ORDER
-from robo_datasets.options import AUTO_SETTING, PATTERNS, SIDE_FILES, InputOptions
+from robo_datasets.options import AUTO_SETTING, FOR_TRAINER_SETTING, PATTERNS, SIDE_FILES, InputOptions
 from robo_datasets.rlds.records import Shard
 from robo_datasets.rlds.schema import AS_JSON, METADATA
 from robo_datasets.rlds.source import RldsSource
@@ -62,7 +62,7 @@ def stored_options(settings: Mapping[str, Any]) -> dict[str, Any]:
 
     They are published, so they have no patterns, which name what was left out, and of a file only its own name.
     """
-    names = (*InputOptions.__dataclass_fields__, AUTO_SETTING, "trainer")
+    names = (*InputOptions.__dataclass_fields__, AUTO_SETTING, "trainer", FOR_TRAINER_SETTING)
     stored = {name: getattr(InputOptions(), name) for name in _ALWAYS_STORED}
     stored |= {name: value for name, value in settings.items() if name in names and name not in PATTERNS}
     if "profile" in stored:

@@ -19,9 +19,13 @@ from robo_datasets.options import AUTO_SETTING, InputOptions
 from robo_datasets.transforms.meaning import kind_made, kind_taken_over
 from robo_datasets.transforms.profiles.mapping import FieldMap
 from robo_datasets.transforms.profiles.shipped import find_profile, setting_of
-from robo_datasets.transforms.spaces.profiled import with_spaces
+from robo_datasets.transforms.spaces.profiled import cuts_way_back, with_spaces
 
 _WAY_OUT = "Use --profile none to keep every field, or --profile FILE to choose your own"
+_ONLY_AS_FAR_AS = (
+    "the profile makes another state or action of values that are not the robot's own, so the way back to the robot "
+    "leads through that of {}"
+)
 _ONLY_FOR_BAGS = ("clock", DEFINITIONS)
 
 
@@ -92,12 +96,13 @@ class ApplyProfile(Transform):
     keeps_axis_names: bool = True
     is_interpreted: bool = False  # whether the dataset's facts speak of its action already
     _info: Info | None = once_bound()
+    _cuts_way_back: bool = once_bound(False)
     mapping: FieldMap | None = once_bound()  # where the fields are not known by then, each episode has its own
 
     def profile_for(self, info: Info) -> ParsedProfile:
         own = info.profile or EVERY_FIELD
         if self.profile and self.profile.only_declares:
-            return replace(own.with_spaces_of(self.profile), spec=self.profile.spec)
+            return own.with_spaces_of(self.profile)
         return self.profile or own
 
     def bind(self, info: Info) -> Bound:
@@ -114,7 +119,7 @@ class ApplyProfile(Transform):
                     f"profile {profile.name} does not fit {info.place}: {error}. {_WAY_OUT}"
                 ) from None
         after = with_spaces(bound._info_after(profile, info), info, bound.mapping.profile if bound.mapping else profile)
-        return bound, after
+        return replace(bound, _cuts_way_back=cuts_way_back(info, after)), after
 
     def _mapping_of(self, fields: Fields) -> FieldMap:
         assert self.profile and self._info
@@ -162,8 +167,9 @@ class ApplyProfile(Transform):
     def diagnostics(self) -> Diagnostics:
         assert self.profile and self._info
         profile, mapping = self.profile, self.mapping
+        warnings = [_ONLY_AS_FAR_AS.format(self._info.place)] if self._cuts_way_back else []
         if self._info.history.profiles and profile.keeps_labels:
-            return Diagnostics()  # the earlier one has made these fields, and tells how
+            return Diagnostics(warnings=warnings)  # the earlier one has made these fields, and tells how
         notes = [f"Profile: {profile.name}{' (Open X-Embodiment)' if profile.is_open_x else ''}"]
         for name, recipe in mapping.profile.columns.items() if mapping else ():
             parts = [term.name for term in leaves_of(recipe)]
@@ -176,9 +182,8 @@ class ApplyProfile(Transform):
             notes.append(f"  It leaves out {', '.join(map(short_name, mapping.left_out))}{way_out}")
         idle = [key for key, value in (vars(profile.timing) | {DEFINITIONS: profile.definitions}).items() if value]
         uses = {key: "bags" if key in _ONLY_FOR_BAGS else "bags and folders with times" for key in idle}
-        return Diagnostics(
-            notes, [f"the profile's {key} does nothing here: it is for {use}" for key, use in uses.items()]
-        )
+        warnings += [f"the profile's {key} does nothing here: it is for {use}" for key, use in uses.items()]
+        return Diagnostics(notes, warnings)
 
     def __repr__(self) -> str:
         return f"Profile({self.profile.name if self.profile else 'auto'!r})"

@@ -49,7 +49,7 @@ def convert(trainer, source, out, run=QUICK, inputs=None, **options):
 
 
 def config_of(summary):
-    (path,) = (summary.folder / "trainer").glob("*.py")
+    (path,) = (path for path in (summary.folder / "trainer").glob("*.py") if path.name != "robot.py")
     return path
 
 

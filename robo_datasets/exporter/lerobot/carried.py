@@ -21,6 +21,7 @@ from robo_datasets.extras import extras_of
 from robo_datasets.io.lerobot import CACHED_STATISTICS, MODALITY_FILE
 
 _OF_STEPS, _OF_PICTURES = "(?i)frame|timestamp", "(?i)intrinsic|calib"
+_OF_FORMS = {"absolute", "rotation_type", "range"}  # the keys of a slice that a conversion makes untrue
 _USUAL_KEYS = {
     "state": "observation.state",
     "action": "action",
@@ -87,7 +88,7 @@ class CarriedFiles:
         return carried
 
     def _mended_modality(self, content: bytes, info: Info) -> bytes:
-        """Its entries follow a renamed feature, and go with one that has gone or has changed its width."""
+        """Its entries follow a renamed feature, and go with one that has gone, or has changed its width or form."""
         features = Features.of(info)
         now = {label.input_name: name for name, label in features.labels.items()}
         for key, shape in extras_of(info).shapes.items():
@@ -103,8 +104,16 @@ class CarriedFiles:
             changed = {
                 place: key for place, key in keys.items() if key in extras_of(info).shapes and now.get(key) != key
             }
+            described = [
+                (group, name)
+                for group, name in keys
+                if info.history.is_converted
+                and group in ("state", "action")
+                and modality[group][name].keys() & _OF_FORMS
+            ]
         except (ValueError, AttributeError, TypeError):
             return content  # it is no truer in the input
+        changed |= dict.fromkeys(described, "")
         for (group, name), key in changed.items():
             if key in now:
                 modality[group][name]["original_key"] = now[key]
@@ -116,6 +125,8 @@ class CarriedFiles:
 
 def whole_modality(content: bytes, info: Info) -> dict[str, Any] | None:
     """A carried `modality.json`, if it has every group, and its slices and cameras are in the output."""
+    if info.history.is_converted:  # it knows neither the new rotations nor which actions are targets
+        return None
     features = Features.of(info)
 
     def holds(group: str, name: str, entry: Mapping[str, Any]) -> bool:

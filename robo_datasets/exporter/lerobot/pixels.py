@@ -13,6 +13,7 @@ from robo_datasets.core.statistics import histogram_statistics
 
 EVERY_FRAME = 10  # one frame in so many is sampled, starting with an episode's first
 _SAMPLES_ACROSS = 80
+_BRIGHTEST_BLACK = 2
 _COUNTS_AT_ONCE = 1 << 16  # which fit in a core's cache
 _FEWEST_GLIMPSES, _MOST_GLIMPSES, _STEPS_A_GLIMPSE = 3, 10, 40
 
@@ -63,6 +64,12 @@ class Histogram:
     def dump(self) -> str:
         numbers = np.append(self._counts, self._frames).astype("<u4")
         return base64.b64encode(zlib.compress(numbers.tobytes(), 1)).decode()
+
+
+def is_black(dump: str) -> bool:
+    """Whether a colour camera's histogram has nothing but what an encoder makes of black."""
+    counts = np.frombuffer(zlib.decompress(base64.b64decode(dump)), "<u4")[:-1].reshape(-1, 256)
+    return not counts[:, _BRIGHTEST_BLACK + 1 :].any()
 
 
 class CameraStatistics:

@@ -1,4 +1,4 @@
-"""What the values of the state and the action are, by the names of their axes."""
+"""What the values of the state and the action are: by their space, and where that is unknown by their names."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,29 +6,33 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from robo_datasets.core.facts import RELATIVE
+from robo_datasets.core.facts import RELATIVE, Fact
 from robo_datasets.core.fields import TEXT
 from robo_datasets.core.info import Info
+from robo_datasets.core.space import (
+    ABSOLUTE,
+    GRIPPER,
+    JOINTS,
+    KINDS,
+    OTHER,
+    POSITION,
+    ROTATION,
+    UNKNOWN,
+    Part,
+    Space,
+    width_of,
+)
 from robo_datasets.errors import ConversionError
 from robo_datasets.transforms.meaning import unknown_actions
+from robo_datasets.transforms.spaces.naming import kind_by_name, side_by_name, telling
 
 STATE, ACTION = "observation/state", "action"
-ARM, GRIPPER, POSITION, ROTATION, PADDING = "arm", "gripper", "eef_position", "eef_rotation", "pad"
-_ANGLE = r"roll|pitch|yaw|[rqw][xyzw]|(rot|quat|ori|euler)[a-z]*[\W_]?[xyzw]|(axis_angle|quaternion)[\W_]?[xyz\d]"
-_KINDS = {  # the first that matches
-    GRIPPER: r"grip|finger|jaw",
-    PADDING: r"^pad$",
-    "base": r"^base[\W_]?(linear|angular|vel)|\.vel$",
-    "head": r"^(head|neck)",
-    "torso": r"^(torso|lift)",
-    ROTATION: rf"^((left|right|eef?|end|tcp|delta|d)[\W_]?)*({_ANGLE})(\.pos)?$",
-    POSITION: r"(^|[\W_]|^d)[xyz](\.pos)?$",
-}
+_SLICE_NAMES = {JOINTS: "arm", POSITION: "eef_position", ROTATION: "eef_rotation"}
+_OF_A_POSE = (POSITION, ROTATION)
 _PLACE = re.compile(r"-?[0-9]{1,6}")
-_ONLY_NUMBERED = re.compile(r"(state|action|actions|proprio|qpos|robot_state)_\d+")
 
 
-class Part(NamedTuple):
+class Slice(NamedTuple):
     name: str  # unique, such as `left_arm`
     kind: str
     start: int
@@ -40,8 +44,8 @@ class Vector:
     """The state or the action."""
 
     key: str
-    width: int
     axes: list[str]  # none if they have no names
+    space: Space
 
     @classmethod
     def of(cls, key: str, info: Info, trainer: str) -> "Vector":
@@ -51,15 +55,26 @@ class Vector:
             raise ConversionError(
                 f"{trainer} needs {key} as one vector, and {info.place} {found}; make it with --profile FILE"
             )
-        axes = info.labels[key].axis_names
-        is_named = len(axes) == field.shape[0] and not all(map(_ONLY_NUMBERED.fullmatch, axes))
-        return cls(key, field.shape[0], axes if is_named else [])
+        width, space = field.shape[0], info.facts.spaces.get(key, Fact()).value or ()
+        space = space if width_of(space) == width else (Part(UNKNOWN, width),)
+        return cls(key, telling(info.labels[key].axis_names, width), space)
+
+    @property
+    def width(self) -> int:
+        return width_of(self.space)
+
+    @property
+    def parts(self) -> list[Part]:
+        """That of each value."""
+        return [part for part in self.space for _ in range(part.size)]
+
+    @property
+    def is_known(self) -> bool:
+        return all(part.kind != UNKNOWN for part in self.space)
 
     @property
     def kinds(self) -> list[str]:
-        """By the names alone. Any value that is nothing else is a joint of an arm."""
-        lowered = [name.lower() for name in self.axes] or [""] * self.width
-        return [next((kind for kind, form in _KINDS.items() if re.search(form, name)), ARM) for name in lowered]
+        return list(map(_kind_of, self.parts, self.axes or [""] * self.width))
 
     def share_of(self, grippers: Sequence[str], other: "Vector") -> list[str]:
         """What `--grippers` says of this one. A state that names its own gripper has it at places of its own."""
@@ -70,34 +85,43 @@ class Vector:
             if one in self.axes or (one not in other.axes and (takes_places or not _PLACE.fullmatch(one)))
         ]
 
-    def parts(self, grippers: Sequence[str], trainer: str) -> list[Part]:
+    def slices(self, grippers: Sequence[str], trainer: str) -> list[Slice]:
         """`grippers` is what `--grippers` gave."""
         kinds = self._with_grippers(grippers, trainer)
-        found = (re.search(r"left|right", name.lower()) for name in self.axes or [""] * self.width)
-        sides = [f"{side[0]}_" if side else "" for side in found]
-        parts: list[Part] = []
-        for (side, kind), run in groupby(zip(sides, kinds, strict=True)):
-            start, name = parts[-1].end if parts else 0, side + kind
-            if earlier := sum(part.kind == kind and part.name.startswith(name) for part in parts):
+        names = self.axes or [""] * self.width
+        sides = [part.side or side_by_name(name) for part, name in zip(self.parts, names, strict=True)]
+        # Neighbouring joints or fingers share a slice, but no two positions or rotations do.
+        apart = [at * (part.kind in _OF_A_POSE) for at, part in enumerate(self.space) for _ in range(part.size)]
+        slices: list[Slice] = []
+        for (side, kind, _), run in groupby(zip(sides, kinds, apart, strict=True)):
+            start, name = slices[-1].end if slices else 0, (f"{side}_" if side else "") + _SLICE_NAMES.get(kind, kind)
+            if earlier := sum(one.kind == kind and one.name.startswith(name) for one in slices):
                 name += f"_{earlier + 1}"
-            parts.append(Part(name, kind, start, start + len(list(run))))
-        if [part.name for part in parts if part.kind == ARM] == [ARM]:
-            return [part._replace(name="single_arm") if part.kind == ARM else part for part in parts]
-        return parts
+            slices.append(Slice(name, kind, start, start + len(list(run))))
+        if [one.name for one in slices if one.kind == JOINTS] == [_SLICE_NAMES[JOINTS]]:
+            return [one._replace(name="single_arm") if one.kind == JOINTS else one for one in slices]
+        return slices
+
+    def kinds_with(self, grippers: Sequence[str]) -> list[str]:
+        """`grippers` is what `--grippers` gave, if anything."""
+        if not grippers:
+            return self.kinds
+        places = {self._place_of(one) for one in grippers if one != "none"}
+        for place in sorted(places):
+            if (kind := self.parts[place].kind) in _OF_A_POSE:
+                raise ConversionError(f"--grippers names the place {place} of {self.key}, which is of a {kind}")
+        return [GRIPPER if at in places else JOINTS if kind == GRIPPER else kind for at, kind in enumerate(self.kinds)]
 
     def _with_grippers(self, given: Sequence[str], trainer: str) -> list[str]:
-        kinds = self.kinds
-        if not given:
-            if GRIPPER in kinds or (self.key == STATE and ARM not in kinds):
-                return kinds
-            called = f"are called {', '.join(self.axes)}" if self.axes else "have no names"
-            raise ConversionError(
-                f"{trainer} must know which values are grippers, and the {self.width} of {self.key} {called}. Pass "
-                f"their names or places, as in --grippers {self.width - 1} or --grippers -1; or --grippers none; or "
-                "give state_names and action_names in a --profile FILE"
-            )
-        places = {self._place_of(one) for one in given if one != "none"}
-        return [GRIPPER if place in places else ARM if kind == GRIPPER else kind for place, kind in enumerate(kinds)]
+        kinds = self.kinds_with(given)
+        if given or self.is_known or GRIPPER in kinds or (self.key == STATE and JOINTS not in kinds):
+            return kinds
+        called = f"are called {', '.join(self.axes)}" if self.axes else "have no names"
+        raise ConversionError(
+            f"{trainer} must know which values are grippers, and the {self.width} of {self.key} {called}. Pass "
+            f"their names or places, as in --grippers {self.width - 1} or --grippers -1; or --grippers none; or "
+            "give state_space and action_space in a --profile FILE"
+        )
 
     def _place_of(self, gripper: str) -> int:
         if gripper in self.axes:
@@ -110,14 +134,38 @@ class Vector:
         )
 
 
-def targets_of_joints(state: Vector, action: Vector, info: Info, grippers: Sequence[str], trainer: str) -> list[Part]:
+def _kind_of(part: Part, name: str) -> str:
+    """A name may still tell which other part of the body a value is of, such as the base."""
+    by_name = kind_by_name(name)
+    return by_name if part.kind == UNKNOWN or (part.kind == OTHER and by_name not in KINDS) else part.kind
+
+
+def targets_of_joints(state: Vector, action: Vector, info: Info, grippers: Sequence[str], trainer: str) -> list[Slice]:
     """The arms whose actions are absolute targets for the same values of the state, so that deltas can be taken."""
-    if require_kind_of_actions(info, trainer) == RELATIVE or state.width < action.width:
+    if require_kind_of_actions(info, trainer) == RELATIVE and not action.is_known:
         return []
-    arms = [part for part in action.parts(action.share_of(grippers, state), trainer) if part.kind == ARM]
-    if not (state.axes and action.axes):
-        return arms if state.width == action.width else []
-    return [arm for arm in arms if state.axes[arm.start : arm.end] == action.axes[arm.start : arm.end]]
+    if state.width < action.width and not (state.is_known and action.is_known):
+        return []
+    arms = [one for one in action.slices(action.share_of(grippers, state), trainer) if one.kind == JOINTS]
+    return [arm for arm in arms if _is_measured(slice(arm.start, arm.end), state, action)]
+
+
+def _is_measured(places: slice, state: Vector, action: Vector) -> bool:
+    """Whether the state has these joints at the same places, and in the same unit."""
+    wanted, measured = action.parts[places], state.parts[places]
+    if len(measured) < len(wanted) or any(part.mode != ABSOLUTE for part in (*wanted, *measured)):
+        return False
+    has_same_names = state.axes[places] == action.axes[places]
+    if any(part.kind == UNKNOWN for part in (*wanted, *measured)):
+        return has_same_names if state.axes and action.axes else state.width == action.width
+    are_reordered = not has_same_names and not set(state.axes).isdisjoint(action.axes[places])
+    return not are_reordered and all(map(_are_alike, wanted, measured))
+
+
+def _are_alike(part: Part, other: Part) -> bool:
+    """As far as both are known."""
+    pairs = (part.kind, other.kind), (part.scale, other.scale), (part.side, other.side)
+    return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
 def require_kind_of_actions(info: Info, trainer: str) -> str | None:
@@ -131,5 +179,5 @@ def doubt_about_splits(splits: Mapping[str, int], trainer: str) -> Iterator[str]
         yield f"{trainer} trains on every episode, in {' and '.join(splits)} alike; --split train leaves others out"
 
 
-def described(parts: Sequence[Part]) -> str:
-    return ", ".join(f"{part.name} {part.start}:{part.end}" for part in parts)
+def described(slices: Sequence[Slice]) -> str:
+    return ", ".join(f"{one.name} {one.start}:{one.end}" for one in slices)

@@ -7,6 +7,8 @@ import numpy as np
 _BINS = 1 << 16  # openpi's own script has 5,000
 _VALUES_AT_ONCE = 1 << 21
 _QUANTILES = {"q01": 0.01, "q99": 0.99}
+# Of a value's travel. Any but a gripper's may have a glitch, which must not squeeze its real motion.
+_GRIPPERS_SHARE, _LEAST_SHARE = 0.5, 0.001
 
 
 def chunk_rows(state: np.ndarray, action: np.ndarray, horizon: int, is_delta: np.ndarray) -> Iterator[np.ndarray]:
@@ -21,8 +23,12 @@ def chunk_rows(state: np.ndarray, action: np.ndarray, horizon: int, is_delta: np
         yield (chunks - origin[frames, None]).reshape(-1, width)
 
 
-def statistics_of(rows: Callable[[], Iterable[np.ndarray]]) -> dict[str, list[float]]:
-    """`rows` is called twice. A quantile is the lowest value with that share at or below it, as in openpi."""
+def statistics_of(rows: Callable[[], Iterable[np.ndarray]], is_gripper: np.ndarray) -> dict[str, list[float]]:
+    """`rows` is called twice. A quantile is the lowest value with that share at or below it, as in openpi.
+
+    openpi scales the two quantiles to -1 and 1, and clips nothing. So a value that seldom moves, and whose quantiles
+    therefore cover little of its travel, gets its least and its greatest value in their place.
+    """
     count, total, low, high = 0, 0.0, np.inf, -np.inf
     for block in rows():
         count, total = count + len(block), total + block.sum(axis=0, dtype=np.float64)
@@ -37,4 +43,6 @@ def statistics_of(rows: Callable[[], Iterable[np.ndarray]]) -> dict[str, list[fl
     at_or_below = counts.cumsum(axis=1)
     found = {"mean": mean, "std": np.sqrt(squares / count)}
     found |= {name: lowest + step * (at_or_below >= share * count).argmax(axis=1) for name, share in _QUANTILES.items()}
+    is_narrow = found["q99"] - found["q01"] < (high - lowest) * np.where(is_gripper, _GRIPPERS_SHARE, _LEAST_SHARE)
+    found |= {"q01": np.where(is_narrow, lowest, found["q01"]), "q99": np.where(is_narrow, high, found["q99"])}
     return {name: values.tolist() for name, values in found.items()}

@@ -3,10 +3,12 @@
 import json
 import shlex
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
 from robo_datasets.core.info import Info
+from robo_datasets.core.space import GRIPPER
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.trainers.body import ACTION, STATE, Vector, described, doubt_about_splits, targets_of_joints
 from robo_datasets.exporter.trainers.chunk_statistics import chunk_rows, statistics_of
@@ -36,14 +38,16 @@ class Openpi(Trainer):
         self._images = {_SLOTS[role]: info.labels[key].name for role, key in views.keys.items()}
         self._columns = {info.labels[key].name: (info.fields or {})[key] for key in (STATE, ACTION)}
         self._is_delta = [any(arm.start <= place < arm.end for arm in arms) for place in range(action.width)]
+        self._state_grippers, self._action_grippers = (
+            np.array(vector.kinds_with(vector.share_of(options.grippers, other))) == GRIPPER
+            for vector, other in ((state, action), (action, state))
+        )
         self._horizon = options.action_horizon or _USUAL_HORIZON
         learnt = f"{described(arms)} relative to the state" if arms else "as they are"
         self.notes += [f"For {_NAME}: LeRobot v2.1", *views.notes, f"  Chunks of {self._horizon} actions, {learnt}"]
         self.warnings += views.warnings
-        if options.grippers and not arms:
-            self.warnings.append("--grippers does nothing here: no action is learnt relative to the state")
 
-    def files(self, outcome: Outcome) -> Mapping[str, str]:
+    def files(self, outcome: Outcome, metadata: Path) -> Mapping[str, str]:
         from robo_datasets.exporter.lerobot.data import read_columns
 
         spans, is_delta = (
@@ -54,13 +58,12 @@ class Openpi(Trainer):
         def episodes() -> Iterator[list[np.ndarray]]:
             return ([one.astype(np.float32) for one in found.values()] for found in read_columns(spans, self._columns))
 
+        def chunks() -> Iterator[np.ndarray]:
+            return (rows for state, action in episodes() for rows in chunk_rows(state, action, self._horizon, is_delta))
+
         statistics = {
-            "state": statistics_of(lambda: (state for state, _ in episodes())),
-            "actions": statistics_of(
-                lambda: (
-                    rows for state, action in episodes() for rows in chunk_rows(state, action, self._horizon, is_delta)
-                )
-            ),
+            "state": statistics_of(lambda: (state for state, _ in episodes()), self._state_grippers),
+            "actions": statistics_of(chunks, self._action_grippers),
         }
         state_key, action_key = self._columns
         keys = {"images": self._images, "state": state_key, "actions": action_key, "prompt": "prompt"}
@@ -73,4 +76,6 @@ class Openpi(Trainer):
         return doubt_about_splits(splits, _NAME)
 
     def next_command(self, out: AnyPath) -> str:
-        return shlex.join(["uv", "run", str(out / _CONFIG), "scripts/train.py", "pi05_custom", "--exp-name=first"])
+        return shlex.join(
+            ["uv", "run", "python", str(out / _CONFIG), "scripts/train.py", "pi05_custom", "--exp-name=first"]
+        )

@@ -5,6 +5,7 @@ import math
 import posixpath
 import shlex
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from robo_datasets.core.captions import non_blank
 from robo_datasets.core.info import Info
@@ -38,7 +39,7 @@ class Rdt(Trainer):
         super().__init__()
         self._info = info
 
-    def files(self, outcome: Outcome) -> Mapping[str, str]:
+    def files(self, outcome: Outcome, metadata: Path) -> Mapping[str, str]:
         """Also refuses what an export without `--for` has converted, since that takes any episode."""
         for cause in filter(outcome.summary.warnings.__contains__, UNFIT_FOR_RDT):
             raise ConversionError(f"{cause}, unlike episodes in OUT; --exclude them, or mend that with --overwrite")

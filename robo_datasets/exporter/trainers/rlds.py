@@ -1,17 +1,34 @@
 """What the trainers that read a build through dlimp have in common."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
+from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import OBSERVATION, short_name
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
+from robo_datasets.core.statistics import Statistics
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.trainers.body import ACTION, STATE, Vector
 from robo_datasets.exporter.trainers.views import Views
+from robo_datasets.io.text import read_object
 from robo_datasets.jobs.target import Converted, Trainer
-from robo_datasets.options import BuildOptions, InputOptions
+from robo_datasets.options import BuildOptions
+from robo_datasets.rlds.built import METADATA_FILE
 
 CONFIG = "trainer/config.py"
+_OVERSHOOT = 0.1
+
+
+def statistics_of_actions(metadata: Path) -> list[Statistics]:
+    """Of each split of a build, if they are floats."""
+    splits = read_object(metadata / METADATA_FILE)["statistics"].values()
+    return [split[ACTION] for split in splits if ACTION in split]
+
+
+def stays_within(statistics: Sequence[Statistics], place: int, low: float, high: float) -> bool:
+    """But for what a gripper overshoots its ends by."""
+    return all(one["min"][place] >= low - _OVERSHOOT and one["max"][place] <= high + _OVERSHOOT for one in statistics)
 
 
 class RldsTrainer(Trainer):
@@ -39,6 +56,6 @@ class RldsTrainer(Trainer):
         if "train" not in splits:
             yield f"{self.title} trains on the split `train`, and this dataset has only {', '.join(splits)}"
 
-    def foresee(self, entries: Sequence[Entry], inputs: InputOptions) -> Iterator[str]:
-        if not (inputs.val_fraction or any(entry.split == "val" for entry in entries)):
+    def foresee(self, dataset: Dataset, entries: Sequence[Entry]) -> Iterator[str]:
+        if not (dataset.options.val_fraction or any(entry.split == "val" for entry in entries)):
             yield f"there is no `val` split, so {self.without_val}; --val-fraction 0.05 makes one"

@@ -22,7 +22,7 @@ from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.choice import Choice
 from robo_datasets.sources.series.recording import Recording, Request
-from robo_datasets.sources.series.usual import Chooser, Usual, named_profile
+from robo_datasets.sources.series.usual import Chooser, Usual, given_profile, named_profile
 from robo_datasets.transforms.meaning import noting_rate
 
 
@@ -200,6 +200,8 @@ class SeriesSource(Source, ABC):
         if profile:
             profile = replace(profile, cameras=None, bgr_cameras=(), flips={}, is_named=True)
             profile = replace(profile, timing=Timing(), definitions=None) if self._is_timed else profile
+            if (given := given_profile(self._wanted, self.layouts)) and given.only_declares:
+                profile = profile.with_spaces_of(given)
         is_own_choice = self._is_timed and self._given_rate  # a grid at any rate is true
         return replace(
             super().info(),

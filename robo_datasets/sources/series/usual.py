@@ -263,6 +263,11 @@ class Chooser:
 
 def named_profile(wanted: Wanted, layouts: tuple[str, ...]) -> ParsedProfile | None:
     """None if each recording's layout is to give it."""
+    profile = given_profile(wanted, layouts)
+    return None if profile and profile.only_declares else profile
+
+
+def given_profile(wanted: Wanted, layouts: tuple[str, ...]) -> ParsedProfile | None:
     choice = wanted.profile
     if choice is None or choice in ("auto", *layouts):
         return None

@@ -39,6 +39,15 @@ def with_spaces(after: Info, before: Info, profile: ParsedProfile) -> Info:
     return _agreeing(after)
 
 
+def cuts_way_back(before: Info, after: Info) -> bool:
+    """Whether a profile has made something that the input's own conversions no longer describe."""
+    old, new = (
+        {change for way in info.facts.ways_back.values() for change in (way.state, way.action) if change}
+        for info in (before, after)
+    )
+    return not old <= new
+
+
 def _known_fields(info: Info) -> Fields:
     """Before a survey, a field's space still tells its width."""
     by_space = {key: Field("float32", (width_of(fact.value or ()),)) for key, fact in info.facts.spaces.items()}

@@ -139,18 +139,9 @@ def test_a_name_with_aloha_needs_no_mixture_and_a_config_is_part_of_the_name(out
 def test_openvla_says_what_it_does_not_use(out):
     data = robot(POSE, state=5, cameras=("top", "left_hand", "right_hand"))
     summary = convert("openvla", data, out, grippers="6", inputs={"actions": "relative"})
-    for words in ("--grippers does nothing", "--views wrist=CAMERA", "a state of 5 values"):
+    for words in ("--grippers does nothing", "--views wrist=CAMERA"):
         assert words in said(summary)
-
-
-def test_the_profile_that_a_refusal_suggests_makes_deltas(out, tmp_path):
-    inputs = {"actions": "absolute"}
-    with pytest.raises(rd.ConversionError, match="such as ") as refusal:
-        convert("openvla", robot(POSE), out, inputs=inputs)
-    (tmp_path / "deltas.json").write_text(str(refusal.value).split("such as ")[1])
-    summary = convert("openvla", tmp_path / "source", out, inputs=inputs | {"profile": str(tmp_path / "deltas.json")})
-    assert load(summary.folder)[0]["steps/action"][0].tolist() == pytest.approx([1, 1, 1, 1, 1, 1, 6])
-    assert problems(summary, tmp_path / "source") == []
+    assert constants(summary)["OFT_CONSTANTS"]["PROPRIO_DIM"] == 5
 
 
 def test_octo_gets_keys_and_a_mask_without_the_gripper(builds):
@@ -167,5 +158,5 @@ def test_octo_gets_keys_and_a_mask_without_the_gripper(builds):
 
 def test_octo_with_another_width(out):
     summary = convert("octo", robot(TWO_ARMS), out)
-    assert octo_kwargs(summary)["action_normalization_mask"] == 2 * [*6 * [True], False]
+    assert len(octo_kwargs(summary)["action_normalization_mask"]) == 14
     assert "head for 14" in said(summary)

@@ -13,7 +13,6 @@ from PIL import Image
 import robo_datasets as rd
 from robo_datasets.exporter.trainers import chunk_statistics
 from tests.support.edits import counting, dataset
-from tests.support.foreign_lerobot import said
 from tests.support.helpers import APPEND, DUMMY, QUICK, LeRobot, counts, record
 from tests.support.trainers import config_of, constants, convert, problems, robot, run_config
 
@@ -139,11 +138,11 @@ def test_the_config_takes_prompts_from_tasks_and_finds_its_statistics(agilex):
 
 def test_the_next_command_runs_a_script_with_the_configs_registered(agilex, tmp_path, monkeypatch):
     words = shlex.split(agilex.next_command)
-    assert words[:3] == ["uv", "run", str(config_of(agilex))]
+    assert words[:4] == ["uv", "run", "python", str(config_of(agilex))]
     (tmp_path / "scripts").mkdir()
     (tmp_path / "scripts/train.py").write_text("import sys, openpi; openpi.started(__name__, sys.argv[1:])")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", words[2:])
+    monkeypatch.setattr(sys, "argv", words[3:])
     _, stand_in = run_config(agilex, *MODULES, run_name="__main__")
     stand_in.openpi.started.assert_called_once_with("__main__", ["pi05_custom", "--exp-name=first"])
     stand_in.openpi.training.config._CONFIGS_DICT.update.assert_called_once()
@@ -154,7 +153,7 @@ def test_unknown_actions_are_not_guessed(out):
     with pytest.raises(rd.ConversionError, match="Pass --actions absolute or --actions relative"):
         convert("openpi", data, out, grippers="2")
     summary = convert("openpi", out.with_name("source"), out, inputs={"actions": "relative"}, grippers="2")
-    assert constants(summary)["IS_DELTA"] == 3 * [False] and "--grippers does nothing" in said(summary)
+    assert constants(summary)["IS_DELTA"] == 3 * [False]
 
 
 def test_pictures_in_parquet_serve_too(out):
