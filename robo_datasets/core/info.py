@@ -10,6 +10,7 @@ from robo_datasets.core.facts import Fact, Facts
 from robo_datasets.core.fields import Field, Fields
 from robo_datasets.core.labels import Label
 from robo_datasets.core.profile import ParsedProfile
+from robo_datasets.core.space import Space
 from robo_datasets.errors import ConversionError
 
 PROFILED = "profiled"  # the kind of a dataset whose fields a profile has made
@@ -20,7 +21,7 @@ class History:
     """What the steps so far have done, as far as later steps and outputs must know."""
 
     are_steps_edited: bool = False  # its steps or their numbers may differ from the source's
-    is_converted: bool = False  # its state or its action has been given another space
+    unconverted: tuple[Space, Space] | None = None  # the state's and the action's, if either has been given another
     is_cut: bool = False  # a profile makes several episodes of a recording
     recorded_fps: Fact[float] = Fact()  # known if it has been resampled
     trimmed_by: float | None = None  # the threshold by which its still openings were cut

@@ -9,5 +9,5 @@ def render(package: str | None, name: str, /, **values: object) -> str:
     """Fills in the file `NAME.py.template` of that package."""
     assert package
     template = resources.files(package).joinpath(f"{name}.py.template").read_text("utf-8")
-    literals = {key: pprint.pformat(value, width=100, sort_dicts=False, compact=True) for key, value in values.items()}
+    literals = {key: pprint.pformat(value, width=116, sort_dicts=False, compact=True) for key, value in values.items()}
     return Template(template).substitute(literals)

@@ -91,7 +91,7 @@ class JoinInputs(Transform):
         histories = [one.history for one in inputs]
         history = History(
             are_steps_edited=True,
-            is_converted=any(one.is_converted for one in histories),
+            unconverted=next(filter(None, (one.unconverted for one in histories)), None),
             is_cut=any(one.is_cut for one in histories),
             recorded_fps=next(filter(None, (one.recorded_fps for one in histories)), Fact()),
             profiles=tuple(profile for one in histories for profile in one.profiles),

@@ -90,6 +90,13 @@ def test_only_pandas_fingers_have_a_range(settings, tmp_path):
     assert spaces(lift(tmp_path, **settings))[0] == (*XYZW, gripper(), gripper())
 
 
+@pytest.mark.parametrize(("meshes", "opened"), [("panda_gripper", 0.04), ("rethink_gripper", None)])
+def test_without_settings_the_simulators_model_names_the_fingers(meshes, opened, tmp_path):
+    model = f'<mesh name="gripper0_hand" file="/robosuite/models/assets/grippers/meshes/{meshes}/hand.stl" />'
+    path = write_demos(tmp_path / "lift.hdf5", [robomimic()], {"data/demo_0": {"model_file": model}})
+    assert spaces(path)[0][2].open == opened
+
+
 @pytest.mark.parametrize("profile", [None, OWN])
 def test_actions_that_were_made_absolute_outrank_the_settings(profile, tmp_path):
     _, action = stated(lift(tmp_path, {"control_delta": True}, [made_absolute()]), profile)

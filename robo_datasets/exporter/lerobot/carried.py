@@ -107,7 +107,7 @@ class CarriedFiles:
             described = [
                 (group, name)
                 for group, name in keys
-                if info.history.is_converted
+                if info.history.unconverted
                 and group in ("state", "action")
                 and modality[group][name].keys() & _OF_FORMS
             ]
@@ -125,7 +125,7 @@ class CarriedFiles:
 
 def whole_modality(content: bytes, info: Info) -> dict[str, Any] | None:
     """A carried `modality.json`, if it has every group, and its slices and cameras are in the output."""
-    if info.history.is_converted:  # it knows neither the new rotations nor which actions are targets
+    if info.history.unconverted:  # it knows neither the new rotations nor which actions are targets
         return None
     features = Features.of(info)
 

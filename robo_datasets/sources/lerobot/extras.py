@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from robo_datasets.core.fields import Fields
 from robo_datasets.extras import Extras
-from robo_datasets.io.lerobot import CACHED_STATISTICS, MODALITY_FILE, LeRobotFolder
+from robo_datasets.io.lerobot import CACHED_STATISTICS, FACTS_FILE, MODALITY_FILE, LeRobotFolder
 from robo_datasets.io.limits import MAX_SIDE_FILE_BYTES
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
 from robo_datasets.io.storage.paths import AnyPath, stamp
@@ -51,7 +51,8 @@ def read_extras(
             names.append(name)
             size += own_size
     tops = dict.fromkeys(name.partition("/")[0] for name in files)
-    if others := [name for name in tops if name not in ("meta", "data", "videos", "README.md")]:
+    ours = ["trainer"] if FACTS_FILE in files else []  # which any output writes anew
+    if others := [name for name in tops if name not in ("meta", "data", "videos", "README.md", *ours)]:
         left_out[some(others)] = "only data/, videos/ and meta/ are read"
     return Extras(
         tasks=partial(_task_table, folder.path, stamp(folder.path / folder.tasks_file)),

@@ -18,8 +18,9 @@ from robo_datasets.core.space import (
     UNKNOWN,
     Part,
     placed,
+    width_of,
 )
-from robo_datasets.errors import ConversionError
+from robo_datasets.errors import ConversionError, SeveralCauses
 from robo_datasets.transforms.spaces.naming import kind_by_name, side_by_name, telling
 from robo_datasets.transforms.spaces.vectors import Spaces, axes_in, key_of, width_in
 
@@ -28,23 +29,25 @@ _BLANK = "?"  # no profile can have it, so that nothing is converted by a guess
 
 def ask_for_spaces(cause: str, info: Info) -> ConversionError:
     """`cause` is a sentence without its full stop."""
-    lines = ",\n".join(
-        f"  {json.dumps(SPACES[name])}: {json.dumps(list(_suggested(name, info)))}"
-        for name in SPACES
-        if key_of(name, info) or name == ACTION
-    )
-    return ConversionError(
+    names = [name for name in SPACES if key_of(name, info) or name == ACTION]
+    *others, last = (f"  {json.dumps(SPACES[name])}: {json.dumps(list(_suggested(name, info)))}" for name in names)
+    return SeveralCauses(
         f"{cause}. Put these lines into your profile, or alone into a file for --profile, check them, and replace "
-        f"each {json.dumps(_BLANK)}:\n{{\n{lines}\n}}\n"
+        f"each {json.dumps(_BLANK)}:",
+        "{",
+        *(f"{line}," for line in others),
+        last,
+        "}",
         f"A kind is {JOINTS}, {POSITION}, {ROTATION}, {GRIPPER} or {OTHER}, and a form {', '.join(FORMS)}. "
         "A mode is absolute, delta, hand_delta or velocity. A scale turns the values into metres or radians: "
-        "1, 0.001 for millimetres, 0.0174533 for degrees. Open and closed are the gripper's values at its two ends"
+        "1, 0.001 for millimetres, 0.0174533 for degrees. Open and closed are the gripper's values at its two ends",
     )
 
 
 def _suggested(name: str, info: Info) -> Iterator[dict[str, Any]]:
-    """What is known stays, and names suggest the rest."""
-    width, space = width_in(name, info), Spaces.of(info).by_name()[name]
+    """What is known stays, as it was before any conversion, and names suggest the rest."""
+    space = Spaces(*info.history.unconverted or Spaces.of(info)).by_name()[name]
+    width = width_of(space) or width_in(name, info)
     axes, usual = telling(axes_in(name, info), width), {"mode": _BLANK} if name == ACTION else {}
     if not (space or width):
         yield {"kind": _BLANK, "size": _BLANK}

@@ -111,7 +111,8 @@ def with_vector(info: Info, name: str, space: Space, axes: list[str]) -> Info:
     after = info.with_facts(spaces={**info.facts.spaces, key: Fact(space, origin)})
     if name == ACTION and (kind := kind_of_actions(is_relative(space), origin)).value != info.facts.actions.value:
         after = after.with_facts(actions=kind or info.facts.actions)
-    return replace(after.with_history(are_steps_edited=True, is_converted=True), fields=fields or None, labels=labels)
+    after = after.with_history(are_steps_edited=True, unconverted=info.history.unconverted or Spaces.of(info))
+    return replace(after, fields=fields or None, labels=labels)
 
 
 def with_values(episode: Episode, name: str, info: Info, values: np.ndarray) -> Episode:

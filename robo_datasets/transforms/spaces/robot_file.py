@@ -1,7 +1,6 @@
 """`trainer/robot.py`, the way back to the robot, and the check of its round trip."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
@@ -41,8 +40,11 @@ def _described(way: WayBack) -> dict[str, list[str]]:
 
 
 def _as_literal(way: WayBack) -> dict[str, Any]:
+    def of_part(part: Part) -> dict[str, Any]:
+        return part.to_json() | {"size": part.size}
+
     def of_change(change: Change) -> dict[str, Any]:
-        spaces = {"before": list(map(asdict, change.before)), "after": list(map(asdict, change.after))}
+        spaces = {"before": list(map(of_part, change.before)), "after": list(map(of_part, change.after))}
         return spaces | {"gains": list(change.gains), "offsets": list(change.offsets)}
 
     def usable(index: int, kind: str | None) -> int | None:

@@ -1,5 +1,6 @@
 """What the series of robosuite's files hold: those of robomimic, MimicGen, LIBERO and RoboCasa."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -73,6 +74,9 @@ def _joints(stored: Stored, key: str, **known: Any) -> Space:
 def _fingers(stored: Stored, key: str, robot: str, usual_robot: str | None = None) -> Space:
     hand, arm = _setting(stored, "gripper_types", robot), _setting(stored, "robots", robot) or usual_robot
     is_pandas = hand == "PandaGripper" or (hand in (None, "default") and arm in _PANDAS)
+    if not (hand or arm):  # each episode also keeps the simulator's model, which names its meshes
+        mesh = rf'name="{robot.replace("robot", "gripper")}_\w*hand" file="[^"]*/panda_gripper/'
+        is_pandas = bool(re.search(mesh, str(stored.values.get("model_file"))))
     return MIRRORED_PANDA_FINGERS if is_pandas and stored.width(key) == 2 else fingers(stored.width(key))
 
 
