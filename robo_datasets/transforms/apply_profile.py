@@ -116,7 +116,7 @@ class ApplyProfile(Transform):
                 bound = replace(bound, mapping=bound._mapping_of(info.fields))
             except ValueError as error:
                 raise ConversionError(
-                    f"profile {profile.name} does not fit {info.place}: {error}. {_WAY_OUT}"
+                    f"profile {(self.profile or profile).name} does not fit {info.place}: {error}. {_WAY_OUT}"
                 ) from None
         after = with_spaces(bound._info_after(profile, info), info, bound.mapping.profile if bound.mapping else profile)
         return replace(bound, _cuts_way_back=cuts_way_back(info, after)), after

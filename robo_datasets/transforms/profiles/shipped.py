@@ -39,7 +39,10 @@ def find_profile(choice: str | Mapping[str, Any], *, as_published: bool = False)
     if choice in ("auto", AS_IT_IS.name):
         return None
     if not isinstance(choice, str):
-        found = replace(built_in_profile("as stored", choice), is_open_x=True)
+        try:
+            found = replace(built_in_profile("as stored", choice), is_open_x=True)
+        except ValueError as error:
+            raise ConversionError(f"the profile {error}") from None
     elif row := row_name(choice):
         found = open_x_profile(row, as_published=as_published)
     else:

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.profile import ACTION, STATE
 from robo_datasets.core.space import ABSOLUTE, DELTA, FORMS, HAND_DELTA, UNKNOWN, VELOCITY, Part, Space
@@ -32,6 +33,7 @@ class SpaceEdit(Edit):
 
     _: KW_ONLY
     _conversion: Transform | None = once_bound()
+    _unsurveyed: Info | None = once_bound()  # if only its episodes can show whether it has both vectors
 
     @abstractmethod
     def _target(self, spaces: Spaces, info: Info) -> Spaces:
@@ -48,7 +50,8 @@ class SpaceEdit(Edit):
             raise ask_for_spaces(f"{asked} {error}, which {info.place} does not state", info) from None
         except Unconvertible as error:
             raise ConversionError(f"{info.place}: {asked} {error}") from None
-        return replace(self, _conversion=conversion), after
+        is_settled = info.fields or all(key_of(vector, info) for vector in WORDS)
+        return replace(self, _conversion=conversion, _unsurveyed=None if is_settled else info), after
 
     def diagnostics(self) -> Diagnostics:
         return self._conversion.diagnostics() if self._conversion else Diagnostics()
@@ -56,6 +59,8 @@ class SpaceEdit(Edit):
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         if not self._conversion:
             raise not_bound(self)
+        if self._unsurveyed:
+            self.bind(replace(self._unsurveyed, fields=fields_of(episode)))  # refuses one of unknown space
         return self._conversion(episode)
 
 
