@@ -286,7 +286,7 @@ def test_episodes_without_any_task_are_refused_for_openvla(out):
 
 PRISMATIC = {
     "vla/materialize.py": "",
-    "vla/datasets/rlds/oxe/__init__.py": "from unittest import mock\nconfigs = mixtures = transforms = mock.MagicMock()",
+    "vla/datasets/rlds/oxe/__init__.py": "import unittest.mock as m\nconfigs = mixtures = transforms = m.MagicMock()",
 }
 OF_OFT = {
     "vla/constants.py": "import sys\nWORDS, ACTION_DIM, PROPRIO_DIM, NUM_ACTIONS_CHUNK = list(sys.argv), 0, 0, 0",
