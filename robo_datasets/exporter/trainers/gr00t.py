@@ -34,7 +34,8 @@ from robo_datasets.transforms.spaces.vectors import Spaces
 
 _NAME, _CONFIG = "GR00T", "trainer/modality_config.py"
 _USUAL_HORIZON = 16
-_LONGEST_HORIZON, _WIDEST = 40, 132  # of N1.7's model
+_LONGEST_HORIZONS = {"N1.7": 40, "N1.6": 50}  # the command names the first model that takes the horizon
+_WIDEST = 132  # of N1.7
 _WIDEST_BEFORE = {"N1.6": {"state": 29, "action": 29}, "N1.5": {"state": 64, "action": 32}}
 _TASK = {"human.task_description": {"original_key": "task_index"}}
 
@@ -46,8 +47,13 @@ class Gr00t(Trainer):
             raise ConversionError(f"{_NAME} reads only videos; drop --images")
         if not (cameras := colour_cameras(info)):
             raise ConversionError(f"{_NAME} needs a colour camera, and {info.place} has none")
-        if (horizon := options.action_horizon or _USUAL_HORIZON) > _LONGEST_HORIZON:
-            raise ConversionError(f"{_NAME}'s models take an --action-horizon of at most {_LONGEST_HORIZON}")
+        horizon = options.action_horizon or _USUAL_HORIZON
+        self._models = [model for model, longest in _LONGEST_HORIZONS.items() if horizon <= longest]
+        limits = ", and ".join(f"{longest} in {model}" for model, longest in _LONGEST_HORIZONS.items())
+        if not self._models:
+            raise ConversionError(f"{_NAME} takes an --action-horizon of at most {limits}")
+        if len(self._models) < len(_LONGEST_HORIZONS):
+            self.warnings.append(f"the command is for {self._models[0]}, since a horizon is at most {limits}")
         self._horizon, self._relative, self._poses = horizon, list[str](), dict[str, tuple[str, str]]()
         self._cameras = [info.labels[key].name for key in cameras.values()]
         carried = CarriedFiles.of(attachments, info, []).files.get(MODALITY_FILE)
@@ -86,7 +92,9 @@ class Gr00t(Trainer):
                 "choose some with --profile FILE"
             )
         if too_small := [model for model, widest in _WIDEST_BEFORE.items() if width > widest[group]]:
-            self.warnings.append(f"the {group} has {width} values, too many for {_NAME} {' and '.join(too_small)}")
+            self.warnings.append(
+                f"the {group} has {width} values, more than the defaults of {_NAME} {' and '.join(too_small)}"
+            )
 
     def _slices(self, info: Info, options: LeRobotOptions) -> dict[str, Any]:
         state, action = Vector.of(STATE, info, _NAME), Vector.of(ACTION, info, _NAME)
@@ -143,7 +151,8 @@ class Gr00t(Trainer):
             )
 
     def next_command(self, out: AnyPath) -> str:
-        words = ["python", "gr00t/experiment/launch_finetune.py", "--base-model-path", "nvidia/GR00T-N1.7-3B"]
+        model = f"nvidia/GR00T-{self._models[0]}-3B"
+        words = ["python", "gr00t/experiment/launch_finetune.py", "--base-model-path", model]
         words += ["--dataset-path", str(out), "--embodiment-tag", "NEW_EMBODIMENT"]
         return shlex.join([*words, "--modality-config-path", str(out / _CONFIG)])
 

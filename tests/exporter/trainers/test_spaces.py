@@ -269,11 +269,16 @@ def test_gr00t_gets_no_camera_that_is_always_black(out):
 
 
 @pytest.mark.parametrize(
-    ("width", "options", "words"), [(133, {}, "at most 132 values"), (3, {"action_horizon": 41}, "at most 40")]
+    ("width", "options", "words"), [(133, {}, "at most 132 values"), (3, {"action_horizon": 51}, "at most 40")]
 )
 def test_what_no_model_of_gr00t_takes_is_refused(width, options, words, out):
     with pytest.raises(rd.ConversionError, match=words):
         convert("gr00t", robot(width), out, grippers="none", **options)
+
+
+@pytest.mark.parametrize(("horizon", "model"), [(40, "N1.7"), (41, "N1.6")])
+def test_the_command_names_the_newest_model_that_takes_the_horizon(horizon, model, out):
+    assert f"nvidia/GR00T-{model}-3B" in convert("gr00t", robot(), out, action_horizon=horizon).next_command
 
 
 def test_episodes_without_any_task_are_refused_for_openvla(out):
