@@ -20,6 +20,7 @@ from robo_datasets.transforms.meaning import kind_made, kind_taken_over
 from robo_datasets.transforms.profiles.mapping import FieldMap
 from robo_datasets.transforms.profiles.shipped import find_profile, setting_of
 from robo_datasets.transforms.spaces.profiled import with_spaces
+from robo_datasets.transforms.spaces.true_axes import with_true_axes
 
 _WAY_OUT = "Use --profile none to keep every field, or --profile FILE to choose your own"
 _ONLY_FOR_BAGS = ("clock", DEFINITIONS)
@@ -114,7 +115,7 @@ class ApplyProfile(Transform):
                     f"profile {profile.name} does not fit {info.place}: {error}. {_WAY_OUT}"
                 ) from None
         after = with_spaces(bound._info_after(profile, info), info, bound.mapping.profile if bound.mapping else profile)
-        return bound, after
+        return bound, with_true_axes(after) if profile.is_built_in and not profile.keeps_labels else after
 
     def _mapping_of(self, fields: Fields) -> FieldMap:
         assert self.profile and self._info
