@@ -1,4 +1,4 @@
-"""Each shipped source states what its own documentation settles, and no more."""
+"""What robosuite's files, Bridge, DROID and ALOHA state of their spaces, and how files that differ are treated."""
 
 import json
 
@@ -11,18 +11,24 @@ from robo_datasets.core.space import Part, gripper, joints, position, rotation
 from robo_datasets.core.survey import VOTERS, spread
 from tests.support.hdf5_layouts import env_args, libero, ramp, robomimic, write, write_demos
 from tests.support.helpers import DUMMY, QUICK
-from tests.support.stated_spaces import by_field, source_of, spaces, stated
+from tests.support.stated_spaces import (
+    CLOSES,
+    EULER,
+    FINGERS,
+    OPENS,
+    PAD,
+    ROTVEC,
+    XYZW,
+    by_field,
+    deltas,
+    source_of,
+    spaces,
+    stated,
+)
 
-OPENS, CLOSES, SIGNED = gripper(open=1, closed=0), gripper(open=0, closed=1), gripper(open=-1, closed=1)
-PAD = Part("other", 1)
-EULER, XYZW, ROTVEC = ((position(), rotation(form)) for form in ("euler", "xyzw", "rotvec"))
-FINGERS = (gripper(open=0.04, closed=0), gripper(open=-0.04, closed=0))
+SIGNED = gripper(open=-1, closed=1)
 TARGET = (position(), rotation("rotvec", frame="controller"), SIGNED)
 OWN = {"action": "s.actions", "state": "s.obs.robot0_eef_pos euler(s.obs.robot0_eef_quat) zeros(1)"}
-
-
-def deltas(form, metres=1, radians=1, **known):
-    return position(mode="delta", scale=metres, **known), rotation(form, mode="delta", scale=radians, **known)
 
 
 OSC = (*deltas("rotvec", 0.05, 0.5), SIGNED)

@@ -140,10 +140,10 @@ def write_unitree(home, steps=6, goal="Stack the cups", lost=(), arms=None):
     return write_json(home / "data.json", {"info": info, "text": {"goal": goal, "desc": "More"}, "data": records})
 
 
-def write_gello(home, seconds, *, is_faithful=False):
+def write_gello(home, seconds, *, is_faithful=False, width=7):
     """A step at each of these times. The first is a whole second, whose name has no fraction."""
     for step, second in enumerate(seconds):
-        joints = ramp(len(seconds), 7)[step]
+        joints = ramp(len(seconds), width)[step]
         content = {
             "joint_positions": joints,
             "joint_velocities": joints * 2 if is_faithful else joints,

@@ -3,7 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from robo_datasets.core.space import DELTA, GRIPPER, OTHER, UNKNOWN, Part, Space, gripper, listed, position, rotation
+from robo_datasets.core.space import (
+    DELTA,
+    GRIPPER,
+    OTHER,
+    ROTATION,
+    UNKNOWN,
+    Part,
+    Space,
+    gripper,
+    listed,
+    position,
+    rotation,
+)
 from robo_datasets.errors import BadEpisode
 
 ONE_OPEN, ONE_CLOSED = gripper(open=1, closed=0), gripper(open=0, closed=1)
@@ -19,6 +31,15 @@ def pose(form: str, **known: Any) -> Space:
 def pose_delta(form: str, metres: float | None = 1, radians: float | None = 1, **known: Any) -> Space:
     """A change in the world's frame, in which 1 stands for so many metres or radians."""
     return position(mode=DELTA, scale=metres, **known), rotation(form, mode=DELTA, scale=radians, **known)
+
+
+def angles(**known: Any) -> Part:
+    """Three values of a rotation, of unknown form and unit."""
+    return Part(ROTATION, 3, scale=None, **known)
+
+
+def quaternion(order: str | None = None, **known: Any) -> Part:
+    return Part(ROTATION, 4, form=order, **known)
 
 
 def fingers(count: int, **known: Any) -> Space:

@@ -7,12 +7,15 @@ from dataclasses import replace
 from typing import Any
 
 from robo_datasets.core.captions import non_blank
+from robo_datasets.core.facts import Fact
+from robo_datasets.core.space import Space
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import read_object
-from robo_datasets.sources.series.hdf5.isaac import quaternion_order
+from robo_datasets.sources.series.hdf5.isaac import isaac_spaces, quaternion_order
 from robo_datasets.sources.series.hdf5.maniskill import maniskill
 from robo_datasets.sources.series.hdf5.robosuite import libero_spaces, robocasa_spaces, robomimic_spaces
+from robo_datasets.sources.series.hdf5.robotwin import is_by_robotwin, newer_robotwin_spaces, robotwin_spaces
 from robo_datasets.sources.series.hdf5.stored import (
     POSE_ACTION,
     POSITION,
@@ -41,11 +44,7 @@ def recognise(stored: Stored) -> Known:
 def with_rate_in_hertz(values: Mapping[str, Any]) -> Mapping[str, Any]:
     """RoboTwin's `frequency` counts the simulator's ticks in a step. Others who write its layout store a rate."""
     stride = values.get(_FREQUENCY)
-    if (
-        str(values.get("source_format")).lower().startswith("robotwin")
-        and isinstance(stride, int | float)
-        and stride > 0
-    ):
+    if is_by_robotwin(values) and isinstance(stride, int | float) and stride > 0:
         return {**values, _FREQUENCY: _robotwin_rate(stride)}
     return values
 
@@ -157,7 +156,7 @@ def _isaac_lab(stored: Stored) -> Known | None:
     tick, ticks = (stored.setting("env_args", "sim_args", key) for key in ("dt", "decimation"))
     spec = vector("state", stored, state) | vector("action", stored, {"actions": POSE_ACTION * bool(is_relative)})
     spec |= {"fps": round(1 / (tick * ticks), 3) if tick and ticks else None, "relative_actions": is_relative}
-    return Known(Layout("isaac_lab", spec | {"depth_unit": "m"}))
+    return Known(Layout("isaac_lab", spec | {"depth_unit": "m"}, spaces=isaac_spaces(stored, name, order)))
 
 
 def instructions_file(path: AnyPath) -> AnyPath | None:
@@ -190,13 +189,13 @@ def _robotwin_task(stored: Stored) -> str | None:
         raise BadEpisode(f"{file} {error}") from None
 
 
-def _of_robotwin(stored: Stored, spec: dict[str, Any]) -> Known:
+def _of_robotwin(stored: Stored, spec: dict[str, Any], spaces: Mapping[str, Fact[Space]]) -> Known:
     jpegs = [key for key in stored.cameras() if stored.series[key].field.encoding == "jpeg"]
     swapped = [key for key in jpegs if _TRUE_COLOUR_MARK not in stored.heads[key]]
     stated = stored.values.get(_FREQUENCY)
     fps = stated or _robotwin_rate(_ROBOTWIN_STRIDE)
     spec |= {"bgr_cameras": swapped, "depth_unit": "mm", "fps": fps, "relative_actions": False}
-    return Known(Layout("robotwin", spec), _robotwin_task(stored), states_rate=bool(stated))
+    return Known(Layout("robotwin", spec, spaces=spaces), _robotwin_task(stored), states_rate=bool(stated))
 
 
 def _arms(arm: str, gripper: str) -> dict[str, list[str] | str]:
@@ -215,7 +214,7 @@ def _robotwin(stored: Stored) -> Known | None:
     else:
         return None
     spec |= {"action": [f"next({one})" for one in spec["state"]], "action_names": spec.get("state_names")}
-    return _of_robotwin(stored, spec)
+    return _of_robotwin(stored, spec, robotwin_spaces(stored))
 
 
 def _newer_robotwin(stored: Stored) -> Known | None:
@@ -225,7 +224,7 @@ def _newer_robotwin(stored: Stored) -> Known | None:
     if not stored.has(*state, *action):
         return None
     spec = vector("state", stored, state) | vector("action", stored, action)
-    return _of_robotwin(stored, spec)
+    return _of_robotwin(stored, spec, newer_robotwin_spaces(stored))
 
 
 def _raw_robosuite(stored: Stored) -> Known | None:

@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from robo_datasets.core.facts import Fact, Origin, known_spaces
+from robo_datasets.core.space import DELTA, VELOCITY, Space, joints, position
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.io.text import read_object
 from robo_datasets.sources.series.hdf5.stored import POSE_ACTION, POSITION, Known, Stored, text_or_none
 from robo_datasets.sources.series.names import term, vector
 from robo_datasets.sources.series.recording import Layout
+from robo_datasets.transforms.spaces.stated import PANDA_FINGER, PLUS_OPENS, angles, fingers, other, pose, unknown
 
 _USUAL_FPS = 20
 _OTHER_RATES = {r"MS-Hopper.*": 25, r"MS-(Humanoid|Ant).*": 40, r"(Put|Stack)\w+(InScene|BasketScene)-v1": 5}
@@ -20,6 +23,20 @@ _ROBOTS = re.compile(r"(panda|fetch|xarm|so10|widowx|ur_|koch|googlerobot|unitre
 _WHEELED = ("fetch", "xlerobot")  # their bases take velocities in every control mode
 _PANDAS = ("panda", "panda_wristcam")
 _PANDA_JOINTS = [f"joint_{place}" for place in range(7)]
+_PANDA_STEP = position(mode=DELTA, scale=0.1, frame="base")
+# By control mode. Rotations are about the moving axes, and negated, which is none of our forms. The modes with
+# `target` add to the last target, and not to the state.
+_PANDA_ARM: dict[str, Space] = {
+    "pd_joint_pos": (joints(7),),
+    "pd_joint_delta_pos": (joints(7, mode=DELTA, scale=0.1),),
+    "pd_joint_vel": (joints(7, mode=VELOCITY),),
+    "pd_ee_delta_pos": (_PANDA_STEP,),
+    "pd_ee_delta_pose": (_PANDA_STEP, angles(mode=DELTA, frame="base")),
+    "pd_ee_pose": (position(frame="base"), angles(frame="base")),
+    "pd_joint_target_delta_pos": (unknown(7),),
+    "pd_ee_target_delta_pos": (unknown(3),),
+    "pd_ee_target_delta_pose": (unknown(6),),
+}
 _CAMERA = re.compile(r"obs/(?:sensor_data|image)/([^/]+)/(rgb|depth)")
 _NO_OBSERVATIONS = (
     "It is of ManiSkill, and has no observations. "
@@ -84,7 +101,7 @@ def maniskill(stored: Stored) -> Known | None:
     usual = next((rate for tasks, rate in _OTHER_RATES.items() if re.fullmatch(tasks, task or "")), _USUAL_FPS)
     spec = state | vector("action", stored, dict.fromkeys(actions, names)) | _cameras(stored)
     spec |= {"fps": stated or usual, "robot_type": robot, "relative_actions": _is_relative(mode, robot)}
-    return Known(Layout("maniskill", spec), task, success, states_rate=bool(stated))
+    return Known(Layout("maniskill", spec, spaces=_spaces(robot, mode)), task, success, states_rate=bool(stated))
 
 
 def _robot(stored: Stored, settings: Mapping[str, Any]) -> str | None:
@@ -111,6 +128,17 @@ def _state(stored: Stored, robot: str | None) -> dict[str, Any] | None:
         return None
     named = {"state_names": names} if len(names) == count else {}
     return {"state": [f"{term(key)}[{_ROOT_VALUES}:{_ROOT_VALUES + count}]"]} | named
+
+
+def _spaces(robot: str | None, mode: str) -> dict[str, Fact[Space]]:
+    """Each robot has controllers of its own, and only the Panda's are known. Its fingers are not mirrored here."""
+    spaces = {"obs/extra/tcp_pose": pose("wxyz")}
+    if robot in _PANDAS:
+        places, speeds = (joints(7), PANDA_FINGER, PANDA_FINGER), (joints(7, mode=VELOCITY), *fingers(2, mode=VELOCITY))
+        spaces |= {"obs/agent/qpos": places, "obs/agent/qvel": speeds}
+        spaces[f"{_ARTICULATIONS}{robot}"] = (other(_ROOT_VALUES), *places, *speeds)
+        spaces |= {"actions": (*_PANDA_ARM[mode], PLUS_OPENS)} if mode in _PANDA_ARM else {}
+    return known_spaces(spaces, Origin.RECORDER)
 
 
 def _panda_action(mode: str) -> list[str]:

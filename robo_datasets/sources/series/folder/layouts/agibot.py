@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.core.captions import TASK, repeated_text
-from robo_datasets.core.facts import Fact, Origin
+from robo_datasets.core.facts import Fact, Origin, known_spaces
+from robo_datasets.core.space import SIDES, Part, Space, gripper, joints, position, rotation
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.sources.series.folder.contents import reading
@@ -19,6 +20,7 @@ from robo_datasets.sources.series.folder.streams import Stream
 from robo_datasets.sources.series.folder.takes import Take
 from robo_datasets.sources.series.names import vector
 from robo_datasets.sources.series.recording import Layout
+from robo_datasets.transforms.spaces.stated import ONE_CLOSED, on_side, other
 
 NAME = "agibot_world"
 
@@ -67,7 +69,26 @@ def read(offers: Offers) -> Known:
     spec = vector("state", offers, state) | vector("action", offers, action)
     spec |= {"fps": _FPS, "relative_actions": False, "depth_unit": "mm"}
     _add_texts(offers, steps)
-    return Known(Layout(NAME, spec | {"robot_type": "a2d"}), fps=Fact(_FPS, Origin.STATED))
+    return Known(Layout(NAME, spec | {"robot_type": "a2d"}, spaces=_spaces(offers)), fps=Fact(_FPS, Origin.STATED))
+
+
+def _spaces(offers: Offers) -> dict[str, Fact[Space]]:
+    """The range of the grippers' state stays unknown, since it is not the one that the dataset's card gives."""
+
+    def both(part: Part) -> Space:
+        return tuple(one for side in SIDES for one in on_side(side, part))
+
+    fingers = offers.width(f"{_FILE}/state/effector/position") // 2
+    spaces: dict[str, Space] = {}
+    for group, hand in (("state", gripper()), ("action", ONE_CLOSED)):
+        parts = {
+            "joint/position": both(joints(7)),
+            "effector/position": both(other(fingers) if fingers > 1 else hand),
+            "end/position": both(position()),
+            "end/orientation": both(rotation("xyzw")),
+        } | dict.fromkeys(("head/position", "waist/position", _VELOCITY), (other(2),))
+        spaces |= {f"{_FILE}/{group}/{part}": space for part, space in parts.items()}
+    return known_spaces(spaces)
 
 
 def _commands(offers: Offers, part: str, steps: int) -> np.ndarray:

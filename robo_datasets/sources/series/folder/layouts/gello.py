@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from robo_datasets.core.facts import Fact, Origin, known_spaces
+from robo_datasets.core.space import SIDES, Part, Space, gripper, joints
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.sources.series.folder.contents import reading
@@ -16,6 +18,7 @@ from robo_datasets.sources.series.folder.streams import Stream, require_content
 from robo_datasets.sources.series.folder.takes import Take
 from robo_datasets.sources.series.names import vector
 from robo_datasets.sources.series.recording import Layout
+from robo_datasets.transforms.spaces.stated import ONE_CLOSED, on_side, unknown
 
 NAME = "gello"
 
@@ -51,6 +54,19 @@ def read(offers: Offers) -> Known:
         offers.leave_out("ee_pos_quat", "is all zeros, which the recorder writes for this robot")
     spec = vector("state", offers, {_STATE: "joint"}) | vector("action", offers, {_ACTION: "joint"})
     # A RealSense counts in millimetres or in tenths of one, by its model.
-    return Known(
-        Layout(NAME, spec | {"time": {"steps": "s.steps.time"}, "relative_actions": False, "depth_unit": None})
-    )
+    spec |= {"time": {"steps": "s.steps.time"}, "relative_actions": False, "depth_unit": None}
+    return Known(Layout(NAME, spec, spaces=_spaces(offers)))
+
+
+def _spaces(offers: Offers) -> dict[str, Fact[Space]]:
+    """No file names the robot, and a Panda's gripper reads the other way round than it is commanded."""
+    spaces = {_STATE: _arms(offers.width(_STATE), gripper()), _ACTION: _arms(offers.width(_ACTION), ONE_CLOSED)}
+    return known_spaces(spaces, Origin.RECORDER)
+
+
+def _arms(width: int, hand: Part) -> Space:
+    """The last of seven values is a gripper on a UR, and a joint on an xArm that has none."""
+    arms = {7: (joints(6), unknown(1)), 8: (joints(7), hand)}
+    if width % 2 == 0 and width // 2 in arms:
+        return tuple(part for side in SIDES for part in on_side(side, *arms[width // 2]))
+    return arms.get(width, ())

@@ -10,8 +10,9 @@ from itertools import islice
 from posixpath import join
 
 from robo_datasets.core.captions import non_blank
-from robo_datasets.core.facts import Fact, Origin
+from robo_datasets.core.facts import Fact, Origin, known_spaces
 from robo_datasets.core.fields import TEXT
+from robo_datasets.core.space import joints
 from robo_datasets.core.survey import MOST_TRIED, spread
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, stamp
@@ -23,6 +24,7 @@ from robo_datasets.sources.series.folder.streams import Stream, require_content
 from robo_datasets.sources.series.folder.takes import Take
 from robo_datasets.sources.series.names import vector
 from robo_datasets.sources.series.recording import Layout
+from robo_datasets.transforms.spaces.open_x import BRIDGE
 
 NAME = "raw_bridge"
 STATE, ACTION = "obs_dict/full_state", "policy_out/actions"
@@ -32,6 +34,12 @@ _OBSERVATIONS, _COMMANDS, _LABELS = "obs_dict.pkl", "policy_out.pkl", "lang.txt"
 _AGENT = "agent_data.pkl"  # it holds ROS's own classes, and no series
 _TIMES, _MAIN_CAMERA = "obs_dict/time_stamp", "images0"
 _POSE = ["x", "y", "z", "roll", "pitch", "yaw", "gripper"]
+_SPACES = {
+    STATE: BRIDGE["observation/state"],
+    "obs_dict/state": BRIDGE["observation/state"],
+    "obs_dict/qpos": (joints(6),),
+    ACTION: BRIDGE["action"],
+}
 _FOLDER = re.compile(r"(?:.*/)?traj_group\d+/traj\d+(?=/|$)")
 _CAMERA = re.compile(r"(depth_)?images\d+")
 _SESSION = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")
@@ -82,7 +90,8 @@ def read(offers: Offers) -> Known:
     spec = vector("state", offers, {STATE: _POSE}) | vector("action", offers, {ACTION: _POSE})
     spec |= {"fps": _FPS, "relative_actions": True, "robot_type": "widowx", "depth_unit": "mm"}
     captions = _captions(offers.root / offers.take.side_files[0])
-    return Known(Layout(NAME, spec), next(iter(captions), None), None, Fact(_FPS, Origin.STATED), counters, captions)
+    layout = Layout(NAME, spec, spaces=known_spaces(_SPACES))
+    return Known(layout, next(iter(captions), None), None, Fact(_FPS, Origin.STATED), counters, captions)
 
 
 def _check_cameras(offers: Offers, rows: int) -> None:

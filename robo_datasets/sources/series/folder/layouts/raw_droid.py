@@ -10,7 +10,8 @@ from itertools import islice
 from posixpath import basename, join
 
 from robo_datasets.core.captions import repeated_text
-from robo_datasets.core.facts import Fact, Origin
+from robo_datasets.core.facts import Fact, Origin, known_spaces
+from robo_datasets.core.space import VELOCITY, joints
 from robo_datasets.core.survey import MOST_TRIED, spread
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
@@ -22,6 +23,7 @@ from robo_datasets.sources.series.folder.streams import Kind, Stream, require_co
 from robo_datasets.sources.series.folder.takes import Take
 from robo_datasets.sources.series.names import vector
 from robo_datasets.sources.series.recording import Layout
+from robo_datasets.transforms.spaces.open_x import DROID
 
 NAME = "raw_droid"
 FILE, VIDEO_FOLDER = "trajectory.h5", "recordings/MP4"
@@ -32,6 +34,12 @@ CAMERAS = {"ext1": "exterior_image_1_left", "ext2": "exterior_image_2_left", "wr
 CAPTION_KEYS = ("language_instruction1", "language_instruction2", "language_instruction3")
 
 _FPS = 15
+_SPACES = {
+    f"{STATE}/cartesian_position": DROID["observation/cartesian_position"],
+    f"{STATE}/gripper_position": DROID["observation/gripper_position"],
+    f"{STATE}/joint_positions": DROID["observation/joint_position"],
+    f"{STATE}/joint_velocities": (joints(7, mode=VELOCITY),),
+} | {key.replace("action_dict", ACTION): space for key, space in DROID.items() if key.startswith("action_dict/")}
 _CAMERA_TYPES, _WRIST_TYPE = "trajectory/observation/camera_type/", 0
 _MOST_UNEQUAL = 3  # frames by which a video may differ from the rows: cameras stop a moment before the robot
 _SIDE_BY_SIDE = 3  # both eyes are 32:9, and one is 16:9
@@ -96,7 +104,7 @@ def read(offers: Offers) -> Known:
     offers.by_path[PROMPT] = Offer.of(repeated_text(prompt, rows - dropped), "trajectory", is_part=True)
     captions = _published_captions(offers) or [prompt]
     return Known(
-        Layout(NAME, spec),
+        Layout(NAME, spec, spaces=known_spaces(_SPACES)),
         next(filter(None, captions), None),
         _success(offers),
         Fact(_FPS, Origin.STATED),

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from posixpath import basename, dirname
 
 import numpy as np
 
-from robo_datasets.core.facts import Origin, rate
+from robo_datasets.core.facts import Fact, Origin, known_spaces, rate
+from robo_datasets.core.space import SIDES, Space, gripper, joints
 from robo_datasets.core.timing import Timing
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, open_binary
@@ -18,6 +19,7 @@ from robo_datasets.sources.series.folder.streams import Stream, require_content
 from robo_datasets.sources.series.folder.takes import Take
 from robo_datasets.sources.series.names import vector
 from robo_datasets.sources.series.recording import Layout
+from robo_datasets.transforms.spaces.stated import on_side, other, unknown
 
 NAME = "unitree"
 
@@ -70,7 +72,7 @@ def read(offers: Offers) -> Known:
     if goal in _PLACEHOLDERS:
         offers.values = {key: value for key, value in offers.values.items() if not key.startswith("data/text/")}
     return Known(
-        Layout(NAME, spec),
+        Layout(NAME, spec, spaces=_spaces(offers, state) | _spaces(offers, action)),
         goal if isinstance(goal, str) and goal not in _PLACEHOLDERS else None,
         fps=rate(fps, Origin.STATED),
         counters=Counter({("steps that the recorder lost", "repeated"): repeated} if repeated else {}),
@@ -85,6 +87,23 @@ def _parts(offers: Offers, group: str, role: int) -> dict[str, str]:
     return found
 
 
+def _spaces(offers: Offers, parts: Mapping[str, str]) -> dict[str, Fact[Space]]:
+    """A hand of one value is a gripper, whose range differs from release to release."""
+    spaces: dict[str, Space] = {}
+    for path, name in parts.items():
+        side, _, limb = name.partition("_")
+        width = offers.width(path)
+        space: Space = (other(width),)
+        if limb == "hand" and width == 1:
+            space = (gripper(),)
+        elif limb == "arm" and width == _WRITTEN_JOINTS and f"{side}_hand" not in parts.values():
+            space = (joints(width - 1), unknown(1))  # a Z1's seventh value is its gripper
+        elif limb == "arm":
+            space = (joints(width),)
+        spaces[path] = on_side(side if side in SIDES else None, *space)
+    return known_spaces(spaces, Origin.RECORDER)
+
+
 def _part_the_arms(offers: Offers) -> None:
     """One release wrote the first and the last seven joints of both arms together, however few an arm has."""
     for group in ("states", "actions"):
@@ -92,11 +111,11 @@ def _part_the_arms(offers: Offers) -> None:
         if not all(path in offers and offers.width(path) == _WRITTEN_JOINTS for path in (left, right)):
             continue
         first, last = offers.numbers(left), offers.numbers(right)
-        for joints in _SHORTER_ARMS:
-            shared = 2 * (_WRITTEN_JOINTS - joints)
+        for count in _SHORTER_ARMS:
+            shared = 2 * (_WRITTEN_JOINTS - count)
             if np.array_equal(first[:, -shared:], last[:, :shared]) and np.ptp(last[:, :shared], axis=1).any():
-                offers.by_path[left] = Offer.of(first[:, :joints], offers.by_path[left].stream)
-                offers.by_path[right] = Offer.of(last[:, -joints:], offers.by_path[right].stream)
+                offers.by_path[left] = Offer.of(first[:, :count], offers.by_path[left].stream)
+                offers.by_path[right] = Offer.of(last[:, -count:], offers.by_path[right].stream)
                 break
 
 
