@@ -20,7 +20,7 @@ from robo_datasets.core.precision import is_wide
 from robo_datasets.core.profile import ACTION, EVERY_FIELD, STATE, ParsedProfile, built_in_profile, parse_profile
 from robo_datasets.core.recipe import evaluate, leaves_of, meanings
 from robo_datasets.core.source import Wanted
-from robo_datasets.core.space import Space, is_relative, width_of
+from robo_datasets.core.space import GRIPPER, JOINTS, Space, is_relative, width_of
 from robo_datasets.core.survey import VOTERS, common_fields, disagreement, spread, usual_fact
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.storage.paths import AnyPath
@@ -115,7 +115,8 @@ class Usual:
             self.facts.unordered_cameras or chooser.options.jpeg_order or _says_order(profile)
         ):
             raise BadEpisode("does not say the order of its colours, unlike most episodes; pass --jpeg-order")
-        _require_spaces(_spaces_of(recording, choice) if self.facts.spaces else {}, self.facts.spaces)
+        by_place = {key: fact for key, fact in self.facts.spaces.items() if not _is_by_name(fact, key in self.axes)}
+        _require_spaces(_spaces_of(recording, choice) if by_place else {}, by_place)
         return choice
 
     def refusal_of_layout(self, place: AnyPath) -> str:
@@ -318,13 +319,19 @@ def _shared_spaces(usual: _Look, looks: Sequence[_Look], actions: Fact[str]) -> 
     shared = {
         key: fact
         for key, fact in usual.spaces.items()
-        if all(spaces.get(key, Fact()).value == fact.value for spaces in alike)
+        if _is_by_name(fact, bool(usual.recording.series[key].axes))
+        or all(spaces.get(key, Fact()).value == fact.value for spaces in alike)
     }
     if usual.profile and actions.origin == Origin.MEASURED:
         for key in {key for term in leaves_of(usual.profile.columns[ACTION]) for key in meanings(term.name)}:
             if is_relative(shared.get(key, Fact()).value or ()) not in (None, actions.value == RELATIVE):
                 del shared[key]
     return shared
+
+
+def _is_by_name(space: Fact[Space], has_axes: bool) -> bool:
+    """Named joints are read in the usual order, whichever a recording has, and so have the usual space."""
+    return has_axes and all(part.kind in (JOINTS, GRIPPER) for part in space.value or ())
 
 
 def _require_spaces(own: Mapping[str, Fact[Space]], usual: Mapping[str, Fact[Space]]) -> None:

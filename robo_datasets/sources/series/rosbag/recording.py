@@ -1,15 +1,17 @@
 """A bag as a profile sees it: its topics' series, the poses that it asks for, and the episode that some make."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from robo_datasets.core.cutting import parts_noted_in
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.facts import Fact, Origin, known_spaces
 from robo_datasets.core.fields import Field
 from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.recipe import Term, frames_of, meanings
+from robo_datasets.core.space import Space
 from robo_datasets.core.timing import lies_in
 from robo_datasets.errors import BadEpisode
 from robo_datasets.sources.series.recording import Readings, Recording, Request, Series
@@ -18,6 +20,7 @@ from robo_datasets.sources.series.rosbag.cross_check.steps import Steps
 from robo_datasets.sources.series.rosbag.looking import look_from, topics_of
 from robo_datasets.sources.series.rosbag.offers import LOG, Offers, Wishes
 from robo_datasets.sources.series.rosbag.reading import Reading
+from robo_datasets.sources.series.rosbag.spaces import spaces_of
 from robo_datasets.sources.series.rosbag.topics import Topic
 from robo_datasets.sources.series.rosbag.tree import POSE_AXES, Chain, Link, Tree, has_transforms, pose_along
 from robo_datasets.sources.series.rosbag.values import pieces_of, values_in
@@ -77,6 +80,10 @@ class BagRecording(Recording):
         repeated = {path for path in apart if self._offers[path].topic.count > 1}
         together = {path for path in repeated if apart[path] != LOG} or repeated
         return {path: reason for path, reason in apart.items() if path not in together}
+
+    def spaces(self) -> Mapping[str, Fact[Space]]:
+        """Some publishers break the definitions, so the numbers may still overrule them."""
+        return known_spaces(spaces_of(self._offers, self._wishes), Origin.RECORDER)
 
     def apart(self) -> dict[str, str]:
         return self._apart
