@@ -153,6 +153,7 @@ def test_only_their_own_folders_and_a_few_files_name_the_three_datasets():
         r"(agilex|bridge|droid_video)/.*|exporter/scripts\.py|"
         r"jobs/upgrade\.py|rlds/built\.py|"  # which know what earlier releases guessed
         r"exporter/trainers/openvla\.py|"  # `bridge` is one of OFT's own words
+        r"transforms/spaces/open_x\.py|"  # two of them are rows of that table
         r"sources/series/folder/layouts/(recorders|raw_bridge|raw_droid)\.py|"
         r"(__init__|__main__|api|builders|catalog|cli|options|recognition)\.py"
     )

@@ -24,6 +24,7 @@ from robo_datasets.io.text import read_object
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.lerobot.extras import read_extras, task_columns
 from robo_datasets.sources.lerobot.listing import Listing, Stretch, some
+from robo_datasets.sources.lerobot.spaces import recorded_spaces
 
 _MADE_ANEW = ("dtype", "shape", "names", "fps", "info", "video_info", "is_depth_map", "depth_unit", "has_audio")
 _MESSAGES_FORMAT = 2  # in a stamp, so that an episode whose messages did not follow the edits is converted again
@@ -41,6 +42,7 @@ class LeRobotSource(Source):
         robot = folder.info.get("robot_type")
         self.fps, self.robot_type = folder.fps, None if robot is None else str(robot)
         self._facts = _facts_of(folder.path, super().info().facts)
+        self._is_foreign = not (folder.path / FACTS_FILE).exists()
         of_tasks = self._check_tasks()
         listing = Listing(folder)
         features = Features(folder, listing)
@@ -76,13 +78,14 @@ class LeRobotSource(Source):
     def info(self) -> Info:
         codecs = {form.codec for form in self.forms.values() if form.storage == "video" and form.field.shape[2] == 3}
         further = Field(TEXT, doc="The further fields of its row under the source's meta/, as a JSON object.")
+        labels = {path: self._label(key) for key, path in self.paths.items()}
         return replace(
             super().info(),
             format=f"lerobot {self.folder.version}",
-            facts=self._facts,
+            facts=replace(self._facts, spaces=recorded_spaces(labels)) if self._is_foreign else self._facts,
             fields={path: self._field(key) for key, path in self.paths.items()} | {TASK: Field(TEXT)},
             metadata={f"episode_metadata/{OWN_FIELDS}": further} if self._has_further_fields else {},
-            labels={path: self._label(key) for key, path in self.paths.items()},
+            labels=labels,
             extras=replace(self._extras, video_codec=codecs.pop() if codecs in ({"h264"}, {"av1"}) else None),
         )
 
