@@ -18,6 +18,7 @@ from robo_datasets.core.recipe import evaluate, meanings
 from robo_datasets.core.survey import sample
 from robo_datasets.core.transform import Bound, Unchanged
 from robo_datasets.transforms.meaning import commands_of, state_of
+from robo_datasets.transforms.spaces.profiled import with_agreeing_actions
 
 _MOST_STEPS, _WIDEST = 2000, 128
 _LEAST_STEPS = 16  # of fewer, only an exact match is beyond doubt
@@ -115,7 +116,8 @@ class MeasureActions(Unchanged):
         if known.is_settled or info.facts.is_placeholder:
             return Unchanged(), info
         found = Fact(self._kind, Origin.MEASURED) or known or info.history.actions_before_function
-        return Unchanged(), info.with_facts(actions=found)
+        after = info.with_facts(actions=found)
+        return Unchanged(), with_agreeing_actions(after) if info.history.profiles else after  # or else the profile does
 
 
 @dataclass(frozen=True, repr=False, eq=False)

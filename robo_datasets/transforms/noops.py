@@ -83,11 +83,14 @@ class DropNoOps(Edit):
         try:
             action = action_of(self._info, fields_of(episode))
             values = evaluate(action.recipe, episode.columns, len(episode))
-            require_finite({"the action": values})
-            space = action.space.value if width_of(action.space.value or ()) == values.shape[1] else None
-            steps = acting_steps(values, action.axes, space)
         except ValueError as error:
             raise BadEpisode(f"{_FLAG} goes by the action, and it {error}") from None
+        require_finite({"the action": values})
+        space = action.space.value if width_of(action.space.value or ()) == values.shape[1] else None
+        try:
+            steps = acting_steps(values, action.axes, space)
+        except ValueError as error:
+            raise BadEpisode(f"{_FLAG} goes by the action, and {error}") from None
         if not len(steps):
             raise Filtered("only no-ops")
         episode.counters[_FLAG, "steps dropped"] += len(episode) - len(steps)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from robo_datasets.core.facts import RELATIVE, Fact
+from robo_datasets.core.facts import RELATIVE, Fact, Origin
 from robo_datasets.core.fields import TEXT
 from robo_datasets.core.info import Info
 from robo_datasets.core.space import (
@@ -46,6 +46,7 @@ class Vector:
     key: str
     axes: list[str]  # none if they have no names
     space: Space
+    is_declared: bool  # by the user
 
     @classmethod
     def of(cls, key: str, info: Info, trainer: str) -> "Vector":
@@ -55,9 +56,9 @@ class Vector:
             raise ConversionError(
                 f"{trainer} needs {key} as one vector, and {info.place} {found}; make it with --profile FILE"
             )
-        width, space = field.shape[0], info.facts.spaces.get(key, Fact()).value or ()
-        space = space if width_of(space) == width else (Part(UNKNOWN, width),)
-        return cls(key, telling(info.labels[key].axis_names, width), space)
+        width, fact = field.shape[0], info.facts.spaces.get(key, Fact())
+        space = fact.value if fact.value and width_of(fact.value) == width else (Part(UNKNOWN, width),)
+        return cls(key, telling(info.labels[key].axis_names, width), space, fact.origin == Origin.GIVEN)
 
     @property
     def width(self) -> int:
@@ -114,7 +115,11 @@ class Vector:
 
     def _with_grippers(self, given: Sequence[str], trainer: str) -> list[str]:
         kinds = self.kinds_with(given)
-        if given or self.is_known or GRIPPER in kinds or (self.key == STATE and JOINTS not in kinds):
+        # A source may list a gripper among its joints, as a ROS driver does.
+        has_none = (self.is_known and self.is_declared) or (
+            (self.is_known or self.key == STATE) and JOINTS not in kinds
+        )
+        if given or has_none or GRIPPER in kinds:
             return kinds
         called = f"are called {', '.join(self.axes)}" if self.axes else "have no names"
         raise ConversionError(

@@ -80,8 +80,8 @@ class Conversion(Transform):
                 made[name] = converted(vectors[name], new, vectors.get(STATE), info.fps)
             except ValueError as error:
                 raise BadEpisode(
-                    f"{self.cause} cannot convert the {WORDS[name]}, which needs a part that {error}. Check its "
-                    "place and its form in the profile, or leave the episode out with --exclude"
+                    f"{self.cause} cannot convert the {WORDS[name]}: {error}. Check that part's place and its form in "
+                    "the profile, or leave the episode out with --exclude"
                 ) from None
         check_round_trip(self._robots, made.get(STATE), made.get(ACTION))
         for name in changed:

@@ -56,8 +56,8 @@ def rotations_of(part: Part, values: np.ndarray) -> "Rotation":
 def _unit(vectors: np.ndarray, part: Part) -> np.ndarray:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     if len(wrong := np.flatnonzero(np.abs(lengths - 1) > _LENGTH_TOLERANCE)):
-        step = wrong[0]
-        raise ValueError(f"is no rotation in the form {part.form} at step {step}: its length is {lengths[step, 0]:.3g}")
+        step, length = wrong[0], lengths[wrong[0], 0]
+        raise ValueError(f"at step {step}, the values in the form {part.form} are no rotation (length {length:.3g})")
     return np.asarray(vectors / lengths)
 
 

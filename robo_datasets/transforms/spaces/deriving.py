@@ -28,6 +28,7 @@ from robo_datasets.core.space import (
 from robo_datasets.core.way_back import Change
 
 _UNKNOWN, _CONSTANT = Part(UNKNOWN, 1), Part(OTHER, 1)
+_REORDERED = {"wxyz": ("xyzw", [1, 2, 3, 0]), "xyzw": ("wxyz", [3, 0, 1, 2])}  # by these places of a quaternion
 
 
 class Value(NamedTuple):
@@ -107,6 +108,10 @@ def _parts(values: Sequence[Value]) -> Iterator[Part]:
     for part, run in groupby(values, lambda value: value.made):
         places = [value.place for value in run]
         while places:
+            if part.form in _REORDERED and places[:4] == _REORDERED[part.form][1]:
+                yield replace(part, form=_REORDERED[part.form][0])
+                del places[:4]
+                continue
             is_whole = places[: part.size] == list(range(part.size))
             size = part.size if is_whole else 1 if part.kind in (POSITION, ROTATION) else len(places)
             yield _UNKNOWN if size != part.size and part.kind in (POSITION, ROTATION) else replace(part, size=size)

@@ -22,7 +22,7 @@ from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, key_of
 def with_spaces(after: Info, before: Info, profile: ParsedProfile) -> Info:
     """`profile` is the fitted one, where the fields are known."""
     if profile.keeps_labels:
-        return _agreeing(_declared(after, profile))
+        return with_agreeing_actions(_declared(after, profile))
     fields = _known_fields(before)
     recipes = _placed(named_columns(fields) | dict(profile.columns), before, fields)
     paths = paths_of(list(recipes)) | {label.name: key for key, label in after.labels.items()}
@@ -36,7 +36,7 @@ def with_spaces(after: Info, before: Info, profile: ParsedProfile) -> Info:
         state, action = (_change(made[name], recipes.get(name, ()), before, fields) for name in WORDS)
         way = WayBack(state, action)
         after = after.with_facts(ways_back={"": way} if way else {})
-    return _agreeing(after)
+    return with_agreeing_actions(after)
 
 
 def cuts_way_back(before: Info, after: Info) -> bool:
@@ -97,7 +97,7 @@ def _change(space: Space, recipe: Recipe, before: Info, fields: Fields) -> Chang
     return Change(space, space, tuple(one.gain for one in values), tuple(one.offset for one in values))
 
 
-def _agreeing(info: Info) -> Info:
+def with_agreeing_actions(info: Info) -> Info:
     """The action's space and the kind of actions say the same. The user's word counts, and otherwise the numbers'."""
     key = key_of(ACTION, info) or ""
     space, kind = info.facts.spaces.get(key, Fact()), info.facts.actions

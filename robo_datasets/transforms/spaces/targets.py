@@ -101,7 +101,7 @@ def _of_state(spaces: Spaces, index: int, kind: str) -> Part:
             '(with "side" on both, if there are two)'
         )
     require_known(of_state := spaces.state[place])
-    if kind == part.kind and part.frame != of_state.frame:
+    if part.frame != of_state.frame:
         raise Unconvertible(
             f"cannot set the action's {kind} against the state's, since they are in different frames. Make the action "
             'of the state with a --profile FILE, as in "action": "next(o.pose) a[6]"'

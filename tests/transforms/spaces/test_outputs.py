@@ -125,6 +125,11 @@ def test_a_profiles_constants_are_part_of_the_way_back(source, out):
     assert way_back(out)[1](vectors(out)[1], vectors(source)[0]) == pytest.approx(vectors(source)[1], abs=1e-5)
 
 
+def test_a_reordered_quaternion_has_the_other_form(source):
+    found = facts_of(source, profile={"state": "o.state[4,5,6,3] o.state[3,5,4,6]", "action": "a"})
+    assert found["state_space"]["value"] == [rotation("xyzw"), {"kind": "unknown", "size": 4}]
+
+
 def test_another_profile_of_converted_values_says_where_the_way_back_leads(result, out):
     summary = export(result.folder, out, profile={"state": "o.state", "action": "a[0:3]"})
     assert "the way back to the robot leads through that of" in said(summary)
@@ -209,6 +214,12 @@ def test_a_profile_that_only_declares_adds_to_a_layout(out, tmp_path):
         (None, hand("euler"), {"to_actions": "delta"}, "needs the state's own position"),
         ([joints(7)], hand("euler"), {"to_actions": "delta"}, "needs the state's own position"),
         (hand("euler", frame="camera"), hand("euler"), {"to_actions": "delta"}, "in different frames"),
+        (
+            hand("euler", frame="base"),
+            [position(mode="delta"), joints(4)],
+            {"to_actions": "hand_delta"},
+            "different frames",
+        ),
         (hand("euler"), hand("euler", scale=None), {"to_si": True}, "needs the unit of the position"),
         (hand("euler"), hand("euler", mode="velocity"), {"to_rotation": "xyzw"}, "add --to-actions delta"),
         (hand("euler"), hand("xyzw"), {}, "have 8 values, and there are 7"),
@@ -229,7 +240,10 @@ def test_refusals_write_nothing(state_space, action_space, flags, words, out):
 
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [([0, 0, 0, 0, 1], "is no rotation in the form xyzw at step 1"), ([0, 0, 0, 1, 90], "far beyond 1 for open")],
+    [
+        ([0, 0, 0, 0, 1], "step 1, the values in the form xyzw are no"),
+        ([0, 0, 0, 1, 90], "far beyond 1 for open"),
+    ],
 )
 def test_an_episode_whose_numbers_are_not_of_its_space_fails_alone(fault, words, out):
     space, sound = [rotation("xyzw"), gripper()], [0, 0, 0, 1, 1]
