@@ -124,7 +124,7 @@ class Facts:
 
     def as_stored(self) -> dict[str, Any]:
         """With the spaces, which earlier releases did not store."""
-        spaces = {key: space_as_json(fact) for key, fact in self.spaces.items()}
+        spaces = {key: space_as_json(fact) for key, fact in sorted(self.spaces.items())}
         ways_back = {name: one.to_json() for name, one in self.ways_back.items()}
         return self.to_json() | {FIELD_SPACES: spaces, _WAYS_BACK: ways_back}
 

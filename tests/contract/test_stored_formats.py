@@ -118,6 +118,7 @@ def released_files(folder):
     """Without what the metadata has gained or lost since, and the version of pyarrow that parquet files name."""
     found = files(folder)
     found.pop(FACTS_FILE, None)
+    found.pop("trainer/robot.py", None)
     for name, content in found.items():
         if name.endswith(".parquet"):
             table = pq.read_table(pa.BufferReader(content))

@@ -303,7 +303,7 @@ def test_datasets_are_appended_if_they_have_the_same_fields(tmp_path, out):
         run("lerobot", week(3, (16, 32), 4), out, APPEND)
     write_npy(tmp_path / "bridge/train/out.npy", [bridge_trajectory(0)])
     run("tfrecord", tmp_path / "bridge", tmp_path / "records")
-    with pytest.raises(rd.ConversionError, match="the kind of source is droid, not bridge"):
+    with pytest.raises(rd.ConversionError, match="made with another space"):
         run("tfrecord", tmp_path / "1", tmp_path / "records", APPEND)
 
 

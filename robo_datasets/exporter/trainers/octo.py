@@ -35,7 +35,11 @@ class Octo(RldsTrainer):
 
     def files(self, outcome: Outcome, metadata: Path) -> Mapping[str, str]:
         statistics = statistics_of_actions(metadata)
-        exempt = [place for place in self._grippers if stays_within(statistics, place, 0, 1)]
+        exempt = [  # one whose range is known has been given that one
+            place
+            for place in self._grippers
+            if self.action.parts[place].has_range or stays_within(statistics, place, 0, 1)
+        ]
         config = render(
             __package__,
             "octo",

@@ -77,14 +77,14 @@ def _subjects(part: Part, other: Part) -> Iterator[str]:
 def joined_spaces(inputs: Sequence[Facts]) -> dict[str, Fact[Space]]:
     """Of inputs that do not differ: what is known of every one."""
     spaces = {}
-    for key in set.intersection(*(set(one.spaces) for one in inputs)):
+    for key in sorted(set.intersection(*(set(one.spaces) for one in inputs))):
         facts = [one.spaces[key] for one in inputs]
         each = [fact.value or () for fact in facts]
         if len({tuple(part.size for part in space) for space in each}) == 1:
             space = tuple(map(_common_part, zip(*each, strict=True)))
-            if {part.kind for part in space} - {UNKNOWN, OTHER}:
+            if space in each or {part.kind for part in space} - {UNKNOWN, OTHER}:
                 spaces[key] = Fact(space, weakest(fact.origin for fact in facts))
-    return dict(sorted(spaces.items()))
+    return spaces
 
 
 def _common_part(parts: Sequence[Part]) -> Part:
