@@ -79,7 +79,7 @@ class Examination:
                     finding.kept_steps = finding.plain_steps = 0
             self._judge()
         stretches = [stretch for one in self.findings if not one.failed for stretch in one.stretches]
-        self.shared += judge_claims(stretches, self._dataset.info.fps)
+        self.shared += judge_claims(stretches, self.task.unconverted.info.fps)
         if previews:
             chosen = self._to_picture()
             drawing = replace(self.task, pictures=frozenset(), previews={one.entry.id: one.shown for one in chosen})

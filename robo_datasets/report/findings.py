@@ -1,8 +1,11 @@
 """What a worker learns from one episode for `inspect`."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,7 @@ from robo_datasets.report.checks.suspicion import Suspicion
 from robo_datasets.report.checks.views import View, viewing_of
 from robo_datasets.report.preview import Preview
 from robo_datasets.rlds.pictures import may_be_too_large, too_large
+from robo_datasets.transforms.spaces.edits import SpaceEdit
 
 _WIDEST_SERIES = 64
 
@@ -84,10 +88,23 @@ class Examine:
         finding.captions, finding.bounds = shown.captions, _bounds([view.episode for view in views])
         finding.names = [view.episode.id for view in views]
         finding.measures = [measure(view, finding.filtered, self._glimpses(view, finding)) for view in views]
-        finding.stretches = stretches_of(views, self.stretches.get(recorded.id, 0))
+        finding.stretches = self._stretches(recorded, views)
         if finding.has_pictures:
             causes = filter(None, map(self._too_large, kept))
             finding.measures[0].faults += [Suspicion("too large", "", cause) for cause in causes]
+
+    @cached_property
+    def unconverted(self) -> Dataset:
+        """As its spaces are declared. A conversion would carry a wrong declaration on, and might hide it."""
+        steps = tuple(takewhile(lambda step: not isinstance(step, SpaceEdit), self.dataset.steps))
+        return self.dataset if len(steps) == len(self.dataset.steps) else replace(self.dataset, steps=steps)
+
+    def _stretches(self, recorded: Episode, views: list[View]) -> list[Stretch]:
+        most = self.stretches.get(recorded.id, 0)
+        if most and self.unconverted is not self.dataset:
+            uncounted = replace(recorded, warnings=set(), counters=Counter())
+            views = viewing_of(uncounted, self.unconverted.info, self.unconverted.bound_steps).views
+        return stretches_of(views, most)
 
     def _glimpses(self, view: View, finding: Finding) -> dict[str, Glimpses] | None:
         if not finding.has_pictures:

@@ -15,9 +15,11 @@ from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.core.fields import Field
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problem
+from robo_datasets.core.profile import SPACES
 from robo_datasets.core.quota import BEYOND_QUOTA
 from robo_datasets.core.recipe import fields_in, resolve
 from robo_datasets.core.source import Entry
+from robo_datasets.core.space import listed, parse_space
 from robo_datasets.core.survey import common_fields
 from robo_datasets.errors import ConversionError
 from robo_datasets.jobs.keys import code_fingerprint
@@ -63,6 +65,7 @@ class Inspection:
         frames_read: Of each of their cameras, at most; None for all.
         estimated: The names of the amounts above that a sample only estimates.
         recordings: Where a profile cuts them, their number. `episodes_read` and `pictures_read` then count those.
+        spaces: The facts `state_space` and `action_space` in plain words, a line for each part, where they are known.
     """
 
     format: str
@@ -89,6 +92,7 @@ class Inspection:
     estimated: list[str] = field(default_factory=list)
     facts: dict[str, dict[str, Any]] = field(default_factory=dict)
     recordings: int | None = None
+    spaces: dict[str, list[str]] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -125,6 +129,7 @@ def inspect_dataset(
     is_sample = len(findings) < wanted
     report.problems += [Problem("", "", warning) for warning in _unheeded(dataset, entries, findings, is_sample)]
     report.facts = _facts_of(dataset.info, findings)
+    report.spaces = {key: listed(parse_space(one)) for key in SPACES.values() if (one := report.facts[key]["value"])}
     plans = _plans(exports, plain, report.problems)
     report.estimates = estimate_exports(plans, findings, wanted / max(1, len(findings)), workers.count)
     return report, findings
@@ -149,8 +154,8 @@ def _unheeded(dataset: Dataset, entries: list[Entry], findings: list[Finding], i
     yield from dataset.selection.idle_patterns(paths)
     yield from filter(None, [dataset.info.refusal, dataset.info.unknown_layout])
     description = dataset.source.describe()
-    listed = set(left_out_warnings(description.left_out)) if description.series else set()
-    yield from (warning for warning in job_warnings(dataset) if warning not in listed)  # `series` shows those
+    shown = set(left_out_warnings(description.left_out)) if description.series else set()
+    yield from (warning for warning in job_warnings(dataset) if warning not in shown)  # `series` shows those
     for warning in unmatched(dataset.diagnostics.entries, (one.counters for one in findings)):
         yield f"{warning}, as far as the sample shows" if is_sample else warning
 

@@ -7,7 +7,7 @@ import numpy as np
 from robo_datasets.report.findings import Finding
 from robo_datasets.report.inspection import Inspection
 from robo_datasets.report.templates import templates
-from robo_datasets.report.text import coverage
+from robo_datasets.report.text import coverage, fact_words
 
 _BINS = 24
 
@@ -24,6 +24,7 @@ def render_page(name: str, report: Inspection, findings: list[Finding]) -> bytes
             name=name,
             report=report,
             coverage=coverage(report),
+            facts={key: fact_words(key, **fact) for key, fact in report.facts.items() if key not in report.spaces},
             shown=sorted((one for one in findings if one.preview), key=lambda one: not one.suspicions),
             lengths=list(zip(np.ceil(edges).astype(int).tolist(), counts.tolist(), strict=False)),
             longest=max(lengths),

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from robo_datasets.core.effects import is_extreme
 from robo_datasets.core.profile import SPACES
-from robo_datasets.core.space import listed, parse_space
 from robo_datasets.jobs.summary import amounts, counted, size_text
 from robo_datasets.options import FACTS, flag
 from robo_datasets.report.inspection import Inspection
@@ -35,13 +34,21 @@ def coverage(report: Inspection) -> str:
     return f"{numbers}, and {frames} of {of}" + ("; --all reads everything" if report.frames_read else "")
 
 
-def _fact_line(name: str, value: object, origin: str | None) -> str:
+def fact_words(name: str, value: object, origin: str | None) -> str:
+    """Of any fact but a known space, which has several lines."""
     if value is None:
         way = flag(name) if name in FACTS else "a profile" if name in SPACES.values() else None
-        return f"{name}: unknown" + (f"; {way} gives it" if way else "")
-    if name in SPACES.values():
-        return "\n".join([f"{name} ({origin}):", *(f"  {line}" for line in listed(parse_space(value)))])
-    return f"{name}: {value:{'g' if isinstance(value, float) else ''}} ({origin})"
+        return "unknown" + (f"; {way} gives it" if way else "")
+    return f"{value:{'g' if isinstance(value, float) else ''}} ({origin})"
+
+
+def _fact_lines(report: Inspection) -> Iterator[str]:
+    for name, fact in report.facts.items():
+        if name in report.spaces:
+            yield f"{name} ({fact['origin']}):"
+            yield from (f"  {line}" for line in report.spaces[name])
+        else:
+            yield f"{name}: {fact_words(name, **fact)}"
 
 
 def inspection_lines(report: Inspection) -> Iterator[str]:
@@ -54,7 +61,7 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     yield from _block("Episodes", [f"{'at least ' if is_unread else ''}{report.episodes:,}{cut}"])
     yield from _block("Steps", [f"{about if 'steps' in report.estimated else ''}{report.steps:,}{rate}"])
     yield from _block("Checked", [coverage(report)])
-    yield from _block("Facts", "\n".join(_fact_line(name, **fact) for name, fact in report.facts.items()).split("\n"))
+    yield from _block("Facts", list(_fact_lines(report)))
     yield from _block("Stored", [f"{key}: {kind}" for key, kind in report.series.items()], _SHOWN_SERIES)
     yield from _block("Cameras", [f"{name}: {'x'.join(map(str, shape))}" for name, shape in report.cameras.items()])
     yield from _block("Features", [f"{key}: {kind}" for key, kind in report.features.items()])

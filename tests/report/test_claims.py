@@ -177,6 +177,32 @@ def test_a_gripper_that_keeps_a_rhythm_is_judged_at_its_own_delay(delay):
     assert len(told(recorded, [gripper(1, 0)], [gripper(0, 1)])) == 1
 
 
+def test_fingers_that_never_reach_a_flickering_command_are_judged_by_their_speed():
+    wanted = np.random.default_rng(0).uniform(-1, 1, (3, 100, 1))
+    recorded = [(0.5 + 0.02 * (np.cumsum(np.sign(one), axis=0) - np.sign(one)), one) for one in wanted]
+    assert told(recorded, [gripper(1, 0)], [gripper(1, -1)]) == []
+    assert len(told(recorded, [gripper(1, 0)], [gripper(-1, 1)])) == 1
+    unrelated = [(state, other) for (state, _), other in zip(recorded, np.roll(wanted, 1, axis=0), strict=True)]
+    assert told(unrelated, [gripper(1, 0)], [gripper(-1, 1)]) == []
+
+
+def test_two_fingers_that_slide_apart_need_no_range():
+    unknown, recorded = [{"kind": "gripper"}] * 2, episodes(FINGERS, [gripper(-1, 1)])
+    assert told(recorded, unknown, [gripper(-1, 1)]) == []
+    assert len(told(recorded, unknown, [gripper(1, -1)])) == 1
+    for others in ([gripper(0, 0.8), gripper(0, -0.8)], [gripper(0, 0.04)] * 2):  # they turn, or do not mirror
+        assert told(episodes(others, [gripper(-1, 1)]), unknown, [gripper(-1, 1)]) == []
+
+
+def test_deltas_that_the_arm_mostly_fails_to_follow_still_tell_their_frame_and_a_unit():
+    recorded, noise = episodes(POSE, DELTAS[:1], count=12), np.random.default_rng(0).normal(size=(2, 12, 80, 3))
+    for (state, action), commands, misses in zip(recorded, *0.01 * noise, strict=True):
+        state[1:, :3], action[:] = state[0, :3] + np.cumsum(commands + 2 * misses, axis=0)[:-1] / 2, commands
+    assert told(recorded, POSE, DELTAS[:1]) == []
+    assert ['"mode": "delta"' in one for one in told(recorded, POSE, HAND_DELTAS[:1])] == [True]
+    assert ['"scale": 1 ' in one for one in told(recorded, POSE, [position("delta", scale=0.001)])] == [True]
+
+
 def test_a_reversed_finger_is_told():
     (found,) = told(episodes(FINGERS, [gripper(1, 0)]), [FINGERS[0], gripper(0, -0.04)], [gripper(1, 0)])
     assert found.endswith('"open": -0.04, "closed": 0 in part 2 of state_space')

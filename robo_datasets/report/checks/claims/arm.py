@@ -16,6 +16,8 @@ _FAR_BETTER = 1.6  # the least ratio of what two readings leave unexplained
 _NEGLIGIBLE = 0.01  # is added to both: Euler angles and a rotation vector differ by less in a small turn
 _PLAINLY_WRONG = 0.6  # unexplained at least, before targets are taken for deltas or deltas for targets
 _LEAST_EVIDENCE = 10.0  # samples times the logarithm of that ratio, which unrelated smooth motions do not reach
+_LEAST_EXPLAINED = 0.1  # by deltas so rough that the arm mostly fails to follow them, as a random policy's are
+_MANY_TIMES = 5  # what such deltas must explain in one frame, over what they explain in the other
 _LEAST_TURN = 0.2  # rad. A hand may miss its target by about half of this, however little it turns
 _MOST_NAMED = 2  # of the readings that fit alike
 _FORM_FAULTS = {"xyzw": "quaternion order", "wxyz": "quaternion order"}
@@ -25,6 +27,10 @@ class _Trial(NamedTuple):
     reading: Reading
     fit: Fit
     changes: list[Change]
+
+    @property
+    def is_target(self) -> bool:
+        return self.reading.action.mode == ABSOLUTE
 
 
 def judge_arm(steps: Steps, fps: float | None) -> Iterator[Suspicion]:
@@ -50,9 +56,26 @@ def _ratio(better: Fit, worse: Fit) -> float:
     return (worse.unexplained + _NEGLIGIBLE) / (better.unexplained + _NEGLIGIBLE)
 
 
+def _evidence(better: Fit, worse: Fit) -> float:
+    return better.samples * math.log(_ratio(better, worse))
+
+
 def _is_far_better(better: Fit, worse: Fit) -> bool:
-    ratio = _ratio(better, worse)
-    return better.unexplained < _GOOD and ratio > _FAR_BETTER and better.samples * math.log(ratio) > _LEAST_EVIDENCE
+    is_good = better.unexplained < _GOOD and _ratio(better, worse) > _FAR_BETTER
+    return is_good and _evidence(better, worse) > _LEAST_EVIDENCE
+
+
+def _stands_out(better: Fit, worse: Fit) -> bool:
+    """A poor fit needs twice the evidence."""
+    is_more = better.explained > max(_LEAST_EXPLAINED, _MANY_TIMES * worse.explained)
+    return is_more and _evidence(better, worse) > 2 * _LEAST_EVIDENCE
+
+
+def _beats(better: _Trial, worse: _Trial) -> bool:
+    if better.is_target != worse.is_target and worse.fit.unexplained <= _PLAINLY_WRONG:
+        return False
+    are_changes = not (better.is_target or worse.is_target)
+    return _is_far_better(better.fit, worse.fit) or (are_changes and _stands_out(better.fit, worse.fit))
 
 
 def _refuted(trials: list[_Trial]) -> Iterator[Change]:
@@ -68,9 +91,7 @@ def _refuted(trials: list[_Trial]) -> Iterator[Change]:
 
 def _better(declared: _Trial, others: list[_Trial]) -> list[_Trial]:
     """Of the readings that fit far better, and about as well as any, those with the fewest mistakes."""
-    is_target, is_wrong = declared.reading.action.mode == ABSOLUTE, declared.fit.unexplained > _PLAINLY_WRONG
-    others = [one for one in others if is_wrong or (one.reading.action.mode == ABSOLUTE) == is_target]
-    better = sorted((one for one in others if _is_far_better(one.fit, declared.fit)), key=lambda one: one.fit)
+    better = sorted((one for one in others if _beats(one, declared)), key=lambda one: one.fit)
     alike = [one for one in better if _ratio(better[0].fit, one.fit) <= _FAR_BETTER]
     fewest = min((mistakes(declared.reading, one.reading) for one in alike), default=0)
     simplest = [one for one in alike if mistakes(declared.reading, one.reading) == fewest]
@@ -86,7 +107,8 @@ def _suspicions(claim: Claim, declared: _Trial, better: list[_Trial], fps: float
             f"as declared, {_name(claim.part)} explains {_share(declared.fit)} of the state's motion, but {instead}"
         )
         yield _suspicion(claim, _fault(best.changes), best.changes, f"{detail}. {_meaning(claim, best)}")
-    if _is_far_better(best.fit, Fit()) and not scales.is_plausible(best.fit, best.reading, fps):
+    is_followed = _is_far_better(best.fit, Fit()) or (not best.is_target and _stands_out(best.fit, Fit()))
+    if is_followed and not scales.is_plausible(best.fit, best.reading, fps):
         yield _wrong_scale(
             claim._replace(reading=best.reading), best.fit, fps, "even then" if better else "as declared"
         )
@@ -117,7 +139,7 @@ def _name(part: Part) -> str:
 
 
 def _share(fit: Fit) -> str:
-    return f"{1 - fit.unexplained:.0%}"
+    return f"{fit.explained:.0%}"
 
 
 def _fault(needed: list[Change]) -> str:

@@ -31,6 +31,10 @@ class Fit(NamedTuple):
     samples: float = 0.0  # independent ones: a smooth motion has far fewer than it has steps
     delay: int = 0
 
+    @property
+    def explained(self) -> float:
+        return 1 - self.unexplained
+
 
 def fit(reading: Reading, steps: Steps, fps: float | None, least_turn: float = 0.0) -> Fit:
     """`steps` has only the reading's parts. A hand that turns by less than `least_turn` counts as turning by that."""

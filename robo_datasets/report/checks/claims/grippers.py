@@ -1,11 +1,12 @@
 """Judges the declared ends of grippers: their direction, by the state's, and their range, by the values."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from robo_datasets.core.space import ABSOLUTE, GRIPPER, Part
+from robo_datasets.core.space import ABSOLUTE, GRIPPER, Part, Space
 from robo_datasets.report.checks.claims.readings import Change
 from robo_datasets.report.checks.claims.steps import Steps
 from robo_datasets.report.checks.suspicion import Suspicion
@@ -13,10 +14,14 @@ from robo_datasets.transforms.spaces.converting import Vector
 
 _LEAST_TRAVEL = 0.1  # of its range. A gripper that moves less may only tremble, or be pushed by what it holds
 _CLEAR = 0.7  # the least correlation. Those of real demonstrations are 0.88 and more
+_CLEAR_IN_SPEED = 0.5  # likewise, of a command that flickers and the fingers' speed
+_LEAST_FLICKERS = 30  # a command that changes sides less often could have that correlation by chance
 _ALIKE = 0.15  # correlations that differ by less are as strong as each other
 _LEAST_STEPS_AT_AN_END = 4  # fewer may be a glitch
 _FAR_OUTSIDE = 0.75  # of the range. A leader arm's gripper, or a policy's output, passes its ends by less
 _MANY_OUTSIDE = 0.05  # the share of steps
+_WIDEST_SLIDE = 0.06  # metres from the hand's middle. Fingers that turn have larger values, and may open towards 0
+_MIRRORED = 0.25  # the share of their travel by which two fingers may differ on average
 
 
 class _Gripper(NamedTuple):
@@ -41,9 +46,10 @@ class _Gripper(NamedTuple):
 
 def judge_grippers(steps: Steps) -> Iterator[Suspicion]:
     commands, fingers = _grippers(steps.action, of_action=True), _grippers(steps.state, of_action=False)
+    measured = fingers or _sliding_fingers(steps.state)
     reversals: dict[tuple[bool, int], Suspicion] = {}
     for command in commands:
-        reversals |= _reversals(command, _fingers_of(command, fingers, steps), steps)
+        reversals |= _reversals(command, _fingers_of(command, measured, steps), steps)
     for one in (*commands, *fingers):
         reversal = reversals.get((one.of_action, one.place))
         if suspicion := _outside(one, steps, is_reversed=reversal is not None) or reversal:
@@ -59,21 +65,34 @@ def _grippers(vector: Vector, *, of_action: bool) -> list[_Gripper]:
     return found
 
 
+def _sliding_fingers(state: Vector) -> list[_Gripper]:
+    """Of two fingers of unknown range that mirror each other, the positive one: they open by sliding apart."""
+    places = [place for place in _places(state.space) if state.space[place].mode == ABSOLUTE]
+    if len(places) != 2 or any(state.space[place].size != 1 for place in places):
+        return []
+    other, place = sorted(places, key=lambda one: state.part(one)[1].mean())
+    (part, values), mirrored = state.part(place), -state.part(other)[1]
+    widest = float(values.max())
+    if not 0 < widest < _WIDEST_SLIDE or np.abs(values - mirrored).mean() > _MIRRORED * np.ptp(values):
+        return []
+    return [_Gripper(False, place, replace(part, open=widest, closed=0), values, values / widest)]
+
+
+def _places(space: Space) -> dict[int, str | None]:
+    """The side of each gripper, by its place."""
+    return {place: part.side for place, part in enumerate(space) if part.kind == GRIPPER}
+
+
 def _fingers_of(command: _Gripper, fingers: list[_Gripper], steps: Steps) -> list[_Gripper]:
     """All of its side. Where the action has several grippers for a side, they pair in order, or not at all."""
-    side = command.part.side
-    own, of_state = (
-        [place for place, part in enumerate(space) if part.kind == GRIPPER and part.side == side]
-        for space in (steps.action.space, steps.state.space)
-    )
-    if not of_state and len({part.side for part in steps.action.space if part.kind == GRIPPER}) == 1:
-        others = {place: part.side for place, part in enumerate(steps.state.space) if part.kind == GRIPPER}
-        of_state = (
-            list(others) if set(others.values()) == {None} or (not side and len(set(others.values())) == 1) else []
-        )
+    of_action, of_state = _places(steps.action.space), _places(steps.state.space)
+    is_one_hand = len({*of_action.values()}) == len({*of_state.values()}) == 1
+    is_side_left_out = is_one_hand and None in {*of_action.values(), *of_state.values()}
+    own = [place for place, side in of_action.items() if side == command.part.side]
+    paired = [place for place, side in of_state.items() if side == command.part.side or is_side_left_out]
     if len(own) > 1:
-        of_state = [of_state[own.index(command.place)]] if len(of_state) == len(own) else []
-    return [one for one in fingers if one.place in of_state]
+        paired = [paired[own.index(command.place)]] if len(paired) == len(own) else []
+    return [one for one in fingers if one.place in paired]
 
 
 def _reversals(command: _Gripper, fingers: list[_Gripper], steps: Steps) -> dict[tuple[bool, int], Suspicion]:
@@ -97,20 +116,31 @@ def _reversals(command: _Gripper, fingers: list[_Gripper], steps: Steps) -> dict
 
 
 def _agreement(command: _Gripper, finger: _Gripper, steps: Steps) -> float:
-    """The correlation of the two openings at the gripper's delay, or 0 if it leaves a doubt.
-
-    A gripper that opens and closes in a rhythm has the opposite one half a beat later, so the first peak counts.
-    """
+    """The correlation of the two openings at the gripper's delay, or 0 if it leaves a doubt."""
     wanted, reached = command.openings.mean(axis=1), finger.openings.mean(axis=1)
+    if agreement := _first_peak(wanted, reached, steps, _CLEAR):
+        return agreement
+    # Fingers never reach a command that flickers, as a random policy's does, but they start towards it.
+    is_within = np.diff(steps.runs) == 0
+    if not _moves(reached) or np.diff(wanted > wanted.mean())[is_within].sum() < _LEAST_FLICKERS:
+        return 0.0
+    speed = np.append(np.diff(reached) * is_within, 0)
+    return _first_peak(wanted, speed / (np.ptp(speed) or 1), steps, _CLEAR_IN_SPEED)
+
+
+def _first_peak(wanted: np.ndarray, reached: np.ndarray, steps: Steps, least: float) -> float:
+    """Of the correlation by delay: a gripper that keeps a rhythm has the opposite one half a beat later."""
     correlations = []
-    for delay in (-1, *steps.delays):
+    for delay in range(-1, steps.delays[-1] + 1):
         starts = steps.followed_by(abs(delay)) + (delay < 0)
         pair = wanted[starts], reached[starts + delay]
         correlations.append(float(np.corrcoef(*pair)[0, 1]) if all(map(_moves, pair)) else 0.0)
+    # No gripper moves before its command. The delay -1 only shows whether 0 is a peak, or the slope of an earlier one.
     sizes = np.abs([*correlations, 0])
+    is_strong = sizes[1:-1] > max(least, sizes[1:].max() - _ALIKE)
     is_peak = (sizes[1:-1] >= sizes[:-2]) & (sizes[1:-1] >= sizes[2:])
-    peaks = np.flatnonzero(is_peak & (sizes[1:-1] > max(_CLEAR, sizes.max() - _ALIKE)))
-    return correlations[peaks[0] + 1] if len(peaks) else 0.0
+    delays = [*np.flatnonzero(is_strong & is_peak), *np.flatnonzero(is_strong)]
+    return correlations[delays[0] + 1] if delays else 0.0
 
 
 def _moves(openings: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """Whether the gain of a good fit is one that a controller can have, and which scale would make it one."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -42,7 +43,9 @@ def is_plausible(fit: Fit, reading: Reading, fps: float | None) -> bool:
         least = _LEAST_EXACT_GAIN * min(1, _FASTEST_EXACT / rate)
     else:
         least = min(_LEAST_GAIN, 1 / (_SLOWEST * rate))
-    return least <= fit.gain <= most
+    # The noise may lie in the commands or in the motion, which leaves the gain uncertain by their correlation.
+    correlation = math.sqrt(fit.explained)
+    return least * correlation <= fit.gain <= most / correlation
 
 
 def rescaled(reading: Reading, fit: Fit, steps: Steps) -> tuple[Reading, float]:
