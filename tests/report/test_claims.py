@@ -231,6 +231,15 @@ def test_a_gripper_that_passes_its_ends_a_little_or_never_moves_is_no_fault():
     assert told(still, FINGERS, [gripper(0, 1)]) == []
 
 
+def test_a_straight_line_tells_only_if_it_fits_exactly():
+    shift, hand = np.tile([0.01, 0.005, -0.002], (40, 1)), np.tile([0.6, 0, 0, 0.8], (40, 1))
+    recorded = [(np.c_[np.cumsum(shift, axis=0), hand], shift)]
+    assert told(recorded, POSE, DELTAS[:1]) == []
+    assert "wrong frame" in told(recorded, POSE, HAND_DELTAS[:1])[0]
+    assert "wrong scale" in told(recorded, POSE, [position("delta", scale=0.001)])[0]
+    assert told([(recorded[0][0], shift + 0.001)], POSE, [position("delta", scale=0.001)]) == []
+
+
 def test_a_hand_that_never_turns_has_the_worlds_frame():
     assert told(episodes(POSE, DELTAS, turn=0, start=(0, 0, 0)), POSE, HAND_DELTAS) == []
 

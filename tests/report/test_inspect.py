@@ -1,6 +1,8 @@
 """`inspect`, in the terminal and as data. `tests/interop/test_page.py` opens its page in a browser."""
 
+import html
 import json
+import re
 import shlex
 
 import numpy as np
@@ -10,6 +12,7 @@ import robo_datasets as rd
 from dummy_data.generate import agilex_episode, write_hdf5
 from robo_datasets.cli import main
 from robo_datasets.report import examination
+from tests.support import arms
 from tests.support.helpers import DUMMY, EXPORTS, QUICK, files, record
 from tests.support.recordings import HOSTILE, write_troubled
 
@@ -94,3 +97,39 @@ def test_captions_and_paths_stay_text(tmp_path, capsys):
     assert "\x1b" not in printed and "\\x1b[2J" in printed
     assert shlex.split(printed.splitlines()[-1])[1:] == ["robo-datasets", "build", "agilex", str(folder)]
     assert "<img src=x" not in page and "<b>" not in page and "{{ 7*7 }}" in page
+
+
+STATE = [{"kind": "position"}, {"kind": "rotation", "form": "xyzw"}]
+ACTION = [{"kind": "position", "mode": "delta"}, {"kind": "rotation", "form": "rotvec", "mode": "delta"}]
+
+
+def declared(folder, state, action):
+    """The arguments that inspect an arm's recordings, with these spaces for the true ones."""
+    for seed in range(3):
+        recorded = dict(zip(("state", "action"), arms.written(arms.run(seed), STATE, ACTION), strict=True))
+        write_hdf5(folder / f"raw/{seed}.hdf5", recorded)
+    profile = {"state": "s.state", "action": "s.action", "fps": arms.FPS, "state_space": state, "action_space": action}
+    (folder / "profile.json").write_text(json.dumps(profile))
+    return ["inspect", str(folder / "raw"), "--profile", str(folder / "profile.json"), "--workers", "1"]
+
+
+def test_the_space_and_its_fault_are_in_the_text_the_json_and_the_page(tmp_path, capsys):
+    arguments = declared(tmp_path, STATE, [ACTION[0] | {"mode": "hand_delta"}, ACTION[1]])
+    assert main([*arguments, "--html", str(tmp_path / "page.html")]) == 0
+    text = capsys.readouterr().out
+    assert main([*arguments, "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    page = html.unescape(re.sub("<[^>]+>", "", (tmp_path / "page.html").read_text()))
+    words = report["spaces"]["action_space"][0]
+    (fault,) = (one["message"] for one in report["problems"] if one["message"].startswith("wrong"))
+    assert words == "[0:3] position, as a change in the hand's frame, in metres" and '"mode": "delta"' in fault
+    assert all(one in shown for one in (words, fault, "20 (given)") for shown in (text, page))
+
+
+@pytest.mark.parametrize(("form", "faults"), [("xyzw", 0), ("wxyz", 1)])
+def test_a_conversion_neither_hides_a_wrong_declaration_nor_makes_one(tmp_path, capsys, form, faults):
+    arguments = declared(tmp_path, [STATE[0], STATE[1] | {"form": form}], ACTION)
+    assert main([*arguments, "--to-actions", "absolute", "--to-rotation", "6d_rows"]) == 0
+    text = capsys.readouterr().out
+    assert text.count("wrong ") == text.count('"form": "xyzw" in part 2 of state_space') == faults
+    assert text.count("[3:9] rotation, in the first two rows of its matrix") == 2

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from robo_datasets.core.space import ABSOLUTE, HAND_DELTA, JOINTS, ROTATION, Part
 from robo_datasets.report.checks.claims import scales
-from robo_datasets.report.checks.claims.fitting import Fit, Reading, fit
+from robo_datasets.report.checks.claims.fitting import PERFECT, Fit, Reading, fit
 from robo_datasets.report.checks.claims.readings import Change, Claim, changes, claim_of, mistakes, other_readings
 from robo_datasets.report.checks.claims.steps import LEAST_STEPS, Steps
 from robo_datasets.report.checks.suspicion import Suspicion
@@ -72,7 +72,8 @@ def _stands_out(better: Fit, worse: Fit) -> bool:
 
 
 def _beats(better: _Trial, worse: _Trial) -> bool:
-    if better.is_target != worse.is_target and worse.fit.unexplained <= _PLAINLY_WRONG:
+    is_plain = worse.fit.unexplained > _PLAINLY_WRONG or better.fit.unexplained < PERFECT
+    if better.is_target != worse.is_target and not is_plain:
         return False
     are_changes = not (better.is_target or worse.is_target)
     return _is_far_better(better.fit, worse.fit) or (are_changes and _stands_out(better.fit, worse.fit))

@@ -13,6 +13,8 @@ _USUAL = 0.98  # the share of steps that count in full. The rest may be resets, 
 _SUMMED = 3  # steps whose changes are added, which evens out a sensor's noise and a controller's inertia
 # In rad a step. Larger commands are shrunk to a small turn first, since a wrong scale would bend them or wrap them.
 _LARGE_TURN, _SMALL_TURN = 0.3, 0.03
+EXACT = 0.02  # unexplained at most, by a simulator or by actions that are made of the state
+PERFECT = 1e-4  # likewise. Chance gives no such fit, however smooth the motion is, so every step counts as a sample
 _ROUNDING = 1e-6  # of a value's size: a float32 that varies by less does not move
 
 
@@ -95,15 +97,23 @@ def _sums(changes: np.ndarray) -> np.ndarray:
 
 
 def _line(cause: np.ndarray, effect: np.ndarray, runs: np.ndarray) -> Fit:
-    """Without the means, so that a steady drift of both is not taken for a fit."""
+    """Without the means, so that a steady drift of both is not taken for a fit, unless they agree in that exactly."""
     is_usual = _is_usual(_squares(cause)) & _is_usual(_squares(effect))
-    cause, effect, runs = _centred(cause[is_usual]), _centred(effect[is_usual]), runs[is_usual]
+    cause, effect, runs = cause[is_usual], effect[is_usual], runs[is_usual]
+    if (steady := _proportion(cause, effect)).unexplained < PERFECT:
+        return steady._replace(samples=len(runs))
+    cause, effect = _centred(cause), _centred(effect)
+    if (varying := _proportion(cause, effect)).explained < 0.5 and steady.unexplained < EXACT:
+        return steady  # with no samples it proves nothing, but no other reading is far better
+    return varying._replace(samples=min(_samples(cause, runs), _samples(effect, runs))) if varying.explained else Fit()
+
+
+def _proportion(cause: np.ndarray, effect: np.ndarray) -> Fit:
     together, of_cause, of_effect = _dot(cause, effect), _dot(cause, cause), _dot(effect, effect)
     if together <= 0:
         return Fit()
-    unexplained = max(0.0, 1 - together / of_cause * together / of_effect)
     # The ratio of the sizes, unlike a regression's slope, does not shrink with the noise in the commands.
-    return Fit(unexplained, (of_effect / of_cause) ** 0.5, min(_samples(cause, runs), _samples(effect, runs)))
+    return Fit(max(0.0, 1 - together / of_cause * together / of_effect), (of_effect / of_cause) ** 0.5)
 
 
 def _fit_targets(targets: np.ndarray, values: np.ndarray, steps: Steps) -> Fit:
@@ -119,7 +129,8 @@ def _fit_targets(targets: np.ndarray, values: np.ndarray, steps: Steps) -> Fit:
         gain, motion = together / _dot(wanted, wanted), _centred(reached)
         if motion.any():
             unexplained = float(_squares(reached - gain * wanted).sum() / _squares(motion).sum())
-            best = min(best, Fit(unexplained, gain, _samples(motion, steps.runs[starts]), delay))
+            samples = len(starts) if unexplained < PERFECT else _samples(motion, steps.runs[starts])
+            best = min(best, Fit(unexplained, gain, samples, delay))
     return best
 
 
@@ -129,7 +140,7 @@ def _fit_orientations(action: Vector, state: Vector, steps: Steps, least_turn: f
     reached, motion = hand.as_quat(), _centred((hand * hand.mean().inv()).as_rotvec())
     if (spread := float(_squares(motion).mean())) < _ROUNDING:
         return Fit()
-    best, samples = Fit(), _samples(motion, steps.runs)
+    best, samples = Fit(), max(3.0, _samples(motion, steps.runs))  # even one orientation agrees in three angles
     for delay in steps.delays:
         starts = steps.followed_by(delay)
         cosines = np.abs(np.einsum("ta,ta->t", targets[starts], reached[starts + delay]))

@@ -7,11 +7,10 @@ import numpy as np
 
 from robo_datasets.core.space import ABSOLUTE, ANGLES, DELTA, JOINTS, POSITION, ROTATION, VELOCITY, Part
 from robo_datasets.jobs.target import STAND_IN_FPS
-from robo_datasets.report.checks.claims.fitting import Fit, Reading
+from robo_datasets.report.checks.claims.fitting import EXACT, Fit, Reading
 from robo_datasets.report.checks.claims.readings import DEGREE
 from robo_datasets.report.checks.claims.steps import Steps
 
-_EXACT = 0.02  # unexplained at most, by a simulator or by actions that are made of the state
 _LEAST_GAIN = 0.06  # real controllers follow 0.13 to 1 of a delta in a step
 _SLOWEST = 1.0  # seconds in which an arm follows a delta. At a high rate, a step's share of it is small
 _MOST_GAIN = 4.0  # no arm goes so much further than it is told
@@ -27,7 +26,7 @@ _UNITS = {POSITION: (1, 0.001), JOINTS: (1, DEGREE), ROTATION: (1, DEGREE)}
 
 def _is_exact(fit: Fit, part: Part) -> bool:
     """A delta that is followed only later is the distance to a target, however well it fits."""
-    return fit.unexplained < _EXACT and (part.mode == ABSOLUTE or fit.delay <= 0)
+    return fit.unexplained < EXACT and (part.mode == ABSOLUTE or fit.delay <= 0)
 
 
 def is_plausible(fit: Fit, reading: Reading, fps: float | None) -> bool:

@@ -14,7 +14,7 @@ from robo_datasets.transforms.spaces.converting import Vector
 LEAST_STEPS = 30  # fewer tell nothing
 MOST_STRETCHES = 96  # of a dataset: more would take longer, and tell the same
 _LONGEST_STRETCH = 100  # steps: several times the longest delay
-_DELAYS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24)  # steps by which a state may follow its action
+_DELAYS = (0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24)  # steps by which a state may follow its action
 
 
 class Stretch(NamedTuple):
