@@ -47,7 +47,8 @@ class Examination:
 
     Attributes:
         wanted: How many episodes the findings stand for.
-        shared: The faults that every episode has, and those of the declared spaces.
+        shared: The faults that every episode has.
+        claims: The faults of the declared spaces.
     """
 
     task: Examine
@@ -56,6 +57,7 @@ class Examination:
     findings: list[Finding] = field(default_factory=list)
     wanted: int = 0
     shared: list[Suspicion] = field(default_factory=list)
+    claims: list[Suspicion] = field(default_factory=list)
 
     @property
     def _dataset(self) -> Dataset:
@@ -79,7 +81,7 @@ class Examination:
                     finding.kept_steps = finding.plain_steps = 0
             self._judge()
         stretches = [stretch for one in self.findings if not one.failed for stretch in one.stretches]
-        self.shared += judge_claims(stretches, self.task.unconverted.info.fps)
+        self.claims = judge_claims(stretches, self.task.unconverted.info.fps)
         if previews:
             chosen = self._to_picture()
             drawing = replace(self.task, pictures=frozenset(), previews={one.entry.id: one.shown for one in chosen})

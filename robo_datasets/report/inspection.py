@@ -222,7 +222,8 @@ def _find_problems(report: Inspection, info: Info, examination: Examination) -> 
     problems += [Problem("", one.field, one.message) for one in examination.shared]
     if sum(finding.steps for finding in readable) > 1:
         problems += [problem for key in report.features for problem in _constant_values(key, common[key], readable)]
-    report.problems = problems
+    # The text shows only the first problems, and a wrong space spoils every episode.
+    report.problems = [Problem("", one.field, one.message) for one in examination.claims] + problems
 
 
 def _constant_values(key: str, usual: Field, findings: list[Finding]) -> Iterator[Problem]:

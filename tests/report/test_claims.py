@@ -186,14 +186,6 @@ def test_fingers_that_never_reach_a_flickering_command_are_judged_by_their_speed
     assert told(unrelated, [gripper(1, 0)], [gripper(-1, 1)]) == []
 
 
-def test_two_fingers_that_slide_apart_need_no_range():
-    unknown, recorded = [{"kind": "gripper"}] * 2, episodes(FINGERS, [gripper(-1, 1)])
-    assert told(recorded, unknown, [gripper(-1, 1)]) == []
-    assert len(told(recorded, unknown, [gripper(1, -1)])) == 1
-    for others in ([gripper(0, 0.8), gripper(0, -0.8)], [gripper(0, 0.04)] * 2):  # they turn, or do not mirror
-        assert told(episodes(others, [gripper(-1, 1)]), unknown, [gripper(-1, 1)]) == []
-
-
 def test_deltas_that_the_arm_mostly_fails_to_follow_still_tell_their_frame_and_a_unit():
     recorded, noise = episodes(POSE, DELTAS[:1], count=12), np.random.default_rng(0).normal(size=(2, 12, 80, 3))
     for (state, action), commands, misses in zip(recorded, *0.01 * noise, strict=True):

@@ -10,9 +10,6 @@ from tests.support.helpers import QUICK, setting
 
 pytestmark = pytest.mark.interop
 ROBOMIMIC = {
-    "state": "s.obs.robot0_eef_pos s.obs.robot0_eef_quat s.obs.robot0_gripper_qpos",
-    "action": "s.actions",
-    "state_space": [position(), rotation("xyzw"), {"kind": "gripper"}, {"kind": "gripper"}],
     "action_space": [position("delta", scale=0.05), rotation("rotvec", "delta", scale=0.5), gripper(-1, 1)],
 }
 BRIDGE = {

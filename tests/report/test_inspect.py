@@ -121,7 +121,7 @@ def test_the_space_and_its_fault_are_in_the_text_the_json_and_the_page(tmp_path,
     report = json.loads(capsys.readouterr().out)
     page = html.unescape(re.sub("<[^>]+>", "", (tmp_path / "page.html").read_text()))
     words = report["spaces"]["action_space"][0]
-    (fault,) = (one["message"] for one in report["problems"] if one["message"].startswith("wrong"))
+    fault = report["problems"][0]["message"]
     assert words == "[0:3] position, as a change in the hand's frame, in metres" and '"mode": "delta"' in fault
     assert all(one in shown for one in (words, fault, "20 (given)") for shown in (text, page))
 

@@ -1,7 +1,6 @@
 """Judges the declared ends of grippers: their direction, by the state's, and their range, by the values."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +19,6 @@ _ALIKE = 0.15  # correlations that differ by less are as strong as each other
 _LEAST_STEPS_AT_AN_END = 4  # fewer may be a glitch
 _FAR_OUTSIDE = 0.75  # of the range. A leader arm's gripper, or a policy's output, passes its ends by less
 _MANY_OUTSIDE = 0.05  # the share of steps
-_WIDEST_SLIDE = 0.06  # metres from the hand's middle. Fingers that turn have larger values, and may open towards 0
-_MIRRORED = 0.25  # the share of their travel by which two fingers may differ on average
 
 
 class _Gripper(NamedTuple):
@@ -46,10 +43,9 @@ class _Gripper(NamedTuple):
 
 def judge_grippers(steps: Steps) -> Iterator[Suspicion]:
     commands, fingers = _grippers(steps.action, of_action=True), _grippers(steps.state, of_action=False)
-    measured = fingers or _sliding_fingers(steps.state)
     reversals: dict[tuple[bool, int], Suspicion] = {}
     for command in commands:
-        reversals |= _reversals(command, _fingers_of(command, measured, steps), steps)
+        reversals |= _reversals(command, _fingers_of(command, fingers, steps), steps)
     for one in (*commands, *fingers):
         reversal = reversals.get((one.of_action, one.place))
         if suspicion := _outside(one, steps, is_reversed=reversal is not None) or reversal:
@@ -63,19 +59,6 @@ def _grippers(vector: Vector, *, of_action: bool) -> list[_Gripper]:
             values = vector.part(place)[1]
             found.append(_Gripper(of_action, place, part, values, (values - part.closed) / (part.open - part.closed)))
     return found
-
-
-def _sliding_fingers(state: Vector) -> list[_Gripper]:
-    """Of two fingers of unknown range that mirror each other, the positive one: they open by sliding apart."""
-    places = [place for place in _places(state.space) if state.space[place].mode == ABSOLUTE]
-    if len(places) != 2 or any(state.space[place].size != 1 for place in places):
-        return []
-    other, place = sorted(places, key=lambda one: state.part(one)[1].mean())
-    (part, values), mirrored = state.part(place), -state.part(other)[1]
-    widest = float(values.max())
-    if not 0 < widest < _WIDEST_SLIDE or np.abs(values - mirrored).mean() > _MIRRORED * np.ptp(values):
-        return []
-    return [_Gripper(False, place, replace(part, open=widest, closed=0), values, values / widest)]
 
 
 def _places(space: Space) -> dict[int, str | None]:
