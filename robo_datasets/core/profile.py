@@ -48,6 +48,7 @@ class ParsedProfile:
     columns: Mapping[str, Recipe] = field(default_factory=dict)  # by standard name
     axes: Mapping[str, list[str]] = field(default_factory=dict)
     spaces: Mapping[str, Space] = field(default_factory=dict)  # those that it declares
+    declaration: Mapping[str, Any] | None = None  # the user's profile that added them, if it had nothing else
     language: Term | None = None
     cameras: Mapping[str, str] | None = None  # the source's name, by new name; None takes all
     bgr_cameras: tuple[str, ...] = ()
@@ -74,12 +75,22 @@ class ParsedProfile:
         """Such a profile adds its spaces to the source's own, so that its author need not repeat that."""
         return bool(self.spaces) and self.spec.keys() <= set(SPACES.values())
 
+    def taking_whole(self, name: str, key: str) -> "ParsedProfile":
+        """With this field, as it was recorded, for its state or its action."""
+        short = "state" if name == STATE else "action"
+        return replace(
+            self,
+            spec={one: value for one, value in self.spec.items() if one != f"{short}_names"} | {short: key},
+            columns={**self.columns, name: (Term(key),)},
+            axes={one: names for one, names in self.axes.items() if one != name},
+        )
+
     def with_spaces_of(self, other: "ParsedProfile") -> "ParsedProfile":
-        """Its spec is then the other's, which is what a job must store to make it again."""
         is_relative_now = other.relative_actions if ACTION in other.spaces else None
         return replace(
             self,
-            spec=other.spec,
+            spec={**self.spec, **other.spec},
+            declaration=other.spec,
             spaces=other.spaces,
             relative_actions=self.relative_actions if is_relative_now is None else is_relative_now,
         )

@@ -19,7 +19,7 @@ from robo_datasets.options import AUTO_SETTING, InputOptions
 from robo_datasets.transforms.meaning import kind_made, kind_taken_over
 from robo_datasets.transforms.profiles.mapping import FieldMap
 from robo_datasets.transforms.profiles.shipped import find_profile, setting_of
-from robo_datasets.transforms.spaces.profiled import cuts_way_back, with_spaces
+from robo_datasets.transforms.spaces.profiled import cuts_way_back, with_declaration, with_spaces
 from robo_datasets.transforms.spaces.true_axes import with_true_axes
 
 _WAY_OUT = "Use --profile none to keep every field, or --profile FILE to choose your own"
@@ -103,7 +103,7 @@ class ApplyProfile(Transform):
     def profile_for(self, info: Info) -> ParsedProfile:
         own = info.profile or EVERY_FIELD
         if self.profile and self.profile.only_declares:
-            return own.with_spaces_of(self.profile)
+            return with_declaration(own, self.profile, info)
         return self.profile or own
 
     def bind(self, info: Info) -> Bound:

@@ -48,9 +48,13 @@ def recorded(episodes, state_space=None, action_space=None, fps=20, **flags):
     return rd.from_episodes(range(len(episodes)), episodes.__getitem__, fps=fps, inputs=inputs)
 
 
+def export(source, out, run=QUICK, **flags):
+    return rd.export_lerobot(source, out, inputs=rd.InputOptions(**flags), run=run)
+
+
 def stored(folder, episodes, state_space=None, action_space=None):
     """As a LeRobot dataset that states its spaces."""
-    rd.export_lerobot(recorded(episodes, state_space, action_space), folder, run=QUICK)
+    export(recorded(episodes, state_space, action_space), folder)
     return folder
 
 

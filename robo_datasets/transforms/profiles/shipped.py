@@ -52,7 +52,7 @@ def find_profile(choice: str | Mapping[str, Any], *, as_published: bool = False)
 
 def setting_of(profile: ParsedProfile) -> str | Mapping[str, Any]:
     """Its content, not its name: a file may be edited, or moved."""
-    return profile.spec or profile.name
+    return profile.declaration or profile.spec or profile.name
 
 
 def read_profile(choice: str, layouts: Sequence[str] = ()) -> ParsedProfile:

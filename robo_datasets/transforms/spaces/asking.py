@@ -30,7 +30,10 @@ _BLANK = "?"  # no profile can have it, so that nothing is converted by a guess
 def ask_for_spaces(cause: str, info: Info) -> ConversionError:
     """`cause` is a sentence without its full stop."""
     names = [name for name in SPACES if key_of(name, info) or name == ACTION]
-    *others, last = (f"  {json.dumps(SPACES[name])}: {json.dumps(list(_suggested(name, info)))}" for name in names)
+    # Alone, the spaces would be taken for those of the recorded fields, which such a row reworks.
+    row = next((one.spec for one in info.history.profiles if one.is_open_x and not one.declaration), {})
+    content = {**row, **{SPACES[name]: list(_suggested(name, info)) for name in names}}
+    *others, last = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
     return SeveralCauses(
         f"{cause}. Put these lines into your profile, or alone into a file for --profile, check them, and replace "
         f"each {json.dumps(_BLANK)}:",

@@ -9,7 +9,7 @@ from robo_datasets.core.fields import Field, Fields
 from robo_datasets.core.info import Info
 from robo_datasets.core.labels import paths_of
 from robo_datasets.core.profile import ACTION, STATE, ParsedProfile
-from robo_datasets.core.recipe import Recipe, Term, meanings
+from robo_datasets.core.recipe import Recipe, Term, fields_in, meanings
 from robo_datasets.core.space import Space, is_relative, width_of, without_motion
 from robo_datasets.core.way_back import Change, WayBack
 from robo_datasets.errors import ConversionError
@@ -17,6 +17,18 @@ from robo_datasets.transforms.profiles.fitting import named_columns, with_places
 from robo_datasets.transforms.spaces.deriving import space_made, values_made
 from robo_datasets.transforms.spaces.naming import axes_of_space, telling
 from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, key_of
+
+
+def with_declaration(own: ParsedProfile, declaring: ParsedProfile, info: Info) -> ParsedProfile:
+    """A source's own profile, with the spaces of one that has nothing else.
+
+    Those describe what `inspect` shows, which in Open X-Embodiment is the recorded field that a row would rework.
+    """
+    for name in declaring.spaces if own.is_open_x else ():
+        taken = {meaning for one in fields_in(own.columns.get(name, ())) for meaning in meanings(one)}
+        if (key := key_of(name, info)) and (name == STATE or key in taken):
+            own = own.taking_whole(name, key)
+    return own.with_spaces_of(declaring)
 
 
 def with_spaces(after: Info, before: Info, profile: ParsedProfile) -> Info:

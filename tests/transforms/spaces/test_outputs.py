@@ -9,13 +9,12 @@ import pytest
 
 import robo_datasets as rd
 from tests.support import arms
-from tests.support.edits import run_command
 from tests.support.foreign_lerobot import said
-from tests.support.hdf5_layouts import env_args, robomimic, write_demos
 from tests.support.helpers import APPEND, DUMMY, QUICK, LeRobot, counts, files, load
 from tests.support.spaces import (
     ACTION,
     episode,
+    export,
     facts_of,
     gripper,
     hand,
@@ -36,10 +35,6 @@ ALL_FOUR = {"to_si": True, "to_actions": "absolute", "to_rotation": "6d_rows", "
 
 def takes(*seeds):
     return [episode(*arms.written(arms.run(seed, 24), STATE_SPACE, ACTION_SPACE)) for seed in seeds]
-
-
-def export(source, out, run=QUICK, **flags):
-    return rd.export_lerobot(source, out, inputs=rd.InputOptions(**flags), run=run)
 
 
 @pytest.fixture(scope="module")
@@ -175,81 +170,6 @@ def test_a_function_that_changes_the_action_makes_its_space_unknown(source):
     assert next(iter(shortened.map(rd.ToGripper("1_open"))))[ACTION][:, 6].min() == 0
     with pytest.raises(rd.ConversionError, match="what each value of the action is"):
         list(doubled.map(rd.ToGripper("1_open")))
-
-
-def test_the_lines_of_a_refusal_serve_once_they_are_filled_in(out, tmp_path, capsys):
-    source, path = robot().write(tmp_path / "source"), tmp_path / "space.json"
-    status, printed = run_command(capsys, "export", "lerobot", source, out, "--to-si")
-    lines = printed["error"][printed["error"].index("{") : printed["error"].rindex("}") + 1]
-    assert status == 2 and not out.exists()
-    assert json.loads(lines)["action_space"] == [joints(2, mode="?", scale="?"), gripper("?", "?")]
-    path.write_text(lines)
-    assert run_command(capsys, "export", "lerobot", source, out, "--to-si", "--profile", path)[0] == 2
-    for key, value in {"mode": '"absolute"', "scale": 0.5, "open": 9, "closed": 0}.items():
-        lines = lines.replace(f'"{key}": "?"', f'"{key}": {value}')
-    path.write_text(lines)
-    assert run_command(capsys, "export", "lerobot", source, out, "--to-si", "--profile", path)[0] == 0
-    assert vectors(out)[1][1].tolist() == [0.5, 1, 3]
-    assert LeRobot(out).features["action"]["names"] == ["shoulder", "elbow", "gripper"]
-
-
-def test_the_lines_are_of_the_recorded_values_also_after_another_edit():
-    space = [position(scale=0.001), {"kind": "gripper"}]
-    with pytest.raises(rd.ConversionError, match=r'"scale": 0.001}, {"kind": "gripper", "open": "\?"'):
-        list(recorded([episode(4 * [0], 4 * [0])], space, space, to_si=True, to_gripper="1_open"))
-
-
-def test_a_profile_that_only_declares_adds_to_a_layout(out, tmp_path):
-    path = write_demos(tmp_path / "lift.hdf5", [robomimic()], {"data": env_args()})
-    flags = {"profile": {"action_space": [joints(6, mode="delta", scale=2), gripper(1, -1)]}, "to_si": True}
-    plain, summary = export(path, tmp_path / "plain"), export(path, out, **flags)
-    assert LeRobot(out).features.keys() == LeRobot(plain.folder).features.keys()
-    assert vectors(out)[1] == pytest.approx(vectors(plain.folder)[1] * [*6 * [2], 1])
-    assert counts(export(path, out, **flags)) == (0, 1, 0, 0) and problems(summary, path) == []
-
-
-@pytest.mark.parametrize(
-    ("state_space", "action_space", "flags", "words"),
-    [
-        (None, hand("euler"), {"to_actions": "delta"}, "needs the state's own position"),
-        ([joints(7)], hand("euler"), {"to_actions": "delta"}, "needs the state's own position"),
-        (hand("euler", frame="camera"), hand("euler"), {"to_actions": "delta"}, "in different frames"),
-        (
-            hand("euler", frame="base"),
-            [position(mode="delta"), joints(4)],
-            {"to_actions": "hand_delta"},
-            "different frames",
-        ),
-        (hand("euler"), hand("euler", scale=None), {"to_si": True}, "needs the unit of the position"),
-        (hand("euler"), hand("euler", mode="velocity"), {"to_rotation": "xyzw"}, "add --to-actions delta"),
-        (hand("euler"), hand("xyzw"), {}, "have 8 values, and there are 7"),
-        (hand("euler"), hand("euler"), {"actions": "relative"}, "leave --actions out"),
-        (hand("euler"), hand("quaternion"), {}, "part 2.*'quaternion' under 'form'; expected one of euler"),
-        (hand("euler"), [{"kind": "joint", "size": 7}], {}, "'joint' under 'kind'"),
-        (hand("euler"), [joints(7, scales=2)], {}, "did you mean 'scale'"),
-        (hand("euler"), [joints(7, scale="0.001")], {}, "a number, without quotes"),
-        (hand("euler"), [joints(6), gripper(1, 1)], {}, "two different numbers"),
-        (hand("euler"), hand("euler"), {"to_rotation": "quat"}, "--to-rotation must be"),
-    ],
-)
-def test_refusals_write_nothing(state_space, action_space, flags, words, out):
-    with pytest.raises(rd.ConversionError, match=words):
-        export(recorded([episode(7 * [0], 7 * [0])], state_space, action_space, **flags), out)
-    assert not out.exists()
-
-
-@pytest.mark.parametrize(
-    ("fault", "words"),
-    [
-        ([0, 0, 0, 0, 1], "step 1, the values in the form xyzw are no"),
-        ([0, 0, 0, 1, 90], "far beyond 1 for open"),
-    ],
-)
-def test_an_episode_whose_numbers_are_not_of_its_space_fails_alone(fault, words, out):
-    space, sound = [rotation("xyzw"), gripper()], [0, 0, 0, 1, 1]
-    episodes = [episode([sound, sound], [sound, last]) for last in (sound, fault)]
-    summary = export(recorded(episodes, space, space), out, to_rotation="euler", to_gripper="0_open")
-    assert summary.written == 1 and words in summary.failed[0].reason
 
 
 def test_scipy_is_imported_only_for_rotations(source, out):

@@ -1,6 +1,7 @@
 """Any conversion can be undone, by the edits and by `trainer/robot.py`."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -12,6 +13,7 @@ from robo_datasets.transforms.spaces.robot_file import robot_file
 from tests.support.arms import FPS, Run, written
 from tests.support.spaces import gripper, position, rotation
 
+pytestmark = pytest.mark.filterwarnings("ignore:Gimbal lock")
 _EDGES = [0, np.pi, -np.pi, np.pi - 1e-6, 1e-6 - np.pi, np.pi / 2, -np.pi / 2, 1e-9]
 angles = st.sampled_from(_EDGES) | st.floats(-np.pi, np.pi)
 triples = st.tuples(angles, angles, angles)
