@@ -144,9 +144,12 @@ class Manifest:
 
         names = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
         if names == [FOR_TRAINER_SETTING]:
-            was = "other conversions for its trainer" if FOR_TRAINER_SETTING in before else "no conversion"
+            earlier, wanted = before.get(FOR_TRAINER_SETTING), now.get(FOR_TRAINER_SETTING)
+            was = f"with those of --for {earlier}" if earlier else "without any"
+            needs = f"those of --for {wanted}" if wanted else "none"
             return (
-                f"with {was} of its state and its action, and a policy that was trained on it goes by those. {way_out}"
+                f"with other conversions of its state and its action: {was}, where this run makes {needs}. "
+                f"A policy that was trained on it goes by its numbers, so they stay. {way_out}"
             )
         names = [name for name in names if name != FOR_TRAINER_SETTING]
         names = [name for name in names if name not in (AUTO_SETTING, EDIT_ORDER)] or names  # which follow from others

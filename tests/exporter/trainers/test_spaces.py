@@ -183,7 +183,7 @@ def test_updates_keep_the_conversions_and_another_trainers_need_overwrite(source
     assert counts(rd.export_lerobot(more, out, run=APPEND))[0] == 1
     assert vectors(out, 1)[1][:, 6].tolist() == (1 - arms.run(1, 30).target_opening).tolist()
     before = files(out)
-    with pytest.raises(rd.ConversionError, match=r"other conversions for its trainer.*--overwrite"):
+    with pytest.raises(rd.ConversionError, match=r"with those of --for openpi, where this run makes none.*--overwrite"):
         convert("gr00t", source, out, run=APPEND)
     assert files(out) == before
     for_none = rd.LeRobotOptions(trainer="none", format_version="v2.1")
