@@ -34,7 +34,7 @@ from robo_datasets.transforms.spaces.vectors import Spaces
 
 _NAME, _CONFIG = "GR00T", "trainer/modality_config.py"
 _USUAL_HORIZON = 16
-_LONGEST_HORIZONS = {"N1.7": 40, "N1.6": 50}  # the command names the first model that takes the horizon
+_LONGEST_HORIZONS = {"N1.7": 40, "N1.6": 50}
 _WIDEST = 132  # of N1.7
 _WIDEST_BEFORE = {"N1.6": {"state": 29, "action": 29}, "N1.5": {"state": 64, "action": 32}}
 _TASK = {"human.task_description": {"original_key": "task_index"}}
@@ -47,14 +47,9 @@ class Gr00t(Trainer):
             raise ConversionError(f"{_NAME} reads only videos; drop --images")
         if not (cameras := colour_cameras(info)):
             raise ConversionError(f"{_NAME} needs a colour camera, and {info.place} has none")
-        horizon = options.action_horizon or _USUAL_HORIZON
-        self._models = [model for model, longest in _LONGEST_HORIZONS.items() if horizon <= longest]
-        limits = ", and ".join(f"{longest} in {model}" for model, longest in _LONGEST_HORIZONS.items())
-        if not self._models:
-            raise ConversionError(f"{_NAME} takes an --action-horizon of at most {limits}")
-        if len(self._models) < len(_LONGEST_HORIZONS):
-            self.warnings.append(f"the command is for {self._models[0]}, since a horizon is at most {limits}")
-        self._horizon, self._relative, self._poses = horizon, list[str](), dict[str, tuple[str, str]]()
+        self._horizon = options.action_horizon or _USUAL_HORIZON
+        self._model = self._newest_model()
+        self._relative, self._poses = list[str](), dict[str, tuple[str, str]]()  # as the config has them
         self._cameras = [info.labels[key].name for key in cameras.values()]
         carried = CarriedFiles.of(attachments, info, []).files.get(MODALITY_FILE)
         self._own = whole_modality(carried, info) if carried and not options.grippers else None
@@ -83,6 +78,16 @@ class Gr00t(Trainer):
             self.warnings.append(f"{_NAME} N1.5 needs cameras of one size; --resize gives that")
         for group in ("state", "action"):
             self._check_width(group)
+
+    def _newest_model(self) -> str:
+        """Of those that take the horizon."""
+        models = [model for model, longest in _LONGEST_HORIZONS.items() if self._horizon <= longest]
+        limits = ", and ".join(f"{longest} in {model}" for model, longest in _LONGEST_HORIZONS.items())
+        if not models:
+            raise ConversionError(f"{_NAME} takes an --action-horizon of at most {limits}")
+        if len(models) < len(_LONGEST_HORIZONS):
+            self.warnings.append(f"the command is for {models[0]}, since a horizon is at most {limits}")
+        return models[0]
 
     def _check_width(self, group: str) -> None:
         width = sum(one["end"] - one["start"] for one in self._modality[group].values())
@@ -151,7 +156,7 @@ class Gr00t(Trainer):
             )
 
     def next_command(self, out: AnyPath) -> str:
-        model = f"nvidia/GR00T-{self._models[0]}-3B"
+        model = f"nvidia/GR00T-{self._model}-3B"
         words = ["python", "gr00t/experiment/launch_finetune.py", "--base-model-path", model]
         words += ["--dataset-path", str(out), "--embodiment-tag", "NEW_EMBODIMENT"]
         return shlex.join([*words, "--modality-config-path", str(out / _CONFIG)])
