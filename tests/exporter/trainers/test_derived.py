@@ -21,7 +21,7 @@ ABSOLUTE, RELATIVE = ({"inputs": {"actions": kind}} for kind in ("absolute", "re
         (SO_100, (), "single_arm=0:5 gripper=5:6"),
         ([*SO_100, "x.vel", "y.vel", "theta.vel"], (), "single_arm=0:5 gripper=5:6 base=6:9"),
         (POSE, (), OF_A_HAND),
-        ([f"ee.{name}" for name in ("x", "y", "z", "wx", "wy", "wz", "gripper_pos")], (), OF_A_HAND),
+        ([f"ee.{name}" for name in ("x", "y", "z", "wx", "wy", "wz", "gripper_pos")], (), "eef=0:6 gripper=6:7"),
         (["pos_x", "pos_y", "pos_z", "rot_x", "rot_y", "rot_z", "gripper"], (), OF_A_HAND),
         (["a", "Jaw", "base_linear_x", "base_angular_z", "head_z"], (), "single_arm=0:1 gripper=1:2 base=2:4 head=4:5"),
         (["a_left", "a_right", "b_left", "grip"], (), "left_arm=0:1 right_arm=1:2 left_arm_2=2:3 gripper=3:4"),
