@@ -17,7 +17,7 @@ from robo_datasets.sources.series.folder.streams import Kind, Stream, require_co
 from robo_datasets.sources.series.guessing import guessed_profile
 from robo_datasets.sources.series.hdf5.source import Hdf5Source
 from robo_datasets.sources.series.media import footage_among, outside_datasets
-from robo_datasets.sources.series.usual import named_profile
+from robo_datasets.sources.series.usual import given_profile
 from robo_datasets.sources.series.zarr.layouts import BESIDE_VIDEOS
 
 Opener = Callable[[InputOptions], Source]  # reads an input as it is then
@@ -77,8 +77,8 @@ def _by_profile(alone: Opener, together: Opener, is_whole: bool, options: InputO
 
 
 def _users_profile(options: InputOptions) -> ParsedProfile | None:
-    profile = named_profile(Wanted(options.profile), (*FolderSource.layouts, *Hdf5Source.layouts))
-    return profile if profile and not profile.keeps_every_field else None
+    profile = given_profile(Wanted(options.profile), (*FolderSource.layouts, *Hdf5Source.layouts))
+    return profile if profile and not (profile.keeps_every_field or profile.only_declares) else None
 
 
 def _fits(source: Source, options: InputOptions) -> bool:

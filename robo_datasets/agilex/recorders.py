@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from robo_datasets.core.facts import ABSOLUTE, BGR, Fact, Facts, Origin, known_spaces
-from robo_datasets.core.space import SIDES, VELOCITY, Part, Space, gripper, joints
-from robo_datasets.transforms.spaces.stated import ONE_OPEN, on_side, other
+from robo_datasets.core.space import VELOCITY, Part, Space, gripper, joints
+from robo_datasets.transforms.spaces.stated import ONE_OPEN, on_both_sides, other
 
 if TYPE_CHECKING:
     from robo_datasets.sources.series.hdf5_group import Hdf5Group
@@ -21,13 +21,9 @@ class Recorder(NamedTuple):
 
     @property
     def spaces(self) -> dict[str, Space]:
-        arms = _both(joints(6), self.gripper)
-        speeds = _both(joints(6, mode=VELOCITY), gripper(mode=VELOCITY))
+        arms = on_both_sides(joints(6), self.gripper)
+        speeds = on_both_sides(joints(6, mode=VELOCITY), gripper(mode=VELOCITY))
         return {"action": arms, "observation/qpos": arms, "observation/qvel": speeds, "base_action": (other(2),)}
-
-
-def _both(*arm: Part) -> Space:
-    return tuple(part for side in SIDES for part in on_side(side, *arm))
 
 
 _ACT, _ALOHA, _MOBILE_ALOHA = Recorder(50, "aloha_sim"), Recorder(50, "aloha"), Recorder(50, "mobile_aloha")

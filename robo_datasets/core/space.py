@@ -138,12 +138,17 @@ def placed(space: Space) -> Iterator[tuple[Part, slice]]:
     return ((part, slice(end - part.size, end)) for part, end in zip(space, ends, strict=True))
 
 
+def is_known(space: Space) -> bool:
+    """Whether it says of every value what kind of part that is."""
+    return bool(space) and all(part.kind != UNKNOWN for part in space)
+
+
 def is_relative(space: Space) -> bool | None:
     """Whether an action holds only at its own rate. None if it has no part that tells."""
     moving = [part for part in space if part.moves]
     if any(part.mode != ABSOLUTE for part in moving):
         return True
-    return False if moving and all(part.kind != UNKNOWN for part in space) else None
+    return False if moving and is_known(space) else None
 
 
 def without_motion(space: Space) -> Space:

@@ -11,14 +11,14 @@ from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.core.fields import Fields, are_complete, fields_of
 from robo_datasets.core.info import PROFILED, Info
 from robo_datasets.core.labels import Label, paths_of
-from robo_datasets.core.profile import AS_IT_IS, DEFINITIONS, EVERY_FIELD, ParsedProfile, parse_profile
+from robo_datasets.core.profile import AS_IT_IS, DEFINITIONS, EVERY_FIELD, ParsedProfile
 from robo_datasets.core.recipe import leaves_of
 from robo_datasets.core.transform import Bound, Diagnostics, Edit, Spec, Transform, not_bound, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.options import AUTO_SETTING, InputOptions
 from robo_datasets.transforms.meaning import kind_made, kind_taken_over
 from robo_datasets.transforms.profiles.mapping import FieldMap
-from robo_datasets.transforms.profiles.shipped import find_profile, setting_of
+from robo_datasets.transforms.profiles.shipped import find_profile, profile_of_content, setting_of
 from robo_datasets.transforms.spaces.profiled import cuts_way_back, with_declaration, with_spaces
 from robo_datasets.transforms.spaces.true_axes import with_true_axes
 
@@ -67,10 +67,7 @@ class Profile(Edit):
         """None for the source's own."""
         if isinstance(choice := self.name_or_content, str):
             return find_profile(choice, as_published=as_published)
-        try:
-            return replace(parse_profile("given in Python", dict(choice)), is_named=True)
-        except ValueError as error:
-            raise ConversionError(f"the profile {error}") from None
+        return replace(profile_of_content("given in Python", dict(choice)), is_named=True)
 
     def spec(self) -> Spec:
         return Spec.of_edit(profile=self.name_or_content)

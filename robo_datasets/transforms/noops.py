@@ -11,7 +11,7 @@ from robo_datasets.core.facts import ABSOLUTE, Fact
 from robo_datasets.core.fields import are_complete, fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.recipe import evaluate
-from robo_datasets.core.space import ANGLES, UNKNOWN, Space, gripper_values, placed, width_of
+from robo_datasets.core.space import ANGLES, Space, gripper_values, is_known, placed, width_of
 from robo_datasets.core.transform import Bound, Edit, Spec, not_bound, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.options import InputOptions
@@ -32,7 +32,7 @@ def acting_steps(actions: np.ndarray, axes: list[str], space: Space | None = Non
     """
     width = actions.shape[1]
     is_command = is_gripper = np.array(gripper_values(space, axes, width))
-    if not (is_gripper.any() or (space and all(part.kind != UNKNOWN for part in space))):
+    if not (is_gripper.any() or is_known(space or ())):
         is_command = np.arange(width) >= _POSE
         is_gripper = is_command & (np.arange(width) == width - 1)
     motions = actions.astype(np.float64)

@@ -66,9 +66,13 @@ class Histogram:
         return base64.b64encode(zlib.compress(numbers.tobytes(), 1)).decode()
 
 
+def _loaded(dump: str) -> bytes:
+    return zlib.decompress(base64.b64decode(dump))
+
+
 def is_black(dump: str) -> bool:
     """Whether a colour camera's histogram has nothing but what an encoder makes of black."""
-    counts = np.frombuffer(zlib.decompress(base64.b64decode(dump)), "<u4")[:-1].reshape(-1, 256)
+    counts = np.frombuffer(_loaded(dump), "<u4")[:-1].reshape(-1, 256)
     return not counts[:, _BRIGHTEST_BLACK + 1 :].any()
 
 
@@ -84,7 +88,7 @@ class CameraStatistics:
         """A row for each. They count towards `of_all`."""
         parts, at_once = [], max(1, _COUNTS_AT_ONCE // len(self._sum))
         for start in range(0, len(dumps), at_once):
-            stored = [zlib.decompress(base64.b64decode(dump)) for dump in dumps[start : start + at_once]]
+            stored = list(map(_loaded, dumps[start : start + at_once]))
             numbers = np.frombuffer(b"".join(stored), "<u4").reshape(len(stored), -1).astype(np.int64)
             self._sum += numbers.sum(axis=0)
             parts.append(self._statistics(numbers))

@@ -20,6 +20,7 @@ from robo_datasets.core.space import (
     UNKNOWN,
     Part,
     Space,
+    is_known,
     width_of,
 )
 from robo_datasets.errors import ConversionError
@@ -71,7 +72,7 @@ class Vector:
 
     @property
     def is_known(self) -> bool:
-        return all(part.kind != UNKNOWN for part in self.space)
+        return is_known(self.space)
 
     @property
     def kinds(self) -> list[str]:
@@ -161,7 +162,7 @@ def _is_measured(places: slice, state: Vector, action: Vector) -> bool:
     if len(measured) < len(wanted) or any(part.mode != ABSOLUTE for part in (*wanted, *measured)):
         return False
     has_same_names = state.axes[places] == action.axes[places]
-    if any(part.kind == UNKNOWN for part in (*wanted, *measured)):
+    if not is_known((*wanted, *measured)):
         return has_same_names if state.axes and action.axes else state.width == action.width
     are_reordered = not has_same_names and not set(state.axes).isdisjoint(action.axes[places])
     return not are_reordered and all(map(_are_alike, wanted, measured))

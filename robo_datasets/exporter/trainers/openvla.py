@@ -10,7 +10,7 @@ from robo_datasets.core.facts import ABSOLUTE, RELATIVE
 from robo_datasets.core.info import Info
 from robo_datasets.core.sides import VAL
 from robo_datasets.core.source import Entry
-from robo_datasets.core.space import GRIPPER, JOINTS, POSITION, UNKNOWN
+from robo_datasets.core.space import GRIPPER, JOINTS, POSITION, is_known
 from robo_datasets.errors import ConversionError
 from robo_datasets.exporter.trainers.body import require_kind_of_actions
 from robo_datasets.exporter.trainers.expected import ONE_HAND, deltas_of_one_hand, kinds_of
@@ -120,8 +120,9 @@ class OpenVla(RldsTrainer):
 
     def _chunk(self, episodes: Converted) -> int:
         """The platform's, unless no episode is that long."""
-        lengths = [written.steps for entry, written in episodes if entry.split != VAL and not lacks_task(written)]
-        return min(self._platform.chunk, max(lengths, default=self._platform.chunk))
+        usual, trained_on = self._platform.chunk, (written for entry, written in episodes if entry.split != VAL)
+        longest_first = sorted(trained_on, key=lambda written: -written.steps)  # so that few wordings are parsed
+        return min(usual, next((written.steps for written in longest_first if not lacks_task(written)), usual))
 
     def doubts(self, episodes: Converted, splits: Mapping[str, int]) -> Iterator[str]:
         yield from super().doubts(episodes, splits)
@@ -182,6 +183,6 @@ def _refusal_of_poses(info: Info) -> ConversionError:
         return ask_for_spaces(f"{cause}. To convert them, it {error}", info)
     except Unconvertible as error:
         return ConversionError(f"{cause}. It {error}")
-    if spaces.action and all(part.kind != UNKNOWN for part in spaces.action):
+    if is_known(spaces.action):
         return ConversionError(f"{cause}, and more or less than one pose and then one gripper. {_WAY_OUT}")
     return ask_for_spaces(f"{cause}. They are converted once their space is known", info)

@@ -9,7 +9,7 @@ from robo_datasets.core.facts import Fact, Origin, known_spaces
 from robo_datasets.core.labels import Label
 from robo_datasets.core.profile import ACTION, STATE
 from robo_datasets.core.space import SIDES, Space, gripper, joints
-from robo_datasets.transforms.spaces.stated import on_side, pose
+from robo_datasets.transforms.spaces.stated import on_both_sides, pose
 
 _MOTORS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 _ARMS: dict[tuple[str, ...], Space] = {
@@ -29,5 +29,5 @@ def _space_of(axes: Sequence[str]) -> Space:
         if tuple(axes) == names:
             return arm
         if list(axes) == [f"{side}_{name}" for side in SIDES for name in names]:
-            return tuple(part for side in SIDES for part in on_side(side, *arm))
+            return on_both_sides(*arm)
     return ()

@@ -22,7 +22,7 @@ from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.choice import Choice
 from robo_datasets.sources.series.recording import Recording, Request
-from robo_datasets.sources.series.usual import Chooser, Usual, given_profile, named_profile
+from robo_datasets.sources.series.usual import Chooser, Usual, given_profile
 from robo_datasets.transforms.meaning import noting_rate
 
 
@@ -82,7 +82,7 @@ class SeriesSource(Source, ABC):
         """It shares the listing, and looks at its own sample."""
         source = object.__new__(type(self))
         vars(source).update(
-            {name: value for name, value in vars(self).items() if name not in ("_usual", "named_profile")}
+            {name: value for name, value in vars(self).items() if name not in ("_usual", "_given_profile")}
         )
         source._wanted = wanted
         return source
@@ -150,8 +150,14 @@ class SeriesSource(Source, ABC):
         return chooser.usual_of(self._place, recordings, self.named_profile)
 
     @cached_property
+    def _given_profile(self) -> ParsedProfile | None:
+        return given_profile(self._wanted, self.layouts)
+
+    @property
     def named_profile(self) -> ParsedProfile | None:
-        return named_profile(self._wanted, self.layouts)
+        """The one by which recordings are read. One that only declares spaces leaves that to their layout."""
+        given = self._given_profile
+        return None if given and given.only_declares else given
 
     @contextmanager
     def _recording(self, entry: Entry) -> Iterator[Recording]:
@@ -200,7 +206,7 @@ class SeriesSource(Source, ABC):
         if profile:
             profile = replace(profile, cameras=None, bgr_cameras=(), flips={}, is_named=True)
             profile = replace(profile, timing=Timing(), definitions=None) if self._is_timed else profile
-            if (given := given_profile(self._wanted, self.layouts)) and given.only_declares:
+            if (given := self._given_profile) and given.only_declares:
                 profile = profile.with_spaces_of(given)
         is_own_choice = self._is_timed and self._given_rate  # a grid at any rate is true
         return replace(

@@ -17,7 +17,7 @@ from robo_datasets.core.facts import BGR, RELATIVE, RGB, Fact, Facts, Origin, ki
 from robo_datasets.core.fields import Field, Fields
 from robo_datasets.core.info import nothing_is_optional
 from robo_datasets.core.precision import is_wide
-from robo_datasets.core.profile import ACTION, EVERY_FIELD, STATE, ParsedProfile, built_in_profile, parse_profile
+from robo_datasets.core.profile import ACTION, EVERY_FIELD, STATE, ParsedProfile, built_in_profile
 from robo_datasets.core.recipe import evaluate, leaves_of, meanings
 from robo_datasets.core.source import Wanted
 from robo_datasets.core.space import GRIPPER, JOINTS, Space, is_relative, width_of
@@ -32,7 +32,7 @@ from robo_datasets.sources.series.guessing import by_plain_names, guessed_profil
 from robo_datasets.sources.series.names import by_folders
 from robo_datasets.sources.series.recording import Layout, Recording
 from robo_datasets.transforms.measuring import measured_kind
-from robo_datasets.transforms.profiles.shipped import read_profile
+from robo_datasets.transforms.profiles.shipped import profile_of_content, read_profile
 from robo_datasets.transforms.spaces.stated import unlike_most
 
 _MOST_MISFITS, _SHOWN_SERIES = 64, 12
@@ -262,22 +262,14 @@ class Chooser:
         )
 
 
-def named_profile(wanted: Wanted, layouts: tuple[str, ...]) -> ParsedProfile | None:
-    """None if each recording's layout is to give it."""
-    profile = given_profile(wanted, layouts)
-    return None if profile and profile.only_declares else profile
-
-
 def given_profile(wanted: Wanted, layouts: tuple[str, ...]) -> ParsedProfile | None:
+    """None if each recording's layout is to give it."""
     choice = wanted.profile
     if choice is None or choice in ("auto", *layouts):
         return None
     if not isinstance(choice, Mapping):
         return EVERY_FIELD if choice == EVERY_FIELD.name else read_profile(choice, layouts)
-    try:
-        return parse_profile("as given", choice)
-    except ValueError as error:
-        raise ConversionError(f"the profile {error}") from None
+    return profile_of_content("as given", choice)
 
 
 def _says_order(profile: ParsedProfile | None) -> bool:

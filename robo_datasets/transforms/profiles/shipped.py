@@ -39,10 +39,7 @@ def find_profile(choice: str | Mapping[str, Any], *, as_published: bool = False)
     if choice in ("auto", AS_IT_IS.name):
         return None
     if not isinstance(choice, str):
-        try:
-            found = replace(built_in_profile("as stored", choice), is_open_x=True)
-        except ValueError as error:
-            raise ConversionError(f"the profile {error}") from None
+        found = replace(profile_of_content("as stored", choice), is_built_in=True, is_open_x=True)
     elif row := row_name(choice):
         found = open_x_profile(row, as_published=as_published)
     else:
@@ -53,6 +50,14 @@ def find_profile(choice: str | Mapping[str, Any], *, as_published: bool = False)
 def setting_of(profile: ParsedProfile) -> str | Mapping[str, Any]:
     """Its content, not its name: a file may be edited, or moved."""
     return profile.declaration or profile.spec or profile.name
+
+
+def profile_of_content(name: str, content: Mapping[str, Any]) -> ParsedProfile:
+    """For one that has no file."""
+    try:
+        return parse_profile(name, content)
+    except ValueError as error:
+        raise ConversionError(f"the profile {error}") from None
 
 
 def read_profile(choice: str, layouts: Sequence[str] = ()) -> ParsedProfile:

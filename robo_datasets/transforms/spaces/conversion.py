@@ -9,10 +9,10 @@ from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.facts import Fact, Origin, kind_of_actions
 from robo_datasets.core.info import Info
 from robo_datasets.core.profile import ACTION, SPACES, STATE
-from robo_datasets.core.space import GRIPPER, VELOCITY, Part, Space, as_index, is_relative, placed, width_of
+from robo_datasets.core.space import GRIPPER, VELOCITY, Space, as_index, is_relative, placed, width_of
 from robo_datasets.core.transform import Bound, Diagnostics, Transform, not_bound, once_bound
 from robo_datasets.errors import BadEpisode
-from robo_datasets.transforms.spaces.converting import Vector, converted
+from robo_datasets.transforms.spaces.converting import Vector, converted, openings_of
 from robo_datasets.transforms.spaces.naming import axes_after
 from robo_datasets.transforms.spaces.robot_file import ROBOT_FILE, Robots, check_round_trip, ways_after
 from robo_datasets.transforms.spaces.targets import require_references
@@ -128,12 +128,8 @@ def _require_within_range(name: str, vector: Vector, target: Space) -> None:
     """A gripper may overshoot its ends, but not by as much again. Then the ends are not those of this recording."""
     for index, wanted in enumerate(target):
         part, values = vector.part(index)
-        if part.kind == GRIPPER and part != wanted and (np.abs(_opening(part, values) - 0.5) > 1.5).any():
+        if part.kind == GRIPPER and part != wanted and (np.abs(openings_of(part, values) - 0.5) > 1.5).any():
             raise BadEpisode(
                 f"the {WORDS[name]}'s gripper runs from {values.min():.4g} to {values.max():.4g}, far beyond "
                 f"{part.open:g} for open and {part.closed:g} for closed. Correct {SPACES[name]} in the profile"
             )
-
-
-def _opening(part: Part, values: np.ndarray) -> np.ndarray:
-    return converted(Vector((part,), values), (replace(part, open=1, closed=0),))

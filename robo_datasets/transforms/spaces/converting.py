@@ -87,7 +87,7 @@ def converted(vector: Vector, target: Space, state: Vector | None = None, fps: f
         if part == wanted:
             columns.append(values)
         elif part.kind == GRIPPER:
-            columns.append(_opening(values, part, wanted))
+            columns.append(_in_range(openings_of(part, values), wanted))
         elif replace(part, scale=wanted.scale) == wanted:
             columns.append(values * _unit_of(part, 1) / _unit_of(wanted, 1))
         elif part.size == 4 and replace(part, form=wanted.form) == wanted:  # only the order changes, and no sign
@@ -102,11 +102,15 @@ def converted(vector: Vector, target: Space, state: Vector | None = None, fps: f
     return np.concatenate(columns, axis=1)
 
 
-def _opening(values: np.ndarray, part: Part, wanted: Part) -> np.ndarray:
-    """Nothing is clipped, so that the way back is exact."""
-    assert part.open is not None and part.closed is not None and wanted.open is not None and wanted.closed is not None
-    share = (values - part.closed) / (part.open - part.closed)
-    return np.asarray(wanted.closed + share * (wanted.open - wanted.closed))
+def openings_of(part: Part, values: np.ndarray) -> np.ndarray:
+    """Of a gripper whose range is known: 0 closed and 1 open. Nothing is clipped, so that the way back is exact."""
+    assert part.open is not None and part.closed is not None
+    return np.asarray((values - part.closed) / (part.open - part.closed))
+
+
+def _in_range(openings: np.ndarray, wanted: Part) -> np.ndarray:
+    assert wanted.open is not None and wanted.closed is not None
+    return np.asarray(wanted.closed + openings * (wanted.open - wanted.closed))
 
 
 def _unit_of(part: Part, fps: float | None) -> float:

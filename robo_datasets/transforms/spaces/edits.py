@@ -9,7 +9,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.profile import ACTION, STATE
-from robo_datasets.core.space import ABSOLUTE, DELTA, FORMS, HAND_DELTA, UNKNOWN, VELOCITY, Part, Space
+from robo_datasets.core.space import ABSOLUTE, DELTA, FORMS, HAND_DELTA, VELOCITY, Part, Space, is_known
 from robo_datasets.core.transform import Bound, Diagnostics, Edit, Spec, Transform, not_bound, once_bound
 from robo_datasets.errors import ConversionError
 from robo_datasets.options import InputOptions, flag
@@ -65,7 +65,7 @@ class SpaceEdit(Edit):
 
 
 def _require_whole(name: str, space: Space) -> None:
-    if not space or any(part.kind == UNKNOWN for part in space):
+    if not is_known(space):
         raise NotKnown(f"needs to know what each value of the {WORDS[name]} is")
 
 

@@ -16,6 +16,7 @@ from robo_datasets.core.space import (
     Part,
     Space,
     placed,
+    width_of,
 )
 
 PADDING = "pad"
@@ -60,7 +61,7 @@ def axes_of_space(space: Space) -> list[str]:
 
 def axes_after(axes: Sequence[str], before: Space, after: Space) -> list[str]:
     """A part keeps its names for as long as they are true."""
-    if not (axes := telling(axes, sum(part.size for part in before))):
+    if not (axes := telling(axes, width_of(before))):
         return axes_of_space(after)
     names: list[str] = []
     for (old, places), new in zip(placed(before), after, strict=True):

@@ -8,6 +8,7 @@ from robo_datasets.core.space import (
     GRIPPER,
     OTHER,
     ROTATION,
+    SIDES,
     UNKNOWN,
     Part,
     Space,
@@ -66,3 +67,8 @@ def unlike_most(key: str, own: Space | None, usual: Space) -> BadEpisode:
 
 def on_side(side: str | None, *parts: Part) -> Space:
     return tuple(part if part.kind == UNKNOWN else replace(part, side=side) for part in parts)
+
+
+def on_both_sides(*arm: Part) -> Space:
+    """The left comes first."""
+    return tuple(part for side in SIDES for part in on_side(side, *arm))

@@ -9,7 +9,7 @@ from robo_datasets.core.space import ABSOLUTE, GRIPPER, Part, Space
 from robo_datasets.report.checks.claims.readings import Change
 from robo_datasets.report.checks.claims.steps import Steps
 from robo_datasets.report.checks.suspicion import Suspicion
-from robo_datasets.transforms.spaces.converting import Vector
+from robo_datasets.transforms.spaces.converting import Vector, openings_of
 
 _LEAST_TRAVEL = 0.1  # of its range. A gripper that moves less may only tremble, or be pushed by what it holds
 _CLEAR = 0.7  # the least correlation. Those of real demonstrations are 0.88 and more
@@ -55,9 +55,9 @@ def judge_grippers(steps: Steps) -> Iterator[Suspicion]:
 def _grippers(vector: Vector, *, of_action: bool) -> list[_Gripper]:
     found = []
     for place, part in enumerate(vector.space):
-        if part.kind == GRIPPER and part.mode == ABSOLUTE and part.open is not None and part.closed is not None:
+        if part.kind == GRIPPER and part.mode == ABSOLUTE and part.has_range:
             values = vector.part(place)[1]
-            found.append(_Gripper(of_action, place, part, values, (values - part.closed) / (part.open - part.closed)))
+            found.append(_Gripper(of_action, place, part, values, openings_of(part, values)))
     return found
 
 

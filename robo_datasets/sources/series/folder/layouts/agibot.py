@@ -10,7 +10,7 @@ import numpy as np
 
 from robo_datasets.core.captions import TASK, repeated_text
 from robo_datasets.core.facts import Fact, Origin, known_spaces
-from robo_datasets.core.space import SIDES, Part, Space, gripper, joints, position, rotation
+from robo_datasets.core.space import Space, gripper, joints, position, rotation
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.sources.series.folder.contents import reading
@@ -20,7 +20,7 @@ from robo_datasets.sources.series.folder.streams import Stream
 from robo_datasets.sources.series.folder.takes import Take
 from robo_datasets.sources.series.names import vector
 from robo_datasets.sources.series.recording import Layout
-from robo_datasets.transforms.spaces.stated import ONE_CLOSED, on_side, other
+from robo_datasets.transforms.spaces.stated import ONE_CLOSED, on_both_sides, other
 
 NAME = "agibot_world"
 
@@ -74,18 +74,14 @@ def read(offers: Offers) -> Known:
 
 def _spaces(offers: Offers) -> dict[str, Fact[Space]]:
     """The range of the grippers' state stays unknown, since it is not the one that the dataset's card gives."""
-
-    def both(part: Part) -> Space:
-        return tuple(one for side in SIDES for one in on_side(side, part))
-
     fingers = offers.width(f"{_FILE}/state/effector/position") // 2
     spaces: dict[str, Space] = {}
     for group, hand in (("state", gripper()), ("action", ONE_CLOSED)):
         parts = {
-            "joint/position": both(joints(7)),
-            "effector/position": both(other(fingers) if fingers > 1 else hand),
-            "end/position": both(position()),
-            "end/orientation": both(rotation("xyzw")),
+            "joint/position": on_both_sides(joints(7)),
+            "effector/position": on_both_sides(other(fingers) if fingers > 1 else hand),
+            "end/position": on_both_sides(position()),
+            "end/orientation": on_both_sides(rotation("xyzw")),
         } | dict.fromkeys(("head/position", "waist/position", _VELOCITY), (other(2),))
         spaces |= {f"{_FILE}/{group}/{part}": space for part, space in parts.items()}
     return known_spaces(spaces)

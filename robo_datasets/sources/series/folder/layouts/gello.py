@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from robo_datasets.core.facts import Fact, Origin, known_spaces
-from robo_datasets.core.space import SIDES, Part, Space, gripper, joints
+from robo_datasets.core.space import Part, Space, gripper, joints
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.sources.series.folder.contents import reading
@@ -18,7 +18,7 @@ from robo_datasets.sources.series.folder.streams import Stream, require_content
 from robo_datasets.sources.series.folder.takes import Take
 from robo_datasets.sources.series.names import vector
 from robo_datasets.sources.series.recording import Layout
-from robo_datasets.transforms.spaces.stated import ONE_CLOSED, on_side, unknown
+from robo_datasets.transforms.spaces.stated import ONE_CLOSED, on_both_sides, unknown
 
 NAME = "gello"
 
@@ -68,5 +68,5 @@ def _arms(width: int, hand: Part) -> Space:
     """The last of seven values is a gripper on a UR, and a joint on an xArm that has none."""
     arms = {7: (joints(6), unknown(1)), 8: (joints(7), hand)}
     if width % 2 == 0 and width // 2 in arms:
-        return tuple(part for side in SIDES for part in on_side(side, *arms[width // 2]))
+        return on_both_sides(*arms[width // 2])
     return arms.get(width, ())
