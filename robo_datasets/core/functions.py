@@ -19,6 +19,7 @@ from robo_datasets.core.fingerprint import Fingerprint, is_users_file, is_users_
 from robo_datasets.core.info import Info
 from robo_datasets.core.parts import Whole
 from robo_datasets.core.transform import Bound, Spec, Transform
+from robo_datasets.core.way_back import WayBack
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 
 Lines = dict[tuple[str, int], tuple[str, str]]  # see `Fingerprint.lines`
@@ -122,7 +123,9 @@ class Map(Transform):
         declared = info.fields or info.earlier_fields
         usual = frozenset(declared) if info.usual_columns is None and declared else info.usual_columns
         before = info.facts.actions or info.history.actions_before_function
-        info = info.after_setting_tasks().with_facts(actions=self.actions, spaces={}, ways_back={})
+        lost = WayBack(lost=f"{self!r} has changed a state or an action that was not the robot's own")
+        ways_back = dict.fromkeys(info.facts.ways_back, lost)
+        info = info.after_setting_tasks().with_facts(actions=self.actions, spaces={}, ways_back=ways_back)
         info = info.with_history(are_steps_edited=True, runs_functions=True, actions_before_function=before)
         return self, dataclasses.replace(info, fields=None, earlier_fields=declared, usual_columns=usual, is_users=True)
 

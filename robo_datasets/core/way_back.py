@@ -65,23 +65,25 @@ class WayBack:
 
     Attributes:
         fps: The rate by which velocities were converted, if any were.
+        lost: What has changed them in a way that cannot be undone. Then there is no way back, and none may be guessed.
     """
 
     state: Change = Change()
     action: Change = Change()
     fps: float | None = None
+    lost: str | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.state or self.action)
+        return bool(self.state or self.action or self.lost)
 
     @classmethod
     def unchanged(cls, state: Space, action: Space) -> "WayBack":
         return cls(Change(state, state), Change(action, action))
 
     def to_json(self) -> dict[str, Any]:
-        return {"state": self.state.to_json(), "action": self.action.to_json(), "fps": self.fps}
+        return {"state": self.state.to_json(), "action": self.action.to_json(), "fps": self.fps, "lost": self.lost}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "WayBack":
-        fps = stored["fps"] and float(stored["fps"])
-        return cls(Change.from_json(stored["state"]), Change.from_json(stored["action"]), fps)
+        fps, lost = stored["fps"] and float(stored["fps"]), stored["lost"] and str(stored["lost"])
+        return cls(Change.from_json(stored["state"]), Change.from_json(stored["action"]), fps, lost)

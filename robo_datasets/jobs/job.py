@@ -50,6 +50,7 @@ from robo_datasets.jobs.update import Intake, Update, Updater
 from robo_datasets.jobs.upgrade import Upgrade, migrate_structure, require_same_trim
 from robo_datasets.jobs.workers import Workers, default_workers
 from robo_datasets.options import RunOptions
+from robo_datasets.transforms.spaces.robot_file import lost_ways
 from robo_datasets.version import __version__
 
 _RECAP_FORMAT = 6
@@ -356,6 +357,7 @@ class _Job:
                 [*self._trainer.warnings, *self._trainer.foresee(finished, self._entries)],
             )
         self._foreseen += plan.foresee(finished.info, self._entries[: self._dataset.options.limit])
+        self._foreseen += lost_ways(finished.info.facts.ways_back) if self._target.holds_actions else []
         for note in (*self._notes, *(f"Warning: {warning}" for warning in self._foreseen)):
             self._console.note(note)
         convert = partial(convert_noting_wordings, self._target, finished.bound_steps)

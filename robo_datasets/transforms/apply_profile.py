@@ -19,14 +19,10 @@ from robo_datasets.options import AUTO_SETTING, InputOptions
 from robo_datasets.transforms.meaning import kind_made, kind_taken_over
 from robo_datasets.transforms.profiles.mapping import FieldMap
 from robo_datasets.transforms.profiles.shipped import find_profile, profile_of_content, setting_of
-from robo_datasets.transforms.spaces.profiled import cuts_way_back, with_declaration, with_spaces
+from robo_datasets.transforms.spaces.profiled import with_declaration, with_spaces
 from robo_datasets.transforms.spaces.true_axes import with_true_axes
 
 _WAY_OUT = "Use --profile none to keep every field, or --profile FILE to choose your own"
-_ONLY_AS_FAR_AS = (
-    "the profile makes another state or action of values that are not the robot's own, so the way back to the robot "
-    "leads through that of {}"
-)
 _ONLY_FOR_BAGS = ("clock", DEFINITIONS)
 
 
@@ -94,7 +90,6 @@ class ApplyProfile(Transform):
     keeps_axis_names: bool = True
     is_interpreted: bool = False  # whether the dataset's facts speak of its action already
     _info: Info | None = once_bound()
-    _cuts_way_back: bool = once_bound(False)
     mapping: FieldMap | None = once_bound()  # where the fields are not known by then, each episode has its own
 
     def profile_for(self, info: Info) -> ParsedProfile:
@@ -119,7 +114,7 @@ class ApplyProfile(Transform):
         after = with_spaces(bound._info_after(profile, info), info, bound.mapping.profile if bound.mapping else profile)
         if profile.is_built_in and not profile.keeps_labels:
             after = with_true_axes(after)
-        return replace(bound, _cuts_way_back=cuts_way_back(info, after)), after
+        return bound, after
 
     def _mapping_of(self, fields: Fields) -> FieldMap:
         assert self.profile and self._info
@@ -167,9 +162,8 @@ class ApplyProfile(Transform):
     def diagnostics(self) -> Diagnostics:
         assert self.profile and self._info
         profile, mapping = self.profile, self.mapping
-        warnings = [_ONLY_AS_FAR_AS.format(self._info.place)] if self._cuts_way_back else []
         if self._info.history.profiles and profile.keeps_labels:
-            return Diagnostics(warnings=warnings)  # the earlier one has made these fields, and tells how
+            return Diagnostics()  # the earlier one has made these fields, and tells how
         notes = [f"Profile: {profile.name}{' (Open X-Embodiment)' if profile.is_open_x else ''}"]
         for name, recipe in mapping.profile.columns.items() if mapping else ():
             parts = [term.name for term in leaves_of(recipe)]
@@ -182,7 +176,7 @@ class ApplyProfile(Transform):
             notes.append(f"  It leaves out {', '.join(map(short_name, mapping.left_out))}{way_out}")
         idle = [key for key, value in (vars(profile.timing) | {DEFINITIONS: profile.definitions}).items() if value]
         uses = {key: "bags" if key in _ONLY_FOR_BAGS else "bags and folders with times" for key in idle}
-        warnings += [f"the profile's {key} does nothing here: it is for {use}" for key, use in uses.items()]
+        warnings = [f"the profile's {key} does nothing here: it is for {use}" for key, use in uses.items()]
         return Diagnostics(notes, warnings)
 
     def __repr__(self) -> str:

@@ -62,7 +62,7 @@ class Conversion(Transform):
         ]
         if not notes:
             return Diagnostics([f"{self.cause}: the data is so already"])
-        way_back = f", and {ROBOT_FILE} converts back" if self._robots else ""
+        way_back = f", and {ROBOT_FILE} converts back" if any(not way.lost for _, way in self._robots) else ""
         return Diagnostics([f"{self.cause} converts{way_back}:", *notes])
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:

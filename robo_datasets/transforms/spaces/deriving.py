@@ -30,6 +30,8 @@ from robo_datasets.core.way_back import Change
 _UNKNOWN, _CONSTANT = Part(UNKNOWN, 1), Part(OTHER, 1)
 _REORDERED = {"wxyz": ("xyzw", [1, 2, 3, 0]), "xyzw": ("wxyz", [3, 0, 1, 2])}  # by these places of a quaternion
 
+Place = tuple[str, int]  # a field, and one of its values
+
 
 class Value(NamedTuple):
     """One value of a vector. It is `gain` times a recorded one, plus `offset`."""
@@ -38,6 +40,7 @@ class Value(NamedTuple):
     place: int = 0  # in that part
     gain: float = 1
     offset: float = 0
+    source: Place | None = None  # of the recorded one, if there is just one
 
     def mapped(self, gain: float, offset: float) -> "Value":
         return self._replace(gain=self.gain * gain, offset=self.offset * gain + offset)
@@ -126,8 +129,9 @@ def _values(term: Term, spaces: Mapping[str, Space]) -> list[Value]:
     if term.constant_width:
         return [Value(_CONSTANT)] * term.constant_width
     if not term.arguments:
-        whole = _in_order(spaces[resolve(term.name, spaces)])
-        return [whole[place] for place in term.places(len(whole))]
+        key = resolve(term.name, spaces)
+        whole = _in_order(spaces[key])
+        return [whole[place]._replace(source=(key, place % len(whole))) for place in term.places(len(whole))]
     values = _values(term.arguments[0], spaces)
     match term.name:
         case "next" | "wrap":

@@ -45,7 +45,7 @@ class ActionFromMotion(Transform):
         pose, grippers = _pose_in(state), _numbers_of(action, GRIPPER)
         space = (*(state[index] for index in pose), *(action[index] for index in grippers))
         ways_back = {
-            name: replace(way, action=Change.of_parts([(way.state, pose), (way.action, grippers)]))
+            name: way if way.lost else replace(way, action=Change.of_parts([(way.state, pose), (way.action, grippers)]))
             for name, way in info.facts.ways_back.items()
         }
         after = with_vector(info, ACTION, space, axes_of_space(space))

@@ -10,13 +10,16 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.labels import paths_of
 from robo_datasets.core.profile import ACTION, STATE, ParsedProfile
 from robo_datasets.core.recipe import Recipe, Term, fields_in, meanings
-from robo_datasets.core.space import Space, is_relative, width_of, without_motion
-from robo_datasets.core.way_back import Change, WayBack
+from robo_datasets.core.space import is_relative, width_of, without_motion
 from robo_datasets.errors import ConversionError
 from robo_datasets.transforms.profiles.fitting import named_columns, with_places
-from robo_datasets.transforms.spaces.deriving import space_made, values_made
+from robo_datasets.transforms.spaces.carrying import ways_in_other_spaces, ways_through
+from robo_datasets.transforms.spaces.deriving import space_made
 from robo_datasets.transforms.spaces.naming import axes_of_space, telling
 from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, key_of
+
+_MADE_ANEW = "a profile has made of converted values what no single conversion of the robot's own gives"
+_CONTRADICTED = "converted values were then said to be of another space"
 
 
 def with_declaration(own: ParsedProfile, declaring: ParsedProfile, info: Info) -> ParsedProfile:
@@ -34,30 +37,22 @@ def with_declaration(own: ParsedProfile, declaring: ParsedProfile, info: Info) -
 def with_spaces(after: Info, before: Info, profile: ParsedProfile) -> Info:
     """`profile` is the fitted one, where the fields are known."""
     if profile.keeps_labels:
-        return with_agreeing_actions(_declared(after, profile))
+        return with_agreeing_actions(_with_same_values(_declared(after, profile), after))
     fields = _known_fields(before)
     recipes = _placed(named_columns(fields) | dict(profile.columns), before, fields)
     paths = paths_of(list(recipes)) | {label.name: key for key, label in after.labels.items()}
     spaces = {paths[name]: fact for name, recipe in recipes.items() if (fact := space_made(recipe, before, fields))}
-    is_passed_on = all(_takes_whole(recipes.get(name), key_of(name, before)) for name in WORDS)
-    after = _declared(
-        after.with_facts(spaces=spaces, ways_back=before.facts.ways_back if is_passed_on else {}), profile
-    )
-    if not after.facts.ways_back:
-        made = Spaces.of(after).by_name()
-        state, action = (_change(made[name], recipes.get(name, ()), before, fields) for name in WORDS)
-        way = WayBack(state, action)
-        after = after.with_facts(ways_back={"": way} if way else {})
-    return with_agreeing_actions(after)
+    after = _declared(after.with_facts(spaces=spaces), profile)
+    if all(_takes_whole(recipes.get(name), key_of(name, before)) for name in WORDS):
+        return with_agreeing_actions(_with_same_values(after, before))
+    ways_back = ways_through(recipes, before, fields, Spaces.of(after), _MADE_ANEW)
+    return with_agreeing_actions(after.with_facts(ways_back=ways_back))
 
 
-def cuts_way_back(before: Info, after: Info) -> bool:
-    """Whether a profile has made something that the input's own conversions no longer describe."""
-    old, new = (
-        {change for way in info.facts.ways_back.values() for change in (way.state, way.action) if change}
-        for info in (before, after)
-    )
-    return not old <= new
+def _with_same_values(after: Info, before: Info) -> Info:
+    """The state and the action are those of `before`, in whichever spaces."""
+    ways_back = ways_in_other_spaces(before, _known_fields(before), Spaces.of(after), _CONTRADICTED)
+    return after.with_facts(ways_back=ways_back)
 
 
 def _known_fields(info: Info) -> Fields:
@@ -81,32 +76,13 @@ def _takes_whole(recipe: Recipe | None, key: str | None) -> bool:
 
 
 def _declared(info: Info, profile: ParsedProfile) -> Info:
-    """A way back is of no use where the profile says that the values are something else."""
-    spaces, labels, known = dict(info.facts.spaces), dict(info.labels), Spaces.of(info).by_name()
+    spaces, labels = dict(info.facts.spaces), dict(info.labels)
     for name, space in profile.spaces.items():
         key = key_of(name, info) or paths_of([name])[name]
         spaces[key] = Fact(space, Origin.GIVEN)
         if key in labels and not telling(labels[key].axis_names, width_of(space)):
             labels[key] = replace(labels[key], axes=axes_of_space(space))
-    ways = {name: _declaring(one, profile.spaces) for name, one in info.facts.ways_back.items()}
-    is_contradicted = any(known[name] not in ((), space) for name, space in profile.spaces.items())
-    return replace(info, labels=labels).with_facts(spaces=spaces, ways_back={} if is_contradicted else ways)
-
-
-def _declaring(way: WayBack, spaces: Mapping[str, Space]) -> WayBack:
-    """A vector whose space was unknown has never been converted."""
-    state, action = (
-        change if change.before or name not in spaces else Change(spaces[name], spaces[name])
-        for name, change in ((STATE, way.state), (ACTION, way.action))
-    )
-    return replace(way, state=state, action=action)
-
-
-def _change(space: Space, recipe: Recipe, before: Info, fields: Fields) -> Change:
-    values = values_made(recipe, before, fields)
-    if len(values) != width_of(space) or all((one.gain, one.offset) == (1, 0) for one in values):
-        return Change(space, space)
-    return Change(space, space, tuple(one.gain for one in values), tuple(one.offset for one in values))
+    return replace(info, labels=labels).with_facts(spaces=spaces)
 
 
 def with_agreeing_actions(info: Info) -> Info:
@@ -124,4 +100,4 @@ def with_agreeing_actions(info: Info) -> Info:
     if not kind or space.origin == Origin.GIVEN:
         return info.with_facts(actions=by_space)
     rest = replace(space, value=without_motion(space.value or ()))
-    return info.with_facts(spaces={**info.facts.spaces, key: rest}, ways_back={})
+    return _with_same_values(info.with_facts(spaces={**info.facts.spaces, key: rest}), info)

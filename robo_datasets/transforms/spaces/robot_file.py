@@ -30,6 +30,18 @@ def robot_file(ways_back: Mapping[str, WayBack]) -> str:
     )
 
 
+def lost_ways(ways_back: Mapping[str, WayBack]) -> list[str]:
+    """Says before the training what the file will say on the robot."""
+    return sorted({f"{ROBOT_FILE} will refuse, since {_refusal(one)}" for one in ways_back.values() if one.lost})
+
+
+def _refusal(way: WayBack) -> str:
+    return (
+        f"{way.lost}, so no way leads back to the robot. Make the dataset from the recordings in one command, with the "
+        "conversions last; or undo that change yourself, and go on with the robot.py of the dataset as it was before"
+    )
+
+
 def _described(way: WayBack) -> dict[str, list[str]]:
     words = {}
     for name, own, change in (("state", "state", way.state), ("action", "command", way.action)):
@@ -52,6 +64,8 @@ def _as_literal(way: WayBack) -> dict[str, Any]:
         part = None if place is None else way.state.before[place]
         return place if part and part.scale and (part.form or part.kind != ROTATION) else None
 
+    if way.lost:
+        return {"refusal": _refusal(way)}
     action = of_change(way.action)
     for index, part in enumerate(action["before"]):
         part |= {"against": usable(index, None), "hand": usable(index, ROTATION)}
@@ -69,7 +83,7 @@ def _loaded(robots: Robots) -> dict[str, Any]:
 def check_round_trip(robots: Robots, state: np.ndarray | None, action: np.ndarray | None) -> None:
     """The file's own arithmetic takes the dataset's steps to the robot, and ours must bring them back as they were."""
     functions = _loaded(robots)
-    for name, way in robots:
+    for name, way in ((name, way) for name, way in robots if not way.lost):
         made = own_state = None
         if way.state.before and state is not None:
             made = Vector(way.state.before, converted(Vector(way.state.after, state), way.state.before))
@@ -101,8 +115,9 @@ def _errors(part: Part, expected: np.ndarray, found: np.ndarray) -> np.ndarray:
 
 def ways_after(ways_back: Mapping[str, WayBack], old: Spaces, new: Spaces, fps: float | None) -> dict[str, WayBack]:
     """With one more conversion, by the rate `fps`. One that undoes all earlier ones leaves none."""
-    ways = {
-        name: WayBack(one.state.then(old.state, new.state), one.action.then(old.action, new.action), one.fps or fps)
-        for name, one in (ways_back or {"": WayBack.unchanged(*old)}).items()
-    }
+
+    def after(way: WayBack) -> WayBack:
+        return WayBack(way.state.then(old.state, new.state), way.action.then(old.action, new.action), way.fps or fps)
+
+    ways = {name: one if one.lost else after(one) for name, one in (ways_back or {"": WayBack.unchanged(*old)}).items()}
     return ways if any(ways.values()) else {}

@@ -125,11 +125,6 @@ def test_a_reordered_quaternion_has_the_other_form(source):
     assert found["state_space"]["value"] == [rotation("xyzw"), {"kind": "unknown", "size": 4}]
 
 
-def test_another_profile_of_converted_values_says_where_the_way_back_leads(result, out):
-    summary = export(result.folder, out, profile={"state": "o.state", "action": "a[0:3]"})
-    assert "the way back to the robot leads through that of" in said(summary)
-
-
 @pytest.mark.parametrize("command", [rd.export_tfrecord, rd.export_video])
 def test_only_outputs_with_actions_have_it(command, source, out):
     command(source, out, inputs=rd.InputOptions(to_si=True), run=QUICK)
