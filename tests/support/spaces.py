@@ -32,6 +32,11 @@ def hand(form, ends=(1, 0), **known):
     return [position(**known), rotation(form, **known), gripper(*ends)]
 
 
+# Of an arm that each of the four edits changes.
+STATE_SPACE = [position(scale=0.001), rotation("wxyz"), gripper(0.08)]
+ACTION_SPACE = [position(mode="delta", scale=0.05), rotation("rotvec", mode="delta", scale=0.5), gripper(-1, 1)]
+
+
 def episode(state, action, task="Pour", cameras=("top",), dtype=np.float32):
     state, action = (np.array(one, dtype, ndmin=2) for one in (state, action))
     frames = np.array([np.full((16, 16, 3), 40 + 2 * step, np.uint8) for step in range(len(state))])

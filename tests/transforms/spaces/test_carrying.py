@@ -9,21 +9,19 @@ from tests.support.foreign_lerobot import said
 from tests.support.helpers import DUMMY, QUICK
 from tests.support.spaces import (
     ACTION,
+    ACTION_SPACE,
     STATE,
+    STATE_SPACE,
     episode,
     export,
     gripper,
     hand,
     joints,
-    position,
-    rotation,
     stored,
     vectors,
     way_back,
 )
 
-STATE_SPACE = [position(scale=0.001), rotation("wxyz"), gripper(0.08)]
-ACTION_SPACE = [position(mode="delta", scale=0.05), rotation("rotvec", mode="delta", scale=0.5), gripper(-1, 1)]
 ALL = slice(None)
 
 

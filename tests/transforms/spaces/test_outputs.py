@@ -13,6 +13,8 @@ from tests.support.foreign_lerobot import said
 from tests.support.helpers import APPEND, DUMMY, QUICK, LeRobot, counts, files, load
 from tests.support.spaces import (
     ACTION,
+    ACTION_SPACE,
+    STATE_SPACE,
     episode,
     export,
     facts_of,
@@ -28,8 +30,6 @@ from tests.support.spaces import (
 )
 from tests.support.trainers import problems, robot
 
-STATE_SPACE = [position(scale=0.001), rotation("wxyz"), gripper(0.08)]
-ACTION_SPACE = [position(mode="delta", scale=0.05), rotation("rotvec", mode="delta", scale=0.5), gripper(-1, 1)]
 ALL_FOUR = {"to_si": True, "to_actions": "absolute", "to_rotation": "6d_rows", "to_gripper": "1_open"}
 
 
