@@ -3,6 +3,7 @@
 This module is closed: any other source gets the general forms.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -63,6 +64,7 @@ class ScriptRecords(ABC):
     optional: ClassVar[tuple[str, ...]]  # they have no place for a source's other series
     keys: ClassVar[dict[str, str]]  # the field of each feature that is not called by its path
     last_step: ClassVar[str]  # the feature that marks it
+    read_cameras: ClassVar[tuple[str, ...]]  # those that RDT's reader takes
     are_swapped: ClassVar[bool] = False  # red and blue, in JPEGs
 
     def series(self, episode: Episode, info: Info) -> Iterator[Series]:
@@ -70,6 +72,7 @@ class ScriptRecords(ABC):
             if key not in episode.columns:
                 raise BadEpisode(f"has no {key}, which RDT's records need")
         require_finite(self._held_columns(episode, info))
+        self._require_unscrambled(episode)
         episode.warnings.update(f"{short_name(key)} left out" for key in episode.metadata.get(FURTHER_SERIES, ()))
         yield from self._usual_series(episode)
         own = {key: column for key, column in sorted(episode.columns.items()) if info.is_users_own(key)}
@@ -109,6 +112,18 @@ class ScriptRecords(ABC):
     def instruction(self, episode: Episode) -> str:
         return str(episode.columns[TASK][0])
 
+    def _require_unscrambled(self, episode: Episode) -> None:
+        """RDT's readers reshape each picture. That stops them at another size, unless it has as many pixels."""
+        shapes = {key: camera.frame_shape for key, camera in episode.cameras.items() if key in self.read_cameras}
+        if any(math.prod(shapes.get(key, ())) != math.prod(_RDT_SIZE) for key in self.read_cameras):
+            return
+        for key, shape in shapes.items():
+            if shape != _RDT_SIZE:
+                raise BadEpisode(
+                    f"{short_name(key)} is {shape[0]} high and {shape[1]} wide, which RDT's reader would take for "
+                    "480x640 and scramble; pass --resize 480x640, or --profile auto for records that are not RDT's"
+                )
+
     def _held_columns(self, episode: Episode, info: Info) -> dict[str, np.ndarray]:
         usual = (*self.needed, *self.optional)
         return {key: column for key, column in episode.columns.items() if key in usual or info.is_users_own(key)}
@@ -128,6 +143,7 @@ class _AgilexRecords(ScriptRecords):
     optional = ("base_action", "observation/qvel")
     keys: ClassVar = {"instruction": TASK, "qpos": "observation/qpos", "qvel": "observation/qvel"}
     last_step = "terminate_episode"
+    read_cameras = _RDT_CAMERAS
     are_swapped = True
 
     def _usual_series(self, episode: Episode) -> Iterator[Series]:
@@ -179,6 +195,7 @@ class _BridgeRecords(ScriptRecords):
     optional = ("observation/qpos", "observation/eef_transform")
     keys: ClassVar = {"language": TASK, "actions": "action"}
     last_step = "truncates"
+    read_cameras = ("observation/images0",)
 
     def _usual_series(self, episode: Episode) -> Iterator[Series]:
         optional = {"observation/qpos": Field("float32", (6,)), "observation/eef_transform": Field("float32", (4, 4))}

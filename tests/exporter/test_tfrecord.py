@@ -119,3 +119,16 @@ def test_names_inside_a_dataset_cannot_lead_outside(tmp_path, out):
     (folder / "dataset_info.json").write_text(json.dumps(info))
     with pytest.raises(rd.ConversionError, match="lead outside the folder"):
         rd.export_tfrecord(folder, out, run=QUICK)
+
+
+@pytest.mark.parametrize(("source", "camera"), [("agilex", "cam_high"), ("bridge", "images0")])
+def test_pictures_that_rdts_reader_would_scramble_are_refused(source, camera, tmp_path):
+    def export(name, **flags):
+        return rd.export_tfrecord(DUMMY / source, tmp_path / name, inputs=rd.InputOptions(limit=1, **flags), run=QUICK)
+
+    with pytest.raises(
+        rd.ConversionError, match=f"{camera} is 640 high and 480 wide.*--resize 480x640.*--profile auto"
+    ):
+        export("upright", resize="640x480")
+    assert list(tmp_path.rglob("*.tfrecord")) == []
+    assert export("for_rdt", resize="480x640").written == export("other", resize="640x480", profile="auto").written == 1
