@@ -15,8 +15,7 @@ from robo_datasets.io.text import plain_number
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import flag
-from robo_datasets.transforms.spaces.joining import differing_fields, joined_spaces, joined_ways_back
-from robo_datasets.transforms.spaces.vectors import Spaces
+from robo_datasets.transforms.spaces.joining import differing_fields, with_joined_spaces
 
 _WIDEST_PICTURE = 480
 
@@ -94,9 +93,7 @@ class _WithEarlierEpisodes(Unchanged):
             return self, before
         if next(differing_fields(self.earlier, info.facts), None):
             return self, info  # which the job refuses
-        inputs = {"earlier": before, "appended": info}
-        ways_back = joined_ways_back({name: (Spaces.of(one), one.facts.ways_back) for name, one in inputs.items()})
-        return self, info.with_facts(spaces=joined_spaces([self.earlier, info.facts]), ways_back=ways_back)
+        return self, replace(info, facts=with_joined_spaces(info.facts, {"earlier": before, "appended": info}))
 
 
 def with_facts_of_output(plan: Plan, state: State, *, append: bool) -> Plan:

@@ -26,8 +26,7 @@ from robo_datasets.merging.inputs import split_name
 from robo_datasets.merging.source import MergedSource, task_edits_among
 from robo_datasets.pipeline import edits_of, resize_first
 from robo_datasets.transforms.messages import message_columns, with_camera_names
-from robo_datasets.transforms.spaces.joining import joined_spaces, joined_ways_back
-from robo_datasets.transforms.spaces.vectors import Spaces
+from robo_datasets.transforms.spaces.joining import with_joined_spaces
 
 _METADATA = {
     SOURCE_INPUT: Field(TEXT, doc="Which of the merged inputs it came from."),
@@ -102,13 +101,7 @@ class JoinInputs(Transform):
         )
         return self, replace(
             info,
-            facts=replace(
-                _joined_facts([one.facts for one in inputs]),
-                spaces=joined_spaces([one.facts for one in inputs]),
-                ways_back=joined_ways_back(
-                    {name: (Spaces.of(one), one.facts.ways_back) for name, one in self._inputs.items()}
-                ),
-            ),
+            facts=with_joined_spaces(_joined_facts([one.facts for one in inputs]), self._inputs),
             fields=self._fields,
             metadata={f"episode_metadata/{name}": one for name, one in _METADATA.items()},
             labels=self._labels,

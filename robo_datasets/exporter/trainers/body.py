@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from robo_datasets.core.facts import RELATIVE, Fact, Origin
+from robo_datasets.core.facts import RELATIVE, Origin
 from robo_datasets.core.fields import TEXT
 from robo_datasets.core.info import Info
 from robo_datasets.core.space import (
@@ -26,6 +26,7 @@ from robo_datasets.core.space import (
 from robo_datasets.errors import ConversionError
 from robo_datasets.transforms.meaning import unknown_actions
 from robo_datasets.transforms.spaces.naming import kind_by_name, side_by_name, telling
+from robo_datasets.transforms.spaces.vectors import space_of_field
 
 STATE, ACTION = "observation/state", "action"
 _SLICE_NAMES = {JOINTS: "arm", POSITION: "eef_position", ROTATION: "eef_rotation"}
@@ -57,8 +58,8 @@ class Vector:
             raise ConversionError(
                 f"{trainer} needs {key} as one vector, and {info.place} {found}; make it with --profile FILE"
             )
-        width, fact = field.shape[0], info.facts.spaces.get(key, Fact())
-        space = fact.value if fact.value and width_of(fact.value) == width else (Part(UNKNOWN, width),)
+        width, fact = field.shape[0], space_of_field(key, info)
+        space = fact.value or (Part(UNKNOWN, width),)
         return cls(key, telling(info.labels[key].axis_names, width), space, fact.origin == Origin.GIVEN)
 
     @property

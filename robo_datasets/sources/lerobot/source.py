@@ -41,8 +41,8 @@ class LeRobotSource(Source):
         self.folder = folder = LeRobotFolder.read(self.root)
         robot = folder.info.get("robot_type")
         self.fps, self.robot_type = folder.fps, None if robot is None else str(robot)
-        self._facts = _facts_of(folder.path, super().info().facts)
-        self._is_foreign = not (folder.path / FACTS_FILE).exists()
+        stored = _stored_facts(folder.path)
+        self._facts, self._is_foreign = _facts_of(super().info().facts, stored), stored is None
         of_tasks = self._check_tasks()
         listing = Listing(folder)
         features = Features(folder, listing)
@@ -172,19 +172,25 @@ class LeRobotSource(Source):
                         check.episode(file, entry.number, read(entry))
 
 
-def _facts_of(root: AnyPath, stated: Facts) -> Facts:
-    """With those that our export has stored. Another program may have changed `meta/info.json` since."""
-    if stated.robot.value == "unknown":  # which we write for none
-        stated = replace(stated, robot=Fact())
+def _stored_facts(root: AnyPath) -> Facts | None:
+    """Only our own export has any."""
     if not (root / FACTS_FILE).exists():
-        return stated
+        return None
     try:
         content = read_object(root / FACTS_FILE)
         if content["format"] != FACTS_FORMAT:
             raise ConversionError(f"{root / FACTS_FILE} was written by a newer robo_datasets; upgrade to read it")
-        stored = Facts.from_json(content["facts"])
+        return Facts.from_json(content["facts"])
     except (ValueError, KeyError, TypeError) as error:
         raise ConversionError(f"{root / FACTS_FILE} is damaged ({error}); delete it") from None
+
+
+def _facts_of(stated: Facts, stored: Facts | None) -> Facts:
+    """With those that our export has stored. Another program may have changed `meta/info.json` since."""
+    if stated.robot.value == "unknown":  # which we write for none
+        stated = replace(stated, robot=Fact())
+    if stored is None:
+        return stated
     return replace(
         stated,
         fps=stored.fps if stored.fps.value == stated.fps.value else stated.fps,

@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from robo_datasets.core.facts import Fact, Facts, weakest
+from robo_datasets.core.info import Info
 from robo_datasets.core.space import DELTA, GRIPPER, OTHER, ROTATION, UNKNOWN, Part, Space, placed
 from robo_datasets.core.way_back import WayBack
 from robo_datasets.transforms.spaces.vectors import Spaces
@@ -74,8 +75,14 @@ def _subjects(part: Part, other: Part) -> Iterator[str]:
         yield UNIT
 
 
-def joined_spaces(inputs: Sequence[Facts]) -> dict[str, Fact[Space]]:
-    """Of inputs that do not differ: what is known of every one."""
+def with_joined_spaces(facts: Facts, inputs: Mapping[str, Info]) -> Facts:
+    """With the spaces and the ways back of these inputs together, which do not differ. They are by name."""
+    spaces = _joined_spaces([one.facts for one in inputs.values()])
+    return replace(facts, spaces=spaces, ways_back=_joined_ways_back(inputs))
+
+
+def _joined_spaces(inputs: Sequence[Facts]) -> dict[str, Fact[Space]]:
+    """What is known of every one."""
     spaces = {}
     for key in sorted(set.intersection(*(set(one.spaces) for one in inputs))):
         facts = [one.spaces[key] for one in inputs]
@@ -96,13 +103,13 @@ def _common_part(parts: Sequence[Part]) -> Part:
     return replace(first, frame=next(filter(None, (part.frame for part in parts)), None), **unknown)  # type: ignore[arg-type]
 
 
-def joined_ways_back(inputs: Mapping[str, tuple[Spaces, Mapping[str, WayBack]]]) -> dict[str, WayBack]:
+def _joined_ways_back(inputs: Mapping[str, Info]) -> dict[str, WayBack]:
     """One for each robot that differs from the others, called after its input."""
-    if not any(ways for _, ways in inputs.values()):
+    if not any(one.facts.ways_back for one in inputs.values()):
         return {}
     joined: dict[str, WayBack] = {}
-    for name, (spaces, ways) in inputs.items():
-        for own_name, way in (ways or {"": WayBack.unchanged(*spaces)}).items():
+    for name, info in inputs.items():
+        for own_name, way in (info.facts.ways_back or {"": WayBack.unchanged(*Spaces.of(info))}).items():
             called = own_name or name
             while joined.get(called, way) != way:
                 called += "+"

@@ -31,14 +31,19 @@ class NotKnown(Unconvertible):
 def require_known(part: Part) -> None:
     if part.kind == ROTATION and not part.form:
         raise NotKnown("needs the form of a rotation")
+    _require_unit(part)
+
+
+def _require_unit(part: Part) -> None:
     if part.scale is None:
         raise NotKnown(f"needs the unit of the {part.kind}")
 
 
 def in_si(part: Part) -> Part:
-    if part.moves and part.scale is None:
-        raise NotKnown(f"needs the unit of the {part.kind}")
-    return replace(part, scale=1) if part.moves else part
+    if not part.moves:
+        return part
+    _require_unit(part)
+    return replace(part, scale=1)
 
 
 def with_ends(part: Part, ends: str) -> Part:

@@ -45,5 +45,10 @@ def axes_in(name: str, info: Info) -> list[str]:
 
 
 def known_space(name: str, info: Info) -> Fact[Space]:
-    fact = info.facts.spaces.get(key_of(name, info) or "", Fact())
-    return fact if not info.fields or width_of(fact.value or ()) == width_in(name, info) else Fact()
+    return space_of_field(key_of(name, info) or "", info)
+
+
+def space_of_field(key: str, info: Info) -> Fact[Space]:
+    """One that has another width than its field does not count."""
+    fact, field = info.facts.spaces.get(key, Fact()), (info.fields or {}).get(key)
+    return fact if field is None or width_of(fact.value or ()) == math.prod(field.shape) else Fact()
