@@ -154,7 +154,6 @@ def test_only_their_own_folders_and_a_few_files_name_the_three_datasets():
         r"jobs/upgrade\.py|rlds/built\.py|"  # which know what earlier releases guessed
         r"exporter/trainers/openvla\.py|"  # `bridge` is one of OFT's own words
         r"transforms/spaces/open_x\.py|"  # two of them are rows of that table
-        r"transforms/spaces/open_x\.py|"  # rows of Open X-Embodiment, as in open_x.json
         r"sources/series/folder/layouts/(recorders|raw_bridge|raw_droid)\.py|"
         r"(__init__|__main__|api|builders|catalog|cli|options|recognition)\.py"
     )

@@ -13,6 +13,7 @@ import pytest
 
 import robo_datasets as rd
 from dummy_data.generate import SIDECAR, bridge_trajectory, droid_episode, film, write_npy, write_rlds
+from tests.support.foreign_lerobot import Foreign
 from tests.support.helpers import (
     APPEND,
     DUMMY,
@@ -305,6 +306,9 @@ def test_datasets_are_appended_if_they_have_the_same_fields(tmp_path, out):
     run("tfrecord", tmp_path / "bridge", tmp_path / "records")
     with pytest.raises(rd.ConversionError, match="made with another space"):
         run("tfrecord", tmp_path / "1", tmp_path / "records", APPEND)
+    of_no_known_space = Foreign().write(tmp_path / "foreign")
+    with pytest.raises(rd.ConversionError, match="the kind of source is lerobot, not bridge"):
+        run("tfrecord", of_no_known_space, tmp_path / "records", APPEND)
 
 
 @every_job

@@ -35,6 +35,7 @@ def hand(form, ends=(1, 0), **known):
 # Of an arm that each of the four edits changes.
 STATE_SPACE = [position(scale=0.001), rotation("wxyz"), gripper(0.08)]
 ACTION_SPACE = [position(mode="delta", scale=0.05), rotation("rotvec", mode="delta", scale=0.5), gripper(-1, 1)]
+ALL_FOUR = {"to_si": True, "to_actions": "absolute", "to_rotation": "6d_rows", "to_gripper": "1_open"}
 
 
 def episode(state, action, task="Pour", cameras=("top",), dtype=np.float32):

@@ -158,5 +158,5 @@ def test_octo_gets_keys_and_a_mask_without_the_gripper(builds):
 
 def test_octo_with_another_width(out):
     summary = convert("octo", robot(TWO_ARMS), out)
-    assert len(octo_kwargs(summary)["action_normalization_mask"]) == 14
+    assert octo_kwargs(summary)["action_normalization_mask"] == 14 * [True]  # these grippers leave 0 to 1
     assert "head for 14" in said(summary)

@@ -16,6 +16,7 @@ from tests.support import arms
 from tests.support.foreign_lerobot import said
 from tests.support.helpers import APPEND, DUMMY, OVERWRITE, QUICK, LeRobot, counts, files, load
 from tests.support.spaces import (
+    ACTION_SPACE,
     episode,
     gripper,
     hand,
@@ -29,13 +30,12 @@ from tests.support.spaces import (
 )
 from tests.support.trainers import POSE, config_of, constants, convert, modality, problems, robot, run_config, slices
 
-OSC = [position(mode="delta", scale=0.05), rotation("rotvec", mode="delta", scale=0.5), gripper(-1, 1)]
 FINGERS = hand("xyzw", (0.04, 0))
 RUN = arms.run(0, 30)
 GR00T = "gr00t.configs.data.embodiment_configs", "gr00t.data.embodiment_tags", "gr00t.data.types"
 
 
-def source_in(folder, state_space=FINGERS, action_space=OSC, seeds=(0,)):
+def source_in(folder, state_space=FINGERS, action_space=ACTION_SPACE, seeds=(0,)):
     takes = [episode(*arms.written(arms.run(seed, 30), state_space, action_space)) for seed in seeds]
     return stored(folder, takes, state_space, action_space)
 

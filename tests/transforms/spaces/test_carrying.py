@@ -10,6 +10,7 @@ from tests.support.helpers import DUMMY, QUICK
 from tests.support.spaces import (
     ACTION,
     ACTION_SPACE,
+    ALL_FOUR,
     STATE,
     STATE_SPACE,
     episode,
@@ -34,8 +35,7 @@ def source(tmp_path_factory):
 @pytest.fixture(scope="module")
 def result(source):
     """Both vectors have a position, six values of a rotation, and a gripper."""
-    flags = {"to_si": True, "to_actions": "absolute", "to_rotation": "6d_rows", "to_gripper": "1_open"}
-    return export(source, source.with_name("result"), **flags).folder
+    return export(source, source.with_name("result"), **ALL_FOUR).folder
 
 
 def assert_leads_back(out, own_state, command):

@@ -14,6 +14,7 @@ from tests.support.helpers import APPEND, DUMMY, QUICK, LeRobot, counts, files, 
 from tests.support.spaces import (
     ACTION,
     ACTION_SPACE,
+    ALL_FOUR,
     STATE_SPACE,
     episode,
     export,
@@ -29,8 +30,6 @@ from tests.support.spaces import (
     way_back,
 )
 from tests.support.trainers import problems, robot
-
-ALL_FOUR = {"to_si": True, "to_actions": "absolute", "to_rotation": "6d_rows", "to_gripper": "1_open"}
 
 
 def takes(*seeds):
