@@ -11,7 +11,10 @@ from dummy_data.generate import jpeg as reference_jpeg
 from robo_datasets.io.media import jpeg
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.reformat import Reformatter
+from robo_datasets.io.media.settings import VideoSettings
+from robo_datasets.io.media.video import write_video
 from robo_datasets.io.media.yuv import RangeLimiter, ToYuv
+from robo_datasets.options import VideoOptions
 from tests.support.helpers import picture, psnr
 
 
@@ -61,3 +64,10 @@ def test_a_frames_own_matrix_and_range_give_its_colours(matrix, color_range, rgb
         plane.update(bytes([level]) * plane.buffer_size)
     frame.colorspace, frame.color_range = matrix, color_range
     assert np.abs(Reformatter().pixels(frame).astype(int) - rgb).max() <= 2
+
+
+@pytest.mark.parametrize("settings", [VideoSettings.for_training, VideoSettings.for_viewing])
+def test_h264_is_encoded_without_the_macroblock_tree_whose_bytes_vary(tmp_path, settings):
+    camera = Camera.of("cam", "raw", (48, 64, 3), list(np.zeros((8, 48, 64, 3), np.uint8)))
+    write_video(camera, tmp_path / "a.mp4", settings(VideoOptions(), 15))
+    assert b" mbtree=0 " in (tmp_path / "a.mp4").read_bytes()  # x264 writes its settings into the stream

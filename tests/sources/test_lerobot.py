@@ -26,6 +26,7 @@ from tests.support.helpers import (
     tensors,
     tfds_episodes,
 )
+from tests.support.video_files import REPEATABLE
 
 WRIST = "observation.images.wrist_image_left"
 
@@ -109,7 +110,7 @@ def test_reordered_frames_are_copied_and_an_episode_without_a_keyframe_is_encode
     frames = [film(number, 2, row["length"], (36, 64)) for number, row in enumerate(source.episodes)]
     with av.open(str(next(source.root.glob(f"videos/{WRIST}/*/*.mp4"))), "w") as container:
         stream = container.add_stream(
-            "libx264", 15, {"crf": "15", "forced-idr": "1", "x264-params": "scenecut=0:b-adapt=0"}
+            "libx264", 15, REPEATABLE | {"crf": "15", "forced-idr": "1", "x264-params": "scenecut=0:b-adapt=0"}
         )
         stream.codec_context.height, stream.codec_context.width = 36, 64
         for number, pixels in enumerate(np.concatenate(frames)):

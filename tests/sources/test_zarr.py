@@ -16,6 +16,7 @@ from tests.support.foreign_lerobot import said
 from tests.support.hdf5_layouts import frames, ramp, robomimic, write_demos
 from tests.support.helpers import QUICK, is_red, load, psnr
 from tests.support.replay_buffers import pusht, write
+from tests.support.video_files import REPEATABLE
 
 
 def joined(data, key):
@@ -79,7 +80,7 @@ def test_umi(codec, tmp_path):
 def write_video(path, levels):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", rate=30, width=32, height=32, options={"crf": "10"})
+        stream = container.add_stream("libx264", rate=30, width=32, height=32, options=REPEATABLE | {"crf": "10"})
         for level in levels:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((32, 32, 3), level, np.uint8), "rgb24")))
         container.mux(stream.encode())

@@ -11,6 +11,8 @@ import av
 import numpy as np
 from PIL import Image
 
+from tests.support.video_files import REPEATABLE
+
 DEFINITIONS = {
     "foxglove_msgs/msg/CompressedVideo": (
         "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
@@ -89,7 +91,7 @@ def encoded(codec, frames, settings="", keyframes_every=5, **context):
     """A packet for each frame, with no B-frames unless `settings` asks x264 or x265 for them."""
     usual = f"bframes=0:scenecut=0:keyint={keyframes_every}:min-keyint={keyframes_every}"
     name, options = {
-        "h264": ("libx264", {"crf": "10", "x264-params": f"{usual}:{settings}"}),
+        "h264": ("libx264", REPEATABLE | {"crf": "10", "x264-params": f"{usual}:{settings}"}),
         "h265": ("libx265", {"crf": "10", "x265-params": f"{usual}:log-level=none:repeat-headers=1:{settings}"}),
         "vp9": ("libvpx-vp9", {"crf": "8", "b": "0", "g": str(keyframes_every), "lag-in-frames": "0"}),
         "av1": ("libsvtav1", {"crf": "8", "g": str(keyframes_every), "preset": "10"}),

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from dummy_data.generate import film
+from tests.support.video_files import REPEATABLE
 
 EPOCH = 1_700_000_000
 JOINTS = ("shoulder", "elbow", "grip")
@@ -81,7 +82,8 @@ def write_video(path, frames, fps=10):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{path}", "w") as container:
         height, width, _ = frames[0].shape
-        stream = container.add_stream("libx264", fps, {"crf": "12"}, width=width, height=height, pix_fmt="yuv420p")
+        options = REPEATABLE | {"crf": "12"}
+        stream = container.add_stream("libx264", fps, options, width=width, height=height, pix_fmt="yuv420p")
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

@@ -8,6 +8,9 @@ from av.video.reformatter import ColorRange
 
 COLOUR = (200, 60, 30)
 BITS = 8
+# With AVX-512, x264's macroblock tree reads uninitialised memory, and equal frames now and then get other bytes.
+# Other encoders ignore this option.
+REPEATABLE = {"x264opts": "cpu-independent=1"}
 
 
 def picture(number, size=(48, 64)):
@@ -52,7 +55,7 @@ def write_numbered(
 ):
     with av.open(str(path), "w", options=muxer or {}) as container:
         audio = container.add_stream("aac", 8000, layout="mono") if sound else None
-        stream = container.add_stream(codec, rate, options or {})
+        stream = container.add_stream(codec, rate, REPEATABLE | (options or {}))
         context = stream.codec_context
         context.height, context.width, context.pix_fmt, context.thread_count = *size, pixel_format, 1
         context.time_base = Fraction(1, 1000) if milliseconds is not None else 1 / Fraction(rate)

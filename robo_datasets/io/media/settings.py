@@ -43,6 +43,7 @@ class VideoSettings:
         if self.codec == "av1":
             return options | {"preset": "12", "svtav1-params": "lp=1"}
         # x264's fastest preset, plus the few tools that earn their time on robot footage.
+        # It has no macroblock tree, which with AVX-512 reads uninitialised memory and so varies the bytes.
         tools = "deblock=0,0" if self.joinable else "deblock=0,0:subme=1:bframes=3:pbratio=1.2:8x8dct=1"
         return options | {"preset": "ultrafast", "tune": "psnr", "x264-params": tools}
 
