@@ -5,9 +5,7 @@ import os
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from fractions import Fraction
 
-import av
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,8 +21,8 @@ from robo_datasets.exporter.lerobot import data_checks
 from robo_datasets.io.media import clip
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.report.verify.pictures import compare_pictures
+from tests.support.folders import write_video
 from tests.support.helpers import DUMMY, EXPORTS, QUICK, picture, video_frames
-from tests.support.video_files import REPEATABLE
 
 SOURCES = {"build": "agilex", "tfrecord": "agilex", "video": "droid", "lerobot": "droid", "v2.1": "bridge"}
 RECORDS, SHARD = "roll_ball/episode_2.tfrecord", "agilex_rdt-train.tfrecord-00000-of-00001"
@@ -120,13 +118,7 @@ def edit_json(name, change):
 
 def edit_video(name, change=lambda frames: frames, fps=15):
     def plant(root):
-        frames = change(video_frames(root / name))
-        with av.open(str(root / name), "w") as container:
-            stream = container.add_stream("libx264", Fraction(fps), REPEATABLE | {"crf": "10"})
-            stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
-            for frame in frames:
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame))))
-            container.mux(stream.encode())
+        write_video(root / name, change(video_frames(root / name)), fps, crf=10)
 
     return plant
 

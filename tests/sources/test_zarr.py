@@ -5,18 +5,17 @@ import shutil
 import zipfile
 from collections import Counter
 
-import av
 import numpy as np
 import pytest
 from imagecodecs.numcodecs import Jpeg2k, Jpegxl, register_codecs
 
 import robo_datasets as rd
 from robo_datasets.sources.series.zarr import files, source
+from tests.support.folders import write_video
 from tests.support.foreign_lerobot import said
 from tests.support.hdf5_layouts import frames, ramp, robomimic, write_demos
 from tests.support.helpers import QUICK, is_red, load, psnr
 from tests.support.replay_buffers import pusht, write
-from tests.support.video_files import REPEATABLE
 
 
 def joined(data, key):
@@ -77,13 +76,8 @@ def test_umi(codec, tmp_path):
     assert psnr(second["steps/observation/camera0_rgb"], frames(9)[4:8]) > 35 and summary.fps == 59.94
 
 
-def write_video(path, levels):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", rate=30, width=32, height=32, options=REPEATABLE | {"crf": "10"})
-        for level in levels:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((32, 32, 3), level, np.uint8), "rgb24")))
-        container.mux(stream.encode())
+def write_levels(path, levels):
+    write_video(path, [np.full((32, 32, 3), level, np.uint8) for level in levels], fps=30, crf=10)
 
 
 def test_a_real_robots_videos_are_read_by_time(tmp_path, out):
@@ -91,13 +85,13 @@ def test_a_real_robots_videos_are_read_by_time(tmp_path, out):
     stored = {"timestamp": times, "action": ramp(22, 6), "robot_eef_pose": ramp(22, 6, 1)}
     write(tmp_path / "in/replay_buffer.zarr", stored, [4, 5, 13])
     for episode, count in enumerate([12, 14, 6]):
-        write_video(tmp_path / f"in/videos/{episode}/1.mp4", 10 * np.arange(count) + 5 * episode)
+        write_levels(tmp_path / f"in/videos/{episode}/1.mp4", 10 * np.arange(count) + 5 * episode)
     summary = rd.export_lerobot(tmp_path / "in", out, run=QUICK)
     assert summary.fps == 10 and [one.source for one in summary.failed] == ["replay_buffer.zarr"]
     assert "has 6 frames, which end 11 steps before the episode does" in summary.failed[0].reason
     levels = joined(rd.open_dataset(out), "observation/camera_1").mean((1, 2, 3))
     np.testing.assert_allclose(levels, [0, 30, 60, 90, 5, 35, 65, 95, 125], atol=3)
-    write_video(tmp_path / "in/videos/2/1.mp4", range(39))
+    write_levels(tmp_path / "in/videos/2/1.mp4", range(39))
     summary = rd.export_lerobot(tmp_path / "in", out, run=QUICK)
     assert not summary.failed and "ends early" not in said(summary)
 
@@ -110,7 +104,7 @@ def real_robot(folder, steps):
 @pytest.mark.parametrize("padded", [1, 10])
 def test_a_short_video_repeats_its_last_frame_for_up_to_ten_steps(padded, tmp_path):
     real_robot(tmp_path, 3 + padded)
-    write_video(tmp_path / "videos/0/0.mp4", 20 * np.arange(8))
+    write_levels(tmp_path / "videos/0/0.mp4", 20 * np.arange(8))
     (episode,) = rd.open_dataset(tmp_path)
     levels = np.asarray(episode["observation/camera_0"]).mean((1, 2, 3))
     np.testing.assert_allclose(levels, [0, 60, 120] + [140] * padded, atol=3)

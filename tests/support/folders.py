@@ -76,13 +76,13 @@ def write_pictures(folder, names):
         write_picture(folder / name, picture(number))
 
 
-def write_video(path, frames, fps=10):
+def write_video(path, frames, fps=10, crf=12):
     """`frames` may be a count of `picture`s."""
     frames = list(map(picture, range(frames))) if isinstance(frames, int) else frames
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{path}", "w") as container:
         height, width, _ = frames[0].shape
-        options = REPEATABLE | {"crf": "12"}
+        options = REPEATABLE | {"crf": str(crf)}
         stream = container.add_stream("libx264", fps, options, width=width, height=height, pix_fmt="yuv420p")
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
