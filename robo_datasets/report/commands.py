@@ -4,10 +4,11 @@ import os
 import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 from robo_datasets.core.dataset import Dataset
-from robo_datasets.io.storage.paths import StrPath
+from robo_datasets.io.storage.paths import StrPath, as_path
 from robo_datasets.options import InputOptions, changed_fields, flag
 from robo_datasets.pipeline import pipeline_of
 
@@ -25,11 +26,19 @@ def _as_flags(options: InputOptions) -> list[str]:
 
 @dataclass(frozen=True)
 class Commands:
-    """For an input as it was given. `names` is empty for one that only Python can put together."""
+    """For an input as it was given.
+
+    Attributes:
+        names: Empty for an input that only Python or a pipeline file can put together.
+        pipeline_file: Its whole path, if the input and the options come from `run FILE`.
+        running_flags: Those that such a run was given and that decide what its outputs hold, such as `--append`.
+    """
 
     names: Sequence[str]
     data_dir: StrPath | None
     options: InputOptions
+    pipeline_file: str | None = None
+    running_flags: Sequence[str] = ()
 
     @classmethod
     def of(cls, dataset: Dataset, data_dir: StrPath | None) -> "Commands":
@@ -37,6 +46,22 @@ class Commands:
         names, options = pipeline.names, pipeline.options
         is_typed = not (pipeline.values or isinstance(options.profile, dict))
         return cls([f"./{name}" if name.startswith("-") else name for name in names if is_typed], data_dir, options)
+
+    @property
+    def marks_file(self) -> str | None:
+        """The whole path of the file to which marks must be saved for `run` to take them.
+
+        None if the pipeline file names none for all inputs. It then needs `marks: marks.json` under `edits`.
+        """
+        marks = changed_fields(self.options).get("marks")
+        if not (self.pipeline_file and isinstance(marks, str)):
+            return None
+        path = as_path(marks)
+        return str(Path(self.pipeline_file).parent / path if isinstance(path, Path) else path)
+
+    def run(self) -> str | None:
+        """The command that brings all outputs of the pipeline file up to date, from any working directory."""
+        return self.pipeline_file and shlex.join(["robo-datasets", "run", self.pipeline_file, *self.running_flags])
 
     def with_options(self, **changes: Any) -> Self:
         return replace(self, options=replace(self.options, **changes))
