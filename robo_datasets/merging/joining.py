@@ -1,8 +1,8 @@
 """The one rule of a merge: each episode through its own input's transforms, and then into the form of the whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -121,13 +121,18 @@ class JoinInputs(Transform):
         return joined_extras(self._inputs, self.source.tasks)
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
-        name, own_id = split_name(episode.id, self.source.parts)
-        for made in apply_all(
-            self.source.parts[name].bound_steps, [replace(episode, id=own_id).with_metadata(**{SOURCE_INPUT: name})]
-        ):
-            common = self._in_common_form(self.source.tasks.renumbered(name, self._with_common_names(name, made)))
-            history = None if name in self.source.with_own_tasks else made.task_history
-            yield replace(common, id=f"{name}/{made.id}", task_history=history)
+        return apply_all(self.steps_for(episode.id), [episode])
+
+    def steps_for(self, episode_id: str) -> list[Transform]:
+        """All that it does to that episode: into its input's form, that input's steps, and into the merge's form."""
+        name, own_id = split_name(episode_id, self.source.parts)
+        own_steps = unfolded(self.source.parts[name].bound_steps, own_id)
+        return [_Each(partial(_as_of_input, name)), *own_steps, _Each(partial(self._as_of_merge, name))]
+
+    def _as_of_merge(self, name: str, made: Episode) -> Episode:
+        common = self._in_common_form(self.source.tasks.renumbered(name, self._with_common_names(name, made)))
+        history = None if name in self.source.with_own_tasks else made.task_history
+        return replace(common, id=f"{name}/{made.id}", task_history=history)
 
     def _with_common_names(self, name: str, episode: Episode) -> Episode:
         """Its messages call a camera as the merge does, which goes by the first input."""
@@ -170,6 +175,23 @@ class JoinInputs(Transform):
 
     def __repr__(self) -> str:
         return "each input's own"
+
+
+def unfolded(steps: Sequence[Transform], episode_id: str) -> list[Transform]:
+    """The same steps for one episode, with those of its own input in the place of each merge."""
+    return [one for step in steps for one in (step.steps_for(episode_id) if isinstance(step, JoinInputs) else [step])]
+
+
+@dataclass(frozen=True)
+class _Each(Transform):
+    change: Callable[[Episode], Episode]
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        yield self.change(episode)
+
+
+def _as_of_input(name: str, episode: Episode) -> Episode:
+    return replace(episode, id=episode.id.removeprefix(f"{name}/")).with_metadata(**{SOURCE_INPUT: name})
 
 
 def _joined_facts(of_inputs: list[Facts]) -> Facts:

@@ -1,6 +1,5 @@
 """What a worker learns from one episode for `inspect`."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,14 +12,16 @@ import numpy as np
 from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.effects import Counters
-from robo_datasets.core.episode import Episode, require_finite
+from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.report.checks.cameras import Glimpses
 from robo_datasets.report.checks.claims.steps import Stretch, stretches_of
+from robo_datasets.report.checks.gaps import gaps_in
 from robo_datasets.report.checks.measures import Measures, measure
 from robo_datasets.report.checks.suspicion import Suspicion
+from robo_datasets.report.checks.untrimmed import uncounted
 from robo_datasets.report.checks.views import View, viewing_of
 from robo_datasets.report.preview import Preview
 from robo_datasets.rlds.pictures import may_be_too_large, too_large
@@ -78,12 +79,15 @@ class Examine:
         if not kept and "keep_failures" in dataset.source.format.takes:
             with suppress(Filtered, BadEpisode):
                 finding.plain_steps = sum(map(len, self.plain.transformed(recorded)))
-        for view in views:
-            require_finite(view.episode.columns)
+        # A builder also refuses the gaps that a profile passes on.
+        if gap := (views[0].failure and views[0].failure.message) or next(
+            (gap for one in kept for gap in gaps_in(one)), None
+        ):
+            raise BadEpisode(str(gap))
         shown = views[min(self.previews.get(recorded.id, 0), len(views) - 1)]
         if self.previews:
             finding.preview = Preview.of(shown, both_orders=bool(dataset.info.facts.unordered_cameras))
-        if views[0].episode is recorded and has_edits(dataset) and not kept:
+        if not views[0].is_edited and has_edits(dataset):
             return  # its fields are not those that the edits give the others
         finding.captions, finding.bounds = shown.captions, _bounds([view.episode for view in views])
         finding.names = [view.episode.id for view in views]
@@ -102,8 +106,7 @@ class Examine:
     def _stretches(self, recorded: Episode, views: list[View]) -> list[Stretch]:
         most = self.stretches.get(recorded.id, 0)
         if most and self.unconverted is not self.dataset:
-            uncounted = replace(recorded, warnings=set(), counters=Counter())
-            views = viewing_of(uncounted, self.unconverted.info, self.unconverted.bound_steps).views
+            views = viewing_of(uncounted(recorded), self.unconverted.info, self.unconverted.bound_steps).views
         return stretches_of(views, most)
 
     def _glimpses(self, view: View, finding: Finding) -> dict[str, Glimpses] | None:

@@ -10,6 +10,7 @@ from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.small import Shrinker, small_frames
 from robo_datasets.report.checks.looks import Look
 from robo_datasets.report.checks.suspicion import LEAST_PEERS, Found, Span, Suspicion, fence, runs
+from robo_datasets.report.checks.views import View
 
 _SIZE = 24, 32
 _ROWS_AVERAGED = 2  # at least, for each of those. All of them would take an eighth of a review's time
@@ -51,7 +52,7 @@ class Glimpses:
 @dataclass
 class Freeze:
     amount: int = 0  # of the steps in which the arm moves
-    steps: Span | None = None
+    steps: Span | None = None  # in the recording
 
 
 @dataclass
@@ -64,8 +65,8 @@ class Footage:
     look: Look | None  # unless it has a fault of its own
 
 
-def examine(name: str, glimpses: Glimpses, moving: np.ndarray) -> tuple[Footage, list[Suspicion]]:
-    """`moving` is by step of the episode."""
+def examine(name: str, glimpses: Glimpses, view: View, moving: np.ndarray) -> tuple[Footage, list[Suspicion]]:
+    """`moving` is by shown step."""
     frames, steps = glimpses.frames, glimpses.steps
     highlights = np.quantile(frames.reshape(len(frames), -1)[:, 1::3], 0.99, axis=1)
     highlights = np.maximum(highlights, frames.reshape(len(frames), -1).max(axis=1) / 2)
@@ -81,10 +82,9 @@ def examine(name: str, glimpses: Glimpses, moving: np.ndarray) -> tuple[Footage,
     if is_dark.any():
         first, last = max(runs(is_dark), key=lambda run: run[1] - run[0])
         again = f", and {others} more time{'s' if others > 1 else ''}" if (others := len(runs(is_dark)) - 1) else ""
-        faults.append(
-            Suspicion.of("dark", name, f"its pictures show next to nothing{again}", (steps[first], steps[last]))
-        )
-    exact, nearly = (_longest_freeze(glimpses, room, moving, is_dark) for room in (0, _CODING_NOISE))
+        longest = view.in_recording((steps[first], steps[last]))
+        faults.append(Suspicion.of("dark", name, f"its pictures show next to nothing{again}", longest))
+    exact, nearly = (_longest_freeze(glimpses, view, room, moving, is_dark) for room in (0, _CODING_NOISE))
     return Footage(digest, exact, nearly, Look.of(frames) if glimpses.is_colour and not faults else None), faults
 
 
@@ -97,11 +97,11 @@ def _standing(frames: np.ndarray, room: int) -> Iterator[Span]:
             first = place
 
 
-def _longest_freeze(glimpses: Glimpses, room: int, moving: np.ndarray, is_dark: np.ndarray) -> Freeze:
+def _longest_freeze(glimpses: Glimpses, view: View, room: int, moving: np.ndarray, is_dark: np.ndarray) -> Freeze:
     """A picture may well stand while the arm does."""
     steps = glimpses.steps
     spans = [(steps[a], steps[b]) for a, b in _standing(glimpses.frames, room) if b - a >= 2 and not is_dark[a]]
-    freezes = (Freeze(int(moving[first : last + 1].sum()), (first, last)) for first, last in spans)
+    freezes = (Freeze(int(moving[first : last + 1].sum()), view.in_recording((first, last))) for first, last in spans)
     return max(freezes, key=lambda one: one.amount, default=Freeze())
 
 

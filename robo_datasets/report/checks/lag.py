@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from robo_datasets.report.checks.suspicion import LEAST_PEERS, Found, Suspicion, fence
+from robo_datasets.report.checks.motion import Movement
+from robo_datasets.report.checks.suspicion import LEAST_PEERS, Found, fence
 
 _FURTHEST = 30  # steps, either way
 _UNKNOWN = -2.0
@@ -39,7 +40,7 @@ def _correlations(early: np.ndarray, late: np.ndarray) -> np.ndarray:
     return likeness
 
 
-def judge_lags(likenesses: Sequence[np.ndarray], field: str) -> Found:
+def judge_lags(likenesses: Sequence[np.ndarray], actions: Sequence[Movement], strides: Sequence[float]) -> Found:
     """Whichever row fits the dataset better tells whether its actions are targets or changes."""
     both = np.array(likenesses)
     curves = both[:, np.median(both.max(axis=2), axis=0).argmax()]
@@ -53,5 +54,6 @@ def judge_lags(likenesses: Sequence[np.ndarray], field: str) -> Found:
     is_far = np.abs(offsets) > max(2, float(fence(np.abs(offsets[is_clear]), 2)) - 2)
     for place in np.flatnonzero(is_clear & fits_better & is_far).tolist():
         how = "earlier" if offsets[place] > 0 else "later"
-        detail = f"its actions come {abs(offsets[place])} steps {how}, against the state, than in most episodes"
-        yield place, Suspicion.of("out of step", field, detail)
+        amount = f"{'' if strides[place] == 1 else 'about '}{abs(offsets[place]) * strides[place]:.0f}"
+        detail = f"its actions come {amount} steps {how}, against the state, than in most episodes"
+        yield place, actions[place].finding("out of step", detail)

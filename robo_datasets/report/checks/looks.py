@@ -78,5 +78,6 @@ def _judge_camera(name: str, looks: Sequence[Look], are_alike: bool) -> Found:
                 Suspicion.of("colours exchanged", name, "red and blue are the other way round in most episodes"),
             )
         else:
-            detail = f"it is {distances[place]:.0f} levels off the usual picture; most are {np.median(distances):.0f}"
+            usual = np.median(distances)
+            detail = f"it is {distances[place]:.0f} levels off the usual picture; most are about {usual:.0f} off"
             yield place, Suspicion.of("other view", name, detail)

@@ -1,14 +1,16 @@
 """Checks of how the numbers move: idle stretches, spikes and jumps, and joints that are stuck."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from robo_datasets.core.space import gripper_values
+from robo_datasets.report.checks.leaps import LEAST_SHARE, MOST_LEAPS, Leap, changes_of, excess_of, leaps_by_axis
 from robo_datasets.report.checks.suspicion import LEAST_PEERS, Found, Span, Suspicion, fence, runs, usual_top
-from robo_datasets.report.checks.views import Curves, space_of
+from robo_datasets.report.checks.views import Curves, View, space_of
 
 _LEAST_STRETCH = 10  # steps
 
@@ -26,70 +28,70 @@ def moving_steps(values: np.ndarray, fps: float) -> np.ndarray:
     return np.asarray(np.convolve(begins_rest, np.ones(window + 1)) == 0)
 
 
-def idle_span(moving: np.ndarray, first: int) -> Span | None:
-    longest = max(runs(~moving), key=lambda run: run[1] - run[0], default=None)
-    return longest and (longest[0] + first, longest[1] + first)
+class Rest(NamedTuple):
+    """The longest stretch in which the arm is still."""
+
+    first: int  # in the recording
+    last: int
+    length: int  # in the steps of a conversion
 
 
-def judge_idling(spans: Sequence[Span | None], lengths: np.ndarray, field: str) -> Found:
-    idle = np.array([span[1] + 1 - span[0] if span else 0 for span in spans])
-    limit = max(float(fence(idle, 2.5)), _LEAST_STRETCH, 0.25 * float(np.median(lengths)))
-    usual = f"for at most {usual_top(idle)}" if usual_top(idle) else "it never does"
-    for place in np.flatnonzero(idle > limit).tolist():
-        detail = f"the arm rests for {idle[place]} steps; in most episodes {usual}"
-        yield place, Suspicion.of("idle", field, detail, spans[place])
+def longest_rest(view: View, moving: np.ndarray) -> Rest | None:
+    """`moving` is by checked step."""
+    if not (rests := runs(~moving)):
+        return None
+    first, last = (view.span[0] + step for step in max(rests, key=lambda run: run[1] - run[0]))
+    return Rest(*view.in_recording((first, last)), last + 1 - first)
 
 
 @dataclass
 class Movement:
-    """Of a state or an action. Each array has a value for each axis."""
+    """Of a state or an action. Each array has a value for each axis, and steps count in the recording."""
 
     name: str
+    role: str
     axes: list[str]
     ranges: np.ndarray
-    jumps: np.ndarray  # the largest change beyond those around it
-    jump_steps: np.ndarray
-    comes_back: np.ndarray  # from that change
+    changes: np.ndarray | None  # the largest from one step to the next. A released review has not measured them
+    jumps: np.ndarray  # the most by which a change exceeds those around it
+    leaps: list[Leap]  # each axis's largest
+    further_leaps: np.ndarray  # how many more it has
     held: np.ndarray  # the share of the arm's motion in the longest stretch for which this value stays exactly as it is
     held_steps: np.ndarray
+    held_lengths: np.ndarray  # in the steps of a conversion
     is_gripper: np.ndarray
 
     @classmethod
-    def of(cls, curves: Curves, span: Span, moving: np.ndarray) -> "Movement":
-        first, values = span[0], curves.values[span[0] : span[1] + 1]
-        changes = np.vstack([np.zeros_like(values[:1]), _changes(values)])
-        sizes, axes = np.abs(changes), np.arange(values.shape[1])
-        around = np.median(sliding_window_view(np.pad(sizes, ((3, 3), (0, 0)), "reflect"), 7, axis=0), axis=-1)
-        padded = np.pad(changes, ((3, 3), (0, 0)))
-        for beside in (padded[2:-4], padded[4:-2]):  # a change that goes on is a quick motion
-            around = np.maximum(around, beside * np.sign(changes))
-        steps = (sizes - around).argmax(axis=0)
-        largest = changes[steps, axes]
-        opposite = np.array([-padded[steps + near, axes] * np.sign(largest) for near in range(7)]) > np.abs(largest) / 2
-        starts = np.where(opposite[:3].any(axis=0), steps - 3 + opposite.argmax(axis=0), steps)
+    def of(cls, view: View, curves: Curves, moving: np.ndarray) -> "Movement":
+        """`moving` is by checked step."""
+        first, last = view.span
+        values = curves.values[first : last + 1]
+        steps = np.arange(len(view.episode)) if view.recorded_steps is None else view.recorded_steps
+        is_kept = np.zeros((len(values), 1), bool)  # with the step before it
+        for start, end in view.kept or [view.span]:
+            is_kept[start + 1 - first : end + 1 - first] = True
+        changes = changes_of(values)
+        excess = excess_of(changes) * is_kept
+        leaps = list(leaps_by_axis(values, changes, excess))
         held, held_steps = _longest_holds(values, moving)
         return cls(
             curves.name,
+            curves.role,
             curves.axes,
             ranges=np.ptp(values, axis=0),
-            jumps=(sizes - around)[steps, axes],
-            jump_steps=starts + first,
-            comes_back=opposite.any(axis=0),
+            changes=np.abs(changes * is_kept).max(axis=0),
+            jumps=excess.max(axis=0),
+            leaps=[one._replace(step=int(steps[first + one.step])) for own in leaps for one in own[:MOST_LEAPS]],
+            further_leaps=np.array([len(own[MOST_LEAPS:]) for own in leaps]),
             held=held,
-            held_steps=held_steps + first,
-            is_gripper=np.array(gripper_values(space_of(curves), curves.axes, len(axes))),
+            held_steps=steps[first + held_steps],
+            held_lengths=np.ptp(held_steps, axis=1) + 1,
+            is_gripper=np.array(gripper_values(space_of(curves), curves.axes, len(curves.axes))),
         )
 
-
-def _changes(values: np.ndarray) -> np.ndarray:
-    """Without those that leave an orientation as it is: a full turn, or a quaternion's change of sign."""
-    changes, sums = np.diff(values, axis=0), values[1:] + values[:-1]
-    is_at_the_seam = (np.abs(sums) < 0.5) | (np.abs(sums - 2 * np.pi) < 0.5)
-    turns = is_at_the_seam & (np.abs(np.abs(changes) - 2 * np.pi) < 0.5)
-    changes = np.where(turns, changes - 2 * np.pi * np.sign(changes), changes)
-    is_mirrored = np.abs(sums) < 0.25 * np.abs(changes)
-    flips = (is_mirrored & (np.abs(changes) > 0.2)).sum(axis=1, keepdims=True) >= 2
-    return np.where(is_mirrored & flips, sums, changes)
+    def finding(self, kind: str, detail: str, steps: Span | None = None, axes: Sequence[int] = ()) -> Suspicion:
+        """About those axes, or else about all."""
+        return Suspicion.of(kind, self.name, detail, steps).on(self.role, axes or range(len(self.axes)))
 
 
 def _longest_holds(values: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -101,22 +103,61 @@ def _longest_holds(values: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, 
     return amounts[lasts, axes] / max(1, moved[-1]), np.stack([since[lasts, axes], lasts], axis=1)
 
 
+def judge_idling(rests: Sequence[Rest | None], lengths: np.ndarray, states: Sequence[Movement]) -> Found:
+    idle = np.array([rest.length if rest else 0 for rest in rests])
+    limit = max(float(fence(idle, 2.5)), _LEAST_STRETCH, 0.25 * float(np.median(lengths)))
+    recorded = np.array([rest.last + 1 - rest.first if rest else 0 for rest in rests])
+    usual = f"for at most {usual_top(recorded)}" if usual_top(recorded) else "it never does"
+    for place, rest in enumerate(rests):
+        if rest and rest.length > limit:
+            detail = f"the arm rests for {recorded[place]} steps; in most episodes {usual}"
+            yield place, states[place].finding("idle", detail, (rest.first, rest.last))
+
+
 def judge_jumps(movements: Sequence[Movement]) -> Found:
-    """Each episode's worst."""
-    jumps, comes_back = np.array([one.jumps for one in movements]), np.array([one.comes_back for one in movements])
-    ranges = np.array([one.ranges for one in movements])
-    usual_ranges = np.median(ranges, axis=0)
-    fences = np.where(comes_back, fence(jumps, 4), fence(jumps, 6))
-    limits = np.maximum(fences, 0.3 * np.maximum(ranges, np.maximum(usual_ranges, np.median(usual_ranges))))
-    is_gripper = np.array([one.is_gripper for one in movements])
-    excess = np.where(is_gripper & ~comes_back, 0, jumps / np.maximum(limits, 1e-6))
-    for place in np.flatnonzero(excess.max(axis=1) > 1).tolist():
-        one, axis = movements[place], excess[place].argmax()
-        usual, step = usual_top(jumps[:, axis]), int(one.jump_steps[axis])
-        detail = (
-            f"{one.axes[axis]} changes by {jumps[place, axis]:.3g} at once; in most episodes by at most {usual:.3g}"
-        )
-        yield place, Suspicion.of("spike" if one.comes_back[axis] else "jump", one.name, detail, (step, step))
+    """Every spike and jump, in the order of the steps. Those of several axes at one step are one finding."""
+    jumps, usual_ranges = np.array([one.jumps for one in movements]), np.median([one.ranges for one in movements], 0)
+    least = np.maximum(LEAST_SHARE * np.maximum(usual_ranges, np.median(usual_ranges)), 1e-6)
+    limits = {True: np.maximum(fence(jumps, 4), least), False: np.maximum(fence(jumps, 6), least)}  # by `comes_back`
+    changes = [one.changes for one in movements if one.changes is not None]
+    usual = usual_top(np.array(changes)) if len(changes) >= LEAST_PEERS else None
+
+    def times_the_limit(leap: Leap) -> float:
+        return float(leap.excess / limits[leap.comes_back][leap.axis])
+
+    for place, one in enumerate(movements):
+        found = [
+            leap
+            for leap in one.leaps
+            if times_the_limit(leap) > 1 and (leap.comes_back or not one.is_gripper[leap.axis])
+        ]
+        found.sort(key=lambda leap: (leap.step, leap.comes_back, -times_the_limit(leap)))
+        for _, together in groupby(found, lambda leap: (leap.step, leap.comes_back)):
+            yield place, _leap_finding(one, list(together), usual)
+        yield from ((place, finding) for finding in _further_leaps(one, found))
+
+
+def _kind_of(leap: Leap) -> str:
+    return "spike" if leap.comes_back else "jump"
+
+
+def _leap_finding(movement: Movement, leaps: list[Leap], usual: np.ndarray | None) -> Suspicion:
+    """It quotes the figures of the first."""
+    worst, *others = leaps
+    size = f"{'at least ' if movement.changes is None else ''}{worst.size:.3g}"
+    against = "far less" if usual is None else f"at most {usual[worst.axis]:.3g}"
+    detail = f"{movement.axes[worst.axis]} changes by {size} at once; in most episodes by {against}"
+    if others:
+        detail += f". Also in {', '.join(movement.axes[axis] for axis in sorted(one.axis for one in others))}"
+    return movement.finding(_kind_of(worst), detail, (worst.step, worst.step), sorted(one.axis for one in leaps))
+
+
+def _further_leaps(movement: Movement, found: list[Leap]) -> Iterator[Suspicion]:
+    """Those that were not kept are smaller, so they can only count if the smallest that was kept does."""
+    for axis in np.flatnonzero(movement.further_leaps).tolist():
+        if (smallest := [leap for leap in movement.leaps if leap.axis == axis][-1]) in found:
+            more = f"up to {movement.further_leaps[axis]:,} more than its {MOST_LEAPS} largest, which are listed"
+            yield movement.finding(_kind_of(smallest), f"{movement.axes[axis]} has {more}", axes=[axis])
 
 
 def judge_stuck_joints(movements: Sequence[Movement]) -> Found:
@@ -129,13 +170,15 @@ def judge_stuck_joints(movements: Sequence[Movement]) -> Found:
     sticks = (held > np.maximum(0.3, fence(held, 4))) & (usual > 0)
     for place in np.flatnonzero((is_stuck | sticks).any(axis=1)).tolist():
         one = movements[place]
-        if is_stuck[place].any():
-            names, axis = ", ".join(np.array(one.axes)[is_stuck[place]]), is_stuck[place].argmax()
-            detail = f"{names} moves by {ranges[place, axis]:.3g}; in most episodes by about {usual[axis]:.3g}"
-            yield place, Suspicion.of("stuck", one.name, detail)
+        if axes := np.flatnonzero(is_stuck[place]).tolist():
+            details = (
+                f"{one.axes[axis]} moves by {one.ranges[axis]:.3g}; in most episodes by about {usual[axis]:.3g}"
+                for axis in axes
+            )
+            yield place, one.finding("stuck", ". ".join(details), axes=axes)
             continue
-        axis = np.where(sticks[place], held[place], 0).argmax()
+        axis = int(np.where(sticks[place], held[place], 0).argmax())
         first, last = map(int, one.held_steps[axis])
-        if last - first >= _LEAST_STRETCH:
+        if one.held_lengths[axis] > _LEAST_STRETCH:
             detail = f"{one.axes[axis]} stays exactly as it is while the arm moves, unlike in most episodes"
-            yield place, Suspicion.of("stuck", one.name, detail, (first, last))
+            yield place, one.finding("stuck", detail, (first, last), [axis])

@@ -1,21 +1,39 @@
 """What a check finds, and the statistics that all checks judge by."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 LEAST_PEERS = 5  # fewer episodes have no spread to judge by
 MANY_PEERS = 10  # fewer may share a view, or all use a joint, by chance
 
+FAILS = "fails"  # the kind of finding of an episode that no conversion takes
+
 Span = tuple[int, int]  # the first step and the last
 
 
 class Suspicion(NamedTuple):
+    """A finding about one episode.
+
+    Attributes:
+        kind: Such as `spike`.
+        field: The name of the series or the camera, or empty.
+        message: All of it, in words.
+        steps: The first and the last that it concerns, unless that is all. As in the message, they count in the
+            recording, like `View.recorded_steps`. Where a view has none, they count in the view.
+        role: `state` or `action`, if it concerns those curves of the view.
+        axes: The places of the axes that it concerns among those curves.
+        original: Of a duplicate: the place of the episode that it repeats among those that `judge` was given.
+    """
+
     kind: str
     field: str
     message: str
-    steps: Span | None = None  # if it is not all of the episode
+    steps: Span | None = None
+    role: str = ""
+    axes: tuple[int, ...] = ()
+    original: int | None = None
 
     @classmethod
     def of(cls, kind: str, field: str, detail: str, steps: Span | None = None) -> "Suspicion":
@@ -27,6 +45,13 @@ class Suspicion(NamedTuple):
             else " in steps {} to {}".format(*steps)
         )
         return cls(kind, field, f"{kind}{where}: {detail}", steps)
+
+    @classmethod
+    def from_json(cls, stored: Sequence[Any]) -> "Suspicion":
+        return cls(*(tuple(one) if isinstance(one, list) else one for one in stored))  # type: ignore[arg-type]
+
+    def on(self, role: str, axes: Iterable[int]) -> "Suspicion":
+        return self._replace(role=role, axes=tuple(map(int, axes)))
 
 
 Found = Iterator[tuple[int, Suspicion]]  # each with the place of its episode among those that were judged

@@ -12,7 +12,7 @@ from robo_datasets.report.checks.lag import judge_lags
 from robo_datasets.report.checks.looks import judge_looks
 from robo_datasets.report.checks.measures import Measures
 from robo_datasets.report.checks.motion import Movement, judge_idling, judge_jumps, judge_stuck_joints
-from robo_datasets.report.checks.suspicion import LEAST_PEERS, MANY_PEERS, Found, Suspicion, peer_groups
+from robo_datasets.report.checks.suspicion import FAILS, LEAST_PEERS, MANY_PEERS, Found, Suspicion, peer_groups
 
 _LEAST_RATIO = 1.8  # of a length to the usual one
 _OF_PICTURES = ("black", "dark", "frozen")
@@ -23,10 +23,11 @@ _AFTER_A_SHORT_EPISODE = ("stuck", "other view")  # are to be expected, and are 
 class Verdict:
     own: list[list[Suspicion]]  # of each episode
     shared: list[Suspicion]  # by every episode, and so left out of `own`
-    originals: dict[int, int]  # the place of the episode that each duplicate repeats
+    originals: dict[int, int]  # the place of the episode that each duplicate repeats, as in `Suspicion.original`
 
 
 def judge(names: Sequence[str], episodes: Sequence[Measures], is_optional: Callable[[str], bool]) -> Verdict:
+    """`names` are those by which the finding of a duplicate calls its original."""
     own = [list(one.faults) for one in episodes]
     common = common_fields([one.fields for one in episodes], is_optional) if episodes else {}
     for place, one in enumerate(episodes):
@@ -35,7 +36,7 @@ def judge(names: Sequence[str], episodes: Sequence[Measures], is_optional: Calla
     originals = dict(_duplicates(episodes))
     for place, original in originals.items():
         by = "" if None not in (episodes[place].footage, episodes[original].footage) else ", by its numbers"
-        own[place].append(Suspicion("duplicate", "", f"duplicate of {names[original]}{by}"))
+        own[place].append(Suspicion("duplicate", "", f"duplicate of {names[original]}{by}", original=original))
     # Copies would narrow the spread. They share their original's fate anyway.
     distinct = [place for place in range(len(episodes)) if place not in originals]
     for place, suspicion in _among(distinct, _outliers([episodes[place] for place in distinct])):
@@ -65,9 +66,10 @@ def _shared(episodes: Sequence[Measures], own: list[list[Suspicion]]) -> list[Su
     examples = {(one.kind, one.field): one for found in reversed(own) for one in found}
     shared = []
     for key, one in examples.items():
-        if 1 < counts[key] == (with_pictures if one.kind in _OF_PICTURES else len(episodes)):
+        if one.kind != FAILS and 1 < counts[key] == (with_pictures if one.kind in _OF_PICTURES else len(episodes)):
             detail = one.message.partition(": ")[2]
-            shared.append(Suspicion(one.kind, one.field, f"{one.kind} in every episode{detail and ': '}{detail}"))
+            message = f"{one.kind} in every episode{detail and ': '}{detail}"
+            shared.append(Suspicion(one.kind, one.field, message).on(one.role, one.axes))
     return shared
 
 
@@ -92,8 +94,9 @@ def _outliers(episodes: Sequence[Measures]) -> Found:
         yield from _among(places, judge_jumps(movements)) if places else ()
     timed = {place: one.likeness for place, one in enumerate(episodes) if one.likeness is not None}
     if len(timed) >= LEAST_PEERS:
-        name = next(one.action.name for one in episodes if one.action)
-        yield from _among(list(timed), judge_lags(list(timed.values()), name))
+        actions = [action for place in timed if (action := episodes[place].action)]
+        strides = [episodes[place].stride for place in timed]
+        yield from _among(list(timed), judge_lags(list(timed.values()), actions, strides))
     yield from _judge_cameras(episodes, lengths)
 
 
@@ -112,8 +115,8 @@ def _judge_lengths(lengths: np.ndarray, groups: list[list[int]]) -> Found:
 def _judge_like_episodes(episodes: Sequence[Measures], lengths: np.ndarray) -> Found:
     places, states = _with_usual_axes(one.state for one in episodes)
     if places:
-        spans = [episodes[place].idle for place in places]
-        yield from _among(places, judge_idling(spans, lengths[places], states[0].name))
+        rests = [episodes[place].idle for place in places]
+        yield from _among(places, judge_idling(rests, lengths[places], states))
         yield from _among(places, judge_stuck_joints(states))
 
 

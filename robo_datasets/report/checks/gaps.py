@@ -1,0 +1,54 @@
+"""NaNs and infinite values. Trims and profiles refuse them, so an episode is shown by way of a copy without any."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robo_datasets.core.episode import Episode
+from robo_datasets.report.checks.untrimmed import recorded_steps
+
+
+class Gap(NamedTuple):
+    """The first value of a series that is not finite."""
+
+    key: str
+    step: int  # in the recording
+    is_nan: bool
+
+    def __str__(self) -> str:
+        kind = "NaN" if self.is_nan else "an infinite value"
+        return f"{self.key} holds {kind} at step {self.step}; expected finite numbers"
+
+
+def gaps_in(episode: Episode) -> Iterator[Gap]:
+    for key, column in episode.columns.items():
+        if column.dtype.kind == "f" and not np.isfinite(column).all():
+            place, steps = tuple(np.argwhere(~np.isfinite(column))[0]), recorded_steps(episode)
+            yield Gap(key, int(place[0] if steps is None else steps[place[0]]), bool(np.isnan(column[place])))
+
+
+def filled(episode: Episode, offset: float = 0) -> Episode:
+    """With a straight line across each gap, or with one that lies off it by this share of its size."""
+    columns = dict(episode.columns)
+    for key, *_ in gaps_in(episode):
+        values = columns[key].reshape(len(episode), -1).copy()
+        for axis in np.flatnonzero(~np.isfinite(values).all(axis=0)):
+            is_known = np.isfinite(values[:, axis])
+            known, missing = np.flatnonzero(is_known), np.flatnonzero(~is_known)
+            line = np.interp(missing, known, values[known, axis]) if len(known) else np.ones(len(missing))
+            values[missing, axis] = line + offset * (1 + np.abs(line))
+        columns[key] = values.reshape(columns[key].shape)
+    return replace(episode, columns=columns)
+
+
+def with_gaps(episode: Episode, other: Episode | None) -> Episode:
+    """Both were made of one recording, `filled` in two ways. A value in which they differ was made of a gap."""
+    if other is None or len(other) != len(episode):
+        return episode
+    columns = {
+        key: np.where(column == other[key], column, np.nan) if column.dtype.kind == "f" else column
+        for key, column in episode.columns.items()
+    }
+    return replace(episode, columns=columns)

@@ -1,0 +1,70 @@
+"""Applies a conversion's steps to a recording, but for its trims and filters, and follows the recording's steps."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.functions import Filter, Map
+from robo_datasets.core.transform import Transform, apply_all
+from robo_datasets.errors import BadEpisode, Filtered
+from robo_datasets.merging.joining import unfolded
+from robo_datasets.transforms.motion import Trim
+from robo_datasets.transforms.noops import DropNoOps
+from robo_datasets.transforms.rate import Resample
+from robo_datasets.transforms.rules import Rules
+
+_RECORDED_STEP = "recorded_step"  # in the bookkeeping
+
+
+def numbered(recorded: Episode) -> Episode:
+    """The recording, such that `recorded_steps` works on whatever is made of it."""
+    return replace(recorded, bookkeeping={**recorded.bookkeeping, _RECORDED_STEP: np.arange(len(recorded))})
+
+
+def recorded_steps(episode: Episode) -> np.ndarray | None:
+    """The number of each step in its recording. None if a function has made the steps anew, or has reordered them."""
+    steps = episode.bookkeeping.get(_RECORDED_STEP)
+    return None if steps is None or (np.diff(steps) < 0).any() else steps
+
+
+def uncounted(episode: Episode) -> Episode:
+    """A copy for a further pass through the steps, which would otherwise count their effects twice."""
+    return replace(episode, warnings=set(), counters=Counter())
+
+
+def untrimmed(recorded: Episode, steps: Sequence[Transform]) -> list[Episode]:
+    """The parts of a `numbered` recording. None at all if a user's function would get what no conversion gives it."""
+    steps = [step for step in unfolded(steps, recorded.id) if not isinstance(step, Filter)]
+    if any(isinstance(step, Map) for step in steps):
+        return []
+    parts = [uncounted(recorded)]
+    with suppress(Filtered, BadEpisode):
+        for place, step in enumerate(steps):
+            if isinstance(step, Resample | DropNoOps):
+                parts = _thinned(parts, step, _steps_after(recorded, steps[: place + 1]))
+            elif not isinstance(step, Rules | Trim):
+                parts = list(step.over(parts))
+        return parts
+    return []
+
+
+def _steps_after(recorded: Episode, steps: Sequence[Transform]) -> list[np.ndarray]:
+    with suppress(Filtered):
+        return [one.bookkeeping[_RECORDED_STEP] for one in apply_all(steps, [uncounted(recorded)])]
+    return []
+
+
+def _thinned(parts: list[Episode], step: Transform, converted: list[np.ndarray]) -> list[Episode]:
+    """Which steps such an edit takes depends on where the trim cuts, so between the cuts it takes the `converted`."""
+    wholes, thinned = {part.id: part for part in parts}, []
+    for part in step.over(parts):
+        own, taken = wholes[part.id].bookkeeping[_RECORDED_STEP], part.bookkeeping[_RECORDED_STEP]
+        for run in (run for run in converted if own[0] <= run[0] <= own[-1]):
+            taken = np.concatenate([taken[taken < run[0]], run, taken[taken > run[-1]]])
+        is_same = np.array_equal(taken, part.bookkeeping[_RECORDED_STEP])
+        thinned.append(part if is_same else wholes[part.id][np.searchsorted(own, taken)])
+    return thinned
