@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.marks import Mark
 from robo_datasets.core.transform import Spec
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.io.storage.paths import StrPath, as_path
@@ -14,7 +15,7 @@ from robo_datasets.jobs.manifest import MERGED
 from robo_datasets.jobs.state import State
 from robo_datasets.merging.pipeline import is_merge, merge_datasets
 from robo_datasets.options import EDITS, InputOptions, RunOptions, options_from
-from robo_datasets.pipeline import dataset_of, pipeline_of
+from robo_datasets.pipeline import dataset_of, for_use, pipeline_of
 from robo_datasets.recognition import as_kind, recognise, recognise_input_or_export
 from robo_datasets.transforms.profiles.shipped import setting_of
 
@@ -83,6 +84,11 @@ def open_as_stored(given: Input, data_dir: StrPath | None, settings: Mapping[str
     else:
         dataset = open_as_kind(given, data_dir, inputs, kind)
     return reduce(Dataset.map, values, dataset)
+
+
+def without_marks(dataset: Dataset) -> tuple[Dataset, Sequence[Mark]]:
+    """For showing them: the dataset as if it had none, and its marks with those of its inputs. Its options stay."""
+    return for_use(dataset, heeds_marks=False), pipeline_of(dataset).marks()
 
 
 def _as_name(given: object) -> StrPath:

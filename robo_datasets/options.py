@@ -2,8 +2,10 @@
 
 import dataclasses
 import math
+import numbers
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
@@ -52,6 +54,13 @@ def split_at_commas(texts: Sequence[str]) -> tuple[str, ...]:
     return tuple(name.strip() for text in texts for name in text.split(",") if name.strip())
 
 
+def _numbers_as_texts(given: Any) -> Any:
+    """Python and YAML give whole numbers as such. Anything else stays as it is."""
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping):
+        return tuple(map(_numbers_as_texts, given))
+    return str(given) if isinstance(given, numbers.Integral) and not isinstance(given, bool) else given
+
+
 def require(options: object, field: str, holds: bool, expected: str) -> None:
     if not holds:
         raise ConversionError(f"{flag(field)} must be {expected}, not {getattr(options, field)!r}")
@@ -81,7 +90,7 @@ def about(option: dataclasses.Field[Any]) -> About:
     return found
 
 
-def _flag(default: Any, group: str, **more: Any) -> Any:
+def _flag(default: Any, group: str | None, **more: Any) -> Any:
     return dataclasses.field(default=default, metadata={"about": About(group, **more)})
 
 
@@ -102,6 +111,9 @@ class InputOptions:
         start_episode: Leave out the episodes whose number in the source is lower.
         include: Take only source paths that match this glob, or one of the globs in this file.
         exclude: Leave out source paths that match this glob, or one of the globs in this file.
+        drop_episodes: Leave out these, such as 1,3,10-12, by the numbers that `inspect` and `review` show.
+        cut: NUMBER=START:END,... Keep these ranges of that episode's steps, each as an episode, such as 2=:60,60:.
+        marks: Drop, cut and name episodes as this file says, which the review page saves.
         require_language: Leave out episodes with no instruction.
         require_success: Leave out episodes that are not marked as successes.
         cameras: Take only these cameras, separated by commas.
@@ -124,6 +136,9 @@ class InputOptions:
     start_episode: int = 0
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
+    drop_episodes: Sequence[str] = ()
+    cut: Sequence[str] = ()
+    marks: str | None = _flag(None, None, is_file=True)
     require_language: bool = False
     require_success: bool = False
     cameras: Sequence[str] = ()
@@ -173,6 +188,9 @@ class InputOptions:
     drop_idle: bool = _flag(False, _DROID)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "drop_episodes", _numbers_as_texts(self.drop_episodes))
+        if isinstance(self.marks, os.PathLike):
+            object.__setattr__(self, "marks", os.fspath(self.marks))
         for field in (one.name for one in dataclasses.fields(self) if one.type == Sequence[str]):
             given = getattr(self, field)
             texts = [given] if isinstance(given, str) else given
@@ -216,8 +234,10 @@ FACTS = tuple(one.name for one in dataclasses.fields(InputOptions) if about(one)
 # The setting of a profile that nobody named and that follows other edits, since `profile` has its place among those.
 AUTO_SETTING = "auto_profile"
 PATTERNS = ("include", "exclude")
+BY_HAND = ("drop_episodes", "cut", "marks")  # they edit single episodes, so a job may change them
 # A job applies these to the texts of converted episodes, so it may change them.
 TASK_OPTIONS = ("task", "tasks")
+MARKED_TASKS_SETTING = "marked_tasks"  # likewise. A result has it from the first task that a mark has given
 # They only say which further files describe a result, so a job may change them.
 FOR_TRAINER = ("trainer", "views", "grippers", "action_horizon")
 FOR_TRAINER_SETTING = "spaces_for_trainer"  # names it, if its spaces are not the input's. No update may change it

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any, Self
 
+from robo_datasets.core.curation import HandEdits, with_edit
 from robo_datasets.core.dataset import Dataset, Reading
 from robo_datasets.core.episode import SOURCE_INPUT, Episode
 from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.core.functions import Filter, Map
+from robo_datasets.core.marks import Mark, read_marks
+from robo_datasets.core.numbering import ByNumber
 from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.recipe import fields_in
 from robo_datasets.core.selection import Selection
@@ -18,6 +21,7 @@ from robo_datasets.core.transform import Transform
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.options import AUTO_SETTING, EDITS, SOURCES_OWN, InputOptions, changed_fields, flag
 from robo_datasets.transforms.apply_profile import ApplyProfile, Profile
+from robo_datasets.transforms.by_hand import CutByHand, MarkedTasks, NoMarkedTasks
 from robo_datasets.transforms.cut import Cut, cuts
 from robo_datasets.transforms.language import DefaultTask
 from robo_datasets.transforms.meaning import Interpret
@@ -52,6 +56,7 @@ class Use:
         holds_rate: It has one rate for all episodes.
         needs_actions: It must know whether they are absolute.
         is_one_of_several: An edit may name a field that only other inputs have.
+        heeds_marks: It applies them. A review only shows them.
     """
 
     as_builder: bool = False
@@ -62,6 +67,7 @@ class Use:
     holds_rate: bool = False
     needs_actions: bool = False
     is_one_of_several: bool = False
+    heeds_marks: bool = True
 
 
 def edits_of(options: InputOptions) -> list[Transform]:
@@ -110,6 +116,7 @@ class Pipeline:
         source, opening, edits = self._compiled()
         edits = self._with_profiles(resize_first(list(map(self._with_defaults, edits))), opening)
         edits = _with_cuts(edits)
+        edits = self._with_marked_tasks(edits)
         edits += MendMessages.after(edits, source.info())
         profile = next((step for step in edits if isinstance(step, ApplyProfile)), None)
         info = replace(source.info(), profile=self.use.own_profile) if self.use.own_profile else source.info()
@@ -121,8 +128,29 @@ class Pipeline:
         first: tuple[Transform, ...] = (opening, replace(interpret, options=InputOptions()))
         if isinstance(opening, Rules):
             cut = [edits.pop(0)] if edits and isinstance(edits[0], Cut) else []
-            first = (*cut, interpret, opening)
+            first = (*cut, CutByHand(), interpret, opening)
         return self._measuring(Dataset(source, Selection(source.options, source.root), first, self), edits)
+
+    def hand_edits(self) -> HandEdits:
+        return HandEdits(self.marks() if self.use.heeds_marks else (), self.by_number())
+
+    def marks(self) -> Sequence[Mark]:
+        if "marks" not in self.opened:
+            self.opened["marks"] = read_marks(self.options.marks) if self.options.marks else ()
+        marks: Sequence[Mark] = self.opened["marks"]
+        return marks
+
+    def by_number(self) -> list[ByNumber]:
+        return ByNumber.of(self.options)
+
+    def _with_marked_tasks(self, edits: list[Transform]) -> list[Transform]:
+        """They follow the other edits of tasks, and a user's function sees them. A merge gives them to the whole."""
+        ByNumber.of(self.options)  # refuses a wrong value
+        if self.use.is_one_of_several:
+            return edits
+        has_tasks = self.use.heeds_marks and any(one.sets_tasks for one in self.marks())
+        place = len(list(takewhile(lambda one: not _looks_at_its_place(one), edits)))
+        return [*edits[:place], MarkedTasks() if has_tasks else NoMarkedTasks(), *edits[place:]]
 
     @property
     def source(self) -> Source:
@@ -250,6 +278,10 @@ def _may_precede_profile(step: Transform) -> bool:
     return isinstance(step, (*_BEFORE_PROFILE, Filter))
 
 
+def _looks_at_its_place(step: Transform) -> bool:
+    return isinstance(step, Map) or (isinstance(step, Filter) and not step.as_it_was)
+
+
 def _with_own_profile(edits: list[Transform], end: int, opening: Transform, before: int = 0) -> list[Transform]:
     """Adds it, `before` steps from `end`, unless a profile has made the fields since the last function."""
     if any(
@@ -296,7 +328,8 @@ class _ReadAgain:
             name = name.rpartition(":")[0]
         reading = self._last
         if name == episode.id or not reading or reading.entry.id != name:
-            (reading,) = self._dataset.read([self._entries[name]], lambda one: list(self._dataset.transformed(one)))
+            entry = with_edit(self._entries[name], episode.by_hand)
+            (reading,) = self._dataset.read([entry], lambda one: list(self._dataset.transformed(one)))
             self._last = None if name == episode.id else reading
         if reading.failure or not reading.value:
             raise BadEpisode(reading.cause) if reading.failure else Filtered(reading.filtered)

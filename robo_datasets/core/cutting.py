@@ -92,6 +92,11 @@ def parts_noted_in(bookkeeping: Mapping[str, np.ndarray]) -> list[Part] | None:
     return [part._replace(is_cut_short=bool(bookkeeping[_IS_CUT_SHORT][part.start])) for part in runs]
 
 
+def made_up_endings(bookkeeping: Mapping[str, np.ndarray]) -> dict[str, np.generic]:
+    """The last value of each column that only marks a demonstration's end."""
+    return {key.removeprefix(MADE_UP): one[-1] for key, one in bookkeeping.items() if key.startswith(MADE_UP)}
+
+
 def without_notes(bookkeeping: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """For the parts, once they are cut."""
     return {key: one for key, one in bookkeeping.items() if not key.startswith((_PART, MADE_UP))}

@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from robo_datasets.core.cameras import ChooseCameras
+from robo_datasets.core.curation import HandEdits, Identify, edited
 from robo_datasets.core.effects import unmatched
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.failure import Failure
@@ -53,6 +54,8 @@ class Asked(Protocol):
 
     def then(self, step: Transform) -> "Dataset": ...
 
+    def hand_edits(self) -> HandEdits: ...
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset:
@@ -92,11 +95,12 @@ class Dataset:
     def __iter__(self) -> Iterator[Episode]:
         self.failed.clear()
         self.filtered.clear()
-        dataset, entries = (self, self.source.entries()) if self.source.format.is_stream else self.listed()
+        is_streamed = self.source.format.is_stream and not self.hand_edits
+        dataset, entries = (self, self.source.entries()) if is_streamed else self.listed()
         if dataset.info.refusal:
             raise ConversionError(dataset.info.refusal)
         doubts = list(dataset.diagnostics.warnings)
-        if not self.source.format.is_stream:
+        if not is_streamed:
             idle = dataset.selection.idle_patterns({entry.id: entry.path for entry in entries})
             doubts += [warning for warning in idle if "that was read" not in warning]
         for warning in doubts:
@@ -164,9 +168,28 @@ class Dataset:
         """With steps that an output adds for itself."""
         return replace(self, steps=(*self.steps, *steps))
 
+    @property
+    def hand_edits(self) -> HandEdits:
+        return self.request.hand_edits() if self.request else HandEdits()
+
+    def listed(self, identify: Identify | None = None) -> tuple[Self, list[Entry]]:
+        """As `unedited_listing`, and each entry has what `--drop-episodes`, `--cut` and `--marks` do to it.
+
+        Marks go by content, so every episode is then read: by `identify`, or else in this process.
+        """
+        dataset, entries = self.unedited_listing()
+        if not (asked := self.hand_edits):
+            return dataset, entries
+        wanted = (entry for entry in entries if not dataset.selection.reason_to_skip(entry))
+        return dataset, edited(asked, entries, wanted, identify or dataset.contents)
+
+    def contents(self, entries: Iterable[Entry]) -> dict[str, Content]:
+        """By id, of those that can be read."""
+        return {one.entry.id: one.content for one in self.read(entries, len, with_content=True) if one.content}
+
     @explaining_os_errors()
-    def listed(self, *, may_be_empty: bool = False) -> tuple[Self, list[Entry]]:
-        """Its entries, and itself with its patterns settled by their names."""
+    def unedited_listing(self, *, may_be_empty: bool = False) -> tuple[Self, list[Entry]]:
+        """Its entries, and itself with its patterns settled by their names. It reads no episode."""
         place = self.source.info().place
         entries = [entry if entry.input else replace(entry, input=place) for entry in self.source.entries()]
         if not (entries or may_be_empty):
@@ -259,6 +282,8 @@ class Dataset:
                         digest = ContentDigest(*self.choose_cameras(reading.recorded))
                 raise Filtered(EXCLUDED)
             (reading.episode,) = self.choose_cameras(reading.recorded)
+            if entry.by_hand:
+                reading.episode = replace(reading.episode, by_hand=entry.by_hand)
             digest = ContentDigest(reading.episode) if with_content else None
             value = use(digest.episode if digest else reading.episode)
         except Filtered as reason:

@@ -22,6 +22,7 @@ from robo_datasets.core.captions import (
     non_blank,
     repeated_text,
 )
+from robo_datasets.core.hand_edit import HandEdit
 from robo_datasets.core.precision import is_harmed_by_float32
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
@@ -101,6 +102,7 @@ class Episode:
         bookkeeping: What its reader notes of each step, such as a stored `timestamp`, which is no field.
         task_history: What `task`, `tasks` and `default_task` have done to it, if any is given.
         names: Those that `from_arrays` was given for the values of its series.
+        by_hand: What is done by hand to its recording, for the steps that do so.
     """
 
     id: str
@@ -114,6 +116,7 @@ class Episode:
     bookkeeping: Mapping[str, np.ndarray] = field(default_factory=dict)
     task_history: TaskHistory | None = None
     names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    by_hand: HandEdit | None = None
 
     def __post_init__(self) -> None:
         lengths = {key: len(column) for key, column in self.columns.items()}

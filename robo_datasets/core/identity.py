@@ -4,8 +4,8 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -16,8 +16,11 @@ from robo_datasets.core.wording import recorded_wording, wording_to_json
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 
+CONSTANT = "="  # begins the digest of a field that is the same at every step
 
-class Content(NamedTuple):
+
+@dataclass(frozen=True, slots=True)
+class Content:
     """The digests of a recording. Two episodes are the same only if their `footage` and their `texts` are equal.
 
     Attributes:
@@ -26,11 +29,16 @@ class Content(NamedTuple):
         footage: Of every number and every frame. It begins with a digest of the numbers alone, so that episodes sort
             alike whichever cameras are chosen.
         texts: Of its instructions.
+        steps: How many it has.
+        fields: `KEY:DIGEST` for each camera and each vector of floats, the key as a digest too. Other options read
+            other fields of a recording, and these show that it is the same one.
     """
 
     identity: str
     footage: str
     texts: str
+    steps: int = field(default=0, compare=False)
+    fields: str = field(default="", compare=False)
 
 
 def take_of(identity: str) -> str:
@@ -41,7 +49,7 @@ def take_of(identity: str) -> str:
     return identity.partition(":")[0]
 
 
-def _short_digest(*values: Any) -> str:
+def short_digest(*values: Any) -> str:
     text = json.dumps(values, sort_keys=True, default=lambda array: array.tolist())
     return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
@@ -100,9 +108,15 @@ class ContentDigest:
         self.episode = replace(episode, cameras={key: self._cameras[key].camera for key in episode.cameras})
         # Now, since a user's function may change the arrays in place.
         columns = sorted(episode.columns.items())
-        self._texts = _short_digest(episode.captions, [item for item in columns if is_language(item[0])])
+        self._texts = short_digest(episode.captions, [item for item in columns if is_language(item[0])])
         series = {key: column for key, column in columns if not is_language(key)}
-        self._numbers = _short_digest([_digest_of_frame(column) for column in series.values()])
+        digests = {key: _digest_of_frame(column) for key, column in series.items()}
+        self._numbers = short_digest(list(digests.values()))
+        self._vectors = [
+            _field_digest(key, digests[key], is_constant=bool((one == one[0]).all()))
+            for key, one in series.items()
+            if one.dtype.kind == "f" and one[0].size > 1  # a single one may be a time, which many takes share
+        ]
         self._layout = [
             (key, one.tolist() if one.dtype == object else (one.dtype.name, one.shape)) for key, one in series.items()
         ]
@@ -110,8 +124,14 @@ class ContentDigest:
     def result(self, identity: str | None = None) -> Content:
         """`identity` is the one that the input has stored for it, if any."""
         frames = {key: camera.result() for key, camera in self._cameras.items()}
-        footage = self._numbers + _short_digest(self._layout, frames)
-        return Content(identity or footage, footage, self._texts)
+        footage = self._numbers + short_digest(self._layout, frames)
+        cameras = [_field_digest(key, one[-1], is_constant=len(set(one[-1])) == 1) for key, one in frames.items()]
+        fields = " ".join([*self._vectors, *cameras])
+        return Content(identity or footage, footage, self._texts, len(self.episode), fields)
+
+
+def _field_digest(key: str, digests: object, *, is_constant: bool) -> str:
+    return f"{short_digest(key)[:6]}:{CONSTANT * is_constant}{short_digest(digests)[:12]}"
 
 
 def digest_of_results(episodes: Iterable[Episode], *, before_task_edits: bool) -> str:
@@ -124,4 +144,4 @@ def digest_of_results(episodes: Iterable[Episode], *, before_task_edits: bool) -
             name: one for name, one in episode.metadata.items() if not (before_task_edits and is_language(name))
         }
         parts.append([episode.id, episode.source, content.footage, texts, metadata, dict(episode.bookkeeping)])
-    return _short_digest(parts)
+    return short_digest(parts)

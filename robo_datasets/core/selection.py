@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from robo_datasets.core.globs import Globs
+from robo_datasets.core.hand_edit import DROPPED_BY_HAND
 from robo_datasets.core.sending import PickledOnce
 from robo_datasets.core.sides import TRAIN, VAL
 from robo_datasets.core.source import Entry
@@ -266,7 +267,7 @@ class Selection(PickledOnce):
             return "before --start-episode"
         if entry.path is not None and self.is_excluded(entry.id, entry.path):
             return EXCLUDED
-        return entry.absent
+        return DROPPED_BY_HAND if entry.by_hand and entry.by_hand.is_dropped else entry.absent
 
     @property
     def takes_one_side(self) -> bool:

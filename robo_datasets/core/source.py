@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import Fact, Facts, Origin, known_spaces, rate
+from robo_datasets.core.hand_edit import HandEdit
 from robo_datasets.core.info import Info, nothing_is_optional
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.profile import ParsedProfile
@@ -38,10 +39,12 @@ class Entry:
         edits: In a merge: a digest of what is done to that input alone, if anything is.
         result: In a job: a digest of what the user's functions make of it now, if there are any. Or else a mark
             that an earlier release misread it.
+        cut: The ranges that are kept of it by hand, if it is not kept whole.
         status_changed: In a job: when its file's status last changed, which no copy can preserve. 0 in a bucket.
         place: How to find it in its file, if not as `episode ITEM`.
         is_read_with_file: Whether its whole file must be loaded for it, so that the file's episodes go together.
-        payload: Whatever else its reader needs. It goes to the worker. These last three are not stored.
+        by_hand: What `--drop-episodes`, `--cut` and `--marks` do to it. A `Dataset` fills it in, and `cut`.
+        payload: Whatever else its reader needs. It goes to the worker. These last four are not stored.
     """
 
     id: str
@@ -59,9 +62,11 @@ class Entry:
     input: str = ""
     edits: str = ""
     result: str = ""
+    cut: str = ""
     status_changed: int = 0
     place: str | None = field(default=None, compare=False, repr=False)
     is_read_with_file: bool = field(default=False, compare=False, repr=False)
+    by_hand: HandEdit | None = field(default=None, compare=False, repr=False)
     payload: Any = field(default=None, compare=False, repr=False)
 
     @property

@@ -26,9 +26,10 @@ def spread(items: Sequence[T]) -> Iterator[T]:
 def sample(dataset: Dataset, entries: Sequence[Entry] | None = None) -> Iterator[Reading[Episode]]:
     """Reads episodes from all over the input, in this process, until `VOTERS` have come through all steps."""
     if entries is None:
-        dataset, listing = (dataset, dataset.source.entries()) if dataset.source.format.is_stream else dataset.listed()
+        is_stream = dataset.source.format.is_stream
+        dataset, listing = (dataset, dataset.source.entries()) if is_stream else dataset.unedited_listing()
         wanted = (entry for entry in listing if not dataset.selection.reason_to_skip(entry))
-        entries = list(islice(wanted, VOTERS if dataset.source.format.is_stream else None))
+        entries = list(islice(wanted, VOTERS if is_stream else None))
     kept = 0
     for entry in islice(spread(entries), MOST_TRIED):
         for reading in dataset.read([entry], lambda episode: next(dataset.transformed(episode))):

@@ -14,7 +14,7 @@ from robo_datasets.core.captions import is_embedding, is_language
 from robo_datasets.core.episode import SOURCE_INPUT, Episode, TaskHistory
 from robo_datasets.core.transform import MATCHES
 
-TASK_FLAGS = ("--task", "--tasks")  # the subjects of the counters of task edits
+TASK_FLAGS = ("--task", "--tasks", "--marks")  # the subjects of the counters of task edits
 PATH_ENTRY, TEXT_ENTRY = "path ", "text "  # before an entry of `--tasks`, in the counters of `MATCHES`
 NO_TASK = "no task"  # begins each warning about an episode that lacks one
 NAMESAKE = "namesake"  # in the metadata of a wording whose name has since been given to another episode

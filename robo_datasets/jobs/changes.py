@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from robo_datasets.core.failure import Failure
+from robo_datasets.core.hand_edit import DROPPED_BY_HAND
 from robo_datasets.core.selection import EXCLUDED
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.jobs.ledger import Conversion, Ledger, datasets_of, episodes_of
 from robo_datasets.jobs.summary import Console, Summary, counted, size_text
 from robo_datasets.jobs.target import Target
-from robo_datasets.jobs.update import GONE, REPLACED, SUPERSEDED, Update
+from robo_datasets.jobs.update import GONE, RECUT, REPLACED, SUPERSEDED, Update
 
 _SHOWN_DEPARTURES = 100
 _BY_APPENDING = "The same command with --append brings back those whose recordings are gone."
@@ -17,8 +18,12 @@ _WAYS_BACK = {
     GONE: _BY_APPENDING,
     REPLACED: _BY_APPENDING,
     EXCLUDED: "An excluded one stays out of every --append, until you add --restore NAME.",
+    DROPPED_BY_HAND: "One that is dropped by hand stays out of every --append, until its mark is changed or you add "
+    "--restore NAME.",
     SUPERSEDED: "",
+    RECUT: "",
 }
+_IN_ITS_PLACE = (REPLACED, SUPERSEDED, RECUT)  # the reasons of those whose place another has taken
 _LEFT_OUT = "One that is in the input, and no longer left out, returns without being converted."
 
 
@@ -44,13 +49,13 @@ def count_episodes(summary: Summary, update: Update, target: Target) -> None:
 def describe_changes(summary: Summary, update: Update, before: Ledger, target: Target, console: Console) -> None:
     """The part of the summary that is about this run alone."""
     departures = list(dict.fromkeys(update.departures))
-    summary.removed = [name for name, reason in departures if reason not in (REPLACED, SUPERSEDED)]
-    summary.replaced = [name for name, reason in departures if reason in (REPLACED, SUPERSEDED)]
+    summary.removed = [name for name, reason in departures if reason not in _IN_ITS_PLACE]
+    summary.replaced = [name for name, reason in departures if reason in _IN_ITS_PLACE]
     summary.warnings.update(update.warnings)
     if last_good := sum(one.key in update.last_good for one in update.held):
         summary.warnings["cannot be read now, so its last good conversion stays"] = last_good
     for name, reason in departures[:_SHOWN_DEPARTURES]:
-        console.warn(f"Removed {name}: {reason}")
+        console.warn(f"{'Replaced' if reason == RECUT else 'Removed'} {name}: {reason}")
     if departures[_SHOWN_DEPARTURES:]:
         console.warn(f"Removed {len(departures) - _SHOWN_DEPARTURES:,} more, which --json lists")
     if departures and update.aside:

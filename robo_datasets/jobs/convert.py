@@ -55,9 +55,11 @@ class EpisodeTask:
     identifies: bool = False  # its receipts have each recording's `Content`, for which every frame is read
     notes_old_hash: bool = False  # they also have what conversions from before state format 4 are known by
     is_never_reused: bool = False  # it runs a user's functions, so only the receipts of this very run count
+    is_reworded: bool = False  # a task that marks give is written into its pieces afterwards
 
     def key(self, entry: Entry) -> str:
-        return digest(self.fingerprint, entry.id, entry.stamp, *filter(None, [entry.result]))
+        tasks = entry.by_hand.tasks if entry.by_hand and not self.is_reworded else None
+        return digest(self.fingerprint, entry.id, entry.stamp, *filter(None, [entry.result, entry.cut, tasks]))
 
     def __call__(self, batch: list[Entry]) -> list[Receipt | Failure]:
         if self.shares_receipts and all(found := [load(self.out, receipt_name(self.key(one))) for one in batch]):
@@ -82,7 +84,7 @@ class EpisodeTask:
     def _receipt(self, reading: Reading[list[Written]]) -> Receipt:
         episode = reading.episode
         old_hash = format_3.old_hash(reading.recorded) if self.notes_old_hash and reading.recorded else None
-        entry = replace(reading.entry, payload=None)
+        entry = replace(reading.entry, by_hand=None, payload=None)
         recording = Recording(entry, self.conditions, reading.path, reading.content, old_hash)
         warnings = sorted(episode.warnings) if episode and not reading.filtered else []
         return Receipt(

@@ -74,7 +74,7 @@ class _Index:
 
     @staticmethod
     def _marks(one: Recording) -> Iterator[str]:
-        return filter(None, (one.content and one.content.identity, one.old_hash, one.entry.id))
+        return filter(None, (one.content.identity if one.content else None, one.old_hash, one.entry.id))
 
     def same_as(self, other: Recording) -> list[str]:
         marks = [*self._marks(other), *([take_of(other.content.identity)] if other.content else [])]
@@ -92,10 +92,10 @@ class Verdict:
 class Exclusions:
     def __init__(self, ledger: Ledger, dataset: Dataset, listing: Sequence[Entry], run: RunOptions) -> None:
         self._ledger, self._selection, self._append = ledger, dataset.selection, run.append
-        self._restore = Patterns(patterns_in(run.restore, dataset.source.root, listing), dataset.source.root, Names(()))
+        self.restore = Patterns(patterns_in(run.restore, dataset.source.root, listing), dataset.source.root, Names(()))
         self._listing, self._listed = listing, set(map(signature, listing))
         earlier = [*ledger.excluded, *self._of_old_listing()]
-        self._earlier = {signature(one.entry): one for one in earlier if not _is_named_by(self._restore, one)}
+        self._earlier = {signature(one.entry): one for one in earlier if not _is_named_by(self.restore, one)}
         self._binding = {key: one for key, one in self._earlier.items() if run.append or self._is_flagged(one)}
         self._converted = {signature(one.entry) for one in (*ledger.held, *ledger.aside)}
         self._away = {key: one for key, one in self._binding.items() if key not in self._listed}
@@ -159,7 +159,7 @@ class Exclusions:
         ledger, verdict = self._ledger, Verdict(dict(self._earlier))
         conversions = [*ledger.held, *ledger.aside]
         known = [one for one in conversions if ledger.reasons.get(one.key) != Aside.SUPERSEDED]
-        verdict.restored = {one.key for one in known if _is_named_by(self._restore, _as_placed(one))}
+        verdict.restored = {one.key for one in known if _is_named_by(self.restore, _as_placed(one))}
         if not (verdict.excluded or named or self._selection.exclude):
             return verdict
         absent = [one for one in known if signature(one.entry) not in self._listed and one.key not in successors]
@@ -230,14 +230,17 @@ class Exclusions:
                 verdict.excluded[signature(one.entry)] = one.recording
                 verdict.dropped.add(one.key)
 
-    def idle_patterns(self, paths: Mapping[str, str | None]) -> Iterator[str]:
-        """A warning for each pattern that names nothing. `paths` has those of the input's episodes, by id."""
+    def idle_patterns(self, paths: Mapping[str, str | None], dropped: Sequence[str]) -> Iterator[str]:
+        """A warning for each pattern that names nothing. `paths` has those of the input's episodes, by id.
+
+        `dropped` are the names of those that were dropped by hand.
+        """
         ledger = self._ledger
         known = [*map(_as_placed, (*ledger.held, *ledger.aside)), *ledger.excluded]
-        has_patterns = self._selection.exclude or self._restore
+        has_patterns = self._selection.exclude or self.restore
         full: dict[str, str | None] = {name: name for one in known if has_patterns for name in _full_names(one)}
         earlier = {one.entry.id: one.path or one.entry.id for one in known}
         exact = [name for name in full if self._selection.exclude.entries_naming(name)]
         yield from self._selection.idle_patterns({**earlier, **paths} | {name: name for name in exact})
-        names = [*full, *(name for one in known for name in _plain_names(one))] if self._restore else []
-        yield from self._restore.complaints("--restore", names, "no episode that OUT has had")
+        names = [*full, *dropped, *(name for one in known for name in _plain_names(one))] if self.restore else []
+        yield from self.restore.complaints("--restore", names, "no episode that OUT has had")

@@ -1,8 +1,9 @@
 """Reads recordings that are not converted in this run, only to learn their content."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from robo_datasets.core.identity import Content
 from robo_datasets.core.selection import EXCLUDED
 from robo_datasets.core.source import Entry, Source
 from robo_datasets.errors import ConversionError
@@ -14,7 +15,7 @@ from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.receipt import Receipt, Recording, signature
 from robo_datasets.jobs.rewording import with_wordings
 
-_MOST_EXCLUDED_BYTES = 2 << 30  # that one run reads
+_MOST_LEFT_OUT_BYTES = 2 << 30  # that one run reads
 _READ_ANEW = "read anew"  # stands in an entry's key as a function's result does
 
 
@@ -81,7 +82,7 @@ def require_same_contents(entries: Sequence[Entry], task: EpisodeTask, look: Epi
     for name, now in reader.recordings.items():
         entry, receipt, old = doubtful[name]
         # The identity is only the input's word, and one that is made again may now give each part its own.
-        if now.content and old.content and now.content._replace(identity=old.content.identity) != old.content:
+        if now.content and old.content and replace(now.content, identity=old.content.identity) != old.content:
             raise ConversionError(
                 f"{task.dataset.source.path_of(entry.file)} is not the recording that was converted under its name, "
                 "though it has the same size and time of change. Give it a new time with `touch`, and run this again"
@@ -91,20 +92,43 @@ def require_same_contents(entries: Sequence[Entry], task: EpisodeTask, look: Epi
     converter.state.receipts.amend(amended)
 
 
+def contents_of(
+    entries: Sequence[Entry], task: EpisodeTask, converter: Converter, known: Sequence[Conversion]
+) -> dict[str, Content]:
+    """By id, of those that can be read. Each is read once: the `known` ones were, and the receipts of others stay."""
+    recordings = {(signature(one.entry), one.entry.status_changed): one.recording for one in known}
+    found = {}
+    for entry in entries:
+        recording = recordings.get((signature(entry), entry.status_changed))
+        if recording and recording.content and recording.content.steps:
+            found[entry.id] = recording.content
+    # An archive can give another recording the same size and time.
+    unread = [replace(entry, result=str(entry.status_changed)) for entry in entries if entry.id not in found]
+    reader = replace(_apart_from(converter), keys=converter.keys)
+    reader.run("Identifying", replace(task, identifies=True), unread)
+    return found | {name: one.content for name, one in reader.recordings.items() if one.content}
+
+
+def worth_reading(entries: Iterable[Entry], converter: Converter) -> Iterator[Entry]:
+    """Of some that are left out: as many as it is cheap and safe to read, so that they are known under any name."""
+    budget = _MOST_LEFT_OUT_BYTES
+    for entry in entries:
+        may_hang = not entry.size or converter.state.folder.size(slow_mark(entry)) is not None
+        if not (may_hang or entry.absent) and (budget := budget - entry.size) >= 0:
+            yield entry
+
+
 def excluded_recordings(exclusions: Exclusions, task: EpisodeTask, converter: Converter) -> list[Recording]:
-    """Those of the input. New ones are read, where that is cheap and safe, so that they are known under any name."""
-    known, found = exclusions.known(), {}
-    unread, budget = [], _MOST_EXCLUDED_BYTES
+    """Those of the input. New ones are read, where that is worth it."""
+    known, found, unread = exclusions.known(), {}, []
     for entry in (entry for entry, reason in converter.left_out if reason == EXCLUDED):
         recording = converter.recordings.get(entry.id) or Recording(entry, "", entry.path)
         if not exclusions.names(entry, recording.path):
             continue
         earlier = known.get(signature(entry))
         found[entry.id] = earlier if earlier and not recording.content else recording
-        is_tried = found[entry.id].content or exclusions.is_remembered(entry) or entry.absent
-        may_hang = not entry.size or converter.state.folder.size(slow_mark(entry)) is not None
-        if not (is_tried or may_hang) and (budget := budget - entry.size) >= 0:
+        if not (found[entry.id].content or exclusions.is_remembered(entry)):
             unread.append(entry)
     reader = _apart_from(converter)
-    reader.run("Identifying", replace(task, identifies=True), unread)
+    reader.run("Identifying", replace(task, identifies=True), list(worth_reading(unread, converter)))
     return list((found | reader.recordings).values())

@@ -8,7 +8,8 @@ from typing import Any
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.effects import sums_of, unmatched
 from robo_datasets.core.episode import Episode
-from robo_datasets.core.identity import take_of
+from robo_datasets.core.hand_edit import DROPPED_BY_HAND
+from robo_datasets.core.identity import Content, take_of
 from robo_datasets.core.selection import EXCLUDED, require_lists
 from robo_datasets.core.sides import TRAIN, VAL, Sides, one_take
 from robo_datasets.core.source import Entry
@@ -19,13 +20,16 @@ from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs import claiming, format_1, keys
 from robo_datasets.jobs.changes import count_episodes, describe_changes
 from robo_datasets.jobs.convert import RESUMES, Convert, Converter, EpisodeTask, share_numbers
+from robo_datasets.jobs.curating import Curation, with_marked_tasks_of_output
 from robo_datasets.jobs.exclusions import Exclusions
 from robo_datasets.jobs.identifying import (
+    contents_of,
     excluded_recordings,
     require_same_contents,
     with_contents,
     with_misreadings_marked,
     with_status_changes,
+    worth_reading,
 )
 from robo_datasets.jobs.keys import digest, lasting, sets_tasks
 from robo_datasets.jobs.ledger import Conversion, Ledger, candidate_of, conversions_of, datasets_of, episodes_of
@@ -66,13 +70,14 @@ def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
         raise ConversionError("an iterable of episodes is on this machine only; use from_episodes(items, load)")
     with explaining_os_errors():
         may_be_empty = options.append and state.kind_of_source() is not None
-    dataset, entries = dataset.listed(may_be_empty=may_be_empty)
+    dataset, entries = dataset.unedited_listing(may_be_empty=may_be_empty)
     require_lists("restore", options.restore, entries)
     entries = with_status_changes(dataset.source, entries)
     state.upgrade = upgrade = Upgrade(state, plan.finished())
     with explaining_os_errors():
         state.reload_manifest()
         plan = with_facts_of_output(replace(plan, dataset=dataset), state, append=options.append)
+        plan = plan if options.overwrite else with_marked_tasks_of_output(plan, state)
         require_facts(plan, state)
         code = (state.published and upgrade.code_of(state.published)) or keys.code_fingerprint(plan.finished())
     with explaining_os_errors(RESUMES), start_workers(options, entries, console) as workers:
@@ -112,6 +117,7 @@ class _Job:
                 converter.left_out.append((entry, reason))
             else:
                 self._entries.append(entry)
+        self._dataset.hand_edits.numbered(listing)  # refuses a wrong number
         self._shares = share_numbers(listing, options.num_jobs) if options.num_jobs else {}
         self._code = code
         self._manifest = self._claim()
@@ -234,6 +240,7 @@ class _Job:
             self._whole.info.facts.as_stored(),
             self._attachments,
             expand_lists(options.restore),
+            repr(self._dataset.hand_edits),
         )
         return digest(
             _RECAP_FORMAT,
@@ -251,13 +258,15 @@ class _Job:
         self._notes_old_hashes = ledger.needs_old_hashes
         exclusions = Exclusions(ledger, self._dataset, self._listing, self._options)
         self._leave_out({entry.id: EXCLUDED for entry in self._entries if exclusions.skips(entry)})
+        curation = self._curate(ledger, exclusions)
+        staying = [one for one in ledger.held if not curation.drops(one)] if self._options.append else []
         if not (ledger.sides or ledger.held):
             self._whole.require_two_takes(self._entries)
         require_matches(self._dataset, self._entries, converter, self._task)
         require_a_camera(self._dataset, self._entries, converter, self._task)
         if ledger.published:
             require_same_trim(ledger, self._entries, self._task(partial(_count_steps, self._whole), "steps"), converter)
-        self._entries = self._within_quota(ledger)
+        self._entries = self._within_quota(staying)
         survey = Survey(self._dataset, self._whole, converter, self._task, self._needs, is_shared=bool(self._shares))
         structure = self._structure(survey, ledger)
         admit = partial(survey.admit, structure.surveyed) if any(self._needs) else list
@@ -277,14 +286,29 @@ class _Job:
         self._require_room(task, ledger, structure)
         state.save_conditions(conditions)
         kept = []
-        for entries, limit in self._groups(ledger):
+        for entries, limit in self._groups(staying):
             kept += converter.run("Converting", task, entries, limit, admit)
         kept.sort(key=lambda one: one.entry.number)
         self._further = survey.further
         present = self._identified(conversions_of(kept, conditions, ledger, state), structure)
         look = self._task(_write_nothing, "exclusions")
         excluded = [] if self._shares else excluded_recordings(exclusions, look, converter)
-        return Intake(self._dataset, conditions, present, converter.left_out, converter.recordings, excluded)
+        return Intake(self._dataset, conditions, present, converter.left_out, converter.recordings, excluded, curation)
+
+    def _curate(self, ledger: Ledger, exclusions: Exclusions) -> Curation:
+        """Gives each entry its edit by hand. Every share of an array needs the contents of all episodes."""
+        look = EpisodeTask(self._dataset, _write_nothing, self._state.folder, self._fingerprint("marks", [self._code]))
+        look = replace(look, shares_receipts=bool(self._shares), is_never_reused=bool(self._code) and not self._shares)
+        known = [] if self._code else [*ledger.aside, *ledger.held]
+
+        def identify(entries: list[Entry]) -> dict[str, Content]:
+            return contents_of(sorted(entries, key=self._turns_to_wait), look, self._converter, known)
+
+        curation = Curation(self._dataset, ledger, self._state.out, exclusions.restore, append=self._options.append)
+        dropped = partial(worth_reading, converter=self._converter)
+        self._entries = curation.edited(self._listing, self._entries, identify, dropped)
+        self._leave_out({one.id: DROPPED_BY_HAND for one in self._entries if one.by_hand and one.by_hand.is_dropped})
+        return curation
 
     def _leave_out(self, reasons: Mapping[str, str]) -> None:
         """By id."""
@@ -314,13 +338,12 @@ class _Job:
         own = {one.id: one for one in with_misreadings_marked(self._own_entries(), task, look, ledger, self._converter)}
         self._entries = [own.get(entry.id, entry) for entry in self._entries]
 
-    def _within_quota(self, ledger: Ledger) -> list[Entry]:
+    def _within_quota(self, staying: Sequence[Conversion]) -> list[Entry]:
         """Every share of an array needs the tasks of all episodes, as it does their fields."""
         if not self._dataset.options.max_per_task:
             return self._entries
         task = replace(self._task(partial(note_task, self._whole), "tasks"), shares_receipts=bool(self._shares))
-        held = ledger.held if self._options.append else ()
-        return within_quota(sorted(self._entries, key=self._turns_to_wait), task, self._converter, held)
+        return within_quota(sorted(self._entries, key=self._turns_to_wait), task, self._converter, staying)
 
     def _traits(self) -> dict[str, Any]:
         traits = keys.traits_of(self._dataset, self._code, with_fields=self._plan.needs_common_fields)
@@ -367,7 +390,7 @@ class _Job:
             form, further if self._rewords else [*further, *keys.task_edits_of(self._whole)]
         )
         task = EpisodeTask(self._dataset, convert, self._state.folder, fingerprint)
-        return replace(task, identifies=True, notes_old_hash=self._notes_old_hashes)
+        return replace(task, identifies=True, notes_old_hash=self._notes_old_hashes, is_reworded=self._rewords)
 
     def _task(self, convert: Convert, purpose: str) -> EpisodeTask:
         """For a look at the episodes, which makes no pieces."""
@@ -401,15 +424,15 @@ class _Job:
             groups.setdefault(entry.split if self._plan.limits_each_split else "", []).append(entry)
         return list(groups.values())
 
-    def _groups(self, ledger: Ledger) -> list[tuple[list[Entry], int | None]]:
+    def _groups(self, held: Sequence[Conversion]) -> list[tuple[list[Entry], int | None]]:
         """This run's episodes, with a limit for each group. Those that `--append` keeps count towards it first."""
         own, limit = self._own_entries(), self._dataset.options.limit
         if not (self._options.append and limit):
             return [(group, limit) for group in self._by_split(own)]
-        staying = [one for one in ledger.held if not self._dataset.selection.is_unwanted(one.entry.id, one.name)]
-        held = {signature(one.entry) for one in staying}
-        old = [entry for entry in own if signature(entry) in held]
-        new = [entry for entry in own if signature(entry) not in held]
+        staying = [one for one in held if not self._dataset.selection.is_unwanted(one.entry.id, one.name)]
+        known = {signature(one.entry) for one in staying}
+        old = [entry for entry in own if signature(entry) in known]
+        new = [entry for entry in own if signature(entry) not in known]
         return [(old, None), (new, max(0, limit - len(staying)))]
 
     def _require_room(self, task: EpisodeTask, ledger: Ledger, structure: Structure) -> None:
@@ -441,12 +464,15 @@ class _Job:
         updater = Updater(intake, ledger, exclusions, state, partial(are_alike, state, target))
         update = updater.update(append=options.append, prune=options.prune or options.overwrite)
         update = self._with_sides(update, ledger)
+        update.held = list(map(intake.curation.with_edit, update.held))
+        job = replace(job, by_hand=intake.curation.to_remember(update.held))
         if update.held and sets_tasks(job.settings):
             rewording = Rewording(target, self._converter)
             update.held = rewording.run(update.held, {one.key for one in intake.present})
             summary.retasked = rewording.changed
         self._count(summary, intake, update)
-        summary.warnings.update(dict.fromkeys(exclusions.idle_patterns(self._paths(intake)), 0))
+        idle = exclusions.idle_patterns(self._paths(intake), intake.curation.names_dropped_before())
+        summary.warnings.update(dict.fromkeys([*idle, *intake.curation.warnings()], 0))
         self._require_episodes(update, summary)
         if old:
             update.departures += [] if self._is_update else self._overwritten(old, update)

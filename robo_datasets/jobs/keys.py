@@ -17,7 +17,16 @@ from robo_datasets.core.fingerprint import Fingerprint
 from robo_datasets.core.functions import Filter, Map, UsersFunction
 from robo_datasets.core.profile import without_definitions
 from robo_datasets.core.transform import Transform
-from robo_datasets.options import EDITS, FOR_TRAINER, PATTERNS, TASK_OPTIONS, InputOptions, changed_fields
+from robo_datasets.options import (
+    BY_HAND,
+    EDITS,
+    FOR_TRAINER,
+    MARKED_TASKS_SETTING,
+    PATTERNS,
+    TASK_OPTIONS,
+    InputOptions,
+    changed_fields,
+)
 from robo_datasets.pipeline import edits_of, pipeline_of
 from robo_datasets.transforms.apply_profile import ApplyProfile
 
@@ -68,7 +77,7 @@ def edits_in_order(settings: Mapping[str, Any]) -> list[Transform]:
 
 def lasting(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that no update may change. The others choose episodes, their tasks, or a trainer's files."""
-    free = (*PATTERNS, *FOR_TRAINER, *TASK_OPTIONS)
+    free = (*PATTERNS, *BY_HAND, *FOR_TRAINER, *TASK_OPTIONS, MARKED_TASKS_SETTING)
     found = {name: value for name, value in settings.items() if name not in free}
     if found.get("val_fraction") and found.get("split") == "all":  # which only says where the held-out ones lie
         del found["split"]
@@ -78,7 +87,7 @@ def lasting(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def sets_tasks(settings: Mapping[str, Any]) -> bool:
-    return any(name in settings for name in TASK_OPTIONS)
+    return any(name in settings for name in (*TASK_OPTIONS, MARKED_TASKS_SETTING))
 
 
 def code_fingerprint(dataset: Dataset, values: Sequence[Any] | None = None) -> str | None:

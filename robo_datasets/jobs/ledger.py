@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from robo_datasets.core.sides import TRAIN, VAL, Candidate, Side, Sides
 from robo_datasets.core.source import Entry
+from robo_datasets.core.subject import Subject
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.convert import Kept
@@ -42,6 +43,10 @@ class Conversion:
         """As `--exclude` takes it."""
         path = self.recording.path
         return self.entry.id if not path or f"/{path}" in f"/{self.entry.id}" else path
+
+    @property
+    def subject(self) -> Subject:
+        return Subject.of(self.entry, self.recording.content)
 
     @property
     def pieces(self) -> list[Piece]:

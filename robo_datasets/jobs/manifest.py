@@ -6,11 +6,12 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from robo_datasets.core.facts import Facts
+from robo_datasets.core.marks import Mark
 from robo_datasets.core.sides import Side
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import AnyPath, stays_inside
-from robo_datasets.jobs.keys import EDIT_ORDER, KEY_FORMAT, digest, lasting, sets_tasks
+from robo_datasets.jobs.keys import EDIT_ORDER, KEY_FORMAT, digest, lasting
 from robo_datasets.jobs.receipt import Recording
 from robo_datasets.options import (
     AUTO_SETTING,
@@ -68,6 +69,31 @@ class Seal(NamedTuple):
 
 
 @dataclass(frozen=True)
+class ByHand:
+    """The edits of single episodes that an output was made with.
+
+    Attributes:
+        marks: All of them, by identity, whether a marks file or a number gave them.
+        numbered: Those that numbers gave, each by the words that asked for it, such as `--cut 2=:60`.
+    """
+
+    marks: Sequence[Mark] = ()
+    numbered: Mapping[str, Mark] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.marks)
+
+    def to_json(self) -> dict[str, Any]:
+        numbered = {words: one.to_json() for words, one in self.numbered.items()}
+        return {"marks": [one.to_json() for one in self.marks], "numbered": numbered}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "ByHand":
+        numbered = {words: Mark.from_json(one) for words, one in stored.get("numbered", {}).items()}
+        return cls(tuple(map(Mark.from_json, stored.get("marks", ()))), numbered)
+
+
+@dataclass(frozen=True)
 class Manifest:
     """`job.json` holds the job that was started last, and `manifest.json` the one whose files are in OUT."""
 
@@ -86,6 +112,7 @@ class Manifest:
     set_aside: Mapping[str, Aside] = field(default_factory=dict)  # by the key of the receipt
     sides: Sequence[Side] = ()  # of `--val-fraction`
     facts: Mapping[str, Any] = field(default_factory=dict)  # see `keys.facts_of`
+    by_hand: ByHand = field(default_factory=ByHand)
 
     @property
     def is_before_format_4(self) -> bool:
@@ -101,7 +128,8 @@ class Manifest:
 
     def to_json(self) -> dict[str, Any]:
         excluded = None if self.excluded is None else [one.to_json() for one in self.excluded]
-        return {"format": STATE_FORMAT} | vars(self) | {"origin": vars(self.origin), "excluded": excluded}
+        as_json = {"origin": vars(self.origin), "excluded": excluded, "by_hand": self.by_hand.to_json()}
+        return {"format": STATE_FORMAT} | vars(self) | as_json
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], path: AnyPath) -> "Manifest":
@@ -128,6 +156,7 @@ class Manifest:
             set_aside={key: Aside(reason) for key, reason in stored.get("set_aside", {}).items()},
             sides=tuple(Side(split, tuple(names)) for split, names in stored.get("sides", ())),
             facts=stored.get("facts", {}),
+            by_hand=ByHand.from_json(stored.get("by_hand", {})),
         )
 
     def conflict(self, new: "Manifest", *, append: bool) -> str | None:
@@ -165,8 +194,7 @@ class Manifest:
                 f"with {flag(name)} {_plain(old)}, {is_now}. If that was right, pass it, and nothing is converted "
                 "again. If not, use another folder, or replace it with --overwrite"
             )
-        if sets_tasks(self.settings) and not sets_tasks(new.settings):
-            name = next(name for name in TASK_OPTIONS if name in self.settings)
+        for name in self.settings.keys() & TASK_OPTIONS if new.settings.keys().isdisjoint(TASK_OPTIONS) else ():
             return (
                 f"with {flag(name)} {_shown(self.settings, name)}, and without it the recorded tasks would return. "
                 "Give it again, or give --tasks a file that holds {} to take every correction back"

@@ -109,6 +109,7 @@ def _result_of(job: Manifest, outputs: list[Output], update: Update, summary: Su
         (entry.split, entry.identity, written.facts.get(CORRECTED)) for entry, written in episodes_of(update.held)
     ]
     remembered = [job.places, [one.to_json() for one in job.excluded or ()], job.set_aside, job.sides]
+    remembered += [job.by_hand.to_json()] if job.by_hand else []
     described: list[object] = [job.settings, job.origin.folder, summary.exceptions(), update.attachments]
     described += [_TRAINER_FILES] if "trainer" in job.settings else []
     return digest([(output.path, output.key) for output in outputs], episodes, remembered, described)
@@ -131,6 +132,7 @@ def _outcome(
         attachments=update.attachments,
         settings=job.settings,
         paths=[one.recording.path or one.entry.id for one in conversions for _ in one.receipt.episodes],
+        subjects=[one.subject for one in conversions for _ in one.receipt.episodes],
         failed=[(entry, reason) for entry, reason in update.left_out if isinstance(reason, Failure)],
         corrections=corrections_in([written for _, written in episodes]),
     )

@@ -1,7 +1,7 @@
 """A receipt: which recording an episode came from, under which conditions it was converted, and what was made of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from robo_datasets.jobs.target import Piece, Written
 from robo_datasets.options import changed_fields
 
 OLD_RATE_TRAIT = "the frame rate"  # before state format 4, which has it among the manifest's facts
-_UNSTORED = ("place", "is_read_with_file", "payload")
+_UNSTORED = ("place", "is_read_with_file", "by_hand", "payload")
 
 
 def signature(entry: Entry) -> str:
@@ -34,7 +34,7 @@ class Recording:
 
     def to_json(self) -> dict[str, Any]:
         entry = {name: value for name, value in changed_fields(self.entry).items() if name not in _UNSTORED}
-        known = {"digests": self.content, "content": self.old_hash}
+        known = {"digests": self.content and astuple(self.content), "content": self.old_hash}
         return {"entry": entry, "conditions": self.conditions, "path": self.path} | known
 
     @classmethod

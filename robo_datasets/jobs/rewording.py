@@ -32,7 +32,7 @@ from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.receipt import Receipt, Structure, signature
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.state_files import staged
-from robo_datasets.jobs.target import Span, Stage, Target, Written
+from robo_datasets.jobs.target import PART_NAME, Span, Stage, Target, Written
 from robo_datasets.jobs.workers import Crash
 
 # The recorded wording is None if a later transform has set the task, and absent before state format 4.
@@ -109,7 +109,7 @@ def adopt_receipts(
     """
 
     def mark(entry: Entry, *, is_old: bool) -> str:
-        return format_3.signature_without_tasks(entry, ledger.published) if is_old else signature(entry)
+        return (format_3.signature_without_tasks(entry, ledger.published) if is_old else signature(entry)) + entry.cut
 
     usable = [one for one in (*ledger.aside, *ledger.held) if one.conditions.structure == structure]
     earlier = {mark(one.entry, is_old=not one.recording.content): one.receipt for one in usable}
@@ -139,6 +139,10 @@ def corrections_in(episodes: Sequence[Written]) -> dict[str, str]:
     return {old: new for old, new in corrections.items() if old not in in_use}
 
 
+def _has_marked_tasks(one: Conversion) -> bool:
+    return bool(one.entry.by_hand and one.entry.by_hand.tasks)
+
+
 class TaskEdits:
     """Today's task edits, for conversions from any input. `held` are those in OUT."""
 
@@ -153,6 +157,8 @@ class TaskEdits:
 
     def is_settled(self, one: Conversion) -> bool:
         """Whether it got its task by a name that another episode has now."""
+        if _has_marked_tasks(one):
+            return False
         by_name = ((MATCHES, PATH_ENTRY + name) for name in (one.entry.id, one.name))
         return self._bearers[one.entry.id] != one.key and any(counter in one.receipt.counters for counter in by_name)
 
@@ -160,6 +166,7 @@ class TaskEdits:
         """The corrected wording, with the counters of the edits and with its `task_history`."""
         is_namesake = self._bearers[one.entry.id] != one.key
         given = replace(recorded.with_metadata(**{NAMESAKE: True} if is_namesake else {}), counters=Counter())
+        given = replace(given, by_hand=one.entry.by_hand)
         try:
             (corrected,) = apply_all(self._edits_for(one.entry.input or self._info.place), [given])
         except BadEpisode as error:
@@ -206,7 +213,8 @@ class Rewording:
         """Its receipt, in which each episode that is added to `changes` still lacks its new pieces."""
         receipt, counters, episodes = one.receipt, Counter[tuple[str, str]](), []
         for part, written in enumerate(receipt.episodes):
-            facts = written.facts if RECORDED in written.facts else written.facts | self._recalled(one, written)
+            is_known = written.facts.get(RECORDED) or (RECORDED in written.facts and not _has_marked_tasks(one))
+            facts = written.facts if is_known else written.facts | self._recalled(one, written)
             if not facts[RECORDED]:
                 return receipt
             wording = edits.applied_to(wording_from_json(facts[RECORDED]), one)
@@ -230,11 +238,13 @@ class Rewording:
             )
 
     def _recalled(self, one: Conversion, written: Written) -> dict[str, Any]:
-        """The facts of an episode that was converted before state format 4, and whose recording is gone."""
+        """The facts of an episode whose receipt lacks them, as one from before state format 4 does."""
         if not self._target.can_reword:
             return {RECORDED: None}
         stored = self._target.stored_wording(written, list(map(self._state.span, written.pieces)))
-        stored = replace(stored, id=one.entry.id, source=one.recording.path or one.entry.id)
+        stored = replace(
+            stored, id=one.entry.id + written.facts.get(PART_NAME, ""), source=one.recording.path or one.entry.id
+        )
         recorded = wording_of(format_3.recorded_wording(stored, one.receipt.counters))
         return _as_facts(wording_to_json(recorded), wording_to_json(stored))
 

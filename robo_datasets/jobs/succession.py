@@ -20,7 +20,7 @@ class Successor(NamedTuple):
 def same_episode(one: Conversion) -> Hashable:
     """Equal for the same numbers, frames and tasks, to which the same was done. None if that is not known."""
     content = one.recording.content
-    return content and (content.footage, content.texts, one.entry.edits, one.entry.result)
+    return content and (content.footage, content.texts, one.entry.edits, one.entry.cut, one.entry.result)
 
 
 def _same_episode_and_name(one: Conversion) -> Hashable:
@@ -28,9 +28,13 @@ def _same_episode_and_name(one: Conversion) -> Hashable:
 
 
 def _same_recording(one: Conversion) -> Hashable:
-    """Of which a user's function now makes something else."""
+    """Of which a user's function now makes something else, or that is cut otherwise."""
     content = one.recording.content
     return content and (content.footage, content.texts, one.entry.edits)
+
+
+def _same_recording_and_cut(one: Conversion) -> Hashable:
+    return (recording := _same_recording(one)) and (recording, one.entry.cut)
 
 
 def _same_footage_in_its_place(one: Conversion) -> Hashable:
@@ -62,8 +66,9 @@ _CERTAIN = (
 _WHEN_APPENDING = (*_CERTAIN, _Rule(_relabelled), _Rule(_same_recording, allows_new_name=True), _Rule(_untouched))
 _WHEN_FOLLOWING = (
     *_CERTAIN,
-    _Rule(_same_recording, is_certain=True, allows_new_name=True),
+    _Rule(_same_recording_and_cut, is_certain=True, allows_new_name=True),
     _Rule(_relabelled),
+    _Rule(_same_recording, allows_new_name=True),
     _Rule(_untouched),
     _Rule(_same_footage_in_its_place),
 )

@@ -21,6 +21,7 @@ from robo_datasets.core.fields import Fields, are_complete
 from robo_datasets.core.info import Info
 from robo_datasets.core.quota import NoteTask
 from robo_datasets.core.source import Entry
+from robo_datasets.core.subject import Subject
 from robo_datasets.core.transform import Settled, Transform
 from robo_datasets.extras import extras_of
 from robo_datasets.io.storage.paths import AnyPath
@@ -167,6 +168,7 @@ class Outcome:
     attachments: Mapping[str, str]  # the inputs' text files that belong beside the episodes, by path
     settings: Mapping[str, Any]  # all of the job's
     paths: Sequence[str]  # of the recording of each of `episodes`
+    subjects: Sequence[Subject]  # likewise
     failed: Sequence[tuple[Entry, Failure]]
     corrections: Mapping[str, str]  # the new task, by each recorded one that task edits have left in no episode
 

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.failure import Failure
+from robo_datasets.core.hand_edit import DROPPED_BY_HAND
 from robo_datasets.core.selection import EXCLUDED
 from robo_datasets.core.sides import Side
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import is_dead_link
 from robo_datasets.jobs.convert import LeftOut
+from robo_datasets.jobs.curating import Curation
 from robo_datasets.jobs.exclusions import Exclusions, Verdict
 from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.manifest import Aside
@@ -25,6 +27,7 @@ from robo_datasets.jobs.summary import counted
 
 GONE, REPLACED = "its recording is gone", "another recording has its name now"
 SUPERSEDED = "its recording gives another episode now, which has taken its place"
+RECUT = "it is cut otherwise now"
 _FAILED = "it fails, and its last good conversion no longer fits the others"
 _LOST = "its recording and its converted files are both gone"
 
@@ -39,6 +42,7 @@ class Intake:
     left_out: Sequence[LeftOut]
     recordings: dict[str, Recording]  # of the episodes that were read, by id
     excluded: Sequence[Recording]  # the input's episodes that an exclusion leaves out
+    curation: Curation
 
 
 @dataclass
@@ -87,6 +91,7 @@ class Updater:
         earlier = [one for one in (*ledger.held, *ledger.aside) if one.key not in self._present]
         successors = self._find_successors(earlier, append=append)
         self._verdict = self._exclusions.verdict(self._intake.excluded, self._intake.present, successors)
+        self._verdict.restored |= {one.key for one in ledger.aside if self._intake.curation.takes_back(one)}
         update.excluded = list(self._verdict.excluded.values())
         earlier = self._without_spent(earlier, successors)
         self._supersede_leftovers(earlier)
@@ -150,7 +155,7 @@ class Updater:
         self._superseded.update(one.key for one in redundant(unpublished, [*self._intake.present, *published]))
 
     def _is_dropped(self, one: Conversion) -> bool:
-        return one.key in self._verdict.dropped
+        return one.key in self._verdict.dropped or self._intake.curation.drops(one)
 
     def _refuse_to_mix(self, earlier: list[Conversion], successors: dict[str, Successor]) -> None:
         """`--append` must not leave the old results of a user's functions beside new ones."""
@@ -159,9 +164,8 @@ class Updater:
         in_input = {(one.entry.input, one.entry.id) for one in self._intake.present if one.entry.result and one.is_new}
         for old in self._ledger.held:
             successor = successors.get(old.key)
-            is_changed = (
-                successor and not successor.is_certain and signature(old.entry) == signature(successor.conversion.entry)
-            )
+            new = successor.conversion.entry if successor and not successor.is_certain else None
+            is_changed = new and signature(old.entry) == signature(new) and old.entry.cut == new.cut
             if is_changed and kept:
                 cause = f"{counted(len(kept), 'episode')} in it cannot be made again"
             elif is_changed and not old.entry.size:
@@ -197,8 +201,10 @@ class Updater:
         return Aside.GONE if is_gone and not is_still_dropped else Aside.DROPPED
 
     def _why_not_present(self, one: Conversion) -> str:
-        if self._is_dropped(one) or one.key in self._superseded:
-            return EXCLUDED if self._is_dropped(one) else SUPERSEDED
+        if self._is_dropped(one):
+            return EXCLUDED if one.key in self._verdict.dropped else DROPPED_BY_HAND
+        if one.key in self._superseded:
+            return RECUT if self._is_recut(one) else SUPERSEDED
         entry, reason = self._left_out.get(one.entry.id, (None, ""))
         now = self._intake.recordings.get(one.entry.id)
         if self._failed_entry(one):
@@ -207,6 +213,10 @@ class Updater:
         if one.entry.id in self._present_ids or one.entry.id in self._excluded_ids or is_another:
             return REPLACED if one.entry.id == one.entry.file else GONE
         return reason if entry and not entry.absent and isinstance(reason, str) else GONE
+
+    def _is_recut(self, one: Conversion) -> bool:
+        successor = self._update.successors.get(one.key)
+        return successor is not None and successor.entry.cut != one.entry.cut
 
     def _can_stay(self, one: Conversion) -> bool:
         return one.conditions.structure.key == self._intake.conditions.structure.key and self._state.is_whole(
@@ -317,7 +327,7 @@ class Updater:
         for one in self._ledger.held:
             successor = self._update.successors.get(one.key)
             if successor and (self._is_dropped(successor) or one.key in self._superseded):
-                yield one.name, EXCLUDED if self._is_dropped(successor) else SUPERSEDED
+                yield one.name, EXCLUDED if self._is_dropped(successor) else self._why_not_present(one)
             elif successor:
                 is_renamed = one.entry.id == one.entry.file and one.entry.id != successor.entry.id
                 if is_renamed and not append and one.entry.id not in self._present_ids:

@@ -7,6 +7,8 @@ from itertools import takewhile
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.functions import Filter, Map
+from robo_datasets.core.marks import Mark, without_repeats
+from robo_datasets.core.numbering import ByNumber
 from robo_datasets.core.source import Source
 from robo_datasets.core.transform import Transform
 from robo_datasets.errors import ConversionError
@@ -36,6 +38,16 @@ def _inputs_in(dataset: Dataset) -> list[Dataset]:
 
 
 class _MergePipeline(Pipeline):
+    def marks(self) -> Sequence[Mark]:
+        """They go by identity, so those of one input hold for all."""
+        assert isinstance(self.source, MergedSource)
+        of_inputs = [one for given in self.source.given.values() for one in pipeline_of(given).marks()]
+        return without_repeats([*super().marks(), *of_inputs], "the merge") if of_inputs else super().marks()
+
+    def by_number(self) -> list[ByNumber]:
+        assert isinstance(self.source, MergedSource)
+        return [*super().by_number(), *self.source.by_own_numbers()]
+
     def _compiled(self) -> tuple[Source, Transform, list[Transform]]:
         """Edits go to each input, since they may settle a difference. A function takes the merged episodes."""
         each = list(takewhile(lambda step: not isinstance(step, Map), self.values))

@@ -10,6 +10,7 @@ from pathlib import Path
 from robo_datasets.core.dataset import Dataset, as_episode_of, place_of
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import Info
+from robo_datasets.core.numbering import ByNumber
 from robo_datasets.core.problems import Problems
 from robo_datasets.core.selection import BEYOND_LIMIT, EXCLUDED, Selection
 from robo_datasets.core.source import Description, Entry, Format, Reader, Source
@@ -20,13 +21,13 @@ from robo_datasets.jobs.keys import code_fingerprint, digest, settings_of
 from robo_datasets.jobs.manifest import MERGED
 from robo_datasets.merging.extras import JoinedTasks
 from robo_datasets.merging.inputs import names_of, split_name, under_common_names
-from robo_datasets.options import HARMLESS_ELSEWHERE, SOURCES_OWN, InputOptions, changed_fields
+from robo_datasets.options import BY_HAND, HARMLESS_ELSEWHERE, PATTERNS, SOURCES_OWN, InputOptions, changed_fields
 from robo_datasets.pipeline import Use, edits_of, pipeline_of
 from robo_datasets.transforms.language import DefaultTask
 from robo_datasets.transforms.tasks import SetTasks
 
 # These choose among the episodes of all inputs. `cameras` may name some that only other inputs have.
-OF_THE_WHOLE = ("split", "limit", "start_episode", "include", "exclude", "max_per_task", "val_fraction", "cameras")
+OF_THE_WHOLE = ("split", "limit", "start_episode", *PATTERNS, *BY_HAND, "max_per_task", "val_fraction", "cameras")
 
 
 class MergedSource(Source):
@@ -93,7 +94,7 @@ class MergedSource(Source):
         for name, given in self.given.items():
             if given.options.val_fraction:
                 raise ConversionError(f"{name} was opened with val_fraction; give that to the job, for the whole")
-            dataset, entries = self._compiled(given).listed()
+            dataset, entries = self._compiled(given).unedited_listing()
             listings[name] = dataset, _with_own_selection(dataset, entries)
         # One folder may be given twice in Python, with other edits.
         _require_apart(listings[name] for name, given in self.given.items() if not pipeline_of(given).values)
@@ -132,9 +133,19 @@ class MergedSource(Source):
             ]
         return named
 
+    def by_own_numbers(self) -> Iterator[ByNumber]:
+        """What each input was asked to drop and to cut, by the numbers that it has alone."""
+        for name, given in self.given.items():
+            for asked in pipeline_of(given).by_number():
+                own = [one for one in self._named if self._split(one.file)[0] == name]
+                first = own[0].number - own[0].payload.number
+                inner = asked.numbers or range(max(one.payload.number for one in own) + 1)
+                yield replace(asked, numbers=range(first + inner.start, first + inner.stop), input=asked.input or name)
+
     def entries(self) -> list[Entry]:
         """A stamp also stands for what is done to that input alone, which the job's settings do not show."""
         of_job = {*changed_fields(self.options), *(name for edit in Spec.of(self.values).edits for name in edit)}
+        of_job.update(BY_HAND)  # each entry has what those do to it
         own = {}
         for name, part in self.parts.items():
             settings = {key: value for key, value in settings_of(part).items() if key not in of_job}
@@ -205,7 +216,7 @@ def _with_own_selection(dataset: Dataset, entries: list[Entry]) -> list[Entry]:
     """An input that was opened with a selection has nothing to read where that leaves an episode out."""
     options = dataset.options
     if options.limit or options.max_per_task:
-        reasons = {reading.entry.id: reading.filtered for reading in dataset.readings(entries)}
+        reasons = {reading.entry.id: reading.filtered for reading in dataset.readings(dataset.listed()[1])}
         return [replace(entry, absent=reasons.get(entry.id, BEYOND_LIMIT)) for entry in entries]
     return [replace(entry, absent=_own_reason(dataset.selection, entry)) for entry in entries]
 

@@ -15,6 +15,7 @@ from robo_datasets.exporter.trainers.expected import with_conversions
 from robo_datasets.io.storage.paired import VAL_SUFFIX, val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.checker import Checker
+from robo_datasets.jobs.curating import with_marked_tasks_of_output
 from robo_datasets.jobs.job import start_workers
 from robo_datasets.jobs.others_edits import is_as_written
 from robo_datasets.jobs.state import State
@@ -82,6 +83,7 @@ def verify_output(
     # Opened first, so that a mistyped name costs no waiting.
     plan = checker.plan(open_input(settings), settings, options) if open_input else None
     plan = plan and with_conversions(plan, settings.get(FOR_TRAINER_SETTING) if settings else options.trainer)
+    plan = plan and with_marked_tasks_of_output(plan, state)
     result.notes += [
         Problem("", "", note)
         for note in _unused_flags(changed_fields(inputs) | changed_fields(options), settings, plan)

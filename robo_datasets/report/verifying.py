@@ -19,7 +19,16 @@ from robo_datasets.io.storage.paths import AnyPath, StrPath, as_path
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.state_files import JOB
 from robo_datasets.opening import Input, open_as_stored, open_input_or_export
-from robo_datasets.options import PATTERNS, SIDE_FILES, InputOptions, LeRobotOptions, RunOptions, changed_fields, flag
+from robo_datasets.options import (
+    BY_HAND,
+    PATTERNS,
+    SIDE_FILES,
+    InputOptions,
+    LeRobotOptions,
+    RunOptions,
+    changed_fields,
+    flag,
+)
 from robo_datasets.report.verification import Verification, verify_by_state, verify_output, with_held_out
 from robo_datasets.report.verify.record import Record
 from robo_datasets.transforms.apply_profile import Profile
@@ -77,6 +86,8 @@ class Verifier:
             moved["profile"] = {**settings["profile"], DEFINITIONS: folder}
         unstored = {} if state.published else {name: given[name] for name in PATTERNS if name in given}
         as_made = {**settings, **moved, **unstored} if settings else given
+        if state.published:  # which has these edits by identity
+            as_made = {name: value for name, value in as_made.items() if name not in BY_HAND}
         if state.published and state.published.is_before_format_4 and "trim" in settings:
             as_made.setdefault("motion_threshold", USUAL_THRESHOLD)  # the default then
         return open_as_stored(against, self.data_dir, as_made, state.kind_of_source())

@@ -8,11 +8,11 @@ import numpy as np
 from robo_datasets.core.captions import non_blank, repeated_text
 from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.cutting import (
-    MADE_UP,
     Cutting,
     Part,
     Way,
     is_time_limit,
+    made_up_endings,
     parts_by_task,
     parts_noted_in,
     parts_up_to,
@@ -120,11 +120,8 @@ class Cut(Transform):
 
     def _endings(self, episode: Episode) -> dict[str, np.generic]:
         """The last value of each column that only marks a demonstration's end. Recorded ones stay as they are."""
-        noted = {
-            key.removeprefix(MADE_UP): one[-1] for key, one in episode.bookkeeping.items() if key.startswith(MADE_UP)
-        }
         if self._cutting.way != Way.ENDS or "is_terminal" in episode:
-            return noted
+            return made_up_endings(episode.bookkeeping)
         # An output would fill these in as if no part had run out of time.
         return {key: np.dtype(one.dtype).type(1) for key, one in _OUTCOME.items() if key not in episode}
 

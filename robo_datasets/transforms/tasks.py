@@ -135,6 +135,18 @@ class SetTasks(PickledOnce, Edit):
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         if self._patterns is None:
             raise not_bound(self)
+        task = self._task_for(episode)
+        edited = self._corrected(episode) if task is None else self._with_task(episode, task)
+        episode.counters[self._flag, "episodes changed"] += edited.captions != episode.captions
+        # It is of the old text, and all episodes must have the same fields.
+        if embeddings := list(filter(is_embedding, episode.columns)):
+            episode.counters.update((self._flag, f"episodes without {short_name(key)}") for key in embeddings)
+            edited = edited.replace(dict.fromkeys(embeddings))
+        yield with_task_history(edited, episode)
+
+    def _task_for(self, episode: Episode) -> str | None:
+        """The one that it is given as a whole, if any. Counts the entries that match it."""
+        assert self._patterns is not None
         names = [*names_of(episode.id, episode.source), *names_of(id_of_whole(episode.id), episode.source)]
         if of_merge := episode.metadata.get(SOURCE_INPUT):
             names += [f"{of_merge}/{name}" for name in names]
@@ -145,14 +157,7 @@ class SetTasks(PickledOnce, Edit):
         episode.counters.update((MATCHES, PATH_ENTRY + glob) for glob in globs)
         episode.counters.update((MATCHES, TEXT_ENTRY + old) for old in map(self._entry_for, episode.captions) if old)
         best = max(globs, key=lambda glob: (glob == escape(episode.id), _exactness(glob)), default=None)
-        task = self.task if best is None else self.paths[best]
-        edited = self._corrected(episode) if task is None else self._with_task(episode, task)
-        episode.counters[self._flag, "episodes changed"] += edited.captions != episode.captions
-        # It is of the old text, and all episodes must have the same fields.
-        if embeddings := list(filter(is_embedding, episode.columns)):
-            episode.counters.update((self._flag, f"episodes without {short_name(key)}") for key in embeddings)
-            edited = edited.replace(dict.fromkeys(embeddings))
-        yield with_task_history(edited, episode)
+        return self.task if best is None else self.paths[best]
 
     def _with_task(self, episode: Episode, task: str) -> Episode:
         wordings = [key for key in episode.columns if key.startswith(f"{TASK}_") and key in LANGUAGE_KEYS]

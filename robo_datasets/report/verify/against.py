@@ -10,6 +10,7 @@ from typing import Any
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Field, Fields, fields_of
+from robo_datasets.core.identity import Content, ContentDigest
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problem, Problems
 from robo_datasets.core.quota import Quota, noted_task
@@ -20,6 +21,7 @@ from robo_datasets.core.wording import wording_from_json, wording_of
 from robo_datasets.errors import ConversionError
 from robo_datasets.jobs import format_3
 from robo_datasets.jobs.checker import FileCheck
+from robo_datasets.jobs.curating import Curation
 from robo_datasets.jobs.exclusions import Exclusions
 from robo_datasets.jobs.ledger import Conversion, Ledger
 from robo_datasets.jobs.receipt import signature
@@ -56,11 +58,17 @@ class Comparison:
         self.notes: list[Problem] = []
 
     def run(self, plan: Plan) -> None:
-        dataset, listing = plan.dataset.listed()
+        dataset, listing = plan.dataset.unedited_listing()
         plan, self._checker.is_divided = replace(plan, dataset=dataset), bool(dataset.options.val_fraction)
         exclusions = Exclusions(self._ledger, dataset, listing, RunOptions(append=True))
         entries = [one for one in listing if not dataset.selection.reason_to_skip(one, plan.default_split)]
-        entries = self._placed([one for one in entries if not (exclusions.skips(one) or exclusions.resembled(one))])
+        entries = [one for one in entries if not (exclusions.skips(one) or exclusions.resembled(one))]
+        curation = Curation(dataset, self._ledger, self._stored.source.root, exclusions.restore, append=True)
+        entries = curation.edited(listing, entries, partial(self._contents, dataset))
+        self._ledger = replace(self._ledger, held=list(map(curation.with_edit, self._ledger.held)))
+        entries = self._placed(
+            [one for one in entries if not dataset.selection.reason_to_skip(one, plan.default_split)]
+        )
         entries = self._within_quota(plan.finished(), entries)
         common = self._common_fields(dataset, entries) if plan.needs_survey else {}
         if plan.needs_survey and not common:
@@ -81,6 +89,15 @@ class Comparison:
             rounds.kept += max(self._compare(task, own), held)
         self._account_for_rest(finished.info)
         self._cross_check(dataset.source.describe(), [entry for entry in listing if entry.id in self._matched])
+
+    def _contents(self, dataset: Dataset, entries: list[Entry]) -> dict[str, Content]:
+        held = {signature(one.entry): one.recording.content for one in self._ledger.held}
+        found = {entry.id: held.get(signature(entry)) for entry in entries}
+        unread = [entry for entry in entries if not found[entry.id]]
+        found |= zip(
+            (one.id for one in unread), self._readers.values("Identifying", dataset, unread, _content_of), strict=True
+        )
+        return {name: content for name, content in found.items() if content}
 
     def _compare_description(self, plan: Plan, finished: Dataset) -> None:
         source, target = plan.dataset.source.describe(), plan.target(finished)
@@ -241,6 +258,10 @@ class Comparison:
                 named = replace(stored, id=one.entry.id, source=one.recording.path or one.entry.id)
                 recorded = format_3.recorded_wording(named, one.receipt.counters)
             self.problems.expect(entry.id, "task", stored.task, edits.applied_to(recorded, one).task)
+
+
+def _content_of(entry: Entry, episode: Episode, _along: Any) -> Content:
+    return ContentDigest(episode).result(entry.identity)
 
 
 def _wording_of(_entry: Entry, episode: Episode, _along: Any) -> Episode:

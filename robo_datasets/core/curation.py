@@ -1,0 +1,160 @@
+"""From `--drop-episodes`, `--cut` and `--marks` to the edit of each episode."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from robo_datasets.core.hand_edit import HandEdit, Steps, ranges_in, within_first
+from robo_datasets.core.identity import Content, take_of
+from robo_datasets.core.marks import DROP, Mark, Range, marks_of
+from robo_datasets.core.numbering import ByNumber, Numbered
+from robo_datasets.core.source import Entry
+from robo_datasets.core.subject import Subject
+from robo_datasets.errors import ConversionError
+
+Identify = Callable[[list[Entry]], Mapping[str, Content]]  # by id, of those that can be read
+
+
+@dataclass(frozen=True)
+class HandEdits:
+    """All that a dataset was asked to do to single episodes."""
+
+    marks: Sequence[Mark] = ()
+    by_number: Sequence[ByNumber] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.by_number) or any(one.has_effect for one in self.marks)
+
+    def numbered(self, listing: Sequence[Entry]) -> dict[str, Numbered]:
+        """By id. Refuses a number that names no episode."""
+        found: dict[str, Numbered] = {}
+        for name, asked in (item for one in self.by_number for item in one.among(listing).items()):
+            if name in found and found[name].ranges and asked.ranges:
+                raise ConversionError(f"{found[name].words} and {asked.words} both cut {name}; give one of them")
+            found[name] = asked if name not in found or not asked.ranges else found[name]
+        return found
+
+
+def edited(asked: HandEdits, listing: Sequence[Entry], wanted: Iterable[Entry], identify: Identify) -> list[Entry]:
+    """The listing, each entry with its edit."""
+    numbered = asked.numbered(listing)
+    subjects = subjects_of(asked, numbered, listing, wanted, identify)
+    marks = with_numbered(marks_by_name(subjects, asked.marks), numbered, subjects)
+    return [
+        with_edit(one, edit_of(one, subjects[one.id], marks[one.id])) if one.id in marks else one for one in listing
+    ]
+
+
+def subjects_of(
+    asked: HandEdits,
+    numbered: Mapping[str, Numbered],
+    listing: Sequence[Entry],
+    wanted: Iterable[Entry],
+    identify: Identify,
+) -> dict[str, Subject]:
+    """By id, of the entries that an edit may concern. One that a number drops is not read for that."""
+    to_match = {entry.id for entry in wanted} if any(one.has_effect for one in asked.marks) else set()
+    concerned = [entry for entry in listing if entry.id in to_match or entry.id in numbered]
+    unread = [one for one in concerned if (one.id in to_match or numbered[one.id].ranges) and not one.absent]
+    contents = identify(unread) if unread else {}
+    return {entry.id: Subject.of(entry, contents.get(entry.id)) for entry in concerned}
+
+
+def marks_by_name(subjects: Mapping[str, Subject], marks: Sequence[Mark]) -> dict[str, list[Mark]]:
+    """As `marks_of`, and across exports: a take's marks reach its parts there, and a part's its take."""
+    of_takes: dict[str, list[Mark]] = {}
+    for mark in filter(lambda one: one.has_effect and one.identity, marks):
+        of_takes.setdefault(take_of(mark.identity), []).append(mark)
+    found = dict(zip(subjects, marks_of(list(subjects.values()), marks), strict=True))
+    for name, subject in subjects.items():
+        take = take_of(subject.identity)
+        found[name] = found[name] or [one for one in of_takes.get(take, ()) if take in (one.identity, subject.identity)]
+    return found
+
+
+def with_numbered(
+    marks: Mapping[str, list[Mark]], numbered: Mapping[str, Numbered], subjects: Mapping[str, Subject]
+) -> dict[str, list[Mark]]:
+    """All are by id. The first mark of a numbered episode is the one that its number stands for."""
+    return {**marks, **{name: _with_number(marks[name], subjects[name], one) for name, one in numbered.items()}}
+
+
+def with_edit(entry: Entry, edit: HandEdit | None) -> Entry:
+    return replace(entry, by_hand=edit, cut=edit.cut) if edit else entry
+
+
+def _with_number(marks: list[Mark], subject: Subject, asked: Numbered) -> list[Mark]:
+    """A flag goes before the file."""
+    whole = next((one for one in marks if not one.part), Mark.on(subject))
+    if not asked.ranges:
+        changed = Mark.on(subject, mark=DROP)
+    else:
+        ranges = _ranges(asked, subject) if subject.steps else ()  # or it cannot be read, and fails
+        changed = Mark.on(subject, mark=whole.mark, task=whole.task, ranges=ranges)
+    return [changed, *(one for one in marks if one.part)]
+
+
+def _ranges(asked: Numbered, subject: Subject) -> tuple[Range, ...]:
+    steps, ranges = subject.steps, []
+    for first, last in asked.ranges:
+        start, end = first or 0, steps if last is None else last
+        start, end = start + steps * (start < 0), end + steps * (end < 0)
+        if not 0 <= start < end <= steps:
+            raise ConversionError(
+                f"{asked.words}: {subject.name} has {steps:,} steps, and each range must hold some of those and no "
+                "others. They count from 0, before any trim, and the end is excluded"
+            )
+        ranges.append(Range(start, end))
+    ranges.sort(key=lambda one: one.start)
+    if any(first.end > second.start for first, second in pairwise(ranges)):
+        raise ConversionError(f"{asked.words}: the ranges overlap, so steps of {subject.name} would be there twice")
+    return tuple(ranges)
+
+
+def edit_of(entry: Entry, subject: Subject, marks: Sequence[Mark]) -> HandEdit | None:
+    """None if they change nothing. One that cannot be read can only be dropped."""
+    edit = HandEdit(steps=subject.steps, own_ranges=len(ranges_in(entry.id)))
+    marks = [counted_in(subject, one) for one in marks if one.has_effect]
+    if any(one.mark == DROP and not one.part for one in marks):
+        return replace(edit, kept=())
+    if not (marks and subject.steps):
+        return None
+    whole = Steps(0, subject.steps)
+    kept, tasks = [whole], []
+    for mark in sorted(marks, key=lambda one: bool(one.part)):
+        own = Steps(*mark.part) if mark.part else whole
+        ranges = [Steps(one.start, one.end) for one in mark.ranges]
+        if ranges or mark.mark == DROP:
+            stays = [Steps(0, own.start), *(() if mark.mark == DROP else ranges), Steps(own.end, whole.end)]
+            kept = sorted(filter(None, (one.shared_with(other) for one in kept for other in stays)))
+        named = [*zip(ranges, (one.task for one in mark.ranges), strict=True), (own, mark.task)]
+        tasks += [(steps, task.strip()) for steps, task in named if task.strip() and mark.mark != DROP]
+    edit = replace(edit, kept=None if kept == [whole] else tuple(kept), tasks=tuple(tasks))
+    return edit if edit.kept is not None or tasks else None
+
+
+def counted_in(subject: Subject, mark: Mark) -> Mark:
+    """As a mark of this subject. It may have been made on an export of that, or on what that is an export of."""
+    own, marked = ranges_in(subject.identity), ranges_in(mark.identity)
+    is_of_take = subject.identity != mark.identity == take_of(subject.identity)
+    is_of_part = mark.identity != subject.identity == take_of(mark.identity)
+    if not subject.steps:
+        return mark
+    if mark.steps == subject.steps and not (is_of_take or is_of_part):
+        return mark.moved_to(subject)
+    if is_of_part and marked and within_first(marked).end <= subject.steps and not (mark.ranges or mark.part):
+        return Mark.on(subject, mark=mark.mark, task=mark.task, part=tuple(within_first(marked)))
+    if not is_of_part and not mark.part and (mark.mark == DROP or not mark.ranges):
+        return Mark.on(subject, mark=mark.mark, task=mark.task)
+    if is_of_take and own:
+        steps = within_first(own)
+        if mark.part and not steps.shared_with(Steps(*mark.part)):
+            return Mark.on(subject)
+        ranges = mark.ranges or (Range(*mark.part or (0, mark.steps)),)
+        if holding := [one for one in ranges if Steps(one.start, one.end).holds(steps)]:
+            return Mark.on(subject, mark=mark.mark, task=holding[0].task or mark.task)
+    raise ConversionError(
+        f"the marks name steps of {mark.name}, which had {mark.steps:,} when it was reviewed, and {subject.name} is "
+        f"that recording with {subject.steps:,}: one of them is trimmed, cut or at another rate. Use the marks on the "
+        "input and with the options that were reviewed, or mark this one again"
+    )
