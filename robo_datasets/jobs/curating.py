@@ -131,7 +131,7 @@ class Curation:
             )
 
     def _require_same_numbers(self, entries: Mapping[str, Entry], numbered: Mapping[str, Numbered]) -> None:
-        """A command that is run again would otherwise drop or cut another episode, once recordings have come or gone."""
+        """Or a command that is run again would drop or cut another episode, once recordings have come or gone."""
         published = self._ledger.published
         if not published or (self._append and published.origin.folder != self._dataset.info.place):
             return
