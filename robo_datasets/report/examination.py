@@ -15,6 +15,7 @@ from robo_datasets.report.checks.claims.verdict import judge_claims
 from robo_datasets.report.checks.suspicion import Suspicion
 from robo_datasets.report.checks.verdict import judge
 from robo_datasets.report.findings import Examine, Finding
+from robo_datasets.report.inputs import input_name
 
 _SAMPLE_EPISODES, _SAMPLE_BYTES, _LEAST_FILES = 64, 2 << 30, 3
 _PICTURED_SUSPECTS, _PICTURED_AT_LEAST, _PICTURED_OTHERS = 24, 6, 2
@@ -86,7 +87,7 @@ class Examination:
             chosen = self._to_picture()
             drawing = replace(self.task, pictures=frozenset(), previews={one.entry.id: one.shown for one in chosen})
             for finding, again in self._again("Drawing", chosen, drawing):
-                finding.preview, finding.captions = again.preview, again.captions
+                finding.preview, finding.orders, finding.captions = again.preview, again.orders, again.captions
 
     def _first_look(self, entries: list[Entry]) -> list[Finding]:
         if self.task.frames is None:
@@ -103,14 +104,18 @@ class Examination:
         owners = [finding for finding in self.findings for _ in finding.measures]
         measures = [one for finding in self.findings for one in finding.measures]
         parts = [(place, one.names[place]) for one in self.findings for place in range(len(one.measures))]
-        verdict = judge([name for _, name in parts], measures, self._dataset.info.is_optional)
+        names = [f"{name} (#{one.entry.number})" for one, (_, name) in zip(owners, parts, strict=True)]
+        verdict = judge(names, measures, self._dataset.info.is_optional)
         for finding in owners:
             finding.suspicions, finding.shown = [], 0
         for finding, (place, name), found in zip(owners, parts, verdict.own, strict=True):
             if found and not finding.suspicions:
                 finding.shown = place
-            if self._dataset.info.history.is_cut:
-                found = [_in_part(one, name, is_shown=place == finding.shown) for one in found]
+            if finding.is_cut:
+                part = name.removeprefix(f"{finding.entry.id}:")
+                found = [one._replace(message=f"{one.message} (in the part {part})") for one in found]
+            if place != finding.shown:
+                found = [one._replace(steps=None) for one in found]  # the plots are those of another part
             finding.suspicions += [one for one in found if one not in finding.suspicions]
         self.shared = verdict.shared
         places = {place for place, found in enumerate(verdict.own) if _shows_in_pictures(found)}
@@ -124,7 +129,14 @@ class Examination:
             (one for one in readable if one.suspicions), key=lambda one: not _shows_in_pictures(one.suspicions)
         )
         others = [one for one in readable if not one.suspicions]
-        return flagged[:_PICTURED_SUSPECTS] + _evenly(others, max(_PICTURED_OTHERS, _PICTURED_AT_LEAST - len(flagged)))
+        chosen = flagged[:_PICTURED_SUSPECTS] + _evenly(
+            others, max(_PICTURED_OTHERS, _PICTURED_AT_LEAST - len(flagged))
+        )
+        # Each input of a merge has its own trim and colours, which an episode that is kept and sound shows best.
+        examples: dict[str, Finding] = {}
+        for one in sorted([*chosen, *readable], key=lambda one: (not one.kept_steps, bool(one.suspicions))):
+            examples.setdefault(input_name(one.entry.id, self.task.inputs), one)
+        return list({one.entry.id: one for one in (*chosen, *examples.values())}.values())
 
     def _again(self, title: str, findings: list[Finding], task: Examine) -> list[tuple[Finding, Finding]]:
         entries = sorted((one.entry for one in findings), key=lambda entry: entry.number)
@@ -144,12 +156,6 @@ class Examination:
                 findings += [Finding(entry, failed=crashed) for entry in batch] if isinstance(found, Crash) else found
                 advance(len(batch))
         return findings
-
-
-def _in_part(suspicion: Suspicion, name: str, *, is_shown: bool) -> Suspicion:
-    """Its steps count in the part, so only a picture of that can mark them."""
-    message = f"{suspicion.message} (in the part {name.rpartition(':')[2]})"
-    return suspicion._replace(message=message, steps=suspicion.steps if is_shown else None)
 
 
 def _shows_in_pictures(suspicions: list[Suspicion]) -> bool:

@@ -1,5 +1,6 @@
 """What a worker learns from one episode for `inspect`."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,19 +16,22 @@ from robo_datasets.core.effects import Counters
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.source import Entry
+from robo_datasets.core.transform import LEFT_OUT
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.report.checks.cameras import Glimpses
 from robo_datasets.report.checks.claims.steps import Stretch, stretches_of
-from robo_datasets.report.checks.gaps import gaps_in
+from robo_datasets.report.checks.gaps import filled, gaps_in
 from robo_datasets.report.checks.measures import Measures, measure
 from robo_datasets.report.checks.suspicion import Suspicion
-from robo_datasets.report.checks.untrimmed import uncounted
+from robo_datasets.report.checks.untrimmed import numbered, uncounted, untrimmed
 from robo_datasets.report.checks.views import View, viewing_of
-from robo_datasets.report.preview import Preview
+from robo_datasets.report.inputs import input_name, inputs_of
+from robo_datasets.report.preview import Preview, both_orders
 from robo_datasets.rlds.pictures import may_be_too_large, too_large
 from robo_datasets.transforms.spaces.edits import SpaceEdit
 
 _WIDEST_SERIES = 64
+_RANGE = re.compile(r":[0-9]+-[0-9]+")
 
 
 @dataclass
@@ -44,11 +48,18 @@ class Finding:
     counters: Counters = field(default_factory=dict)
     measures: list[Measures] = field(default_factory=list)  # of each part, if an edit divides it
     names: list[str] = field(default_factory=list)  # the id of each that has `measures`
+    left_out: dict[str, str] = field(default_factory=dict)  # why, by the id of each part that no output gets
     stretches: list[Stretch] = field(default_factory=list)  # on which the declared spaces are tested
     has_pictures: bool = False  # they were read
     suspicions: list[Suspicion] = field(default_factory=list)  # once all episodes are judged
     shown: int = 0  # the part that `preview` draws: the first that is suspect
     preview: Preview | None = None
+    orders: dict[str, str] = field(default_factory=dict)  # beside a preview: a frame by value of `--jpeg-order`
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether its `names` are those of ranges of its steps."""
+        return any(_RANGE.match(name.removeprefix(self.entry.id)) for name in self.names)
 
 
 @dataclass(frozen=True)
@@ -86,16 +97,29 @@ class Examine:
             raise BadEpisode(str(gap))
         shown = views[min(self.previews.get(recorded.id, 0), len(views) - 1)]
         if self.previews:
-            finding.preview = Preview.of(shown, both_orders=bool(dataset.info.facts.unordered_cameras))
+            own = self.inputs[input_name(recorded.id, self.inputs)]
+            finding.preview, finding.orders = Preview.of(shown), both_orders(recorded, own.info.facts.unordered_cameras)
         if not views[0].is_edited and has_edits(dataset):
             return  # its fields are not those that the edits give the others
-        finding.captions, finding.bounds = shown.captions, _bounds([view.episode for view in views])
+        finding.captions, finding.bounds = shown.captions, _bounds([filled(view.episode) for view in views])
         finding.names = [view.episode.id for view in views]
+        finding.left_out = self._left_out_parts(recorded, finding.names) if kept else {}
         finding.measures = [measure(view, finding.filtered, self._glimpses(view, finding)) for view in views]
         finding.stretches = self._stretches(recorded, views)
         if finding.has_pictures:
             causes = filter(None, map(self._too_large, kept))
             finding.measures[0].faults += [Suspicion("too large", "", cause) for cause in causes]
+
+    @cached_property
+    def inputs(self) -> dict[str, Dataset]:
+        return inputs_of(self.dataset)
+
+    def _left_out_parts(self, recorded: Episode, kept: list[str]) -> dict[str, str]:
+        """The steps tell only the reasons for which they left parts out, and not which part had which."""
+        if not (reasons := sorted(one.removeprefix(LEFT_OUT) for one in recorded.warnings if one.startswith(LEFT_OUT))):
+            return {}
+        parts = untrimmed(numbered(recorded), self.dataset.bound_steps)
+        return {part.id: " or ".join(reasons) for part in parts if part.id not in kept}
 
     @cached_property
     def unconverted(self) -> Dataset:

@@ -19,6 +19,7 @@ from robo_datasets.pipeline import for_use, pipeline_of
 from robo_datasets.recognition import as_kind
 from robo_datasets.report import starting_profile
 from robo_datasets.report.commands import Commands
+from robo_datasets.report.inputs import inputs_of
 from robo_datasets.report.inspection import Inspection, inspect_dataset
 from robo_datasets.report.next_command import Advice
 
@@ -59,7 +60,8 @@ def inspect_input(
     if files.html:
         from robo_datasets.report.page import render_page
 
-        Path(files.html).write_bytes(render_page(" + ".join(commands.names) or dataset.info.place, report, findings))
+        title = " + ".join(commands.names) or dataset.info.place
+        Path(files.html).write_bytes(render_page(title, report, findings, inputs_of(dataset)))
     return report
 
 

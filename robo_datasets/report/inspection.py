@@ -42,7 +42,7 @@ class Inspection:
 
     Attributes:
         format: The kind of input.
-        episodes: All of the source's. Where a profile cuts recordings, their parts count, as far as they were read.
+        episodes: All of the source's. Where recordings are cut, their parts count, as far as they were read.
         episodes_read: Those whose numbers were read.
         sampled: Whether some episodes, or their pictures, were not read, although no option leaves them out.
         steps: Of the episodes that no option leaves out unread, before the trim and the filters.
@@ -53,7 +53,7 @@ class Inspection:
         cameras: The shape of each.
         features: The shape and type of each other field.
         tasks: The number of episodes, by first caption.
-        filtered: The reason, by episode.
+        filtered: The reason, by episode, or by part where other parts of its recording stay.
         failed: The cause, by episode.
         problems: Every failure and suspicion.
         suspects: The episodes that have one, as `--exclude` takes them.
@@ -64,8 +64,9 @@ class Inspection:
         pictures_read: The episodes whose pictures were read.
         frames_read: Of each of their cameras, at most; None for all.
         estimated: The names of the amounts above that a sample only estimates.
-        recordings: Where a profile cuts them, their number. `episodes_read` and `pictures_read` then count those.
+        recordings: Where any is cut, their number. `episodes_read` and `pictures_read` then count those.
         spaces: The facts `state_space` and `action_space` in plain words, a line for each part, where they are known.
+        numbers: The number of every episode, which `--drop-episodes` and `--cut` take. Parts have their recording's.
     """
 
     format: str
@@ -93,10 +94,12 @@ class Inspection:
     facts: dict[str, dict[str, Any]] = field(default_factory=dict)
     recordings: int | None = None
     spaces: dict[str, list[str]] = field(default_factory=dict)
+    numbers: dict[str, int] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return asdict(self)
+        """What `--json` prints. Each problem also has the `number` of its episode, or None."""
+        problems = [asdict(one) | {"number": self.numbers.get(one.episode)} for one in self.problems]
+        return asdict(self) | {"problems": problems}
 
 
 def inspect_dataset(
@@ -125,6 +128,8 @@ def inspect_dataset(
     report = Inspection(dataset.info.format, len(entries), len(findings), with_pictures < wanted, filtered=reasons)
     report.series, report.pictures_read, report.frames_read = dict(source.describe().series), with_pictures, task.frames
     _sum_up(report, dataset, findings, wanted)
+    _count_parts(report, dataset, findings)
+    report.numbers = _numbers(entries, findings)
     _find_problems(report, dataset.info, examination)
     is_sample = len(findings) < wanted
     report.problems += [Problem("", "", warning) for warning in _unheeded(dataset, entries, findings, is_sample)]
@@ -199,11 +204,21 @@ def _sum_up(report: Inspection, dataset: Dataset, findings: list[Finding], wante
     counted = (one for one in findings if one.filtered != BEYOND_QUOTA and (one.kept_steps or not has_edits(dataset)))
     tasks = (part.task for one in counted for part in one.measures if part.task)
     report.tasks = dict(Counter(tasks).most_common())
-    if dataset.info.history.is_cut:
-        report.recordings = report.episodes
-        report.episodes += sum(len(one.measures) - 1 for one in findings if one.measures)
     report.filtered |= {finding.entry.id: finding.filtered for finding in findings if finding.filtered}
     report.failed = {finding.entry.id: finding.failed for finding in findings if finding.failed}
+
+
+def _count_parts(report: Inspection, dataset: Dataset, findings: list[Finding]) -> None:
+    if dataset.info.history.is_cut or any(one.is_cut for one in findings):
+        report.recordings = report.episodes
+        report.episodes += sum(len(one.measures) + len(one.left_out) - 1 for one in findings if one.measures)
+        report.filtered |= {name: reason for one in findings for name, reason in one.left_out.items()}
+
+
+def _numbers(entries: list[Entry], findings: list[Finding]) -> dict[str, int]:
+    parts = {one.entry.id: [*one.names, *one.left_out] for one in findings if one.is_cut}
+    in_order = sorted(entries, key=lambda entry: entry.number)
+    return {name: entry.number for entry in in_order for name in (entry.id, *parts.get(entry.id, ()))}
 
 
 def _find_problems(report: Inspection, info: Info, examination: Examination) -> None:

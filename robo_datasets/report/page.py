@@ -1,10 +1,15 @@
 """The inspection as one page that needs no other file."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.facts import Fact
 from robo_datasets.report.findings import Finding
+from robo_datasets.report.inputs import input_name
 from robo_datasets.report.inspection import Inspection
 from robo_datasets.report.templates import templates
 from robo_datasets.report.text import coverage, fact_words
@@ -12,7 +17,47 @@ from robo_datasets.report.text import coverage, fact_words
 _BINS = 24
 
 
-def render_page(name: str, report: Inspection, findings: list[Finding]) -> bytes:
+class Colours(NamedTuple):
+    """Of an input whose pictures do not state their order."""
+
+    input: str
+    order: Fact[str]
+    finding: Finding  # whose frame is shown
+
+
+class Row(NamedTuple):
+    """An episode, or a part of a recording. What was not read is empty."""
+
+    number: int
+    name: str
+    steps: int | None
+    task: str
+    outcome: str
+
+
+def _colours(shown: list[Finding], inputs: Mapping[str, Dataset]) -> list[Colours]:
+    """`shown` has the suspects first, whose pictures may be the odd ones."""
+    last = {input_name(one.entry.id, inputs): one for one in shown if one.orders}
+    return [Colours(name, one.info.facts.jpeg_order, last[name]) for name, one in inputs.items() if name in last]
+
+
+def _rows(report: Inspection, findings: list[Finding]) -> Iterator[Row]:
+    by_id = {one.entry.id: one for one in findings}
+    parts = {name: part for one in findings if one.is_cut for name, part in zip(one.names, one.measures, strict=False)}
+    owners = {name: one.entry.id for one in findings if one.is_cut for name in one.names}
+    for name, number in report.numbers.items():
+        finding, whole = by_id.get(name), owners.get(name, name)
+        outcome = "fails" if whole in report.failed else report.filtered.get(whole, "")
+        if part := parts.get(name):
+            yield Row(number, name, part.length, part.task, outcome)
+        elif not finding:
+            yield Row(number, name, None, "", outcome)
+        elif not finding.is_cut:
+            yield Row(number, name, finding.steps or None, next(iter(finding.captions), ""), outcome)
+
+
+def render_page(name: str, report: Inspection, findings: list[Finding], inputs: Mapping[str, Dataset]) -> bytes:
+    shown = sorted((one for one in findings if one.preview), key=lambda one: not one.suspicions)
     lengths = [finding.steps for finding in findings if finding.steps] or [0]
     if report.recordings:
         lengths = [part.length for finding in findings for part in finding.measures] or lengths
@@ -25,11 +70,12 @@ def render_page(name: str, report: Inspection, findings: list[Finding]) -> bytes
             report=report,
             coverage=coverage(report),
             facts={key: fact_words(key, **fact) for key, fact in report.facts.items() if key not in report.spaces},
-            shown=sorted((one for one in findings if one.preview), key=lambda one: not one.suspicions),
+            shown=shown,
+            colours=_colours(shown, inputs),
+            rows=list(_rows(report, findings)),
             lengths=list(zip(np.ceil(edges).astype(int).tolist(), counts.tolist(), strict=False)),
             longest=max(lengths),
             reasons=Counter(report.filtered.values()),
-            jpeg_order=report.facts["jpeg_order"],
         )
     )
     return page.encode(errors="backslashreplace")

@@ -2,13 +2,17 @@
 
 import base64
 import io
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from robo_datasets.core.episode import short_name
+from robo_datasets.core.episode import Episode, short_name
 from robo_datasets.io.media.small import size_within, small_frames
 from robo_datasets.report.checks.cameras import spread_steps
+from robo_datasets.report.checks.gaps import filled_values
+from robo_datasets.report.checks.suspicion import Span
 from robo_datasets.report.checks.views import View
 
 _FRAMES, _WIDTH, _POINTS, _CURVES = 6, 240, 160, 16
@@ -33,6 +37,7 @@ class Plot:
 
     @classmethod
     def of(cls, column: np.ndarray) -> "Plot":
+        column = filled_values(column)  # a conversion takes an episode whose gaps are all trimmed away
         extremes = [*column.argmin(axis=0)[:_CURVES], *column.argmax(axis=0)[:_CURVES]]  # so that a spike shows
         near = np.add.outer(extremes, [-1, 0, 1]).clip(0, len(column) - 1)
         steps = np.union1d(spread_steps((0, len(column) - 1), _POINTS), near)
@@ -44,22 +49,48 @@ class Plot:
 
 @dataclass(frozen=True)
 class Preview:
+    """The steps that it tells count in the recording. Places along a plot run from 0 to 100."""
+
     strips: dict[str, list[tuple[int, str]]]  # step and JPEG in base64, by camera
-    orders: dict[str, str]  # one frame, by value of --jpeg-order
     plots: dict[str, Plot]
-    last_step: int
-    kept: tuple[int, int]  # the first step and the last that the trims leave
+    steps: list[int]  # of each that is shown
+    kept: list[Span]  # the shown steps that a conversion keeps
 
     @classmethod
-    def of(cls, view: View, *, both_orders: bool) -> "Preview":
-        strips, last_step = {}, len(view.episode) - 1
-        steps = spread_steps((0, last_step), _FRAMES)
-        orders: dict[str, str] = {}
+    def of(cls, view: View) -> "Preview":
+        count = len(view.episode)
+        steps = list(range(count)) if view.recorded_steps is None else view.recorded_steps.tolist()
+        strips, pictured = {}, spread_steps((0, count - 1), _FRAMES)
         for key, camera in view.episode.cameras.items():
-            frames = list(small_frames(camera[steps], *size_within(camera, _WIDTH, _WIDTH)))
-            strips[short_name(key)] = list(zip(steps, map(_inline, frames), strict=True))
-            if both_orders and camera.encoding == "jpeg" and camera.is_colour and not orders:
-                as_bgr = frames[len(frames) // 2][..., :: 1 if camera.swapped else -1]
-                orders = {"bgr": _inline(as_bgr), "rgb": _inline(as_bgr[..., ::-1])}
+            frames = small_frames(camera[pictured], *size_within(camera, _WIDTH, _WIDTH))
+            strips[short_name(key)] = [(steps[at], _inline(one)) for at, one in zip(pictured, frames, strict=True)]
         plots = {one.name: Plot.of(one.values) for one in (view.state, view.action) if one}
-        return cls(strips, orders, plots, last_step, view.span)
+        return cls(strips, plots, steps, view.kept or [view.span])
+
+    def _place(self, shown: int) -> float:
+        return round(100 * shown / max(1, len(self.steps) - 1), 1)
+
+    def places_of(self, steps: Span) -> tuple[float, float]:
+        return self._place(bisect_left(self.steps, steps[0])), self._place(bisect_right(self.steps, steps[1]) - 1)
+
+    @property
+    def trimmed(self) -> list[tuple[float, float]]:
+        """The places of each stretch that a conversion cuts."""
+        edges = [self._place(step) for step in (0, *(step for span in self.kept for step in span), len(self.steps) - 1)]
+        return [(left, right) for left, right in zip(edges[::2], edges[1::2], strict=True) if left < right]
+
+    @property
+    def trim_words(self) -> str:
+        first, last = self.kept[0][0], self.kept[-1][1]
+        ends = [f"before step {self.steps[first]}"] * (first > 0)
+        ends += [f"after step {self.steps[last]}"] * (last < len(self.steps) - 1)
+        return f"trimmed {' and '.join(ends)}" if ends else ""
+
+
+def both_orders(recorded: Episode, unordered: Collection[str]) -> dict[str, str]:
+    """By value of `--jpeg-order`: the middle frame of the first of these cameras, as a JPEG in base64."""
+    if not (camera := next((one for key, one in recorded.cameras.items() if key in unordered), None)):
+        return {}
+    (frame,) = small_frames(camera[[len(camera) // 2]], *size_within(camera, _WIDTH, _WIDTH))
+    as_bgr = frame[..., :: 1 if camera.swapped else -1]
+    return {"bgr": _inline(as_bgr), "rgb": _inline(as_bgr[..., ::-1])}

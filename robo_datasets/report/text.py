@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from robo_datasets.core.effects import is_extreme
+from robo_datasets.core.parts import id_of_whole
 from robo_datasets.core.profile import SPACES
+from robo_datasets.io.text import some_of
 from robo_datasets.jobs.summary import amounts, counted, size_text
 from robo_datasets.options import FACTS, flag
 from robo_datasets.report.inspection import Inspection
+from robo_datasets.report.numbers import number_lines, numbers_in_words
 from robo_datasets.report.verification import Verification
 
-_SHOWN_TASKS, _SHOWN_PROBLEMS, _SHOWN_SERIES = 5, 30, 100
+_SHOWN_TASKS, _SHOWN_PROBLEMS, _SHOWN_SERIES, _SHOWN_NUMBERS = 5, 30, 100, 12
 
 
 def duration(seconds: float) -> str:
@@ -51,6 +54,42 @@ def _fact_lines(report: Inspection) -> Iterator[str]:
             yield f"{name}: {fact_words(name, **fact)}"
 
 
+def _number_lines(report: Inspection) -> list[str]:
+    """Of whole recordings, and last of those that are left out, so that `--include` brings any one to the top."""
+    whole = {name: number for name, number in report.numbers.items() if not _is_part(name, report)}
+    if len(lines := list(number_lines(whole))) <= _SHOWN_NUMBERS:
+        return lines
+    return list(number_lines(dict(sorted(whole.items(), key=lambda item: item[0] in report.filtered))))
+
+
+def _is_part(name: str, report: Inspection) -> bool:
+    return name != id_of_whole(name) and id_of_whole(name) in report.numbers
+
+
+def _removed_lines(report: Inspection) -> Iterator[str]:
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in report.filtered.items():
+        by_reason.setdefault(reason, []).append(name)
+    for reason, names in by_reason.items():
+        parts = [
+            f"#{report.numbers[one]}{one.removeprefix(id_of_whole(one))}" for one in names if _is_part(one, report)
+        ]
+        whole = numbers_in_words(report.numbers[one] for one in names if not _is_part(one, report))
+        yield f"{counted(len(names), 'episode')}: {reason} ({', '.join(filter(None, [whole, some_of(parts)]))})"
+
+
+def _problem_lines(report: Inspection) -> list[str]:
+    """Where not all can be shown, each episode's first come first, so that one with many hides no other."""
+    seen: Counter[str] = Counter()
+    ranks = []
+    for problem in report.problems:
+        ranks.append(seen[problem.episode])
+        seen[problem.episode] += bool(problem.episode)
+    by_rank = sorted(range(len(ranks)), key=ranks.__getitem__)
+    problems = (report.problems[place] for place in (*sorted(by_rank[:_SHOWN_PROBLEMS]), *by_rank[_SHOWN_PROBLEMS:]))
+    return [f"#{report.numbers[one.episode]} {one}" if one.episode else str(one) for one in problems]
+
+
 def inspection_lines(report: Inspection) -> Iterator[str]:
     about = "about " if report.estimated else ""
     rate = f", {duration(report.seconds)}" if report.seconds is not None else ""
@@ -66,7 +105,8 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     yield from _block("Cameras", [f"{name}: {'x'.join(map(str, shape))}" for name, shape in report.cameras.items()])
     yield from _block("Features", [f"{key}: {kind}" for key, kind in report.features.items()])
     yield from _block("Tasks", [f"{count} x {task}" for task, count in report.tasks.items()], _SHOWN_TASKS)
-    removed = [f"{counted(count, 'episode')}: {reason}" for reason, count in Counter(report.filtered.values()).items()]
+    yield from _block("Numbers", _number_lines(report), _SHOWN_NUMBERS)
+    removed = list(_removed_lines(report))
     if (lost := report.steps - report.kept_steps) > 0:
         removed.append(f"{about}{counted(lost, 'step')} in all, with any trim")
     yield from _block("Removes", removed or ["nothing"])
@@ -74,7 +114,7 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     yield from _block("Topics", [f"{name}: {amounts(counts)}" for name, counts in topics.items()])
     edits = [f"{name}: {about}{amounts(counts)}" for name, counts in report.counters.items() if name not in topics]
     yield from _block("Edits", edits)
-    yield from _block("Problems", list(map(str, report.problems)) or ["none found"], _SHOWN_PROBLEMS)
+    yield from _block("Problems", _problem_lines(report) or ["none found"], _SHOWN_PROBLEMS)
     estimates = [
         f"{name}: about {size_text(one['bytes'])} in {duration(one['seconds'])}"
         for name, one in report.estimates.items()

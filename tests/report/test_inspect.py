@@ -22,7 +22,7 @@ def test_each_kind_of_trouble_is_pointed_out_and_can_be_excluded(tmp_path, out):
     assert list(map(str, report.problems)) == [
         "nan.hdf5: action holds NaN at step 5; expected finite numbers",
         "black.hdf5: cam_high: black: its pictures show nothing",
-        "copy.hdf5: duplicate of a_sound.hdf5",
+        "copy.hdf5: duplicate of a_sound.hdf5 (#0)",
         "frozen.hdf5: cam_left_wrist: frozen: its picture never changes",
         "mute.hdf5: language_instruction: no caption",
         "still.hdf5: qpos: still: the arm never moves",

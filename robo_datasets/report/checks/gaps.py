@@ -30,17 +30,19 @@ def gaps_in(episode: Episode) -> Iterator[Gap]:
 
 
 def filled(episode: Episode, offset: float = 0) -> Episode:
+    mended = {gap.key: filled_values(episode[gap.key], offset) for gap in gaps_in(episode)}
+    return replace(episode, columns={**episode.columns, **mended})
+
+
+def filled_values(column: np.ndarray, offset: float = 0) -> np.ndarray:
     """With a straight line across each gap, or with one that lies off it by this share of its size."""
-    columns = dict(episode.columns)
-    for key, *_ in gaps_in(episode):
-        values = columns[key].reshape(len(episode), -1).copy()
-        for axis in np.flatnonzero(~np.isfinite(values).all(axis=0)):
-            is_known = np.isfinite(values[:, axis])
-            known, missing = np.flatnonzero(is_known), np.flatnonzero(~is_known)
-            line = np.interp(missing, known, values[known, axis]) if len(known) else np.ones(len(missing))
-            values[missing, axis] = line + offset * (1 + np.abs(line))
-        columns[key] = values.reshape(columns[key].shape)
-    return replace(episode, columns=columns)
+    values = column.reshape(len(column), -1).copy()
+    for axis in np.flatnonzero(~np.isfinite(values).all(axis=0)):
+        is_known = np.isfinite(values[:, axis])
+        known, missing = np.flatnonzero(is_known), np.flatnonzero(~is_known)
+        line = np.interp(missing, known, values[known, axis]) if len(known) else np.ones(len(missing))
+        values[missing, axis] = line + offset * (1 + np.abs(line))
+    return values.reshape(column.shape)
 
 
 def with_gaps(episode: Episode, other: Episode | None) -> Episode:

@@ -45,26 +45,30 @@ def untrimmed(recorded: Episode, steps: Sequence[Transform]) -> list[Episode]:
     with suppress(Filtered, BadEpisode):
         for place, step in enumerate(steps):
             if isinstance(step, Resample | DropNoOps):
-                parts = _thinned(parts, step, _steps_after(recorded, steps[: place + 1]))
+                parts = _thinned(parts, step, _converted(recorded, steps[:place]))
             elif not isinstance(step, Rules | Trim):
                 parts = list(step.over(parts))
         return parts
     return []
 
 
-def _steps_after(recorded: Episode, steps: Sequence[Transform]) -> list[np.ndarray]:
+def _converted(episode: Episode, steps: Sequence[Transform]) -> list[Episode]:
     with suppress(Filtered):
-        return [one.bookkeeping[_RECORDED_STEP] for one in apply_all(steps, [uncounted(recorded)])]
+        return list(apply_all(steps, [uncounted(episode)]))
     return []
 
 
-def _thinned(parts: list[Episode], step: Transform, converted: list[np.ndarray]) -> list[Episode]:
-    """Which steps such an edit takes depends on where the trim cuts, so between the cuts it takes the `converted`."""
+def _thinned(parts: list[Episode], step: Transform, trimmed: list[Episode]) -> list[Episode]:
+    """Which steps such an edit takes depends on where it begins, so between the cuts it goes by the `trimmed` parts."""
     wholes, thinned = {part.id: part for part in parts}, []
+    runs = [(_steps(one)[0], _steps(one)[-1], _steps(made)) for one in trimmed for made in _converted(one, [step])]
     for part in step.over(parts):
-        own, taken = wholes[part.id].bookkeeping[_RECORDED_STEP], part.bookkeeping[_RECORDED_STEP]
-        for run in (run for run in converted if own[0] <= run[0] <= own[-1]):
-            taken = np.concatenate([taken[taken < run[0]], run, taken[taken > run[-1]]])
-        is_same = np.array_equal(taken, part.bookkeeping[_RECORDED_STEP])
-        thinned.append(part if is_same else wholes[part.id][np.searchsorted(own, taken)])
+        own, taken = _steps(wholes[part.id]), _steps(part)
+        for first, last, run in (one for one in runs if own[0] <= one[0] <= own[-1]):
+            taken = np.concatenate([taken[taken < first], run, taken[taken > last]])
+        thinned.append(part if np.array_equal(taken, _steps(part)) else wholes[part.id][np.searchsorted(own, taken)])
     return thinned
+
+
+def _steps(episode: Episode) -> np.ndarray:
+    return episode.bookkeeping[_RECORDED_STEP]
