@@ -103,17 +103,16 @@ class Examination:
         """Returns the suspects, and the episodes that they repeat."""
         owners = [finding for finding in self.findings for _ in finding.measures]
         measures = [one for finding in self.findings for one in finding.measures]
-        parts = [(place, one.names[place]) for one in self.findings for place in range(len(one.measures))]
-        names = [f"{name} (#{one.entry.number})" for one, (_, name) in zip(owners, parts, strict=True)]
+        parts = [place for one in self.findings for place in range(len(one.measures))]
+        names = [f"{one.names[place]} (#{one.entry.number})" for one, place in zip(owners, parts, strict=True)]
         verdict = judge(names, measures, self._dataset.info.is_optional)
         for finding in owners:
             finding.suspicions, finding.shown = [], 0
-        for finding, (place, name), found in zip(owners, parts, verdict.own, strict=True):
+        for finding, place, found in zip(owners, parts, verdict.own, strict=True):
             if found and not finding.suspicions:
                 finding.shown = place
-            if finding.is_cut:
-                part = name.removeprefix(f"{finding.entry.id}:")
-                found = [one._replace(message=f"{one.message} (in the part {part})") for one in found]
+            if found and (ranges := finding.ranges):
+                found = [one._replace(message=f"{one.message} (in the part {ranges[place]})") for one in found]
             if place != finding.shown:
                 found = [one._replace(steps=None) for one in found]  # the plots are those of another part
             finding.suspicions += [one for one in found if one not in finding.suspicions]

@@ -1,6 +1,5 @@
 """What a worker learns from one episode for `inspect`."""
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.effects import Counters
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import fields_of
+from robo_datasets.core.hand_edit import Steps, ranges_in, within_first
 from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import LEFT_OUT
 from robo_datasets.errors import BadEpisode, Filtered
@@ -31,7 +31,6 @@ from robo_datasets.rlds.pictures import may_be_too_large, too_large
 from robo_datasets.transforms.spaces.edits import SpaceEdit
 
 _WIDEST_SERIES = 64
-_RANGE = re.compile(r":[0-9]+-[0-9]+")
 
 
 @dataclass
@@ -57,9 +56,15 @@ class Finding:
     orders: dict[str, str] = field(default_factory=dict)  # beside a preview: a frame by value of `--jpeg-order`
 
     @property
-    def is_cut(self) -> bool:
-        """Whether its `names` are those of ranges of its steps."""
-        return any(_RANGE.match(name.removeprefix(self.entry.id)) for name in self.names)
+    def ranges(self) -> list[Steps]:
+        """Where each of its `names` lies in the recording; empty unless it is cut."""
+        ranges = [ranges_in(name.removeprefix(self.entry.id)) for name in self.names]
+        return list(map(within_first, ranges)) if all(ranges) else []
+
+    @property
+    def lengths(self) -> list[int]:
+        """Of the recording, or of each part that is cut of it, before any trim."""
+        return [end - start for start, end in self.ranges] or [self.steps]
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from robo_datasets.jobs.unheeded import job_warnings, left_out_warnings
 from robo_datasets.jobs.workers import Workers, default_workers
 from robo_datasets.options import RunOptions, flag
 from robo_datasets.pipeline import for_use
+from robo_datasets.report.by_hand import with_hand_edits
 from robo_datasets.report.estimates import estimate_exports
 from robo_datasets.report.examination import SAMPLE_FRAMES, Examination
 from robo_datasets.report.findings import Examine, Finding, has_edits
@@ -112,15 +113,16 @@ def inspect_dataset(
     previews: bool,
 ) -> tuple[Inspection, list[Finding]]:
     """`exports` are those to estimate, and `builder` gives the class that would build it."""
-    plain, entries = plain.listed()
+    plain, entries = plain.unedited_listing()
     # Users' functions run only in the workers, where a crash costs one episode.
     dataset = for_use(plain, as_builder=True, holds_rate=True, needs_actions=not plain.info.history.runs_functions)
     source, console = dataset.source, Console(run.quiet)
     code_fingerprint(dataset)  # so that the workers get users' functions as they are now
-    reasons = {entry.id: reason for entry in entries if (reason := dataset.selection.reason_to_skip(entry))}
-    reasons |= dataset.other_side([entry for entry in entries if entry.id not in reasons])
     task = Examine(dataset, plain, builder, None if every_episode else SAMPLE_FRAMES)
     with Workers(run.workers or default_workers(entries), run.executor) as workers:
+        entries, idle_marks = with_hand_edits(plain, entries, workers, console)
+        reasons = {entry.id: reason for entry in entries if (reason := dataset.selection.reason_to_skip(entry))}
+        reasons |= dataset.other_side([entry for entry in entries if entry.id not in reasons])
         examination = Examination(task, workers, console)
         examination.run([entry for entry in entries if entry.id not in reasons], previews=previews)
     findings, wanted = examination.findings, examination.wanted
@@ -128,11 +130,13 @@ def inspect_dataset(
     report = Inspection(dataset.info.format, len(entries), len(findings), with_pictures < wanted, filtered=reasons)
     report.series, report.pictures_read, report.frames_read = dict(source.describe().series), with_pictures, task.frames
     _sum_up(report, dataset, findings, wanted)
-    _count_parts(report, dataset, findings)
+    _count_parts(report, dataset, entries, findings)
     report.numbers = _numbers(entries, findings)
     _find_problems(report, dataset.info, examination)
     is_sample = len(findings) < wanted
-    report.problems += [Problem("", "", warning) for warning in _unheeded(dataset, entries, findings, is_sample)]
+    report.problems += [
+        Problem("", "", warning) for warning in (*idle_marks, *_unheeded(dataset, entries, findings, is_sample))
+    ]
     report.facts = _facts_of(dataset.info, findings)
     report.spaces = {key: listed(parse_space(one)) for key in SPACES.values() if (one := report.facts[key]["value"])}
     plans = _plans(exports, plain, report.problems)
@@ -208,15 +212,18 @@ def _sum_up(report: Inspection, dataset: Dataset, findings: list[Finding], wante
     report.failed = {finding.entry.id: finding.failed for finding in findings if finding.failed}
 
 
-def _count_parts(report: Inspection, dataset: Dataset, findings: list[Finding]) -> None:
-    if dataset.info.history.is_cut or any(one.is_cut for one in findings):
+def _count_parts(report: Inspection, dataset: Dataset, entries: list[Entry], findings: list[Finding]) -> None:
+    """Of a recording that was not read, only the ranges that are kept by hand are known."""
+    parts = {one.id: len(one.by_hand.kept) for one in entries if one.by_hand and one.by_hand.kept}
+    if dataset.info.history.is_cut or parts:
+        parts |= {one.entry.id: len(one.measures) + len(one.left_out) for one in findings if one.measures}
         report.recordings = report.episodes
-        report.episodes += sum(len(one.measures) + len(one.left_out) - 1 for one in findings if one.measures)
+        report.episodes += sum(parts.values()) - len(parts)
         report.filtered |= {name: reason for one in findings for name, reason in one.left_out.items()}
 
 
 def _numbers(entries: list[Entry], findings: list[Finding]) -> dict[str, int]:
-    parts = {one.entry.id: [*one.names, *one.left_out] for one in findings if one.is_cut}
+    parts = {one.entry.id: [*(one.names if one.ranges else ()), *one.left_out] for one in findings}
     in_order = sorted(entries, key=lambda entry: entry.number)
     return {name: entry.number for entry in in_order for name in (entry.id, *parts.get(entry.id, ()))}
 

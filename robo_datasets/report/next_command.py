@@ -65,7 +65,7 @@ class Advice:
         assert self.plan_with
         with suppress(ConversionError):
             plan = self.plan_with(commands.options)
-            dataset, entries = plan.dataset.listed()
+            dataset, entries = plan.dataset.unedited_listing()
             ids = {one.entry.id for one in usable or self.findings}
             return bool(trial(replace(plan, dataset=dataset), [entry for entry in entries if entry.id in ids]))
         return False

@@ -30,7 +30,7 @@ class Row(NamedTuple):
 
     number: int
     name: str
-    steps: int | None
+    steps: int
     task: str
     outcome: str
 
@@ -42,25 +42,23 @@ def _colours(shown: list[Finding], inputs: Mapping[str, Dataset]) -> list[Colour
 
 
 def _rows(report: Inspection, findings: list[Finding]) -> Iterator[Row]:
-    by_id = {one.entry.id: one for one in findings}
-    parts = {name: part for one in findings if one.is_cut for name, part in zip(one.names, one.measures, strict=False)}
-    owners = {name: one.entry.id for one in findings if one.is_cut for name in one.names}
+    known: dict[str, tuple[int, str, str]] = {}  # the steps, the task and the recording of each that was read
+    divided = {one.entry.id for one in findings if one.ranges}
+    for one in findings:
+        names = one.names if one.entry.id in divided else [one.entry.id]
+        tasks = [part.task for part in one.measures] or [""] * len(names)
+        known |= {
+            name: (steps, task, one.entry.id) for name, steps, task in zip(names, one.lengths, tasks, strict=False)
+        }
     for name, number in report.numbers.items():
-        finding, whole = by_id.get(name), owners.get(name, name)
-        outcome = "fails" if whole in report.failed else report.filtered.get(whole, "")
-        if part := parts.get(name):
-            yield Row(number, name, part.length, part.task, outcome)
-        elif not finding:
-            yield Row(number, name, None, "", outcome)
-        elif not finding.is_cut:
-            yield Row(number, name, finding.steps or None, next(iter(finding.captions), ""), outcome)
+        if name not in divided:
+            steps, task, whole = known.get(name, (0, "", name))
+            yield Row(number, name, steps, task, "fails" if whole in report.failed else report.filtered.get(whole, ""))
 
 
 def render_page(name: str, report: Inspection, findings: list[Finding], inputs: Mapping[str, Dataset]) -> bytes:
     shown = sorted((one for one in findings if one.preview), key=lambda one: not one.suspicions)
-    lengths = [finding.steps for finding in findings if finding.steps] or [0]
-    if report.recordings:
-        lengths = [part.length for finding in findings for part in finding.measures] or lengths
+    lengths = [length for finding in findings for length in finding.lengths if length] or [0]
     counts, edges = np.histogram(lengths, min(_BINS, max(lengths) - min(lengths) + 1), (min(lengths), max(lengths) + 1))
     page = (
         templates()

@@ -270,7 +270,7 @@ def test_inspect_counts_and_checks_the_parts(tmp_path):
     assert (report.episodes, report.recordings, report.steps) == (8, 1, 320)
     assert report.tasks == {"pick": 5, "place": 3}
     jumps = [one.message for one in report.problems if "jump" in one.message]
-    assert jumps and all("at step 20" in one and one.endswith("(in the part 200-240)") for one in jumps)
+    assert jumps and all("at step 220:" in one and one.endswith("(in the part 200-240)") for one in jumps)
     assert "a.h5:200-240" in (tmp_path / "page.html").read_text()
     assert "8, cut from 1 recording" in "\n".join(inspection_lines(report))
 
