@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any, Self
 
 from robo_datasets.core.curation import HandEdits, with_edit
@@ -11,7 +11,7 @@ from robo_datasets.core.dataset import Dataset, Reading
 from robo_datasets.core.episode import SOURCE_INPUT, Episode
 from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.core.functions import Filter, Map
-from robo_datasets.core.marks import Mark, read_marks
+from robo_datasets.core.marks import Mark, read_marks, without_repeats
 from robo_datasets.core.numbering import ByNumber
 from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.recipe import fields_in
@@ -134,9 +134,13 @@ class Pipeline:
     def hand_edits(self) -> HandEdits:
         return HandEdits(self.marks() if self.use.heeds_marks else (), self.by_number())
 
+    def marks_files(self) -> list[str]:
+        return [self.options.marks] if self.options.marks else []
+
     def marks(self) -> Sequence[Mark]:
         if "marks" not in self.opened:
-            self.opened["marks"] = read_marks(self.options.marks) if self.options.marks else ()
+            files = self.marks_files()
+            self.opened["marks"] = without_repeats(chain.from_iterable(map(read_marks, files)), " with ".join(files))
         marks: Sequence[Mark] = self.opened["marks"]
         return marks
 

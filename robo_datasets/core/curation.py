@@ -51,17 +51,19 @@ def subjects_of(
     listing: Sequence[Entry],
     wanted: Iterable[Entry],
     identify: Identify,
+    worth_reading: Callable[[Iterable[Entry]], Iterable[Entry]] = lambda _: (),
 ) -> dict[str, Subject]:
-    """By id, of the entries that an edit may concern. One that a number drops is not read for that."""
+    """By id, of the entries that an edit may concern. Of those that numbers drop, `worth_reading` chooses."""
     to_match = {entry.id for entry in wanted} if any(one.has_effect for one in asked.marks) else set()
     concerned = [entry for entry in listing if entry.id in to_match or entry.id in numbered]
-    unread = [one for one in concerned if (one.id in to_match or numbered[one.id].ranges) and not one.absent]
-    contents = identify(unread) if unread else {}
+    needed = {entry.id for entry in concerned if entry.id in to_match or numbered[entry.id].ranges}
+    needed |= {entry.id for entry in worth_reading(entry for entry in concerned if entry.id not in needed)}
+    contents = identify([entry for entry in concerned if entry.id in needed and not entry.absent]) if needed else {}
     return {entry.id: Subject.of(entry, contents.get(entry.id)) for entry in concerned}
 
 
 def marks_by_name(subjects: Mapping[str, Subject], marks: Sequence[Mark]) -> dict[str, list[Mark]]:
-    """As `marks_of`, and across exports: a take's marks reach its parts there, and a part's its take."""
+    """As `marks_of`, and also between a take and the parts that an export has of it."""
     of_takes: dict[str, list[Mark]] = {}
     for mark in filter(lambda one: one.has_effect and one.identity, marks):
         of_takes.setdefault(take_of(mark.identity), []).append(mark)
@@ -135,24 +137,21 @@ def edit_of(entry: Entry, subject: Subject, marks: Sequence[Mark]) -> HandEdit |
 
 def counted_in(subject: Subject, mark: Mark) -> Mark:
     """As a mark of this subject. It may have been made on an export of that, or on what that is an export of."""
-    own, marked = ranges_in(subject.identity), ranges_in(mark.identity)
     is_of_take = subject.identity != mark.identity == take_of(subject.identity)
     is_of_part = mark.identity != subject.identity == take_of(mark.identity)
     if not subject.steps:
         return mark
     if mark.steps == subject.steps and not (is_of_take or is_of_part):
         return mark.moved_to(subject)
-    if is_of_part and marked and within_first(marked).end <= subject.steps and not (mark.ranges or mark.part):
-        return Mark.on(subject, mark=mark.mark, task=mark.task, part=tuple(within_first(marked)))
-    if not is_of_part and not mark.part and (mark.mark == DROP or not mark.ranges):
+    if not (is_of_part or mark.part) and (mark.mark == DROP or not mark.ranges):  # it names no steps
         return Mark.on(subject, mark=mark.mark, task=mark.task)
-    if is_of_take and own:
+    if is_of_take and (own := ranges_in(subject.identity)):  # the export may have been made with this very mark
         steps = within_first(own)
         if mark.part and not steps.shared_with(Steps(*mark.part)):
             return Mark.on(subject)
-        ranges = mark.ranges or (Range(*mark.part or (0, mark.steps)),)
-        if holding := [one for one in ranges if Steps(one.start, one.end).holds(steps)]:
-            return Mark.on(subject, mark=mark.mark, task=holding[0].task or mark.task)
+        for one in mark.ranges or [Range(*mark.part or (0, mark.steps))]:
+            if (one.start, one.end) == steps:
+                return Mark.on(subject, mark=mark.mark, task=one.task or mark.task)
     raise ConversionError(
         f"the marks name steps of {mark.name}, which had {mark.steps:,} when it was reviewed, and {subject.name} is "
         f"that recording with {subject.steps:,}: one of them is trimmed, cut or at another rate. Use the marks on the "

@@ -55,6 +55,10 @@ class Mark(Subject):
 
     def __post_init__(self) -> None:
         _require_text(self.task)
+        if not (self.identity or self.file):
+            raise ValueError(
+                f"it names {self.name} only by its name. Mark it on the review page, or use --exclude or --tasks"
+            )
         if any(first.end > second.start for first, second in pairwise(self.ranges)):
             raise ValueError("its ranges must follow one another, and not overlap")
         start, end = self.part or (0, self.steps)

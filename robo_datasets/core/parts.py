@@ -21,6 +21,12 @@ def id_of_whole(name: str) -> str:
     return re.sub(r"(:[0-9]+-[0-9]+|:part_[0-9]+)+$", "", name)
 
 
+def own_metadata(episode: Episode) -> dict[str, Any]:
+    """Without the steps that a cut by hand has noted, which must add no field to a dataset. Its id has them too."""
+    is_cut = episode.by_hand is not None and bool(episode.by_hand.cut)
+    return {name: one for name, one in episode.metadata.items() if not (is_cut and name == "source_steps")}
+
+
 class Whole:
     """An episode that is being divided. It is looked through once, however many parts it has."""
 

@@ -34,7 +34,8 @@ class Subject:
         folder = _BUILD_FOLDERS.sub("", entry.input).rstrip("/")
         is_in_id = f"/{entry.id.partition('/')[0]}/" in f"/{folder}/"  # as in a merge
         name = entry.id if is_in_id or not folder else f"{folder.rpartition('/')[2]}/{entry.id}"
-        file = short_digest(entry.id.rpartition("/")[2], entry.item, entry.stamp[:2]) if entry.size else ""
+        unless_a_file = content.identity if content and not entry.size else ""  # a name alone must match nothing
+        file = short_digest(entry.id.rpartition("/")[2], entry.item, entry.stamp[:2], unless_a_file)
         if content is None:
             return cls(name=name, file=file)
         return cls(name=name, steps=content.steps, identity=content.identity, fields=content.fields, file=file)

@@ -11,6 +11,7 @@ import numpy as np
 from robo_datasets.core.captions import non_blank, repeated_text
 from robo_datasets.core.cutting import runs_of
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.hand_edit import Steps
 from robo_datasets.core.info import Info
 from robo_datasets.core.parts import RANGE_METADATA, SOURCE_STEPS, Whole
 from robo_datasets.core.transform import Bound, Spec, Transform, Unchanged
@@ -145,6 +146,10 @@ class KeepRanges(_Cut):
     def ranges(self, episode: Episode) -> Ranges:
         if (ranges := _published_ranges(episode, self.file)) is None:
             raise Filtered("not listed in --keep-ranges")
+        if "source_steps" in episode.metadata:  # it is cut by hand, and they count in the recording
+            own = Steps(*episode.metadata["source_steps"].tolist())
+            shared = filter(None, (own.shared_with(Steps(*one)) for one in ranges))
+            return [(start - own.start, end - own.start) for start, end in shared]
         if (end := max((end for _, end in ranges), default=0)) > len(episode):
             raise BadEpisode(
                 f"--keep-ranges keeps steps up to {end}, but it has {len(episode)}: are they for this release?"

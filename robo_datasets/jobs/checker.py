@@ -1,7 +1,7 @@
 """What `verify` needs from an output format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from robo_datasets.core.dataset import Dataset
@@ -31,6 +31,7 @@ class Checker(ABC):
     others_may_edit = False  # its own library changes it in place, so a file that differs from our record is no fault
 
     is_divided = False  # by `--val-fraction`. `verify` sets it
+    cut_numbers: Collection[int] = ()  # of the input's episodes that are cut by hand. Likewise
 
     def __init__(self, stored: Source) -> None:
         self.stored = stored

@@ -51,23 +51,42 @@ def _names_of(mark: Mark) -> list[str]:
     return list(filter(None, (mark.name, mark.name.partition("/")[2])))
 
 
+def _restored(mark: Mark, restore: Patterns) -> Mark:
+    return replace(mark, mark="") if restore and restore.match(*_names_of(mark)) else mark
+
+
+def _names_in_input(
+    conversions: Sequence[Conversion], entries: Sequence[Entry], subjects: Mapping[str, Subject]
+) -> dict[str, str]:
+    """By a conversion's key, the id of its recording, if that is there under its old name."""
+    by_signature = {signature(entry): entry.id for entry in entries}
+    by_copy = {subject.copy: name for name, subject in subjects.items()}
+    found = {one.key: by_signature.get(signature(one.entry)) or by_copy.get(one.subject.copy) for one in conversions}
+    return {key: name for key, name in found.items() if name}
+
+
+def _drops(edit: HandEdit | None) -> bool:
+    return edit is not None and edit.is_dropped
+
+
 class Curation:
-    """`edited` comes first, and the other methods then tell what it has settled."""
+    """`edited` comes first, and the other methods then tell what it has settled.
+
+    It knows a recording by the id of its entry, or by the key of its conversion if the input lacks it.
+    """
 
     def __init__(self, dataset: Dataset, ledger: Ledger, out: AnyPath, restore: Patterns, *, append: bool) -> None:
         self._dataset, self._ledger, self._out, self._append = dataset, ledger, out, append
         self._before = ledger.published.by_hand if ledger.published else ByHand()
-        self._given = given = dataset.hand_edits
-        remembered = [
-            replace(one, mark="") if restore and restore.match(*_names_of(one)) else one for one in self._before.marks
-        ]
-        self._asked = replace(given, marks=overridden(remembered, given.marks)) if append else given
-        self._subjects: dict[str, Subject] = {}  # by the id of an entry, or the key of a conversion that has none
-        self._marks: dict[str, list[Mark]] = {}  # likewise
-        self._edits: dict[str, HandEdit | None] = {}  # of the conversions, by key
-        self._numbered: dict[str, Mark] = {}  # see `ByHand`
+        self._asked = dataset.hand_edits
+        if append:
+            remembered = [_restored(mark, restore) for mark in self._before.marks]
+            self._asked = replace(self._asked, marks=overridden(remembered, self._asked.marks))
+        self._subjects: dict[str, Subject] = {}
+        self._marks: dict[str, list[Mark]] = {}
         self._unmatched: list[Mark] = []
-        self._dropped_before: set[str] = set()  # the keys of set-aside conversions
+        self._numbered: dict[str, Mark] = {}  # see `ByHand`
+        self._edits: dict[str, HandEdit | None] = {}  # of every conversion, by key
 
     def edited(
         self,
@@ -81,56 +100,50 @@ class Curation:
         if not (self._asked or self._before):
             return list(wanted)
         numbered = self._asked.numbered(listing)
-        self._subjects = subjects = subjects_of(self._asked, numbered, listing, wanted, identify)
-        dropped = [
-            one for one in listing if one.id in numbered and not (numbered[one.id].ranges or subjects[one.id].steps)
-        ]
-        contents = identify(list(worth_reading(dropped)))
-        subjects |= {one.id: Subject.of(one, contents[one.id]) for one in dropped if one.id in contents}
-        entries = {entry.id: entry for entry in listing if entry.id in subjects}
-        self._match(entries, numbered)
-        self._require_same_numbers(entries, numbered)
-        edits = {name: edit_of(entry, subjects[name], self._marks[name]) for name, entry in entries.items()}
+        subjects = subjects_of(self._asked, numbered, listing, wanted, identify, worth_reading)
+        entries = [entry for entry in listing if entry.id in subjects]
+        conversions = [*self._ledger.held, *self._ledger.aside]
+        names = _names_in_input(conversions, entries, subjects)
+        gone = {one.key: one.subject for one in conversions if one.key not in names}
+        self._subjects = subjects | gone
+        self._match(subjects, gone)
+        self._add_numbers(numbered, gone, converted=names.values())
+        self._require_same_numbers(numbered)
+        self._edits = {one.key: self._edit_of(one.entry, names.get(one.key, one.key)) for one in conversions}
+        edits = {entry.id: self._edit_of(entry, entry.id) for entry in entries}
         self._require_recordings_to_cut([subjects[name] for name, edit in edits.items() if not _drops(edit)])
         return [with_edit(entry, edits.get(entry.id)) for entry in wanted]
 
-    def _match(self, entries: Mapping[str, Entry], numbered: Mapping[str, Numbered]) -> None:
+    def _edit_of(self, entry: Entry, name: str) -> HandEdit | None:
+        return edit_of(entry, self._subjects[name], self._marks[name])
+
+    def _match(self, in_input: dict[str, Subject], gone: dict[str, Subject]) -> None:
         """An episode that stays in OUT without its recording is one more copy, beside those of the input."""
-        ledger, subjects, marks = self._ledger, self._subjects, self._asked.marks
-        by_signature = {signature(entry): name for name, entry in entries.items()}
-        by_copy = {subjects[name].copy: name for name in entries}
-        conversions = {one.key: one for one in (*ledger.held, *ledger.aside)}
-        names = {
-            key: by_signature.get(signature(one.entry)) or by_copy.get(one.subject.copy) or key
-            for key, one in conversions.items()
-        }
-        gone = {key: one.subject for key, one in conversions.items() if names[key] == key}
-        staying = {one.key: gone[one.key] for one in ledger.held if self._append and one.key in gone}
-        found = marks_by_name(gone, marks) | marks_by_name(subjects | staying, marks)
-        used = {one.copy for own in found.values() for one in own}
+        marks = self._asked.marks
+        staying = {one.key: gone[one.key] for one in self._ledger.held if self._append and one.key in gone}
+        self._marks = marks_by_name(gone, marks) | marks_by_name(in_input | staying, marks)
+        used = {one.copy for own in self._marks.values() for one in own}
         self._unmatched = [one for one in marks if one.has_effect and one.copy not in used]
-        self._marks = found = with_numbered(found, numbered, subjects)
-        self._numbered = {one.words: found[name][0] for name, one in numbered.items()}
-        # A number also reaches the conversion that its recording had under another name.
-        unconverted = [found[name][0] for name in numbered.keys() - names.values()]
+
+    def _add_numbers(
+        self, numbered: Mapping[str, Numbered], gone: dict[str, Subject], converted: Iterable[str]
+    ) -> None:
+        """A number also reaches the conversion that its recording had under another name."""
+        self._marks = marks = with_numbered(self._marks, numbered, self._subjects)
+        self._numbered = {one.words: marks[name][0] for name, one in numbered.items()}
+        unconverted = [marks[name][0] for name in sorted(numbered.keys() - set(converted))]
         for key, own in zip(gone, marks_of(list(gone.values()), unconverted), strict=True):
-            found[key] = found[key] or own
-        subjects |= gone
-        self._edits = {
-            key: edit_of(one.entry, subjects[names[key]], found[names[key]]) for key, one in conversions.items()
-        }
-        earlier = marks_by_name({one.key: one.subject for one in ledger.aside}, self._before.marks)
-        self._dropped_before = {key for key, own in earlier.items() if any(one.mark == DROP for one in own)}
+            marks[key] = marks[key] or own
 
     def _require_marks_again(self) -> None:
-        is_given = self._dataset.options.marks or pipeline_of(self._dataset).marks()
+        is_given = pipeline_of(self._dataset).marks_files()
         if not (self._append or is_given) and any(one.sets_tasks for one in self._before.marks):
             raise ConversionError(
                 f"{self._out} was made with --marks, and without it the recorded tasks would return. Give it again, "
                 "or give --marks a file that holds {} to take every mark back"
             )
 
-    def _require_same_numbers(self, entries: Mapping[str, Entry], numbered: Mapping[str, Numbered]) -> None:
+    def _require_same_numbers(self, numbered: Mapping[str, Numbered]) -> None:
         """Or a command that is run again would drop or cut another episode, once recordings have come or gone."""
         published = self._ledger.published
         if not published or (self._append and published.origin.folder != self._dataset.info.place):
@@ -147,13 +160,15 @@ class Curation:
     def _require_recordings_to_cut(self, kept: Sequence[Subject]) -> None:
         in_input = SubjectIndex(kept)
         for one in self._ledger.held if self._append else ():
-            edit = self._edits[one.key]
-            is_cut_otherwise = not _drops(edit) and (edit.cut if edit else "") != one.entry.cut
-            if is_cut_otherwise and not in_input.same_as(one.subject):
+            if not (self.drops(one) or self._is_cut_as_asked(one) or in_input.same_as(one.subject)):
                 raise ConversionError(
                     f"{one.name} is to be cut otherwise than it is in {self._out}, and its recording is not in this "
                     "input. Put the recording back, mark its ranges as they were, or drop it"
                 )
+
+    def _is_cut_as_asked(self, one: Conversion) -> bool:
+        edit = self._edits.get(one.key)
+        return one.entry.cut == (edit.cut if edit else "")
 
     def with_edit(self, one: Conversion) -> Conversion:
         """For its tasks. One that this run has converted, or found, has its edit already."""
@@ -163,10 +178,12 @@ class Curation:
     def drops(self, one: Conversion) -> bool:
         return _drops(self._edits.get(one.key))
 
-    def takes_back(self, one: Conversion) -> bool:
-        """Whether a set-aside conversion was dropped by hand, and may now return as it is."""
-        edit = self._edits.get(one.key)
-        return one.key in self._dropped_before and not _drops(edit) and (edit.cut if edit else "") == one.entry.cut
+    def taken_back(self) -> set[str]:
+        """The keys of the set-aside conversions that were dropped by hand, and may now return as they are."""
+        aside = self._ledger.aside if self._before else ()
+        free = {one.key: one.subject for one in aside if not self.drops(one) and self._is_cut_as_asked(one)}
+        earlier = marks_by_name(free, self._before.marks)
+        return {key for key, own in earlier.items() if any(one.mark == DROP for one in own)}
 
     def names_dropped_before(self) -> list[str]:
         return [name for one in self._before.marks if one.mark == DROP for name in _names_of(one)]
@@ -193,7 +210,3 @@ class Curation:
                 f"--marks: {counted(len(names), 'marked episode')} ({some_of(names)}) not found here: deleted, "
                 "recorded anew, left out, or of another input"
             )
-
-
-def _drops(edit: HandEdit | None) -> bool:
-    return edit is not None and edit.is_dropped

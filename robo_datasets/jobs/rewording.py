@@ -245,6 +245,8 @@ class Rewording:
         stored = replace(
             stored, id=one.entry.id + written.facts.get(PART_NAME, ""), source=one.recording.path or one.entry.id
         )
+        if RECORDED in written.facts:  # its input's own edits have set its task, so marks start from that
+            return {RECORDED: wording_to_json(stored)}
         recorded = wording_of(format_3.recorded_wording(stored, one.receipt.counters))
         return _as_facts(wording_to_json(recorded), wording_to_json(stored))
 

@@ -13,6 +13,7 @@ from robo_datasets.core.episode import OBSERVATION, Episode, short_name
 from robo_datasets.core.failure import Failure
 from robo_datasets.core.fields import TEXT, Fields, fields_from_json, fields_of, fields_to_json, metadata_field
 from robo_datasets.core.identity import digest_of_results
+from robo_datasets.core.parts import own_metadata
 from robo_datasets.core.quota import BEYOND_QUOTA, Quota, noted_task
 from robo_datasets.core.selection import BEYOND_LIMIT
 from robo_datasets.core.source import Entry
@@ -119,7 +120,7 @@ def _note_episode(dataset: Dataset, whole: Dataset, needs: "Needs", episode: Epi
                 raise BadEpisode(f"its parts differ: in {other.id}, {problem}")
         facts["fields"] = json.dumps(fields_to_json(fields))
     if needs.fields and dataset.info.is_users:
-        metadata = {name: metadata_field(value) for name, value in first.metadata.items()}
+        metadata = {name: metadata_field(value) for name, value in own_metadata(first).items()}
         facts["metadata"] = json.dumps(fields_to_json(metadata), sort_keys=True)
     if needs.results:
         facts["result"] = digest_of_results(parts, before_task_edits=not dataset.info.history.may_override_task_edits)

@@ -159,6 +159,11 @@ def identity_of(entry: Entry, written: Written) -> str:
 Converted = Sequence[tuple[Entry, Written]]  # in the order of the result
 
 
+def uncut_numbers(episodes: Converted) -> list[int]:
+    """In the input, of those that are not cut by hand. What the input says of any other may no longer hold."""
+    return [entry.number for entry, _ in episodes if not entry.cut]
+
+
 @dataclass(frozen=True)
 class Outcome:
     episodes: Converted

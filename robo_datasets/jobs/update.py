@@ -91,7 +91,7 @@ class Updater:
         earlier = [one for one in (*ledger.held, *ledger.aside) if one.key not in self._present]
         successors = self._find_successors(earlier, append=append)
         self._verdict = self._exclusions.verdict(self._intake.excluded, self._intake.present, successors)
-        self._verdict.restored |= {one.key for one in ledger.aside if self._intake.curation.takes_back(one)}
+        self._verdict.restored |= self._intake.curation.taken_back()
         update.excluded = list(self._verdict.excluded.values())
         earlier = self._without_spent(earlier, successors)
         self._supersede_leftovers(earlier)

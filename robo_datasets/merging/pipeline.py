@@ -7,7 +7,6 @@ from itertools import takewhile
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.functions import Filter, Map
-from robo_datasets.core.marks import Mark, without_repeats
 from robo_datasets.core.numbering import ByNumber
 from robo_datasets.core.source import Source
 from robo_datasets.core.transform import Transform
@@ -38,11 +37,11 @@ def _inputs_in(dataset: Dataset) -> list[Dataset]:
 
 
 class _MergePipeline(Pipeline):
-    def marks(self) -> Sequence[Mark]:
-        """They go by identity, so those of one input hold for all."""
+    def marks_files(self) -> list[str]:
+        """Marks go by identity, so those of one input hold for all."""
         assert isinstance(self.source, MergedSource)
-        of_inputs = [one for given in self.source.given.values() for one in pipeline_of(given).marks()]
-        return without_repeats([*super().marks(), *of_inputs], "the merge") if of_inputs else super().marks()
+        of_inputs = (file for given in self.source.given.values() for file in pipeline_of(given).marks_files())
+        return list(dict.fromkeys([*super().marks_files(), *of_inputs]))
 
     def by_number(self) -> list[ByNumber]:
         assert isinstance(self.source, MergedSource)

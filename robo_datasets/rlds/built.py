@@ -13,6 +13,7 @@ import numpy as np
 from robo_datasets.core.episode import FURTHER_SERIES, Episode
 from robo_datasets.core.facts import FIELD_SPACES, Fact, Facts, Origin, kind_of_actions, known_spaces, rate
 from robo_datasets.core.fields import TEXT, Fields, fields_from_json
+from robo_datasets.core.hand_edit import ranges_in, within_first
 from robo_datasets.core.info import PROFILED, History, Info
 from robo_datasets.core.profile import without_definitions
 from robo_datasets.core.source import Description, Entry, Format
@@ -223,6 +224,8 @@ class BuiltSource(RldsSource):
         episode = super()._episode(entry, shard)
         if self._lists_as_text:
             episode = replace(episode, metadata=_with_lists(episode.metadata, self._lists_as_text))
+        if (ranges := ranges_in(entry.id)) and "source_steps" not in episode.metadata:  # it was cut by hand
+            episode = episode.with_metadata(source_steps=np.array(within_first(ranges)))
         filled = episode.metadata["filled"]
         return replace(
             episode,

@@ -16,6 +16,7 @@ from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.episode import FURTHER_SERIES, SOURCE_METADATA, Episode
 from robo_datasets.core.fields import fields_to_json
 from robo_datasets.core.info import Info
+from robo_datasets.core.parts import own_metadata
 from robo_datasets.core.statistics import Spool, Statistics, has_statistics
 from robo_datasets.core.transform import Transform, apply_all
 from robo_datasets.core.wording import wording_of
@@ -38,6 +39,7 @@ from robo_datasets.jobs.target import (
     Written,
     identity_of,
     naming_part,
+    uncut_numbers,
 )
 from robo_datasets.options import BuildOptions, InputOptions, changed_fields
 from robo_datasets.rlds import tfds_compat, wire
@@ -100,7 +102,7 @@ class _NoteUnstored(Transform):
     paths: frozenset[str]
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
-        for name in episode.metadata:
+        for name in own_metadata(episode):
             if self.paths.isdisjoint((name, METADATA + name, METADATA + name + AS_JSON)):
                 episode.warnings.add(f"the metadata {name} left out")
         yield episode
@@ -275,7 +277,7 @@ class BuildTarget(Target):
     def _task_table(self, outcome: Outcome) -> dict[str, str]:
         """Without the tasks that only episodes had which are left out, and with the corrections."""
         table = dict(extras_of(self.info).tasks())
-        if not extras_of(self.info).are_all_among([entry.number for entry, _ in outcome.episodes]):
+        if not extras_of(self.info).are_all_among(uncut_numbers(outcome.episodes)):
             keys = [key for key, field in self._schema.steps.items() if "int" in field.dtype and not field.is_camera]
             keys = [key for key in keys if key not in self.info.labels or self.info.labels[key].indexes_tasks]
             used = {

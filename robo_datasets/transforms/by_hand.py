@@ -32,7 +32,8 @@ class CutByHand(Transform):
             return
         own = edit.steps_of(episode.id)
         kept = list(filter(None, map(own.shared_with, edit.kept)))
-        episode.counters[_SUBJECT, "steps left out"] += len(episode) - sum(end - start for start, end in kept)
+        if left_out := len(episode) - sum(end - start for start, end in kept):
+            episode.counters[_SUBJECT, "steps left out"] += left_out
         if kept == [own]:
             yield episode
             return

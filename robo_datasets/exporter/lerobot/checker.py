@@ -127,7 +127,7 @@ class LeRobotChecker(Checker):
         self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
     ) -> None:
         """And the task table, unless it is joined from several."""
-        numbers = [row["source_index"] for row in self._rows.values()]
+        numbers = [number for row in self._rows.values() if (number := row["source_index"]) not in self.cut_numbers]
         is_whole = not self._rows or extras_of(info).are_all_among(numbers)
         if self._rows and (info.history.are_tasks_edited or not is_whole):
             self._check_unused_tasks(info, problems)

@@ -37,7 +37,17 @@ from robo_datasets.io.lerobot import (
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.storage.paths import AnyPath, stays_inside
 from robo_datasets.io.text import read_object, write_json
-from robo_datasets.jobs.target import STAND_IN_FPS, Converted, Outcome, Output, Plan, Span, Stage, Written
+from robo_datasets.jobs.target import (
+    STAND_IN_FPS,
+    Converted,
+    Outcome,
+    Output,
+    Plan,
+    Span,
+    Stage,
+    Written,
+    uncut_numbers,
+)
 from robo_datasets.options import InputOptions, LeRobotOptions, VideoOptions, changed_fields, flag
 from robo_datasets.pipeline import for_use
 from robo_datasets.transforms.apply_profile import split_at_profile
@@ -204,7 +214,7 @@ class LeRobotTarget(ExportTarget):
         return FileLayout.of(written, self._task_table(episodes), self._videos, self._video, self._options)
 
     def _task_table(self, episodes: Converted) -> TaskTable:
-        is_whole = extras_of(self.info).are_all_among([entry.number for entry, _ in episodes])
+        is_whole = extras_of(self.info).are_all_among(uncut_numbers(episodes))
         keeps_unused = is_whole and not self.info.history.are_tasks_edited
         return TaskTable([written for _, written in episodes], extras_of(self.info).tasks(), keeps_unused=keeps_unused)
 
@@ -240,7 +250,7 @@ class LeRobotTarget(ExportTarget):
             yield f"{', '.join(names)} left out: they describe the input's features, and the profile makes others"
 
     def _carried(self, episodes: Converted, attachments: Mapping[str, str]) -> CarriedFiles:
-        return CarriedFiles.of(attachments, self.info, [entry.number for entry, _ in episodes])
+        return CarriedFiles.of(attachments, self.info, uncut_numbers(episodes))
 
     def warnings(self, episodes: Converted, attachments: Mapping[str, str]) -> Iterator[str]:
         from robo_datasets.exporter.lerobot.meta import further_columns

@@ -69,6 +69,9 @@ class Comparison:
         entries = self._placed(
             [one for one in entries if not dataset.selection.reason_to_skip(one, plan.default_split)]
         )
+        self._checker.cut_numbers = {
+            one.number for one in (*entries, *(one.entry for one in self._ledger.held)) if one.cut
+        }
         entries = self._within_quota(plan.finished(), entries)
         common = self._common_fields(dataset, entries) if plan.needs_survey else {}
         if plan.needs_survey and not common:
