@@ -13,6 +13,7 @@ import robo_datasets as rd
 from robo_datasets import catalog
 from tests.support import bags, folders, hdf5_layouts, replay_buffers
 from tests.support.helpers import DUMMY, QUICK, ROOT, counts, files, is_red, load
+from tests.support.marks import DROP, marks_on, ranges
 
 
 def rlds_sample(folder):
@@ -93,6 +94,22 @@ def test_it_converts_accounts_for_every_episode_resumes_and_verifies(output, sam
     assert rd.inspect(summary.folder, run=QUICK).steps == summary.steps
     convert(output, rd.open_dataset(sample), tmp_path / "from_dataset")
     assert files(tmp_path / "from_dataset") == files(out)
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+def test_marks_drop_cut_and_name_its_episodes_as_an_update(output, sample, out, tmp_path):
+    first, second, third, *others = rd.open_dataset(sample, inputs=ALL)
+    cut = {"ranges": ranges((3, 6, "Marked"))}
+    marks = marks_on(sample, tmp_path / "marks.json", {first.id: DROP, second.id: cut, third.id: {"task": "Named"}})
+    inputs = replace(ALL, marks=marks)
+    part, *rest = rd.open_dataset(sample, inputs=inputs)
+    assert [one.id for one in (part, *rest)] == [f"{second.id}:3-6", *(one.id for one in (third, *others))]
+    convert(output, sample, out)
+    summary = convert(output, sample, out, inputs)
+    assert (summary.written, summary.reused, summary.failed) == (1, len(rest), [])
+    report = rd.verify(summary.folder, against=sample, read_all=True, quiet=True)
+    assert (report.problems, report.compared) == ([], 1 + len(rest))
+    assert {"Marked": 1, "Named": 1}.items() <= rd.inspect(summary.folder, run=QUICK).tasks.items()
 
 
 def with_force_in_two_parts(episode):
