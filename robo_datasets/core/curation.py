@@ -38,7 +38,7 @@ class HandEdits:
 def edited(asked: HandEdits, listing: Sequence[Entry], wanted: Iterable[Entry], identify: Identify) -> list[Entry]:
     """The listing, each entry with its edit."""
     numbered = asked.numbered(listing)
-    subjects = subjects_of(asked, numbered, listing, wanted, identify)
+    subjects, _ = subjects_of(asked, numbered, listing, wanted, identify)
     marks = with_numbered(marks_by_name(subjects, asked.marks), numbered, subjects)
     return [
         with_edit(one, edit_of(one, subjects[one.id], marks[one.id])) if one.id in marks else one for one in listing
@@ -52,14 +52,14 @@ def subjects_of(
     wanted: Iterable[Entry],
     identify: Identify,
     worth_reading: Callable[[Iterable[Entry]], Iterable[Entry]] = lambda _: (),
-) -> dict[str, Subject]:
+) -> tuple[dict[str, Subject], Mapping[str, Content]]:
     """By id, of the entries that an edit may concern. Of those that numbers drop, `worth_reading` chooses."""
     to_match = {entry.id for entry in wanted} if any(one.has_effect for one in asked.marks) else set()
     concerned = [entry for entry in listing if entry.id in to_match or entry.id in numbered]
     needed = {entry.id for entry in concerned if entry.id in to_match or numbered[entry.id].ranges}
     needed |= {entry.id for entry in worth_reading(entry for entry in concerned if entry.id not in needed)}
     contents = identify([entry for entry in concerned if entry.id in needed and not entry.absent]) if needed else {}
-    return {entry.id: Subject.of(entry, contents.get(entry.id)) for entry in concerned}
+    return {entry.id: Subject.of(entry, contents.get(entry.id)) for entry in concerned}, contents
 
 
 def marks_by_name(subjects: Mapping[str, Subject], marks: Sequence[Mark]) -> dict[str, list[Mark]]:

@@ -32,6 +32,7 @@ class Content:
         steps: How many it has.
         fields: `KEY:DIGEST` for each camera and each vector of floats, the key as a digest too. Other options read
             other fields of a recording, and these show that it is the same one.
+        has_task: Whether it has any instruction.
     """
 
     identity: str
@@ -39,6 +40,7 @@ class Content:
     texts: str
     steps: int = field(default=0, compare=False)
     fields: str = field(default="", compare=False)
+    has_task: bool = field(default=True, compare=False)
 
 
 def take_of(identity: str) -> str:
@@ -109,6 +111,7 @@ class ContentDigest:
         # Now, since a user's function may change the arrays in place.
         columns = sorted(episode.columns.items())
         self._texts = short_digest(episode.captions, [item for item in columns if is_language(item[0])])
+        self._has_task = bool(episode.captions)
         series = {key: column for key, column in columns if not is_language(key)}
         digests = {key: _digest_of_frame(column) for key, column in series.items()}
         self._numbers = short_digest(list(digests.values()))
@@ -127,7 +130,7 @@ class ContentDigest:
         footage = self._numbers + short_digest(self._layout, frames)
         cameras = [_field_digest(key, one[-1], is_constant=len(set(one[-1])) == 1) for key, one in frames.items()]
         fields = " ".join([*self._vectors, *cameras])
-        return Content(identity or footage, footage, self._texts, len(self.episode), fields)
+        return Content(identity or footage, footage, self._texts, len(self.episode), fields, self._has_task)
 
 
 def _field_digest(key: str, digests: object, *, is_constant: bool) -> str:

@@ -26,6 +26,7 @@ class History:
     recorded_fps: Fact[float] = Fact()  # known if it has been resampled
     trimmed_by: float | None = None  # the threshold by which its still openings were cut
     profiles: tuple[ParsedProfile, ...] = ()
+    requires_language: bool = False
     are_tasks_edited: bool = False
     task_edits: tuple[Any, ...] = ()  # the steps that edit tasks, which also apply to a stored wording
     may_override_task_edits: bool = False  # a later step may, so that applying those is not all that they cause

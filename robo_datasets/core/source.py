@@ -38,7 +38,7 @@ class Entry:
         input: The folder that it belongs to. A `Dataset` fills it in.
         edits: In a merge: a digest of what is done to that input alone, if anything is.
         result: In a job: a digest of what the user's functions make of it now, if there are any. Or else a mark
-            that an earlier release misread it.
+            that an earlier release misread it, or the steps that only a marked task keeps from being filtered.
         cut: The ranges that are kept of it by hand, if it is not kept whole.
         status_changed: In a job: when its file's status last changed, which no copy can preserve. 0 in a bucket.
         place: How to find it in its file, if not as `episode ITEM`.

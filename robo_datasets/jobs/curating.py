@@ -14,6 +14,7 @@ from robo_datasets.core.curation import (
 )
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.hand_edit import HandEdit
+from robo_datasets.core.identity import Content
 from robo_datasets.core.marks import DROP, Mark, marks_of, overridden
 from robo_datasets.core.numbering import Numbered
 from robo_datasets.core.selection import Patterns
@@ -100,7 +101,7 @@ class Curation:
         if not (self._asked or self._before):
             return list(wanted)
         numbered = self._asked.numbered(listing)
-        subjects = subjects_of(self._asked, numbered, listing, wanted, identify, worth_reading)
+        subjects, contents = subjects_of(self._asked, numbered, listing, wanted, identify, worth_reading)
         entries = [entry for entry in listing if entry.id in subjects]
         conversions = [*self._ledger.held, *self._ledger.aside]
         names = _names_in_input(conversions, entries, subjects)
@@ -112,7 +113,14 @@ class Curation:
         self._edits = {one.key: self._edit_of(one.entry, names.get(one.key, one.key)) for one in conversions}
         edits = {entry.id: self._edit_of(entry, entry.id) for entry in entries}
         self._require_recordings_to_cut([subjects[name] for name, edit in edits.items() if not _drops(edit)])
-        return [with_edit(entry, edits.get(entry.id)) for entry in wanted]
+        return [self._keyed(with_edit(entry, edits.get(entry.id)), contents.get(entry.id)) for entry in wanted]
+
+    def _keyed(self, entry: Entry, content: Content | None) -> Entry:
+        """A task is no part of a key, unless only that gets its steps past the filter of unlabelled episodes."""
+        tasks = entry.by_hand.tasks if entry.by_hand else ()
+        if not (tasks and content and not content.has_task and self._dataset.info.history.requires_language):
+            return entry
+        return replace(entry, result=" ".join(str(steps) for steps, _ in tasks))
 
     def _edit_of(self, entry: Entry, name: str) -> HandEdit | None:
         return edit_of(entry, self._subjects[name], self._marks[name])

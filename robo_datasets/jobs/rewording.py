@@ -109,7 +109,8 @@ def adopt_receipts(
     """
 
     def mark(entry: Entry, *, is_old: bool) -> str:
-        return (format_3.signature_without_tasks(entry, ledger.published) if is_old else signature(entry)) + entry.cut
+        own = format_3.signature_without_tasks(entry, ledger.published) if is_old else signature(entry)
+        return own + entry.cut + entry.result
 
     usable = [one for one in (*ledger.aside, *ledger.held) if one.conditions.structure == structure]
     earlier = {mark(one.entry, is_old=not one.recording.content): one.receipt for one in usable}

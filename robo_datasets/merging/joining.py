@@ -94,6 +94,7 @@ class JoinInputs(Transform):
             is_cut=any(one.is_cut for one in histories),
             recorded_fps=next(filter(None, (one.recorded_fps for one in histories)), Fact()),
             profiles=tuple(profile for one in histories for profile in one.profiles),
+            requires_language=any(one.requires_language for one in histories),
             are_tasks_edited=any(one.are_tasks_edited for one in histories),
             task_edits=task_edits_among(self._edits),
             may_override_task_edits=any(one.may_override_task_edits for one in histories),

@@ -18,10 +18,13 @@ from robo_datasets.options import InputOptions, require
 
 @dataclass(frozen=True)
 class RequireLanguage(Transform):
-    """Leaves out episodes that have no instruction."""
+    """Leaves out episodes that have no instruction, and get none from their marks."""
+
+    def bind(self, info: Info) -> Bound:
+        return self, info.with_history(requires_language=True)
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
-        if not episode.captions:
+        if not (episode.captions or (episode.by_hand and episode.by_hand.task_of(episode.id))):
             raise Filtered("no language")
         yield episode
 

@@ -98,13 +98,14 @@ def test_it_converts_accounts_for_every_episode_resumes_and_verifies(output, sam
 
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_marks_drop_cut_and_name_its_episodes_as_an_update(output, sample, out, tmp_path):
-    first, second, third, *others = rd.open_dataset(sample, inputs=ALL)
+    everything = replace(ALL, keep_failures=True, keep_unlabelled=True)
+    first, second, third, *others = rd.open_dataset(sample, inputs=everything)
     cut = {"ranges": ranges((3, 6, "Marked"))}
     marks = marks_on(sample, tmp_path / "marks.json", {first.id: DROP, second.id: cut, third.id: {"task": "Named"}})
-    inputs = replace(ALL, marks=marks)
+    inputs = replace(everything, marks=marks)
     part, *rest = rd.open_dataset(sample, inputs=inputs)
     assert [one.id for one in (part, *rest)] == [f"{second.id}:3-6", *(one.id for one in (third, *others))]
-    convert(output, sample, out)
+    convert(output, sample, out, everything)
     summary = convert(output, sample, out, inputs)
     assert (summary.written, summary.reused, summary.failed) == (1, len(rest), [])
     report = rd.verify(summary.folder, against=sample, read_all=True, quiet=True)

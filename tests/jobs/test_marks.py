@@ -224,6 +224,29 @@ def test_functions_see_the_marked_tasks_and_run_again_when_those_change(raw, mar
     assert reels_in("lerobot", out) == [Reel(0, task="SHAKE"), Reel(2, task="POUR")]
 
 
+@pytest.mark.parametrize("job", ["build", "lerobot"])
+@pytest.mark.parametrize("starts_unmarked", [True, False])
+def test_a_marked_task_gets_an_unlabelled_episode_past_the_filter(job, starts_unmarked, tmp_path, out):
+    raw = write_reels(tmp_path / "raw", 0)
+    write_reel(raw / "take_1.hdf5", 1, task=None)
+
+    def update(decided):
+        summary = run(job, raw, out, marks=marks_on(raw, tmp_path / "marks.json", decided), require_language=True)
+        assert is_sound(summary, raw)
+        return reels_in(job, out), summary.written
+
+    if starts_unmarked:
+        assert update({}) == ([Reel(0)], 1)
+    found = update({"take_0.hdf5": {"task": "Tip"}, "take_1.hdf5": {"task": "Stir"}})
+    assert found == ([Reel(0, task="Tip"), Reel(1, task="Stir")], 1 if starts_unmarked else 2)
+    assert update({"take_1.hdf5": {"task": "Shake"}}) == ([Reel(0), Reel(1, task="Shake")], 0)
+    assert update({}) == ([Reel(0)], 0)
+    assert update({"take_1.hdf5": {"ranges": ranges((0, 4), (4, 10, "Place"))}}) == (
+        [Reel(0), Reel(1, 4, 10, "Place")],
+        1,
+    )
+
+
 def test_language_embeddings_go_only_once_a_mark_gives_a_task(tmp_path, out):
     raw = with_embeddings(tmp_path / "raw")
     first, second = subjects(raw).values()

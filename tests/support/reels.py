@@ -20,10 +20,10 @@ class Reel(NamedTuple):
     task: str = TASK
 
 
-def write_reel(path, take, still=0):
+def write_reel(path, take, still=0, task=TASK):
     """The arm moves at every step after the first `still` ones. The left half of a picture is the step."""
     qpos = np.repeat(np.float32(take + np.maximum(np.arange(STEPS) - still, 0) / 10)[:, None], 14, axis=1)
-    content = agilex_episode(take, STEPS, _SIZE) | {"observations/qpos": qpos, "action": qpos, "instruction": TASK}
+    content = agilex_episode(take, STEPS, _SIZE) | {"observations/qpos": qpos, "action": qpos, "instruction": task}
     frames = np.full((STEPS, *_SIZE, 3), _DARKEST + _SHADE * take, np.uint8)
     frames[:, :, :8] = (_DARKEST + _SHADE * np.arange(STEPS))[:, None, None, None]
     pictures = np.array(list(map(jpeg, frames)))
