@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         merge,
         open_dataset,
         review,
+        run_pipeline,
         verify,
     )
     from robo_datasets.core.dataset import Dataset
@@ -73,6 +74,7 @@ __all__ = [
     "merge",
     "open_dataset",
     "review",
+    "run_pipeline",
     "verify",
 ]
 _CLASSES = {

@@ -15,6 +15,7 @@ Commands:
   export video     Write one MP4 for each camera of each episode, and an index.json of captions.
   inspect          Show what an input holds, what converting it would do, and what looks wrong.
   review           Write a page that plays every episode, suspects first, to mark those to drop.
+  run              Make all the outputs of a pipeline file, or bring them up to date.
   verify           Check a built dataset or an export, from its own files and against its source.
 
 `robo-datasets COMMAND --help` lists a command's flags, and `--version` prints the version."""

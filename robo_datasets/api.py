@@ -1,26 +1,22 @@
 """Each command as one function. They raise `ConversionError` where the command exits with status 2.
 
-Wherever one takes an input, that is a built dataset's name, a folder, or a `Dataset`.
+Wherever one takes an input, that is a built dataset's name, a folder, or a `Dataset`. `save_pipeline` names a file
+to write, with which `run_pipeline` repeats the call.
 """
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from robo_datasets import catalog
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.errors import ConversionError, explaining_os_errors
-from robo_datasets.io.storage.paths import AnyPath, StrPath, as_path
-from robo_datasets.jobs.job import run_job
-from robo_datasets.jobs.state import State
-from robo_datasets.jobs.summary import Console, Summary
-from robo_datasets.opening import Input, merge_inputs, open_as_kind, open_for, open_input, open_input_or_export
+from robo_datasets.io.storage.paths import StrPath, as_path
+from robo_datasets.jobs.summary import Summary
+from robo_datasets.opening import Input, merge_inputs, open_input, open_input_or_export
 from robo_datasets.options import (
-    FOR_TRAINER,
-    NO_TRAINER,
     BuildOptions,
     HubOptions,
     InputOptions,
@@ -29,15 +25,14 @@ from robo_datasets.options import (
     TFRecordOptions,
     VideoOptions,
 )
+from robo_datasets.output_options import OPTION_CLASSES, REVIEW, TFDS
+from robo_datasets.outputs import Request, prepare
 from robo_datasets.pipeline import dataset_of
 from robo_datasets.recognition import tfds_data_dir
 
 if TYPE_CHECKING:
     from robo_datasets.report.inspection import Inspection
     from robo_datasets.report.verification import Verification
-
-T = TypeVar("T", BuildOptions, LeRobotOptions, TFRecordOptions)
-_COMMANDS = {BuildOptions: "build", LeRobotOptions: "export lerobot", TFRecordOptions: "export tfrecord"}
 
 
 def open_dataset(source: Input, *, data_dir: StrPath | None = None, inputs: InputOptions = InputOptions()) -> Dataset:
@@ -80,19 +75,13 @@ def merge(*sources: Input, data_dir: StrPath | None = None, inputs: InputOptions
     return merge_inputs(sources, data_dir, inputs)
 
 
-def _earlier_settings(options: T, out: AnyPath, run: RunOptions) -> Mapping[str, Any]:
-    """Those of the result that the command of these options would update."""
-    with explaining_os_errors():
-        settings = {} if run.overwrite else State(out).published_settings()
-    command = next(words for kind, words in _COMMANDS.items() if isinstance(options, kind))
-    return settings if settings.get("command", "").startswith(command) else {}
+def _carry_out(request: Request, run: RunOptions, save_pipeline: StrPath | None) -> Summary:
+    job = prepare(request, run)
+    if save_pipeline is None:
+        return job.run()
+    from robo_datasets.pipeline_file.saving import run_and_save
 
-
-def _with_outs_trainer(options: T, earlier: Mapping[str, Any]) -> T:
-    """An update that names no trainer is for OUT's own, whose files would otherwise be lost or untrue."""
-    if options.trainer:
-        return replace(options, trainer=None) if options.trainer == NO_TRAINER else options
-    return replace(options, **{name: earlier[name] for name in FOR_TRAINER if name in earlier})
+    return run_and_save(job, save_pipeline)
 
 
 def build(
@@ -103,6 +92,7 @@ def build(
     inputs: InputOptions = InputOptions(),
     options: BuildOptions = BuildOptions(),
     run: RunOptions = RunOptions(),
+    save_pipeline: StrPath | None = None,
 ) -> Summary:
     """Builds any input into a TFDS dataset called `options.name`, or brings that dataset up to date.
 
@@ -116,26 +106,11 @@ def build(
     places = (as_path("."), tfds_data_dir(data_dir))
     if row and raw is None and not any((place / str(source)).exists() for place in places):
         raise ConversionError(f"give the folder of the recordings too: build {source} RAW")
-    if row and raw is not None and not isinstance(raw, Dataset):
-        builder, name = catalog.builder_for(row, options.name)
-        dataset = builder.open_dataset(as_path(raw), inputs)
-    else:
-        out = tfds_data_dir(data_dir) / str(options.name) / options.config / "1.0.0"
-        if options.name is None:  # then it can only be one of the named datasets
-            dataset = open_as_kind(source if raw is None else raw, data_dir, inputs, *catalog.SOURCES)
-        else:
-            dataset = open_for(str(out), source if raw is None else raw, data_dir, inputs, run)
-        if raw is not None and catalog.row_of(dataset.source) != row:
-            raise ConversionError(f"{dataset.source.info().place} is not {source}; give only the dataset")
-        builder, name = catalog.builder_for(catalog.row_of(dataset.source), options.name)
-    folder = tfds_data_dir(data_dir) / (name or builder.name) / options.config / str(builder.VERSION)
-    earlier = _earlier_settings(options, folder, run)
-    options = _with_outs_trainer(options, earlier)
-    plan = builder.plan(dataset, replace(options, name=name))
-    summary: Summary = builder.build(
-        catalog.for_trainer(plan, replace(options, name=name or builder.name), earlier), folder, run
+    kind, given = (None, source) if raw is None else (str(source), raw)
+    request = Request(
+        format=TFDS, source=given, kind=kind, out=data_dir, data_dir=data_dir, inputs=inputs, options=options
     )
-    return summary
+    return _carry_out(request, run, save_pipeline)
 
 
 def export(
@@ -146,12 +121,13 @@ def export(
     data_dir: StrPath | None = None,
     inputs: InputOptions = InputOptions(),
     run: RunOptions = RunOptions(),
+    save_pipeline: StrPath | None = None,
 ) -> Summary:
     """Exports to the format of this name, with its default options. It may be one that another package adds."""
-    if name == "tfrecord":
-        return export_tfrecord(source, out, data_dir=data_dir, inputs=inputs, run=run)
-    plan = catalog.planner(name)
-    return run_job(plan(open_for(out, source, data_dir, inputs, run)), as_path(out), run)
+    catalog.planner(name)  # refuses any other name
+    defaults = {argument: kind() for argument, kind in OPTION_CLASSES.get(name, {}).items()}
+    request = Request(format=name, source=source, out=out, data_dir=data_dir, inputs=inputs, **defaults)
+    return _carry_out(request, run, save_pipeline)
 
 
 def export_tfrecord(
@@ -162,18 +138,11 @@ def export_tfrecord(
     inputs: InputOptions = InputOptions(),
     options: TFRecordOptions = TFRecordOptions(),
     run: RunOptions = RunOptions(),
+    save_pipeline: StrPath | None = None,
 ) -> Summary:
     """Writes one TFRecord file an episode, and one record a step."""
-    from robo_datasets.exporter.scripts import FINETUNED_KIND, UNFIT_FOR_RDT
-
-    earlier = _earlier_settings(options, as_path(out), run)
-    options = _with_outs_trainer(options, earlier)
-    plan = catalog.planner("tfrecord")(open_for(out, source, data_dir, inputs, run), options)
-    summary = run_job(catalog.for_trainer(plan, options, earlier), as_path(out), run)
-    suits_rdt = plan.dataset.info.kind == FINETUNED_KIND and summary.warnings.keys().isdisjoint(UNFIT_FOR_RDT)
-    if suits_rdt and not (options.trainer or run.num_jobs):
-        Console(run.quiet).note("To train RDT on these records, run this again with --for rdt, which converts nothing")
-    return summary
+    request = Request(format="tfrecord", source=source, out=out, data_dir=data_dir, inputs=inputs, options=options)
+    return _carry_out(request, run, save_pipeline)
 
 
 def export_video(
@@ -184,10 +153,11 @@ def export_video(
     inputs: InputOptions = InputOptions(),
     video: VideoOptions = VideoOptions(),
     run: RunOptions = RunOptions(),
+    save_pipeline: StrPath | None = None,
 ) -> Summary:
     """Writes one MP4 for each camera of each episode, and `index.json` with their captions."""
-    dataset = open_for(out, source, data_dir, inputs, run)
-    return run_job(catalog.planner("video")(dataset, video), as_path(out), run)
+    request = Request(format="video", source=source, out=out, data_dir=data_dir, inputs=inputs, video=video)
+    return _carry_out(request, run, save_pipeline)
 
 
 def export_lerobot(
@@ -200,33 +170,20 @@ def export_lerobot(
     video: VideoOptions = VideoOptions(),
     hub: HubOptions = HubOptions(),
     run: RunOptions = RunOptions(),
+    save_pipeline: StrPath | None = None,
 ) -> Summary:
     """Writes a LeRobot dataset, and uploads it if `hub` says so."""
-    from robo_datasets.exporter.lerobot.hub import Upload, lerobot_home
-
-    if out is None:
-        if hub.repo_id is None:
-            raise ConversionError("give OUT, or --repo-id to write where lerobot looks for that name")
-        out = lerobot_home() / hub.repo_id
-    if inputs.profile == "auto":  # which this format has anyway
-        inputs = replace(inputs, profile=None)
-    earlier = _earlier_settings(options, as_path(out), run)
-    options = _with_outs_trainer(options, earlier)
-    if options.trainer:
-        options = replace(options, format_version="v2.1")
-    plan = catalog.planner("lerobot")(open_for(out, source, data_dir, inputs, run), options, video)
-    plan = catalog.for_trainer(plan, options, earlier)
-    if not hub.push_to_hub:
-        idle = [f"--{name} does nothing without --push-to-hub" for name in ("public", "license") if getattr(hub, name)]
-        plan = replace(plan, warnings=[*plan.warnings, *idle])
-    # Checks the credentials before hours of work. A share of an array leaves the upload to the run that finishes.
-    upload = Upload(hub, as_path(out), Console(run.quiet)) if hub.push_to_hub and not run.num_jobs else None
-    if upload:
-        plan = replace(plan, foresee=partial(upload.foresee, options))
-    summary = run_job(plan, as_path(out), run)
-    if upload:
-        upload.send(is_open_x=any(one.is_open_x for one in plan.finished().info.history.profiles[-1:]))
-    return summary
+    request = Request(
+        format="lerobot",
+        source=source,
+        out=out,
+        data_dir=data_dir,
+        inputs=inputs,
+        options=options,
+        video=video,
+        hub=hub,
+    )
+    return _carry_out(request, run, save_pipeline)
 
 
 def inspect(
@@ -254,19 +211,24 @@ def review(
     data_dir: StrPath | None = None,
     inputs: InputOptions = InputOptions(),
     run: RunOptions = RunOptions(),
+    save_pipeline: StrPath | None = None,
 ) -> Summary:
     """Writes a folder whose `index.html` lists and plays every episode, suspects first, to mark those to drop."""
-    from robo_datasets.report.commands import Commands
-    from robo_datasets.report.review.page import INDEX_FILE
-    from robo_datasets.report.review.target import plan
+    request = Request(format=REVIEW, source=source, out=out, data_dir=data_dir, inputs=inputs)
+    return _carry_out(request, run, save_pipeline)
 
-    if run.append:
-        raise ConversionError("a review follows its input, so it takes no --append; give it several inputs instead")
-    dataset = open_input_or_export(source, data_dir, inputs)
-    summary = run_job(plan(dataset, Commands.of(dataset, data_dir)), as_path(out), run)
-    if not run.num_jobs:
-        Console(run.quiet).note(f"Open {as_path(out) / INDEX_FILE} in a browser")
-    return summary
+
+def run_pipeline(
+    file: StrPath, *, data_dir: StrPath | None = None, only: Sequence[str] = (), run: RunOptions = RunOptions()
+) -> list[Summary]:
+    """Makes the outputs of a pipeline file, or brings them up to date, and gives a summary of each in their order.
+
+    `only` chooses some by format or path. The file's folder is this process's working directory until it returns.
+    """
+    from robo_datasets.pipeline_file.running import run_file
+
+    results = run_file(file, data_dir, [only] if isinstance(only, str) else only, run)
+    return [one.outcome for one in results if isinstance(one.outcome, Summary)]
 
 
 @explaining_os_errors()

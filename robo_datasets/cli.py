@@ -30,7 +30,9 @@ from robo_datasets.options import (
     HubOptions,
     RunOptions,
     VideoOptions,
+    options_from,
 )
+from robo_datasets.pipeline_file import outcome
 
 app = App(
     name="robo-datasets",
@@ -77,7 +79,21 @@ class Running:
 
     @property
     def options(self) -> RunOptions:
-        return RunOptions(**{name: value for name, value in vars(self).items() if name not in ("data_dir", "json")})
+        return options_from(RunOptions, vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunningOne(Running):
+    """How a command that makes one output runs."""
+
+    save_pipeline: Annotated[
+        str | None, Parameter(help="Also write this pipeline file, with which `run` repeats the command.")
+    ] = None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those that every function for an output takes."""
+        return {"data_dir": self.data_dir, "run": self.options, "save_pipeline": self.save_pipeline}
 
     def status(self, summary: Summary) -> int:
         if self.json:
@@ -109,7 +125,7 @@ _DESTRUCTIVE_ADVICE = re.compile(r""" Did you mean "?--(prune|overwrite)"?\?""")
 _HIDDEN = Parameter(show=False)
 Output = Annotated[Reporting, Parameter(name="*", group=group("Running"))]
 Video = Annotated[VideoOptions, Parameter(name="*", group=group("Video"))]
-Run = Annotated[Running, Parameter(name="*", group=group("Running"))]
+Run = Annotated[RunningOne, Parameter(name="*", group=group("Running"))]
 Paths = Annotated[str, Parameter(name="INPUT... OUT")]
 
 
@@ -130,7 +146,7 @@ def build(
     *sources: Annotated[str, Parameter(name="INPUT...")],
     inputs: InputFlags = InputFlags(),
     options: BuildFlags = BuildFlags(),
-    run: Run = Running(),
+    run: Run = RunningOne(),
 ) -> int:
     """Build recordings, or any other input, into a dataset that tfds.load opens.
 
@@ -145,9 +161,7 @@ def build(
     # A merge needs a name, so without one the first word was meant for a kind.
     names_kind = len(sources) == 2 and (sources[0] in BUILD_COMMANDS or (is_word and options.name is None))
     given = sources if names_kind else [_one(sources, run.data_dir)]
-    summary = robo_datasets.build(
-        *given, data_dir=run.data_dir, inputs=plain(inputs), options=plain(options), run=run.options
-    )
+    summary = robo_datasets.build(*given, inputs=plain(inputs), options=plain(options), **run.arguments)
     return run.status(summary)
 
 
@@ -158,7 +172,7 @@ def tfrecord(
     out: Annotated[str | None, Parameter(name="--output_path", show=False)] = None,
     inputs: InputFlags = InputFlags(),
     options: TFRecordFlags = TFRecordFlags(),
-    run: Run = Running(),
+    run: Run = RunningOne(),
     depth: Annotated[int | None, _HIDDEN] = None,
 ) -> int:
     """Write one TFRecord file an episode and one record a step, as RDT reads them.
@@ -170,21 +184,21 @@ def tfrecord(
         depth: The Bridge script's flag. Files are found at any depth, so it is not needed.
     """
     given = _input_and_out([path for path in (source, *paths, out) if path is not None], run)
-    summary = robo_datasets.export_tfrecord(
-        *given, data_dir=run.data_dir, inputs=plain(inputs), options=plain(options), run=run.options
-    )
+    summary = robo_datasets.export_tfrecord(*given, inputs=plain(inputs), options=plain(options), **run.arguments)
     return run.status(summary)
 
 
 @export.command
-def video(*paths: Paths, inputs: InputFlags = InputFlags(), video: Video = VideoOptions(), run: Run = Running()) -> int:
+def video(
+    *paths: Paths, inputs: InputFlags = InputFlags(), video: Video = VideoOptions(), run: Run = RunningOne()
+) -> int:
     """Write one MP4 for each camera of each episode, and an index.json of captions.
 
     Args:
         paths: Built datasets' names, or RLDS, LeRobot or raw folders; then the folder to write.
     """
     summary = robo_datasets.export_video(
-        *_input_and_out(paths, run), data_dir=run.data_dir, inputs=plain(inputs), video=video, run=run.options
+        *_input_and_out(paths, run), inputs=plain(inputs), video=video, **run.arguments
     )
     return run.status(summary)
 
@@ -206,7 +220,7 @@ def lerobot(
     options: LeRobotFlags = LeRobotFlags(),
     video: Video = VideoOptions(),
     hub: Annotated[HubOptions, Parameter(name="*", group=group("Hub"))] = HubOptions(),
-    run: Run = Running(),
+    run: Run = RunningOne(),
     script: Annotated[ScriptFlags, Parameter(name="*", show=False)] = ScriptFlags(),
 ) -> int:
     """Write a LeRobot dataset, and upload it if asked.
@@ -223,7 +237,7 @@ def lerobot(
     if script.use_videos and chosen.images:
         raise ConversionError("give either --use-videos or --images")
     summary = robo_datasets.export_lerobot(
-        source, out, data_dir=run.data_dir, inputs=plain(inputs), options=chosen, video=video, hub=hub, run=run.options
+        source, out, inputs=plain(inputs), options=chosen, video=video, hub=hub, **run.arguments
     )
     return run.status(summary)
 
@@ -266,14 +280,36 @@ def inspect(
 
 
 @app.command
-def review(*paths: Paths, inputs: InputFlags = InputFlags(), run: Run = Running()) -> int:
+def review(*paths: Paths, inputs: InputFlags = InputFlags(), run: Run = RunningOne()) -> int:
     """Write a page that plays every episode, suspects first, to mark those to drop.
 
     Args:
         paths: Any input, or several; then the folder to write. Open its index.html in a browser.
     """
     given = _input_and_out(paths, run)
-    return run.status(robo_datasets.review(*given, data_dir=run.data_dir, inputs=plain(inputs), run=run.options))
+    return run.status(robo_datasets.review(*given, inputs=plain(inputs), **run.arguments))
+
+
+@app.command(name="run")
+def run_pipeline(
+    file: str,
+    /,
+    *,
+    only: Sequence[str] = (),
+    run: Annotated[Running, Parameter(name="*", group=group("Running"))] = Running(),
+) -> int:
+    """Make all the outputs of a pipeline file, or bring them up to date.
+
+    Args:
+        file: YAML with inputs, edits and outputs. Its keys are the flags, and its paths begin in its own folder.
+        only: Make only the outputs of this format, or the one at this path. May be repeated.
+    """
+    from robo_datasets.pipeline_file.running import run_file
+
+    results = run_file(file, run.data_dir, only, run.options)
+    if run.json:
+        print(json.dumps(outcome.as_dict(results)))
+    return 1 if any(one.has_failures for one in results) else 0
 
 
 @app.command
@@ -320,9 +356,9 @@ def _add_other_packages_exporters() -> None:
     from robo_datasets import catalog
 
     def add(name: str) -> None:
-        def command(*paths: Paths, inputs: InputFlags = InputFlags(), run: Run = Running()) -> int:
+        def command(*paths: Paths, inputs: InputFlags = InputFlags(), run: Run = RunningOne()) -> int:
             given = _input_and_out(paths, run)
-            summary = robo_datasets.export(name, *given, data_dir=run.data_dir, inputs=plain(inputs), run=run.options)
+            summary = robo_datasets.export(name, *given, inputs=plain(inputs), **run.arguments)
             return run.status(summary)
 
         export.command(command, name=name, help=f"Write the {name} format, which another package adds.")
@@ -350,6 +386,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             say(line)
         if "--json" in arguments:
             counts = error.summary.as_dict() if isinstance(error, NothingToWrite) else {}
+            counts |= outcome.as_dict(error.results) if isinstance(error, outcome.SomeOutputsFailed) else {}
             print(json.dumps(counts | {"error": without_credentials(_DESTRUCTIVE_ADVICE.sub("", str(error)))}))
         return 2
     except KeyboardInterrupt:

@@ -8,9 +8,7 @@ from typing import Annotated, Literal, TypeVar
 
 from cyclopts import Group, Parameter
 
-from robo_datasets.errors import ConversionError
 from robo_datasets.options import (
-    NO_TRAINER,
     BuildOptions,
     InputOptions,
     LeRobotOptions,
@@ -18,6 +16,7 @@ from robo_datasets.options import (
     about,
     flag,
 )
+from robo_datasets.output_options import with_version_asked_for
 
 T = TypeVar("T")
 
@@ -68,12 +67,8 @@ class LeRobotFlags(LeRobotOptions):
     format_version: Literal["v3.0", "v2.1"] | None = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
-        """Only here can a version that was asked for be told from the default."""
-        if self.format_version == "v3.0":
-            if self.trainer not in (None, NO_TRAINER):
-                raise ConversionError(f"--for {self.trainer} needs v2.1; drop --format-version")
-            object.__setattr__(self, "trainer", NO_TRAINER)  # or OUT's own would make it v2.1
-        object.__setattr__(self, "format_version", self.format_version or "v3.0")
+        for name, value in with_version_asked_for(self.format_version, self.trainer).items():
+            object.__setattr__(self, name, value)
 
 
 @_as_flags(_IF_LOST)

@@ -11,12 +11,13 @@ from robo_datasets.core.episode import Episode, part_suffix
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import Transform, apply_all
-from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Target, Written, naming_part
+from robo_datasets.jobs.making import RecordedTarget
+from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Stage, Written, naming_part
 from robo_datasets.options import InputOptions
 from robo_datasets.pipeline import for_use
 
 
-class ExportTarget(Target):
+class ExportTarget(RecordedTarget):
     def convert(self, episode: Episode, stage: Stage, steps: Sequence[Transform]) -> Iterator[Written]:
         for kept in apply_all(steps, [episode]):
             yield naming_part(self.write(kept, stage), kept.id, episode)
@@ -75,7 +76,7 @@ class _FilesTarget(ExportTarget):
         return [entry.number for entry, _ in episodes]
 
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
-        """There is none."""
+        """There is none but the record of how it was made."""
 
 
 def plan_files(dataset: Dataset, name: str, exporter: type[Exporter]) -> Plan:

@@ -14,11 +14,14 @@ _NO_MAPPING = ("model_type", "dataclass_type", "dict_type", "model_attributes_ty
 _NO_LIST = ("list_type", "tuple_type", "sequence_str")
 
 
-def validated(kind: type[T], data: object, file: str, *, line_of: Callable[[Place], int | None] | None = None) -> T:
+def validated(
+    kind: type[T], data: object, file: str, *, at: Place = (), line_of: Callable[[Place], int | None] | None = None
+) -> T:
     """`data` as a `kind`, with no unknown key. Raises ConversionError with the file, the place and the cause.
 
     Types are as lenient as pydantic's, which take "5" and `true` for an `int`: use `StrictInt` where that is wrong.
     A `ValueError` of a validator or of `__post_init__` is reported at its place too.
+    `at` is the place of `data` in the file, and `line_of` gives the line of a place.
     """
     from pydantic import TypeAdapter, ValidationError
 
@@ -35,6 +38,7 @@ def validated(kind: type[T], data: object, file: str, *, line_of: Callable[[Plac
         place, cause = (*_place_in(data, fault["loc"][:-1]), fault["loc"][-1]), "is missing"
     else:
         cause = _cause(fault)
+    place = (*at, *place)
     raise ConversionError(f"{located(file, place, line_of(place) if line_of else None)} {cause}")
 
 

@@ -21,6 +21,7 @@ from robo_datasets.io.storage.paths import for_each, stays_inside
 from robo_datasets.jobs.convert import Converter
 from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.ledger import Conversion, Ledger, datasets_of, episodes_of
+from robo_datasets.jobs.making import Record, record_of, without_record
 from robo_datasets.jobs.manifest import Files, Manifest, Place, Seal
 from robo_datasets.jobs.others_edits import (
     NOT_OURS,
@@ -73,6 +74,7 @@ def finish(
     outputs = [
         replace(one, path=prefix + one.path) if prefix else one for prefix, own in arranged.items() for one in own
     ]
+    started = job
     job = replace(
         job,
         origin=replace(job.origin, sample=[signature(one.entry) for one in update.held]),
@@ -91,7 +93,8 @@ def finish(
         outcomes = {
             prefix: _outcome(job, datasets[prefix], own, update, summary, state) for prefix, own in arranged.items()
         }
-        files |= _write_metadata(target, trainer, outcomes, state)
+        record = record_of(target, started, update, state)
+        files |= _write_metadata(target, trainer, outcomes, record, state)
         require_cut_short(state, doubtful, files)
         _displace_others_files(state, target, job, files, converter)
         job = replace(job, files=files, result=result, spent=tuple(update.spent), unreported=tuple(update.departures))
@@ -209,7 +212,7 @@ def _pack(outputs: list[Output], converter: Converter) -> None:
 
 
 def _write_metadata(
-    target: Target, trainer: Trainer | None, outcomes: dict[str, Outcome], state: State
+    target: Target, trainer: Trainer | None, outcomes: dict[str, Outcome], record: Record | None, state: State
 ) -> dict[str, tuple[str, int]]:
     """Stages the target's own files, each under a key made of its name and content. `outcomes` is by prefix."""
     files = {}
@@ -217,6 +220,8 @@ def _write_metadata(
         for prefix, outcome in outcomes.items():
             Path(scratch, prefix).mkdir(exist_ok=True)
             target.write_metadata(outcome, Path(scratch, prefix))
+            if record:
+                record.write(Path(scratch, prefix))
         ways_back = target.info.facts.ways_back if target.holds_actions else {}
         generated = {ROBOT_FILE: robot_file(ways_back)} if ways_back else {}
         generated |= trainer.files(outcomes[""], Path(scratch)) if trainer else {}
@@ -308,7 +313,7 @@ def publish(state: State, job: Manifest, target: Target, data: Collection[str], 
     # All that takes the place of the old files must outlast a power cut before they go. So must each later step.
     folder.sync_names([staged("any"), receipt_name("any"), f"{CONDITIONS}/any"])
     each(retire, markers & old.keys())
-    if job.files != old or not stays.issuperset(data):
+    if without_record(job.files) != without_record(old) or not stays.issuperset(data):
         remove_caches(state, caches(state, target))
     each(retire, old.keys() - stays - markers)
     each(stage, job.files.keys() - stays)

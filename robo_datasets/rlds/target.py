@@ -25,6 +25,7 @@ from robo_datasets.extras import extras_of
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
 from robo_datasets.io.text import read_object, write_json
 from robo_datasets.jobs.keys import digest
+from robo_datasets.jobs.making import GivenInput, Making, RecordedTarget
 from robo_datasets.jobs.sidecars import corrected_sidecars
 from robo_datasets.jobs.target import (
     Concatenate,
@@ -35,13 +36,13 @@ from robo_datasets.jobs.target import (
     Piece,
     Span,
     Stage,
-    Target,
     Written,
     identity_of,
     naming_part,
     uncut_numbers,
 )
 from robo_datasets.options import BuildOptions, InputOptions, changed_fields
+from robo_datasets.output_options import TFDS, as_keys
 from robo_datasets.rlds import tfds_compat, wire
 from robo_datasets.rlds.built import (
     BUILD_FORMAT,
@@ -145,7 +146,7 @@ def _line_on_content(new: Path, out: AnyPath) -> str:
     return f"\n\n{_CONTENT} {content}"
 
 
-class BuildTarget(Target):
+class BuildTarget(RecordedTarget):
     marker = INFO_FILE
     keeps_attachments = can_reword = True
     task_table_place = f"`{TASK_TABLE}` in {METADATA_FILE}"
@@ -159,6 +160,10 @@ class BuildTarget(Target):
         self.name: str = options.name or builder.name
         self.command = f"build {self.name}"
         self._builder, self._options, self._sharding = builder, options, sharding
+        # This is all that `tfds build` can be asked for. Our own commands put what they know in its place.
+        sharded = [f"TFDS's own {name} {value}" for name, value in changed_fields(sharding).items()]
+        output = {"format": TFDS} | as_keys(options)
+        self.making = Making([GivenInput.at(info.place)], changed_fields(inputs), output, sharded)
 
     @cached_property
     def _schema(self) -> Schema:

@@ -57,7 +57,7 @@ def test_upload_is_private_unlicensed_and_tagged_and_a_second_one_replaces_it(hu
 
     result = push("--data-file-mb", 0.001)
     assert result.returncode == 0, result.stderr
-    assert hub.private and without_card(hub.tags["v3.0"]) == files(out)
+    assert hub.private and without_card(hub.tags["v3.0"]) == files(out, with_record=True)
     assert DatasetCard(hub.tags["v3.0"]["README.md"].decode()).data.to_dict() == {
         "task_categories": ["robotics"],
         "tags": ["LeRobot", "openx"],
@@ -68,14 +68,14 @@ def test_upload_is_private_unlicensed_and_tagged_and_a_second_one_replaces_it(hu
     result = push("--overwrite", "--limit", 1, "--public", "--license", "cc-by-4.0")
     assert result.returncode == 0, result.stderr
     (out / "notes.txt").unlink()
-    assert not hub.private and without_card(hub.tags["v3.0"]) == files(out)
+    assert not hub.private and without_card(hub.tags["v3.0"]) == files(out, with_record=True)
     assert DatasetCard(hub.tags["v3.0"]["README.md"].decode()).data.license == "cc-by-4.0"
 
 
 def test_the_held_out_episodes_are_not_uploaded(hub, push, out):
     result = push("--val-fraction", 0.3)
     assert result.returncode == 0 and f"The held-out episodes stay in {out}_val" in result.stderr
-    assert without_card(hub.tags["v3.0"]) == files(out)
+    assert without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
 def test_a_second_upload_keeps_the_owners_card_licence_and_files(hub, push, out):
@@ -87,13 +87,14 @@ def test_a_second_upload_keeps_the_owners_card_licence_and_files(hub, push, out)
     hub.commits.append(hub.commits[-1] | theirs | {"README.md": card})
     result = push("--exclude", "*/take_0")
     assert result.returncode == 0 and "no licence" not in result.stderr, result.stderr
-    assert without_card(hub.tags["v3.0"]) == files(out) | theirs
+    assert without_card(hub.tags["v3.0"]) == files(out, with_record=True) | theirs
     now = hub.tags["v3.0"]["README.md"]
     assert now.partition(b"```json")[0] == card.partition(b"```json")[0] and now.endswith(b"## Cite us \\1\n")
     assert json.loads(now.split(b"```")[1].removeprefix(b"json"))["total_episodes"] == 4
+    assert json.loads(now.split(b"```")[3].removeprefix(b"json"))["pipeline"]["edits"] == {"exclude": "exclude.txt"}
 
     assert push("--overwrite", "--format-version", "v2.1", "--license", "cc0-1.0").returncode == 0
-    assert without_card(hub.tags["v2.1"]) == theirs | files(out)
+    assert without_card(hub.tags["v2.1"]) == theirs | files(out, with_record=True)
     parsed = DatasetCard(hub.tags["v2.1"]["README.md"].decode())
     assert (parsed.data.license, parsed.data.pretty_name) == ("cc0-1.0", "Arms")
     assert "A LeRobot v2.1 dataset" in parsed.text and "## Cite us" in parsed.text
@@ -105,7 +106,7 @@ def test_a_broken_upload_resumes_without_sending_anything_twice(hub, push, out):
     assert result.returncode == 2 and "the same command resumes the upload" in result.stderr and not hub.tags
     hub.refuses_commits, sent = False, list(hub.uploads)
     assert json.loads(push("--json").stdout)["reused"] == 5
-    assert hub.uploads == sent != [] and without_card(hub.tags["v3.0"]) == files(out)
+    assert hub.uploads == sent != [] and without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
 def test_an_upload_waits_as_long_as_a_busy_hub_asks_and_outlasts_a_broken_one(hub, push, out):
@@ -114,7 +115,7 @@ def test_an_upload_waits_as_long_as_a_busy_hub_asks_and_outlasts_a_broken_one(hu
     result = push()
     assert result.returncode == 0, result.stderr
     assert waits(result) == [1, 77, 55, 4, 8] and "The Hub answered 429; trying again in 77 s" in result.stderr
-    assert without_card(hub.tags["v3.0"]) == files(out) and len(hub.uploads) == len(set(hub.uploads))
+    assert without_card(hub.tags["v3.0"]) == files(out, with_record=True) and len(hub.uploads) == len(set(hub.uploads))
 
 
 @pytest.mark.parametrize("route", ["whoami-v2", "arm", "auth-check", "validate-yaml"])  # `arm` is first repo_info
@@ -132,7 +133,7 @@ def test_an_upload_survives_errors_for_requests_that_took_effect(hub, push, out)
     result = push()
     assert result.returncode == 0, result.stderr
     assert len(waits(result)) == 4 and "README.md" in hub.tags["v3.0"]
-    assert without_card(hub.tags["v3.0"]) == files(out)
+    assert without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
 @pytest.mark.parametrize(("status", "least_wait"), [(429, 3600), (502, 120)])
@@ -148,7 +149,7 @@ def test_a_transfer_that_is_refused_for_now_is_made_again(hub, push, out):
     hub.faults = {"blob": [Fault(520)]}  # which the client does not try again by itself
     result = push("--limit", 1)
     assert result.returncode == 0, result.stderr
-    assert waits(result) == [1] and without_card(hub.tags["v3.0"]) == files(out)
+    assert waits(result) == [1] and without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
 @pytest.mark.parametrize(("largest", "commits"), [(1000, 3), (300, 16)])
@@ -157,9 +158,9 @@ def test_many_files_go_in_few_commits_as_large_as_the_hub_can_finish(largest, co
     hub.largest_commit = largest
     result = push("--format-version", "v2.1")
     assert result.returncode == 0, result.stderr
-    assert without_card(hub.tags["v2.1"]) == files(out) == without_card(hub.commits[-1])
+    assert without_card(hub.tags["v2.1"]) == files(out, with_record=True) == without_card(hub.commits[-1])
     assert len(hub.commits[1:-1]) <= commits  # the last is the card's
-    assert files(out).keys() <= hub.commits[1].keys()
+    assert files(out, with_record=True).keys() <= hub.commits[1].keys()
 
 
 @pytest.mark.parametrize("token", ["fine-owner", "fine-repo"])
@@ -167,7 +168,7 @@ def test_a_fine_grained_token_that_may_write_there_is_enough(token, hub, push, o
     hub.private = True
     result = push("--limit", 1, token=token)
     assert result.returncode == 0, result.stderr
-    assert without_card(hub.tags["v3.0"]) == files(out)
+    assert without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
 def test_the_hubs_limits_are_foreseen_before_converting(push):
@@ -218,6 +219,6 @@ def test_the_missing_extra_is_named(out, monkeypatch):
 
 def test_text_in_the_card_stays_text():
     info = {"codebase_version": "v3.0", "robot_type": "```\n<script>alert(1)</script>"}
-    card = dataset_card(info, None, is_open_x=False)
-    assert card.count("```") == 2 and "<script" not in card
+    card = dataset_card(info, {"pipeline": info}, None, is_open_x=False)
+    assert card.count("```") == 4 and "<script" not in card
     assert json.loads(card.split("```")[1].removeprefix("json")) == info

@@ -97,7 +97,7 @@ def test_built_agilex_differs_from_the_raw_route_only_in_its_pictures(export, bu
             ]
             assert others[0] == others[1]
         elif "stats" not in name and "meta/episodes" not in name:
-            assert content == (via_build / name).read_bytes()
+            assert content == files(via_build)[name]
     if export == "lerobot":
         rows = [
             [{k: v for k, v in row.items() if "stats/observation.images" not in k} for row in LeRobot(one).episodes]

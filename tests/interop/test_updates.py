@@ -59,4 +59,6 @@ def test_git_takes_nothing_of_the_state(tmp_path, out):
     run("lerobot", tmp_path / "raw", out, exclude=["episode_1.hdf5"])
     subprocess.run(["git", "init", "--quiet", out], check=True)
     listed = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard"], cwd=out, text=True)
-    assert sorted(listed.split()) == sorted([".gitignore", *(name for name in files(out) if ".git/" not in name)])
+    assert sorted(listed.split()) == sorted(
+        [".gitignore", *(name for name in files(out, with_record=True) if ".git/" not in name)]
+    )

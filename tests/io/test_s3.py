@@ -8,7 +8,7 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 import robo_datasets as rd
-from tests.support.helpers import DUMMY, EXPORTS, QUICK, command, counts, files, is_state, record
+from tests.support.helpers import DUMMY, EXPORTS, QUICK, command, counts, files, is_state, record, without_record
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def upload(bucket, folder, prefix):
 
 def stored(bucket, prefix):
     found = (one for one in bucket.objects.filter(Prefix=f"{prefix}/") if not is_state(one.key))
-    return {one.key.removeprefix(f"{prefix}/"): one.get()["Body"].read() for one in found}
+    return without_record({one.key.removeprefix(f"{prefix}/"): one.get()["Body"].read() for one in found})
 
 
 @pytest.mark.parametrize(("job", "source"), [("tfrecord", "bridge"), ("video", "droid"), ("lerobot", "agilex")])

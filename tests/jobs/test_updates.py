@@ -420,4 +420,4 @@ def test_the_size_of_batches_changes_no_value(version, source, out, tmp_path, mo
         if name.startswith("meta/episodes/"):  # which has a row group for each batch
             assert pq.read_table(out / name).equals(pq.read_table(whole / name))
         else:
-            assert (out / name).read_bytes() == content
+            assert files(out)[name] == content

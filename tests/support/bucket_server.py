@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from gcp_storage_emulator.server import create_server
 
-from tests.support.helpers import is_state
+from tests.support.helpers import is_state, without_record
 
 _PAGE = 7
 
@@ -47,9 +47,8 @@ class Bucket(ThreadingHTTPServer):
         listing = json.loads(self.ask("GET", f"/storage/v1/b/lab/o?prefix={quote(prefix)}/")[2])
         names = [item["name"] for item in listing.get("items", ()) if is_state(item["name"]) == state]
         download = "/download/storage/v1/b/lab/o/{}?alt=media"
-        return {
-            name.removeprefix(f"{prefix}/"): self.ask("GET", download.format(quote(name, safe="")))[2] for name in names
-        }
+        found = {name: self.ask("GET", download.format(quote(name, safe="")))[2] for name in names}
+        return without_record({name.removeprefix(f"{prefix}/"): content for name, content in found.items()})
 
 
 class Proxy(BaseHTTPRequestHandler):

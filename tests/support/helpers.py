@@ -81,10 +81,20 @@ def is_state(path):
     return not {".robo_datasets", ".gitignore"}.isdisjoint(Path(path).parts)
 
 
-def files(folder):
-    """The content of every file but our own state."""
+def files(folder, *, with_record=False):
+    """The content of every file but our own state, and the record of the making, which differs for the same data."""
     paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and not is_state(path))
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    found = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    return found if with_record else without_record(found)
+
+
+def without_record(found):
+    """LeRobot's shares its file with the facts, which stay."""
+    kept = {name: content for name, content in found.items() if Path(name).name != "robo_datasets.json"}
+    for name in found.keys() - kept.keys():
+        if facts := re.search(rb'"format": \d+,\s*"facts".*', found[name], re.DOTALL):
+            kept[name] = b"{" + facts[0]
+    return kept
 
 
 def counts(summary):

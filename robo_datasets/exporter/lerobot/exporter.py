@@ -118,6 +118,7 @@ class LeRobotTarget(ExportTarget):
 
     command = "export lerobot"
     marker = "meta/info.json"
+    record_file = FACTS_FILE  # which no release carries from an input to its output
     can_reword = True
     data_folders, data_suffixes = ("data", "videos", "meta/episodes"), (".parquet", ".mp4")
     cached_statistics = CACHED_STATISTICS

@@ -14,6 +14,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError, missing_extra
 from robo_datasets.exporter.lerobot.card import dataset_card, updated_card
+from robo_datasets.io.lerobot import FACTS_FILE
 from robo_datasets.io.storage.hub import retried, status_of
 from robo_datasets.io.storage.paired import IN_VAL, val_folder_of
 from robo_datasets.io.storage.paths import AnyPath
@@ -158,13 +159,14 @@ class Upload:
         own = (path for path in state.published.files if not path.startswith(IN_VAL))
         files = sorted(own, key=lambda path: (path.startswith("meta/"), path))
         info = json.loads((folder / "meta/info.json").read_bytes())
+        record = json.loads((folder / FACTS_FILE).read_bytes()) if FACTS_FILE in files else {}
         with self._explained(f"The dataset is whole in {folder}, and the same command resumes the upload"):
             ask(lambda: self._api.create_repo(**self._repo, private=not self._options.public, exist_ok=True))
             on_hub = ask(lambda: self._api.list_repo_files(**self._repo))
             if "README.md" in on_hub:
-                card, has_license = updated_card(ask(self._card_on_hub), info, self._options.license)
+                card, has_license = updated_card(ask(self._card_on_hub), info, record, self._options.license)
             else:
-                card = dataset_card(info, self._options.license, is_open_x=is_open_x)
+                card = dataset_card(info, record, self._options.license, is_open_x=is_open_x)
                 has_license = bool(self._options.license)
             self._commit_all([*files, *stale_files(on_hub, files)], set(files))
             readme = [CommitOperationAdd("README.md", card.encode())]

@@ -1,0 +1,103 @@
+"""The refusals of a job that can be known without converting, for a run of several jobs to meet before the first."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from robo_datasets.core.dataset import Dataset, Reading
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import Fields, fields_of
+from robo_datasets.core.selection import require_lists
+from robo_datasets.core.source import Entry
+from robo_datasets.core.survey import common_fields, sample, spread
+from robo_datasets.errors import ConversionError, explaining_os_errors
+from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.text import some_of
+from robo_datasets.jobs import claiming, keys
+from robo_datasets.jobs.curating import with_marked_tasks_of_output
+from robo_datasets.jobs.manifest import InputFolder, Manifest
+from robo_datasets.jobs.others_edits import require_unedited
+from robo_datasets.jobs.receipt import signature
+from robo_datasets.jobs.required_facts import require_facts, with_facts_of_output
+from robo_datasets.jobs.state import State
+from robo_datasets.jobs.target import Plan
+from robo_datasets.jobs.upgrade import Upgrade
+from robo_datasets.options import RunOptions
+from robo_datasets.output_options import REVIEW
+
+
+class FolderTaken(ConversionError):
+    """The output's folder holds something that this job would not update."""
+
+
+@explaining_os_errors()
+def check_job(plan: Plan, out: AnyPath, options: RunOptions) -> None:
+    """Raises what `run_job` would before it writes, and changes nothing."""
+    state = State(out.resolve())
+    if options.num_jobs and plan.dataset.options.limit:
+        raise ConversionError("--limit cannot be shared out with --num-jobs; use --include")
+    may_be_empty = options.append and state.kind_of_source() is not None
+    dataset, entries = plan.dataset.unedited_listing(may_be_empty=may_be_empty)
+    require_lists("restore", options.restore, entries)
+    state.upgrade = Upgrade(state, plan.finished())
+    state.reload_manifest()
+    plan = with_facts_of_output(replace(plan, dataset=dataset), state, append=options.append)
+    plan = plan if options.overwrite else with_marked_tasks_of_output(plan, state)
+    require_facts(plan, state)
+    dataset.hand_edits.numbered(entries)  # refuses a wrong number
+    wanted = [entry for entry in entries if not dataset.selection.reason_to_skip(entry, plan.default_split)]
+    whole = plan.finished()
+    target = plan.target(whole)
+    of_target = target.settings()
+    if whole.info.history.recorded_fps:
+        of_target.pop("fps", None)
+    settings = keys.as_json({"command": target.command} | keys.settings_of(whole) | of_target)
+    origin = InputFolder(dataset.info.place, list(map(signature, entries)))
+    new = Manifest(settings, origin, 1, keys.lasting(settings), dataset.source.name, facts=keys.facts_of(whole))
+    try:
+        claiming.claim(state, new, target.marker, overwrite=options.overwrite, append=options.append)
+    except ConversionError as error:
+        raise FolderTaken(*error.args) from None
+    if target.keeps_val_apart:
+        claiming.claim_val_folder(state)
+    # An unfinished result may be another run's, whose files are moving.
+    if state.published and state.published.result and state.published.places and not options.overwrite:
+        require_unedited(state, target)
+    if target.command != REVIEW and not state.published:  # whose episodes might stay. A review shows any
+        _require_an_episode(dataset, wanted)
+    attachments = target.attachments(dataset.source.describe().attachments)
+    if not plan.needs_survey:
+        _require_fit(plan, None, attachments)
+    elif not (options.append and state.published):  # whose fields then count
+        try:
+            _require_fit_of(plan, sample(dataset, wanted), attachments)
+        except ConversionError:  # the few may be unlike the others
+            _require_fit_of(plan, _readings(dataset, wanted), attachments)
+
+
+def _readings(dataset: Dataset, entries: Iterable[Entry]) -> Iterator[Reading[Episode]]:
+    return dataset.read(entries, lambda episode: next(dataset.transformed(episode)))
+
+
+def _require_an_episode(dataset: Dataset, wanted: Sequence[Entry]) -> None:
+    """A mistyped name fails every episode. Marks may yet give a task, or cut a fault away."""
+    if dataset.hand_edits:
+        return
+    causes: dict[str, None] = {}
+    for reading in _readings(dataset, spread(wanted)):
+        if reading.value is not None:
+            return
+        causes[reading.filtered or f"{reading.entry.id}: {reading.cause}"] = None
+    cause = some_of(list(causes), 1) or "the options leave all out"
+    raise ConversionError(f"no episode of {dataset.info.place} is left ({cause})")
+
+
+def _require_fit_of(plan: Plan, readings: Iterable[Reading[Episode]], attachments: Mapping[str, str]) -> None:
+    if found := [fields_of(reading.value) for reading in readings if reading.value is not None]:
+        _require_fit(plan, common_fields(found, plan.dataset.info.is_optional), attachments)
+
+
+def _require_fit(plan: Plan, fields: Fields | None, attachments: Mapping[str, str]) -> None:
+    """Refuses a profile, an edit or a trainer that does not suit the fields."""
+    info = plan.finished(fields).info
+    if plan.make_trainer:
+        plan.make_trainer(info, attachments)
