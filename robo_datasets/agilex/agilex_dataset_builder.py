@@ -65,6 +65,7 @@ class AgilexRdt(RldsBuilder):
         return AgilexSource(raw, options)
 
     def _generate_examples(self, episodes: Iterable[Episode], rules: AgilexRules, encode: Encode) -> Examples:
+        episodes = rules.require_finite.over(episodes)
         episodes = rules.trim_to_first_motion.over(episodes)
         episodes = rules.require_success.over(episodes)
         episodes = rules.require_language.over(episodes)

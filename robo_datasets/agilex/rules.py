@@ -6,12 +6,13 @@ from robo_datasets.core.transform import Transform, Unchanged
 from robo_datasets.options import InputOptions
 from robo_datasets.transforms.language import language_filter
 from robo_datasets.transforms.motion import USUAL_THRESHOLD, TrimToFirstMotion
-from robo_datasets.transforms.rules import Rules
+from robo_datasets.transforms.rules import RequireFinite, Rules
 from robo_datasets.transforms.success import success_filter
 
 
 @dataclass(frozen=True, repr=False)
 class AgilexRules(Rules):
+    require_finite: Transform
     trim_to_first_motion: Transform
     require_success: Transform
     require_language: Transform
@@ -21,4 +22,5 @@ def rules_for(options: InputOptions, _as_builder: bool) -> AgilexRules:
     """The trim has the threshold of RDT's script, whatever the data."""
     threshold = USUAL_THRESHOLD if options.motion_threshold is None else options.motion_threshold
     trim = Unchanged() if options.no_trim else TrimToFirstMotion("observation/qpos", threshold)
-    return AgilexRules(trim, success_filter(options), language_filter(options))
+    finite = RequireFinite({"action": "action", "observation/qpos": "observations/qpos"})
+    return AgilexRules(finite, trim, success_filter(options), language_filter(options))

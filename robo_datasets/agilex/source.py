@@ -22,7 +22,6 @@ from robo_datasets.core.episode import (
     OBSERVATION,
     Episode,
     require_equal_lengths,
-    require_finite,
     short_name,
 )
 from robo_datasets.core.facts import BGR, Fact, Facts, Origin
@@ -204,7 +203,6 @@ class AgilexSource(Source):
             warnings.add(f"{key} is empty, and counts as not recorded")
         require_equal_lengths({key: hdf5.series_length(key, dataset) for key, dataset in datasets.items()})
         series = {key: hdf5.read_series(key, dataset) for key, dataset in datasets.items()}
-        require_finite({key: series[key] for key in _REQUIRED})  # the others by the outputs that use them
         further, cameras = self._further(group), self._cameras(group, warnings)
         further = {key: values for key, values in further.items() if _series_key(key) not in cameras}
         columns = {_series_key(key): values for key, values in (series | further).items()}

@@ -6,6 +6,7 @@ from typing import ClassVar
 import tensorflow_datasets as tfds
 
 from robo_datasets.bridge.raw_source import RawBridgeSource
+from robo_datasets.bridge.rules import BridgeRules
 from robo_datasets.bridge.source import BridgeSource
 from robo_datasets.core.conventions import EPISODE_FIELDS, STEP_FIELDS
 from robo_datasets.core.episode import Episode
@@ -17,7 +18,6 @@ from robo_datasets.rlds.builder import RldsBuilder
 from robo_datasets.rlds.encode import Encode, Examples
 from robo_datasets.rlds.schema import Schema
 from robo_datasets.sources.series.folder.source import FolderSource
-from robo_datasets.transforms.rules import Filters
 
 
 class BridgeNumpy(RldsBuilder):
@@ -48,7 +48,8 @@ class BridgeNumpy(RldsBuilder):
         converted = BridgeSource(raw, options)
         return converted if converted.files() else RawBridgeSource.of(FolderSource(raw, options)) or converted
 
-    def _generate_examples(self, episodes: Iterable[Episode], rules: Filters, encode: Encode) -> Examples:
+    def _generate_examples(self, episodes: Iterable[Episode], rules: BridgeRules, encode: Encode) -> Examples:
+        episodes = rules.require_finite.over(episodes)
         episodes = rules.require_success.over(episodes)
         episodes = rules.require_language.over(episodes)
         yield from encode(episodes)

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from robo_datasets.bridge.rules import rules_for
 from robo_datasets.bridge.source import SERIES, BridgeSource
 from robo_datasets.core.captions import TASK, repeated_text
-from robo_datasets.core.episode import OBSERVATION, Episode, require_finite
+from robo_datasets.core.episode import OBSERVATION, Episode
 from robo_datasets.core.selection import hash_of
 from robo_datasets.core.source import Entry
 from robo_datasets.sources.series.folder.layouts import raw_bridge
@@ -22,13 +23,16 @@ _SIZE = (256, 256)  # of the published TFDS dataset
 class RawBridgeSource(RecorderSource):
     name, fps, robot_type = BridgeSource.name, BridgeSource.fps, BridgeSource.robot_type
     layout = raw_bridge.NAME
-    format = replace(BridgeSource.format, expected="folders with obs_dict.pkl and policy_out.pkl at some depth")
+    format = replace(
+        BridgeSource.format,
+        expected="folders with obs_dict.pkl and policy_out.pkl at some depth",
+        rules=partial(rules_for, raw_bridge.ACTION, raw_bridge.STATE),
+    )
 
     def episode(self, entry: Entry, offers: Offers, known: Known) -> Episode:
         actions = rows_of(offers, raw_bridge.ACTION)
         steps, paths = len(actions), {name: f"obs_dict/{name}" for name in SERIES} | {"state": raw_bridge.STATE}
         columns = {OBSERVATION + name: rows_of(offers, path)[:-1] for name, path in paths.items() if path in offers}
-        require_finite({raw_bridge.ACTION: actions, raw_bridge.STATE: columns["observation/state"]})
         columns |= {"action": actions, TASK: repeated_text(known.task or "", steps)}
         filmed = sorted([*offers.cameras(), *offers.broken_cameras])
         names = [name for name in filmed if re.fullmatch(r"images\d+", name)]

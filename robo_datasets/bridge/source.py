@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from robo_datasets.bridge.rules import rules_for
 from robo_datasets.bridge.unpickle import count_trajectories, load_trajectories
 from robo_datasets.core.captions import non_blank, repeated_text
-from robo_datasets.core.episode import OBSERVATION, Episode, require_equal_lengths, require_finite
+from robo_datasets.core.episode import OBSERVATION, Episode, require_equal_lengths
 from robo_datasets.core.facts import RELATIVE, Fact, Origin
 from robo_datasets.core.profile import built_in_profile
 from robo_datasets.core.source import Entry, Format, Reader, Source
@@ -33,6 +35,7 @@ class BridgeSource(Source):
     robot_type = "widowx"
     format = Format(
         expected="train/out.npy or val/out.npy files at some depth",
+        rules=partial(rules_for, "actions", "observations/state"),
         is_optional=_is_optional,
         usual_columns=frozenset({"action", *(OBSERVATION + name for name in SERIES)}),
         profile=built_in_profile(
@@ -121,8 +124,6 @@ def _episode(entry: Entry, trajectory: Any) -> Episode:
             cameras[OBSERVATION + name] = _camera(f"observations/{name}", series(name))
         elif name != "time_stamp":
             warnings.add(f"observations/{name} left out")
-    # The other series are checked by the outputs that use them.
-    require_finite({"actions": columns["action"], "observations/state": columns["observation/state"]})
     captions = _captions(trajectory.get("language"))
     columns["language_instruction"] = repeated_text(captions[0] if captions else "", len(actions))
     metadata = {"file_path": entry.file, "trajectory_index": entry.item, "captions": captions}

@@ -1,9 +1,9 @@
 """A source's default steps, which come before every edit. A builder takes them by name."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 
-from robo_datasets.core.episode import Episode
+from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Source
 from robo_datasets.core.transform import Bound, Spec, Transform, Unchanged, apply_all, bind_all
@@ -38,6 +38,24 @@ class Filters(Rules):
 
     require_success: Transform
     require_language: Transform
+
+
+@dataclass(frozen=True, repr=False)
+class RequireFinite(Transform):
+    """A rule, and not the reader's own check, so that such an episode can be looked at, and its NaN cut away by hand.
+
+    Attributes:
+        names: What its file calls each series, by key. Any other is checked by the outputs that use it.
+    """
+
+    names: Mapping[str, str]
+
+    def __call__(self, episode: Episode) -> Iterator[Episode]:
+        require_finite({name: episode.columns[key] for key, name in self.names.items()})
+        yield episode
+
+    def __repr__(self) -> str:
+        return ""
 
 
 def rules_of(source: Source, *, as_builder: bool) -> Transform:

@@ -3,6 +3,7 @@
 import json
 import re
 
+import h5py
 import numpy as np
 import pytest
 
@@ -104,6 +105,16 @@ def test_an_episode_that_is_dropped_need_not_be_readable(tmp_path, out):
     (raw / "take_1.hdf5").write_bytes((raw / "take_1.hdf5").read_bytes()[:900])
     assert counts(run("video", raw, out, drop_episodes=1)) == (2, 0, 1, 0)
     assert counts(run("video", raw, out, cut="1=2:")) == (0, 2, 0, 1)
+
+
+def test_a_nan_can_be_cut_away(tmp_path, out):
+    path = write_reel(tmp_path / "raw/take.hdf5", 1)
+    with h5py.File(path, "r+") as file:
+        file["observations/qpos"][1, 0] = np.nan
+    with pytest.raises(rd.ConversionError, match="observations/qpos holds NaN at step 1"):
+        run("video", path.parent, out)
+    run("video", path.parent, out, cut="0=2:")
+    assert reels_in("video", out) == [Reel(1, 2)]
 
 
 def test_a_recorded_ending_stays_where_it_was():
