@@ -114,14 +114,12 @@ def _ranges(asked: Numbered, subject: Subject) -> tuple[Range, ...]:
 
 
 def edit_of(entry: Entry, subject: Subject, marks: Sequence[Mark]) -> HandEdit | None:
-    """None if they change nothing. One that cannot be read can only be dropped."""
-    edit = HandEdit(steps=subject.steps, own_ranges=len(ranges_in(entry.id)))
+    """None if they change nothing. The marks tell the steps of a subject that does not."""
     marks = [counted_in(subject, one) for one in marks if one.has_effect]
+    whole = Steps(0, max((one.steps for one in marks), default=0))
+    edit = HandEdit(steps=whole.end, own_ranges=len(ranges_in(entry.id)))
     if any(one.mark == DROP and not one.part for one in marks):
         return replace(edit, kept=())
-    if not (marks and subject.steps):
-        return None
-    whole = Steps(0, subject.steps)
     kept, tasks = [whole], []
     for mark in sorted(marks, key=lambda one: bool(one.part)):
         own = Steps(*mark.part) if mark.part else whole

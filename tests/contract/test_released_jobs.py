@@ -25,6 +25,7 @@ from tests.support.helpers import (
     records,
     reviewed,
 )
+from tests.support.marks import DROP, marks_on, ranges
 from tests.support.released_jobs import CASES, GUESSED, MISREAD, TINY, extract, take, takes
 from tests.support.takes import val_folder
 
@@ -148,6 +149,19 @@ def test_a_correction_reaches_a_stored_episode_whose_recording_is_gone(name, job
         (4, 5, 6), "Pour the tea"
     )
     assert problems(case, job, tmp_path, tasks="file://tasks.json") == []
+
+
+@every_job
+@pytest.mark.parametrize("are_gone", [False, True])
+def test_marks_are_an_update_of_a_stored_result(are_gone, job, tmp_path):
+    case = extract(VERSION, "task", tmp_path)
+    decided = {"take_0.hdf5": DROP, "take_1.hdf5": {"task": "Shake"}, "take_2.hdf5": {"ranges": ranges((3, 5))}}
+    marks = marks_on(tmp_path / "raw", tmp_path / "marks.json", decided)
+    for name in ("take_0.hdf5", "take_1.hdf5") if are_gone else ():
+        (tmp_path / "raw" / name).unlink()
+    summary = case.run(job, tmp_path, APPEND, marks=marks)
+    assert summary.written == 1 and tasks_by_length(job, summary.folder) == {2: "Stir", 4: "Shake"}
+    assert problems(case, job, tmp_path) == []
 
 
 @every_job
