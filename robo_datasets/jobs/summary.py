@@ -40,6 +40,7 @@ class Summary:
         val_folder: Where the held-out episodes are, if they are a dataset of their own.
         next_command: With a trainer: the command that starts it, in its own folder.
         counters: What each edit did to the episodes of the result: amounts by flag and outcome.
+        suspects: Of a review: the episodes that have a finding.
     """
 
     folder: "AnyPath"
@@ -60,6 +61,7 @@ class Summary:
     next_command: str | None = None
     retasked: int = 0
     val_folder: "AnyPath | None" = None
+    suspects: int | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -73,6 +75,7 @@ class Summary:
         changes |= {"counters": self.counters, "next_command": self.next_command, "retasked": self.retasked}
         changes["val_folder"] = self.val_folder and str(self.val_folder)
         whole = counts | self.exceptions() | {"warnings": dict(sorted(self.warnings.items()))} | result
+        whole |= {} if self.suspects is None else {"suspects": self.suspects}
         return whole | {name: value for name, value in changes.items() if value}
 
     def restore(self, report: dict[str, Any]) -> None:
@@ -82,7 +85,7 @@ class Summary:
         self.warnings.update(report["warnings"])
         self.splits, self.fps, self.set_aside = report["splits"], report["fps"], report.get("set_aside", 0)
         self.side_files, self.counters = report.get("side_files", {}), report.get("counters", {})
-        self.next_command = report.get("next_command")
+        self.next_command, self.suspects = report.get("next_command"), report.get("suspects")
 
     def exceptions(self) -> dict[str, Any]:
         """The part that is about single episodes, and the same however often the job was run."""
@@ -185,6 +188,8 @@ class Console:
         for subject, counts in summary.counters.items():
             self.note(f"  {subject}: {amounts(counts)}")
         say_failures(summary)
+        if summary.suspects is not None:
+            self.note(f"  {counted(summary.suspects, 'suspect')} found")
         if summary.next_command:
             self.note("Next, in the trainer's own folder and environment:")
             for line in summary.next_command.splitlines():

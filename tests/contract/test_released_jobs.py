@@ -33,6 +33,7 @@ VERSION = 3
 # A function's results were stored without their digests, and a merge's stamps change when it loses an input.
 CONVERTED_AGAIN = {"map", "map_gone", "filter", "items", "merge_gone"}
 CONVERTED_AGAIN |= {"values", "merge_values"}  # whose `Resize` stood elsewhere among the steps than its flag
+CONVERTED_AGAIN |= {"review", "review_gone"}  # whose files did not say which steps of the recording they show
 REPLACEABLE = {"trim", "resample", "val", "val_appended", "openpi", "gr00t", "octo", "task", "appended", "set_aside"}
 every_job = pytest.mark.parametrize("job", JOBS)
 EVERY_JOB = [(name, job) for name, case in CASES.items() for job in case.jobs]

@@ -280,11 +280,11 @@ def test_a_review_has_a_row_for_each_part_whose_task_can_be_corrected_alone(tmp_
     path = flagged(tmp_path / "a.h5", state=state, task=TWO_TASKS)
     rd.review(opened(path, ENDS, trim="start"), tmp_path / "review", run=QUICK)
     found = reviewed(tmp_path / "review")["rows"]
-    assert [(row["part"], row["captions"], row["kept"]) for row in found] == [
+    assert [(row["name"], row["captions"], row["kept"]) for row in found] == [
         ("a.h5:0-4", ["pick"], [[2, 3]]),
         ("a.h5:4-10", ["place"], [[1, 5]]),
     ]
-    (tasks := tmp_path / "tasks.json").write_text(json.dumps({"paths": {found[1]["part_pattern"]: "drop"}}))
+    (tasks := tmp_path / "tasks.json").write_text(json.dumps({"paths": {found[1]["name"]: "drop"}}))
     assert [one.task for one in opened(path, ENDS, tasks=str(tasks))] == ["pick", "drop"]
 
 

@@ -1,117 +1,152 @@
-// Plays the chosen episode. The video is the clock: a step is a frame.
+// Plays the chosen episode. While it plays, the video is the clock; while it is paused, the frame is.
 "use strict";
+
+const LATE_FRAME_MILLISECONDS = 120; // on a busy machine, a seek may end before its frame is there
 
 class Player {
   #video = byId("video");
-  #plots = new Plots();
   #row = null;
-  #shownStep = null;
-  #finding = -1;
+  #steps = null; // until the row's details have loaded
+  #waiting = [];
+  #frame = 0;
+  #isPlaying = false;
+  #nextLook = 0; // at the video, while it plays
+  #seeks = 0;
+  #listeners = [];
 
   constructor() {
-    const video = this.#video;
-    byId("play").onclick = byId("screen").onclick = () => this.toggle();
+    byId("play").onclick = () => this.toggle();
     byId("speed").oninput = () => this.changeSpeed(0);
-    video.onplay = video.onpause = video.onemptied = () => byId("play").classList.toggle("playing", !video.paused);
-    this.#makeSeekable(byId("timeline"));
-    const follow = () => {
-      if (this.#row?.stem && this.step !== this.#shownStep) this.#showStep();
-      requestAnimationFrame(follow);
+    // The browser pauses too, as at the end or for a media key.
+    this.#video.onpause = () => this.#video.paused && this.#isPlaying && this.pause();
+    this.#video.onloadedmetadata = () => !this.#isPlaying && this.#showPicture();
+    this.#video.onseeked = () => {
+      this.#drawStill();
+      setTimeout(() => this.#drawStill(), LATE_FRAME_MILLISECONDS);
     };
-    follow();
   }
 
-  // A video plays at some rate even if the data's is unknown, and keeps that when the data's is corrected.
-  get #rate() {
-    return this.#row.steps / this.#video.duration || review.fps || 10;
+  get frame() {
+    return this.#frame;
   }
 
+  /** In the recording; null while nothing is shown. */
   get step() {
-    return Math.min(this.#row.steps - 1, Math.floor(this.#video.currentTime * this.#rate + 1e-3));
+    return this.#steps?.of(this.#frame) ?? null;
   }
 
-  show(row) {
-    [this.#row, this.#shownStep, this.#finding] = [row, null, -1];
-    byId("findings").replaceChildren(...row.findings.map((finding) => this.#findingButton(finding)));
-    byId("playing").hidden = !row.stem;
+  get isPlaying() {
+    return this.#isPlaying;
+  }
+
+  onFrame(listener) {
+    this.#listeners.push(listener);
+  }
+
+  /** Plays it from the start. A row without a video, or null, stops the player. */
+  show(row, onDetails) {
+    [this.#row, this.#steps, this.#waiting, this.#frame] = [row?.stem ? row : null, null, [], 0];
+    this.#setPlaying(false);
     this.#video.pause();
-    if (!row.stem) return;
-    byId("timeline").replaceChildren(...overlay(row));
+    if (!this.#row) return;
     this.#video.src = `${row.stem}.mp4`;
     this.#play();
     // A script, which sets `details`, is the one kind of data that a page may load from a folder.
     const script = Object.assign(document.createElement("script"), { src: `${row.stem}.js` });
-    script.onload = () => row === this.#row && this.#showDetails(window.details);
-    script.onerror = () => byId("plots").replaceChildren(`${row.stem}.js is missing; run the review command again`);
+    script.onload = () => {
+      if (row !== this.#row) return;
+      this.#steps = new Steps(row, window.details.recorded);
+      onDetails(window.details, this.#steps);
+      this.#setFrame(this.#frame);
+      for (const use of this.#waiting.splice(0)) use(row, this.#steps);
+    };
+    script.onerror = () => {
+      if (row === this.#row) byId("lanes").replaceChildren(`${row.stem}.js is missing; run the review command again`);
+    };
     document.head.appendChild(script).remove();
   }
 
+  /** Calls `use` with the row and its steps, unless another row is chosen before they are known. */
+  whenReady(use) {
+    if (this.#steps) use(this.#row, this.#steps);
+    else if (this.#row) this.#waiting.push(use);
+  }
+
   toggle() {
-    if (!this.#video.paused) this.#video.pause();
-    else if (this.#row.stem) this.#play();
+    if (this.#isPlaying) return this.pause();
+    if (!this.#row) return;
+    if (this.#frame === this.#row.steps - 1) this.seek(0);
+    this.#play();
   }
 
-  seek(step) {
-    if (!this.#row.stem) return;
+  pause() {
+    this.seek(this.#video.ended ? Infinity : this.#frame);
+  }
+
+  seek(frame) {
+    if (!this.#row) return;
+    this.#setPlaying(false);
     this.#video.pause();
-    this.#video.currentTime = (Math.max(0, Math.min(this.#row.steps - 1, step)) + 0.5) / this.#rate;
+    this.#setFrame(clamped(frame, 0, this.#row.steps - 1));
+    this.#showPicture();
   }
 
-  seekNextFinding() {
-    const placed = this.#row.findings.filter((one) => one.steps);
-    if (placed.length) this.seek(placed[++this.#finding % placed.length].steps[0]);
+  seekStep(step) {
+    this.whenReady((_row, steps) => this.seek(steps.frameFrom(step)));
   }
 
   changeSpeed(by) {
     const select = byId("speed");
-    select.selectedIndex = Math.max(0, Math.min(select.length - 1, select.selectedIndex + by));
+    select.selectedIndex = clamped(select.selectedIndex + by, 0, select.length - 1);
     this.#video.playbackRate = this.#video.defaultPlaybackRate = Number(select.value);
   }
 
+  // A video plays at some rate even if the data's is unknown, and keeps that when the data's is corrected.
+  get #rate() {
+    return this.#row.steps / this.#video.duration || 1;
+  }
+
+  get #frameOfVideo() {
+    return Math.min(this.#row.steps - 1, Math.floor(this.#video.currentTime * this.#rate + 1e-3));
+  }
+
+  /** A video that merely pauses may stand a frame or two from its clock. The middle of a frame is safe from rounding. */
+  #showPicture() {
+    if (!this.#row || !this.#video.readyState) return;
+    // Chromium may skip a seek to the time of the last one, though it has played on since.
+    const within = this.#seeks++ % 2 ? 0.4 : 0.6;
+    this.#video.currentTime = (this.#frame + within) / this.#rate;
+  }
+
+  /** After a seek that follows a pause at once, Chromium may leave the older frame on the screen. A copy is right. */
+  #drawStill() {
+    if (this.#isPlaying || this.#video.seeking || !this.#video.videoWidth) return;
+    const still = Object.assign(byId("still"), { width: this.#video.videoWidth, height: this.#video.videoHeight, hidden: false });
+    still.getContext("2d").drawImage(this.#video, 0, 0);
+  }
+
   #play() {
+    byId("still").hidden = true;
+    this.#setPlaying(true);
     this.#video.play().catch(() => {}); // it fails when the next episode is chosen first
   }
 
-  #findingButton(finding) {
-    const field = finding.field ? [element("code", "", finding.field), " "] : [];
-    const made = element("button", "finding", ...field, finding.message);
-    made.onclick = () => this.seek(finding.steps?.[0] ?? 0);
-    return made;
+  #setPlaying(isPlaying) {
+    this.#isPlaying = isPlaying;
+    byId("play").classList.toggle("playing", isPlaying);
+    cancelAnimationFrame(this.#nextLook);
+    if (isPlaying) this.#nextLook = requestAnimationFrame(() => this.#followVideo());
   }
 
-  #showDetails(details) {
-    const tiles = details.tiles.map(([name, top, left, height, width]) => ({ name, top, left, height, width }));
-    const height = Math.max(...tiles.map((tile) => tile.top + tile.height));
-    const width = Math.max(...tiles.map((tile) => tile.left + tile.width));
-    const labels = tiles.map((tile) => {
-      const label = element("span", "", tile.name);
-      Object.assign(label.style, { top: `${(100 * tile.top) / height}%`, left: `${(100 * tile.left) / width}%` });
-      return label;
-    });
-    byId("labels").replaceChildren(...labels);
-    byId("screen").hidden = tiles.length === 0;
-    byId("screen").style.setProperty("--shape", width / height);
-    this.#plots.show(this.#row, details, (track) => this.#makeSeekable(track));
-    this.#showStep();
+  #followVideo() {
+    this.#nextLook = requestAnimationFrame(() => this.#followVideo());
+    if (this.#frameOfVideo !== this.#frame) this.#setFrame(this.#frameOfVideo);
   }
 
-  #showStep() {
-    const step = (this.#shownStep = this.step);
-    byId("playing").style.setProperty("--cursor", `${(100 * (step + 0.5)) / this.#row.steps}%`);
-    byId("step").textContent = `step ${step}` + (review.fps ? ` · ${(step / review.fps).toFixed(1)} s` : "");
-    this.#plots.showStep(step);
-  }
-
-  #makeSeekable(track) {
-    const seekTo = (event) => {
-      const { left, width } = track.getBoundingClientRect();
-      this.seek(Math.floor(((event.clientX - left) / width) * this.#row.steps));
-    };
-    track.onpointerdown = (event) => {
-      track.setPointerCapture(event.pointerId);
-      seekTo(event);
-    };
-    track.onpointermove = (event) => track.hasPointerCapture(event.pointerId) && seekTo(event);
-    return track;
+  #setFrame(frame) {
+    this.#frame = frame;
+    if (!this.#steps) return;
+    byId("step").textContent = `step ${this.step}` + (review.fps ? ` · ${(frame / review.fps).toFixed(1)} s` : "");
+    for (const listener of this.#listeners) listener(frame);
   }
 }

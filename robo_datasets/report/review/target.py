@@ -1,19 +1,18 @@
 """A review as a target of the job mechanism: three small files an episode, and the page."""
 
-import base64
-import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from robo_datasets.core.dataset import Dataset
-from robo_datasets.core.episode import Episode, require_finite
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.hand_edit import Steps, ranges_in, within_first
 from robo_datasets.core.info import Info
-from robo_datasets.core.transform import Transform
+from robo_datasets.core.transform import Spec, Transform, Unchanged
 from robo_datasets.core.wording import new_wording
-from robo_datasets.errors import BadEpisode, Filtered
+from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.jobs.target import (
     STAND_IN_FPS,
     Converted,
@@ -26,35 +25,67 @@ from robo_datasets.jobs.target import (
     Written,
     naming_part,
 )
+from robo_datasets.opening import without_marks
 from robo_datasets.options import InputOptions
 from robo_datasets.report.checks.measures import NO_MOTION, Measures, measure
-from robo_datasets.report.checks.suspicion import Suspicion
-from robo_datasets.report.checks.views import Curves, View, viewing_of
+from robo_datasets.report.checks.suspicion import FAILS, Suspicion
+from robo_datasets.report.checks.untrimmed import uncounted
+from robo_datasets.report.checks.views import View, Viewing, viewing_of
 from robo_datasets.report.commands import Commands
-from robo_datasets.report.review import page
+from robo_datasets.report.review.as_exported import NamedView, as_exported
+from robo_datasets.report.review.details import details_script
+from robo_datasets.report.review.export_command import ExportCommand
 from robo_datasets.report.review.mosaic import Mosaic
+from robo_datasets.report.review.page import INDEX_FILE, Page
+from robo_datasets.report.review.rows import inputs_of, stem_of
 
-_VERSION = 1  # of the pieces and the facts
+_VERSION = 2  # of the pieces and the facts
 _SUFFIXES = (".mp4", ".jpg", ".js")
 
 
 def plan(dataset: Dataset, commands: Commands) -> Plan:
-    return Plan(dataset, partial(ReviewTarget, saving=page.Saving.of(dataset, commands)))
+    name = (dataset.options.marks or "a marks file").rpartition("/")[2]
+    unmarked, marks = without_marks(dataset)
+    shown, profile = as_exported(unmarked)
+    page = Page(inputs_of(shown), ExportCommand.of(shown, commands), marks, name)
+    return Plan(shown, partial(ReviewTarget, page=page, profile=profile), finishing=(_OfThisVersion(),))
+
+
+@dataclass(frozen=True, repr=False)
+class _OfThisVersion(Unchanged):
+    """Puts the version into the keys. As a setting, it would refuse an older review instead of making it again."""
+
+    def spec(self) -> Spec:
+        return Spec(functions=(f"review {_VERSION}",))
 
 
 class ReviewTarget(Target):
+    """It applies `profile` last, to the episodes that this fits."""
+
     command = "review"
-    marker = page.INDEX_FILE
+    marker = INDEX_FILE
     can_reword = True
     holds_actions = False
 
-    def __init__(self, info: Info, inputs: InputOptions, saving: page.Saving) -> None:
+    def __init__(self, info: Info, inputs: InputOptions, page: Page, profile: Transform | None) -> None:
         super().__init__(info, inputs)
-        self._saving = saving
+        self._page: Page | None = page
         self._playing_rate = float(info.fps or STAND_IN_FPS)
+        self._profile: Transform | None = None
+        self._profiled, self._refusal = info, info.refusal
+        try:
+            if profile:
+                self._profile, self._profiled = profile.bind(info)
+        except ConversionError as refusal:
+            self._refusal = str(refusal)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_page": None}  # it may hold thousands of marks, and no worker needs it
 
     def settings(self) -> dict[str, Any]:
-        return {"exporter_version": _VERSION}
+        """`marks` is one that an update may change, so it stands for all that only the page holds."""
+        assert self._page
+        return {"exporter_version": 1, "marks": self._page.digest()}
 
     def extras_left_out(self) -> Iterator[str]:
         """It is no copy of the input."""
@@ -62,29 +93,37 @@ class ReviewTarget(Target):
 
     def convert(self, episode: Episode, stage: Stage, steps: Sequence[Transform]) -> Iterator[Written]:
         """An episode that never moves is shown although a conversion leaves it out: nobody asked for that."""
-        _, filtered, views = viewing_of(episode, self.info, steps)
+        _, filtered, views = self._viewing_of(episode, steps)
         if filtered not in (None, NO_MOTION):
             raise Filtered(filtered)
-        for part, view in enumerate(views):
-            written = self._write(view, filtered, stage, f"_part_{part}" if len(views) > 1 else "")
-            # `--tasks` comes after a profile's cut, and can name its parts. It comes before a function.
-            is_named = self.info.history.is_cut and not self.info.is_users
-            yield naming_part(written, view.episode.id, episode) if is_named else written
+        recorded = View(episode, self.info, [], [])
+        for place, view in enumerate(views):
+            named = NamedView(**_fields_of(view), recorded=recorded)
+            written = self._write(named, episode, filtered, stage, f"_part_{place}" if len(views) > 1 else "")
+            facts = _place_in_recording(view, episode, is_alone=len(views) == 1)
+            written = replace(written, facts=written.facts | facts)
+            yield naming_part(written, view.episode.id, episode) if facts["range"] else written
 
-    def _write(self, view: View, filtered: str | None, stage: Stage, part: str) -> Written:
+    def _viewing_of(self, episode: Episode, steps: Sequence[Transform]) -> Viewing:
+        """One that the source's own profile does not fit is shown without that, with the cause."""
+        if not self._profile:
+            return viewing_of(episode, self.info, steps)
+        try:
+            return viewing_of(episode, self._profiled, (*steps, self._profile))
+        except BadEpisode as refusal:
+            viewing = viewing_of(uncounted(episode), self.info, steps)
+            failure = Suspicion(FAILS, "", str(refusal))
+            return viewing._replace(views=[replace(view, failure=failure) for view in viewing.views])
+
+    def _write(self, view: View, recording: Episode, filtered: str | None, stage: Stage, part: str) -> Written:
         mosaic = Mosaic(view)
         with stage.piece() as path:
             mosaic.write(path, self._playing_rate)
         with stage.piece() as path:
             path.write_bytes(mosaic.ends())
         with stage.piece() as path:
-            details = {"state": _plotted(view.state), "action": _plotted(view.action), "tiles": mosaic.tiles}
-            path.write_text(f"details = {json.dumps(details)};\n", "ascii")
+            path.write_text(details_script(view, recording, mosaic.tiles), "ascii")
         measures = measure(view, filtered, mosaic.glimpses)
-        try:
-            require_finite(view.episode.columns)
-        except BadEpisode as fault:
-            measures.faults.insert(0, Suspicion(page.UNREADABLE, "", str(fault)))
         return stage.written(
             len(view.episode), part=part, kept=view.kept, captions=view.captions, measures=measures.to_json()
         )
@@ -98,18 +137,33 @@ class ReviewTarget(Target):
 
     def arrange(self, episodes: Converted) -> list[Output]:
         return [
-            Output(page.stem_of(entry, written) + suffix, (piece,))
+            Output(stem_of(entry, written) + suffix, (piece,))
             for entry, written in episodes
             for suffix, piece in zip(_SUFFIXES, written.pieces, strict=True)
         ]
 
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
-        page.write(outcome, folder, self.info, self._saving)
+        assert self._page
+        outcome.summary.suspects = self._page.write(outcome, folder, self._profiled, self._refusal)
 
 
-def _plotted(curves: Curves | None) -> dict[str, Any] | None:
-    """Axis by axis, as little-endian floats of 32 bits."""
-    if curves is None:
-        return None
-    values = base64.b64encode(curves.values.T.astype("<f4").tobytes()).decode()
-    return {"name": curves.name, "axes": curves.axes, "values": values}
+def _fields_of(view: View) -> dict[str, Any]:
+    return {name: getattr(view, name) for name in View.__dataclass_fields__}
+
+
+def _place_in_recording(view: View, recording: Episode, *, is_alone: bool) -> dict[str, Any]:
+    """By which marks know the view.
+
+    `range` has its steps if it is a cut part, and `cuttable` those that its own cuts may keep. The parts that a
+    function makes have no steps, and so share the marks of what they were made of.
+    """
+    cut_name, by_function, _ = view.episode.id.removeprefix(recording.id).partition(":part_")
+    ranges = ranges_in(cut_name)
+    steps = within_first([Steps(0, len(recording)), *ranges])
+    shares_marks = bool(by_function) or not (ranges or is_alone)
+    can_be_cut = view.recorded_steps is not None and not shares_marks
+    return {
+        "range": list(steps) if ranges else None,
+        "cuttable": list(steps) if can_be_cut else None,
+        "shares_marks": shares_marks,
+    }

@@ -1,0 +1,41 @@
+// The address keeps the episode and the step, for a reload and for a link.
+"use strict";
+
+// Browsers ignore a page that rewrites its address many times a second.
+const ADDRESS_MILLISECONDS = 150;
+
+/** By name, since a later review may give the episode another number. */
+function addressOf(row, step = null) {
+  return `#${new URLSearchParams(step === null ? { episode: row.name } : { episode: row.name, step })}`;
+}
+
+class Address {
+  #table;
+  #player;
+  #timer = null;
+
+  constructor(table, player) {
+    this.#table = table;
+    this.#player = player;
+    player.onFrame(() => this.note());
+    addEventListener("hashchange", () => this.follow());
+  }
+
+  /** A number serves for the episode too. */
+  follow() {
+    const wanted = new URLSearchParams(location.hash.slice(1));
+    const [name, step] = [wanted.get("episode"), wanted.get("step")];
+    const row = review.rows.find((one) => one.name === name) ?? review.rows.find((one) => String(one.number) === name);
+    if (!row) return name && showStatus(`This review has no episode ${name}.`);
+    this.#table.reveal(row);
+    if (/^\d+$/.test(step)) this.#player.seekStep(Number(step));
+  }
+
+  note() {
+    this.#timer ??= setTimeout(() => {
+      this.#timer = null;
+      const row = this.#table.chosen;
+      if (row) history.replaceState(null, "", addressOf(row, this.#player.step));
+    }, ADDRESS_MILLISECONDS);
+  }
+}
