@@ -32,7 +32,7 @@ class Request:
         format: `tfds`, `review`, or an exporter's name.
         out: The folder to write. For a build, the data directory. None for the default of either.
         data_dir: Where `source` is, if that is a built dataset's name.
-        kind: For a build: what the folder holds, such as `agilex`.
+        kind: For a build: the word of `build WORD RAW`, which says what the folder holds.
         options: Of the class that `OPTION_CLASSES` has for the format, if it has one.
         commands: For a review: further fields of its `Commands`.
     """

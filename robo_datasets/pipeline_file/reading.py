@@ -188,7 +188,7 @@ def _output(document: Document, place: Place, given: Any, common: Mapping[str, A
         )
     if format_ == "lerobot" and not (keys.get("path") or keys.get("repo_id")):
         raise document.error((*place, "path"), "is missing. Only with repo_id is there a default")
-    added = {name: [*(common.get(name) or ()), *keys[name]] for name in ADDING_UP if keys.get(name)}
+    added = {name: [*(common.get(name) or ()), *(keys.get(name) or ())] for name in ADDING_UP}
     with naming(document, place):
         edits = changed_fields(options_of({**common, **keys, **added}))
         own = _without_empty(keys)

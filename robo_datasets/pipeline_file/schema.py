@@ -6,12 +6,19 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, create_model
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from robo_datasets.options import InputOptions
 from robo_datasets.output_options import OPTION_CLASSES, TFDS, key_of
 
-Path = Annotated[str, StringConstraints(min_length=1)]
+
+def _as_path(given: str) -> str:
+    if not given.strip() or "\0" in given:
+        raise ValueError("a path is not blank, and has no NUL")
+    return given
+
+
+Path = Annotated[str, AfterValidator(_as_path)]
 
 
 def _as_list(given: Any) -> Any:

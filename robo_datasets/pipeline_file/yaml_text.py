@@ -22,7 +22,8 @@ _MAX_VALUES = 2**16  # with every alias written out
 _OWN_TAGS = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {"map", "seq", "str", "null", "bool", "int", "float", "timestamp", "merge", "value", "yaml"}
 # To YAML, the colon that ends an open range would begin a mapping.
-_OPEN_CUT = re.compile(r"^( *(?:- +)?(?:cut: +)?)(\d+ *=[-\d:, ]*:)(?= *(?: #.*)?\r?$)", re.MULTILINE)
+_OPEN_CUT = re.compile(r"^( *(?:- +)?(?:cut: +)?)(\d+ *=[-\d:, ]*:)(?= *(?: #.*)?$)", re.MULTILINE)
+_NUMBER_SIGN = re.compile(r" #\d")  # as in `task: Pick up cup #2`
 _QUOTES = "Put a value in quotes if it begins with one of * & ! % @, or has a colon, or a comma within { } or [ ]"
 
 
@@ -48,20 +49,20 @@ class Document:
 def read_yaml(path: Path, name: str) -> Document:
     """No value is made an object by its tag. `name` stands for the file in messages."""
     try:
-        text = read_text(path, MAX_BYTES)
+        text = io.StringIO(read_text(path, MAX_BYTES), newline=None).read()
     except ValueError as error:
         is_large = "larger" in str(error)
         raise ConversionError(f"{name} {error}" + ". Keep long lists in files of their own" * is_large) from None
-    document = Document(name)
+    document, text = Document(name), _OPEN_CUT.sub(r'\1"\2"', text)
     try:
-        root = YAML(typ="safe", pure=True).compose(_OPEN_CUT.sub(r'\1"\2"', text))
+        root = YAML(typ="safe", pure=True).compose(text)
     except MarkedYAMLError as error:
         raise _not_yaml(error, text, name) from None
     except (YAMLError, AssertionError) as error:  # the second for a version of YAML that it does not know
         raise ConversionError(f"{name} is not YAML: {str(error).partition(chr(10))[0]}") from None
     except RecursionError:
         raise ConversionError(f"{name} is nested too deeply") from None
-    document.content = None if root is None else _Walk(document).value(root, ())
+    document.content = None if root is None else _Walk(document, text).value(root, ())
     return document
 
 
@@ -71,8 +72,10 @@ def _not_yaml(error: MarkedYAMLError, text: str, name: str) -> ConversionError:
     way_out = f"Check its indentation. {_QUOTES}"
     if "\t" in line:
         way_out = "Use spaces in place of tabs"
-    elif "\xa0" in line:
-        way_out = "It has no-break spaces, as text from a web page may; use plain ones"
+    elif line.startswith("```"):
+        way_out = "Take the lines of backticks out"
+    elif "\xa0" in text:
+        way_out = "The file has no-break spaces, as text from a web page may; use plain ones"
     elif "single document" in (error.context or ""):
         way_out = "Take the second --- out"
     cause = ", ".join(filter(None, (error.context, error.problem)))
@@ -84,8 +87,8 @@ def _not_yaml(error: MarkedYAMLError, text: str, name: str) -> ConversionError:
 class _Walk:
     """Makes plain values of nodes, and notes their lines."""
 
-    def __init__(self, document: Document) -> None:
-        self._document, self._values = document, 0
+    def __init__(self, document: Document, text: str) -> None:
+        self._document, self._text, self._values = document, text, 0
 
     def value(self, node: Node, place: Place, depth: int = 0) -> Any:
         self._values += 1
@@ -99,7 +102,12 @@ class _Walk:
             return self._mapping(node, place, depth + 1)
         if isinstance(node, SequenceNode):
             return self._list(node, place, depth + 1)
-        return None if tag == "null" else node.value
+        assert isinstance(node, ScalarNode)
+        is_task = bool(place) and str(place[-1]).endswith("task")
+        if is_task and not node.style and _NUMBER_SIGN.match(self._text, node.end_mark.index):
+            raise self._document.error(place, "has a # that would begin a comment. Put the whole task in quotes")
+        # JSON writes a character such as an emoji as two escapes.
+        return None if tag == "null" else node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
     def _list(self, node: SequenceNode, place: Place, depth: int) -> list[Any]:
         items = []

@@ -68,6 +68,9 @@ def test_the_contracts_example(saved, read):
         ("resize: 480x640", "480x640"),
         ("task: no", "no"),
         ("task: 12:30", "12:30"),
+        (r'task: "Stir \ud83e\udd63"', "Stir \N{BOWL WITH SPOON}"),
+        ("task: Stir  # 2 takes", "Stir"),
+        ("cut: 2=5:\r  # old Mac", ("2=5:",)),
         ("task: 1.10", "1.10"),
         ("task: 'null'", "null"),
         ("split: 2026-01-02", "2026-01-02"),
@@ -101,6 +104,8 @@ def test_an_outputs_own_keys_replace_the_common_ones_but_never_bring_an_episode_
     common = "inputs: [raw]\nedits: {trim: both, resize: 8x8, exclude: a}\n"
     (output,) = read(common + "outputs: [{format: video, path: out, trim: null, resize: 4x4, exclude: b}]").outputs
     assert output.edits == {"resize": "4x4", "exclude": ("a", "b")}
+    (output,) = read(common + "outputs: [{format: video, path: out, exclude: null}]").outputs
+    assert output.edits["exclude"] == ("a",)
 
 
 @pytest.mark.parametrize(
@@ -139,6 +144,9 @@ def output(keys):
         (edits("limit: 2", "resize: 0x10"), ", line 5: edits.resize: --resize must be HEIGHTxWIDTH"),
         (edits("limit: 2", "limit: 3"), ", line 5: edits.limit is given twice, also in line 4"),
         (edits("drop_episodes: 3-1"), ", line 4: edits.drop_episodes: --drop-episodes takes numbers"),
+        (edits("task: Pick up cup #2"), ", line 4: edits.task has a # that would begin a comment"),
+        (edits("trim:\xa0both", "limit: 1"), "The file has no-break spaces"),
+        (f"```yaml\n{PLAIN}```", "Take the lines of backticks out"),
         (edits("append: true"), ", line 4: edits.append is about one run"),
         (edits("crf: 20"), ", line 4: edits.crf is only for an output of the format lerobot or video"),
         (edits("exclude: *.bak"), "Put a value in quotes if it begins with one of *"),

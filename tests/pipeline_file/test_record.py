@@ -8,6 +8,7 @@ import pytest
 import robo_datasets as rd
 from robo_datasets import builders
 from robo_datasets.jobs import job, making
+from tests.contract.test_stored_formats import extract_in_place
 from tests.support.edits import counting, dataset
 from tests.support.helpers import APPEND, QUICK, files, record, run
 from tests.support.pipelines import record_in, run_pipeline, to
@@ -77,6 +78,13 @@ def test_it_tells_of_episodes_whose_recordings_are_gone(lab, out):
     assert record_in(out)["remarks"] == ["It keeps 1 episode that its inputs no longer give"]
     run("video", lab / "monday", out)
     assert "remarks" not in record_in(out)
+
+
+def test_it_tells_of_what_an_earlier_release_converted(tmp_path):
+    extract_in_place(4, "agilex", tmp_path)
+    run("video", record(tmp_path / "friday", 5, size=TINY), tmp_path / "video", APPEND)
+    (earlier,) = record_in(tmp_path / "video")["earlier_runs"]
+    assert earlier["made_by"].startswith("an earlier release") and len(earlier["inputs"]) == 1
 
 
 def test_the_held_out_dataset_has_the_same_record_and_an_export_of_an_export_only_its_own(lab):

@@ -11,6 +11,7 @@ import pytest
 import robo_datasets as rd
 from robo_datasets.report.review import target as review_target
 from tests.contract.test_other_package import install_by_hand, runner
+from tests.jobs.test_cluster import Dask
 from tests.support.edits import run_command
 from tests.support.helpers import APPEND, OVERWRITE, QUICK, LeRobot, command, counts, files, record, reviewed, seeds_in
 from tests.support.pipelines import record_in, run_pipeline, to, write_pipeline
@@ -195,6 +196,18 @@ def test_shares_of_an_array_and_restoring(lab):
     Path("back.txt").write_text("episode_1.hdf5")
     run_pipeline(lab, ["monday"], to("video"), run=replace(APPEND, restore=["back.txt"]))
     assert sorted(seeds_in("video", lab / "video")) == [0, 1, 2]
+
+
+def test_on_a_cluster_whose_workers_are_in_another_folder(lab, tmp_path):
+    (lab / "profile.json").write_text(json.dumps({"state": "observation/qpos[:3]", "action": "action[:3]"}))
+    (lab / "bad.txt").write_text("monday/episode_0.hdf5")
+    inputs = [{"path": "monday", "task": "Stir"}, "tuesday"]
+    edits = {"profile": "profile.json", "exclude": "bad.txt"}
+    run_pipeline(lab, inputs, to("lerobot", "local"), **edits)
+    with Dask(tmp_path) as cluster:
+        cluster.fill(1)
+        run_pipeline(lab, inputs, to("lerobot"), run=rd.RunOptions(scheduler=cluster.address, quiet=True), **edits)
+    assert files(lab / "lerobot", with_record=True) == files(lab / "local", with_record=True)
 
 
 def test_another_packages_format_in_worker_processes(lab, tmp_path):

@@ -24,7 +24,7 @@ EDITS = [
     ["--trim both", "--trim end --motion-threshold 1e-3", "--no-trim"],
     ["--resample 20"],
     ["--profile profile.json", "--profile auto", "--profile none", "--drop-fields qvel"],
-    ["--task no", "--task 12:30", "--task null", "--task é:#", "--tasks tasks.json", "--default-task 1.10"],
+    ["--task no", "--task 12:30", "--task null", "--task é:#🥣", "--tasks tasks.json", "--default-task 1.10"],
     ["--val-fraction 0.4"],
 ]
 OUTPUTS = {
