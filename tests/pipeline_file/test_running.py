@@ -14,6 +14,7 @@ from tests.contract.test_other_package import install_by_hand, runner
 from tests.jobs.test_cluster import Dask
 from tests.support.edits import run_command
 from tests.support.helpers import APPEND, OVERWRITE, QUICK, LeRobot, command, counts, files, record, reviewed, seeds_in
+from tests.support.marks import DROP, marks_on
 from tests.support.pipelines import record_in, run_pipeline, to, write_pipeline
 from tests.support.takes import TINY
 
@@ -87,12 +88,14 @@ def test_the_weekly_routine(lab):
         return review.splits["train"], export.written, seeds_in("lerobot", lab / "lerobot")
 
     assert run() == (3, 3, [0, 1, 2])
+    marks_on(week, lab / "marks.json", {"monday/episode_1.hdf5": DROP | {"note": "SECRET"}})
+    assert run()[1:] == (0, [0, 2]) and "SECRET" not in json.dumps(record_in(lab / "lerobot"))
     shutil.rmtree(week / "monday")
     (export,) = rd.run_pipeline(file, run=APPEND)  # a week without recordings
-    assert counts(export) == (0, 3, 0, 0)
+    assert counts(export)[:2] == (0, 2)
     shutil.move(lab / "tuesday", week / "tuesday")
-    assert run() == (2, 2, [0, 1, 2, 3, 4])
-    assert run() == (2, 0, [0, 1, 2, 3, 4])
+    assert run() == (2, 2, [0, 2, 3, 4])
+    assert run() == (2, 0, [0, 2, 3, 4])
 
 
 def test_a_review_follows_the_file_to_another_input_and_knows_its_command(lab, monkeypatch):

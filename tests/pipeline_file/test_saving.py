@@ -11,6 +11,7 @@ import pytest
 import robo_datasets as rd
 from tests.support.edits import counting, dataset, run_command
 from tests.support.helpers import DUMMY, QUICK, files, seeds_in
+from tests.support.marks import marks_on, ranges
 
 EDITS = [
     ["--limit 2", "--start-episode 1", "--max-per-task 2"],
@@ -66,7 +67,7 @@ def repeats(words, lab, capsys, file="saved/lab.yaml"):
 @pytest.mark.parametrize("seed", [*range(16), *(pytest.param(one, marks=pytest.mark.slow) for one in range(16, 300))])
 def test_random_chains_of_flags(seed, lab, capsys):
     (lab / "bad.txt").write_text("# fumbled\nmonday/episode_2.hdf5\n")
-    (lab / "marks.json").write_text("{}")
+    marks_on(lab / "monday", lab / "marks.json", {"episode_2.hdf5": {"ranges": ranges((0, 5, "Lift"), (5, 8))}})
     (lab / "tasks.json").write_text(json.dumps({"paths": {"*_1.hdf5": "Stir"}}))
     (lab / "profile.json").write_text(json.dumps({"state": "observation/qpos[:3]", "action": "action[:3]"}))
     # Some chains leave no episode, or one to split.
