@@ -147,6 +147,10 @@ def test_all_filtered_rows_are_marked_at_once_and_undone_at_once(page, review):
     for key, dropped in ((None, "6"), ("z", "0"), ("Shift+Z", "6"), ("Control+z", "0")):
         press(page, *filter(None, [key]))
         assert (page.inner_text("#count-drop"), page.inner_text("#count-keep")) == (dropped, "1")
+    page.select_option("#filter-mark", "none")
+    press(page, "k")  # its row stays in sight, and is no longer one of the unmarked
+    page.click("#drop-all")
+    assert (page.inner_text("#count-drop"), page.inner_text("#count-keep")) == ("5", "2")
 
 
 def test_keys_cut_an_episode_and_name_its_parts(page, review):

@@ -121,11 +121,11 @@ def test_an_input_without_cameras_keeps_its_plots(out):
     def blind(episode):
         return episode.replace(dict.fromkeys(episode.cameras))
 
-    rd.review(rd.open_dataset(DUMMY / "agilex").map(blind), out, run=QUICK)
+    rd.review(rd.open_dataset(DUMMY / "agilex").map(blind), out, inputs=rd.InputOptions(limit=2), run=QUICK)
     review = reviewed(out)
     details = details_of(out, review["rows"][0])
     assert details["tiles"] == [] and len(details["action"]["axes"]) == 14
-    assert review["export"]["command"].endswith('inputs=robo_datasets.InputOptions(marks="marks.json"))')
+    assert review["export"]["command"].endswith("InputOptions(limit=2, marks='marks.json'))")
 
 
 def test_captions_and_paths_stay_text(tmp_path, out):

@@ -53,3 +53,4 @@ function pathOf(values, from, to, [low, high]) {
 }
 
 const rounded = (value, digits = 3) => String(Number(value.toPrecision(digits)));
+const shortBound = (value) => (value && Math.abs(value) < 0.01 ? value.toExponential(0) : rounded(value));

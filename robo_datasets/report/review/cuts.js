@@ -21,6 +21,13 @@ function splitAt(ranges, step) {
   );
 }
 
+function aboutCuts(row, ranges) {
+  if (!row.cuttable) return "Its steps cannot be traced to the recording's, so it cannot be cut here.";
+  if (!ranges.length) return "";
+  const dropped = review.dropped_ends.join(" and ");
+  return dropped ? `The profile drops the ${dropped} step of each part.` : "Each part is an episode, and is trimmed on its own.";
+}
+
 class Cuts {
   #marks;
   #player;
@@ -76,11 +83,7 @@ class Cuts {
     });
     for (const name of ["begin", "end", "split"]) byId(name).disabled = !row.cuttable;
     byId("uncut").disabled = !row.cuttable || !ranges.length;
-    byId("about-cuts").textContent = !row.cuttable
-      ? "Its steps cannot be traced to the recording's, so it cannot be cut here."
-      : ranges.length
-        ? "Each part is an episode, and is trimmed on its own."
-        : "";
+    byId("about-cuts").textContent = aboutCuts(row, ranges);
     this.#showCurrent();
   }
 

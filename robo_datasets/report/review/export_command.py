@@ -11,7 +11,7 @@ from robo_datasets.core.sides import TRAIN
 from robo_datasets.extras import extras_of
 from robo_datasets.io.lists import expand_lists
 from robo_datasets.io.storage.paths import as_path
-from robo_datasets.options import PATTERNS, SIDE_FILES
+from robo_datasets.options import PATTERNS, SIDE_FILES, InputOptions, changed_fields
 from robo_datasets.report.commands import Commands
 
 _MARKS_FILE = "marks.json"
@@ -37,14 +37,14 @@ class ExportCommand:
 
     @classmethod
     def of(cls, dataset: Dataset, commands: Commands) -> Self:
-        splits = set() if dataset.source.format.is_stream else {entry.split for entry in dataset.source.entries()}
         if command := commands.run():
             return cls(*_for_pipeline_file(commands), command, [], list(_remarks(dataset, [])))
+        listed, entries = (dataset, []) if dataset.source.format.is_stream else dataset.unedited_listing()
+        splits = {entry.split for entry in entries}
         takes_all = dataset.options.split or TRAIN not in splits or extras_of(dataset.info).keeps_splits
         others = [] if takes_all else sorted(splits - {TRAIN})
-        command = _command(dataset, commands, splits)
-        instruction = "Then, in the folder that it is saved to:"
-        return cls(_MARKS_FILE, instruction, command, others, list(_remarks(dataset, others)))
+        words = _for_shell(listed, commands, splits) if commands.names else _for_python(commands.options)
+        return cls(*words, others, list(_remarks(dataset, others)))
 
 
 def _for_pipeline_file(commands: Commands) -> tuple[str, str]:
@@ -54,16 +54,23 @@ def _for_pipeline_file(commands: Commands) -> tuple[str, str]:
     return _MARKS_FILE, f'Save it beside {commands.pipeline_file}, put "{setting}" under "edits" there, and then run:'
 
 
-def _command(dataset: Dataset, commands: Commands, splits: Collection[str]) -> str:
-    if not commands.names:
-        return f'robo_datasets.export_lerobot(dataset, "OUT", inputs=robo_datasets.InputOptions(marks="{_MARKS_FILE}"))'
-    options, understood = commands.options, dataset.unedited_listing()[0].options
+def _for_python(options: InputOptions) -> tuple[str, str, str]:
+    """A dataset takes the options that it was opened with again, and no others of those names."""
+    path = options.marks or _MARKS_FILE
+    given = ", ".join(f"{name}={value!r}" for name, value in (changed_fields(options) | {"marks": path}).items())
+    command = f'robo_datasets.export_lerobot(dataset, "OUT", inputs=robo_datasets.InputOptions({given}))'
+    return path.rpartition("/")[2], f"Save it as {path}, and then, in Python:", command
+
+
+def _for_shell(listed: Dataset, commands: Commands, splits: Collection[str]) -> tuple[str, str, str]:
+    options, understood = commands.options, listed.options
     whole = {name: _whole_path(path) for name in SIDE_FILES if isinstance(path := getattr(options, name), str)}
     if isinstance(options.profile, str) and Path(options.profile).is_file():
         whole["profile"] = _whole_path(options.profile)
     patterns = {name: _from_anywhere(getattr(options, name), getattr(understood, name)) for name in PATTERNS}
     commands = commands.with_options(**whole | {"marks": _MARKS_FILE}, **patterns)
-    return replace(commands, names=dataset.source.describe().places, data_dir=None).export("lerobot", splits)
+    command = replace(commands, names=listed.source.describe().places, data_dir=None).export("lerobot", splits)
+    return _MARKS_FILE, "Then, in the folder that it is saved to:", command
 
 
 def _whole_path(path: str) -> str:

@@ -35,8 +35,9 @@ function undo(isRedo) {
 
 for (const [name, mark, done] of [["keep", "keep", "Kept"], ["drop", "drop", "Dropped"], ["unmark", undefined, "Unmarked"]]) {
   byId(`${name}-all`).onclick = () => {
-    marks.mark(table.shown, mark);
-    showStatus(`${done} ${counted(table.shown.length, "episode")}. Z undoes that.`);
+    table.arrange(); // rows that were marked one by one may no longer pass the filters
+    const change = marks.mark(table.shown, mark);
+    showStatus(change ? `${done} ${counted(change.rows.length, "episode")}. Z undoes that.` : "That changes nothing.");
   };
 }
 byId("undo").onclick = () => undo(false);

@@ -71,7 +71,7 @@ class Marks {
 
   /** "keep", "drop" or undefined. */
   mark(rows, mark) {
-    this.change(rows, { mark }, mark ? `the ${mark}` : "the unmarking");
+    return this.change(rows, { mark }, mark ? `the ${mark}` : "the unmarking");
   }
 
   /** A blank text, or the recorded one, takes the correction back. */

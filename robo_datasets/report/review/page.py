@@ -49,7 +49,7 @@ class Page:
         """Returns the number of suspects. `refusal` is what the export will say, if it cannot take this input."""
         verdict = verdict_on(outcome.episodes, info)
         rows = rows_of(outcome, verdict, self.inputs)
-        review = self._given() | {"fps": info.fps, "rows": rows}
+        review = self._given() | {"fps": info.fps, "dropped_ends": _dropped_ends(info), "rows": rows}
         review["first_version"] = earlier_stores([one.place for one in self.inputs])
         suspects = sum(bool(row["findings"]) for row in rows)
         heading = {"info": info, "title": _title(info.place), "filtered": outcome.summary.filtered, "refusal": refusal}
@@ -68,6 +68,13 @@ class Page:
             "export": asdict(self.export),
             "marks": marks | {"constant": CONSTANT, "most_bytes": MAX_SIDE_FILE_BYTES},
         }
+
+
+def _dropped_ends(info: Info) -> list[str]:
+    """The steps that a profile drops of each episode, and so of each part."""
+    return [
+        end for place, end in enumerate(("first", "last")) if any(one.steps[place] for one in info.history.profiles)
+    ]
 
 
 def _title(place: str) -> str:

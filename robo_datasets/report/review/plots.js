@@ -181,7 +181,7 @@ class Plots {
     const isOwn = (finding) => curves.some((curve) => concerns(finding, curve));
     // A finding that names no series, such as a frozen camera, is shaded in the timeline alone.
     const findings = this.#shown.row.findings.filter(isOwn);
-    const scale = element("div", "scale", ...bounds.toReversed().map((bound) => element("span", "", rounded(bound))));
+    const scale = element("div", "scale", ...bounds.toReversed().map((bound) => element("span", "", shortBound(bound))));
     const track = element("div", "track", picture, ...this.#bands(findings, this.#window));
     this.#makeSeekable(track, () => this.#window);
     this.#makeZoomable(track);

@@ -83,7 +83,7 @@ class ReviewTarget(Target):
         return vars(self) | {"_page": None}  # it may hold thousands of marks, and no worker needs it
 
     def settings(self) -> dict[str, Any]:
-        """`marks` is one that an update may change, so it stands for all that only the page holds."""
+        """Stored reviews have this version for good. An update may change `marks`, which stands for the whole page."""
         assert self._page
         return {"exporter_version": 1, "marks": self._page.digest()}
 
