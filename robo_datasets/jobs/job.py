@@ -8,6 +8,7 @@ from typing import Any
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.effects import sums_of, unmatched
 from robo_datasets.core.episode import Episode
+from robo_datasets.core.failure import Failure
 from robo_datasets.core.hand_edit import DROPPED_BY_HAND
 from robo_datasets.core.identity import Content, take_of
 from robo_datasets.core.selection import EXCLUDED, require_lists
@@ -474,6 +475,8 @@ class _Job:
         idle = exclusions.idle_patterns(self._paths(intake), intake.curation.names_dropped_before())
         summary.warnings.update(dict.fromkeys([*idle, *intake.curation.warnings()], 0))
         self._require_episodes(update, summary)
+        failed = [entry for entry, reason in update.left_out if isinstance(reason, Failure)]
+        summary.suspects = target.suspects(episodes_of(update.held), failed)
         if old:
             update.departures += [] if self._is_update else self._overwritten(old, update)
             update.departures += [(name, reason) for name, reason in old.unreported]

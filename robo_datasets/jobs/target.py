@@ -275,6 +275,10 @@ class Target(ABC):
             place = f"{self.task_table_place} has" if self.task_table_place else "is left out"
             yield f"{', '.join(columns)}: the values are numbers in the input's task table, which {place}"
 
+    def suspects(self, episodes: Converted, failed: Sequence[Entry]) -> int | None:
+        """How many episodes have a finding, if it looks for any."""
+        return None
+
     def warnings(self, episodes: Converted, attachments: Mapping[str, str]) -> Iterator[str]:
         """About the result as a whole."""
         return iter(())

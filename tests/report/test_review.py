@@ -152,6 +152,8 @@ def test_it_says_how_many_suspects_it_found_also_when_there_is_nothing_to_do(tmp
         assert (json.loads(printed.out)["written"], json.loads(printed.out)["suspects"]) == (written, 1)
     (raw / "again.hdf5").unlink()
     assert rd.review(raw, out, run=QUICK).as_dict()["suspects"] == 0
+    (raw / "junk.hdf5").write_bytes((raw / "episode_1.hdf5").read_bytes()[:3000])  # which every run tries again
+    assert [rd.review(raw, out, run=QUICK).suspects for _ in range(2)] == [1, 1]
 
 
 def test_marks_hide_nothing_and_other_marks_only_write_the_page_again(tmp_path, out):

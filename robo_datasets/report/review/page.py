@@ -45,21 +45,21 @@ class Page:
         """Changes whenever the page must be written again for the same episodes."""
         return digest(self._given(), list(map(_read, (INDEX_FILE, *_ASSETS))))
 
-    def write(self, outcome: Outcome, folder: Path, info: Info, refusal: str | None) -> int:
-        """Returns the number of suspects. `refusal` is what the export will say, if it cannot take this input."""
+    def write(self, outcome: Outcome, folder: Path, info: Info, refusal: str | None) -> None:
+        """`refusal` is what the export will say, if it cannot take this input."""
         verdict = verdict_on(outcome.episodes, info)
         rows = rows_of(outcome, verdict, self.inputs)
         review = self._given() | {"fps": info.fps, "dropped_ends": _dropped_ends(info), "rows": rows}
         review["first_version"] = earlier_stores([one.place for one in self.inputs])
-        suspects = sum(bool(row["findings"]) for row in rows)
         heading = {"info": info, "title": _title(info.place), "filtered": outcome.summary.filtered, "refusal": refusal}
         template = templates().get_template(f"review/{INDEX_FILE}")
-        html = template.render(heading, review=review, suspects=suspects, shared=verdict.shared, assets=_ASSETS)
+        html = template.render(
+            heading, review=review, suspects=outcome.summary.suspects, shared=verdict.shared, assets=_ASSETS
+        )
         (folder / INDEX_FILE).write_text(html, "utf-8", "backslashreplace")
         (folder / "page").mkdir()
         for name in _ASSETS:
             (folder / "page" / name).write_text(_read(name), "utf-8")
-        return suspects
 
     def _given(self) -> dict[str, Any]:
         marks = {"name": self.marks_name, "records": [one.to_json() for one in self.marks]}

@@ -10,6 +10,7 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.hand_edit import Steps, ranges_in, within_first
 from robo_datasets.core.info import Info
+from robo_datasets.core.source import Entry
 from robo_datasets.core.transform import Spec, Transform, Unchanged
 from robo_datasets.core.wording import new_wording
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
@@ -37,7 +38,7 @@ from robo_datasets.report.review.details import details_script
 from robo_datasets.report.review.export_command import ExportCommand
 from robo_datasets.report.review.mosaic import Mosaic
 from robo_datasets.report.review.page import INDEX_FILE, Page
-from robo_datasets.report.review.rows import inputs_of, stem_of
+from robo_datasets.report.review.rows import inputs_of, stem_of, verdict_on
 
 _VERSION = 2  # of the pieces and the facts
 _SUFFIXES = (".mp4", ".jpg", ".js")
@@ -142,9 +143,15 @@ class ReviewTarget(Target):
             for suffix, piece in zip(_SUFFIXES, written.pieces, strict=True)
         ]
 
+    def suspects(self, episodes: Converted, failed: Sequence[Entry]) -> int:
+        """One that fails now may still have its last good files, and a row for each part."""
+        failing, found = {entry.id for entry in failed}, verdict_on(episodes, self._profiled).own
+        shown = sum(bool(own) or entry.id in failing for (entry, _), own in zip(episodes, found, strict=True))
+        return shown + len(failing - {entry.id for entry, _ in episodes})
+
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
         assert self._page
-        outcome.summary.suspects = self._page.write(outcome, folder, self._profiled, self._refusal)
+        self._page.write(outcome, folder, self._profiled, self._refusal)
 
 
 def _fields_of(view: View) -> dict[str, Any]:
