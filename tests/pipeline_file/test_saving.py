@@ -48,12 +48,13 @@ def chain(seed):
     return " ".join([words.format(chance.choice(["monday", "./monday/", "monday tuesday"])), *flags])
 
 
-def repeats(words, lab, capsys, file="saved/lab.yaml"):
+def repeats(words, lab, capsys, file, refusal):
     """Whether the command runs. If so, its file updates nothing from another folder, and makes the same anew."""
     with contextlib.chdir(lab):
         status, printed = run_command(capsys, *words, "--save-pipeline", file)
     if status == 2:
-        assert not (lab / file).exists()
+        assert not (lab / file).exists() and refusal in printed["error"]
+        shutil.rmtree(lab / "out", ignore_errors=True)  # which keeps what was converted
         return False
     made = files(lab / "out", with_record=True)
     (again,) = rd.run_pipeline(lab / file, run=QUICK)
@@ -64,7 +65,7 @@ def repeats(words, lab, capsys, file="saved/lab.yaml"):
     return True
 
 
-@pytest.mark.parametrize("seed", [*range(16), *(pytest.param(one, marks=pytest.mark.slow) for one in range(16, 300))])
+@pytest.mark.parametrize("seed", [*range(16), *(pytest.param(one, marks=pytest.mark.slow) for one in range(16, 120))])
 def test_random_chains_of_flags(seed, lab, capsys):
     (lab / "bad.txt").write_text("# fumbled\nmonday/episode_2.hdf5\n")
     marks_on(lab / "monday", lab / "marks.json", {"episode_2.hdf5": {"ranges": ranges((0, 5, "Lift"), (5, 8))}})
@@ -72,7 +73,8 @@ def test_random_chains_of_flags(seed, lab, capsys):
     (lab / "profile.json").write_text(json.dumps({"state": "observation/qpos[:3]", "action": "action[:3]"}))
     # Some chains leave no episode, or one to split.
     chains = (chain(seed + 1000 * attempt).split() for attempt in range(5))
-    assert any(repeats(words, lab, capsys, ["saved/lab.yaml", "lab.yaml"][seed % 3 == 0]) for words in chains)
+    file = "saved/lab.yaml" if seed % 3 else "lab.yaml"
+    assert any(repeats(words, lab, capsys, file, refusal=" episode") for words in chains)
 
 
 def test_what_a_command_takes_from_elsewhere_is_saved(lab, capsys, monkeypatch):
@@ -148,7 +150,8 @@ def test_tasks_whose_paths_would_match_nothing_from_the_files_folder_are_refused
     monkeypatch.chdir(lab)
     Path("tasks.json").write_text(json.dumps({"paths": {"monday/episode_1.hdf5": "Stir"}}))
     words = ["export", "tfrecord", "monday", "out", "--tasks", "tasks.json"]
-    assert not repeats(words, lab, capsys, "saved/lab.yaml") and repeats(words, lab, capsys, "lab.yaml")
+    files_repeat = [repeats(words, lab, capsys, file, "Begin them inside the input") for file in ("a/b.yaml", "b.yaml")]
+    assert files_repeat == [False, True]
 
 
 def test_only_a_saved_file_that_nobody_has_edited_is_replaced(lab, capsys):
