@@ -139,9 +139,8 @@ def _with_outs_trainer(request: Request, earlier: Mapping[str, Any]) -> tuple[Re
     options = request.options
     if not options.trainer:
         options = replace(options, **{name: earlier[name] for name in FOR_TRAINER if name in earlier})
-    return replace(request, options=options), replace(
-        options, trainer=None
-    ) if options.trainer == NO_TRAINER else options
+    as_planned = replace(options, trainer=None) if options.trainer == NO_TRAINER else options
+    return replace(request, options=options), as_planned
 
 
 def _build(request: Request, run: RunOptions) -> Job:
@@ -217,12 +216,14 @@ def _lerobot(request: Request, run: RunOptions) -> Job:
 
 def _review(request: Request, run: RunOptions) -> Job:
     from robo_datasets.report.commands import Commands
-    from robo_datasets.report.review.target import plan
+    from robo_datasets.report.review.target import is_outdated, plan
 
     if run.append:
         raise ConversionError("a review follows its input, so it takes no --append; give it several inputs instead")
     dataset = open_input_or_export(request.source, request.data_dir, request.inputs)
     commands = replace(Commands.of(dataset, request.data_dir), **request.commands or {})
+    if is_outdated(earlier_settings(REVIEW, folder_of(request), run)):
+        run = replace(run, overwrite=True)
     return Job(request, dataset, plan(dataset, commands), folder_of(request), run, _write_review)
 
 

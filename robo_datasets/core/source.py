@@ -1,5 +1,6 @@
 """An input format: how its files are recognised, which episodes they hold, and how one is read."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -244,6 +245,11 @@ class Source:
 
     def describe(self) -> Description:
         return Description([self.info().place])
+
+
+def input_name(place: str) -> str:
+    """Its last folder, but for a build's version and default config."""
+    return re.sub(r"(/default)?/\d+\.\d+\.\d+$", "", place).rstrip("/").rpartition("/")[2]
 
 
 def expected_files(source: Source | type[Source]) -> str:

@@ -1,15 +1,12 @@
 """What a mark knows its recording by, so that it finds that again under any name and with any options."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from robo_datasets.core.identity import CONSTANT, Content, short_digest
-from robo_datasets.core.source import Entry
-
-_BUILD_FOLDERS = re.compile(r"(/default)?/\d+\.\d+\.\d+$")
+from robo_datasets.core.source import Entry, input_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,9 +28,8 @@ class Subject:
 
     @classmethod
     def of(cls, entry: Entry, content: Content | None) -> "Subject":
-        folder = _BUILD_FOLDERS.sub("", entry.input).rstrip("/")
-        is_in_id = f"/{entry.id.partition('/')[0]}/" in f"/{folder}/"  # as in a merge
-        name = entry.id if is_in_id or not folder else f"{folder.rpartition('/')[2]}/{entry.id}"
+        is_in_id = f"/{entry.id.partition('/')[0]}/" in f"/{entry.input}/"  # as in a merge
+        name = entry.id if is_in_id or not entry.input else f"{input_name(entry.input)}/{entry.id}"
         unless_a_file = content.identity if content and not entry.size else ""  # a name alone must match nothing
         file = short_digest(entry.id.rpartition("/")[2], entry.item, entry.stamp[:2], unless_a_file)
         if content is None:

@@ -24,6 +24,10 @@ from robo_datasets.jobs.state_files import (
 )
 
 
+class MadeOtherwise(ConversionError):
+    """The folder holds a result of ours that this job would not update."""
+
+
 def claim(state: State, new: Manifest, marker: str | None, *, overwrite: bool, append: bool) -> Manifest:
     """The job that this run belongs to. Refuses a folder that holds something else, and changes nothing."""
     state.reload_manifest()
@@ -36,7 +40,7 @@ def claim(state: State, new: Manifest, marker: str | None, *, overwrite: bool, a
     if not (old := published or started):
         _require_unused(state, marker, overwrite)
     elif not overwrite:
-        raise ConversionError(f"{state.out} was made {old.conflict(new, append=append)}")
+        raise MadeOtherwise(f"{state.out} was made {old.conflict(new, append=append)}")
     return new
 
 

@@ -11,7 +11,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.failure import Failure
 from robo_datasets.core.hand_edit import DROPPED_BY_HAND
 from robo_datasets.core.identity import Content, take_of
-from robo_datasets.core.selection import EXCLUDED, require_lists
+from robo_datasets.core.selection import EXCLUDED
 from robo_datasets.core.sides import TRAIN, VAL, Sides, one_take
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError, explaining_os_errors
@@ -21,7 +21,7 @@ from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs import claiming, format_1, keys
 from robo_datasets.jobs.changes import count_episodes, describe_changes
 from robo_datasets.jobs.convert import RESUMES, Convert, Converter, EpisodeTask, share_numbers
-from robo_datasets.jobs.curating import Curation, with_marked_tasks_of_output
+from robo_datasets.jobs.curating import Curation
 from robo_datasets.jobs.exclusions import Exclusions
 from robo_datasets.jobs.identifying import (
     contents_of,
@@ -29,30 +29,28 @@ from robo_datasets.jobs.identifying import (
     require_same_contents,
     with_contents,
     with_misreadings_marked,
-    with_status_changes,
     worth_reading,
 )
-from robo_datasets.jobs.keys import digest, lasting, sets_tasks
+from robo_datasets.jobs.keys import digest, sets_tasks
 from robo_datasets.jobs.ledger import Conversion, Ledger, candidate_of, conversions_of, datasets_of, episodes_of
 from robo_datasets.jobs.lock import locked
-from robo_datasets.jobs.manifest import InputFolder, Manifest
+from robo_datasets.jobs.manifest import Manifest
 from robo_datasets.jobs.others_edits import require_unedited
 from robo_datasets.jobs.publish import are_alike, finish, foresee, free_bytes, published_bytes, require_room
 from robo_datasets.jobs.receipt import Conditions, Structure, signature, without_task_fields
-from robo_datasets.jobs.required_facts import require_facts, with_facts_of_output
 from robo_datasets.jobs.rewording import (
     Rewording,
     adopt_receipts,
     convert_noting_wordings,
     note_wordings,
 )
-from robo_datasets.jobs.state import State
+from robo_datasets.jobs.starting import Start, start_job
 from robo_datasets.jobs.summary import Console, NothingToWrite, Summary, counted, size_text
 from robo_datasets.jobs.survey import Needs, Survey, note_task, require_a_camera, require_matches, within_quota
 from robo_datasets.jobs.target import Plan, Stage, Trainer, Written
 from robo_datasets.jobs.unheeded import job_warnings
 from robo_datasets.jobs.update import Intake, Update, Updater
-from robo_datasets.jobs.upgrade import Upgrade, migrate_structure, require_same_trim
+from robo_datasets.jobs.upgrade import migrate_structure, require_same_trim
 from robo_datasets.jobs.workers import Workers, default_workers
 from robo_datasets.options import RunOptions
 from robo_datasets.transforms.spaces.robot_file import lost_ways
@@ -62,27 +60,9 @@ _RECAP_FORMAT = 6
 
 
 def run_job(plan: Plan, out: AnyPath, options: RunOptions) -> Summary:
-    dataset, console, state = plan.dataset, Console(options.quiet), State(out.resolve())
-    if str(state.out) in dataset.source.describe().places:
-        raise ConversionError(f"{out} is the input; write to another folder")
-    if options.num_jobs and dataset.options.limit:
-        raise ConversionError("--limit cannot be shared out with --num-jobs; use --include")
-    if dataset.source.format.is_stream and (options.scheduler or options.num_jobs):
-        raise ConversionError("an iterable of episodes is on this machine only; use from_episodes(items, load)")
-    with explaining_os_errors():
-        may_be_empty = options.append and state.kind_of_source() is not None
-    dataset, entries = dataset.unedited_listing(may_be_empty=may_be_empty)
-    require_lists("restore", options.restore, entries)
-    entries = with_status_changes(dataset.source, entries)
-    state.upgrade = upgrade = Upgrade(state, plan.finished())
-    with explaining_os_errors():
-        state.reload_manifest()
-        plan = with_facts_of_output(replace(plan, dataset=dataset), state, append=options.append)
-        plan = plan if options.overwrite else with_marked_tasks_of_output(plan, state)
-        require_facts(plan, state)
-        code = (state.published and upgrade.code_of(state.published)) or keys.code_fingerprint(plan.finished())
-    with explaining_os_errors(RESUMES), start_workers(options, entries, console) as workers:
-        return _Job(plan, code, entries, Converter(state, workers, console), options).run(Summary(out))
+    start, console = start_job(plan, out, options), Console(options.quiet)
+    with explaining_os_errors(RESUMES), start_workers(options, start.listing, console) as workers:
+        return _Job(start, Converter(start.state, workers, console)).run(Summary(out))
 
 
 def start_workers(options: RunOptions, entries: list[Entry], console: Console) -> Workers:
@@ -104,10 +84,8 @@ def _count_steps(dataset: Dataset, episode: Episode, stage: Stage) -> list[Writt
 class _Job:
     """Claims its output folder when it is made, and changes nothing until it runs."""
 
-    def __init__(
-        self, plan: Plan, code: str | None, listing: list[Entry], converter: Converter, options: RunOptions
-    ) -> None:
-        """`code` is the fingerprint of the user's functions."""
+    def __init__(self, start: Start, converter: Converter) -> None:
+        plan, listing, options = start.plan, start.listing, start.options
         self._plan, self._listing, self._converter, self._options = plan, listing, converter, options
         self._dataset, self._state, self._console = plan.dataset, converter.state, converter.console
         self._whole = plan.finished()
@@ -118,10 +96,9 @@ class _Job:
                 converter.left_out.append((entry, reason))
             else:
                 self._entries.append(entry)
-        self._dataset.hand_edits.numbered(listing)  # refuses a wrong number
         self._shares = share_numbers(listing, options.num_jobs) if options.num_jobs else {}
-        self._code = code
-        self._manifest = self._claim()
+        self._code = start.code
+        self._manifest = start.claim(self._target)
         converter.has_other_patterns = self._manifest.has_other_patterns
         converter.needs_paths = self._target.needs_paths
         self._attachments = self._target.attachments(self._dataset.source.describe().attachments)
@@ -134,23 +111,6 @@ class _Job:
         self._trainer: Trainer | None = None
         self._sides: Sides | None = None  # if they were drawn before converting
         self._foreseen: list[str] = []
-
-    def _claim(self) -> Manifest:
-        dataset, target, options = self._dataset, self._target, self._options
-        of_target = target.settings()
-        if self._whole.info.history.recorded_fps:  # `fps` is read back as the recorded rate
-            of_target.pop("fps", None)
-        settings = keys.as_json({"command": target.command} | keys.settings_of(self._whole) | of_target)
-        origin = InputFolder(dataset.info.place, list(map(signature, self._listing)))
-        new = Manifest(settings, origin, 1, lasting(settings), dataset.source.name, facts=keys.facts_of(self._whole))
-        job = claiming.claim(self._state, new, target.marker, overwrite=options.overwrite, append=options.append)
-        if target.keeps_val_apart:
-            claiming.claim_val_folder(self._state)
-        old = self._state.published
-        if options.append and old and not old.origin.is_continued_by(origin):
-            # Or a run on the other folder that forgets --append would take that for the whole input.
-            return replace(job, origin=replace(origin, folder=old.origin.folder))
-        return job
 
     def run(self, summary: Summary) -> Summary:
         state, console, options = self._state, self._console, self._options

@@ -1,6 +1,5 @@
 """The record of how an output was made, which is published with it, and so has no local path and no private name."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from robo_datasets.core.profile import DEFINITIONS
+from robo_datasets.core.source import input_name
 from robo_datasets.io.text import plain_number, read_object, write_json
 from robo_datasets.jobs.keys import as_json
 from robo_datasets.jobs.manifest import Files, Manifest
@@ -31,7 +31,6 @@ _ABOUT = (
 )
 _OF_ONE_RUN = (*PATTERNS, *BY_HAND)  # all other options hold for the episodes of earlier runs too
 _LISTS_WITH_COMMAS = ("drop_episodes", "drop_fields", "rename")  # the same, whether typed as one text or as several
-_BUILD_FOLDERS = re.compile(r"(/default)?/\d+\.\d+\.\d+$")
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class GivenInput:
 
     @classmethod
     def at(cls, place: str) -> "GivenInput":
-        return cls(_BUILD_FOLDERS.sub("", place).rstrip("/").rpartition("/")[2], [place])
+        return cls(input_name(place), [place])
 
 
 @dataclass(frozen=True)
@@ -184,7 +183,7 @@ def _earlier_runs(
         save(state.folder, _RUNS_FILE, now)
     found = [_shown(one["run"], in_out) for one in runs if any(place in in_out for place in one["places"])]
     unknown = others.difference(*(one["places"] for one in runs))
-    if inputs := [{"path": GivenInput.at(place).name} for place in in_out if place in unknown]:
+    if inputs := [{"path": input_name(place)} for place in in_out if place in unknown]:
         found.insert(0, {MADE_BY: "an earlier release, which noted no options of single inputs", "inputs": inputs})
     return found
 

@@ -1,64 +1,33 @@
 """The refusals of a job that can be known without converting, for a run of several jobs to meet before the first."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
+from robo_datasets.core.curation import HandEdits, edited
 from robo_datasets.core.dataset import Dataset, Reading
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Fields, fields_of
-from robo_datasets.core.selection import require_lists
 from robo_datasets.core.source import Entry
 from robo_datasets.core.survey import common_fields, sample, spread
 from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.io.text import some_of
-from robo_datasets.jobs import claiming, keys
-from robo_datasets.jobs.curating import with_marked_tasks_of_output
-from robo_datasets.jobs.manifest import InputFolder, Manifest
 from robo_datasets.jobs.others_edits import require_unedited
-from robo_datasets.jobs.receipt import signature
-from robo_datasets.jobs.required_facts import require_facts, with_facts_of_output
-from robo_datasets.jobs.state import State
+from robo_datasets.jobs.starting import start_job
 from robo_datasets.jobs.target import Plan
-from robo_datasets.jobs.upgrade import Upgrade
 from robo_datasets.options import RunOptions
 from robo_datasets.output_options import REVIEW
-
-
-class FolderTaken(ConversionError):
-    """The output's folder holds something that this job would not update."""
 
 
 @explaining_os_errors()
 def check_job(plan: Plan, out: AnyPath, options: RunOptions) -> None:
     """Raises what `run_job` would before it writes, and changes nothing."""
-    state = State(out.resolve())
-    if options.num_jobs and plan.dataset.options.limit:
-        raise ConversionError("--limit cannot be shared out with --num-jobs; use --include")
-    may_be_empty = options.append and state.kind_of_source() is not None
-    dataset, entries = plan.dataset.unedited_listing(may_be_empty=may_be_empty)
-    require_lists("restore", options.restore, entries)
-    state.upgrade = Upgrade(state, plan.finished())
-    state.reload_manifest()
-    plan = with_facts_of_output(replace(plan, dataset=dataset), state, append=options.append)
-    plan = plan if options.overwrite else with_marked_tasks_of_output(plan, state)
-    require_facts(plan, state)
-    dataset.hand_edits.numbered(entries)  # refuses a wrong number
-    wanted = [entry for entry in entries if not dataset.selection.reason_to_skip(entry, plan.default_split)]
-    whole = plan.finished()
-    target = plan.target(whole)
-    of_target = target.settings()
-    if whole.info.history.recorded_fps:
-        of_target.pop("fps", None)
-    settings = keys.as_json({"command": target.command} | keys.settings_of(whole) | of_target)
-    origin = InputFolder(dataset.info.place, list(map(signature, entries)))
-    new = Manifest(settings, origin, 1, keys.lasting(settings), dataset.source.name, facts=keys.facts_of(whole))
-    try:
-        claiming.claim(state, new, target.marker, overwrite=options.overwrite, append=options.append)
-    except ConversionError as error:
-        raise FolderTaken(*error.args) from None
-    if target.keeps_val_apart:
-        claiming.claim_val_folder(state)
+    start = start_job(plan, out, options)
+    plan, state, dataset = start.plan, start.state, start.plan.dataset
+    target = plan.target(plan.finished())
+    start.claim(target)
+    wanted = [entry for entry in start.listing if not dataset.selection.reason_to_skip(entry, plan.default_split)]
+    by_number = HandEdits(by_number=dataset.hand_edits.by_number)
+    edited(by_number, start.listing, (), dataset.contents)  # refuses a wrong cut
     # An unfinished result may be another run's, whose files are moving.
     if state.published and state.published.result and state.published.places and not options.overwrite:
         require_unedited(state, target)

@@ -10,7 +10,8 @@ from robo_datasets.errors import ConversionError, explaining_os_errors
 from robo_datasets.io.lists import expand_lists
 from robo_datasets.io.storage.paired import val_folder_of
 from robo_datasets.io.storage.paths import AnyPath, StrPath, as_path, walk
-from robo_datasets.jobs.preflight import FolderTaken, check_job
+from robo_datasets.jobs.claiming import MadeOtherwise
+from robo_datasets.jobs.preflight import check_job
 from robo_datasets.jobs.summary import Console, Summary
 from robo_datasets.options import RunOptions
 from robo_datasets.output_options import REVIEW, TFDS
@@ -106,7 +107,7 @@ def _checked(file: PipelineFile, output: FileOutput, job: Job) -> Job:
     with naming(file.document, output.place):
         try:
             check_job(job.plan, job.folder, job.options)
-        except FolderTaken:
+        except MadeOtherwise:
             if not (output.format == REVIEW and earlier_settings(REVIEW, job.folder, job.options)):
                 raise
             return replace(job, options=replace(job.options, overwrite=True))

@@ -67,7 +67,7 @@ def test_an_updated_output_has_the_bytes_of_a_new_one(job, raw, mark, tmp_path):
     marks = mark({0: {"task": "Stir"}, 1: DROP, 2: SPLIT})
     assert run(job, raw, tmp_path / "updated", marks=marks).written == 3
     run(job, raw, tmp_path / "new", marks=marks)
-    assert files(tmp_path / "updated") == files(tmp_path / "new")
+    assert files(tmp_path / "updated", with_record=True) == files(tmp_path / "new", with_record=True)
 
 
 def test_marks_follow_their_recordings_through_renames_and_merges(raw, mark, tmp_path, out):
@@ -364,7 +364,7 @@ def test_an_update_reads_only_new_recordings_for_their_marks(raw, mark, out, mon
 @pytest.mark.parametrize("job", ["lerobot", "build"])
 def test_an_output_publishes_no_note_and_no_name_of_what_was_dropped(job, raw, mark, out, tmp_path):
     run(job, raw, out, marks=mark({1: DROP | {"note": "Secret"}, 2: {"note": "Secret"} | SPLIT}))
-    published = b"".join(files(out).values())
+    published = b"".join(files(out, with_record=True).values())
     assert not [word for word in (b"Secret", b"take_1", os.fsencode(tmp_path)) if word in published]
     assert b"Secret" not in b"".join(path.read_bytes() for path in out.rglob("manifest.json"))
 

@@ -148,6 +148,7 @@ def test_one_input_with_options_of_its_own_is_appended_to_a_merge(lab):
         (["monday"], to("video", exclude="*"), "no episode of"),
         (["sunday"], to("video"), "inputs[0]: sunday is neither a folder nor a dataset"),
         (["monday"], to("video", drop_episodes=7), "outputs[1].drop_episodes: --drop-episodes"),
+        (["monday"], to("video", cut="0=:500"), "--cut 0=:500: monday/"),
         (["monday", "link"], to("video"), "is given twice"),
         (
             [{"path": "monday", "resize": "4x4"}],

@@ -16,9 +16,8 @@ def as_exported(dataset: Dataset) -> tuple[Dataset, ApplyProfile | None]:
     with suppress(ConversionError):
         standard = for_use(dataset, is_standard=True)
         if len(profiles := _profiles_of(standard)) > len(_profiles_of(dataset)):
-            return replace(standard, steps=tuple(one for one in standard.steps if one is not profiles[-1])), profiles[
-                -1
-            ]
+            others = tuple(one for one in standard.steps if one is not profiles[-1])
+            return replace(standard, steps=others), profiles[-1]
     return dataset, None
 
 

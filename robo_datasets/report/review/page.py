@@ -1,6 +1,5 @@
 """The page of a review, and all that it is given beside its rows."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib import resources
@@ -10,6 +9,7 @@ from typing import Any
 from robo_datasets.core.identity import CONSTANT
 from robo_datasets.core.info import Info
 from robo_datasets.core.marks import Mark
+from robo_datasets.core.source import input_name
 from robo_datasets.io.limits import MAX_SIDE_FILE_BYTES
 from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.target import Outcome
@@ -51,7 +51,8 @@ class Page:
         rows = rows_of(outcome, verdict, self.inputs)
         review = self._given() | {"fps": info.fps, "dropped_ends": _dropped_ends(info), "rows": rows}
         review["first_version"] = earlier_stores([one.place for one in self.inputs])
-        heading = {"info": info, "title": _title(info.place), "filtered": outcome.summary.filtered, "refusal": refusal}
+        title = " + ".join(input_name(one.place) for one in self.inputs)
+        heading = {"info": info, "title": title, "filtered": outcome.summary.filtered, "refusal": refusal}
         template = templates().get_template(f"review/{INDEX_FILE}")
         html = template.render(
             heading, review=review, suspects=outcome.summary.suspects, shared=verdict.shared, assets=_ASSETS
@@ -75,9 +76,3 @@ def _dropped_ends(info: Info) -> list[str]:
     return [
         end for place, end in enumerate(("first", "last")) if any(one.steps[place] for one in info.history.profiles)
     ]
-
-
-def _title(place: str) -> str:
-    """Each input's folder, without TFDS's default config and version."""
-    folders = (re.sub(r"(/default)?/\d+\.\d+\.\d+$", "", one) for one in place.split(" + "))
-    return " + ".join(folder.rpartition("/")[2] for folder in folders)

@@ -1,7 +1,7 @@
 """A review as a target of the job mechanism: three small files an episode, and the page."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.hand_edit import Steps, ranges_in, within_first
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
-from robo_datasets.core.transform import Spec, Transform, Unchanged
+from robo_datasets.core.transform import Transform
 from robo_datasets.core.wording import new_wording
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.jobs.target import (
@@ -40,7 +40,7 @@ from robo_datasets.report.review.mosaic import Mosaic
 from robo_datasets.report.review.page import INDEX_FILE, Page
 from robo_datasets.report.review.rows import inputs_of, stem_of, verdict_on
 
-_VERSION = 2  # of the pieces and the facts
+_VERSION_SETTING, _VERSION = "exporter_version", 2  # of the pieces and the facts
 _SUFFIXES = (".mp4", ".jpg", ".js")
 
 
@@ -49,15 +49,12 @@ def plan(dataset: Dataset, commands: Commands) -> Plan:
     unmarked, marks = without_marks(dataset)
     shown, profile = as_exported(unmarked)
     page = Page(inputs_of(shown), ExportCommand.of(shown, commands), marks, name)
-    return Plan(shown, partial(ReviewTarget, page=page, profile=profile), finishing=(_OfThisVersion(),))
+    return Plan(shown, partial(ReviewTarget, page=page, profile=profile))
 
 
-@dataclass(frozen=True, repr=False)
-class _OfThisVersion(Unchanged):
-    """Puts the version into the keys. As a setting, it would refuse an older review instead of making it again."""
-
-    def spec(self) -> Spec:
-        return Spec(functions=(f"review {_VERSION}",))
+def is_outdated(settings: Mapping[str, Any]) -> bool:
+    """Whether a stored review has pieces of an earlier version. It holds no marks, so it is simply made again."""
+    return bool(settings.get(_VERSION_SETTING, _VERSION) < _VERSION)
 
 
 class ReviewTarget(Target):
@@ -84,9 +81,9 @@ class ReviewTarget(Target):
         return vars(self) | {"_page": None}  # it may hold thousands of marks, and no worker needs it
 
     def settings(self) -> dict[str, Any]:
-        """Stored reviews have this version for good. An update may change `marks`, which stands for the whole page."""
+        """An update may change `marks`, which here stands for the whole page."""
         assert self._page
-        return {"exporter_version": 1, "marks": self._page.digest()}
+        return {_VERSION_SETTING: _VERSION, "marks": self._page.digest()}
 
     def extras_left_out(self) -> Iterator[str]:
         """It is no copy of the input."""
