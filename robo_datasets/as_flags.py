@@ -46,5 +46,5 @@ def _in_python(dataset: Dataset) -> Iterator[str]:
 
 def is_made_in_python(dataset: Dataset) -> bool:
     """Whether it is one of `from_episodes`."""
-    source = pipeline_of(dataset).source
+    source = dataset.source
     return bool(source.describe().functions) or (source.format.is_stream and not inputs_of(dataset))

@@ -189,8 +189,9 @@ class InputOptions:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "drop_episodes", _numbers_as_texts(self.drop_episodes))
-        if isinstance(self.marks, os.PathLike):
-            object.__setattr__(self, "marks", os.fspath(self.marks))
+        for field in ("marks", "profile"):
+            if isinstance(path := getattr(self, field), os.PathLike):
+                object.__setattr__(self, field, os.fspath(path))
         for field in (one.name for one in dataclasses.fields(self) if one.type == Sequence[str]):
             given = getattr(self, field)
             texts = [given] if isinstance(given, str) else given

@@ -11,12 +11,13 @@ import numpy as np
 import xxhash
 
 from robo_datasets.core.captions import is_language
+from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.wording import recorded_wording, wording_to_json
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 
-CONSTANT = "="  # begins the digest of a field that is the same at every step
+COMMON = "="  # begins the digest of a field that other takes may share, such as one that never changes
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +31,7 @@ class Content:
             alike whichever cameras are chosen.
         texts: Of its instructions.
         steps: How many it has.
-        fields: `KEY:DIGEST` for each camera and each vector of floats, the key as a digest too. Other options read
+        fields: `KEY:DIGEST` for each camera and each series, the key as a digest too. Other options read
             other fields of a recording, and these show that it is the same one.
         has_task: Whether it has any instruction.
     """
@@ -115,10 +116,10 @@ class ContentDigest:
         series = {key: column for key, column in columns if not is_language(key)}
         digests = {key: _digest_of_frame(column) for key, column in series.items()}
         self._numbers = short_digest(list(digests.values()))
-        self._vectors = [
-            _field_digest(key, digests[key], is_constant=bool((one == one[0]).all()))
+        self._series = [
+            _field_digest(key, digests[key], is_telling=_is_telling(one))
             for key, one in series.items()
-            if one.dtype.kind == "f" and one[0].size > 1  # a single one may be a time, which many takes share
+            if one.dtype != object and key not in STEP_FIELDS  # which a profile may make up
         ]
         self._layout = [
             (key, one.tolist() if one.dtype == object else (one.dtype.name, one.shape)) for key, one in series.items()
@@ -128,13 +129,21 @@ class ContentDigest:
         """`identity` is the one that the input has stored for it, if any."""
         frames = {key: camera.result() for key, camera in self._cameras.items()}
         footage = self._numbers + short_digest(self._layout, frames)
-        cameras = [_field_digest(key, one[-1], is_constant=len(set(one[-1])) == 1) for key, one in frames.items()]
-        fields = " ".join([*self._vectors, *cameras])
+        cameras = [  # a reader may scale its pictures, which are then another field
+            _field_digest(f"{key} {shape}", digests, is_telling=len(set(digests)) > 1)
+            for key, (shape, *_, digests) in frames.items()
+        ]
+        fields = " ".join([*self._series, *cameras])
         return Content(identity or footage, footage, self._texts, len(self.episode), fields, self._has_task)
 
 
-def _field_digest(key: str, digests: object, *, is_constant: bool) -> str:
-    return f"{short_digest(key)[:6]}:{CONSTANT * is_constant}{short_digest(digests)[:12]}"
+def _is_telling(column: np.ndarray) -> bool:
+    """A single value may be a time or a count, which many takes share."""
+    return column.dtype.kind == "f" and column[0].size > 1 and not (column == column[0]).all()
+
+
+def _field_digest(key: str, digests: object, *, is_telling: bool) -> str:
+    return f"{short_digest(key)[:6]}:{'' if is_telling else COMMON}{short_digest(digests)[:12]}"
 
 
 def digest_of_results(episodes: Iterable[Episode], *, before_task_edits: bool) -> str:

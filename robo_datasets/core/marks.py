@@ -161,7 +161,7 @@ def _by_copy(marks: Iterable[Mark]) -> list[list[Mark]]:
 
 
 def _paired(subjects: Sequence[Subject], marks: Iterable[Mark]) -> list[tuple[list[Mark], list[list[Mark]]]]:
-    """For each subject: the records that are its alone, if any, and those of all its copies."""
+    """For each subject: the records that are its alone, if any, and those that its copies have taken."""
     copies = sorted(_by_copy(marks), key=lambda own: any(one.mark == DROP and not one.part for one in own))
     choices = list(map(SubjectIndex([own[0] for own in copies]).same_as, subjects))
     pairs = sorted(
@@ -170,9 +170,13 @@ def _paired(subjects: Sequence[Subject], marks: Iterable[Mark]) -> list[tuple[li
         for copy in choices[place]
     )
     chosen: dict[int, list[Mark]] = {}
-    taken: set[int] = set()
+    owners: dict[int, Subject] = {}
     for _, place, copy in pairs:
-        if place not in chosen and copy not in taken:
-            chosen[place] = copies[copy]
-            taken.add(copy)
-    return [(chosen.get(place, []), [copies[copy] for copy in own]) for place, own in enumerate(choices)]
+        if place not in chosen and copy not in owners:
+            chosen[place], owners[copy] = copies[copy], subjects[place]
+
+    def of_copies(place: int) -> list[list[Mark]]:
+        """Two takes may both fit a record of another reading, and still differ as they are read now."""
+        return [copies[copy] for copy in choices[place] if copy in owners and owners[copy].is_same(subjects[place])]
+
+    return [(chosen.get(place, []), of_copies(place)) for place in range(len(subjects))]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from robo_datasets.core.identity import CONSTANT, Content, short_digest
+from robo_datasets.core.identity import COMMON, Content, short_digest
 from robo_datasets.core.source import Entry, input_name
 
 
@@ -64,8 +64,8 @@ class Subject:
 
 
 def _tells(subject: Subject, keys: set[str]) -> bool:
-    """Any two takes may agree in fields that never change."""
-    return any(not subject.digests[key].startswith(CONSTANT) for key in keys)
+    """Whether two takes that agree in these fields must be one."""
+    return any(not subject.digests[key].startswith(COMMON) for key in keys)
 
 
 class SubjectIndex:

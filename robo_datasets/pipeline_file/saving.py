@@ -130,7 +130,7 @@ class _Paths:
     def input(self, dataset: Dataset, name: str | None, data_dir: StrPath | None) -> dict[str, Any]:
         """A built dataset keeps its name. Any other stays as it was typed, with its links, if that leads there."""
         pipeline = pipeline_of(dataset)
-        name, place = name or next(iter(pipeline.names), None), pipeline.source.info().place
+        name, place = name or next(iter(pipeline.names), None), dataset.source.info().place
         if name and PurePosixPath(place).is_relative_to(str(as_path(name).resolve())):
             return {"path": self.of(name)}
         root = tfds_data_dir(data_dir)

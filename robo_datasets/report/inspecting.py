@@ -66,11 +66,8 @@ def inspect_input(
 
 
 def _raw_build(dataset: Dataset) -> str | None:
-    """The word that builds a recorder's folders as its named dataset, if a sample shows that this keeps any.
-
-    That builder numbers episodes and steps in its own way, so edits by hand might reach others there.
-    """
-    if dataset.hand_edits or not (row := catalog.raw_row_of(dataset.source)):
+    """The word that builds a recorder's folders as its named dataset, if a sample shows that this keeps any."""
+    if not (row := catalog.raw_row_of(dataset.source)):
         return None
     with suppress(ConversionError):
         pipeline = pipeline_of(dataset)

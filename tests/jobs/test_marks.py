@@ -12,9 +12,11 @@ import pytest
 import robo_datasets as rd
 from tests.jobs.test_task_corrections import with_embeddings
 from tests.support import bags
+from tests.support.folders import picture, write_video
 from tests.support.hdf5_layouts import OWN_PROFILE, own_layout, ramp, write
 from tests.support.helpers import APPEND, JOBS, OVERWRITE, QUICK, LeRobot, counts, files, load, run
 from tests.support.marks import DROP, KEEP, marks_on, ranges, subjects, write_marks
+from tests.support.raw_recorders import write_bridge, write_droid
 from tests.support.reels import STEPS, Reel, reels_in, write_reel, write_reels
 from tests.transforms.test_cut import ENDS, PROFILE, flagged, opened, rows
 
@@ -102,6 +104,16 @@ def test_a_new_take_under_an_old_name_is_unmarked_even_with_the_old_size_and_tim
     assert reels_in("video", out) == [Reel(0), Reel(2), Reel(7)]
 
 
+@pytest.mark.parametrize("changed", [np.arange(6.0), np.arange(12).reshape(6, 2)], ids=["one float", "integers"])
+def test_also_if_it_differs_in_a_single_series(changed, tmp_path):
+    profile = OWN_PROFILE | {"state": "s.robot.joint_pos s.force"}
+    raw = write(tmp_path / "raw/a.h5", own_layout(force=changed)).parent
+    marks = marks_on(raw, tmp_path / "marks.json", {"a.h5": {"task": "Stir"}}, profile=profile)
+    assert tasks(raw, marks=marks, profile=profile) == [("a.h5", "Stir")]
+    write(raw / "a.h5", own_layout(force=changed + 1))
+    assert tasks(raw, marks=marks, profile=profile) == [("a.h5", "")]
+
+
 def test_a_mark_that_finds_no_episode_is_named_once(raw, mark, out):
     marks = mark({1: DROP, 2: KEEP})
     write_reels(raw, take_1=7, take_2=8)
@@ -126,6 +138,29 @@ def test_and_under_a_profile_that_the_review_did_not_have(tmp_path, out):
     marks = marks_on(tmp_path / "raw", tmp_path / "marks.json", {"a.h5": DROP})
     copy = shutil.copytree(tmp_path / "raw", tmp_path / "copy", copy_function=shutil.copy)
     assert names(copy, marks=marks, profile=OWN_PROFILE) == ["b.h5"]
+
+
+@pytest.mark.parametrize(("kind", "write_take"), [("bridge", write_bridge), ("droid_video", write_droid)])
+@pytest.mark.parametrize("by", ["marks", "numbers"])
+def test_what_is_chosen_in_a_recorders_folders_holds_for_its_own_builder(by, kind, write_take, tmp_path):
+    raw = tmp_path / "raw"
+    write_video(raw / "A_stray/top.mp4", [picture(0)] * 2, 10)
+    for number in range(3):
+        write_take(raw, number)
+    entries = [one for one in rd.open_dataset(raw).source.entries() if "stray" not in one.id]
+    first, second, third = entries
+    inputs = {"drop_episodes": first.number, "cut": f"{second.number}=1:4"}
+    if by == "marks":
+        decided = {first.id: DROP, second.id: {"ranges": ranges((1, 4))}}
+        inputs = {"marks": marks_on(raw, tmp_path / "marks.json", decided)}
+    whole = rd.build(kind, raw, data_dir=tmp_path / "whole", inputs=rd.InputOptions(resize="16x16"), run=QUICK)
+    built = rd.build(kind, raw, data_dir=tmp_path / "data", inputs=rd.InputOptions(resize="16x16", **inputs), run=QUICK)
+    part, last = rd.open_dataset(built.folder)
+    assert [part.id, last.id] == [f"{second.id}:1-4", third.id]
+    assert np.array_equal(part["action"], list(rd.open_dataset(whole.folder))[1]["action"][1:4])
+    shown = {one.id: one for one in rd.open_dataset(raw, inputs=rd.InputOptions(**inputs, exclude="A_stray"))}
+    greys = [np.asarray(min(one.cameras.items())[1]).mean(axis=(1, 2, 3)) for one in (part, shown[part.id])]
+    assert np.allclose(*greys, atol=3)
 
 
 def test_a_bag_at_another_rate_is_dropped_and_its_ranges_are_refused(tmp_path):

@@ -28,7 +28,7 @@ def test_each_kind_of_trouble_is_pointed_out_and_can_be_excluded(tmp_path, out):
         "still.hdf5: qpos: still: the arm never moves",
         "base_action: constant: values [0, 1] never change, so their spread is 0",
     ]
-    assert (report.episodes, report.steps, report.kept_steps, report.seconds) == (7, 84, 55, 3.4)
+    assert (report.episodes, report.steps, report.kept_steps, report.seconds) == (7, 98, 55, 3.9)
     assert report.filtered == {"still.hdf5": "no motion"} and list(report.failed) == ["nan.hdf5"]
     assert main([*shlex.split(report.next_command)[1:], "--data-dir", str(out), "--workers", "1"]) == 0
     assert rd.inspect("agilex_rdt", data_dir=out, run=QUICK).episodes == 1

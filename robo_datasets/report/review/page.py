@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from robo_datasets.core.identity import CONSTANT
+from robo_datasets.core.identity import COMMON
 from robo_datasets.core.info import Info
 from robo_datasets.core.marks import Mark
 from robo_datasets.core.source import input_name
@@ -67,7 +67,7 @@ class Page:
         return {
             "inputs": [{"name": one.name, "prefix": one.prefix, "key": one.key} for one in self.inputs],
             "export": asdict(self.export),
-            "marks": marks | {"constant": CONSTANT, "most_bytes": MAX_SIDE_FILE_BYTES},
+            "marks": marks | {"common": COMMON, "most_bytes": MAX_SIDE_FILE_BYTES},
         }
 
 

@@ -4,7 +4,7 @@
 const FORMAT_KEY = "robo_datasets_marks";
 const MARKS_FORMAT = 2;
 const DECIDED = ["mark", "task", "note", "ranges"];
-const CONSTANT = review.marks.constant; // begins the digest of a field that never changes
+const COMMON = review.marks.common; // begins the digest of a field that other takes may share
 
 const subjectOf = ({ name, steps = 0, identity = "", fields = "", file = "" }) => ({ name, steps, identity, fields, file });
 
@@ -40,8 +40,8 @@ function digestsOf({ fields }) {
   return digestsByFields.get(fields);
 }
 
-/** Any two takes may agree in fields that never change. */
-const tells = (byKey, keys) => keys.some((key) => !byKey.get(key)?.startsWith(CONSTANT));
+/** Whether two takes that agree in these fields must be one. */
+const tells = (byKey, keys) => keys.some((key) => !byKey.get(key)?.startsWith(COMMON));
 
 function isSame(first, second) {
   if (first.identity && first.identity === second.identity) return true;
@@ -119,16 +119,17 @@ function marksFor(subjects, records, { isOfBrowser = false } = {}) {
   const choices = subjects.map((subject) => index.sameAs(subject));
   const nearness = (subject, [record]) => likeness(subject.name, record.name) + (isOfBrowser && subject.steps === record.steps) / 2;
   const pairs = choices.flatMap((own, place) => own.map((copy) => [-nearness(subjects[place], copies[copy]), place, copy]));
-  const [chosen, taken] = [new Map(), new Set()];
+  const [chosen, owners] = [new Map(), new Map()];
   for (const [, place, copy] of pairs.sort((a, b) => a[0] - b[0] || a[1] - b[1] || a[2] - b[2])) {
-    if (chosen.has(place) || taken.has(copy)) continue;
+    if (chosen.has(place) || owners.has(copy)) continue;
     chosen.set(place, copy);
-    taken.add(copy);
+    owners.set(copy, subjects[place]);
   }
   const ofTakes = grouped(records.filter((one) => hasEffect(one) && one.identity), (one) => [takeOf(one.identity)]);
   return subjects.map((subject, place) => {
-    if (choices[place].length) {
-      const own = copies[chosen.get(place) ?? choices[place].at(-1)];
+    // Two takes may both fit a record of another reading, and still differ as they are read now.
+    const own = copies[chosen.get(place) ?? choices[place].findLast((copy) => isSame(owners.get(copy), subject))];
+    if (own) {
       return { records: own, isOwn: chosen.has(place) && own[0].steps === subject.steps };
     }
     const take = takeOf(subject.identity);

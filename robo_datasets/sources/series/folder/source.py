@@ -89,9 +89,8 @@ class FolderSource(SeriesSource):
         return {take.layout for take in self._latest().takes if take.layout}
 
     def entries_of(self, layout: str) -> list[Entry]:
-        """For a source that takes one recorder's offers as they are, with no profile."""
-        own = (entry for entry in self._entries() if entry.payload.payload.layout == layout)
-        return [replace(entry, number=number) for number, entry in enumerate(own)]
+        """For a source that takes one recorder's offers as they are, with no profile. They keep their numbers."""
+        return [entry for entry in self._entries() if entry.payload.payload.layout == layout]
 
     def stamp(self, file: str) -> tuple[int, int | str]:
         """Its size is never 0, for which a recording would be listed without its files."""
