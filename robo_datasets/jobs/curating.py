@@ -108,8 +108,10 @@ class Curation:
         gone = {one.key: one.subject for one in conversions if one.key not in names}
         self._subjects = subjects | gone
         self._match(subjects, gone)
-        self._add_numbers(numbered, gone, converted=names.values())
-        self._require_same_numbers(numbered)
+        listed = {entry.id for entry in listing}
+        unlisted = [one for one in conversions if one.key in gone and one.entry.id not in listed]
+        self._add_numbers(numbered, unlisted, converted=set(names.values()))
+        self._require_same_numbers(numbered, list(subjects.values()))
         self._edits = {one.key: self._edit_of(one.entry, names.get(one.key, one.key)) for one in conversions}
         edits = {entry.id: self._edit_of(entry, entry.id) for entry in entries}
         self._require_recordings_to_cut([subjects[name] for name, edit in edits.items() if not _drops(edit)])
@@ -133,15 +135,13 @@ class Curation:
         used = {one.copy for own in self._marks.values() for one in own}
         self._unmatched = [one for one in marks if one.has_effect and one.copy not in used]
 
-    def _add_numbers(
-        self, numbered: Mapping[str, Numbered], gone: dict[str, Subject], converted: Iterable[str]
-    ) -> None:
+    def _add_numbers(self, numbered: Mapping[str, Numbered], unlisted: list[Conversion], converted: set[str]) -> None:
         """A number also reaches the conversion that its recording had under another name."""
         self._marks = marks = with_numbered(self._marks, numbered, self._subjects)
         self._numbered = {one.words: marks[name][0] for name, one in numbered.items()}
-        unconverted = [marks[name][0] for name in sorted(numbered.keys() - set(converted))]
-        for key, own in zip(gone, marks_of(list(gone.values()), unconverted), strict=True):
-            marks[key] = marks[key] or own
+        unconverted = [marks[name][0] for name in sorted(numbered.keys() - converted)]
+        for one, own in zip(unlisted, marks_of([one.subject for one in unlisted], unconverted), strict=True):
+            marks[one.key] = marks[one.key] or own
 
     def _require_marks_again(self) -> None:
         is_given = pipeline_of(self._dataset).marks_files()
@@ -151,13 +151,17 @@ class Curation:
                 "or give --marks a file that holds {} to take every mark back"
             )
 
-    def _require_same_numbers(self, numbered: Mapping[str, Numbered]) -> None:
-        """Or a command that is run again would drop or cut another episode, once recordings have come or gone."""
+    def _require_same_numbers(self, numbered: Mapping[str, Numbered], subjects: Sequence[Subject]) -> None:
+        """Or a command that is run again would drop or cut another episode, once recordings have come or gone.
+
+        Another folder that is appended has numbers of its own.
+        """
         published = self._ledger.published
-        if not published or (self._append and published.origin.folder != self._dataset.info.place):
-            return
-        named = SubjectIndex([self._subjects[name] for name in numbered])
+        is_another_folder = self._append and published and published.origin.folder != self._dataset.info.place
+        named, in_input = SubjectIndex([self._subjects[name] for name in numbered]), SubjectIndex(subjects)
         for words, mark in self._before.numbered.items():
+            if is_another_folder and not in_input.same_as(mark):
+                continue
             if words in self._numbered and not named.same_as(mark):
                 raise ConversionError(
                     f"{words} named {mark.name} when {self._out} was made, and names another recording now, "

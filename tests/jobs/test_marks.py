@@ -222,6 +222,16 @@ class TestCopies:
         run("video", raw, out, APPEND, marks=marks)
         assert reels_in("video", out) == [Reel(0), Reel(1), Reel(2)]
 
+    @pytest.mark.parametrize("how", [QUICK, APPEND])
+    @pytest.mark.parametrize("inputs", [{"drop_episodes": 3}, {"cut": "3=5:"}])
+    def test_a_number_for_a_new_copy_leaves_the_converted_one_alone(self, inputs, how, raw, out):
+        run("video", raw, out)
+        write_reels(raw, take_5=1)
+        expected = sorted([Reel(0), Reel(1), Reel(2), *[Reel(1, 5)] * ("cut" in inputs)])
+        for flags in (inputs, inputs, {})[: 3 if how is APPEND else 2]:
+            run("video", raw, out, how, **flags)
+            assert reels_in("video", out) == expected
+
     def test_an_output_remembers_which_one_a_number_has_dropped(self, raw, marks, out):
         run("video", raw, out, drop_episodes=3)
         assert counts(run("video", raw, out, APPEND)) == (0, 3, 1, 0)
@@ -359,6 +369,15 @@ def test_a_number_that_has_come_to_name_another_recording_is_refused(inputs, how
     assert files(out) == before
     assert run("video", raw, out, how, **{name: "2" + one[1:] for name, one in inputs.items()}).written == 1
     assert reels_in("video", out) == [*expected, Reel(7)]
+
+
+def test_so_is_one_in_a_merge_that_gains_a_first_input_but_another_folder_has_its_own(raw, tmp_path, out):
+    other, first = write_reels(tmp_path / "other", 5), write_reels(tmp_path / "first", 6, 7)
+    run("video", rd.merge(raw, other), out, drop_episodes=1)
+    with pytest.raises(rd.ConversionError, match="names another recording now, first/take_7"):
+        run("video", rd.merge(first, raw, other), out, APPEND, drop_episodes=1)
+    run("video", first, out, APPEND, drop_episodes=1)
+    assert reels_in("video", out) == [Reel(0), Reel(2), Reel(5), Reel(6)]
 
 
 def test_without_the_flag_drops_and_cuts_end_and_tasks_are_refused(raw, mark, out):
