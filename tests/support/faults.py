@@ -16,6 +16,12 @@ from tests.support.helpers import BIN, ROOT
 SITE = """
 import errno, os, signal, sys
 
+def next_number():
+    # Opened each time: forked workers would share one offset, and could both miss a number.
+    with open(os.environ["COUNTER"], "ab", buffering=0) as counter:
+        counter.write(b".")
+        return counter.tell()
+
 def hook(event, arguments):
     path = str(arguments[0]) if arguments else ""
     if event == "open" and path.endswith(os.environ["CRASH_ON"]) and os.getpid() != os.getpgid(0):
@@ -23,9 +29,7 @@ def hook(event, arguments):
     is_change = event in ("os.rename", "os.remove", "os.mkdir") or (event == "open" and "w" in str(arguments[1]))
     if not (is_change and path.startswith(os.environ["WATCHED"])):
         return
-    os.write(counter, b".")
-    moment, fault = int(os.environ["MOMENT"]), os.environ["FAULT"]
-    count = os.lseek(counter, 0, os.SEEK_CUR)
+    moment, fault, count = int(os.environ["MOMENT"]), os.environ["FAULT"], next_number()
     if fault == "full disk" and count >= moment and event != "os.remove":
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     if count == moment and fault == "kill all":
@@ -37,7 +41,7 @@ def hook(event, arguments):
     if count == moment and fault == "kill worker" and os.getpid() != os.getpgid(0):
         os.kill(os.getpid(), signal.SIGKILL)
 
-counter = os.open(os.environ["COUNTER"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+open(os.environ["COUNTER"], "ab").close()
 sys.addaudithook(hook)
 """
 
