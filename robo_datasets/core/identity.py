@@ -16,6 +16,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.wording import recorded_wording, wording_to_json
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.media.loaders import Load, located
 
 COMMON = "="  # begins the digest of a field that other takes may share, such as one that never changes
 
@@ -69,9 +70,12 @@ class _CameraDigest:
 
     def __init__(self, camera: Camera) -> None:
         self._original, self._frames = camera, dict[int, str]()
-        self.camera = camera if camera.is_video else replace(camera, load=self._load)
+        self.camera = camera if camera.is_video else replace(camera, load=self)
 
-    def _load(self, steps: Sequence[int]) -> Iterator[Any]:
+    def located(self, steps: Sequence[int]) -> Load | None:
+        return located(self._original.load, steps)
+
+    def __call__(self, steps: Sequence[int]) -> Iterator[Any]:
         for step, frame in zip(steps, self._original.load(steps), strict=True):
             if step not in self._frames:
                 self._frames[step] = _digest_of_frame(frame)

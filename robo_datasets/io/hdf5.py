@@ -4,9 +4,11 @@ import gc
 import io
 import math
 import os
+import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -20,10 +22,13 @@ from robo_datasets.io.inflate import largest_compressed
 from robo_datasets.io.limits import MAX_LINKED_GROUPS, MAX_NESTING, MAX_TEXT_BYTES, check_column_size
 from robo_datasets.io.media import jpeg, png, tiff
 from robo_datasets.io.media.camera import Camera, sniff
+from robo_datasets.io.media.loaders import Load, Located, Mapped, span_of
+from robo_datasets.io.media.spans import File, Spans, arrays_at, changed, digest_of
 from robo_datasets.io.storage.paths import AnyPath, stamp
 
 _BLOCK_BYTES = 1 << 20  # few reads, and each still in the processor's cache when it is used
 _HEAD_BYTES = 1024
+_ROWS_AT_ONCE = 16
 _BYTES_AN_ADDRESS = 16  # which a chunk holds in place of a row of variable length
 _checked_datasets: WeakSet[h5py.Dataset] = WeakSet()
 
@@ -85,36 +90,119 @@ class OpenFile:
     """An open file whose cameras outlive it: once it is closed, each read opens it again."""
 
     def __init__(self, path: AnyPath) -> None:
-        self._path, self._stamp = path, stamp(path)
-        self.file, self._is_open = open_file(path), True
+        self.path, self.stamp = path, stamp(path)
+        self.file, self.is_open = open_file(path), True
 
     def close(self) -> None:
-        self._is_open = False
+        self.is_open = False
         self.file.close()
 
-    def loader(self, read: FrameReader, key: str, dataset: h5py.Dataset) -> Callable[[range], Iterator[Any]]:
+    def loader(self, read: FrameReader, key: str, dataset: h5py.Dataset) -> "_Rows":
         """For a `Camera`. `key` is what messages call the dataset."""
-        return partial(self._frames, read, key, dataset, dataset.name)
+        return _Rows(self, read, key, dataset, dataset.name)
 
-    def _frames(self, read: FrameReader, key: str, dataset: h5py.Dataset, name: str, steps: range) -> Iterator[Any]:
+
+@contextmanager
+def _reopened(path: AnyPath, earlier_stamp: object, name: str) -> Iterator[h5py.Dataset]:
+    if stamp(path) != earlier_stamp:
+        raise changed(path)
+    with open_file(path) as file:
+        yield file[name]
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    opened: OpenFile
+    read: FrameReader
+    key: str
+    dataset: h5py.Dataset
+    name: str
+
+    def __call__(self, steps: range) -> Iterator[Any]:
         """Goes on from where it is if the file is closed meanwhile."""
         done = 0
-        if self._is_open:
-            for frame in read(key, dataset, steps):
+        if self.opened.is_open:
+            for frame in self.read(self.key, self.dataset, steps):
                 done += 1
                 yield frame
-                if not self._is_open:
+                if not self.opened.is_open:
                     break
         if done < len(steps):
-            with self._reopened() as file:
-                yield from read(key, file[name], steps[done:])
+            with self._dataset() as dataset:
+                yield from self.read(self.key, dataset, steps[done:])
 
-    @contextmanager
-    def _reopened(self) -> Iterator[h5py.File]:
-        if stamp(self._path) != self._stamp:
-            raise BadEpisode(f"{self._path} has changed or gone since its episode was read; read that again")
-        with open_file(self._path) as file:
-            yield file
+    def _dataset(self) -> AbstractContextManager[h5py.Dataset]:
+        opened = self.opened
+        return nullcontext(self.dataset) if opened.is_open else _reopened(opened.path, opened.stamp, self.name)
+
+    def located(self, steps: Sequence[int]) -> Load | None:
+        """Rows that lie in the file as they are need no library to read them."""
+        if not isinstance(self.opened.path, Path):
+            return None
+        file, span = File(str(self.opened.path), self.opened.stamp), span_of(steps)
+        with self._dataset() as dataset:
+            _check_chunks(self.key, dataset)
+            offsets = None if self.read is _blocks else _offsets_of_rows(dataset, span)
+            if offsets is None:
+                return _RowsByLibrary(file, self.read, self.key, self.name, dataset.chunks[0] if dataset.chunks else 1)
+            frames = self.read(self.key, dataset, span)
+            if self.read is not _padded_frames:
+                return arrays_at(self.key, file, span.start, offsets, dataset.dtype, next(frames).shape)
+            rows = ((offset, len(one), digest_of(one)) for offset, one in zip(offsets, frames, strict=True))
+            return Spans.of(file, span.start, rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As that of a video inside the file."""
+        return _RowsByLibrary, (File(str(self.opened.path), self.opened.stamp), self.read, self.key, self.name, 1)
+
+
+def _offsets_of_rows(dataset: h5py.Dataset, steps: range) -> list[int] | None:
+    """None unless each row is one run of the file's bytes."""
+    if dataset.dtype.hasobject or dataset.id.get_create_plist().get_nfilters() or dataset.file.userblock_size:
+        return None
+    starts: dict[int, int | None] = {}
+    if not dataset.chunks:
+        starts[0] = dataset.id.get_offset()
+    elif dataset.chunks[1:] == dataset.shape[1:]:
+        dataset.id.chunk_iter(lambda chunk: starts.update({chunk.chunk_offset[0]: chunk.byte_offset}))
+    rows, size = (dataset.chunks or dataset.shape)[0], dataset.nbytes // len(dataset)
+    offsets = [start + step % rows * size for step in steps if (start := starts.get(step - step % rows))]
+    return offsets if len(offsets) == len(steps) else None
+
+
+class _Turns:
+    """One thread must not close a file whose handle another has just found. h5py serves one at a time anyway."""
+
+    lock = threading.Lock()
+
+    @classmethod
+    def renew(cls) -> None:
+        cls.lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_Turns.renew)
+
+
+@dataclass(frozen=True)
+class _RowsByLibrary(Located):
+    """Opens the file for each read, since no program could write to it while it is open here."""
+
+    file: File
+    read: FrameReader
+    key: str
+    name: str
+    rows_a_chunk: int
+
+    def __call__(self, steps: range) -> Iterator[Any]:
+        at_once = max(self.rows_a_chunk, _ROWS_AT_ONCE)
+        for start in range(0, len(steps), at_once):
+            with _Turns.lock, _reopened(Path(self.file.path), self.file.stamp, self.name) as dataset:
+                _checked_datasets.add(dataset)  # when it was located
+                frames = list(self.read(self.key, dataset, steps[start : start + at_once]))
+            yield from frames
+
+    def groups(self, steps: Sequence[int]) -> np.ndarray:
+        return np.array([step // self.rows_a_chunk for step in steps])
 
 
 def list_datasets(root: h5py.Group) -> dict[str, h5py.Dataset | str]:
@@ -275,22 +363,18 @@ def read_camera(opened: OpenFile, key: str, dataset: h5py.Dataset, *, is_depth: 
     return Camera(key, encoding, (height, width, channels), range(shape[0]), load, pixel_type)
 
 
-def _camera_of_tiffs(key: str, first: memoryview, length: int, files: Callable[[range], Iterator[Any]]) -> Camera:
+def _camera_of_tiffs(key: str, first: memoryview, length: int, files: Load) -> Camera:
     """No output takes TIFF as it is, so its frames count as raw ones."""
     try:
         frame = tiff.decode(first)
     except ValueError as error:
         raise BadEpisode(f"{key}: frame 0 {error}. --cameras can leave it out") from None
-    load = partial(_decoded_tiffs, key, files, frame.nbytes)
+    load = Mapped(key, files, partial(_decoded_tiff, frame.nbytes))
     return Camera(key, "raw", (frame.shape[0], frame.shape[1], 1), range(length), load, frame.dtype.name)
 
 
-def _decoded_tiffs(key: str, files: Callable[[range], Iterator[Any]], size: int, steps: range) -> Iterator[np.ndarray]:
-    for step, file in zip(steps, files(steps), strict=True):
-        try:
-            yield tiff.decode(file, size)
-        except ValueError as error:
-            raise BadEpisode(f"{key}: frame {step} {error}") from None
+def _decoded_tiff(size: int, file: memoryview) -> np.ndarray:
+    return tiff.decode(file, size)
 
 
 def _check_chunks(key: str, dataset: h5py.Dataset) -> None:
@@ -387,8 +471,11 @@ def embedded_file(opened: OpenFile, key: str, dataset: h5py.Dataset) -> Callable
     if dataset.dtype != np.uint8:
         check_column_size(key, dataset.nbytes)
         return partial(io.BytesIO, bytes(_read(key, dataset, (0,) * dataset.ndim)))
-    load, size = opened.loader(_blocks, key, dataset), len(dataset)
-    return lambda: io.BufferedReader(_BlockFile(load, size))
+    return partial(_file_of_blocks, opened.loader(_blocks, key, dataset), len(dataset))
+
+
+def _file_of_blocks(load: Callable[[range], Iterator[bytes]], size: int) -> IO[bytes]:
+    return io.BufferedReader(_BlockFile(load, size))
 
 
 def _blocks(key: str, dataset: h5py.Dataset, numbers: range) -> Iterator[bytes]:

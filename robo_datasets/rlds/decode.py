@@ -2,8 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,8 @@ from robo_datasets.core.fields import ANY, TEXT, Field
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_column_size
 from robo_datasets.io.media.camera import Camera, sniff
+from robo_datasets.io.media.loaders import Mapped
+from robo_datasets.io.media.spans import Held
 from robo_datasets.io.media.tensors import channels_last
 from robo_datasets.rlds.schema import METADATA, STEPS, Schema
 from robo_datasets.rlds.wire import Feature, parse_example
@@ -126,14 +127,7 @@ def _camera(name: str, feature: Feature, field: Field) -> Camera:
     if not blobs:
         raise ValueError("has no steps")
     if field.encoding in ("bytes", "zlib"):
-
-        def tensors(steps: range) -> Iterator[np.ndarray]:
-            for step in steps:
-                try:
-                    yield np.frombuffer(_tensor_bytes(blobs[step], field), field.dtype).reshape(field.shape)
-                except ValueError as error:
-                    raise BadEpisode(f"{name}: frame {step} {error}") from None
-
+        tensors = Mapped(name, Held(blobs), partial(_tensor, field))
         return Camera(name, "raw", (height, width, channels), range(len(blobs)), tensors, field.dtype)
     # TFDS stores picture files unchecked, so their own header counts, not the declared format.
     encoding, found, dtype = sniff(name, blobs[0])
@@ -141,8 +135,12 @@ def _camera(name: str, feature: Feature, field: Field) -> Camera:
     if field.dtype != "float32":
         return Camera.of(name, encoding, (height, width, channels), blobs, field.dtype)
     stored = Camera.of(name, encoding, (height, width, 4), blobs, dtype)  # a float's four bytes, as RGBA
+    return stored.converted(_as_floats, (height, width, 1), "float32")
 
-    def floats(steps: range) -> Iterator[np.ndarray]:
-        return (pixels.view(np.float32) for pixels in replace(stored, steps=steps).pixels())
 
-    return Camera(name, "raw", (height, width, 1), stored.steps, floats, "float32")
+def _tensor(field: Field, blob: memoryview) -> np.ndarray:
+    return np.frombuffer(_tensor_bytes(blob, field), field.dtype).reshape(field.shape)
+
+
+def _as_floats(pixels: np.ndarray) -> np.ndarray:
+    return pixels.view(np.float32)

@@ -81,6 +81,10 @@ class Shard:
         self._file.seek(self._offsets[index])
         return read_record(self._file)
 
+    def offset_of(self, index: int) -> int:
+        """Of the data of a record that has been read."""
+        return self._offsets[index] + HEADER_BYTES
+
     def is_at_end(self) -> bool:
         """Whether nothing follows the record that was read last."""
         return not self._file.read(1)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import Origin, kind_of_actions, known_spaces, rate
@@ -11,6 +12,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.source import Description, Entry, Format, Reader, Source
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import fits_png
+from robo_datasets.io.media.spans import File, excerpt_of
 from robo_datasets.io.storage.paths import AnyPath, open_binary, stamp
 from robo_datasets.options import InputOptions
 from robo_datasets.rlds.decode import Decoded, decode_record
@@ -106,6 +108,8 @@ class RldsSource(Source):
         warnings = {f"{key} left out: its feature type is not supported" for key in self.schema.unsupported}
         if entry.item == listed - 1 and not shard.is_at_end():
             warnings.add(f"records beyond those that {INFO_FILE} lists left out")
+        if isinstance(file := self.root / entry.file, Path):
+            record = excerpt_of(File.of(file), shard.offset_of(entry.item), record)
         columns, cameras, metadata = self.decode(record, self.schema, warnings)
         path = metadata.get("file_path")
         return Episode(

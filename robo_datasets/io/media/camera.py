@@ -1,9 +1,11 @@
 """A camera's frames, which stay unread and encoded until something needs them."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
@@ -12,6 +14,8 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_frame_size
 from robo_datasets.io.media import jpeg, png
 from robo_datasets.io.media.jpeg import Bytes
+from robo_datasets.io.media.loaders import Load, Unreadable, groups_of, located
+from robo_datasets.io.media.spans import Held, as_arrays, written_to
 
 T = TypeVar("T")
 Shape = tuple[int, int, int]
@@ -42,7 +46,7 @@ class Camera:
     encoding: FrameFormat
     frame_shape: Shape
     steps: range | tuple[int, ...]
-    load: Callable[[Any], Iterable[Any]]  # the stored frames of a range of rising steps: bytes, or arrays if raw
+    load: Load  # the stored frames of a range of rising steps: bytes, or arrays if raw
     dtype: str = "uint8"
     swapped: bool = False  # red and blue are exchanged in the stored frames
     loads_any_steps: bool = False  # `load` takes any sequence, which spares it a new start at each gap
@@ -53,7 +57,7 @@ class Camera:
     @classmethod
     def of(cls, name: str, encoding: FrameFormat, shape: Shape, frames: Sequence[Any], dtype: str = "uint8") -> Self:
         """A camera whose frames are in memory already."""
-        return cls(name, encoding, shape, range(len(frames)), lambda steps: (frames[i] for i in steps), dtype)
+        return cls(name, encoding, shape, range(len(frames)), Held(frames), dtype)
 
     @classmethod
     def black(cls, name: str, shape: Shape, dtype: str, length: int) -> Self:
@@ -65,11 +69,7 @@ class Camera:
     @classmethod
     def unreadable(cls, name: str, shape: Shape, dtype: str, length: int, cause: str) -> Self:
         """Its fault costs an episode only where its pictures are needed."""
-
-        def load(_: range) -> Iterator[Any]:
-            raise BadEpisode(cause)
-
-        return cls(name, "raw", shape, range(length), load, dtype)
+        return cls(name, "raw", shape, range(length), Unreadable(cause), dtype)
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -144,6 +144,27 @@ class Camera:
             steps = [step for _, step in run]
             yield from self.load(range(steps[0], steps[-1] + 1))
 
+    def located(self) -> Self | None:
+        """The same camera, with a loader that reads single frames from their file. None if they have no such place."""
+        load = located(self.load, self.steps)
+        return replace(self, load=load) if load else None
+
+    def copied_to(self, path: Path) -> Self:
+        """A located camera of the same frames, which are written to a new file as they are stored."""
+        spans = written_to(path, self.map(lambda frame: frame))
+        load = as_arrays(self.name, spans, np.dtype(self.dtype), self.frame_shape) if self.encoding == "raw" else spans
+        return replace(self, steps=range(len(self)), load=load)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Frames that have a place in a file stay there, and any others go along."""
+        try:
+            if camera := self.located():
+                return vars(camera)
+            frames = [bytes(frame) if isinstance(frame, memoryview) else frame for frame in self.stored()]
+        except BadEpisode as error:
+            return vars(self) | {"load": Unreadable(str(error))}
+        return vars(self) | {"steps": range(len(self)), "load": Held(frames)}
+
     def check(self, *, decode: bool) -> None:
         """Raises BadEpisode for a broken frame. Without `decode`, only picture files are looked at, by their ends."""
         if decode or self.encoding != "raw":
@@ -175,24 +196,20 @@ class Camera:
 
     def converted(self, convert: Callable[[np.ndarray], np.ndarray], shape: Shape, dtype: str | None = None) -> Self:
         """A camera of what `convert` makes of each true-colour frame."""
-
-        def load(steps: range | tuple[int, ...]) -> Iterator[np.ndarray]:
-            return map(convert, replace(self, steps=steps).pixels())
-
+        load = Converted(self, convert)
         return replace(self, encoding="raw", frame_shape=shape, load=load, dtype=dtype or self.dtype, swapped=False)
 
     def flipped(self, flip: Flip | None) -> Self:
         if flip is None:
             return self
-        columns = slice(None, None, -1 if flip == "180" else 1)
-        return self.converted(lambda pixels: np.ascontiguousarray(pixels[::-1, columns]), self.frame_shape)
+        return self.converted(partial(_flipped, flip), self.frame_shape)
 
     def in_colour(self) -> Self:
         """Of 8-bit pictures: without alpha, and with grey in all three channels."""
         if self.is_colour:
             return self
         channels = [0, 1, 2] if self.frame_shape[2] > 3 else [0, 0, 0]
-        return self.converted(lambda pixels: pixels[..., channels], (*self.frame_shape[:2], 3))
+        return self.converted(partial(np.take, indices=channels, axis=2), (*self.frame_shape[:2], 3))
 
     def decode(self, frame: Any) -> np.ndarray:
         """One stored frame as true-colour pixels."""
@@ -213,3 +230,25 @@ class Camera:
         if (shape[:2], dtype) != (self.frame_shape[:2], self.dtype):
             expected = f"{self.frame_shape[0]}x{self.frame_shape[1]} {self.dtype}"
             raise ValueError(f"is {shape[0]}x{shape[1]} {dtype}; expected {expected}")
+
+
+@dataclass(frozen=True, eq=False)
+class Converted:
+    """Loads what `convert` makes of another camera's true-colour frames."""
+
+    camera: Camera
+    convert: Callable[[np.ndarray], np.ndarray]
+
+    def __call__(self, steps: range | tuple[int, ...]) -> Iterator[np.ndarray]:
+        return map(self.convert, replace(self.camera, steps=steps).pixels())
+
+    def located(self, steps: range | tuple[int, ...]) -> Self | None:
+        camera = replace(self.camera, steps=steps).located()
+        return replace(self, camera=camera) if camera else None
+
+    def groups(self, steps: Sequence[int]) -> np.ndarray:
+        return groups_of(self.camera.load, steps)
+
+
+def _flipped(flip: Flip, pixels: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(pixels[::-1, :: -1 if flip == "180" else 1])

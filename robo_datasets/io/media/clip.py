@@ -1,79 +1,31 @@
 """A run of frames inside a video file: decoded in order, or copied as packets."""
 
-import io
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, islice
-from typing import IO, Any, TypeAlias
+from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
 
 from robo_datasets.errors import BadEpisode
+from robo_datasets.io.media.loaders import Load, span_of
+from robo_datasets.io.media.packets import ThroughContainer, packets_of
 from robo_datasets.io.media.reformat import Reformatter
-from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
+from robo_datasets.io.media.spans import File
+from robo_datasets.io.media.video_index import Orientation, VideoIndex
+from robo_datasets.io.media.video_opening import Packet, open_video
 from robo_datasets.io.storage.paths import AnyPath
 
-Packet: TypeAlias = "av.Packet[Any]"  # which older PyAV cannot subscript
-
-_CONTAINERS = {"mkv": "matroska", "webm": "matroska", "avi": "avi"}
 _SAME_TIME, _WORTH_A_SEEK = 1e-5, 0.5  # seconds
 _MOST_HELD = 32 << 20  # bytes of packets. Those of a longer run are read a second time
 
 
 class NotWhole(OSError):
     """A clip's packets cannot be decoded without others."""
-
-
-@dataclass(frozen=True, eq=False)
-class EmbeddedVideo:
-    """A video file that is stored inside another file."""
-
-    name: str  # for error messages
-    container_format: str
-    opener: Callable[[], IO[bytes]]
-
-    def open(self, _mode: str) -> IO[bytes]:
-        return self.opener()
-
-    def __str__(self) -> str:
-        return self.name
-
-
-VideoPlace = AnyPath | EmbeddedVideo
-
-
-def container_format(path: VideoPlace) -> str:
-    """By its name, whatever it holds: other formats can name further files and URLs."""
-    if isinstance(path, EmbeddedVideo):
-        return path.container_format
-    return _CONTAINERS.get(path.name.rpartition(".")[2].lower(), "mp4")
-
-
-@contextmanager
-def open_video(path: VideoPlace, *, only_packets: bool = False) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    """`only_packets` spares the frames that FFmpeg decodes to learn a stream's pixel format."""
-    options = {"codec_whitelist": "none"} if only_packets else {}
-    try:
-        with path.open("rb") as file:
-            if not file.seek(0, io.SEEK_END):
-                raise BadEpisode(f"the video {path} is cut short: it is empty")
-            file.seek(0)
-            with av.open(file, "r", container_format(path), options=options) as container:
-                if not container.streams.video:
-                    raise BadEpisode(f"{path.name} has no video stream")
-                yield container, container.streams.video[0]
-    except FileNotFoundError:
-        raise BadEpisode(f"the video {path} is missing") from None
-    except av.FFmpegError as error:
-        if isinstance(error, OSError) and error.errno and error.errno > 0:
-            raise  # of a file that is being written meanwhile
-        if not isinstance(path, EmbeddedVideo) and is_lfs_pointer(path):
-            raise BadEpisode(f"the video {path} {POINTER}") from None
-        raise BadEpisode(f"the video {path} is cut short or damaged ({error.strerror})") from None
 
 
 @dataclass(frozen=True)
@@ -95,6 +47,10 @@ class Clip:
 
     def stored_packets(self, steps: Sequence[int]) -> Iterator[bytes]:
         return _packets_for(self.path, (self.first + np.array(steps)) / self.fps, 0.25 / self.fps)
+
+    def located(self, steps: Sequence[int]) -> Load | None:
+        span = span_of(steps)
+        return _located(self, span, (self.first + np.array(span)) / self.fps, 0.25 / self.fps)
 
     def packets(self, container: InputContainer, stream: av.VideoStream, count: int) -> Iterator[tuple[Any, int]]:
         """The packets of the first `count` frames, each with its frame. Raises NotWhole if they need others."""
@@ -137,6 +93,21 @@ class ChosenFrames:
 
     def stored_packets(self, steps: Sequence[int]) -> Iterator[bytes]:
         return _packets_for(self.path, self.times[list(steps)], _SAME_TIME)
+
+    def located(self, steps: Sequence[int]) -> Load | None:
+        span = span_of(steps)
+        return _located(self, span, self.times[span.start : span.stop], _SAME_TIME)
+
+
+def _located(load: Clip | ChosenFrames, steps: range, times: np.ndarray, room: float) -> Load | None:
+    if not isinstance(load.path, Path):
+        return None
+    index = VideoIndex.of_file(load.path)
+    frames = np.minimum(np.searchsorted(index.times, times - room), len(index) - 1)
+    for place in np.flatnonzero(np.abs(index.times[frames] - times) > room):
+        raise BadEpisode(f"the video {load.path} has no frame {steps[place]}, at {times[place]:.3f} s")
+    packets = packets_of(load.path, index, steps.start, frames, load.pixel_format, Orientation())
+    return packets or ThroughContainer(File.of(load.path), load, steps.start, index.starts[frames])
 
 
 def _packets_for(path: AnyPath, times: np.ndarray, room: float) -> Iterator[bytes]:

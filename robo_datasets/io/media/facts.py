@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.media.clip import container_format, open_video
 from robo_datasets.io.media.video_index import tick_of
+from robo_datasets.io.media.video_opening import container_format, open_video
 from robo_datasets.io.storage.paths import AnyPath, stamp
 
 

@@ -1,5 +1,7 @@
 """Changes a frame's pixel format on one thread, with the same colours in every PyAV that we run on."""
 
+import threading
+from functools import lru_cache
 from typing import Any
 
 import av
@@ -27,6 +29,19 @@ class Reformatter:
             # It heeds the source's matrix and range only where they differ from the result's.
             options |= {"src_color_range": frame.color_range, "dst_colorspace": "ITU601"}
         return self.frame(frame, pixel_format, **options).to_ndarray()
+
+
+class _Kept(threading.local):
+    def __init__(self) -> None:
+        self.for_purpose = lru_cache(maxsize=16)(lambda *_purpose: Reformatter())
+
+
+_kept = _Kept()
+
+
+def kept_reformatter(*purpose: object) -> Reformatter:
+    """This thread's own for one pair of sizes and formats. To set swscale up costs more than a frame does."""
+    return _kept.for_purpose(*purpose)
 
 
 def rgb_frame(pixels: np.ndarray) -> av.VideoFrame:

@@ -1,11 +1,12 @@
 """A camera at another size."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.media.camera import Camera, Shape
 
 Fit = Literal["stretch", "pad", "crop"]
 
@@ -29,14 +30,15 @@ def resized(camera: Camera, height: int, width: int, fit: Fit = "stretch") -> Ca
         load = Scaled(camera, source, made)
         scaled = replace(camera, encoding="raw", frame_shape=(*made, channels), load=load, swapped=False)
     else:
-        scaled = camera.converted(lambda pixels: _nearest(pixels[source], *made), (*made, channels))
+        scaled = camera.converted(partial(_nearest, source, made), (*made, channels))
+    shape = (height, width, channels)
+    return scaled if made == (height, width) else scaled.converted(partial(_padded, target, shape), shape)
 
-    def padded(pixels: np.ndarray) -> np.ndarray:
-        canvas = np.zeros((height, width, channels), camera.dtype)
-        canvas[target] = pixels
-        return canvas
 
-    return scaled if made == (height, width) else scaled.converted(padded, (height, width, channels))
+def _padded(target: tuple[slice, ...], shape: Shape, pixels: np.ndarray) -> np.ndarray:
+    canvas = np.zeros(shape, pixels.dtype)
+    canvas[target] = pixels
+    return canvas
 
 
 def _largest_inside(frame: tuple[int, int], like: tuple[int, int]) -> tuple[int, int]:
@@ -48,8 +50,9 @@ def _middle(part: tuple[int, int], whole: tuple[int, int]) -> tuple[slice, ...]:
     return tuple(slice((outer - inner) // 2, (outer + inner) // 2) for inner, outer in zip(part, whole, strict=True))
 
 
-def _nearest(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+def _nearest(part: tuple[slice, ...], size: tuple[int, int], whole: np.ndarray) -> np.ndarray:
     """A blend of two depths is a surface that is not there."""
+    pixels, (height, width) = whole[part], size
     rows = (2 * np.arange(height) + 1) * pixels.shape[0] // (2 * height)
     columns = (2 * np.arange(width) + 1) * pixels.shape[1] // (2 * width)
     return np.asarray(pixels[rows][:, columns])

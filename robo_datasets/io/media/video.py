@@ -18,12 +18,13 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.clip import Clip, NotWhole, VideoPlace, container_format, open_video
+from robo_datasets.io.media.clip import Clip, NotWhole
 from robo_datasets.io.media.facts import VideoHeader
 from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.video_file import WholeVideo
 from robo_datasets.io.media.video_index import Orientation
+from robo_datasets.io.media.video_opening import VideoPlace, container_format, open_video
 from robo_datasets.io.media.yuv import to_yuv
 
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, count, islice
+from pathlib import Path
 
 import av
 import numpy as np
@@ -11,9 +12,12 @@ from av.container import InputContainer
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.clip import EmbeddedVideo, Packet, VideoPlace, container_format, open_video
+from robo_datasets.io.media.loaders import Load, span_of
+from robo_datasets.io.media.packets import ThroughContainer, packets_of
 from robo_datasets.io.media.reformat import Reformatter
-from robo_datasets.io.media.video_index import VideoIndex, tick_of
+from robo_datasets.io.media.spans import File
+from robo_datasets.io.media.video_index import VideoIndex, make_strict, tick_of
+from robo_datasets.io.media.video_opening import EmbeddedVideo, Packet, VideoPlace, container_format, open_video
 from robo_datasets.io.storage.paths import AnyPath
 
 _DEEP_GREY = ("gray10", "gray12", "gray16")
@@ -67,6 +71,15 @@ class WholeVideo:
         size = self.size[::-1] if self.size and orientation.transposed else self.size
         for frame in self._frames(steps):
             yield orientation.upright(np.atleast_3d(reformatter.pixels(frame, self.pixel_format, size)))
+
+    def located(self, steps: Sequence[int]) -> Load | None:
+        span, index = span_of(steps), self.index
+        if isinstance(self.path, Path):
+            packets = packets_of(
+                self.path, index, span.start, np.array(span), self.pixel_format, index.look.orientation
+            )
+            return packets or ThroughContainer(File.of(self.path), self, 0, index.starts)
+        return ThroughContainer(None, self, 0, index.starts) if isinstance(self.path, EmbeddedVideo) else None
 
     def stored_packets(self, steps: Sequence[int]) -> Iterator[bytes]:
         """As `Clip.stored_packets`. The index's digests stand for the packets, which spares a pass over the file."""
@@ -127,9 +140,7 @@ class WholeVideo:
         self, container: InputContainer, stream: av.VideoStream, start: int
     ) -> Iterator[tuple[int, av.VideoFrame]]:
         decoder, counted = stream.codec_context, count()
-        decoder.thread_count = 1
-        # Decoders paint over damage. H.264's marks such frames, and if strict would also refuse sound open GOPs.
-        decoder.options = {} if self.index.look.codec == "h264" else {"err_detect": "+explode"}
+        make_strict(decoder)
 
         def numbered(frames: list[av.VideoFrame]) -> Iterator[tuple[int, av.VideoFrame]]:
             for frame in frames:

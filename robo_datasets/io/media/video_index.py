@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import av
 import numpy as np
@@ -11,8 +11,8 @@ from av.container import InputContainer
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media import h264
-from robo_datasets.io.media.clip import Packet, VideoPlace, container_format, open_video
 from robo_datasets.io.media.containers import require_whole
+from robo_datasets.io.media.video_opening import Packet, VideoPlace, container_format, open_video
 from robo_datasets.io.storage.paths import AnyPath, stamp
 
 _PACKET = np.dtype(
@@ -23,6 +23,8 @@ _PACKET = np.dtype(
         ("is_keyframe", bool),  # decoding, or a copy, can begin with it
         ("can_be_copied", bool),
         ("digest", np.uint64),
+        ("position", np.int64),  # in the file, of the packet or of the few bytes that frame it
+        ("size", np.int64),
     ]
 )
 # FFmpeg's numbers, which are those of ITU-T H.273.
@@ -52,6 +54,36 @@ class Orientation(NamedTuple):
         return np.ascontiguousarray(turned[:: self.row_step, :: self.column_step])
 
 
+class Setup(NamedTuple):
+    """All that a decoder learns from the container."""
+
+    decoder_name: str
+    extradata: bytes
+    attributes: tuple[tuple[str, Any], ...]
+
+    @classmethod
+    def of(cls, decoder: av.VideoCodecContext) -> Self:
+        names = ("width", "height", "colorspace", "color_range", "color_primaries", "color_trc", "reorder_depth")
+        attributes = [(name, getattr(decoder, name)) for name in names]
+        if decoder.codec.canonical_name == "mpeg4" and decoder.codec_tag.isprintable():  # names an encoder's quirks
+            attributes.append(("codec_tag", decoder.codec_tag))
+        return cls(decoder.codec.name, decoder.extradata or b"", tuple(attributes))
+
+    def decoder(self) -> av.CodecContext:
+        decoder = av.CodecContext.create(self.decoder_name, "r")
+        decoder.extradata = self.extradata or None
+        for name, value in self.attributes:
+            setattr(decoder, name, value)
+        make_strict(decoder)
+        return decoder
+
+
+def make_strict(decoder: av.CodecContext) -> None:
+    """Decoders paint over damage. H.264's marks such frames, and if strict would also refuse sound open GOPs."""
+    decoder.thread_count = 1
+    decoder.options = {} if decoder.codec.canonical_name == "h264" else {"err_detect": "+explode"}
+
+
 class Look(NamedTuple):
     """Of a video's pictures, as its first shows them."""
 
@@ -61,6 +93,7 @@ class Look(NamedTuple):
     orientation: Orientation
     has_usual_colours: bool  # BT.601 in limited range, which some readers assume whatever a file says
     may_be_reordered: bool
+    setup: Setup
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,13 +151,13 @@ class VideoIndex:
         ticks, keyframes = self.packets["tick"], np.flatnonzero(self.packets["is_keyframe"])
         return np.asarray(np.append(0, keyframes)[np.searchsorted(ticks[keyframes], ticks[self.places], "right")])
 
-    @property
+    @cached_property
     def needs_probing(self) -> bool:
         """Whether FFmpeg must first decode a few frames to learn how they are reordered, as the stream does not say."""
         is_reordered = (np.diff(self.packets["tick"]) < 0).any()
         return not self.is_order_known or bool(is_reordered and not self.look.may_be_reordered)
 
-    @property
+    @cached_property
     def times(self) -> np.ndarray:
         """Of each frame, in seconds."""
         return np.asarray(self.packets["tick"][self.places] * self.seconds_a_tick)
@@ -156,7 +189,18 @@ def _scan(container: InputContainer, stream: av.VideoStream, *, has_times: bool)
             types = h264.unit_types(data, extradata)
             is_keyframe, can_be_copied = is_keyframe and (not types or h264.starts_afresh(types)), bool(types)
         digest = xxhash.xxh3_64_intdigest(data)
-        rows.append((tick, tick != packet.dts, not packet.is_discard, is_keyframe, can_be_copied, digest))
+        rows.append(
+            (
+                tick,
+                tick != packet.dts,
+                not packet.is_discard,
+                is_keyframe,
+                can_be_copied,
+                digest,
+                packet.pos or 0,
+                packet.size,
+            )
+        )
         look = look or _look_at(packet, decoder)
     packets = np.array(rows, _PACKET)
     if look is None or not packets["is_shown"].any():
@@ -180,4 +224,12 @@ def _look_at(first: Packet, decoder: av.VideoCodecContext) -> Look:
         raise ValueError("is HDR, whose colours would come out pale. Convert it to SDR, or record without HDR")
     has_usual_colours = frame.colorspace in _BT601_OR_UNSTATED and frame.color_range != _FULL_RANGE
     size, codec = (frame.height, frame.width), decoder.codec.canonical_name
-    return Look(codec, frame.format.name, size, Orientation.of(frame), has_usual_colours, decoder.has_b_frames)
+    return Look(
+        codec,
+        frame.format.name,
+        size,
+        Orientation.of(frame),
+        has_usual_colours,
+        decoder.has_b_frames,
+        Setup.of(decoder),
+    )

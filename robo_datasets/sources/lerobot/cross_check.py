@@ -16,8 +16,8 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.problems import Problems
 from robo_datasets.io.lerobot import LeRobotFolder, Row, open_parquet
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.clip import open_video
 from robo_datasets.io.media.reformat import Reformatter
+from robo_datasets.io.media.video_opening import open_video
 
 _TOLERANCE = 1e-4  # lerobot's, in seconds
 

@@ -18,10 +18,10 @@ from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.arrow import to_array
 from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder, details_of, is_depth, open_parquet, whole_number
 from robo_datasets.io.limits import MAX_COLUMN_BYTES, MAX_FRAME_PIXELS
-from robo_datasets.io.media.clip import open_video
 from robo_datasets.io.media.facts import VideoHeader
 from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.media.tensors import frame_shape_of_tensor, is_channel_first
+from robo_datasets.io.media.video_opening import open_video
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.sources.lerobot import pictures, rows
 from robo_datasets.sources.lerobot.listing import Listing, Stretch

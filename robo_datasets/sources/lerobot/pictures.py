@@ -1,9 +1,9 @@
 """Cameras whose picture files lie in a data file, read as lerobot shows them."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from robo_datasets.core.fields import Field
@@ -11,6 +11,8 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_frame_size
 from robo_datasets.io.media import pillow
 from robo_datasets.io.media.camera import Camera, FrameFormat
+from robo_datasets.io.media.loaders import Mapped
+from robo_datasets.io.media.spans import Held
 from robo_datasets.io.storage.paths import AnyPath, stays_inside
 
 
@@ -62,12 +64,5 @@ def camera(root: AnyPath, key: str, field: Field, cells: pa.ChunkedArray, warnin
     if formats in ({"jpeg"}, {"png"}):
         encoding: FrameFormat = "jpeg" if "jpeg" in formats else "png"
         return Camera.of(key, encoding, (height, width, channels), files, field.dtype)
-
-    def load(steps: range) -> Iterator[np.ndarray]:
-        for step in steps:
-            try:
-                yield pillow.decode(files[step], channels)
-            except ValueError as error:
-                raise BadEpisode(f"{key}: frame {step} {error}") from None
-
+    load = Mapped(key, Held(files), partial(pillow.decode, channels=channels))
     return Camera(key, "raw", (height, width, channels), range(len(files)), load, field.dtype)

@@ -1,6 +1,6 @@
 """Which stored arrays are cameras, and how their frames become true pixels."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,11 +9,10 @@ import numpy as np
 from robo_datasets.core.fields import Field
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera, Shape
+from robo_datasets.io.media.loaders import Load, Mapped
 from robo_datasets.io.media.tensors import frame_shape_of_tensor, is_channel_first
 
 _SMALLEST_PICTURE = 8
-
-Load = Callable[[range], Iterable[np.ndarray]]
 
 
 def field_of_array(key: str, dtype: np.dtype[Any], shape: Sequence[int], *, is_named: bool = False) -> Field:
@@ -43,15 +42,11 @@ def camera_of_array(key: str, dtype: np.dtype[Any], shape: Sequence[int], load: 
     field = field_of_array(key, dtype, shape[1:], is_named=True)
     height, width, channels = field.shape
     if is_channel_first(shape[1:]):
-        load = partial(_each, _channels_last, load)
+        load = Mapped(key, load, _channels_last)
     if len(shape) == 3:
-        load = partial(_each, np.atleast_3d, load)
+        load = Mapped(key, load, np.atleast_3d)
     camera = Camera(key, "raw", (height, width, channels), range(shape[0]), load, dtype.name)
     return camera if field.dtype == dtype.name else _in_levels(camera, warnings)
-
-
-def _each(convert: Callable[[np.ndarray], np.ndarray], load: Load, steps: range) -> Iterable[np.ndarray]:
-    return map(convert, load(steps))
 
 
 def _channels_last(frame: np.ndarray) -> np.ndarray:
@@ -64,13 +59,13 @@ def _in_levels(camera: Camera, warnings: set[str]) -> Camera:
     scale = 1 if telling.max() > 1 else 255
     if telling.any() and (scale != 1 or (telling % 1).any()):
         warnings.add(f"{camera.name}: floats from 0 to {255 // scale} rounded to 8 bits")
+    return camera.converted(partial(_levels, camera.name, scale), camera.frame_shape, "uint8")
 
-    def levels(frame: np.ndarray) -> np.ndarray:
-        if not (frame.min() >= 0 and frame.max() <= 255 / scale):
-            raise BadEpisode(
-                f"{camera.name} has values from {frame.min():g} to {frame.max():g}; expected colours from 0 to "
-                f"{255 // scale}. Undo their normalisation, or leave it out with --cameras"
-            )
-        return np.asarray(np.rint(frame * scale), np.uint8)
 
-    return camera.converted(levels, camera.frame_shape, "uint8")
+def _levels(name: str, scale: int, frame: np.ndarray) -> np.ndarray:
+    if not (frame.min() >= 0 and frame.max() <= 255 / scale):
+        raise BadEpisode(
+            f"{name} has values from {frame.min():g} to {frame.max():g}; expected colours from 0 to "
+            f"{255 // scale}. Undo their normalisation, or leave it out with --cameras"
+        )
+    return np.asarray(np.rint(frame * scale), np.uint8)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import h5py
@@ -12,6 +13,7 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io import hdf5
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.containers import container_format_of
+from robo_datasets.io.media.loaders import Mapped
 from robo_datasets.sources.series import pixel_rows
 from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
 
@@ -29,8 +31,8 @@ def stated_order(dataset: h5py.Dataset) -> str | None:
 
 
 def camera_of_video(opened: hdf5.OpenFile, key: str, dataset: h5py.Dataset, container_format: str) -> Camera:
-    from robo_datasets.io.media.clip import EmbeddedVideo
     from robo_datasets.io.media.video_file import camera_of_embedded_video
+    from robo_datasets.io.media.video_opening import EmbeddedVideo
 
     video = EmbeddedVideo(key, container_format, hdf5.embedded_file(opened, key, dataset))
     try:
@@ -60,15 +62,15 @@ def camera_of_rows(opened: hdf5.OpenFile, key: str, dataset: h5py.Dataset, size:
     shape = pixel_rows.frame_shape(key, first, size, _attributes_from(dataset))
     if not field_of_array(key, first.dtype, shape, is_named=True).is_camera:
         raise BadEpisode(f"{key} has frames of {first.dtype} {shape}; expected 8-bit colours, or one channel")
-
-    def frames(steps: range) -> Iterator[np.ndarray]:
-        for step, row in zip(steps, rows(steps), strict=True):
-            if row.size != stored.size:
-                raise BadEpisode(f"{key}: frame {step} has {row.size:,} values; expected {stored.size:,}, as the first")
-            yield row.view(first.dtype).reshape(shape)
-
+    frames = Mapped(key, rows, partial(_frame_of_row, stored.size, first.dtype, shape))
     camera = camera_of_array(key, first.dtype, (len(dataset), *shape), frames, set())
     return replace(camera, swapped=camera.frame_shape[2] >= 3 and stated_order(dataset) == BGR)
+
+
+def _frame_of_row(size: int, dtype: np.dtype[Any], shape: tuple[int, ...], row: np.ndarray) -> np.ndarray:
+    if row.size != size:
+        raise ValueError(f"has {row.size:,} values; expected {size:,}, as the first")
+    return row.view(dtype).reshape(shape)
 
 
 def _attributes_from(owner: h5py.Dataset | h5py.Group) -> Iterator[Mapping[str, Any]]:

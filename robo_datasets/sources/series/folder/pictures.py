@@ -1,29 +1,53 @@
 """Cameras whose frames are picture files: on their own, inside another file, or named by a column."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from posixpath import basename, dirname, join, normpath
 from typing import Any
-
-import numpy as np
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_column_size
 from robo_datasets.io.media import pillow
 from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.media.loaders import Load, Located, Mapped
+from robo_datasets.io.media.spans import changed, digest_of
 from robo_datasets.io.storage.lfs import POINTER, POINTER_START
 from robo_datasets.io.storage.paths import AnyPath, for_each, stamp, stays_inside
 from robo_datasets.sources.series.media import PICTURES
 
-Files = Callable[[range], Iterable[bytes]]
-
 
 def camera_of_files(name: str, root: AnyPath, files: Sequence[str]) -> Camera:
-    def load(steps: range) -> Iterator[bytes]:
-        return for_each(root, partial(_content, root), (files[step] for step in steps))
+    return camera_of_pictures(name, len(files), _Files(root, files))
 
-    return camera_of_pictures(name, len(files), load)
+
+@dataclass(frozen=True, eq=False)
+class _Files:
+    root: AnyPath
+    names: Sequence[str]
+
+    def __call__(self, steps: Sequence[int]) -> Iterator[bytes]:
+        return for_each(self.root, partial(_content, self.root), (self.names[step] for step in steps))
+
+    def located(self, steps: Sequence[int]) -> "_KnownFiles | None":
+        if not isinstance(self.root, Path):
+            return None
+        known = zip(steps, map(digest_of, self(steps)), strict=True)
+        return _KnownFiles(self.root, {step: (self.names[step], digest) for step, digest in known})
+
+
+@dataclass(frozen=True, eq=False)
+class _KnownFiles(Located):
+    root: Path
+    files: Mapping[int, tuple[str, int]]  # each step's name and digest
+
+    def __call__(self, steps: Sequence[int]) -> Iterator[bytes]:
+        for name, digest in map(self.files.__getitem__, steps):
+            if digest_of(data := _content(self.root, name)) != digest:
+                raise changed(self.root / name)
+            yield data
 
 
 def _content(root: AnyPath, file: str) -> bytes:
@@ -36,7 +60,7 @@ def _content(root: AnyPath, file: str) -> bytes:
     return data
 
 
-def camera_of_pictures(name: str, length: int, load: Files) -> Camera:
+def camera_of_pictures(name: str, length: int, load: Load) -> Camera:
     """JPEG and PNG stay as they are. Any other kind counts as raw frames, since no output takes it."""
     try:
         first = pillow.header(next(iter(load(range(1)))))
@@ -46,15 +70,8 @@ def camera_of_pictures(name: str, length: int, load: Files) -> Camera:
         return Camera(name, "jpeg", first.shape, range(length), load)
     if first.is_plain and first.format == "png" and first.dtype in ("uint8", "uint16"):
         return Camera(name, "png", first.shape, range(length), load, first.dtype)
-    return Camera(name, "raw", first.shape, range(length), partial(_decoded, name, first.shape[2], load), first.dtype)
-
-
-def _decoded(name: str, channels: int, load: Files, steps: range) -> Iterator[np.ndarray]:
-    for step, data in zip(steps, load(steps), strict=True):
-        try:
-            yield pillow.decode(data, channels)
-        except ValueError as error:
-            raise BadEpisode(f"{name}: frame {step} {error}") from None
+    decoded = Mapped(name, load, partial(pillow.decode, channels=first.shape[2]))
+    return Camera(name, "raw", first.shape, range(length), decoded, first.dtype)
 
 
 def names_pictures(cell: Any) -> bool:

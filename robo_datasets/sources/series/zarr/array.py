@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
-from itertools import product
+from itertools import groupby, product
 from posixpath import dirname, join
 from typing import Any
 
@@ -15,9 +15,10 @@ from zarr.storage import MemoryStore
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import MAX_TEXT_BYTES, check_column_size
+from robo_datasets.jobs.keys import digest
 from robo_datasets.sources.series.arrays import field_of_array
 from robo_datasets.sources.series.zarr import codecs
-from robo_datasets.sources.series.zarr.files import ATTRIBUTES, DESCRIPTIONS, Files, read_within
+from robo_datasets.sources.series.zarr.files import ATTRIBUTES, DESCRIPTIONS, Files, LooseFiles, read_within
 from robo_datasets.sources.series.zarr.gaps import Content, Lane
 
 _MOST_CHUNKS = 10_000_000  # of an array that lacks some, all of which are then looked for
@@ -66,6 +67,7 @@ class Array:
     def __init__(self, files: Files, group: str, key: str) -> None:
         folder = join(group, key)
         self._files, self._folder, self._key = files, folder, key
+        self.place = files.path, group, key
         self._last: tuple[int, np.ndarray, bool] | None = None
         self._has_lost_chunks: dict[Across, bool] = {}
         older, newer = (read_within(files, f"{folder}/{name}", MAX_TEXT_BYTES) for name in DESCRIPTIONS)
@@ -99,6 +101,25 @@ class Array:
     def row(self, place: int, warnings: set[str]) -> np.ndarray:
         row: np.ndarray = self._chunk(place - place % self._rows, warnings)[place % self._rows]
         return row
+
+    def rows_at(self, places: Iterable[int], warnings: set[str]) -> Iterator[np.ndarray]:
+        for number, run in groupby(places, self.chunk_number):
+            chunk = self._chunk(number * self._rows, warnings)
+            yield from (chunk[place % self._rows] for place in run)
+
+    def chunk_number(self, place: int) -> int:
+        return place // self._rows
+
+    def stamps(self, number: int) -> list[tuple[int, int | str]]:
+        """Of the files that hold the chunks at one place in time."""
+        lanes = product(*map(range, self._grid[1:]))
+        return [self._files.stamp(f"{self._folder}/{self._name(number, across)}") for across in lanes]
+
+    @cached_property
+    def version(self) -> str:
+        """Changes with any of its files."""
+        names = sorted({*self._stored, *DESCRIPTIONS}) if isinstance(self._files, LooseFiles) else [""]
+        return digest([(name, self._files.stamp(f"{self._folder}/{name}")) for name in names])
 
     def _chunk(self, first: int, warnings: set[str]) -> np.ndarray:
         """The last one is kept, since the next episode begins in it."""

@@ -13,7 +13,7 @@ from posixpath import basename, dirname
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io import inflate
 from robo_datasets.io.limits import MAX_NESTING, check_column_size
-from robo_datasets.io.storage.paths import AnyPath, open_binary, walk
+from robo_datasets.io.storage.paths import AnyPath, open_binary, stamp, walk
 
 ENDS = "meta/episode_ends"
 DESCRIPTIONS = (".zarray", "zarr.json")  # of an array, in versions 2 and 3
@@ -24,31 +24,34 @@ _OF_A_BROKEN_MEMBER = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.er
 
 class LooseFiles:
     def __init__(self, path: AnyPath) -> None:
-        self._path = path
+        self.path = path
         self.keeps_empty_folders = isinstance(path, Path)  # a bucket has none
 
     def read(self, name: str) -> bytes | None:
         try:
-            return (self._path / name).read_bytes()
+            return (self.path / name).read_bytes()
         except FileNotFoundError:
             return None
 
+    def stamp(self, name: str) -> tuple[int, int | str]:
+        return stamp(self.path / name)
+
     def names(self) -> Iterator[str]:
         """At least those of the descriptions and the attributes."""
-        if not isinstance(self._path, Path):
-            yield from self._path.files()
+        if not isinstance(self.path, Path):
+            yield from self.path.files()
             return
-        for folder, inner, files in os.walk(self._path, followlinks=True):
-            relative = Path(folder).relative_to(self._path)
+        for folder, inner, files in os.walk(self.path, followlinks=True):
+            relative = Path(folder).relative_to(self.path)
             yield from (str(relative / name) for name in (*DESCRIPTIONS, ATTRIBUTES) if name in files)
             if ".zarray" in files or len(relative.parts) > MAX_NESTING:
                 inner.clear()
 
     def names_below(self, folder: str) -> set[str]:
-        return set(walk(self._path / folder))
+        return set(walk(self.path / folder))
 
     def has_folder(self, name: str) -> bool:
-        return (self._path / name).is_dir()
+        return (self.path / name).is_dir()
 
 
 class ZippedFiles:
@@ -57,6 +60,7 @@ class ZippedFiles:
     keeps_empty_folders = True
 
     def __init__(self, path: AnyPath) -> None:
+        self.path = path
         try:
             self._zip = zipfile.ZipFile(path if isinstance(path, Path) else open_binary(path, _READ_AHEAD))
         except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
@@ -68,6 +72,9 @@ class ZippedFiles:
         outermost = (group for group in groups if not any(above in groups for above in _folders_above(group)))
         self.stores = sorted(buffers or outermost)
         self._prefix = self.stores[0] if self.stores else ""
+
+    def stamp(self, _name: str) -> tuple[int, int | str]:
+        return stamp(self.path)
 
     def _member(self, name: str) -> zipfile.ZipInfo | None:
         try:

@@ -1,6 +1,6 @@
 """One episode of a zarr store."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from robo_datasets.sources.series.named_cameras import NamedCameras
 from robo_datasets.sources.series.rates import stated_rate
 from robo_datasets.sources.series.recording import Layout, Recording, Request, Series
 from robo_datasets.sources.series.zarr.buffer import Place, arrays_of, places_in
+from robo_datasets.sources.series.zarr.frames import Frames
 from robo_datasets.sources.series.zarr.groups import Group, arrays_of_group, attributes_of
 from robo_datasets.sources.series.zarr.layouts import BESIDE_VIDEOS, recognise
 
@@ -127,10 +128,7 @@ class ZarrRecording(Recording):
 
     def _camera(self, key: str, warnings: set[str]) -> Camera:
         array, rows = self._arrays[key], self._rows[key]
-
-        def load(steps: range) -> Iterator[np.ndarray]:
-            return (array.row(rows[step], warnings) for step in steps)
-
+        load = Frames(array, rows, warnings)
         if array.dtype != object:
             return camera_of_array(key, array.dtype, (len(rows), *array.shape[1:]), load, warnings)
         encoding, shape, dtype = sniff(key, bytes(next(load(range(1)))))

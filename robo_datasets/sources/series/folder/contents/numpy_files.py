@@ -1,18 +1,23 @@
 """npy and npz files, of which only the headers are read until values are asked for."""
 
 import math
+import os
+import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import MAX_INFLATION, MAX_KEYS, MAX_TEXT_BYTES, check_column_size
+from robo_datasets.io.media.loaders import Load, span_of
+from robo_datasets.io.media.spans import File, arrays_at
 from robo_datasets.io.npy import HEADER_BYTES, Header, parse_header
 from robo_datasets.io.storage.paths import AnyPath, open_binary
 from robo_datasets.io.unpickle import load_pickle
@@ -29,8 +34,10 @@ from robo_datasets.sources.series.folder.contents.stored import Array
 from robo_datasets.sources.series.folder.contents.trees import bounded
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+Place = tuple[Path, int]  # on a disk, where the bytes of an npy file lie as they are
 
 _READ_AHEAD = 1 << 20
+_ZIP_HEADER_BYTES = 30
 _BEST_DEFLATE = 1032  # no stream of deflate makes its data smaller than by this factor
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OverflowError)
 _COPY_AGAIN = "Copy it again, or --exclude it"
@@ -42,6 +49,7 @@ class _Stored:
 
     header: Header
     open: Opener
+    place: Place | None
 
     def _next(self, file: IO[bytes], shape: tuple[int, ...]) -> np.ndarray:
         size = math.prod(shape) * self.header.dtype.itemsize
@@ -67,7 +75,18 @@ class _Stored:
 
     def array(self) -> Array:
         dtype, shape = self.header.dtype, self.header.shape
-        return Array(plain_dtype(dtype), shape, lambda: plain(self.read()), lambda steps: map(plain, self.rows(steps)))
+        return Array(plain_dtype(dtype), shape, lambda: plain(self.read()), self)
+
+    def __call__(self, steps: range) -> Iterator[np.ndarray]:
+        return map(plain, self.rows(steps))
+
+    def located(self, steps: Sequence[int]) -> Load | None:
+        header, span = self.header, span_of(steps)
+        if not self.place or header.is_fortran or plain_dtype(header.dtype) != header.dtype.newbyteorder("="):
+            return None
+        path, start = self.place
+        offsets = (start + header.start + step * (header.size // header.shape[0]) for step in span)
+        return arrays_at(path.name, File.of(path), span.start, offsets, header.dtype, header.shape[1:])
 
     def picture_files(self) -> Array | None:
         """NumPy stores a list of JPEG files as padded strings."""
@@ -87,7 +106,7 @@ def _values(header: Header, data: bytes) -> np.ndarray:
     return values.reshape(header.shape, order="F" if header.is_fortran else "C")
 
 
-def _tree(file: IO[bytes], size: int, reopen: Opener, packed_size: int) -> Any:
+def _tree(file: IO[bytes], size: int, reopen: Opener, packed_size: int, place: Place | None) -> Any:
     """The value of one npy file. Numbers that did not come along with the header stay unread."""
     head = file.read(HEADER_BYTES)
     header = parse_header(head)
@@ -103,7 +122,7 @@ def _tree(file: IO[bytes], size: int, reopen: Opener, packed_size: int) -> Any:
         raise BadEpisode(f"has {size} bytes, too few for {header.dtype} of shape {header.shape}. {_COPY_AGAIN}")
     if not header.size:
         return None
-    stored = _Stored(header, reopen)
+    stored = _Stored(header, reopen, place)
     if len(head) >= header.start + header.size:
         values = _values(header, head[header.start :])
     elif files := stored.picture_files():
@@ -120,7 +139,7 @@ def _tree(file: IO[bytes], size: int, reopen: Opener, packed_size: int) -> Any:
 def npy_tree(path: AnyPath) -> Any:
     size, reopen = path.stat().st_size, partial(open_binary, path, _READ_AHEAD)
     with reopen() as file:
-        return _tree(file, size, reopen, size)
+        return _tree(file, size, reopen, size, (path, 0) if isinstance(path, Path) else None)
 
 
 @contextmanager
@@ -142,6 +161,14 @@ def _open_member(path: AnyPath, member: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
         yield opened
 
 
+def _place_of(path: AnyPath, file: IO[bytes], member: zipfile.ZipInfo) -> Place | None:
+    """A member's own header ends with the lengths of its name and of further fields, which then follow."""
+    if not isinstance(path, Path) or member.compress_type != zipfile.ZIP_STORED:
+        return None
+    lengths = struct.unpack("<HH", os.pread(file.fileno(), 4, member.header_offset + _ZIP_HEADER_BYTES - 4))
+    return path, member.header_offset + _ZIP_HEADER_BYTES + sum(lengths)
+
+
 def npz_tree(path: AnyPath) -> dict[str, Any]:
     tree, size = {}, path.stat().st_size
     with _explaining_zip_errors(), open_binary(path, _READ_AHEAD) as file, zipfile.ZipFile(file) as archive:
@@ -158,7 +185,8 @@ def npz_tree(path: AnyPath) -> dict[str, Any]:
                 raise BadEpisode("is compressed in a way that NumPy never uses. Save it again with `np.savez`")
             try:
                 with archive.open(member) as opened:
-                    value = _tree(opened, member.file_size, partial(_open_member, path, member), member.compress_size)
+                    reopen, place = partial(_open_member, path, member), _place_of(path, file, member)
+                    value = _tree(opened, member.file_size, reopen, member.compress_size, place)
             except BadEpisode as error:
                 value = Fault(str(error))
             tree[member.filename.removesuffix(".npy")] = value

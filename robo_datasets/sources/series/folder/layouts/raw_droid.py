@@ -9,6 +9,8 @@ from functools import lru_cache
 from itertools import islice
 from posixpath import basename, join
 
+import numpy as np
+
 from robo_datasets.core.captions import repeated_text
 from robo_datasets.core.facts import Fact, Origin, known_spaces
 from robo_datasets.core.space import VELOCITY, joints
@@ -168,7 +170,11 @@ def _left_eye(camera: Camera) -> Camera:
     height, width, channels = camera.frame_shape
     if width < _SIDE_BY_SIDE * height:
         return camera
-    return camera.converted(lambda pixels: pixels[:, : width // 2].copy(), (height, width // 2, channels))
+    return camera.converted(_left_half, (height, width // 2, channels))
+
+
+def _left_half(pixels: np.ndarray) -> np.ndarray:
+    return pixels[:, : pixels.shape[1] // 2].copy()
 
 
 def _name_series(offers: Offers, serials: Mapping[str, str]) -> None:
