@@ -125,7 +125,7 @@ class Pipeline:
             source.options, profile.profile_for(info) if profile else None, self.use.own_profile, holds_rate
         )
         # Rules go by the facts and by the parts of a cut. Any other opening step gives the facts.
-        first: tuple[Transform, ...] = (opening, replace(interpret, options=InputOptions()))
+        first: tuple[Transform, ...] = (opening, replace(interpret, options=InputOptions(), follows_merge=True))
         if isinstance(opening, Rules):
             cut = [edits.pop(0)] if edits and isinstance(edits[0], Cut) else []
             first = (*cut, CutByHand(), interpret, opening)

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, Generic, Protocol, Self, TypeVar
 
+from robo_datasets.core.axis_names import legends_of
 from robo_datasets.core.cameras import ChooseCameras
 from robo_datasets.core.curation import HandEdits, Identify, edited
 from robo_datasets.core.effects import unmatched
@@ -114,7 +115,7 @@ class Dataset:
             elif reading.filtered:
                 self.filtered[reading.filtered] += 1
             else:
-                yield from (with_known_colours(episode, dataset.info) for episode in reading.value or ())
+                yield from (for_users(episode, dataset.info) for episode in reading.value or ())
         for warning in unmatched(dataset.diagnostics.entries, counters):
             warnings.warn(warning, stacklevel=2)
 
@@ -317,8 +318,13 @@ def failure_of(entry: Entry, cause: str) -> Failure:
     return Failure(entry.file, f"{place}: {cause}" if (place := place_of(entry)) else cause)
 
 
-def with_known_colours(episode: Episode, info: Info) -> Episode:
-    """For users' code, which may need only the numbers: a picture whose colours are unknown fails when it is read."""
+def for_users(episode: Episode, info: Info) -> Episode:
+    """An episode that has passed a dataset's steps, as users' code gets it: with its rate, legends and colours."""
+    return replace(_with_known_colours(episode, info), fps=episode.fps or info.fps, legends=legends_of(episode, info))
+
+
+def _with_known_colours(episode: Episode, info: Info) -> Episode:
+    """Users' code may need only the numbers: a picture whose colours are unknown fails when it is read."""
     if not info.facts.lacks_jpeg_order:
         return episode
     cause = f"nothing in {info.place} says whether red and blue are swapped; pass --jpeg-order rgb or bgr (jpeg_order)"

@@ -103,6 +103,8 @@ class Episode:
         task_history: What `task`, `tasks` and `default_task` have done to it, if any is given.
         names: Those that `from_arrays` was given for the values of its series.
         by_hand: What is done by hand to its recording, for the steps that do so.
+        fps: The rate of its steps, if that is known.
+        legends: The names of its series' values, as far as its dataset knows them. Unlike `names`, they are only shown.
     """
 
     id: str
@@ -117,6 +119,8 @@ class Episode:
     task_history: TaskHistory | None = None
     names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     by_hand: HandEdit | None = None
+    fps: float | None = None
+    legends: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         lengths = {key: len(column) for key, column in self.columns.items()}
@@ -237,8 +241,10 @@ class Episode:
         cameras = {key: camera[steps] for key, camera in self.cameras.items()}
         bookkeeping = {key: values[steps] for key, values in self.bookkeeping.items()}
         history = self.task_history and TaskHistory(*(wording._take(steps) for wording in self.task_history))
+        stride = abs(steps.step or 1) if isinstance(steps, slice) else 1
+        fps = self.fps / stride if self.fps and stride > 1 else self.fps
         taken = dataclasses.replace(
-            self, columns=columns, cameras=cameras, bookkeeping=bookkeeping, task_history=history
+            self, columns=columns, cameras=cameras, bookkeeping=bookkeeping, task_history=history, fps=fps
         )
         return dataclasses.replace(taken, columns=columns | self._mended_flags(steps, len(taken)))
 
@@ -266,6 +272,20 @@ class Episode:
             kind = "camera" if key in self.cameras else "text" if self[key].dtype == object else self[key].dtype
             lines.append(f"  {key:<{width}}  {self[key].shape} {kind}")
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        """How a notebook shows it."""
+        from robo_datasets.core.notebook import episode_html
+
+        return episode_html(
+            self.columns,
+            self.cameras,
+            name=self.source or self.id,
+            task=self.task,
+            steps=len(self),
+            fps=self.fps,
+            legends={**self.legends, **self.names},
+        )
 
 
 def _sorted_out(arrays: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], dict[str, Camera]]:

@@ -143,7 +143,12 @@ def _derived(result: Episode, original: Episode) -> Episode:
     if result.warnings is not original.warnings:
         metadata = {**original.metadata, **({"captions": []} if result.captions else {}), **metadata}
     derived = dataclasses.replace(
-        original, columns=result.columns, cameras=result.cameras, metadata=metadata, bookkeeping=result.bookkeeping
+        original,
+        columns=result.columns,
+        cameras=result.cameras,
+        metadata=metadata,
+        bookkeeping=result.bookkeeping,
+        fps=result.fps or original.fps,
     )
     keeps_tasks = result.task_history and derived.captions == original.captions
     return dataclasses.replace(derived, task_history=result.task_history if keeps_tasks else None)

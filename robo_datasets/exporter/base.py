@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
-from robo_datasets.core.dataset import Dataset, with_known_colours
+from robo_datasets.core.dataset import Dataset, for_users
 from robo_datasets.core.episode import Episode, part_suffix
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
@@ -61,7 +61,7 @@ class _FilesTarget(ExportTarget):
         exporter = self._exporter()
         exporter.fps = self.fps
         with stage.piece() as path, path.open("wb") as file:
-            exporter.write(with_known_colours(episode, self.info), file)
+            exporter.write(for_users(episode, self.info), file)
         return stage.written(len(episode), part=part_suffix(episode.metadata))
 
     def arrange(self, episodes: Converted) -> list[Output]:

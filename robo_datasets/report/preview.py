@@ -1,7 +1,5 @@
 """Small pictures and curves of an episode, for `inspect`'s page."""
 
-import base64
-import io
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,24 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from robo_datasets.core.episode import Episode, short_name
-from robo_datasets.io.media.small import size_within, small_frames
-from robo_datasets.report.checks.cameras import spread_steps
+from robo_datasets.io.media.small import base64_thumbnail, size_within, small_frames
+from robo_datasets.io.thinning import outline_steps, spread_steps
 from robo_datasets.report.checks.gaps import filled_values
 from robo_datasets.report.checks.suspicion import Span
 from robo_datasets.report.checks.views import View
 
 _FRAMES, _WIDTH, _POINTS, _CURVES = 6, 240, 160, 16
-
-
-def thumbnail(pixels: np.ndarray) -> bytes:
-    from PIL import Image
-
-    Image.fromarray(np.ascontiguousarray(pixels)).save(file := io.BytesIO(), "JPEG", quality=82)
-    return file.getvalue()
-
-
-def _inline(pixels: np.ndarray) -> str:
-    return base64.b64encode(thumbnail(pixels)).decode()
 
 
 @dataclass(frozen=True)
@@ -38,13 +25,14 @@ class Plot:
     @classmethod
     def of(cls, column: np.ndarray) -> "Plot":
         column = filled_values(column)  # a conversion takes an episode whose gaps are all trimmed away
-        extremes = [*column.argmin(axis=0)[:_CURVES], *column.argmax(axis=0)[:_CURVES]]  # so that a spike shows
-        near = np.add.outer(extremes, [-1, 0, 1]).clip(0, len(column) - 1)
-        steps = np.union1d(spread_steps((0, len(column) - 1), _POINTS), near)
-        values = column[steps, :_CURVES]
+        values = column[:, :_CURVES]
         low, high = float(values.min()), float(values.max())
-        xs, heights = 100 * steps / max(1, len(column) - 1), 96 - 92 * (values - low) / (high - low or 1)
-        return cls(low, high, [" ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True)) for ys in heights.T])
+        curves = []
+        for curve in values.T:
+            steps = outline_steps(curve, _POINTS)
+            xs, ys = 100 * steps / max(1, len(curve) - 1), 96 - 92 * (curve[steps] - low) / (high - low or 1)
+            curves.append(" ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True)))
+        return cls(low, high, curves)
 
 
 @dataclass(frozen=True)
@@ -63,7 +51,9 @@ class Preview:
         strips, pictured = {}, spread_steps((0, count - 1), _FRAMES)
         for key, camera in view.episode.cameras.items():
             frames = small_frames(camera[pictured], *size_within(camera, _WIDTH, _WIDTH))
-            strips[short_name(key)] = [(steps[at], _inline(one)) for at, one in zip(pictured, frames, strict=True)]
+            strips[short_name(key)] = [
+                (steps[at], base64_thumbnail(one)) for at, one in zip(pictured, frames, strict=True)
+            ]
         plots = {one.name: Plot.of(one.values) for one in (view.state, view.action) if one}
         return cls(strips, plots, steps, view.kept or [view.span])
 
@@ -93,4 +83,4 @@ def both_orders(recorded: Episode, unordered: Collection[str]) -> dict[str, str]
         return {}
     (frame,) = small_frames(camera[[len(camera) // 2]], *size_within(camera, _WIDTH, _WIDTH))
     as_bgr = frame[..., :: 1 if camera.swapped else -1]
-    return {"bgr": _inline(as_bgr), "rgb": _inline(as_bgr[..., ::-1])}
+    return {"bgr": base64_thumbnail(as_bgr), "rgb": base64_thumbnail(as_bgr[..., ::-1])}

@@ -15,7 +15,7 @@ from robo_datasets.core.fields import Fields
 from robo_datasets.core.info import Info
 from robo_datasets.core.profile import ACTION, EVERY_FIELD, SPACES, STATE, ParsedProfile
 from robo_datasets.core.recipe import Recipe, Term, fields_in, leaves_of, meanings
-from robo_datasets.core.transform import Bound, Unchanged
+from robo_datasets.core.transform import Bound, Unchanged, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.options import InputOptions
 from robo_datasets.transforms.profiles.fitting import STATE_FIELDS, axes_of, obvious_columns, with_places
@@ -28,18 +28,21 @@ OTHER_RATE = "other_rate"  # in the bookkeeping of an episode that was recorded 
 
 @dataclass(frozen=True, repr=False)
 class Interpret(Unchanged):
-    """Gives the later steps their facts, and each episode the captions that the profile names.
+    """Gives the later steps their facts, and each episode its rate and the captions that the profile names.
 
     Attributes:
         profile: The one that makes the output's state and action, if there is one.
         own_profile: Stands in for the source's own.
         holds_rate: Whether a step or the output relies on one rate for all episodes.
+        follows_merge: Whether each episode has its rate already, from the steps of its own input.
     """
 
     options: InputOptions
     profile: ParsedProfile | None = None
     own_profile: ParsedProfile | None = None
     holds_rate: bool = False
+    follows_merge: bool = False
+    _usual_rate: float | None = once_bound()
 
     @property
     def _given_rate(self) -> Fact[float]:
@@ -54,7 +57,7 @@ class Interpret(Unchanged):
             for name, space in profile.spaces.items()
             if name not in profile.columns and (key := key_of(name, info)) and key not in info.facts.spaces
         }
-        return self, info.with_facts(
+        return replace(self, _usual_rate=info.fps), info.with_facts(
             spaces={**info.facts.spaces, **declared},
             fps=self._given_rate or info.facts.fps,
             jpeg_order=Fact(self.options.jpeg_order, Origin.GIVEN) or info.facts.jpeg_order,
@@ -74,7 +77,14 @@ class Interpret(Unchanged):
             with suppress(ValueError):  # its field may be one that a later edit makes
                 captions = non_blank(instructions(self.profile, episode) + captions)
             episode = episode.with_metadata(captions=captions)
-        yield episode
+        yield replace(episode, fps=self._rate_of(episode))
+
+    def _rate_of(self, episode: Episode) -> float | None:
+        if self._given_rate:
+            return self._given_rate.value
+        if self.follows_merge:
+            return episode.fps
+        return float(episode.bookkeeping[OTHER_RATE][0]) if OTHER_RATE in episode.bookkeeping else self._usual_rate
 
 
 def noting_rate(episode: Episode, own: Fact[float], usual: Fact[float]) -> Episode:

@@ -107,4 +107,4 @@ class Resample(Edit):
         for key, column in episode.columns.items() if self._keeps_all_fields else ():
             if _COMMANDED_SPEED.search(key) and column.dtype != object and column.any():
                 episode.warnings.add(f"{_FLAG}: {key} holds commanded velocities, which are untrue at another rate")
-        yield keep_steps(episode, steps, _FLAG)
+        yield replace(keep_steps(episode, steps, _FLAG), fps=self.hz)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from robo_datasets.core.axis_names import kind_by_name, side_by_name, telling
 from robo_datasets.core.facts import RELATIVE, Origin
 from robo_datasets.core.fields import TEXT
 from robo_datasets.core.info import Info
@@ -25,7 +26,6 @@ from robo_datasets.core.space import (
 )
 from robo_datasets.errors import ConversionError
 from robo_datasets.transforms.meaning import unknown_actions
-from robo_datasets.transforms.spaces.naming import kind_by_name, side_by_name, telling
 from robo_datasets.transforms.spaces.vectors import space_of_field
 
 STATE, ACTION = "observation/state", "action"

@@ -1,5 +1,7 @@
 """Small colour pictures of any camera, for looking at. They are decoded at a reduced size where the format can."""
 
+import base64
+import io
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -42,6 +44,17 @@ def small_frames(camera: Camera, height: int, width: int) -> Iterator[np.ndarray
     if camera.is_colour and isinstance(camera.load, Clip | ChosenFrames | WholeVideo):
         return replace(camera, frame_shape=(height, width, 3), load=replace(camera.load, size=(height, width))).pixels()
     return map(shrink, camera.in_colour().pixels())
+
+
+def thumbnail(pixels: np.ndarray) -> bytes:
+    from PIL import Image
+
+    Image.fromarray(np.ascontiguousarray(pixels)).save(file := io.BytesIO(), "JPEG", quality=82)
+    return file.getvalue()
+
+
+def base64_thumbnail(pixels: np.ndarray) -> str:
+    return base64.b64encode(thumbnail(pixels)).decode()
 
 
 def _depth_as_grey(camera: Camera) -> Iterator[np.ndarray]:

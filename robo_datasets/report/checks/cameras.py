@@ -8,6 +8,7 @@ import numpy as np
 
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.small import Shrinker, small_frames
+from robo_datasets.io.thinning import spread_steps
 from robo_datasets.report.checks.looks import Look
 from robo_datasets.report.checks.suspicion import LEAST_PEERS, Found, Span, Suspicion, fence, runs
 from robo_datasets.report.checks.views import View
@@ -18,11 +19,6 @@ _MOST_FRAMES = 10_000  # that are kept of one camera
 _BLACK_LEVEL, _DARK_LEVEL, _DARK_SHARE = 8, 16, 0.25
 _CODING_NOISE = 2  # levels by which a video's keyframes change a picture that stands
 _LEAST_FREEZE = 8  # steps
-
-
-def spread_steps(span: Span, count: int) -> list[int]:
-    """With the first and the last."""
-    return sorted(set(np.linspace(*span, count).round().astype(int).tolist()))
 
 
 class Glimpses:

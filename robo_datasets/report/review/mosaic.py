@@ -9,11 +9,10 @@ import numpy as np
 from robo_datasets.core.episode import short_name
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.settings import VideoSettings
-from robo_datasets.io.media.small import Shrinker, size_within, small_frames
+from robo_datasets.io.media.small import Shrinker, size_within, small_frames, thumbnail
 from robo_datasets.io.media.video import write_video
 from robo_datasets.report.checks.cameras import Glimpses
 from robo_datasets.report.checks.views import View
-from robo_datasets.report.preview import thumbnail
 
 TILE, _THUMBNAIL_HEIGHT, _MOST_COLUMNS, _BLANK = (240, 320), 96, 4, 16
 _QUANTISER, _GOP = 28, 15

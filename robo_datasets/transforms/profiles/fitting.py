@@ -1,11 +1,11 @@
 """Completes a profile for the fields at hand: obvious columns, and the names of axes."""
 
 import math
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from robo_datasets.core.axis_names import field_axes
 from robo_datasets.core.captions import LANGUAGE_KEYS
 from robo_datasets.core.episode import OBSERVATION, short_name
 from robo_datasets.core.fields import TEXT, Fields
@@ -72,18 +72,6 @@ def _numbered_axes(recipe: Recipe, fields: Fields) -> list[str]:
     return names
 
 
-def _field_axes(key: str, info: Info, fields: Fields) -> list[str]:
-    """As the source names them, or as its own profile does where that takes the field whole."""
-    declared = (info.fields or info.earlier_fields).get(key, fields[key])
-    names = info.labels[key].axis_names if key in info.labels else list(fields[key].given_axes or declared.axes)
-    if (own := info.profile) and not names:
-        for name, recipe in own.columns.items():
-            with suppress(ValueError):
-                if recipe == (Term(recipe[0].name),) and resolve(recipe[0].name, fields) == key:
-                    names = own.axes.get(name, [])
-    return names if len(names) == math.prod(fields[key].shape) else []
-
-
 def with_places(recipe: Recipe, info: Info, fields: Fields) -> Recipe:
     """With the places of the values that it picks by name."""
     return tuple(term.with_leaves(lambda leaf: _leaf_with_places(leaf, info, fields)) for term in recipe)
@@ -91,7 +79,7 @@ def with_places(recipe: Recipe, info: Info, fields: Fields) -> Recipe:
 
 def _leaf_with_places(leaf: Term, info: Info, fields: Fields) -> Term:
     wanted = [pick for pick in leaf.picks if isinstance(pick, str)]
-    axes = _field_axes(resolve(leaf.name, fields), info, fields) if wanted else []
+    axes = field_axes(resolve(leaf.name, fields), info, fields) if wanted else []
     for name in wanted:
         if not axes:
             raise ValueError(f"the values of {leaf.name} have no names, so {name!r} is none; use numbers, as in x[0:6]")
@@ -107,7 +95,7 @@ def axes_of(recipe: Recipe, info: Info, fields: Fields) -> list[str]:
         leaf = next(term.leaves())
         if leaf.constant_width or term.operations.intersection(CHANGING_AXES):
             return []
-        if not (axes := _field_axes(resolve(leaf.name, fields), info, fields)):
+        if not (axes := field_axes(resolve(leaf.name, fields), info, fields)):
             return []
         names += [axes[place] for place in leaf.places(len(axes))]
     return names if len(recipe) == 1 or len(set(names)) == len(names) else []

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
+from robo_datasets.core.axis_names import kind_by_name, side_by_name, telling
 from robo_datasets.core.info import Info
 from robo_datasets.core.profile import ACTION, SPACES
 from robo_datasets.core.space import (
@@ -21,7 +22,6 @@ from robo_datasets.core.space import (
     width_of,
 )
 from robo_datasets.errors import ConversionError, SeveralCauses
-from robo_datasets.transforms.spaces.naming import kind_by_name, side_by_name, telling
 from robo_datasets.transforms.spaces.vectors import Spaces, axes_in, key_of, width_in
 
 _BLANK = "?"  # no profile can have it, so that nothing is converted by a guess

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robo_datasets.core.axis_names import axes_after
 from robo_datasets.core.episode import Episode, require_finite
 from robo_datasets.core.facts import Fact, Origin, kind_of_actions
 from robo_datasets.core.info import Info
@@ -13,7 +14,6 @@ from robo_datasets.core.space import GRIPPER, VELOCITY, Space, as_index, is_rela
 from robo_datasets.core.transform import Bound, Diagnostics, Transform, not_bound, once_bound
 from robo_datasets.errors import BadEpisode
 from robo_datasets.transforms.spaces.converting import Vector, converted, openings_of
-from robo_datasets.transforms.spaces.naming import axes_after
 from robo_datasets.transforms.spaces.robot_file import ROBOT_FILE, Robots, check_round_trip, ways_after
 from robo_datasets.transforms.spaces.targets import require_references
 from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, axes_in, key_of, known_space

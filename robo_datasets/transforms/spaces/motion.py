@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robo_datasets.core.axis_names import axes_of_space
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import Info
 from robo_datasets.core.profile import ACTION, STATE
@@ -13,7 +14,6 @@ from robo_datasets.core.transform import Bound, Diagnostics, Transform, not_boun
 from robo_datasets.core.way_back import Change
 from robo_datasets.errors import Filtered
 from robo_datasets.transforms.spaces.conversion import vector_of, with_values, with_vector
-from robo_datasets.transforms.spaces.naming import axes_of_space
 from robo_datasets.transforms.spaces.vectors import Spaces
 
 

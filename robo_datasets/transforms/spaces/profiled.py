@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from robo_datasets.core.axis_names import axes_of_space, telling
 from robo_datasets.core.facts import Fact, Origin, kind_of_actions
 from robo_datasets.core.fields import Field, Fields
 from robo_datasets.core.info import Info
@@ -15,7 +16,6 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.transforms.profiles.fitting import named_columns, with_places
 from robo_datasets.transforms.spaces.carrying import ways_in_other_spaces, ways_through
 from robo_datasets.transforms.spaces.deriving import space_made
-from robo_datasets.transforms.spaces.naming import axes_of_space, telling
 from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, key_of
 
 _MADE_ANEW = "a profile has made of converted values what no single conversion of the robot's own gives"

@@ -6,9 +6,9 @@ The profiles themselves keep those names, since jobs have stored them, and would
 from collections.abc import Sequence
 from dataclasses import replace
 
+from robo_datasets.core.axis_names import axes_of_space
 from robo_datasets.core.info import Info
 from robo_datasets.core.space import FORMS, ROTATION, Space, placed, width_of
-from robo_datasets.transforms.spaces.naming import axes_of_space
 
 
 def with_true_axes(info: Info) -> Info:

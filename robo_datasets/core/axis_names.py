@@ -1,10 +1,15 @@
-"""The names of axes: those that a space gives, and what others suggest where no space is known."""
+"""The names of axes: those that a source or a space gives, and what others suggest where no space is known."""
 
+import math
 import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 
+from robo_datasets.core.episode import Episode
+from robo_datasets.core.fields import Field, Fields
+from robo_datasets.core.info import Info
+from robo_datasets.core.recipe import Term, meanings, resolve
 from robo_datasets.core.space import (
     FORMS,
     GRIPPER,
@@ -39,6 +44,28 @@ _OF_A_SPACE = re.compile(
     r"(?![a-z])",
     re.IGNORECASE,
 )
+
+
+def field_axes(key: str, info: Info, fields: Fields) -> list[str]:
+    """As the source names them, or as its own profile does where that takes the field whole."""
+    declared = (info.fields or info.earlier_fields).get(key, fields[key])
+    names = info.labels[key].axis_names if key in info.labels else list(fields[key].given_axes or declared.axes)
+    if (own := info.profile) and not names:
+        for name, recipe in own.columns.items():
+            taken = recipe[0].name if recipe else ""
+            if recipe == (Term(taken),) and key in meanings(taken) and resolve(taken, fields) == key:
+                names = own.axes.get(name, [])
+    return names if len(names) == math.prod(fields[key].shape) else []
+
+
+def legends_of(episode: Episode, info: Info) -> dict[str, tuple[str, ...]]:
+    """The names of the values of each series that has such: its source's, or else those of its space."""
+    fields = {
+        key: Field(column.dtype.name, column.shape[1:], given_axes=episode.names.get(key, ()))
+        for key, column in episode.columns.items()
+    }
+    of_spaces = {key: axes_of_space(space.value) for key, space in info.facts.spaces.items() if space.value}
+    return {key: tuple(names) for key in fields if (names := field_axes(key, info, fields) or of_spaces.get(key))}
 
 
 def telling(axes: Sequence[str], width: int | None) -> list[str]:
