@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         from_episodes,
         inspect,
         merge,
+        mix,
         open_dataset,
         review,
         run_pipeline,
@@ -41,6 +42,9 @@ if TYPE_CHECKING:
     from robo_datasets.core.source import Entry, Source
     from robo_datasets.exporter.base import Exporter
     from robo_datasets.jobs.summary import Summary
+    from robo_datasets.loader.mixture import Mixture
+    from robo_datasets.loader.samples import Samples
+    from robo_datasets.loader.statistics import Statistics
     from robo_datasets.report.inspection import Inspection
     from robo_datasets.report.verification import Verification
 
@@ -57,9 +61,12 @@ __all__ = [
     "InputOptions",
     "Inspection",
     "LeRobotOptions",
+    "Mixture",
     "Problem",
     "RunOptions",
+    "Samples",
     "Source",
+    "Statistics",
     "Summary",
     "TFRecordOptions",
     "Verification",
@@ -72,6 +79,7 @@ __all__ = [
     "from_episodes",
     "inspect",
     "merge",
+    "mix",
     "open_dataset",
     "review",
     "run_pipeline",
@@ -84,8 +92,11 @@ _CLASSES = {
     "Exporter": "exporter.base",
     "Failure": "core.failure",
     "Inspection": "report.inspection",
+    "Mixture": "loader.mixture",
     "Problem": "core.problems",
+    "Samples": "loader.samples",
     "Source": "core.source",
+    "Statistics": "loader.statistics",
     "Summary": "jobs.summary",
     "Verification": "report.verification",
 }

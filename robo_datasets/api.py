@@ -31,6 +31,8 @@ from robo_datasets.pipeline import dataset_of
 from robo_datasets.recognition import tfds_data_dir
 
 if TYPE_CHECKING:
+    from robo_datasets.loader.mixture import Mixture
+    from robo_datasets.loader.samples import Samples
     from robo_datasets.report.inspection import Inspection
     from robo_datasets.report.verification import Verification
 
@@ -73,6 +75,16 @@ def merge(*sources: Input, data_dir: StrPath | None = None, inputs: InputOptions
     Inputs that differ in rate, cameras, sizes or widths are refused when it is used, so that edits can settle that.
     """
     return merge_inputs(sources, data_dir, inputs)
+
+
+def mix(parts: "Sequence[Samples]", weights: Sequence[float] | None = None) -> "Mixture":
+    """Samples of several datasets as one, each normalised as it is. `weights` are their shares; by default, sizes.
+
+    Narrower series and absent fields are padded with zeros, and `KEY_mask` says which values are real.
+    """
+    from robo_datasets.loader.mixture import Mixture
+
+    return Mixture(parts, weights)
 
 
 def _carry_out(request: Request, run: RunOptions, save_pipeline: StrPath | None) -> Summary:

@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, takewhile
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from robo_datasets.core.curation import HandEdits, with_edit
 from robo_datasets.core.dataset import Dataset, Reading
 from robo_datasets.core.episode import SOURCE_INPUT, Episode
 from robo_datasets.core.facts import Fact, Origin
-from robo_datasets.core.functions import Filter, Map
+from robo_datasets.core.functions import Filter, Map, UsersFunction
 from robo_datasets.core.marks import Mark, read_marks, without_repeats
 from robo_datasets.core.numbering import ByNumber
 from robo_datasets.core.profile import ParsedProfile
@@ -85,6 +86,7 @@ class Pipeline:
     Attributes:
         open_source: Reads the input as it is now.
         names: Those by which a command takes the input; none for one that only Python can put together.
+        chosen: If it is a slice: the ids of its entries, in order, each with its split.
         opened: The sources that have been opened for it, which every dataset that is made of it shares.
     """
 
@@ -93,10 +95,20 @@ class Pipeline:
     values: tuple[Transform, ...] = ()
     use: Use = Use()
     names: Sequence[str] = ()
+    chosen: Mapping[str, str] | None = None
     opened: dict[object, Any] = field(default_factory=dict)
 
     def then(self, step: Transform) -> Dataset:
         return replace(self, values=(*self.values, step)).dataset()
+
+    def only(self, entries: Mapping[str, str], parts: frozenset[str] | None) -> Dataset:
+        """A slice. `parts` are the ids of its episodes, if it lacks some that these entries give."""
+        sliced = replace(self, chosen=entries, names=())
+        if self.options.val_fraction:  # each entry keeps the side that it has now
+            sliced = replace(sliced, options=replace(self.options, val_fraction=0), opened={})
+        if parts is None:
+            return sliced.dataset()
+        return sliced.then(Filter(UsersFunction(partial(_is_among, parts), "filter")))
 
     def with_options(self, further: InputOptions, *, further_wins: bool = False) -> Self:
         """For the input as it is now. A job's options precede the values; its profile and conversions follow them."""
@@ -276,6 +288,10 @@ def for_use(dataset: Dataset, **needs: Any) -> Dataset:
     """Compiled again for an output. `needs` are fields of `Use`."""
     pipeline = pipeline_of(dataset)
     return replace(replace(pipeline, use=replace(pipeline.use, **needs)).dataset(), selection=dataset.selection)
+
+
+def _is_among(ids: frozenset[str], episode: Episode) -> bool:
+    return episode.id in ids
 
 
 def _may_precede_profile(step: Transform) -> bool:

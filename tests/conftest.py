@@ -24,6 +24,11 @@ def _no_bucket():
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _no_home_cache(tmp_path_factory):
+    os.environ["ROBO_DATASETS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(autouse=True)
 def _no_home_data_dir(tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "default_data_dir"))

@@ -25,6 +25,7 @@ class RawBridgeSource(RecorderSource):
     layout = raw_bridge.NAME
     format = replace(
         BridgeSource.format,
+        can_seek_pictures=True,
         expected="folders with obs_dict.pkl and policy_out.pkl at some depth",
         rules=partial(rules_for, raw_bridge.ACTION, raw_bridge.STATE),
     )

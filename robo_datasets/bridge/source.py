@@ -43,6 +43,7 @@ class BridgeSource(Source):
         ),
         actions=Fact(RELATIVE, Origin.STATED),
         spaces=BRIDGE,
+        can_seek_pictures=False,  # a file is one pickle
     )
 
     @classmethod

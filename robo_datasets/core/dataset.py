@@ -1,14 +1,15 @@
 """A source, a selection and one tuple of steps, with the one loop that reads them."""
 
 import errno
+import operator
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, SupportsIndex, TypeVar, overload
 
 from robo_datasets.core.axis_names import legends_of
 from robo_datasets.core.cameras import ChooseCameras
@@ -19,6 +20,7 @@ from robo_datasets.core.failure import Failure
 from robo_datasets.core.functions import Filter, Map, UsersFunction
 from robo_datasets.core.identity import Content, ContentDigest, take_of
 from robo_datasets.core.info import Info
+from robo_datasets.core.length_hints import is_for_a_hint, note_iteration
 from robo_datasets.core.quota import BEYOND_QUOTA, Quota
 from robo_datasets.core.selection import EXCLUDED, Rounds, Selection, require_lists
 from robo_datasets.core.sides import Candidate, Sides, one_take
@@ -29,7 +31,17 @@ from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
 from robo_datasets.options import PATTERNS, InputOptions
 
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+
+    from robo_datasets.io.storage.paths import StrPath
+    from robo_datasets.loader.index import Index
+    from robo_datasets.loader.samples import Samples
+    from robo_datasets.loader.statistics import Statistics
+
 T = TypeVar("T")
+NOT_IN_SLICE = "not in the slice"
 
 # These are no fault of the episode, and would fail every other one too.
 _DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -48,10 +60,20 @@ class Reading(Generic[T]):
     filtered: str | None = None
     failure: Failure | None = None
     cause: str | None = None  # of the failure, without its place
+    counters: Counter[tuple[str, str]] = field(default_factory=Counter)  # its episode's
+
+
+class Results(Protocol):
+    """As `Dataset.results`. An index gives what it has kept of each episode, and reads nothing."""
+
+    def __call__(self, entries: Iterable[Entry], *, with_content: bool = False) -> Iterator[Reading[Any]]: ...
 
 
 class Asked(Protocol):
     """What was asked for, of which a dataset is compiled. See `robo_datasets.pipeline`."""
+
+    @property
+    def chosen(self) -> Mapping[str, str] | None: ...
 
     def then(self, step: Transform) -> "Dataset": ...
 
@@ -63,6 +85,7 @@ class Dataset:
     """Episodes to iterate over, or to give to any function that takes an input. They are read only then.
 
     `map` and `filter` give a new dataset. Iterating warns of each episode that fails, and goes on.
+    `len`, an index and `table` need one pass over the input, whose result is kept in an index.
 
     Attributes:
         failed: The episodes that failed in the last iteration.
@@ -94,34 +117,67 @@ class Dataset:
         return self.info.fps
 
     def __iter__(self) -> Iterator[Episode]:
-        self.failed.clear()
-        self.filtered.clear()
-        is_streamed = self.source.format.is_stream and not self.hand_edits
+        note_iteration(self)
+        return self._episodes()
+
+    def _episodes(self) -> Iterator[Episode]:
+        is_streamed = self.source.format.is_stream and not self.hand_edits and self._chosen is None
         dataset, entries = (self, self.source.entries()) if is_streamed else self.listed()
-        if dataset.info.refusal:
-            raise ConversionError(dataset.info.refusal)
-        doubts = list(dataset.diagnostics.warnings)
-        if not is_streamed:
-            idle = dataset.selection.idle_patterns({entry.id: entry.path for entry in entries})
-            doubts += [warning for warning in idle if "that was read" not in warning]
-        for warning in doubts:
-            warnings.warn(warning, stacklevel=2)
-        counters = []
-        for reading in dataset.readings(entries):
-            counters += [reading.episode.counters] if reading.episode else []
-            if reading.failure:
-                self.failed.append(reading.failure)
-                warnings.warn(f"{reading.failure.source} failed: {reading.failure.reason}", stacklevel=2)
-            elif reading.filtered:
-                self.filtered[reading.filtered] += 1
-            else:
-                yield from (for_users(episode, dataset.info) for episode in reading.value or ())
-        for warning in unmatched(dataset.diagnostics.entries, counters):
-            warnings.warn(warning, stacklevel=2)
+        for reading in self.kept(dataset, entries, dataset.results):
+            yield from (for_users(episode, dataset.info) for episode in reading.value or ())
+
+    def __len__(self) -> int:
+        """How many episodes iterating gives."""
+        if is_for_a_hint(self):
+            raise TypeError("a dataset gives no hint of its length")  # which Python takes for just that
+        return len(self._index.rows)
+
+    def __bool__(self) -> bool:
+        return True  # or `if data` would read it
+
+    @overload
+    def __getitem__(self, index: int) -> Episode: ...
+    @overload
+    def __getitem__(self, index: "slice | Sequence[int] | np.ndarray") -> "Dataset": ...
+    def __getitem__(self, index: Any) -> "Episode | Dataset":
+        """One episode; or a dataset of some, by a slice, a list of numbers or a mask."""
+        if isinstance(index, SupportsIndex) and not getattr(index, "ndim", 0):
+            return self._index.episode(operator.index(index))
+        return self._index.subset(self, index)
+
+    def table(self) -> "pa.Table":
+        """A row for each episode, with its source, split, task, length, and the single values in its metadata."""
+        return self._index.table()
+
+    def samples(
+        self,
+        horizon: int | None = None,
+        history: int | None = None,
+        normalize: str | None = None,
+        *,
+        statistics: "Statistics | StrPath | None" = None,
+        relative: bool | str = False,
+        split: str | None = None,
+    ) -> "Samples":
+        """A training sample for each step. It warns of each episode that is broken or unlike most, and leaves it out.
+
+        Args:
+            horizon: Gives each action a first axis of so many steps, from the sample's own on.
+            history: Gives each observation a first axis of so many steps, up to the sample's own.
+            normalize: `quantile` or `std`, by the statistics of the training episodes.
+            statistics: Those to use instead, or the file that they were saved to.
+            relative: Sets each action of a chunk against the current state: True or `delta`, or `hand_delta`.
+            split: The one to take, or `all`. By default, held-out episodes stay out.
+        """
+        from robo_datasets.loader.sampling import samples_of
+
+        samples, vars(self)["_index"] = samples_of(self, horizon, history, normalize, statistics, relative, split)
+        return samples
 
     def __repr__(self) -> str:
         info = self.info
         count = "episodes" if self.source.format.is_stream else f"{len(list(self.source.entries())):,} episodes"
+        count = count if self._chosen is None else f"{len(self._chosen):,} of {count}"
         lines = [f"Dataset of {count} in {info.place} ({info.format}), before any filter"]
         lines.append(
             f"  rate: {f'{info.fps:g} fps' if info.fps else 'unknown'}; robot: {info.facts.robot.value or 'unknown'}"
@@ -139,6 +195,16 @@ class Dataset:
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"request": None}
+
+    @cached_property
+    def _index(self) -> "Index":
+        from robo_datasets.loader.index import index_of
+
+        return index_of(self, for_samples=False)
+
+    @property
+    def _chosen(self) -> Mapping[str, str] | None:
+        return self.request.chosen if self.request else None
 
     @cached_property
     def _bound(self) -> tuple[tuple[Transform, ...], Info]:
@@ -173,16 +239,16 @@ class Dataset:
     def hand_edits(self) -> HandEdits:
         return self.request.hand_edits() if self.request else HandEdits()
 
-    def listed(self, identify: Identify | None = None) -> tuple[Self, list[Entry]]:
-        """As `unedited_listing`, and each entry has what `--drop-episodes`, `--cut` and `--marks` do to it.
-
-        Marks go by content, so every episode is then read: by `identify`, or else in this process.
-        """
+    def listed(self) -> tuple[Self, list[Entry]]:
+        """As `unedited_listing`, and each entry has what `--drop-episodes`, `--cut` and `--marks` do to it."""
         dataset, entries = self.unedited_listing()
+        return dataset, dataset.edited(entries, dataset.contents)
+
+    def edited(self, listing: list[Entry], identify: Identify) -> list[Entry]:
+        """Marks go by content, so `identify` must then tell that of every episode."""
         if not (asked := self.hand_edits):
-            return dataset, entries
-        wanted = (entry for entry in entries if not dataset.selection.reason_to_skip(entry))
-        return dataset, edited(asked, entries, wanted, identify or dataset.contents)
+            return listing
+        return edited(asked, listing, (one for one in listing if not self.selection.reason_to_skip(one)), identify)
 
     def contents(self, entries: Iterable[Entry]) -> dict[str, Content]:
         """By id, of those that can be read."""
@@ -195,6 +261,7 @@ class Dataset:
         entries = [entry if entry.input else replace(entry, input=place) for entry in self.source.entries()]
         if not (entries or may_be_empty):
             raise ConversionError(f"{place} holds no episodes; expected {expected_files(self.source)}")
+        entries = entries if self._chosen is None else _sliced(entries, self._chosen)
         for name in PATTERNS:
             require_lists(name, getattr(self.source.options, name), entries)
         return replace(self, selection=Selection(self.source.options, self.source.root, entries)), entries
@@ -203,9 +270,38 @@ class Dataset:
         """The steps, applied to an episode that `read` has selected."""
         return apply_all(self.bound_steps, [episode])
 
-    def readings(self, entries: Iterable[Entry]) -> Iterator[Reading[list[Episode]]]:
+    def results(self, entries: Iterable[Entry], *, with_content: bool = False) -> Iterator[Reading[list[Episode]]]:
+        """What the steps make of each entry."""
+        return self.read(entries, lambda episode: list(self.transformed(episode)), with_content=with_content)
+
+    def kept(self, listed: "Dataset", entries: Iterable[Entry], results: Results) -> Iterator[Reading[Any]]:
+        """The readings of `listed` that give episodes. It warns of what fails or does nothing, and notes the others."""
+        if listed.info.refusal:
+            raise ConversionError(listed.info.refusal)
+        doubts = list(listed.diagnostics.warnings)
+        if isinstance(entries, list):
+            idle = listed.selection.idle_patterns({entry.id: entry.path for entry in entries})
+            doubts += [warning for warning in idle if "that was read" not in warning]
+        for warning in doubts:
+            warnings.warn(warning, stacklevel=3)
+        failed, filtered, counters = list[Failure](), Counter[str](), []
+        vars(self).update(failed=failed, filtered=filtered)
+        for reading in listed.readings(entries, results):
+            counters.append(reading.counters)
+            if reading.failure:
+                failed.append(reading.failure)
+                warnings.warn(f"{reading.failure.source} failed: {reading.failure.reason}", stacklevel=3)
+            elif reading.filtered:
+                filtered[reading.filtered] += 1
+            else:
+                yield reading
+        for warning in unmatched(listed.diagnostics.entries, counters):
+            warnings.warn(warning, stacklevel=3)
+
+    def readings(self, entries: Iterable[Entry], results: Results | None = None) -> Iterator[Reading[Any]]:
         """What becomes of each entry, as far as `--limit` lets them be looked at."""
-        skipped: list[Reading[list[Episode]]] = []
+        results = results or self.results
+        skipped: list[Reading[Any]] = []
 
         def chosen() -> Iterator[Entry]:
             for entry in entries:
@@ -217,12 +313,12 @@ class Dataset:
         wanted: Iterable[Entry] = chosen()
         if self.selection.takes_one_side:
             self.require_two_takes(wanted := list(wanted))
-            reasons = self.other_side(wanted)
+            reasons = self.other_side(wanted, results)
             skipped += [Reading(entry, filtered=reasons[entry.id]) for entry in wanted if entry.id in reasons]
             wanted = [entry for entry in wanted if entry.id not in reasons]
         rounds, quota = Rounds(wanted, self.options.limit), Quota(self.options.max_per_task)
         for some in rounds:
-            for reading in self.read(some, lambda episode: list(self.transformed(episode))):
+            for reading in results(some):
                 if reading.value and not quota.admits(reading.value[0].task):
                     reading.value, reading.filtered = None, BEYOND_QUOTA
                 rounds.kept += bool(reading.value)
@@ -238,18 +334,21 @@ class Dataset:
         if len(takes) == 1 and are_parts:
             raise one_take(self.info.place)
 
-    def other_side(self, entries: Sequence[Entry]) -> dict[str, str]:
-        """By id, why `--split` leaves each out after `--val-fraction`. With no output, sides are a first run's."""
-        if not self.selection.takes_one_side:
-            return {}
+    def other_side(self, entries: Sequence[Entry], results: Results | None = None) -> dict[str, str]:
+        """By id, why `--split` leaves each out after `--val-fraction`."""
+        sides = self.sides(entries, results or self.results) if self.selection.takes_one_side else {}
+        leave = self.selection.reason_to_leave_side
+        return {name: why for name, side in sides.items() if (why := side if side == BEYOND_QUOTA else leave(side))}
+
+    def sides(self, entries: Sequence[Entry], results: Results) -> dict[str, str]:
+        """By id, of those that give episodes: a side, or `BEYOND_QUOTA`. With no output, sides are a first run's."""
         quota, identities = Quota(self.options.max_per_task), {}
-        for one in self.read(entries, lambda episode: next(self.transformed(episode)).task, with_content=True):
-            if one.content and one.value is not None:
-                identities[one.entry.id] = one.content.identity if quota.admits(one.value) else None
+        for one in results(entries, with_content=True):
+            if one.content and one.value:
+                identities[one.entry.id] = one.content.identity if quota.admits(one.value[0].task) else None
         candidates = {name: Candidate(identity) for name, identity in identities.items() if identity}
         sides = zip(candidates, Sides(self.options.val_fraction).assign(list(candidates.values())), strict=True)
-        reasons = {name: reason for name, side in sides if (reason := self.selection.reason_to_leave_side(side))}
-        return reasons | dict.fromkeys(identities.keys() - candidates.keys(), BEYOND_QUOTA)
+        return dict.fromkeys(identities, BEYOND_QUOTA) | dict(sides)
 
     def read(
         self, entries: Iterable[Entry], use: Callable[[Episode], T], *, with_content: bool = False
@@ -283,6 +382,7 @@ class Dataset:
                         digest = ContentDigest(*self.choose_cameras(reading.recorded))
                 raise Filtered(EXCLUDED)
             (reading.episode,) = self.choose_cameras(reading.recorded)
+            reading.counters = reading.episode.counters
             if entry.by_hand:
                 reading.episode = replace(reading.episode, by_hand=entry.by_hand)
             digest = ContentDigest(reading.episode) if with_content else None
@@ -292,8 +392,15 @@ class Dataset:
         reading.content, reading.value = digest.result(entry.identity) if digest else None, value
 
     def _cause_in(self, file: str, error: Exception) -> str:
-        cause = _cause(error)
+        cause = cause_of(error)
         return POINTER if is_lfs_pointer(self.source.path_of(file)) else cause
+
+
+def _sliced(entries: list[Entry], chosen: Mapping[str, str]) -> list[Entry]:
+    """The others stay in the listing, so that a number or a pattern still means what it did."""
+    own = {entry.id: replace(entry, split=chosen[entry.id]) for entry in entries if entry.id in chosen}
+    others = [replace(entry, absent=NOT_IN_SLICE) for entry in entries if entry.id not in chosen]
+    return [*(own[name] for name in chosen if name in own), *others]
 
 
 def as_episode_of(entry: Entry, episode: object) -> Episode:
@@ -336,7 +443,7 @@ def _with_known_colours(episode: Episode, info: Info) -> Episode:
     return replace(episode, cameras={**episode.cameras, **unknown})
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """Raises those that are no fault of one episode."""
     if isinstance(error, BadEpisode):
         return str(error)

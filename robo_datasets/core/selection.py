@@ -247,19 +247,19 @@ class Selection(PickledOnce):
         known = Names(name for entry in listing if include or exclude for name in names_of(entry.id, entry.path))
         self._include, self.exclude = Patterns(include, root, known), Patterns(exclude, root, known)
         self.options = replace(options, include=self._include.understood(), exclude=self.exclude.understood())
-        self._splits = sorted({entry.split for entry in listing})
+        self.splits = sorted({entry.split for entry in listing})
         self._root = root
-        if options.val_fraction and self._splits not in (["train"], []):
-            found = ", ".join(self._splits)
+        if options.val_fraction and self.splits not in (["train"], []):
+            found = ", ".join(self.splits)
             raise ConversionError(f"--val-fraction needs a source with only `train`; this one has {found}")
 
     def reason_to_skip(self, entry: Entry, default_split: str | None = None) -> str | None:
         """Why an episode is left out unread, if it is. `default_split` counts only where there are several."""
-        wanted = self.options.split or (default_split if len(self._splits) > 1 else None) or "all"
+        wanted = self.options.split or (default_split if len(self.splits) > 1 else None) or "all"
         if self.options.val_fraction and wanted == "val":
             wanted = "train"  # of which `reason_to_leave_side` takes that side
-        if self._splits and wanted not in ("all", *self._splits):
-            choices = ", ".join(self._splits)
+        if self.splits and wanted not in ("all", *self.splits):
+            choices = ", ".join(self.splits)
             raise ConversionError(f"{self._root} has no split {wanted!r}; pass --split with one of: {choices}")
         if wanted not in (entry.split, "all"):
             return f"split {entry.split} left out"

@@ -93,6 +93,7 @@ class Format:
         spaces: What its specification says of the values of its fields, by key.
         offers_series: Whether it reads only what a profile uses. Its input may then be a single recording.
         has_numbers_apart: Whether an episode's numbers can be read without its pictures.
+        can_seek_pictures: Whether training can read one picture in reasonable time, or the index can copy them.
         is_stream: Whether listing reads its episodes, which only this machine then has.
     """
 
@@ -107,6 +108,7 @@ class Format:
     spaces: Mapping[str, Space] = field(default_factory=dict, hash=False)
     offers_series: bool = False
     has_numbers_apart: bool = False
+    can_seek_pictures: bool = True
     is_stream: bool = False
 
 

@@ -12,12 +12,19 @@ import numpy as np
 _MEMORY_BYTES = 16 << 20
 _PASS_BYTES = 128 << 20
 MAX_WIDTH = 4096  # wider columns are pictures in all but name, and get no statistics
+# Of a value's travel. Any but a gripper's may have a glitch, which must not squeeze its real motion.
+_GRIPPERS_SHARE, _LEAST_SHARE = 0.5, 0.001
 
 Statistics = dict[str, list[Any]]
 
 
 def has_statistics(shape: Sequence[int]) -> bool:
     return all(n > 0 for n in shape) and math.prod(shape) <= MAX_WIDTH
+
+
+def covers_too_little(between_quantiles: Any, travel: Any, is_gripper: Any) -> Any:
+    """Whether a value moves so seldom that its least and its greatest value must stand in for its quantiles."""
+    return between_quantiles < travel * np.where(is_gripper, _GRIPPERS_SHARE, _LEAST_SHARE)
 
 
 def quantile_name(quantile: float) -> str:

@@ -247,7 +247,7 @@ def share_numbers(entries: list[Entry], num_jobs: int) -> dict[str, int]:
     return {entry.id: units.setdefault(entry.unit, len(units)) % num_jobs for entry in entries}
 
 
-def batches(entries: list[Entry], workers: int) -> Iterator[list[Entry]]:
+def batches(entries: list[Entry], workers: int, most_bytes: int = _BATCH_BYTES) -> Iterator[list[Entry]]:
     """Large enough to hide the cost of a task, and small enough to keep every worker busy to the end."""
     share = -(-len(entries) // workers)
     batch: list[Entry] = []
@@ -257,7 +257,7 @@ def batches(entries: list[Entry], workers: int) -> Iterator[list[Entry]]:
             is_full = len(batch) >= share
         else:
             most = min(_BATCH_EPISODES, (len(entries) - done + len(batch)) / (4 * workers))
-            is_full = len(batch) >= most or size + entry.size > _BATCH_BYTES
+            is_full = len(batch) >= most or size + entry.size > most_bytes
         if batch and is_full:
             yield batch
             batch, size = [], 0

@@ -268,14 +268,23 @@ def usable_memory() -> int:
     return int(min([psutil.virtual_memory().available, *_container_limits()]))
 
 
+def _given_workers() -> int | None:
+    given = os.environ.get(WORKERS_VARIABLE)
+    if given and (not given.isdecimal() or int(given) < 1):
+        raise ConversionError(f"{WORKERS_VARIABLE} must be a whole number of at least 1, not {given!r}")
+    return int(given) if given else None
+
+
+def usable_cores() -> int:
+    return _given_workers() or int(_loky()[0].cpu_count())
+
+
 def default_workers(entries: list[Entry]) -> int:
-    if given := os.environ.get(WORKERS_VARIABLE):
-        if not given.isdecimal() or int(given) < 1:
-            raise ConversionError(f"{WORKERS_VARIABLE} must be a whole number of at least 1, not {given!r}")
-        return int(given)
+    if given := _given_workers():
+        return given
     held: Counter[str] = Counter()
     for entry in entries:
         held[entry.unit] += entry.size
     # What a worker reads whole, and as much again for what it makes of it.
     each = _IDLE_WORKER_BYTES + 2 * max(held.values(), default=0)
-    return max(1, min(int(_loky()[0].cpu_count()), (usable_memory() - _IDLE_WORKER_BYTES) // each))
+    return max(1, min(usable_cores(), (usable_memory() - _IDLE_WORKER_BYTES) // each))

@@ -54,6 +54,7 @@ class MergedSource(Source):
             expected="episodes in every input",
             takes=tuple({name for one in formats for name in one.takes}),
             has_numbers_apart=all(one.has_numbers_apart for one in formats),
+            can_seek_pictures=all(one.can_seek_pictures for one in formats),
             is_stream=any(one.is_stream for one in formats),
         )
         # No job can apply the task edits of a single input again.

@@ -17,7 +17,7 @@ from robo_datasets.exporter.lerobot.card import dataset_card, updated_card
 from robo_datasets.io.lerobot import FACTS_FILE
 from robo_datasets.io.storage.hub import retried, status_of
 from robo_datasets.io.storage.paired import IN_VAL, val_folder_of
-from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.storage.paths import AnyPath, users_cache
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.summary import Console, size_text
 from robo_datasets.options import HubOptions, LeRobotOptions
@@ -38,8 +38,7 @@ _OUR_NAMES = {
 
 def lerobot_home() -> Path:
     """Where lerobot looks for a dataset by its repo id."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    hub_home = Path(os.environ.get("HF_HOME") or cache / "huggingface")
+    hub_home = Path(os.environ.get("HF_HOME") or users_cache() / "huggingface")
     return Path(os.environ.get("HF_LEROBOT_HOME") or hub_home / "lerobot").expanduser()
 
 

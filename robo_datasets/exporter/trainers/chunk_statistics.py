@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from robo_datasets.core.statistics import covers_too_little
+
 _BINS = 1 << 16  # openpi's own script has 5,000
 _VALUES_AT_ONCE = 1 << 21
 _QUANTILES = {"q01": 0.01, "q99": 0.99}
-# Of a value's travel. Any but a gripper's may have a glitch, which must not squeeze its real motion.
-_GRIPPERS_SHARE, _LEAST_SHARE = 0.5, 0.001
 
 
 def chunk_rows(state: np.ndarray, action: np.ndarray, horizon: int, is_delta: np.ndarray) -> Iterator[np.ndarray]:
@@ -43,6 +43,6 @@ def statistics_of(rows: Callable[[], Iterable[np.ndarray]], is_gripper: np.ndarr
     at_or_below = counts.cumsum(axis=1)
     found = {"mean": mean, "std": np.sqrt(squares / count)}
     found |= {name: lowest + step * (at_or_below >= share * count).argmax(axis=1) for name, share in _QUANTILES.items()}
-    is_narrow = found["q99"] - found["q01"] < (high - lowest) * np.where(is_gripper, _GRIPPERS_SHARE, _LEAST_SHARE)
+    is_narrow = covers_too_little(found["q99"] - found["q01"], high - lowest, is_gripper)
     found |= {"q01": np.where(is_narrow, lowest, found["q01"]), "q99": np.where(is_narrow, high, found["q99"])}
     return {name: values.tolist() for name, values in found.items()}

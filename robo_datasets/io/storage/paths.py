@@ -38,6 +38,10 @@ def as_path(given: StrPath) -> AnyPath:
     return RemotePath.of(text.rstrip("/"))
 
 
+def users_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+
+
 def as_input(path: AnyPath) -> AnyPath:
     """A folder that is read and never changed, so that one listing of a bucket answers every question."""
     return path.listed() if isinstance(path, RemotePath) else path

@@ -38,7 +38,12 @@ class BagSource(SeriesSource):
     name = "rosbag"
     suffixes = (".bag", ".bag.active", *names.PART_SUFFIXES)
     has_messages = True
-    format = Format(expected="*.bag, *.db3 or *.mcap files at some depth", takes=("jpeg_order",), offers_series=True)
+    format = Format(
+        expected="*.bag, *.db3 or *.mcap files at some depth",
+        takes=("jpeg_order",),
+        offers_series=True,
+        can_seek_pictures=False,
+    )
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
         if not (find_spec("rosbags") and find_spec("mcap")):

@@ -1,0 +1,187 @@
+"""What samples and mixtures share: one sample by its number, and an epoch of batches that threads decode."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+
+from robo_datasets.core.fields import Fields
+from robo_datasets.errors import ConversionError
+from robo_datasets.jobs.workers import usable_cores
+from robo_datasets.loader.order import Order, Run, Runs, Window
+
+Batch = dict[str, Any]
+_SAMPLES_A_TASK = 16
+_WINDOWS_AT_ONCE = 2  # one is used while the next is decoded
+
+
+class Batched(ABC):
+    """Samples that are addressed by *places*: numbers that follow each other where the steps of an episode do.
+
+    Attributes:
+        horizon: How many actions a sample has; None for one, without that axis.
+        history: Likewise, of observations.
+    """
+
+    horizon: int | None
+    history: int | None
+    _cameras: Fields
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _place_of(self, number: int) -> int: ...
+
+    @abstractmethod
+    def _runs(self, longest: int, generator: np.random.Generator) -> Runs:
+        """All of an epoch's places, in runs that are cheap to decode together."""
+
+    @abstractmethod
+    def _numbers(self, places: np.ndarray) -> Batch:
+        """The batch of these places, but for its pictures."""
+
+    @abstractmethod
+    def _frames(self, place: int, count: int) -> Iterator[tuple[str, int, np.ndarray]]:
+        """The pictures that a run needs, each with its key and its distance from `place`."""
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        number, length = operator.index(number), len(self)
+        if not -length <= number < length:
+            raise IndexError(f"there are {length:,} samples, and so none at {number:,}")
+        place = self._place_of(number % length)
+        sample = {key: values[0] for key, values in self._numbers(np.array([place])).items()}
+        if self.history:
+            pictures = self._blank_pictures()
+            self._fill(place, [pictures])
+            return sample | pictures
+        found = {key: np.require(pixels, requirements=["C", "W"]) for key, _, pixels in self._frames(place, 1)}
+        for key, one in self._cameras.items():
+            sample[key] = found[key] if key in found else np.zeros(one.shape, one.dtype)
+        return sample
+
+    def batches(
+        self,
+        size: int,
+        *,
+        seed: int = 0,
+        rank: int = 0,
+        world: int = 1,
+        start: int = 0,
+        drop_last: bool = False,
+        workers: int | None = None,
+        buffer_mb: int = 512,
+    ) -> "Epoch":
+        """One shuffled epoch, as dictionaries of arrays with a first axis of `size`. Texts are lists.
+
+        Args:
+            seed: Give each epoch its own, and all ranks the same.
+            rank: This process, of `world` that share the epoch. Each gets equally many batches.
+            start: The number of the first batch, to resume an epoch that had the same other arguments.
+            drop_last: Leaves out the samples that do not fill a last batch on every rank.
+            workers: Threads that decode; by default one for each core. The batches do not depend on it.
+            buffer_mb: For the batches that are being filled. More of them spread neighbouring frames further apart.
+        """
+        for name, value, least in (
+            ("size", size, 1),
+            ("seed", seed, 0),
+            ("world", world, 1),
+            ("rank", rank, 0),
+            ("start", start, 0),
+            ("workers", 1 if workers is None else workers, 1),
+            ("buffer_mb", buffer_mb, 1),
+        ):
+            require_count(name, value, least)
+        batch_bytes = size * sum(one.nbytes for one in self._blank_pictures().values())
+        fitting = (buffer_mb << 20) // _WINDOWS_AT_ONCE // max(1, batch_bytes)
+        order = Order(self._runs, len(self), size, fitting, seed=seed, rank=rank, world=world, drop_last=drop_last)
+        if start > len(order):
+            raise ConversionError(f"start is {start:,}, and an epoch has {len(order):,} batches; begin the next at 0")
+        return Epoch(self._decoded(order.windows(start), workers or usable_cores()), len(order) - start)
+
+    def _blank_pictures(self, *leading: int) -> dict[str, np.ndarray]:
+        axes = (*leading, self.history) if self.history else leading
+        return {key: np.zeros((*axes, *one.shape), one.dtype) for key, one in self._cameras.items()}
+
+    def _fill(self, place: int, samples: list[Mapping[str, np.ndarray] | None]) -> None:
+        """Writes the pictures of a run into its samples, other than those that are None. Each is decoded once."""
+        history = self.history or 1
+        for key, distance, pixels in self._frames(place, len(samples)):
+            for age in range(history):
+                if 0 <= distance + age < len(samples) and (sample := samples[distance + age]):
+                    sample[key][-1 - age if self.history else ...] = pixels
+
+    def _fill_runs(self, runs: Iterable[Run], pictures: Mapping[int, Mapping[str, np.ndarray]]) -> None:
+        for place, slots in runs:
+            samples: list[Mapping[str, np.ndarray] | None] = [
+                {key: array[row] for key, array in pictures[batch].items()} if batch in pictures else None
+                for batch, row in slots
+            ]
+            if any(samples):
+                self._fill(place, samples)
+
+    def _decoded(self, windows: Iterator[Window], workers: int) -> Generator[Batch, None, None]:
+        """Decoders and copies let go of Python's lock, so threads keep the cores busy and no picture is sent."""
+        threads = ThreadPoolExecutor(workers, thread_name_prefix="robo_datasets")
+
+        def begun(window: Window) -> tuple[list[Future[None]], deque[tuple[Future[Batch], Batch]]]:
+            pictures = {batch: self._blank_pictures(len(places)) for batch, places in window.places.items()}
+            runs = window.runs if self._cameras else []
+            size = max(1, _SAMPLES_A_TASK * len(runs) // max(1, sum(len(run.slots) for run in runs)))
+            numbers = [threads.submit(self._numbers, places) for places in window.places.values()]
+            filling = [
+                threads.submit(self._fill_runs, runs[at : at + size], pictures) for at in range(0, len(runs), size)
+            ]
+            return filling, deque(zip(numbers, pictures.values(), strict=True))
+
+        try:
+            under_way = deque(map(begun, islice(windows, _WINDOWS_AT_ONCE)))
+            while under_way:
+                filling, batches = under_way.popleft()
+                for task in filling:
+                    task.result()
+                while batches:
+                    yield _joined(*batches.popleft())
+                under_way.extend(map(begun, islice(windows, 1)))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _joined(numbers: Future[Batch], pictures: Batch) -> Batch:
+    return numbers.result() | pictures
+
+
+class Epoch:
+    """An iterator of batches, whose `len` says how many it gives in all."""
+
+    def __init__(self, batches: Generator[Batch, None, None], length: int) -> None:
+        self._batches, self._length, self._is_over = batches, length, False
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Self:
+        if self._is_over:  # or a loop over epochs would train on nothing from the second on
+            raise ConversionError("this epoch is over; call batches(size, seed=epoch) once for each epoch")
+        return self
+
+    def __next__(self) -> Batch:
+        try:
+            return next(self._batches)
+        except BaseException:
+            self._is_over = True
+            raise
+
+    def close(self) -> None:
+        """Ends its threads. So does letting go of it."""
+        self._batches.close()
+
+
+def require_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ConversionError(f"{name} must be a whole number of at least {least}, not {value!r:.60}")

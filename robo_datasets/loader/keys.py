@@ -1,0 +1,50 @@
+"""What an index's contents depend on. Which episodes are chosen is no part of it, so all selections share one."""
+
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from robo_datasets.core.dataset import Dataset
+from robo_datasets.core.fingerprint import Fingerprint
+from robo_datasets.core.source import Entry
+from robo_datasets.io.storage.paths import stamp, status_changed
+from robo_datasets.jobs.keys import code_fingerprint, digest, facts_of, lasting, settings_of, task_edits_of, traits_of
+
+_ONLY_CHOOSE = ("split", "limit", "start_episode", "max_per_task", "val_fraction")
+
+
+def can_be_kept(dataset: Dataset) -> bool:
+    """Users' functions may read a file or the environment, so only running them tells what they give now."""
+    return not (dataset.info.history.runs_functions or dataset.source.format.is_stream)
+
+
+def name_of_index(dataset: Dataset) -> str:
+    info, source = dataset.info, dataset.source
+    settings = {name: value for name, value in lasting(settings_of(dataset)).items() if name not in _ONLY_CHOOSE}
+    return digest(
+        _own_code(),
+        [str(source.root), *source.describe().places],
+        str(Fingerprint(type(source))),
+        settings,
+        dataset.spec.files,
+        task_edits_of(dataset),
+        facts_of(dataset),
+        traits_of(dataset, code_fingerprint(dataset), with_fields=True),
+        sorted(info.usual_columns or ()),
+    )
+
+
+def versions_of(dataset: Dataset, entries: list[Entry]) -> dict[str, str]:
+    """By id. An archive can give another recording the same size and time, but not the same time of its status."""
+    changed = {file: status_changed(dataset.source.path_of(file)) for file in {entry.file for entry in entries}}
+    return {entry.id: digest(entry.id, entry.stamp, changed[entry.file]) for entry in entries}
+
+
+@cache
+def _own_code() -> str:
+    """An index holds this package's objects, so any other release or edit of it makes its own."""
+    package = Path(__file__).parents[1]
+    files = sorted(path for pattern in ("*.py", "*.json") for path in package.rglob(pattern))
+    return digest(sys.version_info[:2], np.__version__, str(package), [stamp(path) for path in files])
