@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 DROPPED_BY_HAND = "dropped by hand"  # the reason for which it is left out
-_RANGES = re.compile(r"(?::[0-9]+-[0-9]+|:part_[0-9]+)*$")
+PART_ENDING = re.compile(r"(?::[0-9]+-[0-9]+|:part_[0-9]+)+$")  # what a part's id has after that of its whole
 
 
 class Steps(NamedTuple):
@@ -25,7 +25,7 @@ class Steps(NamedTuple):
 
 def ranges_in(name: str) -> list[Steps]:
     """Those at the end of a part's id or identity. Each counts in the one before it."""
-    ending = _RANGES.search(name)
+    ending = PART_ENDING.search(name)
     return [Steps(int(start), int(end)) for start, end in re.findall(r"(\d+)-(\d+)", ending[0] if ending else "")]
 
 

@@ -1,6 +1,5 @@
 """Makes the parts of an episode, whether a profile, a list of ranges or a user's function has divided it."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -11,6 +10,7 @@ import numpy as np
 from robo_datasets.core.captions import captions_of, holds_texts, is_language, language_columns
 from robo_datasets.core.episode import Episode, TaskHistory
 from robo_datasets.core.fields import Field
+from robo_datasets.core.hand_edit import PART_ENDING
 
 SOURCE_STEPS = "episode_metadata/source_steps"
 RANGE_METADATA = {SOURCE_STEPS: Field("int64", (2,), doc="Its steps in the source, without the end.")}
@@ -18,7 +18,7 @@ RANGE_METADATA = {SOURCE_STEPS: Field("int64", (2,), doc="Its steps in the sourc
 
 def id_of_whole(name: str) -> str:
     """That of the episode that a part was made of, or else its own."""
-    return re.sub(r"(:[0-9]+-[0-9]+|:part_[0-9]+)+$", "", name)
+    return PART_ENDING.sub("", name)
 
 
 def own_metadata(episode: Episode) -> dict[str, Any]:
