@@ -7,6 +7,7 @@ from itertools import pairwise
 from robo_datasets.core.hand_edit import HandEdit, Steps, ranges_in, within_first
 from robo_datasets.core.identity import Content, take_of
 from robo_datasets.core.marks import DROP, Mark, Range, marks_of
+from robo_datasets.core.namesakes import Earlier, namesakes, require_no_namesakes
 from robo_datasets.core.numbering import ByNumber, Numbered
 from robo_datasets.core.source import Entry
 from robo_datasets.core.subject import Subject
@@ -36,13 +37,31 @@ class HandEdits:
 
 
 def edited(asked: HandEdits, listing: Sequence[Entry], wanted: Iterable[Entry], identify: Identify) -> list[Entry]:
-    """The listing, each entry with its edit."""
+    """The listing, each entry with its edit. Refuses a mark that may be of a recording which it does not find."""
+    entries, subjects, numbered = _edited(asked, listing, wanted, identify)
+    require_no_namesakes(ambiguous_marks(asked.marks, listing, subjects, numbered, Earlier()))
+    return entries
+
+
+def edited_with_doubts(
+    asked: HandEdits, listing: Sequence[Entry], wanted: Iterable[Entry], identify: Identify
+) -> tuple[list[Entry], list[Mark], list[tuple[Mark, Subject]]]:
+    """As `edited`, for a report. Beside the listing it gives the `unmatched_marks` and the `ambiguous_marks`."""
+    entries, subjects, numbered = _edited(asked, listing, wanted, identify)
+    unmatched = unmatched_marks(asked.marks, marks_by_name(_with_unread(listing, subjects), asked.marks))
+    return entries, unmatched, ambiguous_marks(asked.marks, listing, subjects, numbered, Earlier())
+
+
+def _edited(
+    asked: HandEdits, listing: Sequence[Entry], wanted: Iterable[Entry], identify: Identify
+) -> tuple[list[Entry], dict[str, Subject], dict[str, Numbered]]:
     numbered = asked.numbered(listing)
     subjects, _ = subjects_of(asked, numbered, listing, wanted, identify)
     marks = with_numbered(marks_by_name(subjects, asked.marks), numbered, subjects)
-    return [
+    entries = [
         with_edit(one, edit_of(one, subjects[one.id], marks[one.id])) if one.id in marks else one for one in listing
     ]
+    return entries, subjects, numbered
 
 
 def subjects_of(
@@ -72,6 +91,35 @@ def marks_by_name(subjects: Mapping[str, Subject], marks: Sequence[Mark]) -> dic
         take = take_of(subject.identity)
         found[name] = found[name] or [one for one in of_takes.get(take, ()) if take in (one.identity, subject.identity)]
     return found
+
+
+def unmatched_marks(marks: Sequence[Mark], found: Mapping[str, list[Mark]]) -> list[Mark]:
+    """Those with an effect that no recording has taken. `found` is what `marks_by_name` gave."""
+    used = {one.copy for own in found.values() for one in own}
+    return [one for one in marks if one.has_effect and one.copy not in used]
+
+
+def ambiguous_marks(
+    marks: Sequence[Mark],
+    listing: Sequence[Entry],
+    subjects: Mapping[str, Subject],
+    numbered: Mapping[str, Numbered],
+    earlier: Earlier,
+) -> list[tuple[Mark, Subject]]:
+    """Those that find no recording of the input, each with one that it may yet be of."""
+    if not any(one.has_effect for one in marks):
+        return []
+    listed = _with_unread(listing, subjects)
+    found = marks_by_name(listed, marks)
+    unmarked = {name: subject for name, subject in listed.items() if not found[name]}
+    left_out = (listed.keys() - subjects.keys()) | {name for name, one in numbered.items() if not one.ranges}
+    entries = {entry.id: entry for entry in listing}
+    return list(namesakes(unmatched_marks(marks, found), unmarked, entries, left_out, earlier))
+
+
+def _with_unread(listing: Sequence[Entry], subjects: Mapping[str, Subject]) -> dict[str, Subject]:
+    """One that an option leaves out was not read, and is known by its file."""
+    return {entry.id: subjects.get(entry.id) or Subject.of(entry, None) for entry in listing}
 
 
 def with_numbered(

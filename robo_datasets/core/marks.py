@@ -131,7 +131,7 @@ def _decision(mark: Mark) -> object:
     return mark.mark == DROP, mark.task, mark.ranges
 
 
-def _likeness(first: str, second: str) -> int:
+def likeness(first: str, second: str) -> int:
     """How many of the last parts of two paths are equal."""
     pairs = zip(reversed(first.split("/")), reversed(second.split("/")), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
@@ -165,7 +165,7 @@ def _paired(subjects: Sequence[Subject], marks: Iterable[Mark]) -> list[tuple[li
     copies = sorted(_by_copy(marks), key=lambda own: any(one.mark == DROP and not one.part for one in own))
     choices = list(map(SubjectIndex([own[0] for own in copies]).same_as, subjects))
     pairs = sorted(
-        (-_likeness(subject.name, copies[copy][0].name), place, copy)
+        (-likeness(subject.name, copies[copy][0].name), place, copy)
         for place, subject in enumerate(subjects)
         for copy in choices[place]
     )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple, Self
 
 from robo_datasets.core.episode import Episode
@@ -17,6 +18,14 @@ from robo_datasets.core.transform import Transform
 from robo_datasets.io.storage.markers import datasets_among
 from robo_datasets.io.storage.paths import AnyPath, as_input, as_path, stamp, walk
 from robo_datasets.options import SIDE_FILES, InputOptions
+
+
+class Leeway(Enum):
+    """How far two readings of one recording may differ in their steps."""
+
+    NONE = auto()
+    LAST_STEP = auto()  # an observation that no action follows is left out, if the actions are read
+    ALL_STEPS = auto()  # they are a grid of times
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,8 +53,9 @@ class Entry:
         status_changed: In a job: when its file's status last changed, which no copy can preserve. 0 in a bucket.
         place: How to find it in its file, if not as `episode ITEM`.
         is_read_with_file: Whether its whole file must be loaded for it, so that the file's episodes go together.
+        leeway: Which of its steps a profile or a rate can change.
         by_hand: What `--drop-episodes`, `--cut` and `--marks` do to it. A `Dataset` fills it in, and `cut`.
-        payload: Whatever else its reader needs. It goes to the worker. These last four are not stored.
+        payload: Whatever else its reader needs. It goes to the worker. These last five are not stored.
     """
 
     id: str
@@ -67,6 +77,7 @@ class Entry:
     status_changed: int = 0
     place: str | None = field(default=None, compare=False, repr=False)
     is_read_with_file: bool = field(default=False, compare=False, repr=False)
+    leeway: Leeway = field(default=Leeway.NONE, compare=False, repr=False)
     by_hand: HandEdit | None = field(default=None, compare=False, repr=False)
     payload: Any = field(default=None, compare=False, repr=False)
 

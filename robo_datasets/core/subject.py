@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from robo_datasets.core.identity import COMMON, Content, short_digest
-from robo_datasets.core.source import Entry, input_name
+from robo_datasets.core.source import Entry, Leeway, input_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +61,21 @@ class Subject:
             return True  # neither can be read, so nothing is lost
         is_read_otherwise = self.steps != other.steps or self.digests.keys() != other.digests.keys()
         return bool(self.file) and self.file == other.file and (is_read_otherwise or not self.identity)
+
+    def is_another_take(self, other: "Subject", leeway: Leeway) -> bool:
+        """Whether their contents show that. Two readings may be neither known to be the same, nor known to differ.
+
+        Other steps give one recording other digests in the same fields, so those then show nothing.
+        """
+        shared = self.digests.keys() & other.digests.keys()
+        agreeing = {key for key in shared if self.digests[key] == other.digests[key]}
+        has_same_fields = self.digests.keys() == other.digests.keys()
+        if leeway is Leeway.LAST_STEP and abs(self.steps - other.steps) == 1 and not has_same_fields:
+            return False
+        may_be_other_grid = self.steps != other.steps or self.file == other.file or _tells(self, agreeing)
+        if leeway is Leeway.ALL_STEPS and may_be_other_grid:
+            return False
+        return agreeing != shared or (has_same_fields and self.identity != other.identity)
 
 
 def _tells(subject: Subject, keys: set[str]) -> bool:

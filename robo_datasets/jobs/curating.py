@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from robo_datasets.core.curation import (
     Identify,
+    ambiguous_marks,
     counted_in,
     edit_of,
     marks_by_name,
     subjects_of,
+    unmatched_marks,
     with_edit,
     with_numbered,
 )
@@ -16,6 +18,7 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.hand_edit import HandEdit
 from robo_datasets.core.identity import Content
 from robo_datasets.core.marks import DROP, Mark, marks_of, overridden
+from robo_datasets.core.namesakes import Earlier, require_no_namesakes
 from robo_datasets.core.numbering import Numbered
 from robo_datasets.core.selection import Patterns
 from robo_datasets.core.source import Entry
@@ -106,6 +109,8 @@ class Curation:
         conversions = [*self._ledger.held, *self._ledger.aside]
         names = _names_in_input(conversions, entries, subjects)
         gone = {one.key: one.subject for one in conversions if one.key not in names}
+        earlier = Earlier([*self._before.readings, *(one.subject for one in conversions)], has_same_steps=self._append)
+        require_no_namesakes(ambiguous_marks(self._asked.marks, listing, subjects, numbered, earlier))
         self._subjects = subjects | gone
         self._match(subjects, gone)
         listed = {entry.id for entry in listing}
@@ -132,8 +137,7 @@ class Curation:
         marks = self._asked.marks
         staying = {one.key: gone[one.key] for one in self._ledger.held if self._append and one.key in gone}
         self._marks = marks_by_name(gone, marks) | marks_by_name(in_input | staying, marks)
-        used = {one.copy for own in self._marks.values() for one in own}
-        self._unmatched = [one for one in marks if one.has_effect and one.copy not in used]
+        self._unmatched = unmatched_marks(marks, self._marks)
 
     def _add_numbers(self, numbered: Mapping[str, Numbered], unlisted: list[Conversion], converted: set[str]) -> None:
         """A number also reaches the conversion that its recording had under another name."""
@@ -212,7 +216,13 @@ class Curation:
         index, copies = SubjectIndex(marks), {one.copy for one in marks}
         kept = (one.subject for one in held if marks)
         marks += [Mark.on(subject) for subject in kept if subject.copy not in copies and index.same_as(subject)]
-        return ByHand(marks, self._numbered)
+        return ByHand(marks, self._numbered, self._readings())
+
+    def _readings(self) -> list[Subject]:
+        """Of the marked recordings, including those that only an earlier run has read."""
+        now = [self._subjects[name] for name, own in self._marks.items() if any(one.has_effect for one in own)]
+        unmatched = SubjectIndex(self._unmatched)
+        return list(dict.fromkeys([*now, *filter(unmatched.same_as, self._before.readings)]))
 
     def warnings(self) -> Iterator[str]:
         """Not of the marks that OUT knows, since people delete what they have dropped."""

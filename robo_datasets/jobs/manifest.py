@@ -1,13 +1,14 @@
 """The manifest: which job an output belongs to, its files, and each episode's place in it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from robo_datasets.core.facts import Facts
 from robo_datasets.core.marks import Mark
 from robo_datasets.core.sides import Side
+from robo_datasets.core.subject import Subject
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import AnyPath, stays_inside
@@ -75,22 +76,26 @@ class ByHand:
     Attributes:
         marks: All of them, by identity, whether a marks file or a number gave them.
         numbered: Those that numbers gave, each by the words that asked for it, such as `--cut 2=:60`.
+        readings: The marked recordings as this output has read them, which tells them from later takes of their names.
     """
 
     marks: Sequence[Mark] = ()
     numbered: Mapping[str, Mark] = field(default_factory=dict)
+    readings: Sequence[Subject] = ()
 
     def __bool__(self) -> bool:
         return bool(self.marks)
 
     def to_json(self) -> dict[str, Any]:
         numbered = {words: one.to_json() for words, one in self.numbered.items()}
-        return {"marks": [one.to_json() for one in self.marks], "numbered": numbered}
+        readings = {"readings": list(map(asdict, self.readings))} if self.readings else {}
+        return {"marks": [one.to_json() for one in self.marks], "numbered": numbered} | readings
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "ByHand":
         numbered = {words: Mark.from_json(one) for words, one in stored.get("numbered", {}).items()}
-        return cls(tuple(map(Mark.from_json, stored.get("marks", ()))), numbered)
+        readings = tuple(Subject(**one) for one in stored.get("readings", ()))
+        return cls(tuple(map(Mark.from_json, stored.get("marks", ()))), numbered, readings)
 
 
 @dataclass(frozen=True)

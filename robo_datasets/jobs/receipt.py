@@ -14,7 +14,7 @@ from robo_datasets.jobs.target import Piece, Written
 from robo_datasets.options import changed_fields
 
 OLD_RATE_TRAIT = "the frame rate"  # before state format 4, which has it among the manifest's facts
-_UNSTORED = ("place", "is_read_with_file", "by_hand", "payload")
+_UNSTORED = ("place", "is_read_with_file", "leeway", "by_hand", "payload")
 
 
 def signature(entry: Entry) -> str:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import robo_datasets as rd
 from robo_datasets.core.marks import Mark, Range, read_marks
+from robo_datasets.core.source import Leeway
 from robo_datasets.core.subject import Subject, SubjectIndex
 from tests.support.marks import ranges, write_marks
 
@@ -98,6 +99,24 @@ def subject(fields="", **more):
 )
 def test_which_recordings_are_the_same(first, second, is_same):
     assert first.is_same(second) == second.is_same(first) == is_same
+
+
+@pytest.mark.parametrize(
+    ("other", "shown_under"),
+    [
+        (subject("a:3 b:4 c:=0"), "NONE LAST_STEP ALL_STEPS"),
+        (subject("a:3 b:4 c:=0", steps=9), "NONE LAST_STEP"),
+        (subject("a:3 b:4 c:=0", file="f"), "NONE LAST_STEP"),
+        (subject("a:1 b:4 c:=0"), "NONE LAST_STEP"),
+        (subject("a:3 d:4", steps=9), "NONE"),
+        (subject("c:=1 d:4"), "NONE LAST_STEP ALL_STEPS"),
+        (subject("c:=0 d:4"), ""),
+        (subject("d:4", steps=5), ""),
+    ],
+)
+def test_which_recordings_are_known_to_differ(other, shown_under):
+    marked = subject("a:1 b:2 c:=0", file="f")
+    assert [one.name for one in Leeway if other.is_another_take(marked, one)] == shown_under.split()
 
 
 _FIELDS = st.dictionaries(st.sampled_from("abc"), st.sampled_from(["1", "2", "=0"]))

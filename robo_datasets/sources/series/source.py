@@ -13,7 +13,7 @@ from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.core.info import Info
 from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.selection import Selection
-from robo_datasets.core.source import Description, Entry, Format, Reader, Source, Wanted
+from robo_datasets.core.source import Description, Entry, Format, Leeway, Reader, Source, Wanted
 from robo_datasets.core.timing import Timing
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, stamp, walk
@@ -101,9 +101,9 @@ class SeriesSource(Source, ABC):
     def entries(self) -> list[Entry]:
         """The grid and the order of named values may come from other recordings, so a stamp has them too."""
         if not self._is_timed:
-            return self._entries()
+            return [replace(entry, leeway=Leeway.LAST_STEP) for entry in self._entries()]
         mark = digest(float(self._rate or 0), self._usual.axes)
-        return [replace(entry, stamp=(*entry.stamp, mark)) for entry in self._entries()]
+        return [replace(entry, stamp=(*entry.stamp, mark), leeway=Leeway.ALL_STEPS) for entry in self._entries()]
 
     def _entries(self) -> list[Entry]:
         entries: list[Entry] = []
