@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import islice, product
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +13,13 @@ import numpy as np
 from robo_datasets.core.fields import Fields
 from robo_datasets.errors import ConversionError
 from robo_datasets.jobs.workers import usable_cores
+from robo_datasets.loader.memory import Layout, Recycler, bytes_of
 from robo_datasets.loader.order import Order, Run, Runs, Window
 
 Batch = dict[str, Any]
 _SAMPLES_A_TASK = 16
 _WINDOWS_AT_ONCE = 2  # one is used while the next is decoded
+_HELD_BY_CALLER = 2  # batches
 
 
 class Batched(ABC):
@@ -31,6 +33,7 @@ class Batched(ABC):
     horizon: int | None
     history: int | None
     _cameras: Fields
+    _memory: Recycler | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -57,7 +60,7 @@ class Batched(ABC):
         place = self._place_of(number % length)
         sample = {key: values[0] for key, values in self._numbers(np.array([place])).items()}
         if self.history:
-            pictures = self._blank_pictures()
+            pictures = {key: np.empty(*one) for key, one in self._layout().items()}
             self._fill(place, [pictures])
             return sample | pictures
         found = {key: np.require(pixels, requirements=["C", "W"]) for key, _, pixels in self._frames(place, 1)}
@@ -97,24 +100,30 @@ class Batched(ABC):
             ("buffer_mb", buffer_mb, 1),
         ):
             require_count(name, value, least)
-        batch_bytes = size * sum(one.nbytes for one in self._blank_pictures().values())
-        fitting = (buffer_mb << 20) // _WINDOWS_AT_ONCE // max(1, batch_bytes)
+        layout = self._layout(min(size, len(self)))
+        fitting = (buffer_mb << 20) // _WINDOWS_AT_ONCE // max(1, bytes_of(layout))
         order = Order(self._runs, len(self), size, fitting, seed=seed, rank=rank, world=world, drop_last=drop_last)
         if start > len(order):
             raise ConversionError(f"start is {start:,}, and an epoch has {len(order):,} batches; begin the next at 0")
-        return Epoch(self._decoded(order.windows(start), workers or usable_cores()), len(order) - start)
+        in_use = _WINDOWS_AT_ONCE * order.largest_window + _HELD_BY_CALLER
+        if not self._memory or (self._memory.layout, self._memory.most) != (layout, in_use):
+            self._memory = Recycler(layout, in_use)
+        return Epoch(self._decoded(order.windows(start), self._memory, workers or usable_cores()), len(order) - start)
 
-    def _blank_pictures(self, *leading: int) -> dict[str, np.ndarray]:
+    def _layout(self, *leading: int) -> Layout:
         axes = (*leading, self.history) if self.history else leading
-        return {key: np.zeros((*axes, *one.shape), one.dtype) for key, one in self._cameras.items()}
+        return {key: ((*axes, *one.shape), one.dtype) for key, one in self._cameras.items()}
 
     def _fill(self, place: int, samples: list[Mapping[str, np.ndarray] | None]) -> None:
         """Writes the pictures of a run into its samples, other than those that are None. Each is decoded once."""
-        history = self.history or 1
+        history, absent = self.history or 1, set(self._cameras)
         for key, distance, pixels in self._frames(place, len(samples)):
+            absent.discard(key)
             for age in range(history):
                 if 0 <= distance + age < len(samples) and (sample := samples[distance + age]):
                     sample[key][-1 - age if self.history else ...] = pixels
+        for key, sample in product(absent, filter(None, samples)):
+            sample[key][...] = 0
 
     def _fill_runs(self, runs: Iterable[Run], pictures: Mapping[int, Mapping[str, np.ndarray]]) -> None:
         for place, slots in runs:
@@ -125,12 +134,12 @@ class Batched(ABC):
             if any(samples):
                 self._fill(place, samples)
 
-    def _decoded(self, windows: Iterator[Window], workers: int) -> Generator[Batch, None, None]:
+    def _decoded(self, windows: Iterator[Window], memory: Recycler, workers: int) -> Generator[Batch, None, None]:
         """Decoders and copies let go of Python's lock, so threads keep the cores busy and no picture is sent."""
         threads = ThreadPoolExecutor(workers, thread_name_prefix="robo_datasets")
 
         def begun(window: Window) -> tuple[list[Future[None]], deque[tuple[Future[Batch], Batch]]]:
-            pictures = {batch: self._blank_pictures(len(places)) for batch, places in window.places.items()}
+            pictures = {batch: memory.batch(len(places)) for batch, places in window.places.items()}
             runs = window.runs if self._cameras else []
             size = max(1, _SAMPLES_A_TASK * len(runs) // max(1, sum(len(run.slots) for run in runs)))
             numbers = [threads.submit(self._numbers, places) for places in window.places.values()]

@@ -72,6 +72,10 @@ class Order:
     def __len__(self) -> int:
         return len(self._sizes)
 
+    @property
+    def largest_window(self) -> int:
+        return -(-len(self) // self._windows)
+
     def windows(self, start: int) -> Iterator[Window]:
         """From the batch `start` on."""
         for number in range(self._windows):

@@ -1,6 +1,7 @@
 """What a sample does with each field, by its key."""
 
 import re
+from functools import cache
 
 from robo_datasets.transforms.profiles.fitting import ACTION_FIELDS, STATE_FIELDS
 
@@ -9,6 +10,7 @@ TASK, EPISODE, STEP, DATASET = "task", "episode", "step", "dataset"
 MASK = "_mask"  # follows a field's key
 
 
+@cache
 def is_observation(key: str) -> bool:
     """Of a series. Every camera is one."""
     return key in STATE_FIELDS or re.match(r"obs(ervations?)?($|[/.])", key) is not None

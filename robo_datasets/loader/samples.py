@@ -132,14 +132,15 @@ class Samples(Batched):
 
     def _texts(self, codes: dict[str, np.ndarray], episodes: np.ndarray) -> dict[str, list[Any]]:
         texts = list(map(self._steps.texts, episodes.tolist()))
-        return {
-            key: [own[one[None]].tolist()[0] for own, one in zip(texts, each, strict=True)]
-            for key, each in codes.items()
-        }
+        return {key: list(map(_decoded, texts, each.tolist())) for key, each in codes.items()}
 
     def _frames(self, place: int, count: int) -> Iterator[tuple[str, int, np.ndarray]]:
-        episode, step = (int(one[0]) for one in self._steps.find(np.array([place])))
+        episode, step = map(int, self._steps.find(place))
         oldest = step + 1 - (self.history or 1)
         for key, own, pixels in self._steps.frames(episode, range(max(oldest, 0), step + count)):
             for shown in range(oldest if own == 0 else own, own + 1):  # the first stands in for those before it
                 yield key_in_sample(key), shown - step, pixels
+
+
+def _decoded(texts: np.ndarray, code: int | list[Any]) -> Any:
+    return texts[code] if isinstance(code, int) else [_decoded(texts, one) for one in code]

@@ -91,8 +91,8 @@ class Steps:
     def __len__(self) -> int:
         return int(self.starts[-1] + self.lengths[-1])
 
-    def find(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The episode of each place, as one of these, and the step in that."""
+    def find(self, places: Any) -> tuple[Any, Any]:
+        """The episode of a place or of each in an array, as one of these, and the step in that."""
         episodes = self.starts.searchsorted(places, "right") - 1
         return episodes, places - self.starts[episodes]
 

@@ -18,7 +18,8 @@ from robo_datasets.io.media.video_index import Orientation, Setup, VideoIndex
 # Whose decoders need nothing of a container but a `Setup`, and whether each keyframe then holds all that it needs.
 _CODECS = {"h264": False, "hevc": False, "mpeg4": False, "av1": True, "vp9": True, "mjpeg": True}
 _SHIFTS = (0, 4, 8)  # from where FFmpeg says that a packet lies to its bytes, in MP4, Matroska and AVI
-_MOST_IDLE_DECODERS = 8  # in each thread
+_MOST_IDLE_DECODERS, _MOST_ALIKE = 12, 3  # in each thread. Few stay in the processor's cache
+_UPRIGHT = Orientation()
 
 
 def packets_of(
@@ -80,7 +81,7 @@ class Packets(Located):
                 pixels = np.atleast_3d(decoder.reformatter.pixels(frame, self.pixel_format))
                 if number == len(steps):  # now, since a caller need not ask for more
                     _idle.put(decoder)
-                yield pixels if self.orientation == Orientation() else self.orientation.upright(pixels)
+                yield pixels if self.orientation == _UPRIGHT else self.orientation.upright(pixels)
 
     def groups(self, steps: Sequence[int]) -> np.ndarray:
         return np.asarray(self.table[np.subtract(steps, self.first), 1])
@@ -120,7 +121,8 @@ class _Decoder:
         raise BadEpisode(f"the video {spans.file.path} is damaged: its packet {place:,} cannot be decoded")
 
     def _begin(self, file: File, start: int) -> None:
-        if self._file:
+        # Flushing frees the decoder's tables, and a keyframe that holds all that it needs begins afresh anyway.
+        if self._waiting or self._is_drained or (self._file and self.kind.only_for):
             self._context.flush_buffers()
         self._file, self._start, self._next, self._is_drained = file, start, start, False
         self._waiting, self._latest = set(), {}
@@ -149,7 +151,7 @@ class _Idle(threading.local):
     def take(self, video: Packets, place: int, start: int) -> _Decoder:
         alike = [one for one in self._decoders if one.kind == video.kind]
         chosen = next((one for one in alike if one.can_go_on(video.spans.file, place, start)), None)
-        if not chosen and alike and len(self._decoders) >= _MOST_IDLE_DECODERS:
+        if not chosen and len(alike) >= _MOST_ALIKE:
             chosen = alike[0]
         if not chosen:
             return _Decoder(video.kind)
