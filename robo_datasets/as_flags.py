@@ -42,6 +42,8 @@ def _in_python(dataset: Dataset) -> Iterator[str]:
         yield "episodes that Python code has made"
     if not all(isinstance(step, Edit) for step in pipeline_of(dataset).values):
         yield "a Python function in map or filter"
+    if pipeline_of(dataset).chosen is not None:
+        yield "a slice that Python code has taken"
 
 
 def is_made_in_python(dataset: Dataset) -> bool:

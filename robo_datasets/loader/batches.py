@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice, product
+from threading import get_ident
 from typing import Any, Self
 
 import numpy as np
@@ -136,7 +137,7 @@ class Batched(ABC):
 
     def _decoded(self, windows: Iterator[Window], memory: Recycler, workers: int) -> Generator[Batch, None, None]:
         """Decoders and copies let go of Python's lock, so threads keep the cores busy and no picture is sent."""
-        threads = ThreadPoolExecutor(workers, thread_name_prefix="robo_datasets")
+        threads, caller = ThreadPoolExecutor(workers, thread_name_prefix="robo_datasets"), get_ident()
 
         def begun(window: Window) -> tuple[list[Future[None]], deque[tuple[Future[Batch], Batch]]]:
             pictures = {batch: memory.batch(len(places)) for batch, places in window.places.items()}
@@ -158,7 +159,8 @@ class Batched(ABC):
                     yield _joined(*batches.popleft())
                 under_way.extend(map(begun, islice(windows, 1)))
         finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+            # The garbage collector may end it in one of its own threads, which cannot wait for itself.
+            threads.shutdown(wait=get_ident() == caller, cancel_futures=True)
 
 
 def _joined(numbers: Future[Batch], pictures: Batch) -> Batch:

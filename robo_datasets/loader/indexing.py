@@ -116,7 +116,7 @@ class Indexer:
     from the lasting index of the steps before them, so that no picture is read for a filter.
     """
 
-    def __init__(self, dataset: Dataset, entries: list[Entry], needs: Needs) -> None:
+    def __init__(self, dataset: Dataset, entries: list[Entry], needs: Needs, whole: Dataset | None = None) -> None:
         self._dataset, self._needs, self._versions = dataset, needs, versions_of(dataset, entries)
         self._pieces: dict[tuple[str, str], list[Piece]] = defaultdict(list)
         self._failures: dict[tuple[str, str], Failure] = {}
@@ -124,16 +124,15 @@ class Indexer:
         self._first_function = next((at for at, step in enumerate(dataset.bound_steps) if step.spec().functions), 0)
         self._before: Indexer | None = None
         if can_be_kept(dataset):
-            self.store = Store.named(
-                name_of_index(dataset), partial(remove_outdated, versions=set(self._versions.values()))
-            )
+            tidy = partial(remove_outdated, versions=set(self._versions.values()))
+            self.store = Store.named(name_of_index(dataset, whole or dataset), tidy)
             return
         self.store, before = Store.temporary(), replace(dataset, steps=dataset.steps[: self._first_function])
         if needs.samples and self._first_function and can_be_kept(before):
             is_refused = any(
                 refusal_of_pictures(before, entry) for entry in {one.input: one for one in entries}.values()
             )
-            self._before = None if is_refused else Indexer(before, entries, needs)
+            self._before = None if is_refused else Indexer(before, entries, needs, dataset)
 
     @property
     def stores(self) -> list[Store]:

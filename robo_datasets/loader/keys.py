@@ -20,9 +20,13 @@ def can_be_kept(dataset: Dataset) -> bool:
     return not (dataset.info.history.runs_functions or dataset.source.format.is_stream)
 
 
-def name_of_index(dataset: Dataset) -> str:
+def name_of_index(dataset: Dataset, whole: Dataset) -> str:
+    """`dataset` has the first steps of `whole`, or all. A later profile may say how its recordings are read."""
     info, source = dataset.info, dataset.source
-    settings = {name: value for name, value in lasting(settings_of(dataset)).items() if name not in _ONLY_CHOOSE}
+    settings = [
+        {name: value for name, value in lasting(settings_of(one)).items() if name not in _ONLY_CHOOSE}
+        for one in (dataset, whole)
+    ]
     return digest(
         _own_code(),
         [str(source.root), *source.describe().places],

@@ -40,12 +40,13 @@ def statistics_of(steps: Steps, info: Info, relative: Relative | None, horizon: 
     grippers = {key: _grippers(key, steps.fields, info) for key in normalised_keys(steps.fields)}
     folder = steps.stores[0].folder
     path = folder / f"{digest(steps.name, grippers, relative and (relative.to_json(), horizon))}.statistics"
-    if (fields := read_checked(path)) is None:
-        spools = {key: Spool(folder) for key in grippers}
-        for key, values in _blocks(steps, set(grippers), relative, horizon):
-            spools[key].add(values)
-        fields = {key: _of_field(spool, grippers[key], steps.fields[key]) for key, spool in spools.items()}
-        write_checked(path, fields)
+    with steps.stores[0].making():
+        if (fields := read_checked(path)) is None:
+            spools = {key: Spool(folder) for key in grippers}
+            for key, values in _blocks(steps, set(grippers), relative, horizon):
+                spools[key].add(values)
+            fields = {key: _of_field(spool, grippers[key], steps.fields[key]) for key, spool in spools.items()}
+            write_checked(path, fields)
     return Statistics(fields, relative=relative)
 
 

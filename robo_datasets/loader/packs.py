@@ -59,6 +59,7 @@ class Stored:
         actions: Apart from the `others`, since a sample takes many more rows of them.
         rest: All else that makes it an `Episode` again.
         group_starts: A bit for each step, which is set where decoding can begin afresh.
+        filled: The fields that were not recorded, and that a build or a profile has filled with zeros.
         fault: Why no samples can be made of it.
     """
 
@@ -68,6 +69,7 @@ class Stored:
     front: Blob
     rest: Blob
     group_starts: bytes
+    filled: tuple[str, ...]
     fault: str | None
 
 
@@ -118,7 +120,7 @@ class PackWriter:
         actions = {key: one for key, one in columns.items() if is_action(key) and episode[key].dtype != object}
         others = {key: one for key, one in columns.items() if key not in actions}
         are_texts = {key: column.dtype == object for key, column in episode.columns.items()}
-        fields = fields_of(episode)
+        fields, fault = fields_of(episode), _fault_in(episode.columns, cameras.values())
         return Stored(
             self._known.setdefault(tuple(fields.items()), fields),
             self._add_rows(actions, len(episode)),
@@ -126,7 +128,8 @@ class PackWriter:
             self._add_blob(Front(file, cameras, texts)),
             self._add_blob(vars(episode) | {"columns": are_texts, "cameras": {}}),
             _group_starts(cameras.values(), len(episode)),
-            _fault_in(episode.columns, cameras.values()),
+            () if fault else tuple(_filled(episode)),
+            fault,
         )
 
     def finish(self, pieces: list[Piece]) -> list[Piece]:
@@ -187,6 +190,14 @@ def _group_starts(cameras: Collection[Camera], length: int) -> bytes:
     groups = (groups_of(camera.load, camera.steps) for camera in cameras)
     starts = min((np.diff(one, prepend=-1) != 0 for one in groups), key=np.sum, default=np.ones(length, bool))
     return np.packbits(starts).tobytes()
+
+
+def _filled(episode: Episode) -> Iterator[str]:
+    """A function may have written into one since."""
+    named = episode.metadata.get("filled")
+    for key in named if isinstance(named, list) else ():
+        if key in episode and not np.any(episode[key][0] if key in episode.cameras else episode[key]):
+            yield key
 
 
 def _fault_in(columns: Mapping[str, np.ndarray], cameras: Collection[Camera]) -> str | None:

@@ -181,13 +181,13 @@ def _contents_of(index: Index, numbers: Sequence[int], fields: Fields) -> _Conte
         starts.append(np.unpackbits(np.frombuffer(stored.group_starts, np.uint8), count=length))
         all_stored.append(stored)
         start += length
-    having = {key: np.array([key in one.fields for one in all_stored]) for key in fields}
+    having = {key: np.array([key in one.fields and key not in one.filled for one in all_stored]) for key in fields}
     return _Contents(
         np.array(records, _EPISODE),
         list(packs),
         list(dtypes),
         tuple(_common(found, fields) for found in of_tables),
-        {key: has for key, has in having.items() if not has.all()},
+        {key: has for key, has in having.items() if has.any() and not has.all()},
         np.packbits(np.concatenate(starts)),
     )
 

@@ -146,6 +146,7 @@ class BuiltSource(RldsSource):
         self.format = replace(
             recorded_as if recorded_as.rules_may_repeat else replace(recorded_as, takes=(), rules=None),
             expected=RldsSource.format.expected,
+            can_seek_pictures=True,
             is_optional=partial(_is_optional, recorded_as.is_optional, further),
             usual_columns=recorded_as.usual_columns and recorded_as.usual_columns | further,
             offers_series=False,
