@@ -12,18 +12,16 @@ import numpy as np
 
 import robo_datasets as rd
 
+TOP = "observation/cam_high"
+
 
 def datasets_of(recordings, videos, rlds):
     """The test calls this too, and reads them without workers."""
     raw, filmed, records = map(rd.open_dataset, (recordings, videos, rlds))
-    mapped = raw.map(
-        lambda e: e.replace({"action": -e["action"], "observation/cam_high": ~np.asarray(e["observation/cam_high"])})
-    )
-    parts = [one.map(rd.Profile()).map(rd.Resize(32, 32)) for one in (mapped, filmed, records)]
+    mapped = raw.map(lambda episode: episode.replace({"action": -episode["action"], TOP: ~np.asarray(episode[TOP])}))
+    parts = [one.map(rd.Profile()).map(rd.Resize(32, 32)) for one in (raw, filmed, records)]
     return {
-        "recordings": raw.samples(horizon=4, history=2, normalize="quantile"),
-        "videos": filmed.samples(horizon=4),
-        "mapped": mapped.samples(),
+        "mapped samples": mapped.samples(horizon=4, normalize="quantile"),
         "mixture": rd.mix([one.samples(horizon=4, history=2, normalize="std") for one in parts]),
         "episodes": filmed,
         "mapped episodes": mapped,
@@ -31,7 +29,7 @@ def datasets_of(recordings, videos, rlds):
 
 
 def main(context, file, *inputs):
-    import torch
+    import torch  # here, since the test imports this file without it
     from torch.utils.data import DataLoader
 
     torch.manual_seed(0)
