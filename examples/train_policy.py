@@ -85,9 +85,9 @@ def main() -> None:
     print(samples)
 
     torch.manual_seed(args.seed)
-    first = samples[0]
-    cameras = [key for key, one in first.items() if np.shape(one) == (RESOLUTION, RESOLUTION, 3)]
-    config = {"cameras": cameras, "state_width": len(first[STATE]), "action_width": first["action"].shape[1]}
+    fields = samples.fields
+    cameras = [key for key, one in fields.items() if one.is_camera and one.shape[2] == 3]
+    config = {"cameras": cameras, "state_width": fields[STATE].shape[0], "action_width": fields["action"].shape[0]}
     policy = Policy(**config).to(DEVICE)
     optimizer = torch.optim.AdamW(policy.parameters(), lr=1e-3)
 
@@ -107,6 +107,7 @@ def main() -> None:
     torch.save({"config": config, "weights": policy.state_dict()}, args.out / "policy.pt")
 
     # On the robot, `statistics.normalize(STATE, measured)` gives the state. Here a sample stands in for the robot.
+    first = samples[0]
     statistics = rd.Statistics.load(args.out / f"statistics_{first.get('dataset', 0)}.json")
     observed = {key: np.array([one]) for key, one in first.items() if not isinstance(one, str)}  # a batch of one
     with torch.no_grad():

@@ -1,6 +1,8 @@
 """The ways in which work stops."""
 
 import re
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -39,6 +41,14 @@ class BadEpisode(Exception):
 
 class Filtered(Exception):
     """A rule leaves one episode out. The message is the reason that the summary counts."""
+
+
+def warn_user(text: str) -> None:
+    """A Python warning that points at the user's own line, however deep in the package it arises."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("robo_datasets.", "functools")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, stacklevel=level)
 
 
 def missing_extra(what: str, extra: str) -> ConversionError:

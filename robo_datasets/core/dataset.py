@@ -2,7 +2,6 @@
 
 import errno
 import operator
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -26,7 +25,7 @@ from robo_datasets.core.selection import EXCLUDED, Rounds, Selection, require_li
 from robo_datasets.core.sides import Candidate, Sides, one_take
 from robo_datasets.core.source import Entry, Reader, Source, expected_files
 from robo_datasets.core.transform import Diagnostics, Edit, Spec, Transform, apply_all, bind_all
-from robo_datasets.errors import BadEpisode, ConversionError, Filtered, explaining_os_errors
+from robo_datasets.errors import BadEpisode, ConversionError, Filtered, explaining_os_errors, warn_user
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
 from robo_datasets.options import PATTERNS, InputOptions
@@ -283,20 +282,20 @@ class Dataset:
             idle = listed.selection.idle_patterns({entry.id: entry.path for entry in entries})
             doubts += [warning for warning in idle if "that was read" not in warning]
         for warning in doubts:
-            warnings.warn(warning, stacklevel=3)
+            warn_user(warning)
         failed, filtered, counters = list[Failure](), Counter[str](), []
         vars(self).update(failed=failed, filtered=filtered)
         for reading in listed.readings(entries, results):
             counters.append(reading.counters)
             if reading.failure:
                 failed.append(reading.failure)
-                warnings.warn(f"{reading.failure.source} failed: {reading.failure.reason}", stacklevel=3)
+                warn_user(f"{reading.failure.source} failed: {reading.failure.reason}")
             elif reading.filtered:
                 filtered[reading.filtered] += 1
             else:
                 yield reading
         for warning in unmatched(listed.diagnostics.entries, counters):
-            warnings.warn(warning, stacklevel=3)
+            warn_user(warning)
 
     def readings(self, entries: Iterable[Entry], results: Results | None = None) -> Iterator[Reading[Any]]:
         """What becomes of each entry, as far as `--limit` lets them be looked at."""

@@ -55,6 +55,8 @@ class Batched(ABC):
         """The pictures that a run needs, each with its key and its distance from `place`."""
 
     def __getitem__(self, number: int) -> dict[str, Any]:
+        if isinstance(number, slice):
+            raise TypeError("samples take one number; slice the dataset, as in data[:40].samples()")
         number, length = operator.index(number), len(self)
         if not -length <= number < length:
             raise IndexError(f"there are {length:,} samples, and so none at {number:,}")

@@ -4,17 +4,18 @@ import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import accumulate, count
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.errors import ConversionError
+from robo_datasets.jobs.summary import counted
 from robo_datasets.loader.batches import Batch, Batched
 from robo_datasets.loader.order import Runs
 from robo_datasets.loader.roles import DATASET, MASK
 from robo_datasets.loader.samples import Samples
+from robo_datasets.loader.statistics import Statistics
 
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread the most evenly
 _LONGEST_EPOCH = 2_000_000_000
@@ -26,6 +27,7 @@ class Mixture(Batched):
     Attributes:
         parts: The samples that it draws from. A sample's `dataset` is the place of its own among them.
         counts: How many of an epoch's samples are of each.
+        fields: As `Samples.fields`, with those of all parts at their widest.
     """
 
     def __init__(self, parts: Sequence[Samples], weights: Sequence[float] | None) -> None:
@@ -34,17 +36,22 @@ class Mixture(Batched):
         self.counts = _counts([len(part) for part in self.parts], weights)
         self._firsts = np.array([0, *accumulate(map(len, self.parts))])  # the place at which each part begins
         self._stride = next(one for one in count(round(_GOLDEN * len(self))) if math.gcd(one, len(self)) == 1)
-        self._fields = _joined_fields(self.parts)
-        self._cameras = {key: one for key, one in self._fields.items() if one.is_camera}
+        self.fields = _joined_fields(self.parts)
+        self._cameras = {key: one for key, one in self.fields.items() if one.is_camera}
         self._blanks = self._joined_blanks()
+
+    @property
+    def statistics(self) -> list[Statistics]:
+        """Those of each part."""
+        return [part.statistics for part in self.parts]
 
     def __len__(self) -> int:
         return sum(self.counts)
 
     def __repr__(self) -> str:
         shares = ", ".join(f"{one / len(self):.1%}" for one in self.counts)
-        lines = [f"{len(self):,} samples of {len(self.parts)} datasets, in the shares {shares}"]
-        return "\n".join([*lines, *(f"  {key}: {one}" for key, one in self._fields.items())])
+        lines = [f"{len(self):,} samples of {counted(len(self.parts), 'dataset')}, in the shares {shares}"]
+        return "\n".join([*lines, *(f"  {key}: {one}" for key, one in self.fields.items())])
 
     def _place_of(self, number: int) -> int:
         """Neighbouring numbers lie far apart, so that any stretch of them has the shares."""
@@ -124,8 +131,8 @@ def _checked(parts: Any) -> list[Samples]:
 def _counts(lengths: list[int], weights: Sequence[float] | None) -> list[int]:
     if weights is None:
         return lengths
-    given = list(weights)
-    are_numbers = all(isinstance(one, Real) and 0 <= one < math.inf for one in given)
+    given = np.ravel(np.asarray(weights)).tolist()
+    are_numbers = all(isinstance(one, int | float) and 0 <= one < math.inf for one in given)
     if len(given) != len(lengths) or not are_numbers or not any(given):
         raise ConversionError(
             f"weights needs {len(lengths)} numbers, none below 0 and not all 0, and is {given!r:.100}"
@@ -153,5 +160,6 @@ def _joined_fields(parts: Sequence[Samples]) -> dict[str, Field]:
                     "`data.map(rd.Resize(height, width))` gives them one size" if is_size else "Rename one of them"
                 )
                 raise ConversionError(f"{key} is {own} in dataset {number}, and {other} in an earlier one. {way_out}")
-            joined[key] = Field(other.dtype, _widest([own.shape, other.shape]), own.is_camera)
+            dtype = TEXT if own.dtype == TEXT else np.result_type(own.dtype, other.dtype).name
+            joined[key] = Field(dtype, _widest([own.shape, other.shape]), own.is_camera)
     return joined

@@ -6,6 +6,7 @@ many runs as it has samples.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -65,21 +66,18 @@ class Order:
         shuffled = generator.permutation(len(found.places))
         self._places, self._lengths = found.places[shuffled], found.lengths[shuffled]
         self._ends = np.cumsum(self._lengths, dtype=np.int64)
-        longest = int(self._lengths.max())
-        # A window needs a batch for each step of a run. Without runs, it would only cost memory.
-        self._windows = len(self) if longest == 1 else min(-(-len(self) // room), len(self) // longest)
+        self._windows = _window_bounds(len(self), room, int(self._lengths.max()))
 
     def __len__(self) -> int:
         return len(self._sizes)
 
     @property
     def largest_window(self) -> int:
-        return -(-len(self) // self._windows)
+        return int(np.diff(self._windows).max())
 
     def windows(self, start: int) -> Iterator[Window]:
         """From the batch `start` on."""
-        for number in range(self._windows):
-            batches = range(len(self) * number // self._windows, len(self) * (number + 1) // self._windows)
+        for number, batches in enumerate(starmap(range, pairwise(self._windows))):
             if batches.stop > start:
                 window = self._dealt(batches, np.random.default_rng([*self._seed, number]))
                 yield window._replace(places={one: places for one, places in window.places.items() if one >= start})
@@ -107,6 +105,15 @@ class Order:
         columns = (one[chosen].tolist() for one in (self._places, self._lengths, self._ends))
         for place, length, end in zip(*columns, strict=True):
             yield range(place + max(0, start - (end - length)), place + length - max(0, end - stop))
+
+
+def _window_bounds(batches: int, room: int, longest_run: int) -> list[int]:
+    """A window needs a batch for each step of a run. The first has no more, so that training begins soon."""
+    if longest_run == 1:
+        return list(range(batches + 1))
+    rest = batches - longest_run
+    count = min(-(-rest // room), rest // longest_run)
+    return [0, *(longest_run + rest * number // count for number in range(count)), batches]
 
 
 def _share(samples: int, size: int, rank: int, world: int, *, drop_last: bool) -> tuple[int, np.ndarray]:

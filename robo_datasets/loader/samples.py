@@ -1,6 +1,8 @@
 """A training sample for each step: a history of observations, and a chunk of actions."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -55,10 +57,14 @@ class Samples(Batched):
             self._statistics = self._statistics()
         return self._statistics
 
-    @property
+    @cached_property
     def fields(self) -> Fields:
-        """Of one step, under the keys of a sample."""
-        return {key_in_sample(key): one for key, one in self._steps.fields.items()}
+        """The `shape` and `dtype` of one step, and `is_camera`, by each field's key in a sample."""
+        numbers, fields = self._numbers(np.zeros(1, int)), {}
+        for key, one in ((key_in_sample(key), one) for key, one in self._steps.fields.items()):
+            is_numbers = isinstance(numbers.get(key), np.ndarray)
+            fields[key] = replace(one, dtype=numbers[key].dtype.name) if is_numbers else one
+        return fields
 
     def __len__(self) -> int:
         return self._length

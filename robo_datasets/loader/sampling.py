@@ -1,7 +1,6 @@
 """From a dataset and the arguments of `samples` to its episodes, their fields and their statistics."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ from robo_datasets.core.fields import Fields
 from robo_datasets.core.sides import TRAIN
 from robo_datasets.core.space import DELTA
 from robo_datasets.core.survey import common_fields, misfit
-from robo_datasets.errors import ConversionError, explaining_os_errors
+from robo_datasets.errors import ConversionError, explaining_os_errors, warn_user
 from robo_datasets.io.storage.paths import StrPath
 from robo_datasets.loader.batches import require_count
 from robo_datasets.loader.index import Index, Row, index_of
@@ -104,7 +103,7 @@ def _steps_of(index: Index, numbers: Sequence[int], reporting_to: Dataset | None
             kept.append(number)
         elif reporting_to is not None:
             reporting_to.failed.append(failure := failure_of(row.entry, cause))
-            warnings.warn(f"{failure.source} gives no samples: {failure.reason}", stacklevel=4)
+            warn_user(f"{failure.source} gives no samples: {failure.reason}")
     if not kept:
         raise _nothing_left(info.place, reporting_to)
     return Steps.of(index, kept, _fields_of(index, [index.rows[number] for number in kept]))

@@ -75,7 +75,10 @@ class Statistics(Mapping[str, Mapping[str, np.ndarray]]):
     def _scaling(self, key: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         shape = self[key]["mean"].shape
         if values.shape[values.ndim - len(shape) :] != shape:
-            raise ConversionError(f"{key} has the shape {shape} at each step, and these values have {values.shape}")
+            raise ConversionError(
+                f"{key} has the shape {shape} at each step, and these values have {values.shape}. "
+                "If they are of a mixture, cut its padding off first"
+            )
         return self._scalings[key]
 
     @cached_property

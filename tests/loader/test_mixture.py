@@ -64,6 +64,12 @@ def test_an_epoch_has_the_shares_and_every_step(parts, weights, counts):
             assert np.ptp(times) <= 1
 
 
+def test_it_tells_its_fields_and_statistics(parts):
+    mixed = rd.mix(parts)
+    assert (mixed.fields[ACTION].shape, mixed.fields[WRIST].is_camera) == ((3,), True)
+    assert [one[ACTION]["mean"][0] for one in mixed.statistics] == pytest.approx([-142.1, -714.5])
+
+
 def test_any_stretch_of_numbers_has_the_shares(parts):
     mixed = rd.mix(parts, weights=[3, 1])
     assert 4 <= sum(mixed[number]["dataset"] for number in range(20)) <= 6

@@ -62,7 +62,8 @@ def test_each_field_has_its_role_by_its_key():
         "step": 10 * steps,
         "language_instruction": ["Reach", "Reach", "Lift", "Lift"],
     }
-    sample = of_episodes([rd.Episode.from_arrays(arrays)]).samples(horizon=2, history=2)[2]
+    samples = of_episodes([rd.Episode.from_arrays(arrays)]).samples(horizon=2, history=2)
+    sample = samples[2]
     assert {key: np.asarray(value).tolist() for key, value in sample.items() if "pad" not in key} == {
         "base_action": [[2], [3]],
         "action_dict/gripper": [2, 3],
@@ -75,7 +76,7 @@ def test_each_field_has_its_role_by_its_key():
         "episode": 0,
         "step": 2,
     }
-    assert sample["base_action"].dtype == np.float64
+    assert sample["base_action"].dtype == samples.fields["base_action"].dtype == "float64"
 
 
 def test_a_sample_may_be_changed_in_place():
@@ -129,8 +130,9 @@ def test_a_field_that_some_episodes_lack_is_masked(tmp_path, is_built):
 )
 def test_an_episode_that_cannot_be_trained_on_is_named(odd, cause):
     data = of_episodes([numbered(0, 2), odd, numbered(2, 2)])
-    with pytest.warns(UserWarning, match=f"1 gives no samples: {cause}"):
+    with pytest.warns(UserWarning, match=f"1 gives no samples: {cause}") as caught:
         samples = data.samples()
+    assert [one.filename for one in caught] == [__file__]
     assert [one.source for one in data.failed] == ["1"]
     assert [int(one["episode"]) for one in samples] == [0, 0, 2, 2]
     assert data[2][STATE][0, 0] == samples[2][STATE][0] == 200
