@@ -131,8 +131,8 @@ def test_groups_are_episodes(groups, expected, inputs, tmp_path):
 
 
 def test_only_what_the_profile_uses_is_read(own, inputs, out, monkeypatch):
-    read, keys = hdf5._read, set()
-    monkeypatch.setattr(hdf5, "_read", lambda key, *rest: keys.add(key) or read(key, *rest))
+    read, keys = hdf5.read_part, set()
+    monkeypatch.setattr(hdf5, "read_part", lambda key, *rest: keys.add(key) or read(key, *rest))
     summary = rd.export_lerobot(own, out, inputs=inputs({"cameras": {}}), run=QUICK)
     assert keys == {"robot/joint_pos", "robot/joint_target"}
     assert "calibration, images/front, robot/joint_vel left out: not used by the profile" in summary.warnings

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import robo_datasets as rd
-from robo_datasets.io import hdf5
+from robo_datasets.io import hdf5_frames
 from tests.support.helpers import QUICK, LeRobot
 from tests.support.video_files import colour_error, numbers_of, picture, write_numbered
 
@@ -49,7 +49,7 @@ def video(folder, name="a.mp4", count=6):
 @pytest.mark.parametrize("stored", [np.asarray, lambda data: np.void(data.tobytes()), lambda data: [data]])
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_a_video_in_a_dataset_is_a_camera_that_outlives_the_file(stored, name, tmp_path, monkeypatch):
-    monkeypatch.setattr(hdf5, "_BLOCK_BYTES", 500)
+    monkeypatch.setattr(hdf5_frames, "_BLOCK_BYTES", 500)
     camera = camera_of(write(tmp_path, {"env/cam0_video/frames": stored(video(tmp_path, name))}))
     assert numbers_of(camera) == list(range(6)) and colour_error(camera[3]) <= 6
 

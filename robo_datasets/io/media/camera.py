@@ -146,7 +146,7 @@ class Camera:
 
     def located(self) -> Self | None:
         """The same camera, with a loader that reads single frames from their file. None if they have no such place."""
-        load = located(self.load, self.steps)
+        load = located(self.load, self.steps) if self.steps else None
         return replace(self, load=load) if load else None
 
     def copied_to(self, path: Path) -> Self:

@@ -107,7 +107,7 @@ def _located(load: Clip | ChosenFrames, steps: range, times: np.ndarray, room: f
     for place in np.flatnonzero(np.abs(index.times[frames] - times) > room):
         raise BadEpisode(f"the video {load.path} has no frame {steps[place]}, at {times[place]:.3f} s")
     packets = packets_of(load.path, index, steps.start, frames, load.pixel_format, Orientation())
-    return packets or ThroughContainer(File.of(load.path), load, steps.start, index.starts[frames])
+    return packets or ThroughContainer(File.exactly(load.path), load, steps.start, index.starts[frames])
 
 
 def _packets_for(path: AnyPath, times: np.ndarray, room: float) -> Iterator[bytes]:

@@ -14,7 +14,7 @@ import xxhash
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.loaders import Load, Located, Mapped, span_of
-from robo_datasets.io.storage.paths import stamp
+from robo_datasets.io.storage.paths import AnyPath, stamp, status_changed
 
 digest_of = xxhash.xxh3_64_intdigest
 UNCHECKED = 0  # in place of a digest
@@ -29,14 +29,20 @@ class File(NamedTuple):
 
     path: str
     stamp: tuple[int, int | str]
+    status: int | None = None  # when that last changed
 
     @classmethod
     def of(cls, path: Path) -> Self:
         return cls(str(path), stamp(path))
 
+    @classmethod
+    def exactly(cls, path: AnyPath) -> Self:
+        """For bytes that have no digest. A copy can have a file's size and time, but not the time of its status."""
+        return cls(str(path), stamp(path), status_changed(path))
+
     def require_unchanged(self) -> None:
-        if stamp(Path(self.path)) != self.stamp:
-            raise changed(self.path)
+        with self.opened():
+            pass
 
     @contextmanager
     def opened(self) -> Iterator[int]:
@@ -47,7 +53,7 @@ class File(NamedTuple):
             raise changed(self.path) from None
         try:
             status = os.fstat(descriptor)
-            if (status.st_size, status.st_mtime_ns) != self.stamp:
+            if (status.st_size, status.st_mtime_ns) != self.stamp or self.status not in (None, status.st_ctime_ns):
                 raise changed(self.path)
             yield descriptor
         finally:
@@ -87,6 +93,7 @@ def arrays_at(
     name: str, file: File, first: int, offsets: Iterable[int], dtype: np.dtype[Any], shape: Sequence[int]
 ) -> Load:
     """Of frames that are stored as they are. They are not read for a digest, since they are large."""
+    assert file.status is not None
     size = math.prod(shape) * dtype.itemsize
     return as_arrays(name, Spans.of(file, first, ((offset, size, UNCHECKED) for offset in offsets)), dtype, shape)
 

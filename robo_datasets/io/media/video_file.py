@@ -78,8 +78,9 @@ class WholeVideo:
             packets = packets_of(
                 self.path, index, span.start, np.array(span), self.pixel_format, index.look.orientation
             )
-            return packets or ThroughContainer(File.of(self.path), self, 0, index.starts)
-        return ThroughContainer(None, self, 0, index.starts) if isinstance(self.path, EmbeddedVideo) else None
+            return packets or ThroughContainer(File.exactly(self.path), self, 0, index.starts)
+        is_on_disk = isinstance(self.path, EmbeddedVideo) and self.path.is_on_disk
+        return ThroughContainer(None, self, 0, index.starts) if is_on_disk else None
 
     def stored_packets(self, steps: Sequence[int]) -> Iterator[bytes]:
         """As `Clip.stored_packets`. The index's digests stand for the packets, which spares a pass over the file."""

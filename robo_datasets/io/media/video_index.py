@@ -13,7 +13,7 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media import h264
 from robo_datasets.io.media.containers import require_whole
 from robo_datasets.io.media.video_opening import Packet, VideoPlace, container_format, open_video
-from robo_datasets.io.storage.paths import AnyPath, stamp
+from robo_datasets.io.storage.paths import AnyPath, stamp, status_changed
 
 _PACKET = np.dtype(
     [
@@ -107,7 +107,7 @@ class VideoIndex:
 
     @staticmethod
     def of_file(path: AnyPath) -> "VideoIndex":
-        return _index_of_file(path, stamp(path))
+        return _index_of_file(path, (stamp(path), status_changed(path)))
 
     @classmethod
     def read(cls, video: VideoPlace) -> Self:

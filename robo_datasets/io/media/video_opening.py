@@ -25,6 +25,7 @@ class EmbeddedVideo:
     name: str  # for error messages
     container_format: str
     opener: Callable[[], IO[bytes]]
+    is_on_disk: bool = False  # `opener` then reads it from there, and can be pickled
 
     def open(self, _mode: str) -> IO[bytes]:
         return self.opener()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -10,7 +11,7 @@ import numpy as np
 
 from robo_datasets.core.facts import BGR, RGB
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io import hdf5
+from robo_datasets.io import hdf5, hdf5_frames
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.containers import container_format_of
 from robo_datasets.io.media.loaders import Mapped
@@ -34,7 +35,8 @@ def camera_of_video(opened: hdf5.OpenFile, key: str, dataset: h5py.Dataset, cont
     from robo_datasets.io.media.video_file import camera_of_embedded_video
     from robo_datasets.io.media.video_opening import EmbeddedVideo
 
-    video = EmbeddedVideo(key, container_format, hdf5.embedded_file(opened, key, dataset))
+    opener = hdf5_frames.embedded_file(opened, key, dataset)
+    video = EmbeddedVideo(key, container_format, opener, is_on_disk=isinstance(opened.path, Path))
     try:
         camera = camera_of_embedded_video(key, video)
     except BadEpisode as error:
@@ -56,7 +58,7 @@ def are_pixel_rows(key: str, dataset: h5py.Dataset, *, is_named: bool) -> bool:
 
 def camera_of_rows(opened: hdf5.OpenFile, key: str, dataset: h5py.Dataset, size: tuple[int, int] | None) -> Camera:
     """Raises BadEpisode unless `size`, or an attribute of the dataset or of a group above it, fits its rows."""
-    rows = opened.loader(hdf5.flat_rows, key, dataset)
+    rows = hdf5_frames.loader(opened, hdf5_frames.flat_rows, key, dataset)
     stored = next(rows(range(1)))
     first = pixel_rows.unpacked(key, stored, size)
     shape = pixel_rows.frame_shape(key, first, size, _attributes_from(dataset))

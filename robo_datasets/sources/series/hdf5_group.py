@@ -10,7 +10,7 @@ import numpy as np
 from robo_datasets.core.facts import RGB, Fact
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io import hdf5
+from robo_datasets.io import hdf5, hdf5_frames
 from robo_datasets.io.media import jpeg, png, tiff
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.sources.series import hdf5_cameras
@@ -53,7 +53,7 @@ class Hdf5Group:
 
     def _add(self, key: str, dataset: h5py.Dataset, *, is_camera: bool) -> None:
         if is_camera or self._holds_pictures(key, dataset):
-            camera = hdf5.read_camera(self._opened, key, dataset, is_depth="depth" in key)
+            camera = hdf5_frames.read_camera(self._opened, key, dataset, is_depth="depth" in key)
             is_colour_jpeg = camera.encoding == "jpeg" and camera.frame_shape[2] == 3
             self._add_camera(camera, camera.encoding, is_order_unstated=is_colour_jpeg)
         elif container_format := hdf5_cameras.video_format(key, dataset):
@@ -123,7 +123,11 @@ class Hdf5Group:
             return self._cameras[key]
         dataset: h5py.Dataset = self.datasets[key]
         return camera_of_array(
-            key, dataset.dtype, dataset.shape, self._opened.loader(hdf5.raw_frames, key, dataset), warnings
+            key,
+            dataset.dtype,
+            dataset.shape,
+            hdf5_frames.loader(self._opened, hdf5_frames.raw_frames, key, dataset),
+            warnings,
         )
 
 

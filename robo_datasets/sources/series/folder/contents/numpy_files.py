@@ -86,7 +86,7 @@ class _Stored:
             return None
         path, start = self.place
         offsets = (start + header.start + step * (header.size // header.shape[0]) for step in span)
-        return arrays_at(path.name, File.of(path), span.start, offsets, header.dtype, header.shape[1:])
+        return arrays_at(path.name, File.exactly(path), span.start, offsets, header.dtype, header.shape[1:])
 
     def picture_files(self) -> Array | None:
         """NumPy stores a list of JPEG files as padded strings."""
