@@ -50,7 +50,7 @@ def read_camera(opened: hdf5.OpenFile, key: str, dataset: h5py.Dataset, *, is_de
             "(steps, height, width, 3) uint8, (steps, height, width) grey or depth, or one encoded picture a step"
         )
         raise BadEpisode(f"{key} is {hdf5.described(dataset)}; expected {expected}. --cameras can leave it out")
-    first = next(load(range(1)))
+    (first,) = load(range(1))
     if tiff.is_tiff(first):
         return _camera_of_tiffs(key, first, shape[0], load)
     encoding, (height, width, channels), pixel_type = sniff(key, first)

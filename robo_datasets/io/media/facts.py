@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.media.video_index import tick_of
+from robo_datasets.io.media.video_index import VideoIndex, tick_of
 from robo_datasets.io.media.video_opening import container_format, open_video
-from robo_datasets.io.storage.paths import AnyPath, stamp
+from robo_datasets.io.storage.paths import AnyPath, version_of
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class VideoHeader:
 
     @staticmethod
     def of(path: AnyPath) -> "VideoHeader":
-        return _header(path, stamp(path))
+        return _header(path, version_of(path))
 
     def is_steady_at(self, fps: float) -> bool:
         """Whether frame k is shown at k / fps, as far as a header tells."""
@@ -32,9 +32,10 @@ class VideoHeader:
 
 
 @lru_cache(maxsize=16)  # one file may serve many episodes
-def _header(path: AnyPath, _stamp: object) -> VideoHeader:
+def _header(path: AnyPath, _version: object) -> VideoHeader:
     with open_video(path) as (container, stream):
         if not (context := stream.codec_context):
+            VideoIndex.read(path)  # which tells a header that is cut short
             raise BadEpisode(f"the video {path} is of a codec that FFmpeg cannot decode")
         return VideoHeader(
             frames=stream.frames,
@@ -50,11 +51,11 @@ def _header(path: AnyPath, _stamp: object) -> VideoHeader:
 
 def frame_times(path: AnyPath) -> np.ndarray:
     """In seconds, rising."""
-    return _frame_times(path, stamp(path))
+    return _frame_times(path, version_of(path))
 
 
 @lru_cache(maxsize=16)
-def _frame_times(path: AnyPath, _stamp: object) -> np.ndarray:
+def _frame_times(path: AnyPath, _version: object) -> np.ndarray:
     with open_video(path, only_packets=True) as (container, stream):
         assert stream.time_base
         has_times = container_format(path) != "avi"

@@ -1,5 +1,6 @@
 """Single frames of a video, decoded from packets whose places are known, by decoders that stay open."""
 
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -35,16 +36,17 @@ def packets_of(
     # Settings that packets have changed would stay in the decoder, and falsify the next file.
     can_share = _CODECS[index.look.codec] or (index.look.codec == "h264" and needed["can_be_copied"].all())
     kind = _Kind(index.look.setup, None if can_share else spans.file)
-    return Packets(spans, kind, first, np.stack([places, starts], axis=1), pixel_format, orientation)
+    return Packets(
+        spans, File.exactly(path), kind, first, np.stack([places, starts], axis=1), pixel_format, orientation
+    )
 
 
 def _spans_of(file: File, first: int, packets: np.ndarray) -> Spans | None:
     rows = packets[["position", "size", "digest"]].tolist()
-    with Path(file.path).open("rb") as opened:
+    with file.opened() as descriptor:
 
         def is_there(position: int, size: int, digest: int) -> bool:
-            opened.seek(max(position, 0))
-            return bool(digest_of(opened.read(size)) == digest)
+            return bool(digest_of(os.pread(descriptor, size, max(position, 0))) == digest)
 
         for shift in _SHIFTS:
             shifted = [(position + shift, size, digest) for position, size, digest in rows]
@@ -65,6 +67,7 @@ class Packets(Located):
     """`table` has, for each step from `first` on, the place of its packet and that of the keyframe that it needs."""
 
     spans: Spans  # by a packet's place
+    version: File  # by which a decoder tells whether it has begun with this very video
     kind: _Kind
     first: int
     table: np.ndarray
@@ -77,7 +80,7 @@ class Packets(Located):
             for number, step in enumerate(steps, start=1):
                 place, start = self.table[step - self.first].tolist()
                 decoder = decoder or _idle.take(self, place, start)
-                frame = decoder.frame(self.spans, descriptor, place, start)
+                frame = decoder.frame(self, descriptor, place, start)
                 pixels = np.atleast_3d(decoder.reformatter.pixels(frame, self.pixel_format))
                 if number == len(steps):  # now, since a caller need not ask for more
                     _idle.put(decoder)
@@ -105,9 +108,10 @@ class _Decoder:
         is_ahead = place in self._waiting or start <= self._next <= place
         return place in self._latest or (is_ahead and not self._is_drained)
 
-    def frame(self, spans: Spans, descriptor: int, place: int, start: int) -> av.VideoFrame:
-        if not self.can_go_on(spans.file, place, start):
-            self._begin(spans.file, start)
+    def frame(self, video: Packets, descriptor: int, place: int, start: int) -> av.VideoFrame:
+        spans = video.spans
+        if not self.can_go_on(video.version, place, start):
+            self._begin(video.version, start)
         try:
             while place not in self._latest and not self._is_drained:
                 self._advance(spans, descriptor)
@@ -121,8 +125,10 @@ class _Decoder:
         raise BadEpisode(f"the video {spans.file.path} is damaged: its packet {place:,} cannot be decoded")
 
     def _begin(self, file: File, start: int) -> None:
+        if self._file and self.kind.only_for:  # settings that later packets have changed would outlast a flush
+            self._context = self.kind.setup.decoder()
         # Flushing frees the decoder's tables, and a keyframe that holds all that it needs begins afresh anyway.
-        if self._waiting or self._is_drained or (self._file and self.kind.only_for):
+        elif self._waiting or self._is_drained:
             self._context.flush_buffers()
         self._file, self._start, self._next, self._is_drained = file, start, start, False
         self._waiting, self._latest = set(), {}
@@ -150,7 +156,7 @@ class _Idle(threading.local):
 
     def take(self, video: Packets, place: int, start: int) -> _Decoder:
         alike = [one for one in self._decoders if one.kind == video.kind]
-        chosen = next((one for one in alike if one.can_go_on(video.spans.file, place, start)), None)
+        chosen = next((one for one in alike if one.can_go_on(video.version, place, start)), None)
         if not chosen and len(alike) >= _MOST_ALIKE:
             chosen = alike[0]
         if not chosen:

@@ -14,7 +14,7 @@ import xxhash
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.loaders import Load, Located, Mapped, span_of
-from robo_datasets.io.storage.paths import AnyPath, stamp, status_changed
+from robo_datasets.io.storage.paths import AnyPath, stamp, version_of
 
 digest_of = xxhash.xxh3_64_intdigest
 UNCHECKED = 0  # in place of a digest
@@ -38,7 +38,8 @@ class File(NamedTuple):
     @classmethod
     def exactly(cls, path: AnyPath) -> Self:
         """For bytes that have no digest. A copy can have a file's size and time, but not the time of its status."""
-        return cls(str(path), stamp(path), status_changed(path))
+        size, time, status = version_of(path)
+        return cls(str(path), (size, time), status)
 
     def require_unchanged(self) -> None:
         with self.opened():

@@ -13,7 +13,7 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media import h264
 from robo_datasets.io.media.containers import require_whole
 from robo_datasets.io.media.video_opening import Packet, VideoPlace, container_format, open_video
-from robo_datasets.io.storage.paths import AnyPath, stamp, status_changed
+from robo_datasets.io.storage.paths import AnyPath, version_of
 
 _PACKET = np.dtype(
     [
@@ -60,14 +60,21 @@ class Setup(NamedTuple):
     decoder_name: str
     extradata: bytes
     attributes: tuple[tuple[str, Any], ...]
+    options: tuple[tuple[str, str], ...]
 
     @classmethod
     def of(cls, decoder: av.VideoCodecContext) -> Self:
-        names = ("width", "height", "colorspace", "color_range", "color_primaries", "color_trc", "reorder_depth")
+        names = ("width", "height", "colorspace", "color_range", "color_primaries", "color_trc")
         attributes = [(name, getattr(decoder, name)) for name in names]
         if decoder.codec.canonical_name == "mpeg4" and decoder.codec_tag.isprintable():  # names an encoder's quirks
             attributes.append(("codec_tag", decoder.codec_tag))
-        return cls(decoder.codec.name, decoder.extradata or b"", tuple(attributes))
+        # An H.264 stream need not say how far its frames are reordered, and its decoder then drops the first late ones.
+        options = []
+        if hasattr(decoder, "reorder_depth"):
+            attributes.append(("reorder_depth", decoder.reorder_depth))
+        elif decoder.has_b_frames and decoder.codec.canonical_name == "h264":
+            options.append(("strict", "strict"))  # PyAV 15 cannot be told, so it waits as long as the standard allows
+        return cls(decoder.codec.name, decoder.extradata or b"", tuple(attributes), tuple(options))
 
     def decoder(self) -> av.CodecContext:
         decoder = av.CodecContext.create(self.decoder_name, "r")
@@ -75,6 +82,7 @@ class Setup(NamedTuple):
         for name, value in self.attributes:
             setattr(decoder, name, value)
         make_strict(decoder)
+        decoder.options |= dict(self.options)
         return decoder
 
 
@@ -107,7 +115,7 @@ class VideoIndex:
 
     @staticmethod
     def of_file(path: AnyPath) -> "VideoIndex":
-        return _index_of_file(path, (stamp(path), status_changed(path)))
+        return _index_of_file(path, version_of(path))
 
     @classmethod
     def read(cls, video: VideoPlace) -> Self:
@@ -164,7 +172,7 @@ class VideoIndex:
 
 
 @lru_cache(maxsize=16)
-def _index_of_file(path: AnyPath, _stamp: object) -> VideoIndex:
+def _index_of_file(path: AnyPath, _version: object) -> VideoIndex:
     return VideoIndex.read(path)
 
 

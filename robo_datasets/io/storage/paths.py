@@ -19,6 +19,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 AnyPath = Path | RemotePath
 StrPath = str | os.PathLike[str]
+Version = tuple[int, int | str, int]
 
 _LITTER = {"__MACOSX", "lost+found", "Thumbs.db"}
 _REQUESTS_AT_ONCE = 16
@@ -131,6 +132,15 @@ def status_changed(path: AnyPath) -> int:
         return path.stat().st_ctime_ns if isinstance(path, Path) else 0
     except (OSError, ValueError):
         return 0
+
+
+def version_of(path: AnyPath) -> Version:
+    """Its `stamp`, which a copy can preserve, and `status_changed`, which none can."""
+    try:
+        status = path.stat()
+    except OSError:
+        return 0, 0, 0
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns if isinstance(status, os.stat_result) else 0
 
 
 def is_dead_link(path: AnyPath) -> bool:

@@ -35,10 +35,14 @@ class LeRobotSource(Source):
     format = Format(expected="episodes under meta/", has_numbers_apart=True, profile=AS_IT_IS)
 
     def __init__(self, root: AnyPath, options: InputOptions) -> None:
+        super().__init__(root, options)
+        self._read_meta()
+
+    def _read_meta(self) -> None:
         from robo_datasets.sources.lerobot.features import Features
 
-        super().__init__(root, options)
         self.folder = folder = LeRobotFolder.read(self.root)
+        self._version_read = self._version()
         robot = folder.info.get("robot_type")
         self.fps, self.robot_type = folder.fps, None if robot is None else str(robot)
         stored = _stored_facts(folder.path)
@@ -57,6 +61,9 @@ class LeRobotSource(Source):
             for index, one in enumerate(listing.episodes)
         ]
         self._has_further_fields = any(one.further_fields for one in self._episodes)
+
+    def _version(self) -> list[tuple[int, int | str]]:
+        return [stamp(self.root / name) for name in (INFO_FILE, self.folder.tasks_file)]
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_episodes": []}  # each entry brings its own
@@ -112,6 +119,8 @@ class LeRobotSource(Source):
         )
 
     def entries(self) -> list[Entry]:
+        if self._version() != self._version_read:  # or the old tasks and places would pass under the new stamps
+            self._read_meta()
         stamp_of = lru_cache(maxsize=None)(lambda name: stamp(self.root / name))
         tasks_file, entries = self.folder.tasks_file, []
         has_messages = any(form.storage == "language" for form in self.forms.values())

@@ -59,7 +59,7 @@ def are_pixel_rows(key: str, dataset: h5py.Dataset, *, is_named: bool) -> bool:
 def camera_of_rows(opened: hdf5.OpenFile, key: str, dataset: h5py.Dataset, size: tuple[int, int] | None) -> Camera:
     """Raises BadEpisode unless `size`, or an attribute of the dataset or of a group above it, fits its rows."""
     rows = hdf5_frames.loader(opened, hdf5_frames.flat_rows, key, dataset)
-    stored = next(rows(range(1)))
+    (stored,) = rows(range(1))
     first = pixel_rows.unpacked(key, stored, size)
     shape = pixel_rows.frame_shape(key, first, size, _attributes_from(dataset))
     if not field_of_array(key, first.dtype, shape, is_named=True).is_camera:

@@ -15,6 +15,7 @@ from zarr.storage import MemoryStore
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import MAX_TEXT_BYTES, check_column_size
+from robo_datasets.io.storage.paths import Version
 from robo_datasets.jobs.keys import digest
 from robo_datasets.sources.series.arrays import field_of_array
 from robo_datasets.sources.series.zarr import codecs
@@ -110,16 +111,23 @@ class Array:
     def chunk_number(self, place: int) -> int:
         return place // self._rows
 
-    def stamps(self, number: int) -> list[tuple[int, int | str]]:
+    def versions(self, number: int) -> list[Version]:
         """Of the files that hold the chunks at one place in time."""
-        lanes = product(*map(range, self._grid[1:]))
-        return [self._files.stamp(f"{self._folder}/{self._name(number, across)}") for across in lanes]
+        return [self._files.version(f"{self._folder}/{name}") for name in self._names(number)]
+
+    def require_chunks(self, number: int, warnings: set[str]) -> None:
+        """Raises BadEpisode if one at this place in time is lost. It reads them only if one is not stored."""
+        if not self._stored.issuperset(self._names(number)):
+            self._chunk(number * self._rows, warnings)
+
+    def _names(self, number: int) -> list[str]:
+        return [self._name(number, across) for across in product(*map(range, self._grid[1:]))]
 
     @cached_property
     def version(self) -> str:
         """Changes with any of its files."""
         names = sorted({*self._stored, *DESCRIPTIONS}) if isinstance(self._files, LooseFiles) else [""]
-        return digest([(name, self._files.stamp(f"{self._folder}/{name}")) for name in names])
+        return digest([(name, self._files.version(f"{self._folder}/{name}")) for name in names])
 
     def _chunk(self, first: int, warnings: set[str]) -> np.ndarray:
         """The last one is kept, since the next episode begins in it."""

@@ -13,7 +13,7 @@ from posixpath import basename, dirname
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io import inflate
 from robo_datasets.io.limits import MAX_NESTING, check_column_size
-from robo_datasets.io.storage.paths import AnyPath, open_binary, stamp, walk
+from robo_datasets.io.storage.paths import AnyPath, Version, open_binary, version_of, walk
 
 ENDS = "meta/episode_ends"
 DESCRIPTIONS = (".zarray", "zarr.json")  # of an array, in versions 2 and 3
@@ -33,8 +33,8 @@ class LooseFiles:
         except FileNotFoundError:
             return None
 
-    def stamp(self, name: str) -> tuple[int, int | str]:
-        return stamp(self.path / name)
+    def version(self, name: str) -> Version:
+        return version_of(self.path / name)
 
     def names(self) -> Iterator[str]:
         """At least those of the descriptions and the attributes."""
@@ -73,8 +73,8 @@ class ZippedFiles:
         self.stores = sorted(buffers or outermost)
         self._prefix = self.stores[0] if self.stores else ""
 
-    def stamp(self, _name: str) -> tuple[int, int | str]:
-        return stamp(self.path)
+    def version(self, _name: str) -> Version:
+        return version_of(self.path)
 
     def _member(self, name: str) -> zipfile.ZipInfo | None:
         try:

@@ -11,7 +11,7 @@ import numpy as np
 
 from robo_datasets.io.media.loaders import Located
 from robo_datasets.io.media.spans import changed
-from robo_datasets.io.storage.paths import stamp
+from robo_datasets.io.storage.paths import version_of
 from robo_datasets.sources.series.zarr.array import Array
 from robo_datasets.sources.series.zarr.files import Files, files_of
 
@@ -30,8 +30,10 @@ class Frames:
         if not isinstance(store, Path):
             return None
         chunks = {self.array.chunk_number(self.rows[step]) for step in steps}
-        stamps = {number: self.array.stamps(number) for number in chunks}
-        return _LocatedFrames(store, group, key, self.array.version, self.rows, stamps)
+        for number in sorted(chunks):
+            self.array.require_chunks(number, self.warnings)
+        versions = {number: self.array.versions(number) for number in chunks}
+        return _LocatedFrames(store, group, key, self.array.version, self.rows, versions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +43,13 @@ class _LocatedFrames(Located):
     key: str
     version: object  # of the array, so that one that was opened before a change does not serve after it
     rows: range
-    stamps: Mapping[int, object]  # by a chunk's number
+    versions: Mapping[int, object]  # by a chunk's number
 
     def __call__(self, steps: Sequence[int]) -> Iterator[Any]:
         if not self.store.exists():
             raise changed(self.store)
         for number in set(self.groups(steps).tolist()):
-            if self._array.stamps(number) != self.stamps[number]:
+            if self._array.versions(number) != self.versions[number]:
                 raise changed(self.store)
         return self._array.rows_at((self.rows[step] for step in steps), set())
 
@@ -63,9 +65,9 @@ class _LocatedFrames(Located):
 # Each array keeps its last chunk, and each zip its table of contents. A forked process must not share a zip's offset.
 @lru_cache(maxsize=16)
 def _opened_array(store: Path, group: str, key: str, _version: object, process: int) -> Array:
-    return Array(_opened_files(store, stamp(store), process), group, key)
+    return Array(_opened_files(store, version_of(store), process), group, key)
 
 
 @lru_cache(maxsize=8)
-def _opened_files(store: Path, _stamp: object, _process: int) -> Files:
+def _opened_files(store: Path, _version: object, _process: int) -> Files:
     return files_of(store)

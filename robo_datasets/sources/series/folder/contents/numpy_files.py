@@ -17,7 +17,7 @@ import numpy as np
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import MAX_INFLATION, MAX_KEYS, MAX_TEXT_BYTES, check_column_size
 from robo_datasets.io.media.loaders import Load, span_of
-from robo_datasets.io.media.spans import File, arrays_at
+from robo_datasets.io.media.spans import File, Spans, arrays_at, digest_of
 from robo_datasets.io.npy import HEADER_BYTES, Header, parse_header
 from robo_datasets.io.storage.paths import AnyPath, open_binary
 from robo_datasets.io.unpickle import load_pickle
@@ -96,7 +96,27 @@ class _Stored:
         if not picture_file(first.item()):
             return None
         form = Form(OBJECT, (), is_file=True)
-        return streamed(form, self.header.shape[0], lambda steps: (row.item() for row in self.rows(steps)))
+        return streamed(form, self.header.shape[0], _PictureFiles(self))
+
+
+@dataclass(frozen=True)
+class _PictureFiles:
+    """Loads padded strings, without their padding."""
+
+    stored: _Stored
+
+    def __call__(self, steps: range) -> Iterator[bytes]:
+        return (row.item() for row in self.stored.rows(steps))
+
+    def located(self, steps: Sequence[int]) -> Spans | None:
+        if not self.stored.place:
+            return None
+        (path, start), header, span = self.stored.place, self.stored.header, span_of(steps)
+        rows = (
+            (start + header.start + step * header.dtype.itemsize, len(file), digest_of(file))
+            for step, file in zip(span, self(span), strict=True)
+        )
+        return Spans.of(File.of(path), span.start, rows)
 
 
 def _values(header: Header, data: bytes) -> np.ndarray:
