@@ -1,5 +1,6 @@
 import os
 import shutil
+from functools import cache
 
 # Before anything imports TensorFlow or the Hub's client, and for every process that the tests start.
 os.environ.update(NO_GCE_CHECK="true", HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", TF_CPP_MIN_LOG_LEVEL="2")
@@ -52,3 +53,11 @@ def built(tmp_path_factory):
     for source, folder in (("agilex", "agilex"), ("bridge", "bridge"), ("droid_video", "droid")):
         rd.build(source, DUMMY / folder, data_dir=data_dir, run=QUICK)
     return data_dir
+
+
+@pytest.fixture(scope="session")
+def in_format(tmp_path_factory):
+    """Gives one of `FORMATS` by its name, which tests must not change."""
+    from tests.support.formats import FORMATS
+
+    return cache(lambda name: FORMATS[name](tmp_path_factory.mktemp("format") / "in"))
