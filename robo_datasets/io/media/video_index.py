@@ -60,7 +60,7 @@ class Setup(NamedTuple):
     decoder_name: str
     extradata: bytes
     attributes: tuple[tuple[str, Any], ...]
-    options: tuple[tuple[str, str], ...]
+    reorder_depth: int | None  # PyAV 15 can neither tell nor set it, and may share an index with a later one
 
     @classmethod
     def of(cls, decoder: av.VideoCodecContext) -> Self:
@@ -68,13 +68,8 @@ class Setup(NamedTuple):
         attributes = [(name, getattr(decoder, name)) for name in names]
         if decoder.codec.canonical_name == "mpeg4" and decoder.codec_tag.isprintable():  # names an encoder's quirks
             attributes.append(("codec_tag", decoder.codec_tag))
-        # An H.264 stream need not say how far its frames are reordered, and its decoder then drops the first late ones.
-        options = []
-        if hasattr(decoder, "reorder_depth"):
-            attributes.append(("reorder_depth", decoder.reorder_depth))
-        elif decoder.has_b_frames and decoder.codec.canonical_name == "h264":
-            options.append(("strict", "strict"))  # PyAV 15 cannot be told, so it waits as long as the standard allows
-        return cls(decoder.codec.name, decoder.extradata or b"", tuple(attributes), tuple(options))
+        depth = getattr(decoder, "reorder_depth", None if decoder.has_b_frames else 0)
+        return cls(decoder.codec.name, decoder.extradata or b"", tuple(attributes), depth)
 
     def decoder(self) -> av.CodecContext:
         decoder = av.CodecContext.create(self.decoder_name, "r")
@@ -82,7 +77,11 @@ class Setup(NamedTuple):
         for name, value in self.attributes:
             setattr(decoder, name, value)
         make_strict(decoder)
-        decoder.options |= dict(self.options)
+        # An H.264 stream need not say how far its frames are reordered, and its decoder then drops the first late ones.
+        if self.reorder_depth is not None and hasattr(decoder, "reorder_depth"):
+            decoder.reorder_depth = self.reorder_depth
+        elif self.reorder_depth != 0 and decoder.codec.canonical_name == "h264":
+            decoder.options |= {"strict": "strict"}  # it waits for as many frames as the standard allows
         return decoder
 
 
