@@ -219,6 +219,10 @@ class Source:
     def path_of(self, file: str) -> AnyPath:
         return self.root / file
 
+    def paths_of(self, entry: Entry) -> Iterable[AnyPath]:
+        """The files and folders that hold its numbers and pictures."""
+        return [self.path_of(entry.file)]
+
     def stamp(self, file: str) -> tuple[int, int | str]:
         """A file's size and time of change."""
         return stamp(self.root / file)

@@ -1,5 +1,6 @@
 """What an index's contents depend on. Which episodes are chosen is no part of it, so all selections share one."""
 
+import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.fingerprint import Fingerprint
 from robo_datasets.core.source import Entry
-from robo_datasets.io.storage.paths import stamp, status_changed
+from robo_datasets.io.storage.paths import AnyPath, stamp, status_changed, walk
 from robo_datasets.jobs.keys import code_fingerprint, digest, facts_of, lasting, settings_of, task_edits_of, traits_of
 
 _ONLY_CHOOSE = ("split", "limit", "start_episode", "max_per_task", "val_fraction")
@@ -42,8 +43,14 @@ def name_of_index(dataset: Dataset, whole: Dataset) -> str:
 
 def versions_of(dataset: Dataset, entries: list[Entry]) -> dict[str, str]:
     """By id. An archive can give another recording the same size and time, but not the same time of its status."""
-    changed = {file: status_changed(dataset.source.path_of(file)) for file in {entry.file for entry in entries}}
-    return {entry.id: digest(entry.id, entry.stamp, changed[entry.file]) for entry in entries}
+    changed, paths_of = cache(_last_change), dataset.source.paths_of
+    return {entry.id: digest(entry.id, entry.stamp, max(map(changed, paths_of(entry)), default=0)) for entry in entries}
+
+
+def _last_change(path: AnyPath) -> int:
+    """Of a file's status, or of any in a folder."""
+    below = walk(path) if isinstance(path, Path) and os.path.isdir(path) else ()  # noqa: PTH112 - never raises
+    return max([status_changed(path), *(status_changed(path / name) for name in below)])
 
 
 @cache

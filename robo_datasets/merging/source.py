@@ -175,6 +175,9 @@ class MergedSource(Source):
         name, inner = self._split(file)
         return self.parts[name].source.path_of(inner)
 
+    def paths_of(self, entry: Entry) -> Iterable[AnyPath]:
+        return self.parts[self._split(entry.file)[0]].source.paths_of(entry.payload)
+
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:
         name, inner = self._split(file)

@@ -20,6 +20,7 @@ SENSITIVE = [
     "tests/io/test_media.py",
     "tests/io/test_scaling.py",
     "tests/io/test_arrow.py",
+    "tests/loader/test_videos.py",
     "tests/droid_video/test_droid.py::test_grey_stays_grey_and_black_and_white_take_the_limited_range",
     "tests/sources/test_lerobot_pictures.py::test_a_grey_camera_is_no_depth",
 ]

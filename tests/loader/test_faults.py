@@ -151,6 +151,35 @@ def test_other_pictures_with_the_same_size_and_time_are_an_error(name, tmp_path,
     assert written.file.stat().st_size == other.file.stat().st_size
     keeping_time(lambda path: shutil.copyfile(other.file, path))(written.file)
     assert_fails_and_shows_nothing_else(written, samples)
+    assert_sample(other, written.open().samples()[EPISODE * STEPS + STEP])
+
+
+@pytest.mark.parametrize("name", ["folder npy", "folder hdf5", "zarr 3", "raw bridge"])
+def test_a_change_of_permissions_costs_only_a_new_index(name, tmp_path):
+    written = FORMATS[name](tmp_path / "in")
+    written.open().samples()
+    written.file.chmod(0o400)
+    assert_sample(written, written.open().samples()[EPISODE * STEPS + STEP])
+
+
+def test_the_next_samples_of_a_merge_have_a_changed_video(tmp_path, in_format):
+    written, other = FORMATS["lerobot 2.1"](tmp_path / "in", 3), in_format("lerobot 2.1")
+    data = rd.merge(written.open(), other.open())
+    data.samples()
+    shutil.copyfile(other.file, written.file)
+    assert_sample(other, data.samples()[EPISODE * STEPS + STEP])
+
+
+def test_the_next_samples_have_a_changed_picture_in_a_folder_that_episodes_share(tmp_path):
+    folders.write_pictures(tmp_path / "images", [f"{step}.jpg" for step in range(4)])
+    for number in range(2):
+        rows = [[step, step, f"images/{2 * number + step}.jpg"] for step in range(2)]
+        folders.write_table(tmp_path / f"take_{number}/log.csv", ["q", "a", "image"], rows)
+    inputs = rd.InputOptions(profile={"state": "s.log[q]", "action": "s.log[a]", "fps": 10})
+    for shown in (3, 30):
+        folders.write_picture(tmp_path / "images/3.jpg", folders.picture(shown))
+        sample = rd.open_dataset(tmp_path, inputs=inputs).samples()[3]
+        assert folders.numbers_of([sample["observation/log"]]) == [shown]
 
 
 @pytest.mark.parametrize(

@@ -54,8 +54,10 @@ class File(NamedTuple):
             raise changed(self.path) from None
         try:
             status = os.fstat(descriptor)
-            if (status.st_size, status.st_mtime_ns) != self.stamp or self.status not in (None, status.st_ctime_ns):
+            if (status.st_size, status.st_mtime_ns) != self.stamp:
                 raise changed(self.path)
+            if self.status not in (None, status.st_ctime_ns):
+                raise changed(f"{self.path}, or who may read it,")
             yield descriptor
         finally:
             os.close(descriptor)

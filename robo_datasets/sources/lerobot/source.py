@@ -147,6 +147,10 @@ class LeRobotSource(Source):
             entries.append(entry)
         return entries
 
+    def paths_of(self, entry: Entry) -> list[AnyPath]:
+        videos = (one.file for one in entry.payload.videos.values() if isinstance(one, Stretch))
+        return [self.root / name for name in (entry.file, *videos)]
+
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:
         from robo_datasets.sources.lerobot.episodes import EpisodeReader

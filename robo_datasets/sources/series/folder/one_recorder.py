@@ -13,6 +13,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry, Reader, Source
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.sources.series.folder.layouts.known import Known
 from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
 from robo_datasets.sources.series.folder.offers import Offers
@@ -46,6 +47,9 @@ class RecorderSource(Source, ABC):
 
     def entries(self) -> list[Entry]:
         return (self._folders or FolderSource(self._place, self.options)).entries_of(self.layout)
+
+    def paths_of(self, entry: Entry) -> list[AnyPath]:
+        return (self._folders or FolderSource(self._place, self.options)).paths_of(entry)
 
     @contextmanager
     def open(self, file: str) -> Iterator[Reader]:

@@ -100,6 +100,12 @@ class FolderSource(SeriesSource):
         own = stamps[: len(stamps) - len(take.side_files)]
         return max(1, sum(size for _, size, _ in own)), digest(stamps, take.stated, take.broken_notes)
 
+    def paths_of(self, entry: Entry) -> list[AnyPath]:
+        """With the folders of pictures that belong to no recording, since a column may name those."""
+        own = (name for _, stream in entry.payload.payload.streams for name in stream.files)
+        shared = (one.folder for one in self._latest().strays if one.kind is Kind.PICTURES)
+        return [self._folder / name for name in (*own, *shared)]
+
     @contextmanager
     def recordings(self, file: str) -> Iterator[Callable[[Item], Recording]]:
         with ExitStack() as files:

@@ -9,6 +9,7 @@ from functools import cache
 from importlib.util import find_spec
 from posixpath import basename
 
+from robo_datasets.core.source import Entry
 from robo_datasets.errors import BadEpisode, missing_extra
 from robo_datasets.io.storage.paths import AnyPath, stamp, walk
 from robo_datasets.jobs.keys import digest
@@ -109,6 +110,10 @@ class ZarrSource(SeriesSource):
             return size, time
         hidden = sorted(name for name in LooseFiles(path).names() if basename(name) == ATTRIBUTES)
         return size, digest(time, [(name, stamp(path / name)) for name in hidden])
+
+    def paths_of(self, entry: Entry) -> list[AnyPath]:
+        path = self.root / entry.file
+        return [path, path.parent / "videos"] if path.name == BESIDE_VIDEOS else [path]
 
     @contextmanager
     def recordings(self, file: str) -> Iterator[Callable[[Item], Recording]]:
