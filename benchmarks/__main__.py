@@ -6,13 +6,17 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import around, folders, general, safety, scale, speed, workload
+from benchmarks import around, folders, general, loading, safety, scale, speed, workload
 
 
 def print_table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> None:
     print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
         print(f"| {' | '.join(row)} |", flush=True)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    print("", *(f"- {note}" for note in notes), sep="\n", flush=True)
 
 
 def main() -> None:
@@ -28,7 +32,7 @@ def main() -> None:
     parser.add_argument("--lerobot", type=path, default=os.environ.get("LEROBOT_3_PYTHON") or None, help="its Python")
     parser.add_argument("--forge", type=path, default=os.environ.get("FORGE") or None, help="its command")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", choices=("speed", "around", "safety", "general", "folders", "scale"))
+    parser.add_argument("--only", choices=("speed", "around", "safety", "general", "folders", "loading", "scale"))
     parser.add_argument(
         "--jobs", nargs="+", choices=speed.JOBS + around.JOBS, help="only these rows of the first two tables"
     )
@@ -52,13 +56,19 @@ def main() -> None:
             jobs = [job for job in arguments.jobs or table.JOBS if job in table.JOBS]
             if jobs and arguments.only in (None, name):
                 print_table(table.HEADER, comparison.rows(jobs))
-                print("", *(f"- {note}" for note in comparison.notes), sep="\n", flush=True)
+                print_notes(comparison.notes)
         if arguments.only in (None, "safety"):
             print_table(safety.HEADER, safety.rows(inputs, work, repeats))
         if arguments.only in (None, "general"):
             print_table(general.HEADER, general.rows(inputs, work, repeats, arguments.forge))
         if arguments.only in (None, "folders"):
             print_table(folders.HEADER, folders.rows(inputs, work, repeats))
+        if arguments.only in (None, "loading"):
+            loaders = loading.Comparison(inputs, work, repeats, arguments.lerobot)
+            print_table(loading.HEADER, loaders.rows())
+            print_notes(loaders.notes)
+            print_table(loading.EPOCH_HEADER, loaders.epoch_rows())
+            print_table(loading.INDEX_HEADER, loaders.index_rows())
         if arguments.only in (None, "scale"):
             print_table(scale.HEADER, scale.rows(inputs, work, repeats))
 

@@ -1,7 +1,5 @@
 """How cost grows with workers, episodes and the length of an episode."""
 
-import json
-import shutil
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -11,29 +9,10 @@ import h5py
 import numpy as np
 
 from benchmarks.measure import Cost, in_turns, measure, ours
-from benchmarks.workload import linked, tiny_episodes
+from benchmarks.workload import linked, repeated_droid, tiny_episodes
 from dummy_data.generate import agilex_episode, write_hdf5
 
 HEADER = ("Check", "Result")
-
-
-def _repeated_droid(source: Path, folder: Path, copies: int, *, one_shard: bool = False) -> Path:
-    info, shards = json.loads((source / "dataset_info.json").read_text()), sorted(source.glob("*.tfrecord-*")) * copies
-    (split,) = info["splits"]
-    split["shardLengths"] = (
-        [sum(map(int, split["shardLengths"])) * copies] if one_shard else split["shardLengths"] * copies
-    )
-    folder.mkdir()
-    shutil.copy(source / "features.json", folder)
-    (folder / "dataset_info.json").write_text(json.dumps(info))
-    name = f"{info['name']}-train.tfrecord-{{:05d}}-of-{len(split['shardLengths']):05d}"
-    for index, shard in enumerate(shards):
-        if one_shard:
-            with (folder / name.format(0)).open("ab") as file:
-                file.write(shard.read_bytes())
-        else:
-            (folder / name.format(index)).symlink_to(shard)
-    return folder
 
 
 def _long_episode(source: Path, folder: Path, steps: int) -> Path:
@@ -57,7 +36,7 @@ def rows(inputs: dict[str, Path], work: Path, repeats: int) -> Iterator[tuple[st
     def quickest(*command: object) -> float:
         return min(measure(list(command)).wall for _ in range(repeats))
 
-    shard = _repeated_droid(droid, work / "one_shard", 1, one_shard=True)
+    shard = repeated_droid(droid, work / "one_shard", 1, one_shard=True)
     for kind in ("video", "lerobot"):
         one, two = in_turns([partial(export, kind, shard, workers) for workers in (1, 2)], repeats, by="wall")
         yield (
@@ -66,7 +45,7 @@ def rows(inputs: dict[str, Path], work: Path, repeats: int) -> Iterator[tuple[st
         )
     tenfold = linked(agilex, work / "tenfold_agilex", list(map(str, range(10))))
     yield "Ten times the episodes, AgileX to TFRecord", _growth(export("tfrecord", agilex), export("tfrecord", tenfold))
-    tenfold = _repeated_droid(droid, work / "tenfold_droid", 10)
+    tenfold = repeated_droid(droid, work / "tenfold_droid", 10)
     yield "Ten times the episodes, DROID to LeRobot", _growth(export("lerobot", droid), export("lerobot", tenfold))
     short, long = (_long_episode(agilex, work / f"steps_{steps}", steps) for steps in (300, 3000))
     for kind in ("tfrecord", "lerobot"):

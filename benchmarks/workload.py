@@ -1,5 +1,7 @@
 """Seeded, camera-like recordings: a 1/f texture, a moving arm and sensor noise, so that codecs have real work."""
 
+import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +70,25 @@ def tiny_episodes(folder: Path, numbers: range) -> Path:
     if not (tiny := folder.with_name("tiny.hdf5")).exists():
         generate.write_hdf5(tiny, generate.agilex_episode(0, 6, (16, 16)))
     return linked(tiny, folder, [f"{number // 100}/episode_{number}.hdf5" for number in numbers])
+
+
+def repeated_droid(source: Path, folder: Path, copies: int, *, one_shard: bool = False) -> Path:
+    info, shards = json.loads((source / "dataset_info.json").read_text()), sorted(source.glob("*.tfrecord-*")) * copies
+    (split,) = info["splits"]
+    split["shardLengths"] = (
+        [sum(map(int, split["shardLengths"])) * copies] if one_shard else split["shardLengths"] * copies
+    )
+    folder.mkdir()
+    shutil.copy(source / "features.json", folder)
+    (folder / "dataset_info.json").write_text(json.dumps(info))
+    name = f"{info['name']}-train.tfrecord-{{:05d}}-of-{len(split['shardLengths']):05d}"
+    for index, shard in enumerate(shards):
+        if one_shard:
+            with (folder / name.format(0)).open("ab") as file:
+                file.write(shard.read_bytes())
+        else:
+            (folder / name.format(index)).symlink_to(shard)
+    return folder
 
 
 def linked(target: Path, folder: Path, names: list[str]) -> Path:
