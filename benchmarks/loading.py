@@ -15,7 +15,7 @@ from benchmarks.measure import measure, ours
 from benchmarks.sampling import BATCH, DRAWS, NEAR, Figures
 from benchmarks.workload import repeated_droid
 
-HEADER = ("Input", "Loader", "CPU ms a sample", "Wall ms", "Less CPU", "Floor, CPU ms", "Peak MB")
+HEADER = ("Input", "Loader", "CPU ms a sample", "Wall ms", "Less CPU", "Than streaming", "Floor, CPU ms", "Peak MB")
 EPOCH_HEADER = (
     "Input",
     "Loader",
@@ -61,15 +61,15 @@ class Comparison:
         self._found: dict[str, Found] = {}
         self.notes = [
             f"Random access is timed on the same {DRAWS} indexes, and an epoch whole, without imports and opening",
-            "Less CPU is against `LeRobotDataset`, or against the same epoch of TFDS; for `samples[i]`, its last",
+            "Less CPU is against `LeRobotDataset`, or the same epoch of TFDS, whose last counts for `samples[i]`",
             "A floor is decoding and colour conversion alone, from memory: at random, and for `batches` in order",
-            f"TFDS shuffles {BUFFER:,} steps while their pictures are JPEGs, and decodes afterwards",
+            f"TFDS shuffles {BUFFER:,} steps while their pictures are JPEGs, and then decodes with the fast DCT",
             "Ten times the episodes are copies of the same, and run once. RLDS's are links to the same shards",
         ]
         if lerobot:
             self.notes += [
                 "lerobot's loaders have torchcodec and `return_uint8=True`, and otherwise their defaults",
-                f"`StreamingLeRobotDataset` reads the local files, and is timed on {STREAMED} samples after {SKIPPED}",
+                f"`StreamingLeRobotDataset` reads locally. Its figures are of {STREAMED} samples after {SKIPPED}",
             ]
         else:
             self.notes.append("lerobot's loaders were not run: --lerobot names its Python")
@@ -163,6 +163,7 @@ def _cost_row(title: str, name: str, found: Found) -> Row:
         f"{own['cpu']:.2f}",
         f"{own['wall']:.2f}",
         f"**{theirs['cpu'] / own['cpu']:.2f}x**" if theirs else "",
+        f"{found['streaming']['cpu'] / own['cpu']:.2f}x" if baselines and "streaming" in found else "",
         f"{found[floor]['cpu']:.2f}" if floor in found else "",
         f"{own['peak']:.0f}",
     )
