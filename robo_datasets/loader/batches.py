@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice, product
+from itertools import chain, islice
 from threading import get_ident
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.jobs.workers import usable_cores
 from robo_datasets.loader.memory import Layout, Recycler, bytes_of
 from robo_datasets.loader.order import Order, Run, Runs, Window
+from robo_datasets.loader.steps import Room
 
 Batch = dict[str, Any]
 _SAMPLES_A_TASK = 16
@@ -51,8 +52,8 @@ class Batched(ABC):
         """The batch of these places, but for its pictures."""
 
     @abstractmethod
-    def _frames(self, place: int, count: int) -> Iterator[tuple[str, int, np.ndarray]]:
-        """The pictures that a run needs, each with its key and its distance from `place`."""
+    def _frames(self, place: int, count: int, room: Room) -> Iterator[tuple[str, int, np.ndarray]]:
+        """The pictures that a run needs, each with its key and its distance from `place`, as `room` takes them."""
 
     def __getitem__(self, number: int) -> dict[str, Any]:
         if isinstance(number, slice):
@@ -66,7 +67,9 @@ class Batched(ABC):
             pictures = {key: np.empty(*one) for key, one in self._layout().items()}
             self._fill(place, [pictures])
             return sample | pictures
-        found = {key: np.require(pixels, requirements=["C", "W"]) for key, _, pixels in self._frames(place, 1)}
+        found = {
+            key: np.require(pixels, requirements=["C", "W"]) for key, _, pixels in self._frames(place, 1, _no_room)
+        }
         for key, one in self._cameras.items():
             sample[key] = found[key] if key in found else np.zeros(one.shape, one.dtype)
         return sample
@@ -119,14 +122,17 @@ class Batched(ABC):
 
     def _fill(self, place: int, samples: list[Mapping[str, np.ndarray] | None]) -> None:
         """Writes the pictures of a run into its samples, other than those that are None. Each is decoded once."""
-        history, absent = self.history or 1, set(self._cameras)
-        for key, distance, pixels in self._frames(place, len(samples)):
-            absent.discard(key)
-            for age in range(history):
-                if 0 <= distance + age < len(samples) and (sample := samples[distance + age]):
-                    sample[key][-1 - age if self.history else ...] = pixels
-        for key, sample in product(absent, filter(None, samples)):
-            sample[key][...] = 0
+        targets: dict[tuple[str, int], list[np.ndarray]] = {}  # by the camera, and the distance from `place`
+        for distance, sample in enumerate(samples):
+            for key, pictures in sample.items() if sample else ():
+                for age, picture in enumerate(pictures[::-1] if self.history else [pictures]):
+                    targets.setdefault((key, distance - age), []).append(picture)
+        for key, distance, pixels in self._frames(place, len(samples), lambda *at: targets.get(at, [None])[0]):
+            for picture in targets.pop((key, distance), ()):
+                if picture is not pixels:
+                    picture[...] = pixels
+        for picture in chain.from_iterable(targets.values()):  # of cameras that the episode lacks
+            picture[...] = 0
 
     def _fill_runs(self, runs: Iterable[Run], pictures: Mapping[int, Mapping[str, np.ndarray]]) -> None:
         for place, slots in runs:
@@ -163,6 +169,10 @@ class Batched(ABC):
         finally:
             # The garbage collector may end it in one of its own threads, which cannot wait for itself.
             threads.shutdown(wait=get_ident() == caller, cancel_futures=True)
+
+
+def _no_room(_key: str, _distance: int) -> None:
+    return None
 
 
 def _joined(numbers: Future[Batch], pictures: Batch) -> Batch:

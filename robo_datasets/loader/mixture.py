@@ -16,6 +16,7 @@ from robo_datasets.loader.order import Runs
 from robo_datasets.loader.roles import DATASET, MASK
 from robo_datasets.loader.samples import Samples
 from robo_datasets.loader.statistics import Statistics
+from robo_datasets.loader.steps import Room
 
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread the most evenly
 _LONGEST_EPOCH = 2_000_000_000
@@ -74,9 +75,9 @@ class Mixture(Batched):
             lengths += [np.tile(runs.lengths, times), cut[cut > 0]]
         return Runs(np.concatenate(places), np.concatenate(lengths))
 
-    def _frames(self, place: int, count: int) -> Iterator[tuple[str, int, np.ndarray]]:
+    def _frames(self, place: int, count: int, room: Room) -> Iterator[tuple[str, int, np.ndarray]]:
         number = int(self._firsts.searchsorted(place, "right")) - 1
-        return self.parts[number]._frames(place - int(self._firsts[number]), count)
+        return self.parts[number]._frames(place - int(self._firsts[number]), count, room)
 
     def _numbers(self, places: np.ndarray) -> Batch:
         numbers = self._firsts.searchsorted(places, "right") - 1

@@ -25,7 +25,7 @@ from robo_datasets.loader.roles import (
     key_in_sample,
 )
 from robo_datasets.loader.statistics import Statistics
-from robo_datasets.loader.steps import ACTIONS, OTHERS, Steps
+from robo_datasets.loader.steps import ACTIONS, OTHERS, Room, Steps
 
 
 class Samples(Batched):
@@ -140,10 +140,11 @@ class Samples(Batched):
         texts = list(map(self._steps.texts, episodes.tolist()))
         return {key: list(map(_decoded, texts, each.tolist())) for key, each in codes.items()}
 
-    def _frames(self, place: int, count: int) -> Iterator[tuple[str, int, np.ndarray]]:
+    def _frames(self, place: int, count: int, room: Room) -> Iterator[tuple[str, int, np.ndarray]]:
         episode, step = map(int, self._steps.find(place))
         oldest = step + 1 - (self.history or 1)
-        for key, own, pixels in self._steps.frames(episode, range(max(oldest, 0), step + count)):
+        steps = range(max(oldest, 0), step + count)
+        for key, own, pixels in self._steps.frames(episode, steps, lambda key, at: room(key_in_sample(key), at - step)):
             for shown in range(oldest if own == 0 else own, own + 1):  # the first stands in for those before it
                 yield key_in_sample(key), shown - step, pixels
 

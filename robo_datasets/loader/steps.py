@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,8 @@ from robo_datasets.jobs.keys import digest
 from robo_datasets.loader.index import Index
 from robo_datasets.loader.packs import STEP_TASK, Blob, Front, Rows, read_blob, read_checked, read_rows, write_checked
 from robo_datasets.loader.store import Store
+
+Room = Callable[[str, int], np.ndarray | None]  # the array that a camera's picture at a step is meant for, if any
 
 ACTIONS, OTHERS = 0, 1  # the two tables of rows
 _FRONTS_BYTES, _FEWEST_FRONTS, _MOST_FRONTS = 16 << 20, 4, 1024
@@ -121,13 +123,15 @@ class Steps:
     def texts(self, episode: int) -> np.ndarray:
         return self._front(episode).texts
 
-    def frames(self, episode: int, steps: range) -> Iterator[tuple[str, int, np.ndarray]]:
+    def frames(self, episode: int, steps: range, room: Room) -> Iterator[tuple[str, int, np.ndarray]]:
         """The key, the step and the pixels of each picture, camera by camera."""
         front = self._front(episode)
         for key, camera in front.cameras.items():
+            if key not in self.fields:
+                continue
             step = steps.start
             try:
-                for pixels in camera[steps.start : steps.stop].pixels() if key in self.fields else ():
+                for pixels in camera[steps.start : steps.stop].pixels_into(map(partial(room, key), steps)):
                     yield key, step, pixels
                     step += 1
             except (BadEpisode, OSError) as error:

@@ -174,6 +174,12 @@ class Camera:
         """Height x width x channels arrays, in true colour."""
         return self.map(self.decode)
 
+    def pixels_into(self, arrays: Iterator[np.ndarray | None]) -> Iterator[np.ndarray]:
+        """As `pixels`. It gives the next of `arrays` itself where it can decode a frame straight into that."""
+        if self.encoding != "jpeg" or not self.is_colour:
+            return self.pixels()
+        return self.map(lambda frame: jpeg.decode(frame, swapped=self.swapped, into=next(arrays)))
+
     def jpegs(self, *, swapped: bool = False) -> Iterator[Bytes]:
         """JPEGs in the given channel order: the stored bytes if they fit."""
         if self.encoding == "jpeg" and self.swapped == swapped:

@@ -51,9 +51,10 @@ def size(data: Bytes) -> tuple[int, int]:
     return height, width
 
 
-def decode(data: Bytes, *, swapped: bool = False, grey: bool = False) -> np.ndarray:
-    """True-colour pixels. `swapped` says that red and blue are exchanged in the file."""
-    return _decode(data, "GRAY" if grey else _order(swapped))
+def decode(data: Bytes, *, swapped: bool = False, grey: bool = False, into: np.ndarray | None = None) -> np.ndarray:
+    """True-colour pixels. `swapped` says that red and blue are exchanged in the file. `into` must have their shape."""
+    pixels = _decode(data, "GRAY" if grey else _order(swapped), buffer=into)
+    return pixels if into is None else into
 
 
 def decode_padded(data: Bytes, *, swapped: bool, blocky_chroma: bool = False) -> np.ndarray:
@@ -71,9 +72,9 @@ def _order(swapped: bool) -> str:
     return "BGR" if swapped else "RGB"
 
 
-def _decode(data: Bytes, space: str, *, blocky_chroma: bool = False, **least: int) -> np.ndarray:
+def _decode(data: Bytes, space: str, *, blocky_chroma: bool = False, **options: Any) -> np.ndarray:
     try:
-        return np.asarray(_past_padding(simplejpeg.decode_jpeg, data, space, fastupsample=blocky_chroma, **least))
+        return np.asarray(_past_padding(simplejpeg.decode_jpeg, data, space, fastupsample=blocky_chroma, **options))
     except ValueError as error:
         raise ValueError(f"is a damaged JPEG ({error})") from None
 
