@@ -81,7 +81,9 @@ def _of_split(index: Index, split: str | None) -> list[int]:
         return (split is None and _training_numbers(index)) or everything
     if not (numbers := [number for number in everything if index.rows[number].split == split]) and everything:
         found = ", ".join(sorted({row.split for row in index.rows}))
-        way_out = "InputOptions(val_fraction=…) holds some out" if found == TRAIN else f'give one of those, or "{_ALL}"'
+        way_out = "InputOptions(val_fraction=…) holds some out" if found == TRAIN else f'Give one of those, or "{_ALL}"'
+        if opened_with := index.dataset.options.split:
+            way_out = f"It was opened with split={opened_with!r}; leave that out"
         raise ConversionError(f"no episode of {place} is in the split {split!r}; they are in {found}. {way_out}")
     return numbers
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from robo_datasets.errors import ConversionError, explaining_os_errors
-from robo_datasets.io.storage.paths import StrPath
+from robo_datasets.io.storage.paths import StrPath, as_path
 from robo_datasets.io.text import read_object
 from robo_datasets.loader.relative import Relative
 from robo_datasets.loader.store import write_whole
@@ -101,13 +101,17 @@ class Statistics(Mapping[str, Mapping[str, np.ndarray]]):
     @explaining_os_errors()
     def save(self, file: StrPath) -> None:
         """As JSON. Keep it beside the checkpoint that was trained with it."""
-        (path := Path(file).expanduser()).parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, json.dumps(self.to_json(), indent=1).encode())
+        path, content = as_path(file), json.dumps(self.to_json(), indent=1).encode()
+        if not isinstance(path, Path):
+            path.write_bytes(content)
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content)
 
     @classmethod
     def load(cls, file: StrPath) -> Self:
         try:
-            stored = read_object(Path(file).expanduser())
+            stored = read_object(as_path(file))
         except ValueError as error:
             raise ConversionError(f"{file} {error}; expected what `samples.statistics.save` writes") from None
         if type(version := stored.get("format")) is int and version > STATISTICS_FORMAT:

@@ -82,11 +82,15 @@ class Store:
 def write_whole(path: Path, content: bytes) -> None:
     """A reader finds all of it or nothing, also after a crash."""
     partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def _lock(descriptor: int, mode: int) -> bool:
