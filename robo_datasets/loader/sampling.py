@@ -8,15 +8,18 @@ from functools import partial
 
 from robo_datasets.core.dataset import Dataset, failure_of
 from robo_datasets.core.fields import Fields
+from robo_datasets.core.info import Info
 from robo_datasets.core.sides import TRAIN
 from robo_datasets.core.space import DELTA
 from robo_datasets.core.survey import common_fields, misfit
 from robo_datasets.errors import ConversionError, explaining_os_errors, warn_user
 from robo_datasets.io.storage.paths import StrPath
+from robo_datasets.io.text import some_of
 from robo_datasets.loader.batches import require_count
 from robo_datasets.loader.index import Index, Row, index_of
 from robo_datasets.loader.measuring import normalised_keys, statistics_of
 from robo_datasets.loader.relative import MODES, Relative
+from robo_datasets.loader.roles import is_action
 from robo_datasets.loader.samples import Samples
 from robo_datasets.loader.statistics import METHODS, Statistics
 from robo_datasets.loader.steps import Steps
@@ -48,6 +51,7 @@ def samples_of(
     with explaining_os_errors(ELSEWHERE):
         steps = _steps_of(index, chosen, dataset, is_timed=is_timed)
     info = replace(index.dataset.info, fields=steps.fields)
+    _require_roles(info, horizon, normalize)
     how = Relative.of(DELTA if relative is True else relative, info) if relative else None
     if given is not None:
         _require_fitting(given, steps.fields, how)
@@ -66,6 +70,21 @@ def _require_sense(horizon: int | None, history: int | None, normalize: object, 
         raise ConversionError(f'normalize must be "quantile", "std" or None, not {normalize!r:.60}')
     if not isinstance(relative, bool) and relative not in MODES:
         raise ConversionError(f'relative must be True, False, "delta" or "hand_delta", not {relative!r:.60}')
+
+
+def _require_roles(info: Info, horizon: int | None, normalize: str | None) -> None:
+    """Or the samples would lack what was asked for, and nothing would say so."""
+    fields = info.fields or {}
+    if horizon and not any(map(is_action, fields)):
+        lacking = "no action to make chunks of"
+    elif normalize and not normalised_keys(fields):
+        lacking = "no action or observation to normalise"
+    else:
+        return
+    raise ConversionError(
+        f"{info.place} has {lacking}: its fields are {some_of(list(fields), 8)}. Name its state and its action "
+        "in InputOptions(profile=FILE); `robo-datasets inspect INPUT --save-profile FILE` begins one"
+    )
 
 
 def _training_numbers(index: Index) -> list[int]:

@@ -146,6 +146,14 @@ def test_chunks_need_one_rate():
     assert len(of_lengths(4, 4).map(lambda one: one[::2]).samples(horizon=2)) == 4
 
 
+@pytest.mark.parametrize("arguments", [{"horizon": 2}, {"normalize": "std"}])
+def test_series_of_unknown_roles_need_a_profile(arguments):
+    data = of_episodes([rd.Episode.from_arrays({"command": np.ones((3, 2))})])
+    assert len(data.samples()) == 3
+    with pytest.raises(rd.ConversionError, match=r"has no action .* its fields are command\. .*profile=FILE"):
+        data.samples(**arguments)
+
+
 def test_no_episode_left_is_refused_with_the_causes():
     with pytest.raises(rd.ConversionError, match=r"no episode .* is left .*; 2 filtered: left out by filter"):
         of_lengths(2, 3).filter(lambda one: False).samples()
