@@ -97,6 +97,8 @@ class Dataset:
     request: Asked | None = None
     failed: list[Failure] = field(default_factory=list, init=False)
     filtered: Counter[str] = field(default_factory=Counter, init=False)
+    # It was sent to another process, where only its index still knows its slice and its edits by hand.
+    _has_lost_choices: bool = field(default=False, init=False)
 
     def map(self, function: Callable[[Episode], Any]) -> "Dataset":
         """`function` is an edit, such as `Resample(10)`; or takes an episode, and gives one, or a list of any."""
@@ -120,6 +122,9 @@ class Dataset:
         return self._episodes()
 
     def _episodes(self) -> Iterator[Episode]:
+        if self._has_lost_choices:
+            yield from map(self._index.episode, range(len(self._index.rows)))
+            return
         is_streamed = self.source.format.is_stream and not self.hand_edits and self._chosen is None
         dataset, entries = (self, self.source.entries()) if is_streamed else self.listed()
         for reading in self.kept(dataset, entries, dataset.results):
@@ -193,7 +198,8 @@ class Dataset:
         return self.selection.options
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"request": None}
+        has_choices = self._has_lost_choices or self._chosen is not None or bool(self.hand_edits)
+        return vars(self) | {"request": None, "_has_lost_choices": has_choices}
 
     @cached_property
     def _index(self) -> "Index":

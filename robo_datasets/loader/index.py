@@ -127,7 +127,7 @@ def index_of(dataset: Dataset, *, for_samples: bool, reporting_to: Dataset | Non
     listed, entries = dataset.unedited_listing()
     if listed.info.refusal:
         raise ConversionError(listed.info.refusal)
-    needs = Needs(for_samples, contents=bool(listed.options.val_fraction or dataset.hand_edits))
+    needs = Needs(for_samples, contents=bool(listed.options.val_fraction or dataset.hand_edits.marks))
     with explaining_os_errors(ELSEWHERE):
         indexer = Indexer(listed, entries, needs)
         entries = listed.edited(entries, indexer.contents)

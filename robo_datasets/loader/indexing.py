@@ -167,7 +167,8 @@ class Indexer:
 
     def contents(self, entries: list[Entry]) -> Mapping[str, Content]:
         """As `Dataset.contents`. A recording whose steps fail has one too, and a cut by hand may mend it."""
-        found = {one.entry.id: one.content for one in (self._before or self).results(entries) if one.content}
+        noted = (self._before or self).results(entries if self._needs.contents else ())
+        found = {one.entry.id: one.content for one in noted if one.content}
         return found | self._dataset.contents(entry for entry in entries if entry.id not in found)
 
     def _key(self, entry: Entry) -> tuple[str, str]:

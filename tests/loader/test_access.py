@@ -159,6 +159,15 @@ def test_a_dataset_goes_to_a_worker_once_it_is_counted():
     assert summary_of([pickle.loads(pickle.dumps(data))[1]]) == summary_of([data[1]])
 
 
+@pytest.mark.parametrize("chosen", [lambda: opened("droid")[3:], lambda: opened(drop_episodes=["0"])])
+def test_a_worker_never_gets_episodes_that_were_left_out(chosen):
+    data = chosen()
+    with pytest.raises(rd.ConversionError, match=r"call len\(data\) before"):
+        list(pickle.loads(pickle.dumps(data)))
+    assert len(data) == 2
+    assert summary_of(pickle.loads(pickle.dumps(data))) == summary_of(data)
+
+
 def test_another_episode_never_takes_a_number():
     episodes = [numbered(0, 3), numbered(1, 4)]
     data = of_episodes(episodes)

@@ -57,6 +57,7 @@ def test_it_is_made_once_for_all_selections_and_outside_the_input(takes, reads):
     assert len(reads()) == 3
     assert_same(opened(takes).samples(horizon=4, normalize="std")[7], first[7])
     assert len(opened(takes, exclude=["episode_1.hdf5"]).samples(history=2)) == 3 + 5
+    assert len(opened(takes, drop_episodes=["0"]).samples()) == 4 + 5
     assert len(opened(takes, limit=1)) == len(opened(takes)[2:]) == 1
     assert len(opened(takes).filter(lambda one: one.source != "episode_0.hdf5").samples()) == 4 + 5
     assert reads() == []
