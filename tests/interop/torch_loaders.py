@@ -6,6 +6,7 @@ python torch_loaders.py fork|spawn FILE RECORDINGS VIDEOS RLDS
 import os
 import pickle
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,9 @@ def main(context, file, *inputs):
             found[name] = [
                 {key: one if isinstance(one, list) else one.numpy() for key, one in batch.items()} for batch in batches
             ]
+        for thread in threading.enumerate():  # PyTorch's own end a moment later, and the next fork would warn of them
+            if thread.name == "QueueFeederThread":
+                thread.join()
     Path(file).write_bytes(pickle.dumps(found))
 
 
