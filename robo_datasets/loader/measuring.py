@@ -67,21 +67,20 @@ def _blocks(steps: Steps, keys: set[str], relative: Relative | None, horizon: in
             actions = steps.block(ACTIONS, episode, start, min(stop + horizon - 1, length))
             for key in own:
                 if relative and key == relative.action_key:
-                    try:
-                        yield from (
-                            (key, one)
-                            for one in _chunk_rows(relative, actions[key], others[relative.state_key], horizon)
-                        )
-                    except ValueError as error:
-                        raise no_rotation(steps, episode, error) from None
+                    yield from _chunk_rows(steps, episode, relative, actions[key], others[relative.state_key], horizon)
                 else:
                     yield key, (actions if is_action(key) else others)[key][: stop - start]
 
 
-def _chunk_rows(relative: Relative, actions: np.ndarray, states: np.ndarray, horizon: int) -> Iterator[np.ndarray]:
+def _chunk_rows(
+    steps: Steps, episode: int, relative: Relative, actions: np.ndarray, states: np.ndarray, horizon: int
+) -> Iterator[tuple[str, np.ndarray]]:
     for ahead in range(min(horizon, len(actions))):
         rows = actions[ahead : ahead + len(states)]
-        yield relative.from_actions(rows, states[: len(rows)])
+        try:
+            yield relative.action_key, relative.from_actions(rows, states[: len(rows)])
+        except ValueError as error:
+            raise no_rotation(steps, episode, error) from None
 
 
 def no_rotation(steps: Steps, episode: int, error: ValueError) -> ConversionError:

@@ -248,7 +248,7 @@ def read_checked(path: Path) -> Any:
 
 
 def pieces_in(listing: Path) -> list[Piece]:
-    """None if any file of the pack has changed."""
+    """Empty if any file of the pack has changed."""
     files, pieces = read_checked(listing) or ([], [])
     return pieces if all(File.of(Path(file.path)) == file for file in files) else []
 

@@ -56,7 +56,7 @@ def samples_of(
     if given is not None:
         _require_fitting(given, steps.fields, how)
         return Samples(steps, horizon, history, how, given.by(normalize or given.method)), index
-    measured = partial(_training_statistics, read, index, steps, how, horizon or 1, is_timed=is_timed)
+    measured = partial(_training_statistics, read, index, chosen, steps, how, horizon or 1, is_timed=is_timed)
     return Samples(steps, horizon, history, how, measured().by(normalize) if normalize else measured), index
 
 
@@ -144,9 +144,17 @@ def _nothing_left(place: str, dataset: Dataset | None) -> ConversionError:
 
 
 def _training_statistics(
-    dataset: Dataset, index: Index, steps: Steps, relative: Relative | None, horizon: int, *, is_timed: bool
+    dataset: Dataset,
+    index: Index,
+    chosen: list[int],
+    steps: Steps,
+    relative: Relative | None,
+    horizon: int,
+    *,
+    is_timed: bool,
 ) -> Statistics:
-    """A dataset that was opened on its held-out episodes alone is opened again for the others."""
+    """`steps` are of the `chosen` episodes. A dataset that has only held-out ones is opened again for the others."""
+    are_for_training = _training_numbers(index) == chosen
     if not _training_numbers(index) and dataset.options.split and TRAIN in index.dataset.selection.splits:
         other = pipeline_of(dataset).with_options(InputOptions(split=TRAIN), further_wins=True).dataset()
         index = index_of(other, for_samples=True)
@@ -156,7 +164,7 @@ def _training_statistics(
             "Give those that the policy was trained with, as in samples(statistics=train.statistics)"
         )
     with explaining_os_errors(ELSEWHERE):
-        training = _steps_of(index, numbers, None, is_timed=is_timed)
+        training = steps if are_for_training else _steps_of(index, numbers, None, is_timed=is_timed)
         found = statistics_of(training, replace(index.dataset.info, fields=training.fields), relative, horizon)
     _require_fitting(found, steps.fields, relative)
     return found

@@ -144,7 +144,8 @@ class Steps:
 
         def front(episode: int) -> Front:
             row = contents.episodes[episode]
-            return Front(*_read(store, contents.packs[row["pack"]], read_blob, Blob(*row["front"].tolist())))
+            found: Front = _read(store, contents.packs[row["pack"]], read_blob, Blob(*row["front"].tolist()))
+            return found
 
         fitting = _FRONTS_BYTES // int(contents.episodes["front"][:, 1].max())
         return lru_cache(min(max(fitting, _FEWEST_FRONTS), _MOST_FRONTS))(front)

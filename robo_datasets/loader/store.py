@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from robo_datasets.errors import ConversionError
-from robo_datasets.io.storage.paths import users_cache
+from robo_datasets.io.storage.paths import remove_own_folder, users_cache
 
 CACHE_VARIABLE = "ROBO_DATASETS_CACHE"
 ELSEWHERE = f"Indexes are kept there; {CACHE_VARIABLE} names another folder"
@@ -59,7 +59,7 @@ class Store:
     def temporary(cls) -> Self:
         """It lasts no longer than this process."""
         store = cls.named(_TEMPORARY + uuid.uuid4().hex)
-        atexit.register(_remove_own, store.folder, os.getpid())
+        atexit.register(remove_own_folder, store.folder, os.getpid())
         return store
 
     @contextmanager
@@ -116,8 +116,3 @@ def _remove_forgotten(indexes: Path) -> None:
                 with _alone_in(folder) as is_alone:
                     if is_alone:
                         shutil.rmtree(folder)
-
-
-def _remove_own(folder: Path, process: int) -> None:
-    if os.getpid() == process:  # and not a forked worker
-        shutil.rmtree(folder, ignore_errors=True)

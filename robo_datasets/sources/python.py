@@ -27,7 +27,7 @@ from robo_datasets.core.source import Description, Entry, Format, Reader, Source
 from robo_datasets.errors import BadEpisode, ConversionError, explaining_os_errors
 from robo_datasets.io.media import png
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.storage.paths import stamp, walk
+from robo_datasets.io.storage.paths import remove_own_folder, stamp, walk
 from robo_datasets.options import InputOptions
 
 _ELSEWHERE = "the episodes given in Python"
@@ -201,7 +201,7 @@ class _Spool:
         self._episodes, self._folder = episodes, folder
         self._entries: list[Entry] = []
         self._stopped_by: str | None = None
-        weakref.finalize(self, _remove, folder, os.getpid())
+        weakref.finalize(self, remove_own_folder, folder, os.getpid())
 
     def entry(self, number: int) -> Entry | None:
         """None after the last."""
@@ -237,11 +237,6 @@ class _Spool:
         stamps = (file.tell(), hashlib.blake2b(file.getbuffer(), digest_size=16).hexdigest())
         path = (episode.source if isinstance(episode, Episode) else "") or name
         self._entries.append(Entry(id=name, file=name, number=number, stamp=stamps, size=stamps[0], path=path))
-
-
-def _remove(folder: Path, process: int) -> None:
-    if os.getpid() == process:  # and not a forked worker
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _stored(episode: object, folder: Path) -> object:

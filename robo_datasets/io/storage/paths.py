@@ -43,6 +43,12 @@ def users_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
 
 
+def remove_own_folder(folder: Path, process: int) -> None:
+    """Of a temporary folder that this process has made. A worker that is forked from it leaves the folder alone."""
+    if os.getpid() == process:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def as_input(path: AnyPath) -> AnyPath:
     """A folder that is read and never changed, so that one listing of a bucket answers every question."""
     return path.listed() if isinstance(path, RemotePath) else path
