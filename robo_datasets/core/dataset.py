@@ -163,7 +163,7 @@ class Dataset:
         relative: bool | str = False,
         split: str | None = None,
     ) -> "Samples":
-        """A training sample for each step. It warns of each episode that is broken or unlike most, and leaves it out.
+        """A training sample for each step. It warns of each episode that is broken, and leaves it out.
 
         Args:
             horizon: Gives each action a first axis of so many steps, from the sample's own on.

@@ -108,26 +108,38 @@ def _of_split(index: Index, split: str | None) -> list[int]:
 
 
 def _steps_of(index: Index, numbers: Sequence[int], reporting_to: Dataset | None, *, is_timed: bool) -> Steps:
-    """Without the episodes that are broken or unlike most, each of which is named."""
-    info, rows = index.dataset.info, [index.rows[number] for number in numbers]
-    if not rows:
-        raise _nothing_left(info.place, reporting_to)
-    fields = _fields_of(index, rows)
-    (usual_rate, _), kept = Counter(row.episode.fps for row in rows).most_common(1)[0], []
-    for number, row in zip(numbers, rows, strict=True):
-        stored, fps = row.episode.stored, row.episode.fps
-        assert stored
-        cause = stored.fault or misfit(stored.fields, fields, info.is_optional)
-        if is_timed and fps and usual_rate and not math.isclose(fps, usual_rate):
-            cause = cause or f"is at {fps:g} fps, unlike most episodes, so its chunks would span another time"
-        if not cause:
+    """Without the episodes that are broken, each of which is named."""
+    kept = []
+    for number in numbers:
+        row = index.rows[number]
+        assert row.episode.stored
+        if not (fault := row.episode.stored.fault):
             kept.append(number)
         elif reporting_to is not None:
-            reporting_to.failed.append(failure := failure_of(row.entry, cause))
+            reporting_to.failed.append(failure := failure_of(row.entry, fault))
             warn_user(f"{failure.source} gives no samples: {failure.reason}")
-    if not kept:
-        raise _nothing_left(info.place, reporting_to)
-    return Steps.of(index, kept, _fields_of(index, [index.rows[number] for number in kept]))
+    if not (rows := [index.rows[number] for number in kept]):
+        raise _nothing_left(index.dataset.info.place, reporting_to)
+    fields = _fields_of(index, rows)
+    _require_alike(rows, fields, index.dataset.info, is_timed=is_timed)
+    return Steps.of(index, kept, fields)
+
+
+def _require_alike(rows: Sequence[Row], fields: Fields, info: Info, *, is_timed: bool) -> None:
+    """These episodes are sound, so to leave some out would train on less than the user has given."""
+    usual_rate, unlike = Counter(row.episode.fps for row in rows).most_common(1)[0][0], []
+    for row in rows:
+        stored, fps = row.episode.stored, row.episode.fps
+        assert stored
+        cause = misfit(stored.fields, fields, info.is_optional)
+        if is_timed and fps and usual_rate and not math.isclose(fps, usual_rate):
+            cause = cause or f"is at {fps:g} fps, unlike most episodes, so its chunks would span another time"
+        unlike += [failure_of(row.entry, cause)] if cause else []
+    if unlike:
+        raise ConversionError(
+            f"{len(unlike):,} of the {len(rows):,} episodes of {info.place} cannot share a batch with the others, such "
+            f"as {unlike[0].source}: {unlike[0].reason}. A slice or a filter leaves them out, and `rd.mix` joins them"
+        )
 
 
 def _fields_of(index: Index, rows: Sequence[Row]) -> Fields:

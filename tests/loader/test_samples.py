@@ -121,14 +121,16 @@ def test_a_field_that_some_episodes_lack_is_masked(tmp_path, is_built):
     np.testing.assert_allclose(samples.statistics["observation/effort"]["mean"], effort.mean(axis=0), atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("odd", "cause"),
-    [
-        (numbered(1, 3, width=3), "action is 3 float32 where most episodes have 2 float32"),
-        (numbered(1, 3, action=np.float32([[0, 0], [np.nan, 0], [0, 0]])), "action holds NaN at step 1"),
-    ],
-)
-def test_an_episode_that_cannot_be_trained_on_is_named(odd, cause):
+def test_a_sound_episode_that_is_unlike_most_is_refused():
+    data = of_episodes([numbered(0, 2), numbered(1, 3, width=3), numbered(2, 2)])
+    cause = "action is 3 float32 where most episodes have 2 float32"
+    with pytest.raises(rd.ConversionError, match=f"^1 of the 3 episodes .* such as 1: {cause}"):
+        data.samples()
+    assert len(rd.mix([data[[0, 2]].samples(), data[[1]].samples()])) == 7
+
+
+def test_an_episode_that_cannot_be_trained_on_is_named():
+    odd, cause = numbered(1, 3, action=np.float32([[0, 0], [np.nan, 0], [0, 0]])), "action holds NaN at step 1"
     data = of_episodes([numbered(0, 2), odd, numbered(2, 2)])
     with pytest.warns(UserWarning, match=f"1 gives no samples: {cause}") as caught:
         samples = data.samples()
@@ -141,8 +143,9 @@ def test_an_episode_that_cannot_be_trained_on_is_named(odd, cause):
 def test_chunks_need_one_rate():
     data = of_lengths(4, 4, 4).map(lambda one: one[::2] if one.task == "Task 1" else one)
     assert len(data.samples()) == 10
-    with pytest.warns(UserWarning, match="is at 5 fps, unlike most episodes"):
-        assert len(data.samples(horizon=2)) == 8
+    with pytest.raises(rd.ConversionError, match="is at 5 fps, unlike most episodes"):
+        data.samples(horizon=2)
+    assert len(data.filter(lambda one: one.fps == 10).samples(horizon=2)) == 8
     assert len(of_lengths(4, 4).map(lambda one: one[::2]).samples(horizon=2)) == 4
 
 
