@@ -24,6 +24,7 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.loaders import Unreadable, groups_of
 from robo_datasets.io.media.spans import File, digest_of
+from robo_datasets.io.storage.folder import force_to_disk
 from robo_datasets.loader.roles import is_action, is_trained_on
 from robo_datasets.loader.store import write_whole
 
@@ -136,8 +137,7 @@ class PackWriter:
         self.close()
         files = [File.of(path) for path in (self._path, *self._copies)]
         for file in files:
-            with file.opened() as descriptor:
-                os.fsync(descriptor)
+            force_to_disk(Path(file.path))
         pieces = [replace(piece, pack=files[0]) for piece in pieces]
         write_checked(self._path.with_suffix(".list"), (files, pieces))
         return pieces

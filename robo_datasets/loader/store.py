@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.folder import force_to_disk
 from robo_datasets.io.storage.paths import remove_own_folder, users_cache
 
 CACHE_VARIABLE = "ROBO_DATASETS_CACHE"
@@ -83,10 +84,8 @@ def write_whole(path: Path, content: bytes) -> None:
     """A reader finds all of it or nothing, also after a crash."""
     partial = path.with_name(f"{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        partial.write_bytes(content)
+        force_to_disk(partial)
         partial.replace(path)
     except OSError as error:
         partial.unlink(missing_ok=True)
