@@ -1,20 +1,19 @@
 """Series and text from an HDF5 file, in each way that recorders store them."""
 
-import gc
-import io
 import math
 import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from weakref import WeakSet
 
 import h5py
 import numpy as np
 
 from robo_datasets.errors import BadEpisode
+from robo_datasets.io.hdf5_remote import open_remote
 from robo_datasets.io.inflate import largest_compressed
 from robo_datasets.io.limits import MAX_LINKED_GROUPS, MAX_NESTING, MAX_TEXT_BYTES, check_column_size
 from robo_datasets.io.media.spans import File
@@ -41,38 +40,13 @@ def open_file(path: AnyPath) -> h5py.File:
 
 def _opened(path: AnyPath) -> h5py.File:
     if not isinstance(path, Path):
-        return h5py.File(_RemoteFile(path.open()), "r", locking=False)
+        return open_remote(path)
     # HDF5 shares one handle within a process, and refuses to open a file again in another way.
     for handle in h5py.h5f.get_obj_ids(types=h5py.h5f.OBJ_FILE):
         with suppress(OSError, ValueError):
             if path.samefile(os.fsdecode(handle.name)):
                 return h5py.File(handle.reopen())
     return h5py.File(path, "r", locking=False)  # read-only and network file systems often refuse locks
-
-
-class _RemoteFile(io.RawIOBase):
-    """Holds off the garbage collector while it reads.
-
-    h5py keeps its lock meanwhile, and the bytes come from the store's own thread. If the collector woke there and
-    found an h5py object, each thread would wait for the other for ever.
-    """
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        return self._file.seek(offset, whence)
-
-    def readinto(self, buffer: Any, /) -> int:
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            data = self._file.read(len(buffer))
-        finally:
-            if was_enabled:
-                gc.enable()
-        buffer[: len(data)] = data
-        return len(data)
 
 
 class OpenFile:
