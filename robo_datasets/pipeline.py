@@ -132,9 +132,15 @@ class Pipeline:
         edits += MendMessages.after(edits, source.info())
         profile = next((step for step in edits if isinstance(step, ApplyProfile)), None)
         info = replace(source.info(), profile=self.use.own_profile) if self.use.own_profile else source.info()
-        holds_rate = self.use.holds_rate or any(isinstance(step, Resample) for step in edits)
+        edits = [
+            replace(step, holds_rate=self._holds_rate(edits[place:])) if isinstance(step, Map) else step
+            for place, step in enumerate(edits)
+        ]
         interpret = Interpret(
-            source.options, profile.profile_for(info) if profile else None, self.use.own_profile, holds_rate
+            source.options,
+            profile.profile_for(info) if profile else None,
+            self.use.own_profile,
+            self._holds_rate(edits),
         )
         # Rules go by the facts and by the parts of a cut. Any other opening step gives the facts.
         first: tuple[Transform, ...] = (opening, replace(interpret, options=InputOptions(), follows_merge=True))
@@ -142,6 +148,10 @@ class Pipeline:
             cut = [edits.pop(0)] if edits and isinstance(edits[0], Cut) else []
             first = (*cut, CutByHand(), interpret, opening)
         return self._measuring(Dataset(source, Selection(source.options, source.root), first, self), edits)
+
+    def _holds_rate(self, edits: Sequence[Transform]) -> bool:
+        """Whether one of these steps, or the output, relies on one rate for all episodes."""
+        return self.use.holds_rate or any(isinstance(step, Resample) for step in edits)
 
     def hand_edits(self) -> HandEdits:
         return HandEdits(self.marks() if self.use.heeds_marks else (), self.by_number())

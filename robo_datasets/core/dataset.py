@@ -114,7 +114,7 @@ class Dataset:
 
     @property
     def fps(self) -> float | None:
-        """The rate of its steps, if it is known."""
+        """The rate of its steps, if it is known. Only `episode.fps` tells of a stride that a function takes."""
         return self.info.fps
 
     def __iter__(self) -> Iterator[Episode]:

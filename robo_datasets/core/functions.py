@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import linecache
+import math
 import os
 import pickle
 import traceback
@@ -102,6 +103,7 @@ class UsersFunction:
 class Map(Transform):
     function: UsersFunction
     actions: Fact[str] = Fact()  # of what it gives, if the user says
+    holds_rate: bool = False  # whether a later step or the output relies on the dataset's rate
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         with self.function.blaming():
@@ -112,6 +114,11 @@ class Map(Transform):
             if not isinstance(one, Episode):
                 found = "None" if one is None else f"a {type(one).__name__}"
                 raise BadEpisode(f"{self!r} gave {found}; expected an Episode, or a list of none or more")
+            if self.holds_rate and one.fps and episode.fps and not math.isclose(one.fps, episode.fps):
+                raise BadEpisode(
+                    f"{self!r} gave steps at {one.fps:g} fps, which would be taken for {episode.fps:g} fps. "
+                    f"Change the rate with map(rd.Resample({one.fps:g})) instead of a stride"
+                )
         if not results:
             raise Filtered(f"left out by {self!r}")
         whole = Whole(episode)

@@ -116,7 +116,7 @@ def test_marks_drop_cut_and_name_its_episodes_as_an_update(output, sample, out, 
 def with_force_in_two_parts(episode):
     force = np.arange(3 * len(episode), dtype=np.float32).reshape(-1, 3)
     changed = episode.replace({"force": force, "action": episode["action"] * 2}, task="Changed")
-    return [changed[::2], changed[1:4]]
+    return [changed[np.arange(0, len(changed), 2)], changed[1:4]]
 
 
 @pytest.mark.parametrize("output", OUTPUTS)

@@ -141,7 +141,7 @@ def test_a_function_that_cannot_travel_is_refused(data, out):
 
 def test_a_stride_keeps_its_pictures_where_packets_would_be_copied(out, tmp_path):
     rd.export_lerobot(record(tmp_path / "raw", 6), tmp_path / "first", inputs=rd.InputOptions(no_trim=True), run=QUICK)
-    rd.export_lerobot(rd.open_dataset(tmp_path / "first").map(lambda episode: episode[::2]), out, run=QUICK)
+    rd.export_lerobot(rd.open_dataset(tmp_path / "first").map(rd.Resample(12.5)), out, run=QUICK)
     dataset = LeRobot(out)
     assert_same_film(dataset.frames("observation.images.cam_high", 0), film(6, 0, 12, (48, 64))[::2], decibels=27)
     assert dataset.features["action"]["names"][0] == "left_joint_0"

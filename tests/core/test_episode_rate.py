@@ -51,6 +51,53 @@ def test_a_merge_goes_by_the_rate_that_an_input_was_given(usual, mixed):
     assert [(one.metadata["seen"], one.fps) for one in merged.map(made_anew)] == 4 * [(25, 25)]
 
 
+def test_a_rate_that_is_given_to_a_merges_export_holds_for_every_recording(usual, mixed, out):
+    summary = rd.export_lerobot(rd.merge(usual, mixed), out, inputs=rd.InputOptions(fps=25), run=QUICK)
+    assert (summary.written, summary.failed, summary.fps) == (4, [], 25)
+
+
+def halved(episode):
+    return episode[::2]
+
+
+STRIDE = r"map\(halved\) gave steps at 12.5 fps, which would be taken for 25 fps. .*rd.Resample\(12.5\)"
+
+
+@pytest.mark.parametrize("job", ["lerobot", "video", "build", "merge"])
+def test_no_output_states_the_rate_from_before_a_stride(job, usual, mixed, out):
+    data = rd.open_dataset(usual).map(halved)
+    if job == "merge":
+        data = rd.merge(data, rd.open_dataset(mixed).map(halved))
+    with pytest.raises(rd.ConversionError, match=STRIDE):
+        if job == "build":
+            rd.build(data, data_dir=out, run=QUICK)
+        else:
+            (rd.export_video if job == "video" else rd.export_lerobot)(data, out, run=QUICK)
+
+
+def test_resampling_does_not_go_by_the_rate_from_before_a_stride(usual):
+    data = rd.open_dataset(usual, inputs=rd.InputOptions(actions="absolute"))
+    with pytest.warns(UserWarning, match=STRIDE):
+        assert rates(data.map(halved).map(rd.Resample(5))) == []
+    assert rates(data.map(rd.Resample(5)).map(halved)) == [2.5]
+
+
+def test_a_loop_over_a_merge_may_take_a_stride(usual, mixed):
+    merged = rd.merge(usual, rd.open_dataset(mixed, inputs=rd.InputOptions(fps=25)))
+    assert rates(merged.map(halved)) == 4 * [12.5]
+
+
+def test_a_stride_is_free_where_the_output_has_no_rate(usual, out):
+    data = rd.open_dataset(usual)
+    assert rd.export_tfrecord(data.map(halved), out, run=QUICK).steps == len(data[0][::2])
+
+
+def test_steps_that_a_list_takes_have_the_rate_that_is_given(usual, out):
+    data = rd.open_dataset(usual).map(lambda one: one[np.arange(0, len(one), 2)])
+    summary = rd.export_lerobot(data, out, inputs=rd.InputOptions(fps=12.5), run=QUICK)
+    assert (summary.written, summary.fps) == (1, 12.5)
+
+
 def test_functions_get_it_in_an_export(mixed, tmp_path):
     data = rd.open_dataset(mixed).filter(lambda one: one.fps == 50)
     assert rd.export_tfrecord(data, tmp_path / "out", run=QUICK).written == 1

@@ -77,7 +77,7 @@ class Conversion(Transform):
             if known_space(name, info).origin == Origin.GIVEN:
                 _require_within_range(name, vectors[name], new)
             try:
-                made[name] = converted(vectors[name], new, vectors.get(STATE), info.fps)
+                made[name] = converted(vectors[name], new, vectors.get(STATE), episode.fps or info.fps)
             except ValueError as error:
                 raise BadEpisode(
                     f"{self.cause} cannot convert the {WORDS[name]}: {error}. Check that part's place and its form in "

@@ -103,6 +103,14 @@ def test_a_velocity_lasts_one_step():
     assert converted([1, 1], [2, -4], *spaces, to_actions="absolute", fps=20)[1] == near([1.1, 0.8])
 
 
+def test_a_velocity_lasts_twice_as_long_after_a_stride_of_two():
+    profile = {"state_space": [joints(2)], "action_space": [joints(2, mode="velocity")]}
+    take = rd.Episode.from_arrays({"observation/state": np.ones((4, 2)), ACTION: np.tile([2.0, -4.0], (4, 1))})
+    data = rd.from_episodes([take], fps=20).map(rd.Profile(profile)).map(lambda one: one[::2])
+    (found,) = data.map(rd.ToActions("absolute"))
+    assert found[ACTION] == near(2 * [[1.2, 0.6]])
+
+
 @pytest.mark.parametrize(("ends", "state", "action"), [("1_open", 0.25, 1), ("0_open", 0.75, 0)])
 def test_grippers(ends, state, action):
     found = converted([0.01], [-1], [gripper(0.04, 0)], [gripper(-1, 1)], to_gripper=ends)
