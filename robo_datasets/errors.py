@@ -39,6 +39,10 @@ class BadEpisode(Exception):
     """One episode cannot be converted. A reader raises it with the cause; the job names the file and goes on."""
 
 
+class UnlikeMost(BadEpisode):
+    """Nothing is wrong with the episode, but that it does not fit the others of its dataset."""
+
+
 class Filtered(Exception):
     """A rule leaves one episode out. The message is the reason that the summary counts."""
 

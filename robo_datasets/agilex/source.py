@@ -32,7 +32,7 @@ from robo_datasets.core.selection import Selection
 from robo_datasets.core.source import Description, Entry, Format, Reader, Source
 from robo_datasets.core.space import Space
 from robo_datasets.core.survey import VOTERS, spread, usual_fact
-from robo_datasets.errors import BadEpisode
+from robo_datasets.errors import BadEpisode, UnlikeMost
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import AnyPath, stamp, walk
 from robo_datasets.io.text import read_text
@@ -180,7 +180,7 @@ class AgilexSource(Source):
             cameras[name] = group.camera(key, warnings)
             if _is_unordered(group, key):
                 if not (order or facts.unordered_cameras):
-                    raise BadEpisode(f"{key} does not say the order of its colours, unlike most; pass --jpeg-order")
+                    raise UnlikeMost(f"{key} does not say the order of its colours, unlike most; pass --jpeg-order")
                 cameras[name] = replace(cameras[name], swapped=(order or facts.assumed_jpeg_order) == BGR)
         return cameras
 

@@ -25,7 +25,7 @@ from robo_datasets.core.selection import EXCLUDED, Rounds, Selection, require_li
 from robo_datasets.core.sides import Candidate, Sides, one_take
 from robo_datasets.core.source import Entry, Reader, Source, expected_files
 from robo_datasets.core.transform import Diagnostics, Edit, Spec, Transform, apply_all, bind_all
-from robo_datasets.errors import BadEpisode, ConversionError, Filtered, explaining_os_errors, warn_user
+from robo_datasets.errors import BadEpisode, ConversionError, Filtered, UnlikeMost, explaining_os_errors, warn_user
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.lfs import POINTER, is_lfs_pointer
 from robo_datasets.options import PATTERNS, InputOptions
@@ -373,7 +373,7 @@ class Dataset:
                         self._read_one(read, reading, use, with_content)
                     except Exception as error:
                         reading.cause = self._cause_in(file, error)
-                        reading.failure = failure_of(entry, reading.cause)
+                        reading.failure = failure_of(entry, reading.cause, error)
                     yield reading
 
     def _read_one(self, read: Reader, reading: Reading[T], use: Callable[[Episode], T], with_content: bool) -> None:
@@ -426,8 +426,9 @@ def place_of(entry: Entry) -> str:
     return usual if entry.place is None else entry.place
 
 
-def failure_of(entry: Entry, cause: str) -> Failure:
-    return Failure(entry.file, f"{place}: {cause}" if (place := place_of(entry)) else cause)
+def failure_of(entry: Entry, cause: str, error: Exception | None = None) -> Failure:
+    reason = f"{place}: {cause}" if (place := place_of(entry)) else cause
+    return Failure(entry.file, reason, is_unlike_most=isinstance(error, UnlikeMost))
 
 
 def for_users(episode: Episode, info: Info) -> Episode:

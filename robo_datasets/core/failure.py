@@ -1,6 +1,6 @@
 """Apart from the rest of `core`, so that the command's help need not import numpy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -9,3 +9,4 @@ class Failure:
 
     source: str
     reason: str
+    is_unlike_most: bool = field(default=False, repr=False, compare=False)  # and sound in itself

@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -91,7 +91,7 @@ class Summary:
         """The part that is about single episodes, and the same however often the job was run."""
         return {
             "filtered": dict(sorted(self.filtered.items())),
-            "failed": [asdict(failure) for failure in self.failed],
+            "failed": [{"source": one.source, "reason": one.reason} for one in self.failed],
             "warnings": {warning: count for warning, count in sorted(self.warnings.items()) if count},
         } | ({"side_files": self.side_files} if self.side_files else {})
 

@@ -89,7 +89,7 @@ class _Task:
         except Filtered as reason:
             reading.filtered = str(reason)
         except Exception as error:
-            reading.failure = failure_of(entry, cause_of(error))
+            reading.failure = failure_of(entry, cause_of(error), error)
         return reading
 
     def _indexed(self, entry: Entry, episode: Episode, pack: PackWriter) -> Indexed:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from robo_datasets.core.dataset import Dataset, failure_of
+from robo_datasets.core.failure import Failure
 from robo_datasets.core.fields import Fields
 from robo_datasets.core.info import Info
 from robo_datasets.core.sides import TRAIN
@@ -15,6 +16,7 @@ from robo_datasets.core.survey import common_fields, misfit
 from robo_datasets.errors import ConversionError, explaining_os_errors, warn_user
 from robo_datasets.io.storage.paths import StrPath
 from robo_datasets.io.text import some_of
+from robo_datasets.jobs.summary import counted
 from robo_datasets.loader.batches import require_count
 from robo_datasets.loader.index import Index, Row, index_of
 from robo_datasets.loader.measuring import normalised_keys, statistics_of
@@ -46,6 +48,7 @@ def samples_of(
     # A function may have changed what the values mean, and only such a dataset looks.
     read = for_use(dataset, needs_actions=True) if relative and dataset.request and dataset.spec.functions else dataset
     index = index_of(read, for_samples=True, reporting_to=dataset)
+    _require_all_read_alike(dataset.failed, index.dataset.info)
     chosen = _of_split(index, split or dataset.options.split)
     is_timed = max(horizon or 1, history or 1) > 1
     with explaining_os_errors(ELSEWHERE):
@@ -123,6 +126,16 @@ def _steps_of(index: Index, numbers: Sequence[int], reporting_to: Dataset | None
     fields = _fields_of(index, rows)
     _require_alike(rows, fields, index.dataset.info, is_timed=is_timed)
     return Steps.of(index, kept, fields)
+
+
+def _require_all_read_alike(failed: Sequence[Failure], info: Info) -> None:
+    """As `_require_alike`, for the readers that hold each episode to the others while they read it."""
+    if unlike := [one for one in failed if one.is_unlike_most]:
+        raise ConversionError(
+            f"{counted(len(unlike), 'episode')} of {info.place} cannot share a batch with the others, such as "
+            f"{unlike[0].source}: {unlike[0].reason}. `data[:]` leaves them out, and `rd.mix` joins datasets that are "
+            "each opened with InputOptions(include=…)"
+        )
 
 
 def _require_alike(rows: Sequence[Row], fields: Fields, info: Info, *, is_timed: bool) -> None:

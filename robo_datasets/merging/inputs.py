@@ -12,7 +12,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
 from robo_datasets.core.survey import common_fields, further_optional, misfit, sample
 from robo_datasets.core.transform import Bound, Settled, Transform
-from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.errors import ConversionError, UnlikeMost
 from robo_datasets.rlds.folder import is_version
 from robo_datasets.transforms.apply_profile import split_at_profile
 
@@ -81,7 +81,7 @@ class _Conforming(Settled):
             {key: replace(one.narrowed(), encoding="") for key, one in self.fields.items()},
         )
         if problem := misfit(found, usual, self.info.is_optional):
-            raise BadEpisode(problem)
+            raise UnlikeMost(problem)
         for key in further_optional(found, usual, self.info.is_optional):
             episode.warnings.add(f"{short_name(key)} left out: most episodes lack it")
         yield episode

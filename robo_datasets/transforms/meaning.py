@@ -16,7 +16,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.profile import ACTION, EVERY_FIELD, SPACES, STATE, ParsedProfile
 from robo_datasets.core.recipe import Recipe, Term, fields_in, leaves_of, meanings
 from robo_datasets.core.transform import Bound, Unchanged, once_bound
-from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.errors import ConversionError, UnlikeMost
 from robo_datasets.options import InputOptions
 from robo_datasets.transforms.profiles.fitting import STATE_FIELDS, axes_of, obvious_columns, with_places
 from robo_datasets.transforms.profiles.mapping import instructions
@@ -68,7 +68,7 @@ class Interpret(Unchanged):
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         if OTHER_RATE in episode.bookkeeping and self.holds_rate and not (self._given_rate or self.follows_merge):
-            raise BadEpisode(
+            raise UnlikeMost(
                 f"is at {episode.bookkeeping[OTHER_RATE][0]:g} fps, unlike most episodes. "
                 "Convert such files on their own with --include"
             )

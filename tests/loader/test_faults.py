@@ -66,7 +66,7 @@ BROKEN = [
     ("hdf5 contiguous", cut_short, "take_1.h5", "not a readable HDF5 file"),
     ("folder jpeg", cut_short, "take_1", f"frame {STEP}"),
     ("folder png", cut_short, "take_1", f"frame {STEP}"),
-    ("folder npy", cut_short, "take_1", "lacks image"),
+    ("folder npy", cut_short, "take_1", r"image \(take_1/image.npy\) has .* bytes, too few"),
     ("folder video", cut_short, "take_1", "cut short"),
     ("lerobot 2.1", cut_short, "", "episode_000001.mp4 is cut short"),
     ("lerobot 2.1", os.unlink, "", "episode_000001.mp4 is missing"),

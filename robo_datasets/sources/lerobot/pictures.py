@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from robo_datasets.core.fields import Field
-from robo_datasets.errors import BadEpisode
+from robo_datasets.errors import BadEpisode, UnlikeMost
 from robo_datasets.io.limits import check_frame_size
 from robo_datasets.io.media import pillow
 from robo_datasets.io.media.camera import Camera, FrameFormat
@@ -57,7 +57,7 @@ def camera(root: AnyPath, key: str, field: Field, cells: pa.ChunkedArray, warnin
     headers = {_header(key, step, file) for step, file in enumerate(files)}
     for header in headers:
         if header.shape[2] > 2 and channels <= 2:
-            raise BadEpisode(f"{key} has colour pictures, where most episodes have grey ones")
+            raise UnlikeMost(f"{key} has colour pictures, where most episodes have grey ones")
         if header.shape[2] in (2, 4) and channels in (1, 3):
             warnings.add(f"the alpha channel of {key} left out: meta/info.json declares none")
     formats = {header.format if header.is_plain and header.shape[2] == channels else "" for header in headers}

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.precision import is_harmed_by_float32
-from robo_datasets.errors import BadEpisode
+from robo_datasets.errors import BadEpisode, UnlikeMost
 from robo_datasets.io.arrow import to_array
 from robo_datasets.io.lerobot import open_parquet
 from robo_datasets.io.limits import check_column_size
@@ -38,7 +38,7 @@ def bookkeeping(table: pa.Table, key: str) -> np.ndarray | None:
 
 def cells(table: pa.Table, key: str) -> pa.ChunkedArray:
     if key not in table.column_names:
-        raise BadEpisode(f"the column {key} is missing, which most episodes have")
+        raise UnlikeMost(f"the column {key} is missing, which most episodes have")
     return table[key]
 
 
@@ -72,7 +72,7 @@ def column(table: pa.Table, key: str, field: Field, warnings: set[str]) -> np.nd
         typed = stored.astype(field.dtype, copy=False)
     if typed is not stored and not np.array_equal(typed, stored, equal_nan=True):
         if typed.dtype.kind != "f" or is_harmed_by_float32(stored):
-            raise BadEpisode(f"the column {key} holds {stored.dtype} values that are no {field.dtype}, unlike most")
+            raise UnlikeMost(f"the column {key} holds {stored.dtype} values that are no {field.dtype}, unlike most")
         warnings.add(f"{stored.dtype} values of {key} rounded to {field.dtype}, which most episodes have")
     return typed
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.errors import BadEpisode
+from robo_datasets.errors import BadEpisode, UnlikeMost
 from robo_datasets.io.lerobot import INFO_FILE, LeRobotFolder, details_of, is_regular
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import ChosenFrames, Clip
@@ -35,7 +35,7 @@ class VideoReader:
         header = VideoHeader.of(path)
         if header.size != (height, width):
             found = "x".join(map(str, header.size))
-            raise BadEpisode(f"the video {path} is {found}, where most episodes have {height}x{width}")
+            raise UnlikeMost(f"the video {path} is {found}, where most episodes have {height}x{width}")
         pixel_format = form.pixel_format
         times = self._times(key, stretch, header)
         first = round(times[0] * self.folder.fps)

@@ -22,7 +22,8 @@ from robo_datasets.core.recipe import evaluate, leaves_of, meanings
 from robo_datasets.core.source import Wanted
 from robo_datasets.core.space import GRIPPER, JOINTS, Space, is_relative, width_of
 from robo_datasets.core.survey import VOTERS, common_fields, disagreement, spread, usual_fact
-from robo_datasets.errors import BadEpisode, ConversionError
+from robo_datasets.core.timing import lies_in
+from robo_datasets.errors import BadEpisode, ConversionError, UnlikeMost
 from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
@@ -75,6 +76,7 @@ class Usual:
     metadata: Fields = field(default_factory=dict)
     left_out: Mapping[str, str] = field(default_factory=dict)
     known: frozenset[str] = frozenset()  # the paths of all that they hold
+    used: frozenset[str] = frozenset()  # those of them that are read
     listing: Mapping[str, str] = field(default_factory=dict)
     starting_profile: Mapping[str, Any] = field(default_factory=dict)
     hint: str = ""
@@ -94,12 +96,13 @@ class Usual:
         return {key: one for key, one in self.axes.items() if any(key in meanings(term.name) for term in by_place)}
 
     def choice_of(self, recording: Recording) -> Choice:
-        """Raises BadEpisode for one that is unlike the usual."""
+        """Raises UnlikeMost for one that is unlike the usual."""
         chooser = self.chooser
         profile, layout = chooser.profile_of(recording, None) if self.layout else (self.profile, None)
         if self.layout and _shared_part(layout) != _shared_part(self.layout):
             chooser.choice(recording, self.profile)  # says what it lacks, if that is why
-            raise BadEpisode(f"{_difference(layout, self.layout)}. Convert such files on their own with --include")
+            self._require_readable(recording)
+            raise UnlikeMost(f"{_difference(layout, self.layout)}. Convert such files on their own with --include")
         choice, is_as_stored = chooser.choice(recording, profile), profile is None or profile.keeps_every_field
         if is_as_stored and not self.refusal:  # else only `inspect` reads it
             require_one_episode(recording)
@@ -110,14 +113,21 @@ class Usual:
         own = choice.fields()
         expected = {key: one for key, one in self.fields.items() if key in own or key not in STEP_FIELDS}
         if odd := disagreement(chooser.comparable(own), chooser.comparable(expected), nothing_is_optional):
-            raise BadEpisode(odd)
+            self._require_readable(recording)
+            raise UnlikeMost(odd)
         if choice.unordered and not (
             self.facts.unordered_cameras or chooser.options.jpeg_order or _says_order(profile)
         ):
-            raise BadEpisode("does not say the order of its colours, unlike most episodes; pass --jpeg-order")
+            raise UnlikeMost("does not say the order of its colours, unlike most episodes; pass --jpeg-order")
         by_place = {key: fact for key, fact in self.facts.spaces.items() if not _is_by_name(fact, key in self.axes)}
         _require_spaces(_spaces_of(recording, choice) if by_place else {}, by_place)
         return choice
+
+    def _require_readable(self, recording: Recording) -> None:
+        """A recording may differ from most only because it cannot offer a series that they are read with."""
+        for key, cause in recording.unreadable.items():
+            if any(lies_in(path, key) for path in self.used):
+                raise BadEpisode(f"{key} {cause}")
 
     def refusal_of_layout(self, place: AnyPath) -> str:
         found = [f"{key} ({one.partition(',')[0]})" for key, one in islice(self.listing.items(), _SHOWN_SERIES)]
@@ -254,6 +264,7 @@ class Chooser:
             metadata=_SUCCESS if any(one.recording.success is not None for one in looks) else {},
             left_out=reasons | {key: f"it {cause}" for key, cause in recording.unreadable.items()},
             known=frozenset([*recording.fields(), *recording.unreadable]),
+            used=frozenset(choice.keys),
             listing={key: one + "; not used" * (key in unused) for key, one in recording.listing().items()},
             starting_profile=spec,
             hint=recording.hint,

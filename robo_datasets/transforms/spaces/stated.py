@@ -17,7 +17,7 @@ from robo_datasets.core.space import (
     position,
     rotation,
 )
-from robo_datasets.errors import BadEpisode
+from robo_datasets.errors import UnlikeMost
 
 ONE_OPEN, ONE_CLOSED = gripper(open=1, closed=0), gripper(open=0, closed=1)
 PLUS_OPENS, PLUS_CLOSES = gripper(open=1, closed=-1), gripper(open=-1, closed=1)
@@ -56,10 +56,10 @@ def unknown(size: int) -> Part:
     return Part(UNKNOWN, size)
 
 
-def unlike_most(key: str, own: Space | None, usual: Space) -> BadEpisode:
+def unlike_most(key: str, own: Space | None, usual: Space) -> UnlikeMost:
     """For an episode of which an output's statement would be untrue."""
     found, expected = ("; ".join(listed(space)) if space else "unknown values" for space in (own, usual))
-    return BadEpisode(
+    return UnlikeMost(
         f"its {key} holds ({found}) where most episodes have ({expected}). "
         "Convert such files on their own with --include"
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from robo_datasets.core.recipe import Term, meanings
-from robo_datasets.errors import BadEpisode
+from robo_datasets.errors import UnlikeMost
 
 
 def in_order(path: str, table: np.ndarray, axes: Sequence[str], usual: Sequence[str]) -> np.ndarray:
@@ -13,7 +13,7 @@ def in_order(path: str, table: np.ndarray, axes: Sequence[str], usual: Sequence[
     if tuple(axes) == tuple(usual):
         return table
     if sorted(axes) != sorted(usual) or len(set(axes)) < len(axes):
-        raise BadEpisode(
+        raise UnlikeMost(
             f"{path} has the columns {', '.join(axes) or 'without names'}, where most episodes have "
             f"{', '.join(usual)}. Rename them, or convert such files on their own with --include"
         )

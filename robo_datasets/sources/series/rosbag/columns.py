@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from robo_datasets.core.fields import Field
-from robo_datasets.errors import BadEpisode
+from robo_datasets.errors import BadEpisode, UnlikeMost
 from robo_datasets.io.limits import check_column_size
 from robo_datasets.sources.series.grid import MOMENT, Grid
 from robo_datasets.sources.series.rosbag.clocks import Messages
@@ -94,7 +94,7 @@ class Numbers:
         found = tuple(names for names in self._rows if axis in names)
         if not found:
             others = ", ".join(dict.fromkeys(name for names in self._rows for name in names))
-            raise BadEpisode(f"{self._path} has no {axis}, unlike most bags; it has {others}")
+            raise UnlikeMost(f"{self._path} has no {axis}, unlike most bags; it has {others}")
         if any(names.count(axis) > 1 for names in found):
             raise BadEpisode(f"{self._path} has two values called {axis!r:.60} in one message")
         return found
