@@ -21,7 +21,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.parts import Whole
 from robo_datasets.core.transform import Bound, Spec, Transform
 from robo_datasets.core.way_back import WayBack
-from robo_datasets.errors import BadEpisode, ConversionError, Filtered
+from robo_datasets.errors import BadEpisode, ConversionError, Filtered, UnlikeMost
 
 Lines = dict[tuple[str, int], tuple[str, str]]  # see `Fingerprint.lines`
 
@@ -115,7 +115,7 @@ class Map(Transform):
                 found = "None" if one is None else f"a {type(one).__name__}"
                 raise BadEpisode(f"{self!r} gave {found}; expected an Episode, or a list of none or more")
             if self.holds_rate and one.fps and episode.fps and not math.isclose(one.fps, episode.fps):
-                raise BadEpisode(
+                raise UnlikeMost(
                     f"{self!r} gave steps at {one.fps:g} fps, which would be taken for {episode.fps:g} fps. "
                     f"Change the rate with map(rd.Resample({one.fps:g})) instead of a stride"
                 )

@@ -60,6 +60,13 @@ def test_so_is_one_that_a_merge_finds_at_another_rate(tmp_path):
         rd.merge(record(tmp_path / "usual", 3), mixed).samples()
 
 
+def test_so_is_one_whose_rate_a_function_has_changed_before_a_merge(tmp_path):
+    data = rd.open_dataset(record(tmp_path / "thinned", 0, 1))
+    thinned = data.map(lambda one: one[::2] if one.source == "episode_1.hdf5" else one)
+    with pytest.raises(rd.ConversionError, match=r"^1 episode .* cannot share a batch .*rd.Resample\(12.5\)"):
+        rd.merge(record(tmp_path / "usual", 3), thinned).samples()
+
+
 def test_a_broken_one_is_still_only_named(tmp_path):
     hdf5(tmp_path)
     (tmp_path / "take_2.hdf5").write_bytes((tmp_path / "take_2.hdf5").read_bytes()[:2000])
