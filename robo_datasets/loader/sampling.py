@@ -131,11 +131,10 @@ def _steps_of(index: Index, numbers: Sequence[int], reporting_to: Dataset | None
 def _require_all_read_alike(failed: Sequence[Failure], info: Info) -> None:
     """As `_require_alike`, for the readers that hold each episode to the others while they read it."""
     if unlike := [one for one in failed if one.is_unlike_most]:
-        raise ConversionError(
-            f"{counted(len(unlike), 'episode')} of {info.place} cannot share a batch with the others, such as "
-            f"{unlike[0].source}: {unlike[0].reason}. `data[:]` leaves them out, and `rd.mix` joins datasets that are "
-            "each opened with InputOptions(include=…)"
+        way_out = (
+            "`data[:]` leaves them out, and `rd.mix` joins datasets that are each opened with InputOptions(include=…)"
         )
+        raise _cannot_share_a_batch(counted(len(unlike), "episode"), info, unlike[0], way_out)
 
 
 def _require_alike(rows: Sequence[Row], fields: Fields, info: Info, *, is_timed: bool) -> None:
@@ -149,10 +148,15 @@ def _require_alike(rows: Sequence[Row], fields: Fields, info: Info, *, is_timed:
             cause = cause or f"is at {fps:g} fps, unlike most episodes, so its chunks would span another time"
         unlike += [failure_of(row.entry, cause)] if cause else []
     if unlike:
-        raise ConversionError(
-            f"{len(unlike):,} of the {len(rows):,} episodes of {info.place} cannot share a batch with the others, such "
-            f"as {unlike[0].source}: {unlike[0].reason}. A slice or a filter leaves them out, and `rd.mix` joins them"
-        )
+        way_out = "A slice or a filter leaves them out, and `rd.mix` joins them"
+        raise _cannot_share_a_batch(f"{len(unlike):,} of the {len(rows):,} episodes", info, unlike[0], way_out)
+
+
+def _cannot_share_a_batch(episodes: str, info: Info, first: Failure, way_out: str) -> ConversionError:
+    return ConversionError(
+        f"{episodes} of {info.place} cannot share a batch with the others, such as {first.source}: {first.reason}. "
+        f"{way_out}"
+    )
 
 
 def _fields_of(index: Index, rows: Sequence[Row]) -> Fields:
@@ -179,11 +183,13 @@ def _training_statistics(
     is_timed: bool,
 ) -> Statistics:
     """`steps` are of the `chosen` episodes. A dataset that has only held-out ones is opened again for the others."""
-    are_for_training = _training_numbers(index) == chosen
-    if not _training_numbers(index) and dataset.options.split and TRAIN in index.dataset.selection.splits:
+    numbers = _training_numbers(index)
+    are_for_training = numbers == chosen
+    if not numbers and dataset.options.split and TRAIN in index.dataset.selection.splits:
         other = pipeline_of(dataset).with_options(InputOptions(split=TRAIN), further_wins=True).dataset()
         index = index_of(other, for_samples=True)
-    if not (numbers := _training_numbers(index)):
+        numbers = _training_numbers(index)
+    if not numbers:
         raise ConversionError(
             f"statistics come from training episodes only, and these of {index.dataset.info.place} are all held out. "
             "Give those that the policy was trained with, as in samples(statistics=train.statistics)"
