@@ -142,8 +142,9 @@ class Pipeline:
             self.use.own_profile,
             self._holds_rate(edits),
         )
-        # Rules go by the facts and by the parts of a cut. Any other opening step gives the facts.
-        first: tuple[Transform, ...] = (opening, replace(interpret, options=InputOptions(), follows_merge=True))
+        # Rules go by the facts and by the parts of a cut. Any other opening step gives the facts, and holds the rate.
+        after_merge = replace(interpret, options=InputOptions(), holds_rate=False, follows_merge=True)
+        first: tuple[Transform, ...] = (opening, after_merge)
         if isinstance(opening, Rules):
             cut = [edits.pop(0)] if edits and isinstance(edits[0], Cut) else []
             first = (*cut, CutByHand(), interpret, opening)

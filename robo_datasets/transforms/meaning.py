@@ -67,7 +67,7 @@ class Interpret(Unchanged):
         )
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
-        if OTHER_RATE in episode.bookkeeping and self.holds_rate and not (self._given_rate or self.follows_merge):
+        if OTHER_RATE in episode.bookkeeping and self.holds_rate and not self._given_rate:
             raise UnlikeMost(
                 f"is at {episode.bookkeeping[OTHER_RATE][0]:g} fps, unlike most episodes. "
                 "Convert such files on their own with --include"
