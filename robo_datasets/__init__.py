@@ -1,4 +1,4 @@
-"""Checks, edits and converts robot recordings, to TFDS datasets, TFRecord, LeRobot and captioned video.
+"""Checks, edits and converts robot recordings, to TFDS datasets, TFRecord, LeRobot, HDF5 and captioned video.
 
 The names here, and the classes in `robo_datasets.builders`, are the public interface.
 """
@@ -10,6 +10,7 @@ from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.options import PUBLIC_EDITS as _PUBLIC_EDITS
 from robo_datasets.options import (
     BuildOptions,
+    Hdf5Options,
     HubOptions,
     InputOptions,
     LeRobotOptions,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from robo_datasets.api import (
         build,
         export,
+        export_hdf5,
         export_lerobot,
         export_tfrecord,
         export_video,
@@ -57,6 +59,7 @@ __all__ = [
     "Episode",
     "Exporter",
     "Failure",
+    "Hdf5Options",
     "HubOptions",
     "InputOptions",
     "Inspection",
@@ -73,6 +76,7 @@ __all__ = [
     "VideoOptions",
     "build",
     "export",
+    "export_hdf5",
     "export_lerobot",
     "export_tfrecord",
     "export_video",

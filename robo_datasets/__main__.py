@@ -6,10 +6,11 @@ import sys
 OVERVIEW = """\
 Usage: robo-datasets COMMAND
 
-Check, edit and convert robot recordings, to TFDS datasets, TFRecord, LeRobot and captioned video.
+Check, edit and convert robot recordings, to TFDS datasets, TFRecord, LeRobot, HDF5 and captioned video.
 
 Commands:
   build            Build recordings, or any other input, into a dataset that tfds.load opens.
+  export hdf5      Write HDF5 files, as ACT, RDT, robomimic and Diffusion Policy read them.
   export lerobot   Write a LeRobot dataset, and upload it if asked.
   export tfrecord  Write one TFRecord file an episode and one record a step, as RDT reads them.
   export video     Write one MP4 for each camera of each episode, and an index.json of captions.

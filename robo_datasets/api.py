@@ -18,6 +18,7 @@ from robo_datasets.jobs.summary import Summary
 from robo_datasets.opening import Input, merge_inputs, open_input, open_input_or_export
 from robo_datasets.options import (
     BuildOptions,
+    Hdf5Options,
     HubOptions,
     InputOptions,
     LeRobotOptions,
@@ -154,6 +155,21 @@ def export_tfrecord(
 ) -> Summary:
     """Writes one TFRecord file an episode, and one record a step."""
     request = Request(format="tfrecord", source=source, out=out, data_dir=data_dir, inputs=inputs, options=options)
+    return _carry_out(request, run, save_pipeline)
+
+
+def export_hdf5(
+    source: Input,
+    out: StrPath,
+    *,
+    data_dir: StrPath | None = None,
+    inputs: InputOptions = InputOptions(),
+    options: Hdf5Options = Hdf5Options(),
+    run: RunOptions = RunOptions(),
+    save_pipeline: StrPath | None = None,
+) -> Summary:
+    """Writes HDF5 in ALOHA's layout, with a file for each episode, or in robomimic's, with one file for all."""
+    request = Request(format="hdf5", source=source, out=out, data_dir=data_dir, inputs=inputs, options=options)
     return _carry_out(request, run, save_pipeline)
 
 

@@ -16,7 +16,14 @@ from robo_datasets.exporter.base import Exporter, plan_files
 from robo_datasets.exporter.trainers.expected import with_conversions
 from robo_datasets.jobs.checker import Checker
 from robo_datasets.jobs.target import Plan
-from robo_datasets.options import FOR_TRAINER_SETTING, TFRecordOptions, TrainerOptions
+from robo_datasets.options import (
+    FOR_TRAINER_SETTING,
+    BuildOptions,
+    Hdf5Options,
+    LeRobotOptions,
+    TFRecordOptions,
+    TrainerOptions,
+)
 
 SOURCES_GROUP, EXPORTERS_GROUP = "robo_datasets.sources", "robo_datasets.exporters"
 
@@ -40,6 +47,7 @@ class ExporterRow:
     plan: str
     checker: str
     reader: str | None = None  # if it is no source anyway
+    is_input: bool = False  # whether that reader serves every command, and not only those that check
 
 
 SOURCES = {
@@ -74,16 +82,26 @@ EXPORTERS = {
         "exporter.tfrecord.checker:RecordExport",
     ),
     "lerobot": ExporterRow("exporter.lerobot.exporter:plan", "exporter.lerobot.checker:LeRobotChecker"),
+    "hdf5": ExporterRow(
+        "exporter.hdf5.exporter:plan",
+        "exporter.hdf5.checker:Hdf5Checker",
+        "exporter.hdf5.reader:Hdf5Export",
+        is_input=True,
+    ),
     "video": ExporterRow(
         "exporter.video.exporter:plan", "exporter.video.checker:VideoChecker", "exporter.video.checker:VideoExport"
     ),
 }
-TRAINERS = {
-    "gr00t": "exporter.trainers.gr00t:Gr00t",
-    "openpi": "exporter.trainers.openpi:Openpi",
-    "openvla": "exporter.trainers.openvla:OpenVla",
-    "octo": "exporter.trainers.octo:Octo",
-    "rdt": "exporter.trainers.rdt:Rdt",
+TRAINERS: Mapping[type, Mapping[str, str]] = {  # by the options of the format that they read
+    LeRobotOptions: {"gr00t": "exporter.trainers.gr00t:Gr00t", "openpi": "exporter.trainers.openpi:Openpi"},
+    BuildOptions: {"openvla": "exporter.trainers.openvla:OpenVla", "octo": "exporter.trainers.octo:Octo"},
+    TFRecordOptions: {"rdt": "exporter.trainers.rdt:Rdt"},
+    Hdf5Options: {
+        "act": "exporter.hdf5.trainers.act:Act",
+        "rdt": "exporter.hdf5.trainers.rdt:Rdt",
+        "robomimic": "exporter.hdf5.trainers.robomimic:Robomimic",
+        "diffusion_policy": "exporter.hdf5.trainers.diffusion_policy:DiffusionPolicy",
+    },
 }
 BUILD_COMMANDS = {row.command: row for row in SOURCES.values() if row.command}
 _RESERVED_NAMES = ("agilex_rdt", "bridge_numpy", "droid_video")  # of the builders that we register with TFDS
@@ -134,12 +152,15 @@ def planner(name: str) -> Callable[..., Plan]:
     raise ConversionError(f"cannot export to {name!r}; choose from {', '.join(exporter_names())}")
 
 
-def for_trainer(plan: Plan, options: TrainerOptions | TFRecordOptions, earlier: Mapping[str, Any]) -> Plan:
+def for_trainer(
+    plan: Plan, options: TrainerOptions | TFRecordOptions | Hdf5Options, earlier: Mapping[str, Any]
+) -> Plan:
     """`earlier` are the settings of the result that it updates."""
     plan = with_conversions(plan, options.trainer, earlier.get(FOR_TRAINER_SETTING))
     if not options.trainer:
         return plan
-    return replace(plan, make_trainer=partial(load(TRAINERS[options.trainer]), options=options))
+    trainers = next(names for kind, names in TRAINERS.items() if isinstance(options, kind))
+    return replace(plan, make_trainer=partial(load(trainers[options.trainer]), options=options))
 
 
 def row_of(source: Source) -> SourceRow:
@@ -172,5 +193,10 @@ def builder_for(row: SourceRow, name: str | None) -> tuple[Any, str | None]:
 
 def checker_for(stored: Source) -> Checker | None:
     """None for raw recordings."""
-    name = EXPORTERS[stored.name].checker if stored.name in EXPORTERS else row_of(stored).checker
-    return load(name)(stored) if name else None
+    of_exports = (
+        row.checker
+        for name, row in EXPORTERS.items()
+        if (type(stored) is load(row.reader) if row.reader else stored.name == name)
+    )
+    checker = row_of(stored).checker or next(of_exports, None)
+    return load(checker)(stored) if checker else None

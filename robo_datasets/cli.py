@@ -16,6 +16,7 @@ from cyclopts import App, CycloptsError, Parameter
 import robo_datasets
 from robo_datasets.cli_flags import (
     BuildFlags,
+    Hdf5Flags,
     InputFlags,
     LeRobotFlags,
     LostInputFlags,
@@ -36,7 +37,7 @@ from robo_datasets.pipeline_file import outcome
 
 app = App(
     name="robo-datasets",
-    help="Check, edit and convert robot recordings, to TFDS datasets, TFRecord, LeRobot and captioned video.",
+    help="Check, edit and convert robot recordings, to TFDS datasets, TFRecord, LeRobot, HDF5 and captioned video.",
     version=robo_datasets.__version__,
     default_parameter=Parameter(negative=()),
     help_format="plaintext",
@@ -185,6 +186,20 @@ def tfrecord(
     """
     given = _input_and_out([path for path in (source, *paths, out) if path is not None], run)
     summary = robo_datasets.export_tfrecord(*given, inputs=plain(inputs), options=plain(options), **run.arguments)
+    return run.status(summary)
+
+
+@export.command(name="hdf5")
+def hdf5(
+    *paths: Paths, inputs: InputFlags = InputFlags(), options: Hdf5Flags = Hdf5Flags(), run: Run = RunningOne()
+) -> int:
+    """Write HDF5 files, as ACT, RDT, robomimic and Diffusion Policy read them.
+
+    Args:
+        paths: Built datasets' names, or RLDS, LeRobot or raw folders; then the folder to write.
+    """
+    given = _input_and_out(paths, run)
+    summary = robo_datasets.export_hdf5(*given, inputs=plain(inputs), options=plain(options), **run.arguments)
     return run.status(summary)
 
 
@@ -374,7 +389,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")  # pyarrow's would keep us from forking
     atexit.register(gc.freeze)  # spares the last collection, of memory that is about to go anyway
     try:
-        if arguments[:1] == ["export"] and not {"tfrecord", "video", "lerobot"} & set(arguments[1:2]):
+        if arguments[:1] == ["export"] and not any(name in export for name in arguments[1:2] if name.isalnum()):
             _add_other_packages_exporters()
         if arguments == ["export"]:
             app.help_print(arguments, console=app.error_console)

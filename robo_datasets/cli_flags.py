@@ -10,6 +10,7 @@ from cyclopts import Group, Parameter
 
 from robo_datasets.options import (
     BuildOptions,
+    Hdf5Options,
     InputOptions,
     LeRobotOptions,
     TFRecordOptions,
@@ -60,6 +61,10 @@ class BuildFlags(BuildOptions): ...
 
 @_as_flags("Dataset")
 class TFRecordFlags(TFRecordOptions): ...
+
+
+@_as_flags("Dataset")
+class Hdf5Flags(Hdf5Options): ...
 
 
 @_as_flags("Dataset")

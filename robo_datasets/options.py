@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
 from robo_datasets.errors import ConversionError
 
@@ -244,6 +244,30 @@ FOR_TRAINER = ("trainer", "views", "grippers", "action_horizon")
 FOR_TRAINER_SETTING = "spaces_for_trainer"  # names it, if its spaces are not the input's. No update may change it
 NO_TRAINER = "none"  # takes away the one that OUT was made for
 _TRAINER = "Trainer"
+Hdf5Layout = Literal["aloha", "aloha_jpeg", "rdt", "robomimic"]
+_HDF5_LAYOUTS: Mapping[str, Hdf5Layout] = {  # by trainer
+    "act": "aloha",
+    "rdt": "rdt",
+    "robomimic": "robomimic",
+    "diffusion_policy": "robomimic",
+}
+TRAINERS_OF = {  # by command
+    "build": ("openvla", "octo"),
+    "export lerobot": ("gr00t", "openpi"),
+    "export tfrecord": ("rdt",),
+    "export hdf5": tuple(_HDF5_LAYOUTS),
+}
+
+
+def _require_trainer(options: object, trainer: str | None, command: str) -> None:
+    serving = " or ".join(f"`{other}`" for other, trainers in TRAINERS_OF.items() if trainer in trainers)
+    hint = "lerobot needs no flag" if trainer == "lerobot" else serving and f"{serving} serves {trainer}"
+    choices = " or ".join(TRAINERS_OF[command]) + (f" here ({hint})" if hint else " here")
+    require(options, "trainer", trainer in (*TRAINERS_OF[command], NO_TRAINER, None), choices)
+
+
+def _as_names(given: Any) -> tuple[str, ...]:
+    return split_at_commas(list(map(str, given if isinstance(given, list | tuple) else [given])))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -254,14 +278,10 @@ class TrainerOptions:
     views: Sequence[str] = _flag((), _TRAINER, help="ROLE=CAMERA for primary, wrist, left_wrist and right_wrist.")
     grippers: Sequence[str] = _flag((), _TRAINER, help="The names or places of the grippers' values, or none.")
 
-    def _check_trainer(self, choices: tuple[str, ...], others: str) -> None:
-        require(
-            self, "trainer", self.trainer in (*choices, NO_TRAINER, None), f"{' or '.join(choices)} here ({others})"
-        )
+    def _check_trainer(self, command: str) -> None:
+        _require_trainer(self, self.trainer, command)
         for field in ("views", "grippers"):
-            given = getattr(self, field)
-            texts = given if isinstance(given, list | tuple) else [given]
-            object.__setattr__(self, field, split_at_commas(list(map(str, texts))))
+            object.__setattr__(self, field, _as_names(getattr(self, field)))
         require(self, "grippers", "none" not in self.grippers or len(self.grippers) == 1, "names and places, or none")
         for field in changed_fields(self) if self.trainer in (None, NO_TRAINER) else ():
             if field in FOR_TRAINER and field != "trainer":
@@ -286,7 +306,7 @@ class BuildOptions(TrainerOptions):
     )
 
     def __post_init__(self) -> None:
-        self._check_trainer(("openvla", "octo"), "`export lerobot` serves gr00t and openpi")
+        self._check_trainer("build")
         require(self, "picture_format", self.picture_format in ("jpeg", "png", None), "jpeg or png")
         is_name = re.fullmatch(r"\w[\w.-]*", self.config, re.ASCII) is not None
         require(self, "config", is_name, "a name of letters, digits, _, - and .")
@@ -303,8 +323,43 @@ class TFRecordOptions:
     )
 
     def __post_init__(self) -> None:
-        others = "`export lerobot` serves gr00t and openpi, and `build` openvla and octo"
-        require(self, "trainer", self.trainer in ("rdt", NO_TRAINER, None), f"rdt here ({others})")
+        _require_trainer(self, self.trainer, "export tfrecord")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hdf5Options:
+    """What an HDF5 export holds.
+
+    Attributes:
+        layout: How the files are laid out. The default is the trainer's, or else aloha, with uncompressed images.
+        length: Give every episode this many steps, by cutting its end or by repeating its last step.
+        keep_raw: Add the source's own fields, as `raw_NAME`, beside the standard ones.
+    """
+
+    layout: Hdf5Layout | None = None
+    length: int | None = None
+    keep_raw: bool = False
+    trainer: str | None = _flag(
+        None,
+        _TRAINER,
+        help="act, rdt, robomimic or diffusion_policy: write its layout and its config, which updates keep.",
+    )
+    views: Sequence[str] = _flag((), _TRAINER, help="For RDT: ROLE=CAMERA for primary, left_wrist and right_wrist.")
+
+    def __post_init__(self) -> None:
+        _require_trainer(self, self.trainer, "export hdf5")
+        require(self, "layout", self.layout in (*get_args(Hdf5Layout), None), " or ".join(get_args(Hdf5Layout)))
+        if own := _HDF5_LAYOUTS.get(self.trainer or ""):
+            require(self, "layout", self.layout in (own, None), f"{own} for {self.trainer}")
+        _require_number(self, "length", 1, 1_000_000, whole=True)
+        require(self, "keep_raw", isinstance(self.keep_raw, bool), "true or false")
+        object.__setattr__(self, "views", _as_names(self.views))
+        if self.views and self.chosen_layout != "rdt":
+            raise ConversionError("--views is for --for rdt; the other layouts keep every camera that --cameras takes")
+
+    @property
+    def chosen_layout(self) -> Hdf5Layout:
+        return self.layout or _HDF5_LAYOUTS.get(self.trainer or "", "aloha")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -355,9 +410,7 @@ class LeRobotOptions(TrainerOptions):
     action_horizon: int | None = _flag(None, _TRAINER, help="Actions in a chunk: 50 for openpi, and 16 for GR00T.")
 
     def __post_init__(self) -> None:
-        self._check_trainer(
-            ("gr00t", "openpi"), "`build` serves openvla and octo, `export tfrecord` rdt, and lerobot needs no flag"
-        )
+        self._check_trainer("export lerobot")
         _require_number(self, "action_horizon", 1, 10_000, whole=True)
         require(self, "format_version", self.format_version in ("v3.0", "v2.1"), "v3.0 or v2.1")
         _require_number(self, "data_file_mb", 0.001)

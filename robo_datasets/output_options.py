@@ -7,6 +7,7 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.options import (
     NO_TRAINER,
     BuildOptions,
+    Hdf5Options,
     HubOptions,
     LeRobotOptions,
     TFRecordOptions,
@@ -20,6 +21,7 @@ TFDS, REVIEW = "tfds", "review"  # the formats that are no exports
 OPTION_CLASSES: Mapping[str, Mapping[str, type]] = {
     "lerobot": {"options": LeRobotOptions, "video": VideoOptions, "hub": HubOptions},
     "tfrecord": {"options": TFRecordOptions},
+    "hdf5": {"options": Hdf5Options},
     "video": {"video": VideoOptions},
     TFDS: {"options": BuildOptions},
     REVIEW: {},

@@ -16,7 +16,7 @@ from robo_datasets.jobs.making import GivenInput, Making, RecordedTarget
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.summary import Console, Summary
 from robo_datasets.jobs.target import Plan, Target
-from robo_datasets.opening import Input, open_as_kind, open_for, open_input_or_export
+from robo_datasets.opening import Input, open_as_kind, open_for, open_input, open_input_or_export
 from robo_datasets.options import FOR_TRAINER, NO_TRAINER, HubOptions, InputOptions, RunOptions, VideoOptions
 from robo_datasets.output_options import REVIEW, TFDS, as_keys
 from robo_datasets.recognition import tfds_data_dir
@@ -99,8 +99,8 @@ def _recorded(make: Callable[[Info, InputOptions], Target], making: Making, info
 
 
 def prepare(request: Request, run: RunOptions) -> Job:
-    prepare_own = {TFDS: _build, REVIEW: _review, "lerobot": _lerobot, "tfrecord": _tfrecord}.get(request.format)
-    if prepare_own:
+    own = {TFDS: _build, REVIEW: _review, "lerobot": _lerobot, "tfrecord": _tfrecord, "hdf5": _hdf5}
+    if prepare_own := own.get(request.format):
         return prepare_own(request, run)
     planner, dataset = catalog.planner(request.format), _open(request, run)
     plan = planner(dataset, request.video) if request.format == "video" else planner(dataset)
@@ -183,6 +183,34 @@ def _write_records(plan: Plan, folder: AnyPath, run: RunOptions) -> Summary:
     if suits_rdt and not (plan.make_trainer or run.num_jobs):
         Console(run.quiet).note("To train RDT on these records, run this again with --for rdt, which converts nothing")
     return summary
+
+
+def _hdf5(request: Request, run: RunOptions) -> Job:
+    folder = folder_of(request)
+    earlier = earlier_settings("export hdf5", folder, run)
+    request, options = _with_outs_layout(request, earlier)
+    dataset = _open(request, run)
+    for place in (place for place in _places_of(dataset) if str(folder.resolve()).startswith(f"{place}/")):
+        raise ConversionError(
+            f"{folder} is inside the input {place}, where the files of an interrupted export would pass for "
+            "recordings; write to a folder beside it"
+        )
+    # ALOHA records episodes of one length, which ACT needs, and which the default trim would take from them.
+    if options.trainer == "act" and "no_trim" in dataset.source.format.takes and not dataset.options.motion_threshold:
+        dataset = open_input(dataset, None, InputOptions(no_trim=True))
+    plan = catalog.for_trainer(catalog.planner("hdf5")(dataset, options), options, earlier)
+    return Job(request, dataset, plan, folder, run)
+
+
+def _with_outs_layout(request: Request, earlier: Mapping[str, Any]) -> tuple[Request, Any]:
+    """As `_with_outs_trainer`, for HDF5. An update that names neither keeps both."""
+    options, stored = request.options, earlier.get("layout")
+    if options.layout not in (None, stored):  # which the job refuses, and OUT's trainer could not read
+        return _with_outs_trainer(request, {})
+    is_told_by_trainer = (options.trainer or earlier.get("trainer")) not in (None, NO_TRAINER)
+    if not is_told_by_trainer and stored != options.chosen_layout:
+        request = replace(request, options=replace(options, layout=stored))
+    return _with_outs_trainer(request, earlier)
 
 
 def _lerobot(request: Request, run: RunOptions) -> Job:

@@ -12,7 +12,7 @@ from robo_datasets.core.source import Source, expected_files
 from robo_datasets.droid_video.source import DroidSource, is_droid
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.lerobot import INFO_FILE as LEROBOT_INFO_FILE
-from robo_datasets.io.storage.markers import datasets_among
+from robo_datasets.io.storage.markers import datasets_among, outside_hdf5_exports
 from robo_datasets.io.storage.paths import AnyPath, StrPath, as_input, as_path, stamp, stays_inside, walk
 from robo_datasets.io.text import some_of
 from robo_datasets.options import InputOptions
@@ -42,7 +42,9 @@ def recognise(name: StrPath, data_dir: StrPath | None, if_empty: str | None = No
         raise ConversionError(f"{path} is neither a folder nor a dataset built in {root}; check it, or pass --data-dir")
     if (path / LEROBOT_INFO_FILE).exists():
         return partial(load(SOURCES["lerobot"].source), path.resolve())
-    return _rlds(path) if (path / INFO_FILE).exists() else _by_content(path, if_empty)
+    if (path / INFO_FILE).exists():
+        return _rlds(path)
+    return _as_export(path, is_input=True) or _by_content(path, if_empty)
 
 
 def recognise_input_or_export(name: StrPath, data_dir: StrPath | None) -> Opener:
@@ -50,11 +52,14 @@ def recognise_input_or_export(name: StrPath, data_dir: StrPath | None) -> Opener
     try:
         return recognise(name, data_dir)
     except ConversionError:
-        path = as_path(name)
-        for reader in (load(row.reader) for row in reversed(EXPORTERS.values()) if row.reader):
-            if path.is_dir() and reader.holds(path):
-                return partial(reader, path.resolve())
+        if as_path(name).is_dir() and (opener := _as_export(as_path(name), is_input=False)):
+            return opener
         raise
+
+
+def _as_export(folder: AnyPath, *, is_input: bool) -> Opener | None:
+    readers = (load(row.reader) for row in reversed(EXPORTERS.values()) if row.reader and row.is_input == is_input)
+    return next((partial(reader, folder.resolve()) for reader in readers if reader.holds(folder)), None)
 
 
 def as_kind(open_source: Opener, *kinds: str | None) -> Opener:
@@ -127,7 +132,7 @@ def _look_at(source: type[Source], folder: AnyPath, files: list[str]) -> _Look:
 
 
 def _by_content(folder: AnyPath, if_empty: str | None) -> Opener:
-    files, broken_plugins = list(walk(folder)), list[str]()
+    files, broken_plugins = outside_hdf5_exports(list(walk(folder))), list[str]()
     caches = training_caches(files)
     files = [file for file in files if file not in caches]
     classes = source_classes(broken_plugins)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from robo_datasets.core.facts import ABSOLUTE, BGR, Fact, Facts, Origin, known_spaces
 from robo_datasets.core.space import VELOCITY, Part, Space, gripper, joints
+from robo_datasets.io.storage.markers import OUR_HDF5_ATTRIBUTE
 from robo_datasets.transforms.spaces.stated import ONE_OPEN, on_both_sides, other
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ def recorder_of(file: "Hdf5Group") -> Recorder | None:
     sim, compress = file.values.get("sim"), file.values.get("compress")
     has_base, has_instruction = "base_action" in file.datasets, "instruction" in file.datasets
     has_jpegs = any(one.unstated_order for one in file.series.values())
+    if OUR_HDF5_ATTRIBUTE in file.values:  # an export, which may be of any robot, without its index
+        return None
     if sim is True:
         return _ACT
     if "compress_len" in file.datasets:

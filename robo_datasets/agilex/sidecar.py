@@ -6,10 +6,10 @@ from typing import Any
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.storage.paths import AnyPath, is_dead_link
 from robo_datasets.io.text import parse_object, read_text
+from robo_datasets.jobs.sidecars import SIDECAR_FILE, SIDECAR_TEXTS
 
 # Best first. RDT's tools look for the first name only.
-NAMES = ("expanded_instruction_gpt-4-turbo.json", "expanded_instruction.json")
-KEYS = ("instruction", "simplified_instruction", "expanded_instruction")
+NAMES = (SIDECAR_FILE, "expanded_instruction.json")
 
 
 def find_sidecar(root: AnyPath, folder: PurePosixPath) -> PurePosixPath | None:
@@ -23,9 +23,9 @@ def read_instructions(root: AnyPath, folder: PurePosixPath) -> dict[str, list[st
     sidecar = find_sidecar(root, folder)
     try:
         found = parse_object(read_text(root / sidecar)) if sidecar else {}
-        if found and not found.keys() & set(KEYS):
-            raise ValueError(f"has none of the keys {', '.join(KEYS)}")
-        return {key: _texts(key, found.get(key)) for key in KEYS}
+        if found and not found.keys() & set(SIDECAR_TEXTS):
+            raise ValueError(f"has none of the keys {', '.join(SIDECAR_TEXTS)}")
+        return {key: _texts(key, found.get(key)) for key in SIDECAR_TEXTS}
     except ValueError as error:
         raise BadEpisode(f"its sidecar {sidecar} {error}. Mend or remove the sidecar") from None
 

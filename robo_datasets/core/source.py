@@ -15,7 +15,7 @@ from robo_datasets.core.problems import Problems
 from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.space import Space
 from robo_datasets.core.transform import Transform
-from robo_datasets.io.storage.markers import datasets_among
+from robo_datasets.io.storage.markers import datasets_among, outside_hdf5_exports
 from robo_datasets.io.storage.paths import AnyPath, as_input, as_path, stamp, walk
 from robo_datasets.options import SIDE_FILES, InputOptions
 
@@ -212,8 +212,8 @@ class Source:
         return list(filter(self.may_hold, self._walk()))
 
     def _walk(self) -> list[str]:
-        found = list(walk(self.root))
-        self.neighbours |= datasets_among(self.root, found)
+        found = outside_hdf5_exports(list(walk(self.root)))
+        self.neighbours |= {path: name for path, name in datasets_among(self.root, found).items() if path != self.root}
         return found
 
     def path_of(self, file: str) -> AnyPath:

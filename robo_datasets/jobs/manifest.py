@@ -21,6 +21,7 @@ from robo_datasets.options import (
     PATTERNS,
     TASK_OPTIONS,
     BuildOptions,
+    Hdf5Options,
     InputOptions,
     LeRobotOptions,
     VideoOptions,
@@ -228,7 +229,7 @@ def _comparable(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _called(name: str) -> str:
     """A setting that no flag gives is called in words."""
-    classes = (InputOptions, BuildOptions, LeRobotOptions, VideoOptions)
+    classes = (InputOptions, BuildOptions, LeRobotOptions, Hdf5Options, VideoOptions)
     is_flag = name == "for" or any(name in one.__dataclass_fields__ for one in classes)
     return flag(name) if is_flag else f"its {name.replace('_', ' ')}"
 

@@ -21,6 +21,7 @@ from robo_datasets.jobs.target import Target
 NOT_OURS = f"{STATE_FOLDER}/not_ours"
 _SEALED_WHOLE, _SEALED_ENDS = 1 << 20, 1 << 16
 _LONGEST_JSON_WORD = 32
+_HDF5_HEADER_BYTES = 52
 
 
 def content_key(name: str, file: IO[bytes]) -> str:
@@ -68,11 +69,21 @@ def _is_torn(path: AnyPath, size: int) -> bool:
         if path.name.endswith(".mp4"):
             boxes = dict(_mp4_boxes(file, size))
             return b"moov" not in boxes or max(boxes.values()) != size
+        if path.name.endswith(".hdf5"):
+            return size < _stated_hdf5_size(file.read(_HDF5_HEADER_BYTES))
         end = 0  # of a TFRecord's records
         while ".tfrecord" in path.name and end < size:
             file.seek(end)
             end += int.from_bytes(file.read(8), "little") + 16
         return end != size
+
+
+def _stated_hdf5_size(header: bytes) -> int:
+    """The superblock has the address of the file's end, at a place that depends on its version."""
+    if len(header) < _HDF5_HEADER_BYTES:
+        return _HDF5_HEADER_BYTES
+    place = {0: 40, 1: 44}.get(header[8], 28)
+    return int.from_bytes(header[place : place + 8], "little")
 
 
 def _breaks_off(text: str) -> bool:
@@ -110,7 +121,7 @@ def require_unedited(state: State, target: Target) -> list[str]:
         if found >= size:
             edited.append(path)
         elif not _is_torn(state.folder.path(path), found):
-            (edited if path.endswith((".parquet", ".mp4")) else doubtful).append(path)
+            (edited if path.endswith((".parquet", ".mp4", ".hdf5")) else doubtful).append(path)
 
     list(for_each(state.out, look_at, published.files))
     if edited:

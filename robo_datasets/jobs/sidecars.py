@@ -7,6 +7,7 @@ from typing import Any
 from robo_datasets.jobs.rewording import CORRECTED, tasks_of
 from robo_datasets.jobs.target import Outcome
 
+SIDECAR_FILE = "expanded_instruction_gpt-4-turbo.json"
 SIDECAR_TEXTS = ("instruction", "simplified_instruction", "expanded_instruction")
 
 

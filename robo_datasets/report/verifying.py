@@ -14,6 +14,7 @@ from robo_datasets.core.problems import Problem
 from robo_datasets.core.profile import DEFINITIONS
 from robo_datasets.core.source import Source
 from robo_datasets.errors import ConversionError
+from robo_datasets.io.storage.markers import HDF5_INDEX_FILE
 from robo_datasets.io.storage.paired import val_folder_of
 from robo_datasets.io.storage.paths import AnyPath, StrPath, as_path
 from robo_datasets.jobs.state import State
@@ -34,7 +35,7 @@ from robo_datasets.report.verify.record import Record
 from robo_datasets.transforms.apply_profile import Profile
 from robo_datasets.transforms.motion import USUAL_THRESHOLD
 
-_SIGNS_OF_AN_OUTPUT = (JOB, "meta/info.json", "meta/stats.json", "index.json", "features.json")
+_SIGNS_OF_AN_OUTPUT = (JOB, "meta/info.json", "meta/stats.json", "index.json", "features.json", HDF5_INDEX_FILE)
 
 
 @dataclass(frozen=True)

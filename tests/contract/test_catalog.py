@@ -31,6 +31,7 @@ SAMPLES = {
     "built": lambda folder: rd.build("agilex", DUMMY / "agilex", data_dir=folder, run=QUICK).folder,
     "lerobot": lambda folder: rd.export_lerobot(DUMMY / "droid", folder / "lerobot", run=QUICK).folder,
     "hdf5": hdf5_layouts.sample,
+    "hdf5_export": lambda folder: rd.export_hdf5(DUMMY / "agilex", folder / "export", run=QUICK).folder,
     "zarr": replay_buffers.sample,
     "rosbag": bags.sample,
     "folder": folders.sample,
@@ -39,7 +40,7 @@ OUTPUTS = ["build", *catalog.EXPORTERS]
 ALL = rd.InputOptions(split="all")
 
 
-@pytest.fixture(scope="module", params=catalog.SOURCES)
+@pytest.fixture(scope="module", params=[*catalog.SOURCES, "hdf5_export"])
 def sample(request, tmp_path_factory):
     path = SAMPLES[request.param](tmp_path_factory.mktemp(request.param))
     assert rd.open_dataset(path).source.name == request.param
@@ -171,6 +172,7 @@ def test_only_their_own_folders_and_a_few_files_name_the_three_datasets():
         r"(agilex|bridge|droid_video)/.*|exporter/scripts\.py|"
         r"jobs/upgrade\.py|rlds/built\.py|"  # which know what earlier releases guessed
         r"exporter/trainers/openvla\.py|"  # `bridge` is one of OFT's own words
+        r"exporter/hdf5/layouts\.py|"  # one is also a robot that ACT and RDT were made for
         r"transforms/spaces/open_x\.py|"  # two of them are rows of that table
         r"sources/series/folder/layouts/(recorders|raw_bridge|raw_droid)\.py|"
         r"(__init__|__main__|api|builders|catalog|cli|options|recognition)\.py"

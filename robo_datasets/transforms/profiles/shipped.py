@@ -12,7 +12,7 @@ from typing import Any
 from robo_datasets.core.profile import AS_IT_IS, EVERY_FIELD, ParsedProfile, built_in_profile, parse_profile
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.text import read_object
-from robo_datasets.options import AUTO_SETTING
+from robo_datasets.options import AUTO_SETTING, TRAINERS_OF
 
 
 @cache
@@ -71,7 +71,8 @@ def read_profile(choice: str, layouts: Sequence[str] = ()) -> ParsedProfile:
             or [name for name in open_x_table() if len(choice) > 3 and name.startswith(choice)][:3]
         )
         hint = f"; did you mean {' or '.join(close)}?" if close else ""
-        hint = f"; a trainer is named by --for {choice}" if choice in ("gr00t", "openpi", "openvla", "octo") else hint
+        is_trainer = any(choice in trainers for trainers in TRAINERS_OF.values())
+        hint = f"; a trainer is named by --for {choice}" if is_trainer else hint
         raise ConversionError(f"--profile {choice} is not auto, none, a file or an Open X-Embodiment name{hint}")
     try:
         return parse_profile(str(path), read_object(path), path.parent)

@@ -1,0 +1,1 @@
+"""HDF5 in ALOHA's layout, with a file for each episode, and in robomimic's, with one file for all."""

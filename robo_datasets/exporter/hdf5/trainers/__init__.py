@@ -1,0 +1,1 @@
+"""The trainers that read an HDF5 export."""
