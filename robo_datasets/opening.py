@@ -9,7 +9,8 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.marks import Mark
 from robo_datasets.core.transform import Spec
 from robo_datasets.errors import ConversionError, explaining_os_errors
-from robo_datasets.io.storage.paths import StrPath, as_path
+from robo_datasets.io.storage.paths import StrPath, as_path, as_text
+from robo_datasets.io.storage.remote import RemotePath
 from robo_datasets.jobs.keys import EDIT_ORDER, as_json, edits_in_order
 from robo_datasets.jobs.manifest import MERGED
 from robo_datasets.jobs.state import State
@@ -27,21 +28,21 @@ def open_input(given: Input, data_dir: StrPath | None, inputs: InputOptions, kin
     """`kind` is that of an earlier job's source. An empty folder is taken for it, and so are its recorder's folders."""
     if isinstance(given, Dataset):
         return pipeline_of(given).with_options(inputs).dataset()
-    return dataset_of(as_kind(recognise(_as_name(given), data_dir, kind), kind), inputs, [os.fspath(given)])
+    return dataset_of(as_kind(recognise(_as_name(given), data_dir, kind), kind), inputs, [as_text(given)])
 
 
 @explaining_os_errors()
 def open_as_kind(given: Input, data_dir: StrPath | None, inputs: InputOptions, *kinds: str | None) -> Dataset:
     if isinstance(given, Dataset):
         return open_input(given, data_dir, inputs)
-    return dataset_of(as_kind(recognise(_as_name(given), data_dir), *kinds), inputs, [os.fspath(given)])
+    return dataset_of(as_kind(recognise(_as_name(given), data_dir), *kinds), inputs, [as_text(given)])
 
 
 @explaining_os_errors()
 def open_input_or_export(given: Input, data_dir: StrPath | None, inputs: InputOptions) -> Dataset:
     if isinstance(given, Dataset):
         return open_input(given, data_dir, inputs)
-    return dataset_of(recognise_input_or_export(_as_name(given), data_dir), inputs, [os.fspath(given)])
+    return dataset_of(recognise_input_or_export(_as_name(given), data_dir), inputs, [as_text(given)])
 
 
 def merge_inputs(given: Sequence[Input], data_dir: StrPath | None, inputs: InputOptions) -> Dataset:
@@ -51,7 +52,7 @@ def merge_inputs(given: Sequence[Input], data_dir: StrPath | None, inputs: Input
     places = [part.source.info().place for part, one in zip(parts, given, strict=True) if part is not one]
     if twice := [place for place in places if places.count(place) > 1]:
         raise ConversionError(f"{twice[0]} is given twice, and each of its episodes would be; give it once")
-    names = [os.fspath(one) for one in given if not isinstance(one, Dataset)]
+    names = [as_text(one) for one in given if not isinstance(one, Dataset)]
     return merge_datasets(parts, inputs, names if len(names) == len(parts) else ())
 
 
@@ -91,9 +92,9 @@ def without_marks(dataset: Dataset) -> tuple[Dataset, Sequence[Mark]]:
     return for_use(dataset, heeds_marks=False), pipeline_of(dataset).marks()
 
 
-def _as_name(given: object) -> StrPath:
-    if not isinstance(given, str | os.PathLike):
+def _as_name(given: object) -> str:
+    if not isinstance(given, str | os.PathLike | RemotePath):
         raise ConversionError(
             f"an input is a name, a path or a Dataset, not a {type(given).__name__}; from_episodes makes a Dataset"
         )
-    return given
+    return as_text(given)

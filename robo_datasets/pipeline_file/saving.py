@@ -13,7 +13,7 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.selection import Names, Patterns, names_of, patterns_in
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError, explaining_os_errors, without_credentials
-from robo_datasets.io.storage.paths import StrPath, as_path
+from robo_datasets.io.storage.paths import StrPath, as_path, as_text
 from robo_datasets.io.text import plain_number, read_text
 from robo_datasets.jobs.making import is_profile_file
 from robo_datasets.jobs.summary import Console, Summary
@@ -74,7 +74,7 @@ def _text_of(job: Job, path: Path) -> str:
         raise _refusal(f"this dataset is made with {' and '.join(obstacles)}")
     inputs = [paths.input(one, None, request.data_dir) | paths.options(one) for one in inputs_of(dataset).values()]
     if not inputs:
-        name = None if isinstance(request.source, Dataset) else os.fspath(request.source)
+        name = None if isinstance(request.source, Dataset) else as_text(request.source)
         inputs = [paths.input(dataset, name, request.data_dir)]
     place = {"data_dir" if request.format == TFDS else "path": paths.of(str(request.out))}
     kind = {"kind": request.kind} if request.kind else {}

@@ -1,5 +1,6 @@
 """Writes the HDF5 files: an episode, the same with another task, and episodes joined into one file."""
 
+import io
 import json
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,11 +24,37 @@ TASK_ATTRIBUTE = "instruction"
 _ROBOMIMIC_TASK = "ep_meta"  # JSON, with the task under `lang`
 
 
+class _FileThatNeverFails(io.FileIO):
+    """HDF5 crashes the process if a write fails while it closes a file. So the first error waits in `failure`."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        rest = memoryview(data)
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error.with_traceback(None)  # which would hold on to HDF5's buffer
+        return len(data)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return size or 0
+
+
 @contextmanager
 def _new_file(path: Path) -> Iterator[h5py.File]:
-    """Nobody else knows of it yet, and network file systems often refuse locks."""
-    with h5py.File(path, "w", locking=False) as file:
-        yield file
+    with _FileThatNeverFails(path, "w+") as stored:
+        try:
+            with h5py.File(stored, "w") as file:
+                yield file
+        finally:
+            if stored.failure:
+                raise stored.failure
 
 
 def _group_in(file: h5py.File, layout: Layout, number: int = 0) -> h5py.Group:

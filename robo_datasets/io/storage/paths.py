@@ -26,9 +26,14 @@ _REQUESTS_AT_ONCE = 16
 _COPIED_AT_ONCE = 32 << 20
 
 
-def as_path(given: StrPath) -> AnyPath:
+def as_text(given: StrPath | RemotePath) -> str:
+    """A summary's folder in a bucket is no `PathLike`, or libraries would take it for one on the disk."""
+    return str(given) if isinstance(given, RemotePath) else os.fspath(given)
+
+
+def as_path(given: StrPath | RemotePath) -> AnyPath:
     """Takes `etils.epath` paths too."""
-    text = os.fspath(given)
+    text = as_text(given)
     if not re.match(r"[a-z][a-z0-9]+://[^/]", text):
         return Path(text).expanduser()
     if without_credentials(text) != text:

@@ -1,14 +1,17 @@
 """A second run into an HDF5 export."""
 
 import os
+import resource
+from functools import partial
 
 import h5py
 import pytest
 
 import robo_datasets as rd
+from tests.support.bucket_server import Bucket
 from tests.support.faults import killed_at
 from tests.support.hdf5_exports import demos, episodes, export, masks
-from tests.support.helpers import APPEND, OVERWRITE, counts, files, record
+from tests.support.helpers import APPEND, OVERWRITE, command, counts, files, record
 from tests.support.trainers import problems
 
 both_layouts = pytest.mark.parametrize("layout", ["aloha", "robomimic"])
@@ -87,6 +90,25 @@ def test_a_file_that_is_cut_short_is_made_again_and_one_that_is_edited_is_kept(l
         file["edited"] = [1]
     with pytest.raises(rd.ConversionError, match="was changed by another program"):
         export(raw, out)
+
+
+@pytest.mark.parametrize(("layout", "room"), [("aloha", 2_000), ("aloha", 60_000), ("robomimic", 200_000)])
+def test_a_full_disk_ends_the_run_with_its_cause_and_the_same_command_resumes(layout, room, out, tmp_path):
+    raw = record(tmp_path / "raw", 1, 2)
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
+    result = command("export", "hdf5", raw, out, "--layout", layout, "--workers", 1, "--quiet", preexec_fn=limit)
+    assert result.stderr == "error: File too large. Finished work is kept; the same command resumes\n"
+    assert files(export(raw, out, layout=layout).folder) == files(export(raw, tmp_path / "new", layout=layout).folder)
+
+
+@both_layouts
+def test_in_a_bucket_it_is_made_updated_and_verified_alike(layout, out, tmp_path, monkeypatch):
+    raw = record(tmp_path / "raw", 1, 2, size=TINY)
+    with Bucket() as bucket:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", bucket.url)
+        for flags in ({}, {"task": "Pour", "exclude": "episode_1.hdf5"}):
+            _, summary = (export(raw, folder, layout=layout, **flags) for folder in (out, f"gs://lab/{tmp_path.name}"))
+            assert bucket.files(tmp_path.name) == files(out) and problems(summary, raw) == []
 
 
 def test_another_layout_or_length_needs_overwrite(out, tmp_path):

@@ -70,7 +70,7 @@ class Robomimic(DemoTrainer):
                 "validate": validates,
                 "rollout": {"enabled": False},
                 "render_video": False,
-                "save": {"on_best_validation": validates, "on_best_rollout_success_rate": False},
+                "save": {"on_best_rollout_success_rate": False},
                 "epoch_every_n_steps": 500,
                 "validation_epoch_every_n_steps": 50,
             },
