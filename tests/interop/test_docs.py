@@ -1,34 +1,71 @@
-"""The examples of the manual run as they are written."""
+"""The manual's examples run and print what it quotes, its other commands exist, and its links lead somewhere."""
 
-import os
 import re
-import subprocess
-import sys
+import shlex
 
 import pytest
 
 import robo_datasets as rd
-from tests.support.helpers import BIN, DUMMY, QUICK, ROOT, LeRobot
+from robo_datasets.cli import app
+from tests.support.helpers import DUMMY, QUICK, ROOT, LeRobot
+from tests.support.manual import PAGES, blocks, prose, run_examples
 
-pytestmark = pytest.mark.interop
-PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
-EXAMPLES = {name: re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL) for name, text in PAGES.items()}
+COMMANDS_PAGE = "docs/reference/commands.md"
 
 
-@pytest.mark.parametrize("page", [name for name, examples in EXAMPLES.items() if examples])
-def test_examples(page, tmp_path):
-    for name in ("dummy_data", "robo_datasets"):
-        (tmp_path / name).symlink_to(ROOT / name)
-    for language, code in EXAMPLES[page]:
-        installed = re.sub(r"^(python3 -m venv|pip install) .*", "", code, flags=re.MULTILINE)
-        program = ["bash", "-ec", installed] if language == "sh" else [sys.executable, "-c", code]
-        environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-        result = subprocess.run(program, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        assert result.returncode == 0, f"{code}\n{result.stderr}"
+def is_quoted(line, output):
+    pattern = ".*".join(re.escape(" ".join(piece.split())) for piece in line.split("…"))
+    return any(re.search(rf"(?<!\S){pattern}(?!\S)", " ".join(printed.split())) for printed in output.splitlines())
+
+
+@pytest.mark.interop
+@pytest.mark.parametrize("page", [page for page in PAGES if page != COMMANDS_PAGE and blocks(page, "sh", "python")])
+def test_examples_run_and_print_what_is_quoted(page, tmp_path):
+    for block, result in run_examples(page, tmp_path):
+        status = 2 if block.output.startswith("error:") else 0
+        assert result.returncode == status, f"{block.code}\n{result.stdout}"
+        assert [line for line in block.output.splitlines() if not is_quoted(line, result.stdout)] == [], result.stdout
 
 
 def test_the_example_profile(tmp_path):
-    (tmp_path / "profile.json").write_text(re.search(r"```json\n(.*?)```", PAGES["lerobot.md"], re.DOTALL)[1])
+    (tmp_path / "profile.json").write_text(blocks("docs/reference/profiles.md", "json")[0].code)
     inputs = rd.InputOptions(profile=str(tmp_path / "profile.json"))
     rd.export_lerobot(DUMMY / "droid", tmp_path / "out", inputs=inputs, run=QUICK)
     assert LeRobot(tmp_path / "out").column("action").shape == (45, 8)
+
+
+def test_commands_that_cannot_run_here_have_only_real_flags():
+    scripts = [block.code.replace("\\\n", " ") for page in PAGES for block in blocks(page, "bash")]
+    commands = [line for script in scripts for line in re.findall(r'\brobo-datasets ([^"\n]*)', script)]
+    assert commands
+    for line in commands:
+        _, (*_, command), words = app.parse_commands(shlex.split(line, comments=True))
+        assert command.default_command, line
+        flags = {name for argument in command.assemble_argument_collection() for name in argument.names}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags | {"--help"}, line
+
+
+def anchors(page):
+    """As GitHub makes them of the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    if page == COMMANDS_PAGE:  # it is made from the help, with a section for each command
+        headings += [*app, *(f"export {name}" for name in app["export"])]
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """Yields the file and the anchor of each relative link."""
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = ((ROOT / page).parent / path).resolve() if path else ROOT / page
+        yield str(target.relative_to(ROOT)), anchor
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    assert [file for file, _ in links(page) if not (ROOT / file).exists()] == []
+    assert [(file, anchor) for file, anchor in links(page) if anchor and anchor not in anchors(file)] == []
+
+
+def test_every_page_is_in_a_table_of_contents():
+    listed = {file for page in ("README.md", "docs/reference/README.md") for file, _ in links(page)}
+    assert set(PAGES) - listed == set()

@@ -1,4 +1,4 @@
-"""The package, installed away from this checkout in each way that docs/install.md gives."""
+"""The package, installed away from this checkout in each way that docs/reference/install.md gives."""
 
 import os
 import re

@@ -195,7 +195,7 @@ def test_a_file_system_without_locks(number, local, out, monkeypatch, capsys):
 
 
 def test_the_documented_worker_command_starts_a_process_of_one_thread_for_each_core():
-    flags = re.search(r"^dask worker \S+ (.*)$", (ROOT / "docs/scale.md").read_text(), re.MULTILINE)[1].split()
+    flags = re.search(r"^dask worker \S+ (.*)$", (ROOT / "docs/guides/scale.md").read_text(), re.MULTILINE)[1].split()
     program = """
 from distributed.cli import dask_worker
 dask_worker.CPU_COUNT = 64

@@ -329,7 +329,7 @@ def test_a_general_format_gives_way_to_a_named_one_and_says_so(out, tmp_path):
 
 
 def test_the_manuals_profile_for_robomind(out, tmp_path):
-    profile, tasks = re.findall(r"```json\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.DOTALL)[-2:]
+    profile, tasks = re.findall(r"```json\n(.*?)```", (ROOT / "docs/reference/hdf5.md").read_text(), re.DOTALL)
     (tmp_path / "p.json").write_text(profile)
     (tmp_path / "t.json").write_text(tasks)
     content = {
