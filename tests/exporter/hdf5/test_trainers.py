@@ -77,7 +77,7 @@ def test_nor_does_an_appended_episode_of_another_length_reach_it(out, tmp_path):
     write_aloha(tmp_path / "later", 10, first=2)
     export(tmp_path / "raw", out, trainer="act")
     before = files(out)
-    with pytest.raises(rd.ConversionError, match=r"9 to 10 steps. Pass, with --overwrite, --length 10"):
+    with pytest.raises(rd.ConversionError, match=r"9 to 10 steps. Export them all to a new folder, with --length"):
         export(tmp_path / "later", out, APPEND)
     assert files(out) == before
 

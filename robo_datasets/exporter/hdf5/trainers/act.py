@@ -42,13 +42,13 @@ class Act(Trainer):
         self.notes.append(f"For {_NAME}: uncompressed images of {', '.join(self._cameras)}")
 
     def foresee(self, dataset: Dataset, entries: Sequence[Entry]) -> Iterator[str]:
-        _require_one_length({len(episode) for episode in episodes_to_come(dataset, entries)})
+        _require_one_length({len(episode) for episode in episodes_to_come(dataset, entries)}, "Pass")
         return iter(())
 
     def files(self, outcome: Outcome, metadata: Path) -> Mapping[str, str]:
         """OUT may also hold episodes of earlier runs, which `foresee` has not seen."""
         lengths = [written.steps for _, written in outcome.episodes]
-        _require_one_length(set(lengths), ", with --overwrite,")
+        _require_one_length(set(lengths), "Export them all to a new folder, with")
         if len(lengths) < 2:
             raise ConversionError(f"{_NAME} validates on a fifth of the episodes, so it needs at least two; add more")
         task = {"num_episodes": len(lengths), "episode_len": lengths[0], "camera_names": list(self._cameras)}
@@ -58,10 +58,10 @@ class Act(Trainer):
         return shlex.join(["python", str(out / _SCRIPT)])
 
 
-def _require_one_length(lengths: Collection[int], also: str = "") -> None:
+def _require_one_length(lengths: Collection[int], way_out: str) -> None:
     if len(lengths) > 1:
         shortest, longest = min(lengths), max(lengths)
         raise ConversionError(
-            f"{_NAME} needs episodes of one length, and these have {shortest} to {longest} steps. Pass{also} --length "
+            f"{_NAME} needs episodes of one length, and these have {shortest} to {longest} steps. {way_out} --length "
             f"{longest} to pad the others with their last step, or --length {shortest} to cut their ends; {_OTHER_ACTS}"
         )
