@@ -74,9 +74,11 @@ def _look_at(camera: Camera, *, is_depth: bool, is_all: bool) -> np.ndarray:
     """The mean and the spread of each channel, and how far stored ones may be from those."""
     stride, moments, largest = pixel_stride(camera.frame_shape), [], 0.0
     for pixels in camera:
-        values = np.nan_to_num(pixels[::stride, ::stride, :3].astype(np.float64), posinf=0, neginf=0)
+        # Channels come first, since numpy is slow at summing across a last axis of three.
+        values = pixels[::stride, ::stride, :3].transpose(2, 0, 1).astype(np.float64, order="C")
+        values[~np.isfinite(values)] = 0
         values /= 1 if is_depth else 255
-        moments.append((values.mean(axis=(0, 1)), values.std(axis=(0, 1))))
+        moments.append((values.mean(axis=(1, 2)), values.std(axis=(1, 2))))
         largest = max(largest, np.abs(values).max())
     means, spreads = np.stack(moments, axis=1)
     room = _ROOM * (largest if is_depth else 1) + (not is_all) * np.ptp(means, axis=0)

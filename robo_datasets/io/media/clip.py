@@ -37,13 +37,16 @@ class Clip:
     size: tuple[int, int] | None = None  # at which they are, if not their own
 
     def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
-        """Frames, each of which must lie at its time."""
+        return _pixels_of(self.frames(steps), self)
+
+    def frames(self, steps: Sequence[int]) -> Iterator[av.VideoFrame]:
+        """As the decoder gives them. Each must lie at its time."""
         with open_video(self.path) as (container, stream):
-            cursor = _Cursor(container, stream, 0.25 / self.fps, self)
+            cursor = _Cursor(container, stream, 0.25 / self.fps, self.path)
             for step in steps:
-                if (pixels := cursor.pixels_at(time := (self.first + step) / self.fps)) is None:
+                if (frame := cursor.frame_at(time := (self.first + step) / self.fps)) is None:
                     raise BadEpisode(f"the video {self.path} has no frame {step}, at {time:.3f} s and {self.fps} fps")
-                yield pixels
+                yield frame
 
     def stored_packets(self, steps: Sequence[int]) -> Iterator[bytes]:
         return _packets_for(self.path, (self.first + np.array(steps)) / self.fps, 0.25 / self.fps)
@@ -84,12 +87,15 @@ class ChosenFrames:
     size: tuple[int, int] | None = None
 
     def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
+        return _pixels_of(self._frames(steps), self)
+
+    def _frames(self, steps: Sequence[int]) -> Iterator[av.VideoFrame]:
         with open_video(self.path) as (container, stream):
-            cursor = _Cursor(container, stream, _SAME_TIME, self)
+            cursor = _Cursor(container, stream, _SAME_TIME, self.path)
             for time in self.times[list(steps)].tolist():
-                if (pixels := cursor.pixels_at(time)) is None:
+                if (frame := cursor.frame_at(time)) is None:
                     raise BadEpisode(f"the video {self.path} has no frame at {time:.3f} s")
-                yield pixels
+                yield frame
 
     def stored_packets(self, steps: Sequence[int]) -> Iterator[bytes]:
         return _packets_for(self.path, self.times[list(steps)], _SAME_TIME)
@@ -97,6 +103,12 @@ class ChosenFrames:
     def located(self, steps: Sequence[int]) -> Load | None:
         span = span_of(steps)
         return _located(self, span, self.times[span.start : span.stop], _SAME_TIME)
+
+
+def _pixels_of(frames: Iterator[av.VideoFrame], form: Clip | ChosenFrames) -> Iterator[np.ndarray]:
+    reformatter = Reformatter()
+    for frame in frames:
+        yield np.atleast_3d(reformatter.pixels(frame, form.pixel_format, form.size))
 
 
 def _located(load: Clip | ChosenFrames, steps: range, times: np.ndarray, room: float) -> Load | None:
@@ -152,18 +164,16 @@ def _packets_between(path: AnyPath, start: float, end: float) -> Iterator[tuple[
 class _Cursor:
     """Decodes on from where it is, and seeks where that spares it frames. `room` is in seconds."""
 
-    def __init__(
-        self, container: InputContainer, stream: av.VideoStream, room: float, form: Clip | ChosenFrames
-    ) -> None:
+    def __init__(self, container: InputContainer, stream: av.VideoStream, room: float, path: AnyPath) -> None:
         stream.codec_context.thread_count = 1
-        self._container, self._stream, self._room, self._form = container, stream, room, form
-        self._reformatter, self._frames = Reformatter(), container.decode(stream)
+        self._container, self._stream, self._room, self._path = container, stream, room, path
+        self._frames = container.decode(stream)
         self._frame: av.VideoFrame | None = None
         self._time = self._last_keyframe = -math.inf
         self._keyframe_distance = math.inf  # until two have been met
         self._is_painted_over = False  # a decoder marks a damaged frame, and not those that are made from it
 
-    def pixels_at(self, time: float) -> np.ndarray | None:
+    def frame_at(self, time: float) -> av.VideoFrame | None:
         if self._time == -math.inf:
             must_seek = time > self._room
         else:
@@ -175,9 +185,8 @@ class _Cursor:
         if self._frame is None or self._time > time + self._room:
             return None
         if self._is_painted_over:
-            raise BadEpisode(f"the video {self._form.path} is damaged: its frame at {time:.3f} s cannot be decoded")
-        pixels = self._reformatter.pixels(self._frame, self._form.pixel_format, self._form.size)
-        return np.atleast_3d(pixels)
+            raise BadEpisode(f"the video {self._path} is damaged: its frame at {time:.3f} s cannot be decoded")
+        return self._frame
 
     def _reach(self) -> float:
         """How far decoding on is cheaper than a seek, which at worst goes back to the last keyframe."""

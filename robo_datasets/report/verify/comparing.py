@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from robo_datasets.core.dataset import Dataset
@@ -13,9 +14,11 @@ from robo_datasets.core.survey import misfit
 from robo_datasets.core.transform import apply_all
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.media.loaders import Load
 from robo_datasets.jobs.checker import Checker
 from robo_datasets.report.verify.compare import compare_episodes
 from robo_datasets.report.verify.own_files import Checked, Stored, check_episode
+from robo_datasets.report.verify.yuv import Decoded, video_frames
 
 # By the name of an expected episode: the stored one, or None if there is none. Other names are only reported.
 Partners = Mapping[str, Stored | None]
@@ -85,16 +88,18 @@ def _keeping(camera: Camera, places: Collection[int]) -> Camera:
     """Keeps some frames of a video as they pass, so that a second look at those decodes nothing."""
     wanted, kept = {camera.steps[place] for place in (0, *places)}, dict[int, Any]()
 
-    def load(steps: Sequence[int]) -> Iterator[Any]:
+    def keep(load: Load, steps: Sequence[int]) -> Iterator[Any]:
         if all(step in kept for step in steps):
             yield from map(kept.get, steps)
             return
-        for step, frame in zip(steps, camera.load(steps), strict=True):
+        for step, frame in zip(steps, load(steps), strict=True):
             if step in wanted:
                 kept[step] = frame
             yield frame
 
-    return replace(camera, load=load) if camera.encoding == "raw" else camera
+    if frames := video_frames(camera):
+        return replace(camera, load=Decoded(partial(keep, frames)))
+    return replace(camera, load=partial(keep, camera.load)) if camera.encoding == "raw" else camera
 
 
 def _fault_of(episode: Episode) -> str | None:

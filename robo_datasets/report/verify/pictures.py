@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,53 +10,19 @@ import numpy as np
 
 from robo_datasets.core.problems import Problems
 from robo_datasets.io.media.camera import Camera
+from robo_datasets.report.verify import yuv
+from robo_datasets.report.verify.conversions import wrong_conversion
+from robo_datasets.report.verify.distances import Picture, rgb_excess, rgb_pictures, spread_pixels
 
-_LEAST_DECIBELS = 22  # below any sensible encoding, and above an unrelated picture
-_MOST_ERROR = 255**2 / 10 ** (_LEAST_DECIBELS / 10)
 # Another frame explains a stored one if its error is below this share of the right frame's: over all frames looked
 # at, or for one alone. Codec noise adds to both errors alike, so a sound picture stays far from either.
 _BETTER_OVERALL, _BETTER_ALONE = 0.6, 0.25
 _NOISE, _ROUNDING = 1.0, 0.01
-_LEAST_SAMPLE = 120 * 160  # pixels
+# YUV weighs errors a little differently, so there a picture must beat its rivals by this much more.
+_CAUTION_IN_YUV = 1.25
 
-
-class _Picture(NamedTuple):
-    pixels: np.ndarray
-    sample: np.ndarray  # evenly spread rows, by which it is told from its rivals
-    energy: float  # the sum of the sample's squares
-
-    @classmethod
-    def of(cls, frame: np.ndarray) -> "_Picture":
-        stride = max(1, min(frame.shape[:2]) // 120)
-        pixels = np.ascontiguousarray(frame[::stride, ::stride])
-        rows = pixels[:: max(1, pixels.shape[0] * pixels.shape[1] // _LEAST_SAMPLE)]
-        # Levels around 0 keep sums of products small enough for float32.
-        sample = (rows - 128).view(np.int8).astype(np.float32).reshape(-1, 3)
-        return cls(pixels, sample, float(np.vdot(sample, sample)))
-
-    def distance(self, other: "_Picture") -> float:
-        """The mean squared difference of the samples, in one pass and with no array between."""
-        products = float(np.vdot(self.sample, other.sample))
-        return max(0.0, (self.energy + other.energy - 2 * products) / self.sample.size)
-
-    def cost_of_exchange(self, other: "_Picture") -> float:
-        """What exchanging the other's red and blue adds to their distance."""
-        tints = (one.sample[:, 0] - one.sample[:, 2] for one in (self, other))
-        return 2 * float(np.vdot(*tints)) / self.sample.size
-
-
-def _error(first: np.ndarray, second: np.ndarray) -> float:
-    difference = (np.maximum(first, second) - np.minimum(first, second)).astype(np.float32)
-    return float(np.vdot(difference, difference) / difference.size)
-
-
-def _excess(stored: np.ndarray, source: np.ndarray) -> tuple[float, float] | None:
-    """Its error and the most that is allowed, if it has more."""
-    if (error := _error(stored, source)) <= _MOST_ERROR:
-        return None
-    # A codec may smooth away the grain of a noisy picture, but no more.
-    allowed = max(_MOST_ERROR, _error(source[1:], source[:-1]) / 2 if len(source) > 1 else 0)
-    return (error, allowed) if error > allowed else None
+_Cameras = Mapping[str, Camera]
+_Read = Callable[[Camera], Iterator[Picture]]
 
 
 class _Match(NamedTuple):
@@ -68,21 +34,43 @@ class _Match(NamedTuple):
     excess: tuple[float, float] | None
 
 
-def compare_pictures(
-    name: str, stored: Mapping[str, Camera], expected: Mapping[str, Camera], problems: Problems, *, every_frame: bool
-) -> None:
+def compare_pictures(name: str, stored: _Cameras, expected: _Cameras, problems: Problems, *, every_frame: bool) -> None:
     """Both have the same cameras, of the same shapes."""
     if not stored:
         return
     runs = _runs(name, len(next(iter(stored.values()))), every_frame)
     colour = [key for key, camera in stored.items() if camera.is_colour]
-    matches: dict[str, list[_Match]] = {key: [] for key in colour}
-    for run in runs if colour else ():
-        for key, match in _matches({key: stored[key] for key in colour}, {key: expected[key] for key in colour}, run):
-            matches[key].append(match)
+    faults = _colour_faults({key: stored[key] for key in colour}, {key: expected[key] for key in colour}, runs)
     for key, camera in stored.items():
-        if message := _colour_fault(matches[key]) if key in matches else _exact_fault(camera, expected[key], runs):
+        if message := faults[key] if key in faults else _exact_fault(camera, expected[key], runs):
             problems.add(name, key, message)
+
+
+def _colour_faults(stored: _Cameras, expected: _Cameras, runs: list[range]) -> dict[str, str | None]:
+    """YUV is cheaper, but can only clear an episode. A fault is always found in RGB, which is what readers get."""
+    is_clear = _is_clear_in_yuv(stored, expected, runs)
+    matches = _matches(stored, expected, [] if is_clear else runs, rgb_pictures)
+    return {key: _colour_fault(matches[key]) or _first_frame_fault(stored[key], expected[key]) for key in stored}
+
+
+def _is_clear_in_yuv(stored: _Cameras, expected: _Cameras, runs: list[range]) -> bool:
+    # Stored JPEGs must pass the decoder that their readers use, which gives only RGB.
+    if not (all(map(yuv.video_frames, stored.values())) and all(map(yuv.may_be_yuv, expected.values()))):
+        return False
+    try:
+        matches = _matches(stored, expected, runs, yuv.pictures)
+    except yuv.NeedsRgb:
+        return False
+    cautious = ([row._replace(distance=row.distance * _CAUTION_IN_YUV) for row in rows] for rows in matches.values())
+    return not any(map(_colour_fault, cautious))
+
+
+def _first_frame_fault(stored: Camera, expected: Camera) -> str | None:
+    """In RGB, and so by other decoders and conversions than those that make a video of JPEGs."""
+    frame, source = (spread_pixels(camera[0]) for camera in (stored, expected))
+    if excess := rgb_excess(frame, source):
+        return _too_far(0, *excess)
+    return wrong_conversion(frame, source)
 
 
 def _runs(name: str, length: int, every_frame: bool) -> list[range]:
@@ -92,9 +80,9 @@ def _runs(name: str, length: int, every_frame: bool) -> list[range]:
     return [range(step, step + 1) for step in sorted(steps)]
 
 
-def _with_neighbours(camera: Camera, run: range) -> Iterator[tuple[_Picture, _Picture, _Picture]]:
+def _with_neighbours(camera: Camera, run: range, read: _Read) -> Iterator[tuple[Picture, Picture, Picture]]:
     """Each frame between those before and after it, decoded once. At an episode's end, it stands in for them."""
-    pictures = map(_Picture.of, camera[max(0, run.start - 1) : run.stop + 1])
+    pictures = read(camera[max(0, run.start - 1) : run.stop + 1])
     before = next(pictures)
     own = next(pictures) if run.start else before
     for _ in run:
@@ -103,10 +91,18 @@ def _with_neighbours(camera: Camera, run: range) -> Iterator[tuple[_Picture, _Pi
         before, own = own, after
 
 
-def _matches(stored: Mapping[str, Camera], expected: Mapping[str, Camera], run: range) -> Iterator[tuple[str, _Match]]:
+def _matches(stored: _Cameras, expected: _Cameras, runs: list[range], read: _Read) -> dict[str, list[_Match]]:
+    matches: dict[str, list[_Match]] = {key: [] for key in stored}
+    for run in runs:
+        for key, match in _matches_of_run(stored, expected, run, read):
+            matches[key].append(match)
+    return matches
+
+
+def _matches_of_run(stored: _Cameras, expected: _Cameras, run: range, read: _Read) -> Iterator[tuple[str, _Match]]:
     """Also tries the usual mistakes, because a frame of the step before can be very close to the right one."""
-    frames = {key: map(_Picture.of, camera[run.start : run.stop]) for key, camera in stored.items()}
-    windows = {key: _with_neighbours(camera, run) for key, camera in expected.items()}
+    frames = {key: read(camera[run.start : run.stop]) for key, camera in stored.items()}
+    windows = {key: _with_neighbours(camera, run, read) for key, camera in expected.items()}
     for step in run:
         sources = {key: next(window) for key, window in windows.items()}
         for key, (before, own, after) in sources.items():
@@ -117,12 +113,14 @@ def _matches(stored: Mapping[str, Camera], expected: Mapping[str, Camera], run: 
             rivals |= {
                 other: frame.distance(one)
                 for other, (_, one, _) in sources.items()
-                if other != key and one.pixels.shape == own.pixels.shape
+                if other != key and one.shape == own.shape
             }
-            yield key, _Match(step, distance, rivals, _excess(frame.pixels, own.pixels))
+            yield key, _Match(step, distance, rivals, frame.excess(own))
 
 
 def _colour_fault(rows: list[_Match]) -> str | None:
+    if not rows:
+        return None
     total: Counter[str] = Counter()
     for row in rows:
         total.update(row.rivals)
@@ -134,9 +132,12 @@ def _colour_fault(rows: list[_Match]) -> str | None:
         if rivals[what] + _NOISE < share * error:
             return f"{subject} {what} ({_decibels(rivals[what])}), not the right picture ({_decibels(error)})"
     if excesses := [(row.step, *row.excess) for row in rows if row.excess]:
-        step, worst, allowed = max(excesses, key=lambda found: found[1] / found[2])
-        return f"step {step} is {_decibels(worst)} from the source; expected at least {_decibels(allowed)}"
+        return _too_far(*max(excesses, key=lambda found: found[1] / found[2]))
     return None
+
+
+def _too_far(step: int, error: float, allowed: float) -> str:
+    return f"step {step} is {_decibels(error)} from the source; expected at least {_decibels(allowed)}"
 
 
 def _decibels(error: float) -> str:
