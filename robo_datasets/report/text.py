@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from robo_datasets.core.effects import is_extreme
 from robo_datasets.core.parts import id_of_whole
@@ -9,9 +10,11 @@ from robo_datasets.core.profile import SPACES
 from robo_datasets.io.text import some_of
 from robo_datasets.jobs.summary import amounts, counted, size_text
 from robo_datasets.options import FACTS, flag
-from robo_datasets.report.inspection import Inspection
 from robo_datasets.report.numbers import number_lines, numbers_in_words
-from robo_datasets.report.verification import Verification
+
+if TYPE_CHECKING:  # each command loads only its own
+    from robo_datasets.report.inspection import Inspection
+    from robo_datasets.report.verification import Verification
 
 _SHOWN_TASKS, _SHOWN_PROBLEMS, _SHOWN_SERIES, _SHOWN_NUMBERS = 5, 30, 100, 12
 
@@ -28,7 +31,7 @@ def _block(title: str, lines: list[str], most: int | None = None) -> Iterator[st
         yield f"{'' if index else title:<10}{line}"
 
 
-def coverage(report: Inspection) -> str:
+def coverage(report: "Inspection") -> str:
     """Exactly what was read."""
     read = counted(report.episodes_read, "recording" if report.recordings else "episode")
     numbers = f"the numbers of {'a sample of ' if report.estimated else ''}{read}"
@@ -45,7 +48,7 @@ def fact_words(name: str, value: object, origin: str | None) -> str:
     return f"{value:{'g' if isinstance(value, float) else ''}} ({origin})"
 
 
-def _fact_lines(report: Inspection) -> Iterator[str]:
+def _fact_lines(report: "Inspection") -> Iterator[str]:
     for name, fact in report.facts.items():
         if name in report.spaces:
             yield f"{name} ({fact['origin']}):"
@@ -54,7 +57,7 @@ def _fact_lines(report: Inspection) -> Iterator[str]:
             yield f"{name}: {fact_words(name, **fact)}"
 
 
-def _number_lines(report: Inspection) -> list[str]:
+def _number_lines(report: "Inspection") -> list[str]:
     """Of whole recordings, and last of those that are left out, so that `--include` brings any one to the top."""
     whole = {name: number for name, number in report.numbers.items() if not _is_part(name, report)}
     if len(lines := list(number_lines(whole))) <= _SHOWN_NUMBERS:
@@ -62,11 +65,11 @@ def _number_lines(report: Inspection) -> list[str]:
     return list(number_lines(dict(sorted(whole.items(), key=lambda item: item[0] in report.filtered))))
 
 
-def _is_part(name: str, report: Inspection) -> bool:
+def _is_part(name: str, report: "Inspection") -> bool:
     return name != id_of_whole(name) and id_of_whole(name) in report.numbers
 
 
-def _removed_lines(report: Inspection) -> Iterator[str]:
+def _removed_lines(report: "Inspection") -> Iterator[str]:
     by_reason: dict[str, list[str]] = {}
     for name, reason in report.filtered.items():
         by_reason.setdefault(reason, []).append(name)
@@ -78,7 +81,7 @@ def _removed_lines(report: Inspection) -> Iterator[str]:
         yield f"{counted(len(names), 'episode')}: {reason} ({', '.join(filter(None, [whole, some_of(parts)]))})"
 
 
-def _problem_lines(report: Inspection) -> list[str]:
+def _problem_lines(report: "Inspection") -> list[str]:
     """Where not all can be shown, each episode's first come first, so that one with many hides no other."""
     seen: Counter[str] = Counter()
     ranks = []
@@ -90,7 +93,7 @@ def _problem_lines(report: Inspection) -> list[str]:
     return [f"#{report.numbers[one.episode]} {one}" if one.episode else str(one) for one in problems]
 
 
-def inspection_lines(report: Inspection) -> Iterator[str]:
+def inspection_lines(report: "Inspection") -> Iterator[str]:
     about = "about " if report.estimated else ""
     rate = f", {duration(report.seconds)}" if report.seconds is not None else ""
     rate += f"{', to be' if '--resample' in report.counters else ''} at {report.fps:g} fps" if report.fps else ""
@@ -123,7 +126,7 @@ def inspection_lines(report: Inspection) -> Iterator[str]:
     yield from _block("Next", [report.next_command or "nothing can be converted until the problems are mended"])
 
 
-def verification_lines(report: Verification) -> Iterator[str]:
+def verification_lines(report: "Verification") -> Iterator[str]:
     yield from _block("Problem", list(map(str, report.problems)), _SHOWN_PROBLEMS)
     yield from _block("Note", list(map(str, report.notes)), _SHOWN_PROBLEMS)
     compared = f", {report.compared:,} compared with the source" if report.compared else ""

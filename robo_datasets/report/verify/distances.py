@@ -14,7 +14,7 @@ T = TypeVar("T")
 _LEAST_DECIBELS = 22  # below any sensible encoding, and above an unrelated picture
 MOST_ERROR = 255**2 / 10 ** (_LEAST_DECIBELS / 10)
 _LEAST_SIDE, _LEAST_SAMPLE = 120, 120 * 160  # pixels
-_PIXELS_AHEAD = 1 << 20
+_PIXELS_AHEAD = 1 << 21
 
 
 class Picture(ABC):
@@ -81,19 +81,23 @@ def spread_pixels(frame: np.ndarray) -> np.ndarray:
 
 def rgb_excess(stored: np.ndarray, source: np.ndarray) -> tuple[float, float] | None:
     """See `Picture.excess`."""
-    if (error := mean_square(stored, source)) <= MOST_ERROR:
+    if (error := _error(stored, source)) <= MOST_ERROR:
         return None
     # A codec may smooth away the grain of a noisy picture, but no more.
-    allowed = max(MOST_ERROR, mean_square(source[1:], source[:-1]) / 2 if len(source) > 1 else 0)
+    allowed = max(MOST_ERROR, _error(source[1:], source[:-1]) / 2 if len(source) > 1 else 0)
     return (error, allowed) if error > allowed else None
 
 
-def mean_square(first: np.ndarray, second: np.ndarray) -> float:
-    """Of the differences between 8-bit levels."""
-    difference = np.maximum(first, second)
+def _error(first: np.ndarray, second: np.ndarray) -> float:
+    difference = differences(first, second)
+    return float(np.vdot(difference, difference) / difference.size)
+
+
+def differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Between 8-bit levels, without their signs."""
+    difference: np.ndarray = np.maximum(first, second)
     difference -= np.minimum(first, second)
-    wide = difference.astype(np.float32).ravel()
-    return float(wide.dot(wide)) / wide.size
+    return difference.astype(np.float32)
 
 
 def around_zero(levels: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Self
 
 import av
 import numpy as np
@@ -24,15 +24,16 @@ from robo_datasets.report.verify.distances import (
     Picture,
     around_zero,
     decoded_ahead,
-    mean_square,
+    differences,
     pixel_stride,
     sample_stride,
 )
 
 _BT601 = (2, 5, 6)  # FFmpeg's numbers for an untagged stream, and for the two names of JPEG's matrix
-_LUMA_GAIN, _CHROMA_GAIN = 255 / 219, 255 / 224  # from the limited range to the full one
-# Of six values, four are luma. With these weights, a mean square is the sum of the three planes' own, at full range.
-_LUMA_WEIGHT, _CHROMA_WEIGHT = _LUMA_GAIN * math.sqrt(6 / 4), _CHROMA_GAIN * math.sqrt(6)
+# A picture is six parts of one size: four of luma, then U and V. With these weights, which also undo the limited range,
+# a mean square over all parts is the sum of those of the three planes.
+_LUMA_WEIGHT, _CHROMA_WEIGHT = 255 / 219 * math.sqrt(6 / 4), 255 / 224 * math.sqrt(6)
+_WEIGHTS = np.array([_LUMA_WEIGHT] * 4 + [_CHROMA_WEIGHT] * 2, np.float32)[:, None]
 _TINT = np.array([-1.772, 1.402], np.float32) / np.float32(math.sqrt(6))  # red less blue, from weighted U and V
 # The mean square of an error in RGB is at most 1.6 times that sum. The rest is room for rounding and interpolation.
 _MOST_ERROR = MOST_ERROR / 2
@@ -73,7 +74,10 @@ def pictures(camera: Camera) -> Iterator[Picture]:
         decoder = av.CodecContext.create("mjpeg", "r")
         decoder.thread_count, decoder.options = 1, {"err_detect": "+explode+bitstream+buffer"}
         frames = camera.map(partial(_decoded_jpeg, decoder))
-    return map(_YuvPicture, decoded_ahead(map(partial(_planes_of, *camera.frame_shape[:2]), frames), camera))
+    size = camera.frame_shape[:2]
+    stride = pixel_stride(*size)
+    parts = decoded_ahead((_parts_of(frame, size, stride) for frame in frames), camera)
+    return map(partial(_YuvPicture, sample_stride(size[0] // stride, size[1] // stride)), parts)
 
 
 def _decoded_jpeg(decoder: av.VideoCodecContext, data: Bytes) -> av.VideoFrame:
@@ -84,39 +88,32 @@ def _decoded_jpeg(decoder: av.VideoCodecContext, data: Bytes) -> av.VideoFrame:
     return frame
 
 
-class _Planes(NamedTuple):
-    """Evenly spread rows, in the limited range."""
-
-    luma: np.ndarray
-    chroma: np.ndarray  # U and V
-
-
-def _planes_of(height: int, width: int, frame: av.VideoFrame) -> _Planes:
-    form = frame.format.name
-    is_usual = form in ("yuv420p", "yuvj420p") and frame.colorspace in _BT601
-    if not is_usual or (frame.height, frame.width) != (height, width):
+def _parts_of(frame: av.VideoFrame, size: tuple[int, int], stride: int) -> np.ndarray:
+    """Of every so many rows, in the limited range. Each part has rows as long as the picture's."""
+    form, (height, width) = frame.format.name, size
+    is_usual = form in ("yuv420p", "yuvj420p") and frame.colorspace in _BT601 and (frame.height, frame.width) == size
+    if not is_usual or width % 2 or len(range(0, height, stride)) % 4:
         raise NeedsRgb
-    stride = pixel_stride(height, width)
-    y, u, v = (rows_of(plane)[::stride, : plane.width] for plane in frame.planes)
-    luma, chroma = y.copy(), np.array((u, v))
+    planes = [rows_of(plane)[::stride, : plane.width] for plane in frame.planes]
+    parts = np.concatenate(planes, axis=None).reshape(6, -1, width)
     if form == "yuvj420p" or frame.color_range == ColorRange.JPEG:
         # Six sevenths and seven eighths give the limited range to within a level, without leaving eight bits.
-        luma += 16 - luma // 7
-        chroma += 16 - chroma // 8
-    return _Planes(luma, chroma)
+        luma, chroma = parts[:4], parts[4:]
+        luma -= luma // 7
+        chroma -= chroma // 8
+        parts += 16
+    return parts
 
 
 class _YuvPicture(Picture):
-    def __init__(self, planes: _Planes) -> None:
-        self._planes, stride = planes, sample_stride(len(planes.luma), planes.luma.shape[1])
-        luma, chroma = planes.luma[::stride], planes.chroma[:, ::stride]
-        sample = around_zero(np.concatenate((luma, chroma), axis=None))
-        sample[: luma.size] *= _LUMA_WEIGHT
-        weighted_chroma = sample[luma.size :].reshape(2, -1)
-        weighted_chroma *= _CHROMA_WEIGHT
-        super().__init__(planes.luma.shape, sample, _TINT.dot(weighted_chroma))
+    def __init__(self, stride: int, parts: np.ndarray) -> None:
+        self._parts = parts
+        sample = around_zero(parts[:, ::stride]).reshape(6, -1)
+        sample *= _WEIGHTS
+        super().__init__(parts.shape, sample, _TINT.dot(sample[4:]))
 
     def excess(self, source: Self) -> None:
-        luma, chroma = map(mean_square, self._planes, source._planes)
-        if _LUMA_GAIN**2 * luma + 2 * _CHROMA_GAIN**2 * chroma > _MOST_ERROR:
+        errors = differences(self._parts, source._parts)
+        luma, chroma = errors[:4].ravel(), errors[4:].ravel()
+        if _LUMA_WEIGHT**2 * luma.dot(luma) + _CHROMA_WEIGHT**2 * chroma.dot(chroma) > _MOST_ERROR * errors.size:
             raise NeedsRgb
