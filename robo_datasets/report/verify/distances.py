@@ -20,17 +20,18 @@ _PIXELS_AHEAD = 1 << 21
 class Picture(ABC):
     """Is told from its rivals by `sample`: evenly spread rows, as levels `around_zero`.
 
-    `tint` is red less blue in those rows, and `shape` that of all the pixels that are compared.
+    Those times `gain` count as levels of RGB do. `tint` is red less blue in the same rows, and `shape` is that of all
+    the values that are compared.
     """
 
-    def __init__(self, shape: tuple[int, ...], sample: np.ndarray, tint: np.ndarray) -> None:
+    def __init__(self, shape: tuple[int, ...], sample: np.ndarray, tint: np.ndarray, gain: float = 1) -> None:
         self.shape, self._sample, self._tint = shape, sample.ravel(), tint.ravel()
-        self._energy = float(self._sample.dot(self._sample))
+        self._energy, self._weight = float(self._sample.dot(self._sample)), gain**2 / sample.size
 
     def distance(self, other: Self) -> float:
         """Of the samples, in one pass and with no array between."""
         products = float(self._sample.dot(other._sample))
-        return max(0.0, (self._energy + other._energy - 2 * products) / self._sample.size)
+        return max(0.0, (self._energy + other._energy - 2 * products) * self._weight)
 
     def cost_of_exchange(self, other: Self) -> float:
         """What exchanging the other's red and blue adds to their distance."""

@@ -49,8 +49,9 @@ def compare_pictures(name: str, stored: _Cameras, expected: _Cameras, problems: 
 def _colour_faults(stored: _Cameras, expected: _Cameras, runs: list[range]) -> dict[str, str | None]:
     """YUV is cheaper, but can only clear an episode. A fault is always found in RGB, which is what readers get."""
     is_clear = _is_clear_in_yuv(stored, expected, runs)
-    matches = _matches(stored, expected, [] if is_clear else runs, rgb_pictures)
-    return {key: _colour_fault(matches[key]) or _first_frame_fault(stored[key], expected[key]) for key in stored}
+    matches = {} if is_clear else _matches(stored, expected, runs, rgb_pictures)
+    faults = {key: _colour_fault(rows) for key, rows in matches.items()}
+    return {key: faults.get(key) or _first_frame_fault(stored[key], expected[key]) for key in stored}
 
 
 def _is_clear_in_yuv(stored: _Cameras, expected: _Cameras, runs: list[range]) -> bool:
@@ -119,8 +120,6 @@ def _matches_of_run(stored: _Cameras, expected: _Cameras, run: range, read: _Rea
 
 
 def _colour_fault(rows: list[_Match]) -> str | None:
-    if not rows:
-        return None
     total: Counter[str] = Counter()
     for row in rows:
         total.update(row.rivals)

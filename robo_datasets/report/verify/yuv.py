@@ -11,13 +11,13 @@ from typing import Self
 
 import av
 import numpy as np
+from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange
 
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import Clip
 from robo_datasets.io.media.jpeg import Bytes
 from robo_datasets.io.media.loaders import Load
-from robo_datasets.io.media.planes import rows_of
 from robo_datasets.io.media.reformat import kept_reformatter
 from robo_datasets.report.verify.distances import (
     MOST_ERROR,
@@ -30,11 +30,10 @@ from robo_datasets.report.verify.distances import (
 )
 
 _BT601 = (2, 5, 6)  # FFmpeg's numbers for an untagged stream, and for the two names of JPEG's matrix
-# A picture is six parts of one size: four of luma, then U and V. With these weights, which also undo the limited range,
-# a mean square over all parts is the sum of those of the three planes.
-_LUMA_WEIGHT, _CHROMA_WEIGHT = 255 / 219 * math.sqrt(6 / 4), 255 / 224 * math.sqrt(6)
-_WEIGHTS = np.array([_LUMA_WEIGHT] * 4 + [_CHROMA_WEIGHT] * 2, np.float32)[:, None]
-_TINT = np.array([-1.772, 1.402], np.float32) / np.float32(math.sqrt(6))  # red less blue, from weighted U and V
+# A picture is six parts of one size: four of luma, then U and V. With chroma weighted so and all levels times the gain,
+# which also undo the limited range, a mean square over all parts is the sum of those of the three planes.
+_CHROMA_WEIGHT, _GAIN = 2 * 219 / 224, 255 / 219 * math.sqrt(6 / 4)
+_TINT = np.array([-1.772, 1.402], np.float32) * np.float32(255 / 224 / _CHROMA_WEIGHT)  # red less blue, from U and V
 # The mean square of an error in RGB is at most 1.6 times that sum. The rest is room for rounding and interpolation.
 _MOST_ERROR = MOST_ERROR / 2
 
@@ -94,7 +93,7 @@ def _parts_of(frame: av.VideoFrame, size: tuple[int, int], stride: int) -> np.nd
     is_usual = form in ("yuv420p", "yuvj420p") and frame.colorspace in _BT601 and (frame.height, frame.width) == size
     if not is_usual or width % 2 or len(range(0, height, stride)) % 4:
         raise NeedsRgb
-    planes = [rows_of(plane)[::stride, : plane.width] for plane in frame.planes]
+    planes = [_rows_of(plane, stride) for plane in frame.planes]
     parts = np.concatenate(planes, axis=None).reshape(6, -1, width)
     if form == "yuvj420p" or frame.color_range == ColorRange.JPEG:
         # Six sevenths and seven eighths give the limited range to within a level, without leaving eight bits.
@@ -105,15 +104,24 @@ def _parts_of(frame: av.VideoFrame, size: tuple[int, int], stride: int) -> np.nd
     return parts
 
 
+def _rows_of(plane: VideoPlane, stride: int) -> np.ndarray:
+    shape = math.ceil(plane.height / stride), plane.width
+    return np.ndarray(shape, np.uint8, memoryview(plane), strides=(stride * plane.line_size, 1))
+
+
 class _YuvPicture(Picture):
     def __init__(self, stride: int, parts: np.ndarray) -> None:
         self._parts = parts
         sample = around_zero(parts[:, ::stride]).reshape(6, -1)
-        sample *= _WEIGHTS
-        super().__init__(parts.shape, sample, _TINT.dot(sample[4:]))
+        chroma = sample[4:]
+        chroma *= _CHROMA_WEIGHT
+        super().__init__(parts.shape, sample, _TINT.dot(chroma), _GAIN)
 
     def excess(self, source: Self) -> None:
         errors = differences(self._parts, source._parts)
         luma, chroma = errors[:4].ravel(), errors[4:].ravel()
-        if _LUMA_WEIGHT**2 * luma.dot(luma) + _CHROMA_WEIGHT**2 * chroma.dot(chroma) > _MOST_ERROR * errors.size:
+        if (
+            _GAIN**2 * (float(luma.dot(luma)) + _CHROMA_WEIGHT**2 * float(chroma.dot(chroma)))
+            > _MOST_ERROR * errors.size
+        ):
             raise NeedsRgb
