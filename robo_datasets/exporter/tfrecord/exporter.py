@@ -19,6 +19,7 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter import scripts
 from robo_datasets.exporter.base import ExportTarget, numbered_name
 from robo_datasets.exporter.features import Series, any_series, camera_series, number_series, text_feature
+from robo_datasets.exporter.tfrecord.gathering import GatheringFile
 from robo_datasets.io.storage.paths import open_binary, stays_inside
 from robo_datasets.jobs.sidecars import corrected_sidecar
 from robo_datasets.jobs.target import Converted, Outcome, Output, Plan, Span, Stage, Written
@@ -107,7 +108,7 @@ class TFRecordTarget(ExportTarget):
         series = list(records.series(episode, self.info) if records else _own_fields(episode))
         if self._options.trainer and (causes := episode.warnings.intersection(scripts.UNFIT_FOR_RDT)):
             raise BadEpisode(f"{min(causes)}; --rename and --resize can mend cameras")
-        with stage.piece() as piece, piece.open("wb", buffering=1 << 20) as file:
+        with stage.piece() as piece, GatheringFile(piece) as file:
             for features in zip(*series, strict=True):
                 write_record(file, wire.example([chunk for feature in features for chunk in feature]))
         facts: dict[str, Any] = {"path": records and records.path(episode)}
@@ -144,7 +145,7 @@ class TFRecordTarget(ExportTarget):
             new = {key: iter(any_series(key, one)) for key, one in wording.columns.items() if is_language(key)}
             texts = {METADATA + name: value for name, value in wording.metadata.items() if is_language(name)}
             new |= {key: repeat(text_feature(key, value)) for key, value in texts.items()}
-        with stage.piece() as piece, piece.open("wb", buffering=1 << 20) as file:
+        with stage.piece() as piece, GatheringFile(piece) as file:
             for stored in _records_at(spans[0]):
                 outdated = (key for key in stored if is_embedding(key) or is_language(key.removeprefix(METADATA)))
                 gone = set(outdated) - new.keys()
