@@ -39,11 +39,11 @@ class Comparison:
             yield self._compared(title, "the same at full size", whole, small, goal)
 
     def _verify(self) -> Iterator[Row]:
-        droid = self._inputs["droid"]
-        verify = partial(measure, ours("verify", self._other, "--against", droid, "--all"))
-        yield self._compared(
-            "`verify --against --all`, DROID as LeRobot", "that export", self._export(droid), verify, 1
-        )
+        for kind, name in (("droid", "DROID"), ("agilex", "AgileX")):
+            source = self._inputs[kind]
+            verify = partial(measure, ours("verify", self._other, "--against", source, "--all"))
+            title = f"`verify --against --all`, {name} as LeRobot"
+            yield self._compared(title, "that export", self._export(source), verify, 1)
 
     def _copy(self) -> Iterator[Row]:
         copy = partial(

@@ -1,10 +1,12 @@
 """What it costs to hash every recording whole, and to force every file to disk."""
 
+import compileall
 import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import robo_datasets
 from benchmarks.measure import Cost, checked_out, in_turns, measure, ours
 from benchmarks.workload import tiny_episodes
 
@@ -16,6 +18,9 @@ _WITHOUT_FSYNC = "import os, runpy; os.fsync = lambda _: None; runpy.run_module(
 
 def rows(inputs: dict[str, Path], work: Path, repeats: int) -> Iterator[tuple[str, ...]]:
     out, earlier = work / "ours", checked_out(_WITH_NEITHER, work)
+    # With PYTHONDONTWRITEBYTECODE set, a tree that lacks its .pyc files would be compiled again in every run.
+    for package in (earlier / "robo_datasets", Path(robo_datasets.__file__).parent):
+        compileall.compile_dir(package, quiet=1)
     for title, job, source in (
         ("AgileX to TFRecord", "tfrecord", inputs["agilex"]),
         ("Bridge to TFRecord", "tfrecord", inputs["bridge"]),
@@ -24,8 +29,9 @@ def rows(inputs: dict[str, Path], work: Path, repeats: int) -> Iterator[tuple[st
     ):
         command = ours("export", job, source, out)
         commands = (["env", "-C", earlier, *command], [sys.executable, "-c", _WITHOUT_FSYNC, *command[3:]], command)
-        yield title, *map(_shown, in_turns([partial(measure, one, out) for one in commands], repeats))
+        then, *now = in_turns([partial(measure, one, out) for one in commands], repeats)
+        yield title, _shown(then), *(f"{_shown(cost)}, **{cost.cpu / then.cpu:.2f}x**" for cost in now)
 
 
-def _shown(cost: Cost | None) -> str:
-    return f"{cost.cpu:.1f} ({cost.wall:.1f})" if cost else ""
+def _shown(cost: Cost) -> str:
+    return f"{cost.cpu:.1f} ({cost.wall:.1f})"
