@@ -64,7 +64,7 @@ def decoded_ahead(frames: Iterator[T], camera: Camera) -> Iterator[T]:
         yield from some
 
 
-def pixel_stride(height: int, width: int) -> int:
+def spread_stride(height: int, width: int) -> int:
     return max(1, min(height, width) // _LEAST_SIDE)
 
 
@@ -74,7 +74,7 @@ def sample_stride(height: int, width: int) -> int:
 
 def spread_pixels(frame: np.ndarray) -> np.ndarray:
     """Those by which a frame is compared."""
-    if (stride := pixel_stride(*frame.shape[:2])) == 1:
+    if (stride := spread_stride(*frame.shape[:2])) == 1:
         return np.ascontiguousarray(frame)
     # Channel by channel, since numpy is slow at copying three bytes at a time.
     return np.stack([frame[::stride, ::stride, channel] for channel in range(3)], axis=2)
@@ -103,4 +103,4 @@ def differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def around_zero(levels: np.ndarray) -> np.ndarray:
     """8-bit levels less 128, which keeps sums of their products small enough for float32."""
-    return (levels - 128).view(np.int8).astype(np.float32)
+    return np.asarray((levels - 128).view(np.int8), np.float32)

@@ -25,8 +25,8 @@ from robo_datasets.report.verify.distances import (
     around_zero,
     decoded_ahead,
     differences,
-    pixel_stride,
     sample_stride,
+    spread_stride,
 )
 
 _BT601 = (2, 5, 6)  # FFmpeg's numbers for an untagged stream, and for the two names of JPEG's matrix
@@ -74,7 +74,7 @@ def pictures(camera: Camera) -> Iterator[Picture]:
         decoder.thread_count, decoder.options = 1, {"err_detect": "+explode+bitstream+buffer"}
         frames = camera.map(partial(_decoded_jpeg, decoder))
     size = camera.frame_shape[:2]
-    stride = pixel_stride(*size)
+    stride = spread_stride(*size)
     parts = decoded_ahead((_parts_of(frame, size, stride) for frame in frames), camera)
     return map(partial(_YuvPicture, sample_stride(size[0] // stride, size[1] // stride)), parts)
 
