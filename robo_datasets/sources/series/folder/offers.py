@@ -15,8 +15,6 @@ from robo_datasets.core.facts import RGB
 from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.facts import frame_times
-from robo_datasets.io.media.video_file import camera_of_video, declared_rate
 from robo_datasets.io.storage.paths import AnyPath, stamp
 from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
 from robo_datasets.sources.series.folder import pictures
@@ -169,6 +167,9 @@ class Offers:
             require_content(file)
         except BadEpisode as error:
             raise BadEpisode(f"{stream.file} {error}") from None
+        from robo_datasets.io.media.facts import frame_times
+        from robo_datasets.io.media.video_file import camera_of_video, declared_rate
+
         self.by_path[path] = video = Offer.of(camera_of_video(path, file), path)
         times = Series(Field("float32"), video.series.length, is_part=True)
         self.by_path[join(path, TIME)] = Offer(times, path, lambda _: frame_times(file) - frame_times(file)[0], True)

@@ -10,7 +10,6 @@ from typing import Any
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_column_size
-from robo_datasets.io.media import pillow
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.loaders import Load, Located, Mapped
 from robo_datasets.io.media.spans import changed, digest_of
@@ -62,6 +61,8 @@ def _content(root: AnyPath, file: str) -> bytes:
 
 def camera_of_pictures(name: str, length: int, load: Load) -> Camera:
     """JPEG and PNG stay as they are. Any other kind counts as raw frames, since no output takes it."""
+    from robo_datasets.io.media import pillow
+
     try:
         first = pillow.header(next(iter(load(range(1)))))
     except ValueError as error:
