@@ -30,8 +30,13 @@ def main() -> int:
         print(OVERVIEW, file=sys.stderr)
         return 2
     gc.disable()  # what is imported stays to the end, so no collection need ever look at it
-    from robo_datasets import cli
+    try:
+        from robo_datasets import cli
 
+        if {"--help", "-h", "--version"}.isdisjoint(sys.argv):
+            from robo_datasets import api  # noqa: F401 - every command needs it, and it is most of what is imported
+    except KeyboardInterrupt:  # nothing has been done yet
+        return 130
     gc.freeze()
     gc.enable()
     return cli.main()

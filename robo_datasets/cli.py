@@ -35,6 +35,9 @@ from robo_datasets.options import (
 )
 from robo_datasets.pipeline_file import outcome
 
+# Before numpy is imported. Nothing here multiplies large matrices, and idle threads spin and keep us from forking.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 app = App(
     name="robo-datasets",
     help="Check, edit and convert robot recordings, to TFDS datasets, TFRecord, LeRobot, HDF5 and captioned video.",
@@ -385,7 +388,6 @@ def _add_other_packages_exporters() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices, and idle threads spin
     os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")  # pyarrow's would keep us from forking
     atexit.register(gc.freeze)  # spares the last collection, of memory that is about to go anyway
     try:
