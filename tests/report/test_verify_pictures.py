@@ -93,6 +93,11 @@ def test_sound_videos_pass(size, subsampling, crf, codec, tmp_path):
     assert not faults({"top": exported(source, tmp_path / "a.mp4", crf, codec)}, {"top": source})
 
 
+def test_cameras_of_unlike_sizes_are_no_rivals(tmp_path):
+    source = {f"cam_{height}": as_jpegs(footage(0, (height, 320))) for height in (120, 240)}
+    assert not faults({key: exported(camera, tmp_path / f"{key}.mp4") for key, camera in source.items()}, source)
+
+
 def painted(frames, rows, colour):
     frames = frames.copy()
     frames[5, rows] = colour

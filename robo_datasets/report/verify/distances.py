@@ -20,8 +20,8 @@ _PIXELS_AHEAD = 1 << 21
 class Picture(ABC):
     """Is told from its rivals by `sample`: evenly spread rows, as levels `around_zero`.
 
-    Those times `gain` count as levels of RGB do. `tint` is red less blue in the same rows, and `shape` is that of all
-    the values that are compared.
+    Those times `gain` count as levels of RGB do. `tint` is red less blue in the same rows, and only pictures of one
+    `shape` can be compared.
     """
 
     def __init__(self, shape: tuple[int, ...], sample: np.ndarray, tint: np.ndarray, gain: float = 1) -> None:

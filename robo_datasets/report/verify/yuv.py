@@ -76,7 +76,7 @@ def pictures(camera: Camera) -> Iterator[Picture]:
     size = camera.frame_shape[:2]
     stride = spread_stride(*size)
     parts = decoded_ahead((_parts_of(frame, size, stride) for frame in frames), camera)
-    return map(partial(_YuvPicture, sample_stride(size[0] // stride, size[1] // stride)), parts)
+    return map(partial(_YuvPicture, size, sample_stride(size[0] // stride, size[1] // stride)), parts)
 
 
 def _decoded_jpeg(decoder: av.VideoCodecContext, data: Bytes) -> av.VideoFrame:
@@ -110,18 +110,16 @@ def _rows_of(plane: VideoPlane, stride: int) -> np.ndarray:
 
 
 class _YuvPicture(Picture):
-    def __init__(self, stride: int, parts: np.ndarray) -> None:
+    def __init__(self, size: tuple[int, int], stride: int, parts: np.ndarray) -> None:
         self._parts = parts
         sample = around_zero(parts[:, ::stride]).reshape(6, -1)
         chroma = sample[4:]
         chroma *= _CHROMA_WEIGHT
-        super().__init__(parts.shape, sample, _TINT.dot(chroma), _GAIN)
+        super().__init__(size, sample, _TINT.dot(chroma), _GAIN)
 
     def excess(self, source: Self) -> None:
         errors = differences(self._parts, source._parts)
         luma, chroma = errors[:4].ravel(), errors[4:].ravel()
-        if (
-            _GAIN**2 * (float(luma.dot(luma)) + _CHROMA_WEIGHT**2 * float(chroma.dot(chroma)))
-            > _MOST_ERROR * errors.size
-        ):
+        squares = float(luma.dot(luma)) + _CHROMA_WEIGHT**2 * float(chroma.dot(chroma))
+        if _GAIN**2 * squares / errors.size > _MOST_ERROR:
             raise NeedsRgb
