@@ -4,20 +4,24 @@ import gc
 import sys
 
 OVERVIEW = """\
+Example:
+  robo-datasets inspect recordings/
+  robo-datasets export lerobot recordings/ out/
+
 Usage: robo-datasets COMMAND
 
-Check, edit and convert robot recordings, to TFDS datasets, TFRecord, LeRobot, HDF5 and captioned video.
+Check, edit and convert robot recordings to TFDS, LeRobot, HDF5, TFRecord or MP4 files.
 
 Commands:
-  build            Build recordings, or any other input, into a dataset that tfds.load opens.
+  build            Build a TFDS dataset, which tfds.load opens, from any input.
   export hdf5      Write HDF5 files, as ACT, RDT, robomimic and Diffusion Policy read them.
-  export lerobot   Write a LeRobot dataset, and upload it if asked.
-  export tfrecord  Write one TFRecord file an episode and one record a step, as RDT reads them.
-  export video     Write one MP4 for each camera of each episode, and an index.json of captions.
+  export lerobot   Write a LeRobot dataset, and upload it to the Hub if asked.
+  export tfrecord  Write a TFRecord file for each episode, with a record for each step.
+  export video     Write an MP4 file for each camera of each episode, and an index of tasks.
   inspect          Show what an input holds, what converting it would do, and what looks wrong.
-  review           Write a page that plays every episode, suspects first, to mark those to drop.
+  review           Write a web page on which to watch, drop, cut and relabel episodes.
   run              Make all the outputs of a pipeline file, or bring them up to date.
-  verify           Check a built dataset or an export, from its own files and against its source.
+  verify           Check that a build or an export is complete, and that it matches its input.
 
 `robo-datasets COMMAND --help` lists a command's flags, and `--version` prints the version."""
 

@@ -6,10 +6,10 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -17,92 +17,68 @@ import robo_datasets
 from robo_datasets.cli_flags import (
     BuildFlags,
     Hdf5Flags,
+    HubFlags,
     InputFlags,
     LeRobotFlags,
     LostInputFlags,
     LostLeRobotFlags,
+    OutputRunFlags,
+    RunFlags,
     TFRecordFlags,
+    VideoFlags,
     group,
+    help_of,
     plain,
 )
 from robo_datasets.errors import ConversionError, SeveralCauses, without_credentials
 from robo_datasets.jobs.summary import NothingToWrite, Summary, printable, say
 from robo_datasets.options import (
-    HubOptions,
     RunOptions,
-    VideoOptions,
-    options_from,
 )
 from robo_datasets.pipeline_file import outcome
 
 # Before numpy is imported. Nothing here multiplies large matrices, and idle threads spin and keep us from forking.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+Command = TypeVar("Command", bound=Callable[..., int])
+
+
+def _shown_default(value: object) -> str | None:
+    """That a flag is off, empty or zero by default goes without saying."""
+    return str(value) if value else None
+
+
 app = App(
     name="robo-datasets",
-    help="Check, edit and convert robot recordings, to TFDS datasets, TFRecord, LeRobot, HDF5 and captioned video.",
+    help="Check, edit and convert robot recordings to TFDS, LeRobot, HDF5, TFRecord or MP4 files.",
     version=robo_datasets.__version__,
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative=(), show_default=_shown_default),
     help_format="plaintext",
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-export = App(name="export", help="Render a built dataset or an RLDS, LeRobot or raw folder in another format.")
+export = App(
+    name="export",
+    help="Convert any input to one of these formats.",
+    help_prologue="Example:\n  robo-datasets export lerobot recordings/ out/",
+)
 app.command(export)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Running:
-    """How the command runs.
-
-    Attributes:
-        data_dir: Where built datasets are. The default is TFDS_DATA_DIR, or ~/tensorflow_datasets.
-        workers: Number of worker processes. The default fits the cores and the memory that we may use.
-        overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
-        append: Keep OUT's episodes and their numbers, bring back those whose recordings are gone, and add new ones.
-        restore: With --append: bring back the excluded episodes that match this glob, or one in this file.
-        prune: Delete the episodes that are set aside.
-        quiet: Print only failures, errors and the episodes that leave OUT.
-        scheduler: Run the work on the Dask cluster at this address.
-        num_jobs: Do only one of this many shares of the work. A run without it then finishes the result.
-        job_index: Which share, counted from 0.
-        json: Print the summary to standard output, as one JSON object.
-    """
-
-    data_dir: str | None = None
-    workers: Annotated[int | None, Parameter(name=["--workers", "--num_workers"])] = None
-    overwrite: bool = False
-    append: bool = False
-    restore: Sequence[str] = ()
-    prune: bool = False
-    quiet: bool = False
-    scheduler: str | None = None
-    num_jobs: int | None = None
-    job_index: int | None = None
-    json: bool = False
-
-    @property
-    def options(self) -> RunOptions:
-        return options_from(RunOptions, vars(self))
+def _command(name: str, arguments: str, *examples: str) -> Callable[[Command], Command]:
+    """Registers a command, whose help opens with the examples. Each of those is what follows its name."""
+    lines = "".join(f"\n  robo-datasets {name} {example}" for example in examples)
+    return (export if name.startswith("export ") else app).command(
+        name=name.removeprefix("export "),
+        help_prologue=f"Example{'s' * (len(examples) > 1)}:{lines}",
+        usage=f"Usage: robo-datasets {name} {arguments} [FLAGS]",
+    )
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunningOne(Running):
-    """How a command that makes one output runs."""
-
-    save_pipeline: Annotated[
-        str | None, Parameter(help="Also write this pipeline file, with which `run` repeats the command.")
-    ] = None
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        """Those that every function for an output takes."""
-        return {"data_dir": self.data_dir, "run": self.options, "save_pipeline": self.save_pipeline}
-
-    def status(self, summary: Summary) -> int:
-        if self.json:
-            print(json.dumps(summary.as_dict()))
-        return 1 if summary.failed else 0
+def _status(summary: Summary, run: RunFlags) -> int:
+    if run.json:
+        print(json.dumps(summary.as_dict()))
+    return 1 if summary.failed else 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,12 +86,12 @@ class Reporting:
     """How a report is given.
 
     Attributes:
-        data_dir: Where built datasets are. The default is TFDS_DATA_DIR, or ~/tensorflow_datasets.
-        quiet: Show no progress.
+        quiet: Show no progress bars.
         json: Print the report as one JSON object.
     """
 
-    data_dir: str | None = None
+    data_dir: Annotated[str | None, help_of("data_dir")] = None
+    workers: Annotated[int | None, help_of("workers")] = None
     quiet: bool = False
     json: bool = False
 
@@ -128,9 +104,16 @@ class Reporting:
 _DESTRUCTIVE_ADVICE = re.compile(r""" Did you mean "?--(prune|overwrite)"?\?""")
 _HIDDEN = Parameter(show=False)
 Output = Annotated[Reporting, Parameter(name="*", group=group("Running"))]
-Video = Annotated[VideoOptions, Parameter(name="*", group=group("Video"))]
-Run = Annotated[RunningOne, Parameter(name="*", group=group("Running"))]
-Paths = Annotated[str, Parameter(name="INPUT... OUT")]
+File = Annotated[str | None, Parameter(metavar="FILE", group=group("Report"))]
+Inputs = Annotated[str, Parameter(name="INPUT...")]
+Paths = Annotated[
+    str,
+    Parameter(
+        name="INPUT... OUT",
+        help="Recordings or datasets, by path, URL or a build's name, and then the folder to write. "
+        "Several inputs are merged.",
+    ),
+]
 
 
 def _one(sources: Sequence[str], data_dir: str | None) -> Any:
@@ -139,23 +122,23 @@ def _one(sources: Sequence[str], data_dir: str | None) -> Any:
     return sources[0] if len(sources) == 1 else robo_datasets.merge(*sources, data_dir=data_dir)
 
 
-def _input_and_out(paths: Sequence[str], run: Running) -> tuple[Any, str]:
+def _input_and_out(paths: Sequence[str], run: RunFlags) -> tuple[Any, str]:
     if len(paths) < 2:
         raise ConversionError("give INPUT and OUT: a built dataset's name or any folder, and the folder to write")
     return _one(paths[:-1], run.data_dir), paths[-1]
 
 
-@app.command
+@_command("build", "[KIND] INPUT...", "agilex recordings/", "my_lerobot_dataset/ --name my_robot")
 def build(
-    *sources: Annotated[str, Parameter(name="INPUT...")],
+    *sources: Inputs,
     inputs: InputFlags = InputFlags(),
     options: BuildFlags = BuildFlags(),
-    run: Run = RunningOne(),
+    run: OutputRunFlags = OutputRunFlags(),
 ) -> int:
-    """Build recordings, or any other input, into a dataset that tfds.load opens.
+    """Build a TFDS dataset, which tfds.load opens, from any input.
 
     Args:
-        sources: Built datasets' names, or any folders. Before one: agilex, bridge or droid_video.
+        sources: Recordings or datasets, of which several are merged. KIND can be agilex, bridge or droid_video.
     """
     from robo_datasets.catalog import BUILD_COMMANDS
 
@@ -166,59 +149,58 @@ def build(
     names_kind = len(sources) == 2 and (sources[0] in BUILD_COMMANDS or (is_word and options.name is None))
     given = sources if names_kind else [_one(sources, run.data_dir)]
     summary = robo_datasets.build(*given, inputs=plain(inputs), options=plain(options), **run.arguments)
-    return run.status(summary)
+    return _status(summary, run)
 
 
-@export.command
+@_command("export tfrecord", "INPUT... OUT", "recordings/ out/")
 def tfrecord(
     *paths: Paths,
     source: Annotated[str | None, Parameter(name="--input_path", show=False)] = None,
     out: Annotated[str | None, Parameter(name="--output_path", show=False)] = None,
     inputs: InputFlags = InputFlags(),
     options: TFRecordFlags = TFRecordFlags(),
-    run: Run = RunningOne(),
+    run: OutputRunFlags = OutputRunFlags(),
     depth: Annotated[int | None, _HIDDEN] = None,
 ) -> int:
-    """Write one TFRecord file an episode and one record a step, as RDT reads them.
+    """Write a TFRecord file for each episode, with a record for each step.
 
     Args:
-        paths: Built datasets' names, or RLDS, LeRobot or raw folders; then the folder to write.
         source: The scripts' flag for INPUT.
         out: Theirs for OUT.
         depth: The Bridge script's flag. Files are found at any depth, so it is not needed.
     """
     given = _input_and_out([path for path in (source, *paths, out) if path is not None], run)
     summary = robo_datasets.export_tfrecord(*given, inputs=plain(inputs), options=plain(options), **run.arguments)
-    return run.status(summary)
+    return _status(summary, run)
 
 
-@export.command(name="hdf5")
+@_command(
+    "export hdf5", "INPUT... OUT", "recordings/ out/ --for act", "recordings/ out/ --for robomimic --resize 84x84"
+)
 def hdf5(
-    *paths: Paths, inputs: InputFlags = InputFlags(), options: Hdf5Flags = Hdf5Flags(), run: Run = RunningOne()
+    *paths: Paths,
+    inputs: InputFlags = InputFlags(),
+    options: Hdf5Flags = Hdf5Flags(),
+    run: OutputRunFlags = OutputRunFlags(),
 ) -> int:
-    """Write HDF5 files, as ACT, RDT, robomimic and Diffusion Policy read them.
-
-    Args:
-        paths: Built datasets' names, or RLDS, LeRobot or raw folders; then the folder to write.
-    """
+    """Write HDF5 files, as ACT, RDT, robomimic and Diffusion Policy read them."""
     given = _input_and_out(paths, run)
     summary = robo_datasets.export_hdf5(*given, inputs=plain(inputs), options=plain(options), **run.arguments)
-    return run.status(summary)
+    return _status(summary, run)
 
 
-@export.command
+@_command("export video", "INPUT... OUT", "recordings/ out/")
 def video(
-    *paths: Paths, inputs: InputFlags = InputFlags(), video: Video = VideoOptions(), run: Run = RunningOne()
+    *paths: Paths,
+    inputs: InputFlags = InputFlags(),
+    video: VideoFlags = VideoFlags(),
+    run: OutputRunFlags = OutputRunFlags(),
 ) -> int:
-    """Write one MP4 for each camera of each episode, and an index.json of captions.
-
-    Args:
-        paths: Built datasets' names, or RLDS, LeRobot or raw folders; then the folder to write.
-    """
+    """Write an MP4 file for each camera of each episode, and an index of tasks."""
     summary = robo_datasets.export_video(
-        *_input_and_out(paths, run), inputs=plain(inputs), video=video, **run.arguments
+        *_input_and_out(paths, run), inputs=plain(inputs), video=plain(video), **run.arguments
     )
-    return run.status(summary)
+    return _status(summary, run)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,22 +212,23 @@ class ScriptFlags:
     image_writer_threads: int | None = None
 
 
-@export.command
+@_command(
+    "export lerobot",
+    "INPUT... OUT",
+    'recordings/ out/ --task "Fold the towel"',
+    "monday/ tuesday/ out/ --for openpi",
+)
 def lerobot(
     *paths: Paths,
     raw_dir: Annotated[str | None, _HIDDEN] = None,
     inputs: InputFlags = InputFlags(),
     options: LeRobotFlags = LeRobotFlags(),
-    video: Video = VideoOptions(),
-    hub: Annotated[HubOptions, Parameter(name="*", group=group("Hub"))] = HubOptions(),
-    run: Run = RunningOne(),
+    video: VideoFlags = VideoFlags(),
+    hub: HubFlags = HubFlags(),
+    run: OutputRunFlags = OutputRunFlags(),
     script: Annotated[ScriptFlags, Parameter(name="*", show=False)] = ScriptFlags(),
 ) -> int:
-    """Write a LeRobot dataset, and upload it if asked.
-
-    Args:
-        paths: Built datasets' names, or RLDS, LeRobot or raw folders; then the folder to write, or --repo-id.
-    """
+    """Write a LeRobot dataset, and upload it to the Hub if asked."""
     if raw_dir is not None:
         if len(paths) > 1:
             raise ConversionError("give either INPUT or --raw-dir")
@@ -255,31 +238,29 @@ def lerobot(
     if script.use_videos and chosen.images:
         raise ConversionError("give either --use-videos or --images")
     summary = robo_datasets.export_lerobot(
-        source, out, inputs=plain(inputs), options=chosen, video=video, hub=hub, **run.arguments
+        source, out, inputs=plain(inputs), options=chosen, video=plain(video), hub=plain(hub), **run.arguments
     )
-    return run.status(summary)
+    return _status(summary, run)
 
 
-@app.command
+@_command("inspect", "INPUT...", "recordings/ --html report.html")
 def inspect(
-    *sources: Annotated[str, Parameter(name="INPUT...")],
-    html: str | None = None,
-    save_suspects: str | None = None,
-    save_profile: str | None = None,
-    read_all: Annotated[bool, Parameter(name="--all")] = False,
+    *sources: Inputs,
+    html: File = None,
+    save_suspects: File = None,
+    save_profile: File = None,
+    read_all: Annotated[bool, Parameter(name="--all", group=group("Report"))] = False,
     inputs: InputFlags = InputFlags(),
-    workers: int | None = None,
     output: Output = Reporting(),
 ) -> int:
     """Show what an input holds, what converting it would do, and what looks wrong.
 
     Args:
-        sources: Any input, or one of our exports. Several inputs are shown as their merge.
-        html: Write a page with pictures and plots to this file.
-        save_suspects: Write the episodes that have a problem to this file, for --exclude.
-        save_profile: Write a profile to this file, to check and then give to --profile. An unknown layout's is a guess.
+        sources: Recordings, datasets or exports, by path, URL or a build's name. Several are shown as their merge.
+        html: Also write a page with frames and plots.
+        save_suspects: Write a list of the episodes that have a problem, which --exclude takes.
+        save_profile: Write a profile for you to check and then pass to --profile. For an unknown layout it is a guess.
         read_all: Read every episode and every frame, not a sample.
-        workers: Number of worker processes.
     """
     from robo_datasets.report.text import inspection_lines
 
@@ -291,36 +272,32 @@ def inspect(
         html=html,
         save_suspects=save_suspects,
         save_profile=save_profile,
-        run=RunOptions(workers=workers, quiet=output.quiet),
+        run=RunOptions(workers=output.workers, quiet=output.quiet),
     )
     output.show(report.as_dict(), inspection_lines(report))
     return 0
 
 
-@app.command
-def review(*paths: Paths, inputs: InputFlags = InputFlags(), run: Run = RunningOne()) -> int:
-    """Write a page that plays every episode, suspects first, to mark those to drop.
-
-    Args:
-        paths: Any input, or several; then the folder to write. Open its index.html in a browser.
-    """
+@_command("review", "INPUT... OUT", "recordings/ review/    # then open review/index.html")
+def review(*paths: Paths, inputs: InputFlags = InputFlags(), run: OutputRunFlags = OutputRunFlags()) -> int:
+    """Write a web page on which to watch, drop, cut and relabel episodes."""
     given = _input_and_out(paths, run)
-    return run.status(robo_datasets.review(*given, inputs=plain(inputs), **run.arguments))
+    return _status(robo_datasets.review(*given, inputs=plain(inputs), **run.arguments), run)
 
 
-@app.command(name="run")
+@_command("run", "FILE", "pipeline.yaml", "pipeline.yaml --append --only lerobot")
 def run_pipeline(
     file: str,
     /,
     *,
-    only: Sequence[str] = (),
-    run: Annotated[Running, Parameter(name="*", group=group("Running"))] = Running(),
+    only: Annotated[Sequence[str], Parameter(metavar="FORMAT_OR_PATH", group=group("Running"))] = (),
+    run: RunFlags = RunFlags(),
 ) -> int:
     """Make all the outputs of a pipeline file, or bring them up to date.
 
     Args:
-        file: YAML with inputs, edits and outputs. Its keys are the flags, and its paths begin in its own folder.
-        only: Make only the outputs of this format, or the one at this path. May be repeated.
+        file: A YAML file of inputs, edits and outputs. Its keys are the flags, and its paths are relative to it.
+        only: Make only the outputs of this format, or the one at this path. Can be repeated.
     """
     from robo_datasets.pipeline_file.running import run_file
 
@@ -330,28 +307,25 @@ def run_pipeline(
     return 1 if any(one.has_failures for one in results) else 0
 
 
-@app.command
+@_command("verify", "OUT", "out/ --against recordings/")
 def verify(
     out: str,
     /,
     *further: Annotated[str, _HIDDEN],
-    against: list[str] | None = None,
-    read_all: Annotated[bool, Parameter(name="--all")] = False,
+    against: Annotated[list[str] | None, Parameter(metavar="INPUT...", group=group("Report"))] = None,
+    read_all: Annotated[bool, Parameter(name="--all", group=group("Report"))] = False,
     inputs: LostInputFlags = LostInputFlags(),
     options: LostLeRobotFlags = LostLeRobotFlags(),
-    workers: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Annotated[str | None, help_of("scheduler")] = None,
     output: Output = Reporting(),
 ) -> int:
-    """Check a built dataset or an export, from its own files and against its source.
+    """Check that a build or an export is complete, and that it matches its input.
 
     Args:
-        out: A built dataset, one of our exports, or anyone's LeRobot or RLDS dataset.
+        out: A build, an export, or any LeRobot or RLDS dataset.
         further: The inputs after the first, in `--against A B`.
-        against: The input that it was made from, or the inputs in their order.
-        read_all: Decode and compare every picture, not a sample.
-        workers: Number of worker processes.
-        scheduler: Run the work on the Dask cluster at this address.
+        against: Also compare OUT with the input that it was made from, or with its inputs in their order.
+        read_all: Decode and compare every frame, not a sample.
     """
     from robo_datasets.report.text import verification_lines
 
@@ -364,7 +338,7 @@ def verify(
         inputs=plain(inputs),
         options=plain(options),
         read_all=read_all,
-        run=RunOptions(workers=workers, scheduler=scheduler, quiet=output.quiet),
+        run=RunOptions(workers=output.workers, scheduler=scheduler, quiet=output.quiet),
     )
     output.show(report.as_dict(), verification_lines(report))
     return 1 if report.problems else 0
@@ -374,12 +348,13 @@ def _add_other_packages_exporters() -> None:
     from robo_datasets import catalog
 
     def add(name: str) -> None:
-        def command(*paths: Paths, inputs: InputFlags = InputFlags(), run: Run = RunningOne()) -> int:
+        def command(*paths: Paths, inputs: InputFlags = InputFlags(), run: OutputRunFlags = OutputRunFlags()) -> int:
             given = _input_and_out(paths, run)
             summary = robo_datasets.export(name, *given, inputs=plain(inputs), **run.arguments)
-            return run.status(summary)
+            return _status(summary, run)
 
-        export.command(command, name=name, help=f"Write the {name} format, which another package adds.")
+        command.__doc__ = f"Write the {name} format, which a plugin adds."
+        _command(f"export {name}", "INPUT... OUT", "recordings/ out/")(command)
 
     for name in catalog.exporter_names():
         if name not in export:

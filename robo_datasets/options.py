@@ -6,14 +6,11 @@ import numbers
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from robo_datasets.errors import ConversionError
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
 
 T = TypeVar("T")
 
@@ -106,29 +103,33 @@ class InputOptions:
     """Which episodes are taken, how they are read, and how they are edited.
 
     Attributes:
-        split: Take this split only. A LeRobot export takes `train` unless told otherwise, or `all`.
-        limit: Stop after this many kept episodes.
-        start_episode: Leave out the episodes whose number in the source is lower.
-        include: Take only source paths that match this glob, or one of the globs in this file.
-        exclude: Leave out source paths that match this glob, or one of the globs in this file.
-        drop_episodes: Leave out these, such as 1,3,10-12, by the numbers that `inspect` and `review` show.
-        cut: NUMBER=START:END,... Keep these ranges of that episode's steps, each as an episode, such as 2=:60,60:.
-        marks: Drop, cut and name episodes as this file says, which the review page saves.
-        require_language: Leave out episodes with no instruction.
-        require_success: Leave out episodes that are not marked as successes.
+        split: Take only this split of the input, or `all`. By default, an output that cannot mark splits takes `train`.
+        limit: Stop after this many episodes have been kept.
+        start_episode: Leave out the episodes whose number in the input is lower than this.
+        include: Take only the recordings whose path matches this glob, or one in this file. Can be repeated.
+        exclude: Leave out the recordings whose path matches this glob, or one in this file. Can be repeated.
+        drop_episodes: Leave out the episodes with these numbers, such as 1,3,10-12. `inspect` and `review` show them.
+        cut: Keep only these ranges of an episode's steps, each as an episode of its own. For example, 2=:60,60: splits
+            episode 2 at step 60. Can be repeated.
+        marks: Drop, cut and relabel episodes as this file says. The review page saves such a file.
+        require_language: Leave out the episodes that have no instruction.
+        require_success: Leave out the episodes that are not marked as successes.
         cameras: Take only these cameras, separated by commas.
-        fps: The rate at which the steps were recorded, where the files do not say. --resample changes the rate.
-        actions: Whether they are targets, or deltas or velocities, where neither the files nor the numbers say.
-        val_fraction: Hold this share of the episodes out as `val`. A LeRobot export writes them to OUT_val.
-        keep_failures: Build and video: keep failed episodes.
-        keep_unlabelled: Build and video: keep episodes with no caption.
-        annotations: Merge the published language annotations in this folder, before any filter.
-        keep_ranges: Keep the ranges of steps that this published file lists, each as an episode.
-        drop_idle: Find such ranges by the published rule.
-        no_trim: Keep the still opening, and arms that never move.
-        jpeg_order: The order of the colours inside the JPEGs, where the recorder is unknown. OpenCV users get bgr.
-        motion_threshold: How far the state must move to count. --trim suits it to the data, and AgileX's trim has 0.01.
-        max_per_task: Keep only the first so many episodes of each task.
+        fps: The frame rate of the recordings, if their files do not state it. To change the rate, use --resample.
+        actions: Whether the actions are absolute targets, or relative deltas or velocities, if that cannot be detected.
+        val_fraction: Hold out this fraction of the episodes for validation. For a trainer that reads every episode,
+            they are written to the folder OUT_val.
+        keep_failures: Keep the failed episodes, which a build and a video export leave out.
+        keep_unlabelled: Keep the episodes with no instruction, which a build and a video export leave out.
+        annotations: Add DROID's published language annotations from this folder, before any filter.
+        keep_ranges: Keep the ranges of steps that DROID's published file lists, each as an episode.
+        drop_idle: Compute those ranges by openpi's rule, which leaves out the steps in which the robot is idle.
+        no_trim: Keep the steps before the first motion, and the episodes in which nothing moves.
+        jpeg_order: The channel order inside the JPEGs, if the recorder is unknown. It is bgr if RGB images were
+            encoded with OpenCV.
+        motion_threshold: How far the state must move to count as motion. By default, --trim fits it to each
+            dimension's unit and noise, and the trim of AgileX recordings uses 0.01.
+        max_per_task: Keep at most this many episodes of each task.
     """
 
     split: str | None = None
@@ -149,35 +150,55 @@ class InputOptions:
 
     # Edits apply in this order, and each checks its own values. Resizing gives the same at any place, and must come
     # before the profile for depth that this keeps as an array.
-    resize: str | None = _edit(None, "pictures:Resize", "Scale every picture to HEIGHTxWIDTH.")
-    fit: Literal["stretch", "pad", "crop"] = _edit("stretch", "pictures:Resize", "How --resize meets another shape.")
-    trim: Literal["start", "end", "both"] | None = _edit(None, "motion:Trim", "Cut the steps in which nothing moves.")
+    resize: str | None = _edit(None, "pictures:Resize", "Scale every image to this resolution, such as 224x224.")
+    fit: Literal["stretch", "pad", "crop"] = _edit(
+        "stretch", "pictures:Resize", "How --resize handles another aspect ratio."
+    )
+    trim: Literal["start", "end", "both"] | None = _edit(
+        None, "motion:Trim", "Cut the idle steps at an episode's start, end or both."
+    )
     motion_threshold: float | None = _flag(None, _EDITS)
     drop_noops: bool = _edit(False, "noops:DropNoOps", "Drop the steps whose relative action does nothing.")
-    resample: float | None = _edit(None, "rate:Resample", "Keep the steps that this many a second fall on.")
-    profile: str | None = _edit(None, "apply_profile:Profile", "Make state, action and task by a name or a JSON file.")
+    resample: float | None = _edit(
+        None, "rate:Resample", "Change the frame rate to this, by dropping or repeating steps."
+    )
+    profile: str | None = _edit(
+        None,
+        "apply_profile:Profile",
+        "Which arrays become the state, the action and the cameras: a JSON file, an Open X-Embodiment name, "
+        "auto for the format's own choice, or none for every field.",
+    )
     as_published: bool = _flag(
         False,
         _EDITS,
-        help="Follow the published Open X-Embodiment and LIBERO conversions, even where wrong.",
+        help="Follow the published conversions of Open X-Embodiment and LIBERO, even where they are wrong.",
     )
-    rename: Sequence[str] = _edit((), "names:Rename", "OLD=NEW, for cameras and series as `inspect` shows them.")
-    drop_fields: Sequence[str] = _edit((), "names:DropFields", "Leave out these, separated by commas.")
+    rename: Sequence[str] = _edit(
+        (), "names:Rename", "Rename a camera or a field, by the name that `inspect` shows. Can be repeated."
+    )
+    drop_fields: Sequence[str] = _edit((), "names:DropFields", "Leave out these fields, separated by commas.")
     to_si: bool = _edit(False, "spaces.edits:ToSI", "Convert the state and the action to metres and radians.")
     to_actions: Literal["absolute", "delta", "hand_delta"] | None = _edit(
-        None, "spaces.edits:ToActions", "Make the action a target, or a change in the world's or the hand's frame."
+        None,
+        "spaces.edits:ToActions",
+        "Convert the action to absolute targets, or to deltas in the world or the end-effector frame.",
     )
     to_rotation: Literal["euler", "rotvec", "xyzw", "wxyz", "6d_rows", "6d_columns"] | None = _edit(
-        None, "spaces.edits:ToRotation", "Give every rotation of the state and the action this form."
+        None, "spaces.edits:ToRotation", "Convert every rotation in the state and the action to this format."
     )
     to_gripper: Literal["1_open", "0_open"] | None = _edit(
-        None, "spaces.edits:ToGripper", "Make every gripper run from 0 to 1, in this direction."
+        None, "spaces.edits:ToGripper", "Scale every gripper to between 0 and 1, with either 1 or 0 for open."
     )
-    task: str | None = _edit(None, "tasks:SetTasks", "Give every episode this task.")
+    task: str | None = _edit(None, "tasks:SetTasks", "Give every episode this task, which is its language instruction.")
     tasks: str | None = _edit(
-        None, "tasks:SetTasks", 'JSON: {"paths": {GLOB: TEXT}, "texts": {OLD: NEW}}.', is_file=True
+        None,
+        "tasks:SetTasks",
+        'Set or correct tasks from a JSON file: {"paths": {GLOB: TEXT}, "texts": {OLD: NEW}}.',
+        is_file=True,
     )
-    default_task: str | None = _edit(None, "language:DefaultTask", "The task where there is none.", is_public=False)
+    default_task: str | None = _edit(
+        None, "language:DefaultTask", "Give this task to the episodes that have none.", is_public=False
+    )
     max_per_task: int | None = _flag(None, _EDITS)
 
     no_trim: bool = _flag(False, _AGILEX)
@@ -275,8 +296,14 @@ class TrainerOptions:
     """What `BuildOptions` and `LeRobotOptions` say of the trainer that a dataset is for."""
 
     trainer: str | None = None
-    views: Sequence[str] = _flag((), _TRAINER, help="ROLE=CAMERA for primary, wrist, left_wrist and right_wrist.")
-    grippers: Sequence[str] = _flag((), _TRAINER, help="The names or places of the grippers' values, or none.")
+    views: Sequence[str] = _flag(
+        (),
+        _TRAINER,
+        help="Choose the camera that the trainer gets as primary, wrist, left_wrist or right_wrist. Can be repeated.",
+    )
+    grippers: Sequence[str] = _flag(
+        (), _TRAINER, help="The gripper dimensions, by name or index, such as 6,13; or none."
+    )
 
     def _check_trainer(self, command: str) -> None:
         _require_trainer(self, self.trainer, command)
@@ -293,16 +320,16 @@ class BuildOptions(TrainerOptions):
     """How a dataset is stored.
 
     Attributes:
-        name: The dataset's name. AgileX, Bridge and DROID have their own by default; any other input needs one.
-        config: Name of the TFDS config to write.
-        picture_format: Store every colour camera so. By default, one that JPEG would harm is kept lossless.
+        name: The dataset's name for tfds.load. AgileX, Bridge and DROID have one by default; any other input needs one.
+        config: The name of the TFDS config, which is a variant of the dataset.
+        picture_format: The format of every colour image. By default it is JPEG, and PNG where JPEG would lose detail.
     """
 
     name: str | None = None
     config: str = "default"
     picture_format: Literal["jpeg", "png"] | None = None
     trainer: str | None = _flag(
-        None, _TRAINER, help="openvla or octo: suit it, and write its config, which updates keep."
+        None, _TRAINER, help="Build the dataset for openvla or octo, and write that trainer's config."
     )
 
     def __post_init__(self) -> None:
@@ -319,7 +346,7 @@ class TFRecordOptions:
     """What a TFRecord export holds beside its records."""
 
     trainer: str | None = _flag(
-        None, _TRAINER, help="rdt: write the script that trains it on the records. Updates keep it until --for none."
+        None, _TRAINER, help="With rdt, also write the script that trains RDT. Updates keep it until --for none."
     )
 
     def __post_init__(self) -> None:
@@ -333,7 +360,7 @@ class Hdf5Options:
     Attributes:
         layout: How the files are laid out. The default is the trainer's, or else aloha, with uncompressed images.
         length: Give every episode this many steps, by cutting its end or by repeating its last step.
-        keep_raw: Add the source's own fields, as `raw_NAME`, beside the standard ones.
+        keep_raw: Add the input's own fields, as `raw_NAME`, beside the standard ones.
     """
 
     layout: Hdf5Layout | None = None
@@ -342,9 +369,12 @@ class Hdf5Options:
     trainer: str | None = _flag(
         None,
         _TRAINER,
-        help="act, rdt, robomimic or diffusion_policy: write its layout and its config, which updates keep.",
+        help="Write the layout and the config for act, rdt, robomimic or diffusion_policy. "
+        "Updates keep the config until --for none.",
     )
-    views: Sequence[str] = _flag((), _TRAINER, help="For RDT: ROLE=CAMERA for primary, left_wrist and right_wrist.")
+    views: Sequence[str] = _flag(
+        (), _TRAINER, help="Choose the camera that RDT gets as primary, left_wrist or right_wrist. Can be repeated."
+    )
 
     def __post_init__(self) -> None:
         _require_trainer(self, self.trainer, "export hdf5")
@@ -368,8 +398,10 @@ class VideoOptions:
 
     Attributes:
         codec: The video codec. The default is h264, but a LeRobot export of a LeRobot dataset copies its videos.
-        crf: Constant rate factor: lower is better and larger. The default suits the codec and the export.
-        gop: Frames from one keyframe to the next: lower is larger and quicker to seek in.
+        crf: The constant rate factor: a lower one gives better and larger videos. For LeRobot the default is 22 with
+            h264 and 30 with av1, and for `export video` it is 14 and 20.
+        gop: The number of frames between keyframes: a lower one gives larger videos that are quicker to seek in.
+            For LeRobot the default is 4 with h264 and 2 with av1.
     """
 
     codec: Literal["h264", "av1"] | None = None
@@ -388,12 +420,12 @@ class LeRobotOptions(TrainerOptions):
     """What a LeRobot dataset holds.
 
     Attributes:
-        format_version: v3.0 for current lerobot; v2.1 for lerobot 0.3.3. With a trainer, always v2.1.
-        images: Store pictures in the parquet files instead of videos.
-        keep_raw: Add the source's own fields, under `raw.`, beside the standard ones.
-        robot_type: The robot's name, if not the source's.
-        data_file_mb: v3.0: start a new parquet file at this size.
-        video_file_mb: v3.0: start a new video file at this size.
+        format_version: The default, v3.0, is for current lerobot. v2.1 is for lerobot 0.3.3, and --for implies it.
+        images: Store the images in the parquet files, instead of as videos.
+        keep_raw: Add the input's own fields, as `raw.NAME`, beside the standard ones.
+        robot_type: The robot's name, if the input states none or another.
+        data_file_mb: In v3.0, start a new parquet file at this size.
+        video_file_mb: In v3.0, start a new video file at this size.
     """
 
     format_version: Literal["v3.0", "v2.1"] = "v3.0"
@@ -405,9 +437,11 @@ class LeRobotOptions(TrainerOptions):
     trainer: str | None = _flag(
         None,
         _TRAINER,
-        help="gr00t or openpi: write v2.1, and its files. Updates keep them until --for none.",
+        help="Write the dataset and the config for gr00t or openpi. Updates keep the config until --for none.",
     )
-    action_horizon: int | None = _flag(None, _TRAINER, help="Actions in a chunk: 50 for openpi, and 16 for GR00T.")
+    action_horizon: int | None = _flag(
+        None, _TRAINER, help="The number of actions in a chunk. The default is 50 for openpi and 16 for GR00T."
+    )
 
     def __post_init__(self) -> None:
         self._check_trainer("export lerobot")
@@ -422,10 +456,10 @@ class HubOptions:
     """Where a LeRobot dataset goes on the Hugging Face Hub.
 
     Attributes:
-        repo_id: The dataset's name, as OWNER/NAME. Without OUT, it is written where lerobot looks for that name.
+        repo_id: The dataset's name on the Hub. Without OUT, it is written where lerobot looks for that name.
         push_to_hub: Upload the dataset when it is finished.
-        public: Let everyone see it. Otherwise it is private.
-        license: The licence to state on its card, as the Hub names it, such as cc-by-4.0.
+        public: Make the uploaded dataset public. By default it is private.
+        license: The licence to state on the dataset's card, as the Hub names it, such as cc-by-4.0.
     """
 
     repo_id: str | None = None
@@ -447,16 +481,18 @@ class RunOptions:
     """How a job runs, and what it does with an earlier result.
 
     Attributes:
-        workers: Number of worker processes. The default fits the cores and the memory that we may use.
-        overwrite: Convert everything again, also with other options. The old result stays until the new is whole.
-        append: Keep OUT's episodes and their numbers, bring back those whose recordings are gone, and add new ones.
-        restore: With --append: bring back the excluded episodes that match this glob, or one in this file.
-        prune: Delete the episodes that are set aside.
-        quiet: Print only failures, errors and the episodes that leave OUT.
-        executor: Run the work here instead of in our own processes. Set `workers` to its size.
+        workers: The number of worker processes. The default is ROBO_DATASETS_WORKERS, or what fits the machine.
+        overwrite: Convert everything again, with any options. OUT stays as it is until the new result is complete, and
+            then loses every episode that is not in the input.
+        append: Add the input's new episodes to OUT, which keeps all that it has, even those whose recordings are gone.
+        restore: With --append, bring back the excluded episodes that match this glob, or one in this file.
+            Can be repeated.
+        prune: Delete the episodes that have left OUT. Otherwise they are set aside, so that they can return.
+        quiet: Print only failures, errors, and changes to the episodes that OUT already had.
+        executor: Run the work here, and not in processes of this package. Set `workers` to its size.
         scheduler: Run the work on the Dask cluster at this address.
-        num_jobs: Do only one of this many shares of the work. A run without it then finishes the result.
-        job_index: Which share, counted from 0.
+        num_jobs: Do only one part of the work, as one of this many jobs. A last run without this flag joins the parts.
+        job_index: The number of this job among --num-jobs, counted from 0.
     """
 
     workers: int | None = None
@@ -465,7 +501,7 @@ class RunOptions:
     restore: Sequence[str] = ()
     prune: bool = False
     quiet: bool = False
-    executor: "Executor | None" = None
+    executor: Executor | None = None
     scheduler: str | None = None
     num_jobs: int | None = None
     job_index: int | None = None

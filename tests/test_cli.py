@@ -7,6 +7,8 @@ import shutil
 
 import pytest
 
+from robo_datasets import catalog
+from robo_datasets.__main__ import OVERVIEW
 from robo_datasets.cli import app, main
 from tests.support.edits import run_command
 from tests.support.foreign_lerobot import Foreign
@@ -46,10 +48,23 @@ def test_the_overview_lists_every_command_without_loading_the_parser():
                 yield from commands(group[name], f"{name} ")
 
     result = command("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
-    listed = [" ".join(line.split()) for line in result.stdout.splitlines() if line.startswith("  ")]
+    listed = [
+        " ".join(line.split()) for line in result.stdout.partition("Commands:")[2].splitlines() if line[:1] == " "
+    ]
     assert result.returncode == 0 and listed == list(commands(app)) and "cyclopts" not in result.stderr
     bare = command()
     assert (bare.returncode, bare.stdout, bare.stderr) == (2, "", result.stdout)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["", "export", "build", "inspect", "review", "run", "verify", *(f"export {one}" for one in catalog.EXPORTERS)],
+)
+def test_help_opens_with_an_example_and_shows_no_empty_default(name, capsys):
+    app([*name.split(), "--help"])
+    shown = capsys.readouterr().out if name else OVERVIEW
+    assert re.match(rf"Examples?:\n  robo-datasets {name}", shown)
+    assert set(re.findall(r"\[default:[\s│]+([^]]*)]", shown)) <= {"stretch", "default", "100", "200", "v3.0"}
 
 
 def test_a_bad_file_gives_status_1_and_the_summary(raw, out):

@@ -6,11 +6,10 @@ import shlex
 import pytest
 
 import robo_datasets as rd
+from docs import make_commands
 from robo_datasets.cli import app
 from tests.support.helpers import DUMMY, QUICK, ROOT, LeRobot
 from tests.support.manual import PAGES, blocks, prose, run_examples
-
-COMMANDS_PAGE = "docs/reference/commands.md"
 
 
 def is_quoted(line, output):
@@ -19,7 +18,7 @@ def is_quoted(line, output):
 
 
 @pytest.mark.interop
-@pytest.mark.parametrize("page", [page for page in PAGES if page != COMMANDS_PAGE and blocks(page, "sh", "python")])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")])
 def test_examples_run_and_print_what_is_quoted(page, tmp_path):
     for block, result in run_examples(page, tmp_path):
         status = 2 if block.output.startswith("error:") else 0
@@ -45,11 +44,13 @@ def test_commands_that_cannot_run_here_have_only_real_flags():
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags | {"--help"}, line
 
 
+def test_the_reference_of_the_flags_is_that_of_the_help():
+    assert make_commands.PAGE.read_text() == make_commands.page(), "run python -m docs.make_commands"
+
+
 def anchors(page):
     """As GitHub makes them of the headings."""
     headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
-    if page == COMMANDS_PAGE:  # it is made from the help, with a section for each command
-        headings += [*app, *(f"export {name}" for name in app["export"])]
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 

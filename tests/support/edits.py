@@ -34,7 +34,7 @@ def edited(episode, *edits, fps=30):
 def run_command(capsys, *arguments):
     """The status, and what `--json` prints. Threads stand in for worker processes."""
     in_threads = property(lambda flags: replace(QUICK, overwrite=flags.overwrite, append=flags.append))
-    with mock.patch.object(cli.Running, "options", in_threads):
+    with mock.patch.object(cli.RunFlags, "options", in_threads):
         status = cli.main([*map(str, arguments), "--json"])
     return status, json.loads(capsys.readouterr().out)
 
