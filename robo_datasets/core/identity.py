@@ -89,7 +89,7 @@ class _CameraDigest:
 
     def _of_video(self) -> list[str]:
         try:
-            return list(map(_digest_of_frame, self._original.packets()))
+            return self._original.packet_digests()
         except BadEpisode:
             return ["unreadable"]
 

@@ -1,7 +1,7 @@
 """The receipts of an output: a file each while a job runs, and one bundle once it has finished."""
 
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from robo_datasets.io.storage.folder import Folder
@@ -23,6 +23,16 @@ from robo_datasets.jobs.state_files import (
 
 def _bundle_line(name: bytes, content: bytes) -> bytes:
     return b"%08x %s %s\n" % (zlib.crc32(content, zlib.crc32(name)), name, content)
+
+
+def bundled_receipts(lines: Iterable[bytes]) -> Iterator[tuple[str, bytes, int]]:
+    """The name, the content and the offset of each. A damaged line counts as a receipt that is missing."""
+    offset = 0
+    for line in lines:
+        name, _, content = line[9:-1].partition(b" ")
+        if line == _bundle_line(name, content):
+            yield name.decode(errors="replace"), content, offset
+        offset += len(line)
 
 
 class ReceiptStore:
@@ -47,13 +57,9 @@ class ReceiptStore:
         return {name.removeprefix(PACK): pack for name, pack in found if pack}
 
     def _bundle_lines(self) -> Iterator[tuple[str, bytes]]:
-        """A damaged line counts as a receipt that is missing."""
         if self._folder.size(BUNDLE) is not None:
             with open_binary(self._out / BUNDLE, read_ahead=16 << 20) as file:
-                for line in file:
-                    name, _, content = line[9:-1].partition(b" ")
-                    if line == _bundle_line(name, content):
-                        yield name.decode(errors="replace"), content
+                yield from ((name, content) for name, content, _ in bundled_receipts(file))
 
     def _read_bundle(self) -> None:
         size = self._folder.size(BUNDLE)

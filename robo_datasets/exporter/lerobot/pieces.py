@@ -14,9 +14,11 @@ from robo_datasets.exporter.lerobot.features import Features
 from robo_datasets.exporter.lerobot.pixels import EVERY_FRAME, Histogram, glimpsed_samples, pixel_stride
 from robo_datasets.io import arrow
 from robo_datasets.io.media.camera import Camera
+from robo_datasets.io.media.clip import Clip
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.video import Sampler, cheap_steps_near, copy_video, write_video
 from robo_datasets.io.media.video_file import WholeVideo
+from robo_datasets.jobs.published_pieces import facts_of_piece
 from robo_datasets.jobs.target import Stage
 from robo_datasets.options import LeRobotOptions
 
@@ -35,23 +37,32 @@ class PieceWriter:
         histograms, streams = {}, {}
         for key, camera in episode.cameras.items():
             is_depth = self.features.labels[key].is_depth
-            histograms[key] = histogram = Histogram(self.features.cameras[key], is_depth=is_depth)
+            histogram = Histogram(self.features.cameras[key], is_depth=is_depth)
             if self.options.images or not camera.is_colour:
-                _sample(camera, histogram)
+                histograms[key] = _sampled(camera, histogram)
                 arrays[key] = arrow.pictures(picture_files(camera, is_depth=is_depth))
                 continue
             with stage.piece() as path:
                 may_copy = self.copies_packets or (self.copies_video_files and isinstance(camera.load, WholeVideo))
-                if may_copy and (stream := self._copy(camera, path, histogram)):
-                    streams[key] = stream
+                if may_copy and (copied := self._copy(camera, path, histogram)):
+                    histograms[key], streams[key] = copied
                 else:
-                    sampler = Sampler(EVERY_FRAME, pixel_stride(camera.frame_shape), histogram.add_frame)
-                    write_video(camera, path, self.video, sampler)
+                    histograms[key] = self._encode(camera, path, histogram)
         with stage.piece() as path:
             write_piece(path, arrays, len(episode))
-        return {"histograms": {key: one.dump() for key, one in histograms.items()}, "streams": streams}
+        return {"histograms": histograms, "streams": streams}
 
-    def _copy(self, camera: Camera, path: Path, histogram: Histogram) -> tuple[str, int] | None:
+    def _encode(self, camera: Camera, path: Path, histogram: Histogram) -> str:
+        """Gives the dump of the histogram."""
+        sampler = Sampler(EVERY_FRAME, pixel_stride(camera.frame_shape), histogram.add_frame)
+        write_video(camera, path, self.video, sampler)
+        return histogram.dump()
+
+    def _copy(self, camera: Camera, path: Path, histogram: Histogram) -> tuple[str, tuple[str, int]] | None:
+        """Gives the dump of the histogram, and the stream's settings and delay. None if it cannot be copied."""
+        if known := _histogram_in_input(camera):
+            copy = copy_video(camera, path, self.video, (), 0)
+            return copy and (known, (copy.settings, copy.delay))
         groups, stride = glimpsed_samples(len(camera)), pixel_stride(camera.frame_shape)
         middles = [group[len(group) // 2] for group in groups]
         if not (copy := copy_video(camera, path, self.video, middles, EVERY_FRAME * len(groups[0]) // 2)):
@@ -60,7 +71,7 @@ class PieceWriter:
         for group, step in zip(groups, middles, strict=True):
             pixels = copy.keyframes[step] if step in copy.keyframes else next(decoded)
             histogram.add_frame(pixels[::stride, ::stride], len(group))
-        return copy.settings, copy.delay
+        return histogram.dump(), (copy.settings, copy.delay)
 
     def _column(self, episode: Episode, key: str) -> pa.Array:
         if not self.features.labels[key].is_language:
@@ -72,7 +83,23 @@ class PieceWriter:
         return language.as_arrow(key, messages)
 
 
-def _sample(camera: Camera, histogram: Histogram) -> None:
+def _histogram_in_input(camera: Camera) -> str | None:
+    """For the untouched frames of a whole episode of an export: the dump that its own statistics were made of.
+
+    The statistics under `meta/` are never taken. Only decoding could show that they hold, and quantiles do not add up.
+    """
+    clip = camera.load
+    if not isinstance(clip, Clip):
+        return None
+    root = clip.path.parent.parent.parent.parent  # both versions have `videos/`, a camera and a chunk in between
+    name = str(clip.path).removeprefix(f"{root}/")
+    facts = facts_of_piece(root, name, clip.first + camera.steps[0], len(camera)) or {}
+    return next((dump for key, dump in facts.get("histograms", {}).items() if key in name.split("/")[1:3]), None)
+
+
+def _sampled(camera: Camera, histogram: Histogram) -> str:
+    """Gives the dump of the histogram."""
     stride = pixel_stride(camera.frame_shape)
     for pixels in camera[::EVERY_FRAME].pixels():
         histogram.add_frame(pixels[::stride, ::stride])
+    return histogram.dump()

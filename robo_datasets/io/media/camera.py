@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
+import xxhash
 
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import check_frame_size
@@ -134,6 +135,11 @@ class Camera:
         """Of a video: all that its frames are decoded from."""
         packets: Iterator[bytes] = self.load.stored_packets(self.steps)  # type: ignore[attr-defined]
         return packets
+
+    def packet_digests(self) -> list[str]:
+        """Of each of `packets`. A loader that has met them already may know them."""
+        known: list[str] | None = self.load.known_digests(self.steps) if hasattr(self.load, "known_digests") else None
+        return known or list(map(xxhash.xxh3_128_hexdigest, self.packets()))
 
     def stored(self) -> Iterator[Any]:
         """Each frame as it is stored, unchecked."""

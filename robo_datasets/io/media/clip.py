@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
+import xxhash
 from av.container import InputContainer
 
 from robo_datasets.errors import BadEpisode
@@ -21,6 +22,7 @@ from robo_datasets.io.media.video_opening import Packet, open_video
 from robo_datasets.io.storage.paths import AnyPath
 
 _SAME_TIME, _WORTH_A_SEEK = 1e-5, 0.5  # seconds
+_ON_TIME = 0.2  # frames, well within the room that `Clip.stored_packets` gives
 _MOST_HELD = 32 << 20  # bytes of packets. Those of a longer run are read a second time
 
 
@@ -35,6 +37,8 @@ class Clip:
     fps: float
     pixel_format: str = "rgb24"  # in which frames are given
     size: tuple[int, int] | None = None  # at which they are, if not their own
+    # The digests of the `stored_packets` of each run of the file's frames that was copied, which is then not read again.
+    copied: dict[range, list[str]] = field(default_factory=dict, compare=False, repr=False)
 
     def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
         """Frames, each of which must lie at its time."""
@@ -47,6 +51,12 @@ class Clip:
 
     def stored_packets(self, steps: Sequence[int]) -> Iterator[bytes]:
         return _packets_for(self.path, (self.first + np.array(steps)) / self.fps, 0.25 / self.fps)
+
+    def known_digests(self, steps: Sequence[int]) -> list[str] | None:
+        """Of `stored_packets`, if a copy has taken them."""
+        if not isinstance(steps, range) or steps.step != 1:
+            return None
+        return self.copied.get(range(self.first + steps.start, self.first + steps.stop))
 
     def located(self, steps: Sequence[int]) -> Load | None:
         span = span_of(steps)
@@ -72,6 +82,20 @@ class Clip:
             yield packet, frame
         if missing:
             raise NotWhole(f"{self.path} has lost frames; delete it")
+
+    def noted_packets(
+        self, container: InputContainer, stream: av.VideoStream, count: int
+    ) -> Iterator[tuple[Any, int]]:
+        """As `packets`, and notes their digests for `known_digests`."""
+        assert stream.time_base
+        frames_a_tick, is_on_time = float(stream.time_base) * self.fps, True
+        digests = [xxhash.xxh3_128_hexdigest(np.arange(count).tobytes())]  # each step shows its own frame
+        for packet, frame in self.packets(container, stream, count):
+            is_on_time = is_on_time and abs(packet.pts * frames_a_tick - self.first - frame) < _ON_TIME
+            digests.append(xxhash.xxh3_128_hexdigest(packet))
+            yield packet, frame
+        if is_on_time:
+            self.copied[range(self.first, self.first + count)] = digests
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from av.video.reformatter import ColorRange
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import Clip, NotWhole
 from robo_datasets.io.media.facts import VideoHeader
-from robo_datasets.io.media.reformat import Reformatter
+from robo_datasets.io.media.reformat import kept_reformatter
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.video_file import WholeVideo
 from robo_datasets.io.media.video_index import Orientation
@@ -164,7 +164,7 @@ def _run_of_clip(whole: Clip, frames: range, wanted: _Form) -> _Run | None:
     if container_format(clip.path) != "mp4" or (header.codec, header.pixel_format, header.size) != wanted:
         return None
     delay = _delay_of(clip, len(frames)) if header.is_reordered else 0
-    return _Run(clip.path, partial(clip.packets, count=len(frames)), delay)
+    return _Run(clip.path, partial(clip.noted_packets, count=len(frames)), delay)
 
 
 def _run_of_video(video: WholeVideo, frames: range, wanted: _Form) -> _Run | None:
@@ -210,7 +210,7 @@ class _Keyframes:
 
     def decoded(self, decoder: av.VideoCodecContext) -> dict[int, np.ndarray]:
         decoder.thread_count, decoder.options = 1, {}  # without those of `only_packets`
-        reformatter, pictures = Reformatter(), {}
+        reformatter, pictures = kept_reformatter("keyframes", decoder.height, decoder.width), {}
         for step, packet in self._packets.items():
             for frame in (*decoder.decode(packet), *decoder.decode(None)):
                 pictures[step] = reformatter.pixels(frame)
