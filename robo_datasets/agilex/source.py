@@ -198,7 +198,7 @@ class AgilexSource(Source):
 
         warnings: set[str] = set()
         datasets = {key: _dataset(group, key) for key in [*_REQUIRED, *filter(group.datasets.get, _OPTIONAL)]}
-        for key in [key for key in _OPTIONAL if key in datasets and not datasets[key].size]:
+        for key in [key for key in _OPTIONAL if key in datasets and _is_empty(datasets[key])]:
             del datasets[key]
             warnings.add(f"{key} is empty, and counts as not recorded")
         require_equal_lengths({key: hdf5.series_length(key, dataset) for key, dataset in datasets.items()})
@@ -257,6 +257,10 @@ def _dataset(group: "Hdf5Group", key: str) -> Any:
         tops = list(dict.fromkeys(name.partition("/")[0] for name in group.datasets))
         raise BadEpisode(f"has no {key}; expected the AgileX/ALOHA layout, but found {tops[:12]}")
     return group.datasets[key]
+
+
+def _is_empty(dataset: Any) -> bool:
+    return dataset.shape is None or 0 in dataset.shape
 
 
 def _is_unordered(group: "Hdf5Group", key: str) -> bool:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -117,26 +117,33 @@ def has_link(group: h5py.Group, path: str) -> bool:
     return link is not None
 
 
+def shape_of(dataset: h5py.Dataset) -> tuple[int, ...]:
+    """Empty for a dataset that holds nothing, too. h5py keeps a shape, and asks HDF5 for `ndim` at every use."""
+    return tuple(dataset.shape or ())
+
+
 def described(dataset: h5py.Dataset) -> str:
     return f"{dataset.dtype} of shape {dataset.shape}"
 
 
 def series_length(key: str, dataset: h5py.Dataset) -> int:
     """Without reading it. Refuses what is no series, or would not fit in memory."""
-    if dataset.dtype.kind not in "fiu" or dataset.ndim != 2 or not dataset.shape[1]:
+    dtype, shape = dataset.dtype, shape_of(dataset)
+    if dtype.kind not in "fiu" or len(shape) != 2 or not shape[1]:
         raise BadEpisode(f"{key} is {described(dataset)}; expected numbers of shape (steps, values)")
-    check_column_size(key, dataset.size * _float_type(dataset).itemsize)
-    return len(dataset)
+    check_column_size(key, math.prod(shape) * _float_type(dtype).itemsize)
+    return shape[0]
 
 
-def _float_type(dataset: h5py.Dataset) -> np.dtype[Any]:
-    return np.dtype(np.float32 if dataset.dtype.kind == "f" and dataset.dtype.itemsize <= 4 else np.float64)
+def _float_type(stored: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.float32 if stored.kind == "f" and stored.itemsize <= 4 else np.float64)
 
 
 def read_series(key: str, dataset: h5py.Dataset) -> np.ndarray:
     series_length(key, dataset)
-    values: np.ndarray = read_part(key, dataset, ())
-    return values.astype(_float_type(dataset), copy=False)
+    values = np.zeros(dataset.shape, dataset.dtype)
+    read_rows(key, dataset, 0, values)
+    return values.astype(_float_type(values.dtype), copy=False)
 
 
 def read_array(key: str, dataset: h5py.Dataset) -> np.ndarray:
@@ -206,10 +213,24 @@ def trust_chunks(dataset: h5py.Dataset) -> None:
     _checked_datasets.add(dataset)
 
 
-def read_part(key: str, dataset: h5py.Dataset, rows: Any, into: np.ndarray | None = None) -> Any:
-    def read() -> Any:
-        return dataset[rows] if into is None else dataset.read_direct(into, rows)
+def read_part(key: str, dataset: h5py.Dataset, rows: Any) -> Any:
+    return _checked(key, dataset, lambda: dataset[rows])
 
+
+def read_rows(key: str, dataset: h5py.Dataset, start: int, into: np.ndarray) -> None:
+    """Fills an array with the rows from `start` on. `read_direct` takes several times as long for a few rows."""
+
+    def read() -> None:
+        in_memory = in_file = h5py.h5s.ALL
+        if into.shape != dataset.shape:
+            in_memory, in_file = h5py.h5s.create_simple(into.shape), dataset.id.get_space()
+            in_file.select_hyperslab((start, *[0] * (into.ndim - 1)), into.shape)
+        dataset.id.read(in_memory, in_file, into)
+
+    _checked(key, dataset, read)
+
+
+def _checked(key: str, dataset: h5py.Dataset, read: Callable[[], Any]) -> Any:
     try:
         check_chunks(key, dataset)
         try:
@@ -235,7 +256,8 @@ def _missing_filters(dataset: h5py.Dataset) -> list[int]:
 
 def holds_one_file(dataset: h5py.Dataset) -> bool:
     """Whether its type suits the bytes of one file: as an array of them, or as a single opaque value or row."""
-    if dataset.ndim == 1 and dataset.dtype == np.uint8:
-        return len(dataset) > 0
-    is_opaque = dataset.dtype.kind == "V" and not dataset.dtype.names
-    return dataset.size == 1 and (is_opaque or h5py.check_vlen_dtype(dataset.dtype) == np.uint8)
+    dtype = dataset.dtype
+    if dtype == np.uint8:
+        return len(shape_of(dataset)) == 1 and len(dataset) > 0
+    is_opaque = dtype.kind == "V" and not dtype.names
+    return (is_opaque or h5py.check_vlen_dtype(dtype) == np.uint8) and bool(dataset.size == 1)

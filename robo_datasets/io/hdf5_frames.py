@@ -1,6 +1,7 @@
 """Pictures from an HDF5 file, in each way that recorders store them, and the loaders that read them later."""
 
 import io
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -30,18 +31,18 @@ FrameReader = Callable[[str, h5py.Dataset, range], Iterator[Any]]
 
 def read_camera(opened: hdf5.OpenFile, key: str, dataset: h5py.Dataset, *, is_depth: bool) -> Camera:
     """Tells raw frames, padded rows, fixed-width strings and variable-length rows apart by shape and dtype."""
-    shape, dtype = tuple(dataset.shape or []), dataset.dtype
+    shape, dtype = hdf5.shape_of(dataset), dataset.dtype
     if shape and not shape[0]:
         raise BadEpisode(f"{key} has no steps")
     is_raw_colour = len(shape) == 4 and shape[3] in (3, 4) and dtype == np.uint8
-    is_level = dtype.name in ("uint8", "uint16") or (is_depth and dtype.kind in "fiu")
+    is_level = (dtype.kind == "u" and dtype.itemsize <= 2) or (is_depth and dtype.kind in "fiu")
     is_raw_grey = len(shape) in (3, 4) and shape[3:] in ((), (1,)) and is_level
     if is_raw_colour or is_raw_grey:
         frame_shape = (shape[1], shape[2], shape[3] if is_raw_colour else 1)
         load = loader(opened, raw_frames, key, dataset)
         return Camera(key, "raw", frame_shape, range(shape[0]), load, dtype.name)
     if (len(shape) == 2 and dtype == np.uint8) or (len(shape) == 1 and dtype.kind in "SV" and dtype.itemsize):
-        check_column_size(f"a frame of {key}", dataset.nbytes // shape[0])
+        check_column_size(f"a frame of {key}", dtype.itemsize * math.prod(shape[1:]))
         load = loader(opened, _padded_frames, key, dataset)
     elif len(shape) == 1 and h5py.check_vlen_dtype(dtype) in (np.uint8, bytes):
         load = loader(opened, _variable_frames, key, dataset)
@@ -90,13 +91,13 @@ def _unpadded(buffer: bytes | bytearray, start: int, stop: int) -> memoryview:
 
 
 def _padded_frames(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[memoryview]:
-    width = dataset.nbytes // len(dataset)
+    dtype, row_shape = dataset.dtype, dataset.shape[1:]
+    width = dtype.itemsize * math.prod(row_shape)
     block = max(1, _BLOCK_BYTES // max(1, width)) if steps.step == 1 else 1
     for start in steps[::block]:
         count = min(block, steps.stop - start)
         buffer = bytearray(count * width)
-        rows = np.frombuffer(buffer, dataset.dtype).reshape(count, *dataset.shape[1:])
-        hdf5.read_part(key, dataset, slice(start, start + count), rows)
+        hdf5.read_rows(key, dataset, start, np.frombuffer(buffer, dtype).reshape(count, *row_shape))
         yield from (_unpadded(buffer, row * width, (row + 1) * width) for row in range(count))
 
 

@@ -13,7 +13,7 @@ from av.video.reformatter import ColorRange
 from robo_datasets.io.media import jpeg
 from robo_datasets.io.media.bicubic import Scaled, Scaler
 from robo_datasets.io.media.camera import Camera
-from robo_datasets.io.media.reformat import Reformatter, rgb_frame
+from robo_datasets.io.media.reformat import kept_reformatter, rgb_frame
 
 # Of each plane: (level * gain + offset) // 255 takes 0..255 to 16..235 or 16..240, rounded, and keeps 128 neutral.
 _LUMA, _CHROMA = (219, 16 * 255 + 127), (224, 128 * (255 - 224) + 127)
@@ -33,7 +33,8 @@ class ToYuv:
 
     def __init__(self, camera: Camera, pixel_format: str) -> None:
         self._camera, self._pixel_format = camera, pixel_format
-        self._reformatter, self._to_rgb = Reformatter(), Reformatter()
+        self._reformatter = kept_reformatter(camera.frame_shape, camera.encoding, pixel_format)
+        self._to_rgb = kept_reformatter(camera.frame_shape, "rgb24")
         is_even = camera.frame_shape[0] % 2 == camera.frame_shape[1] % 2 == 0
         self._is_direct = camera.encoding == "jpeg" and not camera.swapped and is_even
 

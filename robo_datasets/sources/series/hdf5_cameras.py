@@ -47,9 +47,10 @@ def camera_of_video(opened: hdf5.OpenFile, key: str, dataset: h5py.Dataset, cont
 def are_pixel_rows(key: str, dataset: h5py.Dataset, *, is_named: bool) -> bool:
     """Whether rows that are no picture files are meant as pictures."""
     dtype, is_ragged = h5py.check_vlen_dtype(dataset.dtype) or dataset.dtype, dataset.dtype.kind == "O"
-    if not isinstance(dtype, np.dtype) or dataset.ndim != (1 if is_ragged else 2) or not dataset.size:
+    shape = hdf5.shape_of(dataset)
+    if not isinstance(dtype, np.dtype) or len(shape) != (1 if is_ragged else 2) or 0 in shape:
         return False
-    if not is_ragged and dataset.shape[1] < pixel_rows.FEWEST_VALUES:
+    if not is_ragged and shape[1] < pixel_rows.FEWEST_VALUES:
         return False
     return (
         dtype.kind in "iuf" if is_named else dtype.name in ("uint8", "uint16") and pixel_rows.sounds_like_pictures(key)

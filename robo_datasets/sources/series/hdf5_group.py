@@ -30,7 +30,8 @@ class Hdf5Group:
     ) -> None:
         """All that lies in `camera_folders` is a camera, whatever it looks like."""
         self._opened, self._named = opened, named
-        group = hdf5.own_group(opened.file, name)
+        top = opened.file["/"]
+        group = top if name == "/" else hdf5.own_group(opened.file, name)
         self.datasets = hdf5.list_datasets(group)  # each by its path, or why it is not followed
         self._named_keys = named.among(self.datasets)
         self.series: dict[str, Series] = {}
@@ -40,7 +41,7 @@ class Hdf5Group:
         self.unshaped: list[str] = []  # the rows of pixels among those
         self.heads: dict[str, bytes] = {}  # the start of each first picture file
         self._cameras: dict[str, Camera] = {}
-        self._owners = list(dict.fromkeys((opened.file["/"], group.parent, group)))
+        self._owners = [top] if group is top else list(dict.fromkeys((top, group.parent, group)))
         for owner in self._owners:
             self._read_attributes(owner)
         for key, found in self.datasets.items():
@@ -78,8 +79,8 @@ class Hdf5Group:
                     self.faults[name] = str(error)
 
     def _holds_pictures(self, key: str, dataset: h5py.Dataset) -> bool:
-        dtype = dataset.dtype
-        are_files = (dtype == np.uint8 and dataset.ndim == 2) or (dtype.kind in "SVO" and dataset.ndim == 1)
+        dtype, axes = dataset.dtype, len(hdf5.shape_of(dataset))
+        are_files = (dtype == np.uint8 and axes == 2) or (dtype.kind in "SVO" and axes == 1)
         if not (are_files and dataset.size) or dtype.names:
             return False
         head = self.heads[key] = hdf5.first_bytes(key, dataset)
