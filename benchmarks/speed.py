@@ -14,6 +14,7 @@ from robo_datasets import VideoOptions
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.small import size_within, small_frames
 from robo_datasets.io.media.video import write_video
+from robo_datasets.jobs.state_files import STATE_FOLDER
 from robo_datasets.report.review.mosaic import TILE
 
 HEADER = ("Job", "Baseline", "Its CPU s (wall)", "Our CPU s (wall)", "Less CPU", "Floor, CPU s", "Our peak MB")
@@ -87,11 +88,17 @@ class Comparison:
             halves = [self._work / f"{kind}_halves" / half for half in ("a", "b")]
             self._job("export", "lerobot", self._inputs[kind], out=halves[0])()
             shutil.copytree(halves[0], halves[1])
+            bare = [self._work / f"{kind}_bare" / half.name for half in halves]
+            for half, place in zip(halves, bare, strict=True):
+                shutil.copytree(half, place, ignore=shutil.ignore_patterns(STATE_FOLDER))
             copy = partial(measure, ["cp", "-r", halves[0].parent, self._work / "copies"], self._work / "copies")
-            theirs, mine, floor = self._best(self._editor(halves), self._job("export", "lerobot", *halves), copy)
-            yield _row(
-                f"Merge of two v3.0 datasets of {name}", "`lerobot-edit-dataset`", theirs, mine, floor.cpu, "copy"
-            )
+            merges = [self._job("export", "lerobot", *inputs) for inputs in (halves, bare)]
+            theirs, mine, decoding, floor = self._best(self._editor(halves), *merges, copy)
+            for job, cost in (
+                (f"Merge of two v3.0 datasets of {name}", mine),
+                (f"The same, of inputs without `{STATE_FOLDER}/`", decoding),  # whose cameras' statistics are made anew
+            ):
+                yield _row(job, "`lerobot-edit-dataset`", theirs, cost, floor.cpu, "copy")
 
     def _review(self) -> Iterator[Row]:
         agilex = self._inputs["agilex"]

@@ -18,7 +18,7 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.folder import Folder
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import for_each, stays_inside
-from robo_datasets.jobs.convert import Converter
+from robo_datasets.jobs.convert import RESUMES, Converter
 from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.ledger import Conversion, Ledger, datasets_of, episodes_of
 from robo_datasets.jobs.making import Record, record_of, without_record
@@ -172,8 +172,11 @@ def are_alike(state: State, target: Target, first: Conversion, second: Conversio
         return True
     if _tasks_in_facts(first) != _tasks_in_facts(second):
         return False
-    if [piece.size for piece in first.pieces] != [piece.size for piece in second.pieces]:
+    if len(first.pieces) != len(second.pieces):
         return False
+    for one, other in zip(first.pieces, second.pieces, strict=True):
+        if one.size != other.size and not (one.borrowed or other.borrowed):  # whose size is an estimate
+            return False
     if not state.is_whole(first.receipt):
         return False
     outputs = ([output for each in one.receipt.episodes for output in target.alone(each)] for one in (first, second))
@@ -266,8 +269,17 @@ class PackTask:
     def run(self) -> int:
         """Returns the output's size."""
         with self.out.creating(staged(self.key)) as path:
-            self.packer.pack(self.spans, path)
+            try:
+                self.packer.pack(self.spans, path)
+            finally:  # since a changed input is also the cause of any error
+                _require_unchanged_inputs(self.spans)
             return path.stat().st_size
+
+
+def _require_unchanged_inputs(spans: Iterable[Span]) -> None:
+    for span in spans:
+        if (place := span.piece.borrowed) and str(span.path) == place.path and not place.is_unchanged():
+            raise ConversionError(f"{place.path} has changed or gone while it was being copied. {RESUMES}")
 
 
 def publish(state: State, job: Manifest, target: Target, data: Collection[str], kept: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from robo_datasets.core.fields import Fields, fields_from_json, fields_to_json
 from robo_datasets.core.identity import Content
 from robo_datasets.core.source import Entry
 from robo_datasets.jobs.keys import digest
-from robo_datasets.jobs.target import Piece, Written
+from robo_datasets.jobs.target import Borrowed, Piece, Written
 from robo_datasets.options import changed_fields
 
 OLD_RATE_TRAIT = "the frame rate"  # before state format 4, which has it among the manifest's facts
@@ -65,7 +65,9 @@ class Receipt:
             [one.steps, [(piece.key, piece.size, piece.steps) for piece in one.pieces], one.facts]
             for one in self.episodes
         ]
-        rare = {"former_pieces": self.former_pieces, "is_migrated": self.is_migrated}
+        # A release that knows no borrowed pieces takes those that are not packed yet for lost, and makes them again.
+        borrowed = {piece.key: piece.borrowed for one in self.episodes for piece in one.pieces if piece.borrowed}
+        rare = {"former_pieces": self.former_pieces, "is_migrated": self.is_migrated, "borrowed": borrowed}
         return {
             "episodes": episodes,
             "warnings": self.warnings,
@@ -76,8 +78,10 @@ class Receipt:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Receipt":
+        places = stored.get("borrowed", {}).items()
+        borrowed = {key: Borrowed(path, tuple(version), start) for key, (path, version, start) in places}
         episodes = [
-            Written(steps, tuple(Piece(*piece) for piece in pieces), facts)
+            Written(steps, tuple(Piece(key, size, length, borrowed.get(key)) for key, size, length in pieces), facts)
             for steps, pieces, facts in stored["episodes"]
         ]
         recording = Recording.from_json(stored["recording"]) if stored.get("recording") else None

@@ -30,6 +30,10 @@ from robo_datasets.jobs.state_files import (
 from robo_datasets.jobs.target import Output, Piece, Span
 
 
+def _is_in_its_input(piece: Piece) -> bool:
+    return piece.borrowed is not None and piece.borrowed.is_unchanged()
+
+
 class State:
     def __init__(self, out: AnyPath) -> None:
         self.out = out
@@ -120,7 +124,7 @@ class State:
 
     def is_whole(self, receipt: Receipt) -> bool:
         """Whether all that the work made is still there."""
-        return all(self._locate(piece) for one in receipt.episodes for piece in one.pieces)
+        return all(self._locate(piece) or _is_in_its_input(piece) for one in receipt.episodes for piece in one.pieces)
 
     def paths_of(self, piece: Piece) -> list[str]:
         """The published files that should hold a piece. None are known for a packer that does not keep pieces."""
@@ -159,6 +163,8 @@ class State:
     def span(self, piece: Piece) -> Span:
         if found := self._locate(piece):
             return Span(self.folder.path(found[0]), found[1], piece)
+        if piece.borrowed:  # whoever reads it must then see that it is unchanged
+            return Span(Path(piece.borrowed.path), piece.borrowed.start, piece)
         raise ConversionError(f"another run has changed {self.out}; run this command again")
 
     def size_of(self, output: Output) -> int | None:
@@ -183,7 +189,8 @@ class State:
         save(self.folder, receipt_name(PACK + output.key), pack)
         self._remember_pack(output.key, pack)
         if not any(map(self.paths_of, output.pieces)):
-            list(for_each(self.out, self.folder.remove, [staged(piece.key) for piece, _ in output.starts()]))
+            files = [staged(piece.key) for piece, _ in output.starts() if not piece.borrowed]
+            list(for_each(self.out, self.folder.remove, files))
 
     def drop_copies(self) -> None:
         """Deletes half-written files, and staged files that only repeat others. Needs the exclusive lock."""

@@ -1,18 +1,19 @@
 """What the job mechanism needs from an output format.
 
 Converting an episode makes *pieces*, files that depend on no other episode. *Outputs*, the files that users get, are
-pieces joined without encoding again.
+pieces joined without encoding again. A piece that an input holds as it is has no file: it is *borrowed* until it is
+packed, and so is copied only once.
 """
 
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import IO, Any, ClassVar, NamedTuple
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
@@ -24,10 +25,25 @@ from robo_datasets.core.source import Entry
 from robo_datasets.core.subject import Subject
 from robo_datasets.core.transform import Settled, Transform
 from robo_datasets.extras import extras_of
-from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.storage.paths import AnyPath, Version, version_of
 from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.summary import Summary
 from robo_datasets.options import InputOptions
+
+
+class Borrowed(NamedTuple):
+    """Where in an input file a piece lies. `start` is as in `Span`."""
+
+    path: str
+    version: Version  # from before it was read
+    start: int
+
+    @classmethod
+    def of(cls, path: Path, start: int) -> "Borrowed":
+        return cls(str(path.absolute()), version_of(path), start)
+
+    def is_unchanged(self) -> bool:
+        return version_of(Path(self.path)) == self.version
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +51,7 @@ class Piece:
     key: str
     size: int
     steps: int
+    borrowed: Borrowed | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,20 +138,26 @@ class Stage:
         self._create = create
         self._key = key
         self._count = 0
-        self._sizes: dict[str, int] = {}
+        self._made: list[Piece] = []
+
+    def _next_key(self) -> str:
+        self._count += 1
+        return f"{self._key}-{self._count - 1}"
 
     @contextmanager
     def piece(self) -> Iterator[Path]:
-        key = f"{self._key}-{self._count}"
-        self._count += 1
-        with self._create(key) as path:
+        with self._create(key := self._next_key()) as path:
             yield path
-            self._sizes[key] = path.stat().st_size
+            self._made.append(Piece(key, path.stat().st_size, 0))
+
+    def borrow(self, place: Borrowed, size: int) -> None:
+        """Adds a piece that stays in its input. Its packer must read it from there, and keep its pieces."""
+        self._made.append(Piece(self._next_key(), size, 0, place))
 
     def take_pieces(self, steps: int) -> tuple[Piece, ...]:
         """Those made since they were last taken."""
-        pieces = tuple(Piece(key, size, steps) for key, size in self._sizes.items())
-        self._sizes = {}
+        pieces = tuple(Piece(one.key, one.size, steps, one.borrowed) for one in self._made)
+        self._made = []
         return pieces
 
     def written(self, steps: int, **facts: Any) -> Written:

@@ -48,11 +48,5 @@ class VideoPacker(Packer):
         from robo_datasets.io.media.video import join_videos
 
         rate = Fraction(self.rate)
-        clips: list[tuple[Clip, int]] = []
-        for span in spans:
-            last, frames = clips[-1] if clips else (None, 0)
-            if last and (last.path, last.first + frames) == (span.path, span.start):  # to open that file only once
-                clips[-1] = last, frames + span.piece.steps
-            else:
-                clips.append((Clip(span.path, span.start, float(rate)), span.piece.steps))
+        clips = [(Clip(span.path, span.start, float(rate)), span.piece.steps) for span in spans]
         join_videos(clips, path, rate, self.delay)

@@ -16,10 +16,10 @@ from robo_datasets.io import arrow
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.clip import Clip
 from robo_datasets.io.media.settings import VideoSettings
-from robo_datasets.io.media.video import Sampler, cheap_steps_near, copy_video, write_video
+from robo_datasets.io.media.video import Copy, Sampler, cheap_steps_near, copy_video, write_video
 from robo_datasets.io.media.video_file import WholeVideo
 from robo_datasets.jobs.published_pieces import facts_of_piece
-from robo_datasets.jobs.target import Stage
+from robo_datasets.jobs.target import Borrowed, Stage
 from robo_datasets.options import LeRobotOptions
 
 
@@ -42,27 +42,40 @@ class PieceWriter:
                 histograms[key] = _sampled(camera, histogram)
                 arrays[key] = arrow.pictures(picture_files(camera, is_depth=is_depth))
                 continue
-            with stage.piece() as path:
-                may_copy = self.copies_packets or (self.copies_video_files and isinstance(camera.load, WholeVideo))
-                if may_copy and (copied := self._copy(camera, path, histogram)):
-                    histograms[key], streams[key] = copied
-                else:
-                    histograms[key] = self._encode(camera, path, histogram)
+            histograms[key], copy = self._write_video(camera, stage, histogram)
+            if copy:
+                streams[key] = copy.settings, copy.delay
         with stage.piece() as path:
             write_piece(path, arrays, len(episode))
         return {"histograms": histograms, "streams": streams}
 
-    def _encode(self, camera: Camera, path: Path, histogram: Histogram) -> str:
-        """Gives the dump of the histogram."""
-        sampler = Sampler(EVERY_FRAME, pixel_stride(camera.frame_shape), histogram.add_frame)
-        write_video(camera, path, self.video, sampler)
-        return histogram.dump()
+    def _write_video(self, camera: Camera, stage: Stage, histogram: Histogram) -> tuple[str, Copy | None]:
+        """Gives the dump of the histogram, and the copy unless the camera was encoded."""
+        may_copy = self.copies_packets or (self.copies_video_files and isinstance(camera.load, WholeVideo))
+        place = self._place_to_borrow(camera) if may_copy else None
+        if place and (copied := self._copy(camera, None, histogram)):
+            stage.borrow(place, copied[1].size)
+            return copied
+        with stage.piece() as path:
+            if may_copy and not place and (copied := self._copy(camera, path, histogram)):
+                return copied
+            sampler = Sampler(EVERY_FRAME, pixel_stride(camera.frame_shape), histogram.add_frame)
+            write_video(camera, path, self.video, sampler)
+            return histogram.dump(), None
 
-    def _copy(self, camera: Camera, path: Path, histogram: Histogram) -> tuple[str, tuple[str, int]] | None:
-        """Gives the dump of the histogram, and the stream's settings and delay. None if it cannot be copied."""
+    def _place_to_borrow(self, camera: Camera) -> Borrowed | None:
+        """v2.1 publishes its pieces as they are, and a bucket's video would be fetched twice."""
+        clip = camera.load
+        if self.options.format_version == "v2.1" or not (isinstance(clip, Clip) and isinstance(clip.path, Path)):
+            return None
+        is_at_our_rate = clip.fps == float(self.video.rate)  # at which the packer counts its frames
+        return Borrowed.of(clip.path, clip.first + camera.steps[0]) if is_at_our_rate else None
+
+    def _copy(self, camera: Camera, path: Path | None, histogram: Histogram) -> tuple[str, Copy] | None:
+        """Gives the dump of the histogram too. None if the camera cannot be copied."""
         if known := _histogram_in_input(camera):
             copy = copy_video(camera, path, self.video, (), 0)
-            return copy and (known, (copy.settings, copy.delay))
+            return copy and (known, copy)
         groups, stride = glimpsed_samples(len(camera)), pixel_stride(camera.frame_shape)
         middles = [group[len(group) // 2] for group in groups]
         if not (copy := copy_video(camera, path, self.video, middles, EVERY_FRAME * len(groups[0]) // 2)):
@@ -71,7 +84,7 @@ class PieceWriter:
         for group, step in zip(groups, middles, strict=True):
             pixels = copy.keyframes[step] if step in copy.keyframes else next(decoded)
             histogram.add_frame(pixels[::stride, ::stride], len(group))
-        return histogram.dump(), (copy.settings, copy.delay)
+        return histogram.dump(), copy
 
     def _column(self, episode: Episode, key: str) -> pa.Array:
         if not self.features.labels[key].is_language:

@@ -37,7 +37,7 @@ class Clip:
     fps: float
     pixel_format: str = "rgb24"  # in which frames are given
     size: tuple[int, int] | None = None  # at which they are, if not their own
-    # The digests of the `stored_packets` of each run of the file's frames that was copied, which is then not read again.
+    # For each run of the file's frames that was copied: the digests of its `stored_packets`, to spare a second reading.
     copied: dict[range, list[str]] = field(default_factory=dict, compare=False, repr=False)
 
     def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
@@ -83,9 +83,7 @@ class Clip:
         if missing:
             raise NotWhole(f"{self.path} has lost frames; delete it")
 
-    def noted_packets(
-        self, container: InputContainer, stream: av.VideoStream, count: int
-    ) -> Iterator[tuple[Any, int]]:
+    def noted_packets(self, container: InputContainer, stream: av.VideoStream, count: int) -> Iterator[tuple[Any, int]]:
         """As `packets`, and notes their digests for `known_digests`."""
         assert stream.time_base
         frames_a_tick, is_on_time = float(stream.time_base) * self.fps, True

@@ -30,6 +30,7 @@ from robo_datasets.io.media.yuv import to_yuv
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: JPEG's matrix, and what readers assume of an untagged stream
 # The bit rate box would record where a packet came from, and so make a repacked file differ.
 _MUXER_OPTIONS = {"fflags": "+bitexact", "write_btrt": "0"}
+_HEADER_BYTES, _INDEX_BYTES = 1000, 16  # what an MP4 file takes beside its packets: once, and at most for each
 _SHARE_DECODED, _PIXELS_DECODED = 0.05, 1e6  # of a copied video: this share of its frames, or these pixels if more
 
 
@@ -76,9 +77,20 @@ def join_videos(clips: Sequence[tuple[Clip, int]], path: Path, rate: Fraction, d
     """
     with _create(path) as container:
         joiner = _Joiner(container, rate, delay)
-        for place, (clip, count) in enumerate(clips):
-            with open_video(clip.path, only_packets=place > 0) as (source, video):
-                joiner.add(clip.packets(source, video, count), video)
+        for place, in_file in enumerate(_by_opening(clips)):
+            with open_video(in_file[0][0].path, only_packets=place > 0) as (source, video):
+                for clip, count in in_file:
+                    joiner.add(clip.packets(source, video, count), video)
+
+
+def _by_opening(clips: Sequence[tuple[Clip, int]]) -> list[list[tuple[Clip, int]]]:
+    """Those that one opening of a file serves. A clip at the very start does not seek, and so needs its own."""
+    groups: list[list[tuple[Clip, int]]] = []
+    for clip, count in clips:
+        if not (groups and clip.first and groups[-1][0][0].path == clip.path):
+            groups.append([])
+        groups[-1].append((clip, count))
+    return groups
 
 
 class _Joiner:
@@ -102,21 +114,32 @@ class _Joiner:
 class Copy(NamedTuple):
     settings: str  # a digest of the stream's, which must be equal for copies to be joined
     delay: int
+    size: int  # in bytes, as a file of its own: a little too many
     keyframes: dict[int, np.ndarray]  # the nearest to each step that was asked for, if one is near
 
 
-def copy_video(camera: Camera, path: Path, settings: VideoSettings, steps: Sequence[int], near: int) -> Copy | None:
-    """Copies a camera that is a video's untouched frames, if it can, and decodes keyframes within `near` of `steps`."""
+def copy_video(
+    camera: Camera, path: Path | None, settings: VideoSettings, steps: Sequence[int], near: int
+) -> Copy | None:
+    """Copies a camera that is a video's untouched frames, if it can, and decodes keyframes within `near` of `steps`.
+
+    Without a `path` the packets are only read, which shows that `join_videos` can take them from where they are.
+    """
     wanted = _Form(settings.codec, settings.pixel_format(camera.frame_shape), camera.frame_shape[:2])
     keyframes = _Keyframes(() if isinstance(camera.load, WholeVideo) else steps, near)  # see `cheap_steps_near`
     try:
         if not (run := _run_of_packets(camera, wanted)):
             return None
-        with open_video(run.path, only_packets=True) as (source, video), _create(path) as container:
+        with open_video(run.path, only_packets=True) as (source, video):
             packets = keyframes.among(run.packets(source, video), run.delay)
-            _Joiner(container, settings.rate, run.delay).add(packets, video)
+            if path:
+                with _create(path) as container:
+                    _Joiner(container, settings.rate, run.delay).add(packets, video)
+                size = path.stat().st_size
+            else:
+                size = _HEADER_BYTES + sum(packet.size + _INDEX_BYTES for packet, _ in packets)
             digest = hashlib.blake2b(video.codec_context.extradata or b"", digest_size=8).hexdigest()
-            return Copy(digest, run.delay, keyframes.decoded(video.codec_context))
+            return Copy(digest, run.delay, size, keyframes.decoded(video.codec_context))
     except NotWhole:
         return None
 
