@@ -1,6 +1,7 @@
 """A LeRobot input loses nothing. What an edit makes untrue is mended, or left out with a warning."""
 
 import json
+import shutil
 
 import numpy as np
 import pyarrow as pa
@@ -189,6 +190,7 @@ def test_three_frames_stand_for_the_samples_of_a_copied_video(gop, tmp_path, out
     frames = np.uint8(np.broadcast_to(40 + 2 * np.arange(90)[:, None, None, None], (90, 32, 32, 3)))
     episode = rd.Episode.from_arrays({"observation/top": frames, "action": np.zeros((90, 1), "f4")}, task="Brighten")
     rd.export_lerobot(rd.from_episodes([episode], fps=10), tmp_path / "in", video=rd.VideoOptions(gop=gop), run=QUICK)
+    shutil.rmtree(tmp_path / "in/.robo_datasets")  # which has the histograms of all nine
     found = convert(tmp_path / "in", out)[0].stats[TOP]
     assert packets(out, TOP) == packets(tmp_path / "in", TOP) and found["count"] == [9]
     expected = {4: [56, 120, 176], 500: [40, 120, 180]}[gop]
