@@ -237,7 +237,7 @@ class Converter:
             yield entry, failure_of(entry, _CRASHED) if isinstance(result, Crash) else result
 
 
-_BATCH_BYTES = 32 << 20
+_BATCH_BYTES = 16 << 20
 _BATCH_EPISODES = 64
 
 
