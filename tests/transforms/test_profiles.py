@@ -16,10 +16,27 @@ from robo_datasets.transforms.profiles.shipped import open_x_table
 from tests.support.helpers import DUMMY, OVERWRITE, QUICK, LeRobot, is_red
 from tests.support.recordings import PROFILE
 
+# What others have published of each dataset. Never fill a column from the table that it tests.
+#   fields, cameras, depth: the TFDS catalogue and the datasets' own builders.
+#   bgr: the channels that kpertsch/rlds_dataset_mod flips. For FMB, its recorder in rail-berkeley/fmb.
+#   fps: the control frequency in the Open X-Embodiment spreadsheet, as freekatz/Awesome-Embodied-AI-Datasets restates
+#     it. For RH20T, thu-ml/RoboticsDiffusionTransformer.
+#   robot, aliases, and the rates of LIBERO and tdroid: any4lerobot, whose facts the table restates too. Its rows lack
+#     bridge_data_msr, eth_agent_affordances, usc_cloth_sim and utokyo_saytap, whose robots have no second source.
 ROWS = {
     row["name"]: row for row in csv.DictReader((Path(__file__).parent / "open_x_fields.csv").read_text().splitlines())
 }
-OWN_WIDTHS = {"eth_agent_affordances": (8, 6), "utokyo_saytap_converted_externally_to_rlds": (30, 12)}
+# Of the state and the action, where they are not 8 and 7.
+OWN_WIDTHS = {
+    "berkeley_mvp_converted_externally_to_rlds": (8, 8),
+    "berkeley_rpt_converted_externally_to_rlds": (8, 8),
+    "eth_agent_affordances": (8, 6),
+    "roboset": (8, 8),
+    "utokyo_saytap_converted_externally_to_rlds": (30, 12),
+}
+DROP_BOTH_ENDS = {"bridge_dataset", "bridge_orig", "bridge_oxe"}
+# The spreadsheet has a rate for these, but the table leaves it to --fps.
+ASK_FOR_A_RATE = {"eth_agent_affordances", "usc_cloth_sim_converted_externally_to_rlds"}
 HALF = math.sqrt(0.5)
 
 
@@ -65,6 +82,10 @@ def test_text_ends_at_the_first_zero():
     assert list(Term.parse("text(o.instruction)").texts({"observation/instruction": codes})) == ["hi", "éabc"]
 
 
+def cameras_of(row):
+    return [camera.partition(":")[0] for camera in row["cameras"].split()]
+
+
 def shaped_like(row, steps=5):
     """Steps with a row's fields, in which value i of a field is i / 100 plus the step's number."""
     columns = {"observation": {}, "language_instruction": ["task"] * steps}
@@ -81,8 +102,8 @@ def shaped_like(row, steps=5):
         for key in groups:
             group = group.setdefault(key, {})
         group[leaf] = values > 1 if width == "bool" else values
-    swapped = open_x_table()[row["name"]].get("bgr_cameras", ())
-    for name in (camera.partition(":")[0] for camera in row["cameras"].split()):
+    swapped = row["bgr"].split()
+    for name in cameras_of(row):
         columns["observation"][name] = [
             jpeg(f[..., ::-1] if name in swapped else f) for f in film(0, 0, steps, (24, 32))
         ]
@@ -97,26 +118,38 @@ def export(source, out, keep_raw=False, **inputs):
     return LeRobot(out), summary
 
 
+def rate_of(name):
+    return float(ROWS[name]["fps"]) if ROWS[name]["fps"] and name not in ASK_FOR_A_RATE else None
+
+
 def test_the_table_has_every_row():
     assert open_x_table().keys() == ROWS.keys() and len(ROWS) == 74
 
 
+def test_the_table_has_the_published_names_rates_robots_and_colour_orders():
+    for name, row in open_x_table().items():
+        published = ROWS[name]
+        assert row.get("aliases", []) == published["aliases"].split(), name
+        assert (row.get("fps"), row["robot_type"]) == (rate_of(name), published["robot"]), name
+        assert row.get("bgr_cameras", []) == published["bgr"].split(), name
+
+
 @pytest.mark.parametrize("name", ROWS)
 def test_every_row_works_under_each_of_its_names(name, tmp_path, out):
-    row = open_x_table()[name]
-    for alias in (name, *row.get("aliases", ())):
+    row, rate = ROWS[name], rate_of(name)
+    for alias in (name, *row["aliases"].split()):
         dataset, summary = export(
-            write_rlds(tmp_path / alias / "x", alias, {"train": [[shaped_like(ROWS[name])]]}),
+            write_rlds(tmp_path / alias / "x", alias, {"train": [[shaped_like(row)]]}),
             out,
-            fps=None if "fps" in row else 7,
+            fps=None if rate else 7,
         )
-        assert (dataset.info["fps"], dataset.info["robot_type"]) == (row.get("fps", 7), row["robot_type"])
-        assert dataset.tasks == ["task"] and len(dataset.rows) == 5 - len(row.get("drop_steps", ()))
-        widths = OWN_WIDTHS.get(name, (8, 8 if row["action_names"] == "joint" else 7))
+        assert (dataset.info["fps"], dataset.info["robot_type"]) == (rate or 7, row["robot"])
+        assert dataset.tasks == ["task"] and len(dataset.rows) == (3 if name in DROP_BOTH_ENDS else 5)
+        widths = OWN_WIDTHS.get(name, (8, 7))
         for key, width in zip(("observation.state", "action"), widths, strict=True):
             assert dataset.column(key).shape[1] == len(dataset.features[key]["names"]) == width
         cameras = [key for key in dataset.features if key.startswith("observation.images.")]
-        assert len(cameras) == len(ROWS[name]["cameras"].split())
+        assert sorted(key.removeprefix("observation.images.") for key in cameras) == sorted(cameras_of(row))
         assert all(is_red(dataset.frames(key, 0)) for key in cameras)
         is_zero = not dataset.column("observation.state").any()
         assert is_zero == ("observation.state filled with zeros: the dataset records none" in summary.warnings)
