@@ -25,7 +25,7 @@ export LEROBOT_3_PYTHON ?= .venv-lerobot-0.7.1/bin/python
 export LEROBOT_2_PYTHON ?= .venv-lerobot-0.3.3/bin/python
 export FORGE ?= .venv-forge/bin/forge
 
-.PHONY: demo test test-slow test-interop bench lint
+.PHONY: demo test test-extended test-slow test-interop bench lint
 
 demo: $(VENV)/ready
 	$(BIN)/robo-datasets build agilex dummy_data/agilex --data-dir demo/tfds --overwrite
@@ -43,6 +43,9 @@ demo: $(VENV)/ready
 
 test: $(VENV)/ready
 	$(BIN)/pytest -q -n 2
+
+test-extended: $(VENV)/ready
+	$(BIN)/pytest -q -n 2 -m 'extended and not interop and not slow'
 
 test-slow: $(VENV)/ready
 	$(BIN)/pytest -q -n 2 -m slow

@@ -1,6 +1,9 @@
+import gc
 import os
 import shutil
 from functools import cache
+from importlib import metadata
+from uuid import uuid4
 
 # Before anything imports TensorFlow or the Hub's client, and for every process that the tests start.
 os.environ.update(NO_GCE_CHECK="true", HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", TF_CPP_MIN_LOG_LEVEL="2")
@@ -10,12 +13,36 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import robo_datasets as rd
+from robo_datasets.sources.series.rosbag.storage import growth
+from tests.support.grids import mark_the_rest_as_extended
 from tests.support.helpers import DUMMY, QUICK
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m and -k select
+def pytest_collection_modifyitems(items):
+    mark_the_rest_as_extended(items)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _small_collections():
+    """TensorFlow and the collected tests are millions of objects, which each full garbage collection would visit."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_needless_waits():
+    """These hold only in the tests' own process. A command that a test starts does all of it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _descriptor: None)  # jobs/test_power_cut.py has the real one
+        patch.setattr(growth, "_QUIET_SECONDS", 0)  # a test has finished writing a bag before it reads it
+        patch.setattr(metadata, "entry_points", cache(metadata.entry_points))  # it reads every installed package
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -31,8 +58,9 @@ def _no_home_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _no_home_data_dir(tmp_path, monkeypatch):
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "default_data_dir"))
+def _no_home_data_dir(tmp_path_factory, monkeypatch):
+    """Not in `tmp_path`, which costs a listing of all earlier tests' folders, and which many tests do not need."""
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.getbasetemp() / f"default_data_dir_{uuid4().hex}"))
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ JOBS = [
 ]
 
 
+@pytest.mark.grid("job")
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job[1])
 def test_bytes_do_not_depend_on_workers_and_heavy_libraries_stay_out(job, tmp_path):
     one = command(*job, tmp_path / "one", "--workers", 1, "--quiet")

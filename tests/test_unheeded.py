@@ -11,6 +11,8 @@ from dummy_data.generate import agilex_episode, bridge_trajectory, film, jpeg, w
 from robo_datasets.cli import main
 from tests.support.helpers import DUMMY, EXPORTS, JOBS, QUICK, LeRobot, counts, files, load, record, run, seeds_in
 
+pytestmark = pytest.mark.grid("job")
+
 every_job = pytest.mark.parametrize("job", JOBS)
 
 

@@ -133,6 +133,7 @@ def png(pixels):
     return buffer.getvalue()
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize("encoded", [False, True])
 def test_depth_is_lossless(dtype, encoded, folder, out):

@@ -32,6 +32,7 @@ def recording(tmp_path, **changes):
     return write_hdf5(tmp_path / "raw/a.hdf5", agilex_episode(0) | changes).parent
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("job", EXPORTS)
 @pytest.mark.parametrize("effort", [np.full((14, 14), np.nan), np.zeros((14, 0)), np.zeros(0)], ids=np.shape)
 def test_effort_that_the_output_does_not_use_may_be_nan_or_empty(effort, job, tmp_path, out):
@@ -47,6 +48,7 @@ def test_nan_in_a_field_that_is_used_still_fails(tmp_path, out):
     assert "action holds NaN" in said(run("lerobot", source, out))
 
 
+@pytest.mark.grid("compression")
 @pytest.mark.parametrize("compression", [hdf5plugin.Zstd(), hdf5plugin.Blosc(), hdf5plugin.LZ4()], ids=type)
 def test_plug_in_filters(compression, tmp_path, out):
     source = recording(tmp_path, action=None, **{HIGH: None})
@@ -110,6 +112,7 @@ def doubly_linked_groups(file):
         group = inner
 
 
+@pytest.mark.grid("spoil", "message")
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

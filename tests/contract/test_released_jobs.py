@@ -29,6 +29,8 @@ from tests.support.marks import DROP, marks_on, ranges
 from tests.support.released_jobs import CASES, GUESSED, MISREAD, TINY, extract, take, takes
 from tests.support.takes import val_folder
 
+pytestmark = pytest.mark.grid("job")
+
 VERSION = 3
 # A function's results were stored without their digests, and a merge's stamps change when it loses an input.
 CONVERTED_AGAIN = {"map", "map_gone", "filter", "items", "merge_gone"}
@@ -98,6 +100,7 @@ def test_it_opens_and_updates_to_the_same_episodes_on_the_same_sides(name, job, 
     assert lengths(job, out) == before and problems(case, job, tmp_path) == []
 
 
+@pytest.mark.grid("name", "job", cases=4)
 @pytest.mark.parametrize(("name", "job"), [pair for pair in EVERY_JOB if pair[0] in REPLACEABLE])
 def test_it_keeps_every_episode_when_all_recordings_are_gone_and_a_new_one_is_appended(name, job, tmp_path):
     case, out = extract(VERSION, name, tmp_path), tmp_path / job
@@ -113,6 +116,7 @@ def test_it_keeps_every_episode_when_all_recordings_are_gone_and_a_new_one_is_ap
     assert problems(case, job, tmp_path) == []
 
 
+@pytest.mark.grid("name", "job")
 @every_job
 @pytest.mark.parametrize("name", ["val", "val_appended"])
 def test_stored_sides_outlast_a_rename_and_a_kill_during_the_first_update(name, job, tmp_path):
@@ -224,6 +228,7 @@ def test_and_a_recording_that_it_merged_twice(tmp_path):
     assert "is here twice, also as raw/inner/take_1.hdf5" in problem.message
 
 
+@pytest.mark.grid("job")
 @pytest.mark.parametrize(("name", "job"), [pair for pair in GUESSED_JOBS if pair != ("aloha_at_25", "build")])
 def test_a_guessed_value_is_named_by_the_refusal_and_with_it_nothing_is_converted_again(name, job, tmp_path):
     case, flags, out = extract(VERSION, name, tmp_path), GUESSED[name][1], tmp_path / job

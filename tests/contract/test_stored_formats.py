@@ -49,6 +49,8 @@ from tests.support.helpers import (
     seeds_in,
 )
 
+pytestmark = pytest.mark.grid
+
 STORED = Path(__file__).parent / "stored"
 VERSIONS = range(1, STATE_FORMAT + 1)
 TINY = (16, 16)
@@ -146,6 +148,7 @@ def convert(source, job, folder, out=None, run=QUICK):
         return rd.build(folder / "raw", data_dir=out, inputs=inputs, options=options, run=run)
 
 
+@pytest.mark.grid("version")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stored_results_open_and_take_a_new_recording(version, tmp_path, out):
     extract(version, "agilex", tmp_path)
@@ -190,6 +193,7 @@ def test_stored_receipts_are_bundled_and_no_data_file_is_written_again(version, 
     assert counts(convert("agilex", job, tmp_path, run=APPEND)) == (0, 2, 0, 0)
 
 
+@pytest.mark.grid("source", "version")
 @pytest.mark.parametrize("source", WRITERS)
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_same_flags_give_the_same_data(version, source, tmp_path):

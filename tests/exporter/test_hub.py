@@ -78,6 +78,7 @@ def test_the_held_out_episodes_are_not_uploaded(hub, push, out):
     assert without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
+@pytest.mark.extended
 def test_a_second_upload_keeps_the_owners_card_licence_and_files(hub, push, out):
     from huggingface_hub import DatasetCard
 
@@ -118,6 +119,7 @@ def test_an_upload_waits_as_long_as_a_busy_hub_asks_and_outlasts_a_broken_one(hu
     assert without_card(hub.tags["v3.0"]) == files(out, with_record=True) and len(hub.uploads) == len(set(hub.uploads))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("route", ["whoami-v2", "arm", "auth-check", "validate-yaml"])  # `arm` is first repo_info
 def test_the_checks_before_converting_outlast_a_busy_hub(route, hub, push):
     hub.private, hub.faults = True, {route: [Fault(429, headers=[("Retry-After", "9")]), Fault(503), Fault(None)]}
@@ -126,6 +128,7 @@ def test_the_checks_before_converting_outlast_a_busy_hub(route, hub, push):
     assert waits(result) == [9, 2, 4] and "v3.0" in hub.tags
 
 
+@pytest.mark.extended
 def test_an_upload_survives_errors_for_requests_that_took_effect(hub, push, out):
     leave_an_earlier_upload(hub, 50)
     hub.tags["v3.0"], late = hub.commits[0], Fault(502, is_applied=True)
@@ -136,6 +139,7 @@ def test_an_upload_survives_errors_for_requests_that_took_effect(hub, push, out)
     assert without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("status", "least_wait"), [(429, 3600), (502, 120)])
 def test_an_upload_gives_up_in_the_end_and_leaves_the_tag(status, least_wait, hub, push):
     leave_an_earlier_upload(hub, 1)
@@ -145,6 +149,7 @@ def test_an_upload_gives_up_in_the_end_and_leaves_the_tag(status, least_wait, hu
     assert least_wait <= sum(waits(result)) < 2 * least_wait and [hub.tags["v3.0"]] == hub.commits
 
 
+@pytest.mark.extended
 def test_a_transfer_that_is_refused_for_now_is_made_again(hub, push, out):
     hub.faults = {"blob": [Fault(520)]}  # which the client does not try again by itself
     result = push("--limit", 1)
@@ -152,6 +157,7 @@ def test_a_transfer_that_is_refused_for_now_is_made_again(hub, push, out):
     assert waits(result) == [1] and without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("largest", "commits"), [(1000, 3), (300, 16)])
 def test_many_files_go_in_few_commits_as_large_as_the_hub_can_finish(largest, commits, hub, push, out):
     leave_an_earlier_upload(hub, 2400)
@@ -163,6 +169,7 @@ def test_many_files_go_in_few_commits_as_large_as_the_hub_can_finish(largest, co
     assert files(out, with_record=True).keys() <= hub.commits[1].keys()
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("token", ["fine-owner", "fine-repo"])
 def test_a_fine_grained_token_that_may_write_there_is_enough(token, hub, push, out):
     hub.private = True
@@ -171,6 +178,7 @@ def test_a_fine_grained_token_that_may_write_there_is_enough(token, hub, push, o
     assert without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
+@pytest.mark.extended
 def test_the_hubs_limits_are_foreseen_before_converting(push):
     limits = {"_MOST_FILES": 19, "_FREE_PRIVATE_BYTES": 1000}
     early, _, late = push("--format-version", "v2.1", **limits).stderr.partition("5 episodes (")
@@ -179,18 +187,21 @@ def test_the_hubs_limits_are_foreseen_before_converting(push):
     assert result.returncode == 0 and "Hub advises" not in result.stderr and "free account" not in result.stderr
 
 
+@pytest.mark.extended
 def test_a_licence_that_the_hub_does_not_know_is_refused_before_converting(hub, push, out):
     result = push("--license", "cc-by-9.0")
     assert result.returncode == 2 and "the Hub knows no --license cc-by-9.0" in result.stderr
     assert not out.exists() and hub.private is None
 
 
+@pytest.mark.extended
 def test_a_repository_that_the_account_may_only_read_is_refused_before_converting(hub, push, out):
     hub.private, hub.is_writable = True, False
     result = push()
     assert result.returncode == 2 and "can read lab/arm, but not write" in result.stderr and not out.exists()
 
 
+@pytest.mark.grid("keywords", "private", "message", cases=2)
 @pytest.mark.parametrize(
     ("keywords", "private", "message"),
     [

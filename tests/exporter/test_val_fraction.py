@@ -10,6 +10,8 @@ import robo_datasets as rd
 from tests.support.helpers import APPEND, DUMMY, EXPORTS, JOBS, OVERWRITE, LeRobot, counts, files, run
 from tests.support.takes import Take, sides_in, val_folder
 
+pytestmark = pytest.mark.grid("job")
+
 SIDECAR = "expanded_instruction_gpt-4-turbo.json"
 
 

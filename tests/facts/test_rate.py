@@ -81,6 +81,7 @@ def test_time_stamps_state_a_rate_where_their_unit_is_beyond_doubt(name, times, 
     assert fact(plain(tmp_path / "a.h5", fps=None, **{name: times}), "fps")[0] == expected
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("stated", [None, np.inf, np.nan, 1e9, 0, -30])
 @pytest.mark.parametrize("output", ["lerobot", "video"])
 def test_an_unknown_or_absurd_rate_is_asked_for_before_anything_is_written(output, stated, tmp_path, out, capsys):

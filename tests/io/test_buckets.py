@@ -13,6 +13,8 @@ from tests.support import bags, folders, hdf5_layouts, replay_buffers
 from tests.support.bucket_server import Bucket
 from tests.support.helpers import DUMMY, EXPORTS, QUICK, command, counts, files
 
+pytestmark = pytest.mark.grid("job")
+
 SOURCES = {"build": "agilex", "tfrecord": "bridge", "video": "droid", "lerobot": "agilex"}
 
 
@@ -38,6 +40,7 @@ def run(job, source, out):
     return EXPORTS[job](source, out, run=QUICK)
 
 
+@pytest.mark.grid("job", "refused", cases=2)
 @pytest.mark.parametrize("job", SOURCES)
 @pytest.mark.parametrize("refused", ["pack-", "manifest.json", "rewriteTo/b/lab/o/{prefix}/"])
 def test_a_job_from_bucket_to_bucket_resumes_to_the_bytes_of_a_local_run(job, refused, bucket, out, tmp_path):
@@ -56,6 +59,7 @@ def test_a_job_from_bucket_to_bucket_resumes_to_the_bytes_of_a_local_run(job, re
     assert not [name for name in bucket.files(prefix, state=True) if "staged" in name]
 
 
+@pytest.mark.extended
 def test_the_held_out_episodes_lie_beside_an_out_in_a_bucket(bucket, out, tmp_path):
     inputs, prefix = rd.InputOptions(val_fraction=0.25), tmp_path.name
     for folder in (out, f"gs://lab/{prefix}", f"gs://lab/{prefix}"):
@@ -71,6 +75,7 @@ def test_no_garbage_is_collected_in_another_thread_while_h5py_holds_its_lock(buc
     assert len(episode) and collecting[-1] is False and gc.isenabled()
 
 
+@pytest.mark.extended
 def test_a_new_recording_is_packed_in_with_the_old_ones(bucket, raw, out):
     bucket.upload(raw / "agilex", "growing")
     run("build", "gs://lab/growing", "gs://lab/tfds")
@@ -87,6 +92,7 @@ def test_a_new_recording_is_packed_in_with_the_old_ones(bucket, raw, out):
     assert bucket.files("tfds") == files(out / "tfds") and bucket.files("grown") == files(out / "lerobot")
 
 
+@pytest.mark.extended
 def test_the_command_outlasts_passing_errors(bucket, out):
     faults = {"prefix=raw": [429], "00001-of-00002?alt=media": ["drop", "drop"], "/upload/": [503]}
     bucket.fault = lambda _, path: next((left.pop() for part, left in faults.items() if part in path and left), None)
@@ -124,6 +130,7 @@ def test_the_missing_extra_is_named(scheme, extra, bucket, out, monkeypatch):
         run("video", f"{scheme}://lab/raw data/droid", out)
 
 
+@pytest.mark.grid("sample")
 @pytest.mark.parametrize("sample", [hdf5_layouts.sample, replay_buffers.sample, bags.sample])
 def test_a_general_format_in_a_bucket_gives_the_same_result(sample, bucket, out, tmp_path):
     bucket.upload(local := sample(tmp_path), tmp_path.name)
@@ -132,6 +139,7 @@ def test_a_general_format_in_a_bucket_gives_the_same_result(sample, bucket, out,
     assert files(out) == files(tmp_path / "local")
 
 
+@pytest.mark.grid("version")
 @pytest.mark.parametrize("version", ["v3.0", "v2.1"])
 def test_a_lerobot_dataset_in_a_bucket_gives_the_same_result(version, bucket, out, tmp_path):
     url, local = f"gs://lab/{tmp_path.name}", tmp_path / "local"

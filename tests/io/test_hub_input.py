@@ -41,6 +41,7 @@ def test_a_lerobot_dataset_on_the_hub_converts_as_its_download_does(hub, ours, t
     assert ours("verify", out, "--against", URL)["compared"] == 5
 
 
+@pytest.mark.extended
 def test_a_file_that_changes_but_keeps_its_size_is_converted_again_and_a_revision_stays(hub, ours, tmp_path, out):
     first, second = (files(record(tmp_path / task, 1, instruction=task)) for task in ("Push", "Pull"))
     assert list(map(len, first.values())) == list(map(len, second.values()))
@@ -77,6 +78,7 @@ def tasks_at(hub, home, *urls):
     return result.stdout.split()
 
 
+@pytest.mark.grid("tags", "expected")
 @pytest.mark.parametrize(
     ("tags", "expected"),
     [([], "main"), (["v1.6", "paper"], "main"), (["v2.0", "v2.1"], "v2.1"), (["v2.1", "v3.0", "v4.0"], "v3.0")],
@@ -88,6 +90,7 @@ def test_a_lerobot_dataset_is_read_at_its_version_tag_unless_a_revision_is_given
     assert tasks_at(hub, tmp_path / "hf", URL, *(f"{URL}@{one}" for one in given)) == [expected, *given]
 
 
+@pytest.mark.extended
 def test_the_version_tag_is_for_a_lerobot_dataset_in_a_folder_too_and_for_no_other_data(hub, tmp_path):
     for task in ("tagged", "latest"):
         raw = {f"raw/{name}": one for name, one in files(record(tmp_path / f"raw {task}", 1, instruction=task)).items()}
@@ -96,6 +99,7 @@ def test_the_version_tag_is_for_a_lerobot_dataset_in_a_folder_too_and_for_no_oth
     assert tasks_at(hub, tmp_path / "hf", f"{URL}/sets/one", f"{URL}/raw") == ["tagged", "latest"]
 
 
+@pytest.mark.extended
 def test_workers_read_the_version_tag_and_a_rerun_follows_it(hub, ours, tmp_path, out):
     hub.commits += [lerobot_files(tmp_path, "first"), lerobot_files(tmp_path, "second")]
     for tagged, task in zip(hub.commits[1:], ("first", "second"), strict=True):
@@ -105,6 +109,7 @@ def test_workers_read_the_version_tag_and_a_rerun_follows_it(hub, ours, tmp_path
     assert not [path for path, _ in hub.served if "/main" in path]
 
 
+@pytest.mark.grid("route")
 @pytest.mark.parametrize("route", ["arm", "refs", "revision", "tree", "resolve"])  # `arm` is first repo_info
 def test_reading_outlasts_a_busy_hub(route, hub, tmp_path):
     hub.commits.append(lerobot_files(tmp_path, "main"))
@@ -120,6 +125,7 @@ def test_only_the_ranges_that_are_needed_are_fetched(hub, ours, out):
     assert 0 < sum(size for path, size in hub.served if ".tfrecord-" in path) < 0.7 * shard.stat().st_size
 
 
+@pytest.mark.extended
 def test_a_repository_that_is_not_there_and_the_hub_as_an_output(hub, ours, out):
     refusal = ours("export", "video", DUMMY / "droid", URL, status=2)["error"]
     assert refusal.startswith(f"{URL} is on the Hub") and "--push-to-hub" in refusal and hub.commits == [{}]

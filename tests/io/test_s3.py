@@ -44,6 +44,7 @@ def stored(bucket, prefix):
     return without_record({one.key.removeprefix(f"{prefix}/"): one.get()["Body"].read() for one in found})
 
 
+@pytest.mark.grid("job", "source")
 @pytest.mark.parametrize(("job", "source"), [("tfrecord", "bridge"), ("video", "droid"), ("lerobot", "agilex")])
 def test_an_export_from_bucket_to_bucket_has_the_bytes_of_a_local_run(job, source, bucket, out):
     expected, paths = EXPORTS[job](DUMMY / source, out, run=QUICK), (f"s3://lab/raw data/{source}", f"s3://lab/{job}")
@@ -54,6 +55,7 @@ def test_an_export_from_bucket_to_bucket_has_the_bytes_of_a_local_run(job, sourc
     assert report.compared == expected.written and not report.problems
 
 
+@pytest.mark.extended
 def test_a_build_by_the_command_and_an_export_of_it(bucket, out):
     result = command("build", "agilex", "s3://lab/raw data/agilex", "--data-dir", "s3://lab/tfds", "--workers", 2)
     assert result.returncode == 0, result.stderr
@@ -73,6 +75,7 @@ def test_a_recording_that_changes_but_keeps_its_size_is_converted_again(bucket, 
     assert [one.task for one in rd.open_dataset(out)] == ["Pull"]
 
 
+@pytest.mark.extended
 def test_without_credentials_the_way_to_a_public_bucket_is_named(bucket, out):
     environment = {name: value for name, value in os.environ.items() if "ACCESS_KEY" not in name}
     arguments = ("export", "video", "s3://lab/raw data/droid", out, "--workers", 1, "--json")

@@ -14,6 +14,8 @@ from tests.support.marks import DROP, KEEP, marks_on, ranges, subjects, write_ma
 from tests.support.pipelines import run_pipeline, to
 from tests.support.raw_recorders import write_bridge, write_droid
 
+pytestmark = pytest.mark.grid("job")
+
 SLOWER = {"state": "s.state.position", "action": "s.action.data", "fps": 5}
 REFUSAL = r"take_0 may be the recording that was marked as .*take_0"
 

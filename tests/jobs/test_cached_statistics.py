@@ -22,6 +22,8 @@ from tests.support.helpers import APPEND, OVERWRITE, QUICK, command, counts, fil
 from tests.support.takes import TINY, val_folder
 from tests.support.trainers import convert
 
+pytestmark = pytest.mark.grid("job")
+
 OF_OPENVLA, RELATIVE, WHOLE = f"dataset_statistics_{64 * 'a'}.json", "meta/relative_stats.json", "meta/stats.json"
 CACHES = {"build": [OF_OPENVLA], "lerobot": [RELATIVE, "norm_stats.json"]}
 MARKERS = {"build": "dataset_info.json", "lerobot": "meta/info.json"}
@@ -72,6 +74,7 @@ def test_they_go_in_a_build_by_tfds_own_interface(raw, out):
     assert cached("build", folder) == []
 
 
+@pytest.mark.extended
 @both_jobs
 def test_they_go_in_a_bucket(job, raw, tmp_path, monkeypatch):
     with Bucket() as bucket:
@@ -91,6 +94,7 @@ def test_they_go_in_a_bucket(job, raw, tmp_path, monkeypatch):
         assert left_after_a_run() == []
 
 
+@pytest.mark.extended
 @both_jobs
 def test_no_kill_leaves_them_beside_new_data(job, raw, out, tmp_path):
     def data_in(place):
@@ -197,6 +201,7 @@ def recompute(folder, generation):
     return found
 
 
+@pytest.mark.grid("generation")
 @pytest.mark.parametrize("generation", ["N1.7", "N1.5"])
 def test_a_dataset_whose_statistics_gr00t_has_replaced_verifies_updates_and_is_an_input(generation, raw, out, tmp_path):
     inputs = {"val_fraction": 0.3}

@@ -11,6 +11,8 @@ import robo_datasets as rd
 from tests.support.helpers import APPEND, JOBS, QUICK, LeRobot, counts, files, run, video_frames
 from tests.support.released_jobs import takes
 
+pytestmark = pytest.mark.grid("job")
+
 # Each function gets its gain in a way that a look at its code cannot follow.
 PROGRAM = """
 import functools, os, sys, types

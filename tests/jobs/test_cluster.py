@@ -22,6 +22,8 @@ from robo_datasets.jobs.workers import Workers
 from tests.support.helpers import BIN, DUMMY, QUICK, ROOT, LeRobot, command, files
 from tests.support.recordings import COMMANDS, changed
 
+pytestmark = pytest.mark.grid("job")
+
 # Ends its worker, once, as the first episode is about to be committed.
 DIES_ONCE = """
 import contextlib, os, signal, sys
@@ -91,6 +93,7 @@ def test_a_cluster_gives_the_bytes_of_a_local_run_though_a_worker_dies(job, dask
     assert [worker.poll() for worker in dask.workers].count(-9) == 1
 
 
+@pytest.mark.extended
 def test_an_episode_that_crashes_its_worker_fails_alone(tmp_path, out):
     def load(number):
         if number == 1:
@@ -206,6 +209,7 @@ dask_worker.main()
     assert started.stdout.split() == [b"1"] * 64
 
 
+@pytest.mark.grid("form")
 @pytest.mark.parametrize("form", ["lerobot", "video"])
 def test_verify_on_a_cluster_finds_the_same(form, dask, raw, out):
     dask.fill(2)

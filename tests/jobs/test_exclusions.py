@@ -11,6 +11,8 @@ from tests.support.foreign_lerobot import said
 from tests.support.helpers import APPEND, JOBS, command, files, run
 from tests.support.takes import Take, takes_in, write_takes
 
+pytestmark = pytest.mark.grid("job")
+
 every_job = pytest.mark.parametrize("job", JOBS)
 GOOD, BAD, LATE, NEW = (Take(motion) for motion in range(4))
 
@@ -45,6 +47,7 @@ def test_exclude_removes_an_episode_also_with_append(is_gone, job, source, out, 
     )
 
 
+@pytest.mark.grid("job", "fate", cases=3)
 @every_job
 @pytest.mark.parametrize("was_converted", [True, False])
 @pytest.mark.parametrize("fate", ["stays", "is deleted", "is renamed", "is copied elsewhere", "is relabelled"])
@@ -82,6 +85,7 @@ def test_it_does_not_return_once_its_recording_and_the_flag_have_gone(job, sourc
     assert_holds(job, out, [GOOD, LATE], source)
 
 
+@pytest.mark.grid("job", "again")
 @every_job
 @pytest.mark.parametrize("again", [["bad.hdf5"], []])
 def test_nor_in_a_merge(again, job, source, tmp_path, out):
@@ -154,6 +158,7 @@ def test_also_for_an_append_from_an_empty_folder(source, out):
         run("video", source, out, APPEND, exclude="suspects.txt")
 
 
+@pytest.mark.extended
 def test_the_command_takes_a_list_to_drop_and_the_same_list_to_restore(source, tmp_path, out):
     (tmp_path / "bad.txt").write_text("bad.hdf5\n")
     for flags, takes in (([], [GOOD, BAD, LATE]), (["--exclude"], [GOOD, LATE]), (["--restore"], [GOOD, LATE, BAD])):

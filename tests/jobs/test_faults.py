@@ -34,6 +34,8 @@ from tests.support.helpers import (
 )
 from tests.support.recordings import COMMANDS
 
+pytestmark = pytest.mark.grid("job")
+
 FAULTS = ["kill all", "kill parent", "ctrl-c", "full disk", "kill worker"]
 MARKERS = ("dataset_info.json", "index.json", "meta/info.json")
 
@@ -97,6 +99,7 @@ def append_and_break(job, faults, seed, tmp_path):
         shutil.rmtree(out)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("job", JOBS)
 def test_real_appends_resume(job, tmp_path):
     append_and_break(job, [FAULTS[0], FAULTS[0], FAULTS[1 + JOBS.index(job)]], 0, tmp_path)
@@ -145,6 +148,7 @@ class Stopped(BaseException):
     pass
 
 
+@pytest.mark.extended
 @settings(max_examples=25)
 @given(st.sampled_from(JOBS), st.booleans(), st.lists(st.integers(0, 40), min_size=1, max_size=3))
 def test_an_update_may_stop_at_any_rename_any_number_of_times(tmp_path_factory, job, overwrite, stops):

@@ -16,6 +16,8 @@ from tests.support.helpers import APPEND, JOBS, PRUNE, QUICK, LeRobot, command, 
 from tests.support.released_jobs import TINY, take
 from tests.support.takes import Take, takes_in, write_takes
 
+pytestmark = pytest.mark.grid("job")
+
 every_job = pytest.mark.parametrize("job", JOBS)
 
 

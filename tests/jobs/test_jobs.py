@@ -15,6 +15,8 @@ from robo_datasets.jobs import workers
 from robo_datasets.jobs.receipt_store import ReceiptStore
 from tests.support.helpers import DUMMY, JOBS, OVERWRITE, QUICK, counts, files, run
 
+pytestmark = pytest.mark.grid("job")
+
 every_job = pytest.mark.parametrize("job", JOBS)
 
 

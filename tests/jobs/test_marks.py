@@ -20,6 +20,8 @@ from tests.support.raw_recorders import write_bridge, write_droid
 from tests.support.reels import STEPS, Reel, reels_in, write_reel, write_reels
 from tests.transforms.test_cut import ENDS, PROFILE, flagged, opened, rows
 
+pytestmark = pytest.mark.grid("job")
+
 SPLIT = {"ranges": ranges((0, 6, "Pick"), (6, 10, "Place"))}
 PARTS = [Reel(2, 0, 6, "Pick"), Reel(2, 6, 10, "Place")]
 
@@ -423,6 +425,7 @@ def test_an_output_publishes_no_note_and_no_name_of_what_was_dropped(job, raw, m
     assert b"Secret" not in b"".join(path.read_bytes() for path in out.rglob("manifest.json"))
 
 
+@pytest.mark.grid("seed")
 @pytest.mark.parametrize("seed", range(6))
 def test_any_weeks_of_marking_leave_what_the_marks_say(seed, tmp_path, out):
     """The marks file keeps its records, as the page does. A week without --append follows the input."""

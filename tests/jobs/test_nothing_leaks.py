@@ -11,6 +11,8 @@ from dummy_data.generate import SIDECAR
 from tests.support.helpers import APPEND, DUMMY, JOBS, LeRobot, command, run
 from tests.support.takes import Take, write_takes
 
+pytestmark = pytest.mark.grid("job")
+
 PRIVATE = ("Mr Smith", "SECRET", "private")
 
 
@@ -79,6 +81,7 @@ def test_a_users_own_gitignore_is_kept_and_verify_notices_a_lost_one(source, out
     assert rd.verify(out, quiet=True).problems == []
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize(
     "url",
     [

@@ -12,6 +12,8 @@ import robo_datasets as rd
 from dummy_data.generate import SIDECAR
 from tests.support.helpers import APPEND, JOBS, OVERWRITE, QUICK, files, record, records, run, seeds_in
 
+pytestmark = pytest.mark.grid("job")
+
 V21 = rd.LeRobotOptions(format_version="v2.1")
 
 

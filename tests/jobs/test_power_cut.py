@@ -1,6 +1,7 @@
 """What a power cut would leave, worked out from a run's own calls: only what was forced to disk is sure to be there."""
 
 import os
+import posix
 import shutil
 from pathlib import Path
 
@@ -9,20 +10,21 @@ import pytest
 from tests.support.helpers import APPEND, JOBS, run
 from tests.support.takes import Take, sides_in, val_folder, write_takes
 
+pytestmark = pytest.mark.grid("job")
+
 
 class Disk:
     """Keeps each file's content, and each folder's names, as of their last `fsync`."""
 
     def __init__(self, patch):
         self._contents, self._names, self._open = {}, {}, []
-        real = os.fsync
 
         def fsync(descriptor):
             path = Path(f"/proc/self/fd/{descriptor}").readlink()
             self._names[path.stat().st_ino] = self._listed(path) if path.is_dir() else None
             self._contents[path.stat().st_ino] = None if path.is_dir() else path.read_bytes()
             self._open.append(os.open(path, os.O_RDONLY))  # so that no other file gets its number
-            real(descriptor)
+            posix.fsync(descriptor)  # conftest.py has switched `os.fsync` off
 
         patch.setattr(os, "fsync", fsync)
 

@@ -8,6 +8,8 @@ import robo_datasets as rd
 from robo_datasets.jobs.state_files import BUNDLE, RECAP, RECEIPTS, STATE_FOLDER, UNCLAIMED
 from tests.support.helpers import APPEND, JOBS, PRUNE, counts, files, record, run, seeds_in
 
+pytestmark = pytest.mark.grid("job")
+
 TINY = (16, 16)
 DAMAGE = {
     "cut off": lambda text: text[: text.index(b"\n") + 30],

@@ -13,6 +13,8 @@ from tests.support.helpers import APPEND, EXPORTS, JOBS, QUICK, LeRobot, files, 
 from tests.support.released_jobs import take
 from tests.support.takes import TINY, Take, takes_in, write_takes
 
+pytestmark = pytest.mark.grid("job")
+
 every_job = pytest.mark.parametrize("job", JOBS)
 
 
@@ -70,6 +72,7 @@ def with_embeddings(folder):
     return rd.open_dataset(folder)
 
 
+@pytest.mark.grid("write")
 @every_job
 @pytest.mark.parametrize("write", [agilex, plain_hdf5, bridge, droid, lerobot, build, merge, with_embeddings])
 def test_a_correction_converts_nothing_and_gives_the_files_of_a_first_run(write, job, tasks, tmp_path, out):

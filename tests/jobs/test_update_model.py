@@ -136,6 +136,7 @@ def live_through(folder, job, weeks, is_merge, fraction):
     assert rd.verify(summary.folder, against=source, read_all=True, quiet=True).problems == []
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("job", JOBS)
 @settings(max_examples=12)
 @given(weeks=st.lists(WEEK, min_size=2, max_size=5), is_merge=st.booleans(), fraction=st.sampled_from([FRACTION, 0]))

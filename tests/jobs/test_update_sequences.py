@@ -87,6 +87,7 @@ def live_through(folder, job, weeks):
     assert rd.verify(summary.folder, read_all=True, quiet=True).problems == []
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("job", JOBS)
 @settings(max_examples=20)
 @given(weeks=st.lists(WEEK, min_size=2, max_size=6))

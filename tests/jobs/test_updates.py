@@ -34,6 +34,8 @@ from tests.support.helpers import (
     state_size,
 )
 
+pytestmark = pytest.mark.grid("job")
+
 every_job = pytest.mark.parametrize("job", JOBS)
 
 

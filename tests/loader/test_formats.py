@@ -88,6 +88,7 @@ def assert_as_iterated(data):
             assert np.array_equal(sample[key], frames[[max(sample["step"] - 1, 0), sample["step"]]])
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("edit", EDITS)
 @pytest.mark.parametrize("name", ["hdf5 swapped jpeg", "hdf5 gzip", "rlds float depth", "lerobot b-frames"])
 def test_edited_pictures_are_those_of_the_episode_and_stay_in_place(name, edit, in_format, cache):

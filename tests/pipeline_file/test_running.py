@@ -25,6 +25,7 @@ COMMANDS = {
 }
 
 
+@pytest.mark.grid("days")
 @pytest.mark.parametrize("days", [["monday"], ["monday", "tuesday"]], ids=["one input", "two"])
 def test_flags_and_a_file_give_the_same_bytes_and_each_updates_the_others_result(days, lab, capsys):
     def by_flags(format_, out):

@@ -48,6 +48,7 @@ def test_inspect_finds_what_a_review_does(planted, findings):
     assert set(rd.inspect(planted, run=QUICK).suspects) == {f"{name}.hdf5" for name in FAULTS}
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("job", ["lerobot", "build"])
 def test_faults_are_found_in_other_formats(planted, job, out):
     if job == "build":
@@ -60,6 +61,7 @@ def test_faults_are_found_in_other_formats(planted, job, out):
     assert [name for name, (_, kind, *_) in FAULTS.items() if kind not in kinds[f"{name}.hdf5"]] == []
 
 
+@pytest.mark.extended
 def test_the_next_command_leaves_the_suspects_out(planted, tmp_path, out):
     report = rd.inspect(planted, save_suspects=tmp_path / "suspects.txt", run=QUICK)
     assert main([*shlex.split(report.next_command)[1:], "--data-dir", str(out), "--workers", "1"]) == 0

@@ -55,6 +55,7 @@ def amended(space, place, **values):
     return [part | values if index == place else part for index, part in enumerate(space)]
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("how", [EXACT, REAL, FOLLOWING, {"gain": 0.2}, REAL | {"turn": 0.01, "start": (0, 0, 0)}])
 @pytest.mark.parametrize("mode", ["absolute", "delta", "hand_delta", "velocity"])
 @pytest.mark.parametrize(("of_state", "of_action"), [("xyzw", "rotvec"), ("euler", "euler"), ("6d_rows", "wxyz")])

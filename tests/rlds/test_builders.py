@@ -86,6 +86,7 @@ def tfds_build(*arguments):
     return subprocess.run([BIN / "tfds", "build", *map(str, arguments)], cwd=ROOT, capture_output=True, text=True)
 
 
+@pytest.mark.extended
 def test_tfds_command_builds_what_ours_does_and_it_loads_without_us(raw, tmp_path, built):
     data_dir = tmp_path / "data"
     shutil.move(raw / "agilex", raw / "agilex_rdt")
@@ -125,6 +126,7 @@ def test_tfds_command_takes_options_and_ends_with_its_failures_and_status_1(raw,
     assert [failure["source"] for failure in info.metadata["failed"]] == ["roll_ball/episode_3.hdf5"]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("spelling", ["--overwrite", "--overwrite=true", "--overwrite=1", "--overwr"])
 def test_tfds_overwrite_with_a_mistyped_folder_loses_nothing(spelling, built, tmp_path):
     data_dir = shutil.copytree(built, tmp_path / "data")
@@ -133,6 +135,7 @@ def test_tfds_overwrite_with_a_mistyped_folder_loses_nothing(spelling, built, tm
     assert files(data_dir) == files(built)
 
 
+@pytest.mark.extended
 def test_tfds_overwrite_builds_anew_and_fail_if_exists_fails(built, tmp_path):
     data_dir = shutil.copytree(built, tmp_path / "data")
     arguments = [

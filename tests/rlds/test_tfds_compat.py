@@ -15,6 +15,7 @@ from robo_datasets.rlds import tfds_compat
 from tests.support.helpers import DUMMY, ROOT
 
 
+@pytest.mark.extended
 def test_the_command_is_known_by_its_module_and_deletes_through_data_path(tmp_path):
     program = """
 import sys

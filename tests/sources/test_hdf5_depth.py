@@ -75,6 +75,7 @@ def test_tiff_keeps_its_values(layout, store, dtype, encode, tmp_path):
     np.testing.assert_array_equal(np.asarray(camera)[..., 0], depths(dtype), strict=True)
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", ["uint16", "float32"])
 def test_it_reaches_a_build_and_an_export(layout, dtype, tmp_path, out):

@@ -86,6 +86,7 @@ def test_mimicgen_has_no_rewards_and_series_of_other_lengths(out, tmp_path):
     assert "src_demo_inds left out: not as many steps" in said(convert("lerobot", path, out / "all", profile="none"))
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("as_published", [False, True])
 def test_libero_is_upright_or_as_published(job, as_published, out, tmp_path):

@@ -69,6 +69,7 @@ def test_names():
     }
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("images", [False, True])
 @pytest.mark.parametrize("version", ["v3.0", "v2.1"])
 def test_round_trip_from_rlds(version, images, built, tmp_path, out):

@@ -10,6 +10,8 @@ import robo_datasets as rd
 from tests.support.foreign_lerobot import FPS, SIZE, STATE, TOP, VERSIONS, Foreign, convert, said, steps_shown
 from tests.support.helpers import QUICK, counts, load
 
+pytestmark = pytest.mark.grid
+
 every_version = pytest.mark.parametrize("version", VERSIONS)
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
 

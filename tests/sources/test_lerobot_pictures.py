@@ -11,6 +11,8 @@ import robo_datasets as rd
 from tests.support.foreign_lerobot import SIZE, VERSIONS, Foreign, convert, picture_file, said, steps_shown
 from tests.support.helpers import QUICK, is_red, load, psnr
 
+pytestmark = pytest.mark.grid("version")
+
 KEY = "observation.images.other"
 every_version = pytest.mark.parametrize("version", VERSIONS)
 

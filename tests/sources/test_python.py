@@ -12,6 +12,8 @@ from robo_datasets.io.media.video_index import VideoIndex
 from tests.support.helpers import APPEND, JOBS, QUICK, ROOT, LeRobot, counts, files, load, psnr, video_frames
 from tests.support.video_files import numbers_of, write_numbered
 
+pytestmark = pytest.mark.grid("job")
+
 every_job = pytest.mark.parametrize("job", JOBS)
 
 

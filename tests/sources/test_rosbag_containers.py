@@ -38,11 +38,6 @@ STORE = bags.store_for(is_ros1=False)
 VOLATILE = "- history: 3\n  durability: 2\n  depth: 1"
 
 
-@pytest.fixture(autouse=True)
-def without_waiting(monkeypatch):
-    monkeypatch.setattr(growth, "_QUIET_SECONDS", 0)
-
-
 def arm(first, stop):
     """At 10 Hz. Each message holds its own number."""
     return [bags.joints(100 * number, "ab", [number, 1]) for number in range(first, stop)]
@@ -413,6 +408,7 @@ def test_a_file_that_grows_is_refused(kind, tmp_path, monkeypatch):
 # The parts of one recording
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("kind", ["mcap", "db3"])
 @pytest.mark.parametrize("metadata", [None, "", "operator: left\n", "rosbag2_bagfile_information:\n  version: [", "\0"])
 def test_parts_without_usable_metadata_are_one_episode(kind, metadata, tmp_path):

@@ -45,6 +45,7 @@ def test_a_static_transform_holds_for_all_time(clock, arrival, tmp_path):
     assert state(episode) == [[0.5, 0, 0]] * 20 and not episode.warnings
 
 
+@pytest.mark.extended
 def test_any_number_of_frames(tmp_path):
     bag = write(tmp_path, [tf(at, *(link(at, "base", f"link_{n}", (n, at, 0)) for n in range(65))) for at in TIMES])
     assert "tf/transforms/link_64/transform/translation" in rd.inspect(bag, run=QUICK).series
@@ -75,6 +76,7 @@ def robot(random):
     return messages, in_world
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("kind", ["bag", "mcap"])
 @pytest.mark.parametrize(
     ("base", "tip"), [("base_link", "tool0"), ("tool0", "world"), ("robot/camera.left", "tool0"), ("flange", "tool0")]
@@ -169,6 +171,7 @@ SHARED = {
 }
 
 
+@pytest.mark.grid("kind")
 @pytest.mark.parametrize("kind", SHARED)
 def test_frames_that_share_a_topic_stay_apart(kind, tmp_path):
     place, fields = SHARED[kind]

@@ -108,6 +108,7 @@ def test_a_dropped_picture_is_one_repeat_in_its_place(tmp_path, out):
     assert (counters[CAMERA]["repeated"], counters[CAMERA]["skipped"]) == (1, 0)
 
 
+@pytest.mark.grid("seed", cases=8)
 @pytest.mark.parametrize("seed", range(60))
 def test_random_topics_against_plain_arithmetic(seed, tmp_path):
     """All times are whole multiples of 4 ms, and `/command` ticks that often, so it tells when each step is."""

@@ -23,7 +23,7 @@ class Bucket(ThreadingHTTPServer):
         self.served, self.credentials, self.lock = [], [], threading.Lock()
         self.emulator = create_server("127.0.0.1", 0, in_memory=True, default_bucket="lab")
         self.emulator.start()
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
 
     def __exit__(self, *_):
         self.shutdown()

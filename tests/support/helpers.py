@@ -158,7 +158,8 @@ def records(path):
     """Each record's features, through TensorFlow's reader and parser."""
     import tensorflow as tf
 
-    examples = (tf.train.Example.FromString(record.numpy()) for record in tf.data.TFRecordDataset(str(path)))
+    # This is the reader inside `TFRecordDataset`, without the graph that takes far longer to build than a file to read.
+    examples = map(tf.train.Example.FromString, tf.compat.v1.io.tf_record_iterator(str(path)))
     return [
         {key: list(getattr(one, one.WhichOneof("kind")).value) for key, one in example.features.feature.items()}
         for example in examples

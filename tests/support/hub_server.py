@@ -58,7 +58,7 @@ class Hub(ThreadingHTTPServer):
         self.refuses_commits, self.is_writable = False, True
         self.faults = {}  # by a word in the path: what becomes of the next such requests, None for nothing
         self.largest_commit = float("inf")  # one of more files times out
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
 
     def run(self, program, *arguments, token, home):
         """In a new process, since the client settles its addresses on import. It ends rather than ask another host."""

@@ -17,6 +17,8 @@ from tests.support.helpers import DUMMY, JOBS, QUICK, LeRobot, counts, load, run
 from tests.support.reels import Reel, reels_in, write_reel, write_reels
 from tests.transforms.test_cut import ENDS, flagged, opened, rows
 
+pytestmark = pytest.mark.grid("job")
+
 
 def steps(data):
     return [(one.id, one["step"].tolist()) for one in data]

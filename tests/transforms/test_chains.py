@@ -108,15 +108,7 @@ def stored_job(folder):
     return manifest["settings"], manifest["facts"]
 
 
-@pytest.mark.filterwarnings("ignore:--")
-@pytest.mark.parametrize("job", JOBS)
-@settings(max_examples=25, phases=[Phase.generate])
-@given(
-    chain=chains,
-    names=st.sampled_from([["agilex"], ["hdf5"], ["v3.0"], ["v2.1"], ["v2.1", "v3.0"]]),
-    filter_place=st.none() | st.integers(0, 8),
-)
-def test_the_command_the_values_verify_and_inspect_agree(job, sources, capsys, chain, names, filter_place):
+def assert_all_agree(job, sources, capsys, chain, names, filter_place):
     with tempfile.TemporaryDirectory() as scratch:
         folder, inputs = Path(scratch), [sources / name for name in names]
         flags, values = both_forms(chain, STATES.get(names[0], "observation/state"), folder)
@@ -157,6 +149,33 @@ def test_the_command_the_values_verify_and_inspect_agree(job, sources, capsys, c
         assert foreseen.kept_steps == summary.steps == sum(map(len, data)) and foreseen.counters == summary.counters
 
 
+@pytest.mark.filterwarnings("ignore:--")
+@pytest.mark.parametrize(
+    ("job", "chain", "names", "filter_place"),
+    [
+        ("build", {"trim": "both", "resample": 12.5, "rename": "top=front", "tasks": "One task"}, ["agilex"], None),
+        ("lerobot", {"drop_noops": True, "profile": PROFILES[1], "drop_fields": "side"}, ["hdf5"], 1),
+        ("video", {"tasks": TASKS, "resize": (16, 32, "pad")}, ["v2.1", "v3.0"], None),
+    ],
+)
+def test_they_agree_on_chains_that_hold_every_edit(job, sources, capsys, chain, names, filter_place):
+    assert_all_agree(job, sources, capsys, chain, names, filter_place)
+
+
+@pytest.mark.extended
+@pytest.mark.filterwarnings("ignore:--")
+@pytest.mark.parametrize("job", JOBS)
+@settings(max_examples=25, phases=[Phase.generate])
+@given(
+    chain=chains,
+    names=st.sampled_from([["agilex"], ["hdf5"], ["v3.0"], ["v2.1"], ["v2.1", "v3.0"]]),
+    filter_place=st.none() | st.integers(0, 8),
+)
+def test_the_command_the_values_verify_and_inspect_agree(job, sources, capsys, chain, names, filter_place):
+    assert_all_agree(job, sources, capsys, chain, names, filter_place)
+
+
+@pytest.mark.grid
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("edit", [{"trim": "end"}, {"resample": 12.5}, {"task": "Other"}, {"rename": "top=a"}], ids=str)
 def test_verify_sees_an_edit_that_was_not_made(job, edit, sources, capsys, out):

@@ -14,6 +14,8 @@ from tests.support.edits import counting, dataset
 from tests.support.hdf5_layouts import frames, write
 from tests.support.helpers import APPEND, JOBS, QUICK, index, load, reviewed, run
 
+pytestmark = pytest.mark.grid("job")
+
 PROFILE = {"state": "s.state", "action": "s.action", "fps": 10}
 ENDS, BUTTON, BY_TASK = {"ends": "s.terminals s.timeouts"}, {"while": "s.button"}, {"by": "task"}
 TWO_TASKS = ["pick"] * 4 + ["place"] * 6

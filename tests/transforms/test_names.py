@@ -20,6 +20,7 @@ def with_force(version="v3.0"):
     return Foreign(version).add("observation.force", FORCE, lambda i: [np.float32(i / 2)])
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize(
     "names",
@@ -92,6 +93,7 @@ def test_a_camera_that_episodes_may_lack_may_still_be_lacked(tmp_path, out):
     assert "--drop-fields names images7, which no episode has" in said(summary)
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize(
     ("inputs", "message"),

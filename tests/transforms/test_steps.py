@@ -186,6 +186,7 @@ def test_a_trim_on_keyframes_copies_packets_and_any_other_has_the_right_frames(t
     assert packets(found.root, TOP) == [one for step, one in enumerate(packets(source, TOP)) if step % 6 >= 2]
 
 
+@pytest.mark.grid("job")
 @pytest.mark.parametrize("job", JOBS)
 def test_the_new_rate_reaches_every_target_and_verify(job, out):
     summary = run(job, DUMMY / "agilex", out, fps=30, resample=10)

@@ -28,6 +28,8 @@ from tests.support.helpers import (
     seeds_in,
 )
 
+pytestmark = pytest.mark.grid("job")
+
 AGILEX, SIDECAR = DUMMY / "agilex", "expanded_instruction_gpt-4-turbo.json"
 every_job = pytest.mark.parametrize("job", JOBS)
 

@@ -64,6 +64,7 @@ def test_lists_are_read_back_and_stay_lists_without_the_flag(source, builds, bui
     assert lists(builds[source].folder) == lists(plain) and not (plain / "trainer").exists()
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("trainer", [None, "octo"])
 @every_source
 def test_such_a_build_is_built_again(source, trainer, builds, out):

@@ -105,6 +105,7 @@ def test_joints_are_not_subtracted_from_a_position(out, tmp_path):
     assert constants(convert("openpi", source, out))["IS_DELTA"] == 4 * [False]
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("trainer", ["openvla", "octo"])
 @pytest.mark.parametrize(
     "action_space",
