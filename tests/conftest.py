@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import metadata
 from uuid import uuid4
@@ -13,6 +14,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import robo_datasets as rd
+from robo_datasets.jobs import workers
 from robo_datasets.sources.series.rosbag.storage import growth
 from tests.support.grids import mark_the_rest_as_extended
 from tests.support.helpers import DUMMY, QUICK
@@ -61,6 +63,17 @@ def _no_home_cache(tmp_path_factory):
 def _no_home_data_dir(tmp_path_factory, monkeypatch):
     """Not in `tmp_path`, which costs a listing of all earlier tests' folders, and which many tests do not need."""
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.getbasetemp() / f"default_data_dir_{uuid4().hex}"))
+
+
+@pytest.fixture
+def in_threads(monkeypatch):
+    """For a test that is not about workers, but cannot pass `QUICK`: each worker would import the package again."""
+
+    class Pool(ThreadPoolExecutor):
+        def shutdown(self, wait=True, *, kill_workers=False):
+            super().shutdown(wait, cancel_futures=kill_workers)
+
+    monkeypatch.setattr(workers, "local_pool", lambda _count: Pool(1))
 
 
 @pytest.fixture

@@ -111,6 +111,7 @@ def test_a_folder_around_a_lerobot_dataset_names_the_one_to_pass(tmp_path, capsy
     assert f"there is LeRobot data in {dataset}; pass that folder" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_built_datasets_are_found_by_name_config_and_version(built, tmp_path, monkeypatch):
     data_dir = shutil.copytree(built, tmp_path / "data")
     monkeypatch.setenv("TFDS_DATA_DIR", str(data_dir))
@@ -134,6 +135,7 @@ def test_the_bridge_scripts_command_line(out):
     assert len(files(out)) == 5
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_the_lerobot_scripts_command_line(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_LEROBOT_HOME", str(tmp_path))
     flags = (

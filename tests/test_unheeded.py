@@ -64,6 +64,7 @@ def test_a_path_from_the_input_comes_before_one_from_the_working_directory(sourc
     assert seeds_in("video", out) == [0, 1, 2]
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_an_entry_that_matches_nothing_is_named_with_the_nearest_source(source, out, capsys):
     entries = ["episode_1.hdf5", "task/epsiode_2.hdf5", "task/episode_0.hdf5"]
     expected = [
@@ -147,6 +148,7 @@ def test_episodes_without_a_task_are_counted(job, source, out):
     assert count == 2 and "--require-language" in warning and "--default-task" in warning
 
 
+@pytest.mark.usefixtures("in_threads")
 @pytest.mark.parametrize(
     ("arguments", "idle"),
     [

@@ -50,7 +50,7 @@ def assert_additive(work):
     assert 0 < beside_many < 2 * beside_few
 
 
-@pytest.mark.grid("form")
+@pytest.mark.grid("form", "option")
 @pytest.mark.parametrize("option", ["include", "exclude"])
 @pytest.mark.parametrize("form", IDLE)
 def test_idle_entries_cost_the_same_beside_many_episodes(form, option, tmp_path):
@@ -82,6 +82,7 @@ def test_many_globs_match_what_each_does_alone():
         assert index.matching([name]) == sorted({glob for glob in globs if fnmatch.fnmatchcase(name, glob)})
 
 
+@pytest.mark.extended
 def test_the_paths_of_tasks_cost_the_same_beside_many_episodes():
     def work(entries, episodes):
         episode = rd.Episode.from_arrays({"action": np.zeros((2, 1), "f4")}, task="Old")

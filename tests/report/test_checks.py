@@ -42,6 +42,7 @@ def test_sound_episodes_raise_no_alarm(findings):
     assert {name for name, found in findings.items() if found} == set(FAULTS)
 
 
+@pytest.mark.extended
 def test_inspect_finds_what_a_review_does(planted, findings):
     expected = {(f"{name}.hdf5", one["field"], one["message"]) for name, found in findings.items() for one in found}
     assert told(rd.inspect(planted, read_all=True, run=QUICK)) == expected

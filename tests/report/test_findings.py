@@ -83,6 +83,7 @@ def test_every_spike_and_jump_is_listed_with_its_true_change_and_the_joints_usua
     ]
 
 
+@pytest.mark.extended
 def test_thousands_of_spikes_are_bounded_and_hide_no_other_episode(tmp_path):
     steps, odd = 10_000, swing(0, 10_000)
     odd["state"][5::5, 0] += 2

@@ -180,6 +180,7 @@ def test_bucket_is_never_consulted(tmp_path, monkeypatch):
     assert prepare(tmp_path).info.splits["train"].num_examples == 4
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_tfds_sharding_flags_are_honoured(tmp_path):
     assert prepare(tmp_path / "a", num_shards=2).info.splits["train"].shard_lengths == [2, 2]
     assert prepare(tmp_path / "b", max_shard_size=10).info.splits["train"].shard_lengths == [1, 1, 1, 1]
@@ -187,6 +188,7 @@ def test_tfds_sharding_flags_are_honoured(tmp_path):
     assert (splits["train"].num_examples, splits["val"].num_examples) == (2, 1)
 
 
+@pytest.mark.usefixtures("in_threads")
 @pytest.mark.parametrize("file_format", ["array_record", "parquet"])
 def test_other_file_formats_hold_the_same_records(file_format, tmp_path, built):
     builder = prepare(tmp_path, file_format=file_format)
@@ -197,6 +199,7 @@ def test_other_file_formats_hold_the_same_records(file_format, tmp_path, built):
         rd.export_video("bridge_numpy", tmp_path / "out", data_dir=tmp_path, run=QUICK)
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_a_second_build_is_not_stale(raw, tmp_path):
     prepare(tmp_path, raw / "bridge")
     shutil.copytree(raw / "bridge/lab/kitchen/put_ball/01", raw / "bridge/more")

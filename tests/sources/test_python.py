@@ -165,6 +165,7 @@ def test_wrong_use(call, message, out):
     assert not out.exists()
 
 
+@pytest.mark.extended
 def test_the_example(tmp_path):
     subprocess.run([sys.executable, ROOT / "examples/own_format.py", tmp_path], check=True)
     assert [row["length"] for row in LeRobot(tmp_path / "lerobot").episodes] == [13, 18, 23]
@@ -198,7 +199,7 @@ def test_videos_and_names_reach_an_export_and_inspect(with_loader, tmp_path, out
     assert {key: stored.features[key.replace("/", ".")]["names"] for key in NAMES} == NAMES
     for number, path in enumerate(paths):  # the same pixels, so the packets are copied
         assert np.array_equal(stored.frames("observation.images.top", number), video_frames(path))
-    assert rd.inspect(data).features["action"] == "2 float32 (x, y)"
+    assert rd.inspect(data, run=QUICK).features["action"] == "2 float32 (x, y)"
     assert rd.verify(out, against=data, read_all=True, quiet=True).problems == []
 
 

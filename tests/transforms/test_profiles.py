@@ -134,6 +134,7 @@ def test_the_table_has_the_published_names_rates_robots_and_colour_orders():
         assert row.get("bgr_cameras", []) == published["bgr"].split(), name
 
 
+@pytest.mark.grid("name", cases=20)
 @pytest.mark.parametrize("name", ROWS)
 def test_every_row_works_under_each_of_its_names(name, tmp_path, out):
     row, rate = ROWS[name], rate_of(name)
