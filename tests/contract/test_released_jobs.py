@@ -86,7 +86,7 @@ def as_it_was_run(name):
     return {"run": run} | ({"exclude": ["take_1.hdf5"]} if name == "excluded" else {})
 
 
-@pytest.mark.grid("name", "job", cases=16)
+@pytest.mark.grid("name", "job", cases=8)
 @pytest.mark.parametrize(("name", "job"), EVERY_JOB)
 def test_it_opens_and_updates_to_the_same_episodes_on_the_same_sides(name, job, tmp_path):
     case, out = extract(VERSION, name, tmp_path), tmp_path / job

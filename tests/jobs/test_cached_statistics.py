@@ -65,6 +65,7 @@ def test_they_outlast_a_rerun_and_go_with_any_change(change, job, raw, out):
     assert cached(job, folder) == [] and (folder / "notes.json").exists()
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_they_go_in_a_build_by_tfds_own_interface(raw, out):
     from robo_datasets.builders import AgilexRdt
 

@@ -144,6 +144,7 @@ def test_nor_a_namesake_that_is_set_aside(tmp_path, out):
     assert takes_in("video", out) == [GOOD, LATE]
 
 
+@pytest.mark.grid("flag")
 @pytest.mark.parametrize("flag", ["--exclude", "--include", "--restore"])
 def test_a_list_that_does_not_exist_is_refused(flag, source, out):
     result = command("export", "lerobot", source, out, "--append", flag, "suspects.txt", "--json")

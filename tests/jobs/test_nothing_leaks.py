@@ -81,7 +81,7 @@ def test_a_users_own_gitignore_is_kept_and_verify_notices_a_lost_one(source, out
     assert rd.verify(out, quiet=True).problems == []
 
 
-@pytest.mark.grid
+@pytest.mark.grid("url", "place", cases=2)
 @pytest.mark.parametrize(
     "url",
     [

@@ -379,6 +379,7 @@ def test_a_disk_that_fills_while_packing_is_left_with_only_the_new_episodes(sour
     assert counts(run("lerobot", source, out)) == (0, 4, 0, 0)
 
 
+@pytest.mark.extended
 def test_the_command_tells_what_left_and_how_large_the_splits_are(source, out):
     command("export", "lerobot", source, out)
     (source / "episode_0.hdf5").unlink()
