@@ -20,7 +20,7 @@ JOBS = [
 ]
 
 
-@pytest.mark.grid("job")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job[1])
 def test_bytes_do_not_depend_on_workers_and_heavy_libraries_stay_out(job, tmp_path):
     one = command(*job, tmp_path / "one", "--workers", 1, "--quiet")
@@ -73,6 +73,7 @@ def test_a_bad_file_gives_status_1_and_the_summary(raw, out):
     assert result.stderr == f"  failed: roll_ball/bad \\x1b[2J.hdf5: {reason}\n"
 
 
+@pytest.mark.cases(9)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -27,4 +27,4 @@ def test_tests_take_turns_with_optional_values():
 
 
 def test_more_cases_may_be_asked_for():
-    assert [len(kept("test_a", "job", "version", cases=cases)) for cases in (5, 99)] == [5, 12]
+    assert [len(kept("test_a", "job", "version", at_least=count)) for count in (5, 99)] == [5, 12]

@@ -26,6 +26,7 @@ def source(tmp_path):
     return record(tmp_path / "raw/task", 0, 1, 2).parent
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(
     "entry",
     [
@@ -88,6 +89,7 @@ def test_so_it_is_where_paths_are_inside_the_records(out):
     assert warning == f"--exclude {typo} matches no episode; the nearest source is {typo.replace('suc', 'succ')}"
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(
     "name", ["take[1].hdf5", "take*.hdf5", "take?.hdf5", "#take1.hdf5", " take1.hdf5", "ta\nke.hdf5"]
 )
@@ -148,6 +150,7 @@ def test_episodes_without_a_task_are_counted(job, source, out):
     assert count == 2 and "--require-language" in warning and "--default-task" in warning
 
 
+@pytest.mark.cases(3)
 @pytest.mark.usefixtures("in_threads")
 @pytest.mark.parametrize(
     ("arguments", "idle"),
@@ -176,6 +179,7 @@ def test_a_flag_that_does_nothing(arguments, idle, built, out, capsys):
     assert found == ([idle] if idle else []) and (f"warning: {idle} does nothing" in printed.err) == bool(idle)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", ["build", "lerobot"])
 @pytest.mark.parametrize("limit", [1, 2, 3])
 @pytest.mark.parametrize("fault", ["other size", "junk picture"])

@@ -133,7 +133,7 @@ def png(pixels):
     return buffer.getvalue()
 
 
-@pytest.mark.grid
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize("encoded", [False, True])
 def test_depth_is_lossless(dtype, encoded, folder, out):
@@ -207,6 +207,7 @@ def test_each_way_to_store_a_string(stored, folder, out):
     assert records(out / "a.tfrecord")[0]["instruction"] == [TEXT.encode()]
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_sidecar_as_people_save_it_stands_in_for_the_instruction(encoding, folder, out):
     texts = {"instruction": [TEXT], "simplified_instruction": "Roll it."}
@@ -275,6 +276,7 @@ def test_two_recordings_for_one_output_are_refused(folder, out):
         rd.export_tfrecord(folder, out, run=QUICK)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     ("odd", "message", "way_out"),
     [
@@ -346,6 +348,7 @@ BROKEN = {
 }
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", ["build", *EXPORTS])
 def test_broken_files_are_named_and_the_rest_convert(job, folder, out):
     for index, changes in enumerate(BROKEN.values()):

@@ -48,7 +48,7 @@ def test_nan_in_a_field_that_is_used_still_fails(tmp_path, out):
     assert "action holds NaN" in said(run("lerobot", source, out))
 
 
-@pytest.mark.grid("compression")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("compression", [hdf5plugin.Zstd(), hdf5plugin.Blosc(), hdf5plugin.LZ4()], ids=type)
 def test_plug_in_filters(compression, tmp_path, out):
     source = recording(tmp_path, action=None, **{HIGH: None})
@@ -112,7 +112,7 @@ def doubly_linked_groups(file):
         group = inner
 
 
-@pytest.mark.grid("spoil", "message")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -142,6 +142,7 @@ def test_statistics_are_of_the_pictures_before_encoding(tmp_path, out):
     np.testing.assert_allclose(dataset.stats[EXPORTED]["std"], 0.29, atol=0.005)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("chosen", "start"), [(None, b"\x89PNG"), ("png", b"\x89PNG"), ("jpeg", b"\xff\xd8\xff\xe0")])
 def test_the_user_may_choose_the_format_of_noisy_pictures(chosen, start, tmp_path):
     source, options = recording(tmp_path, **{HIGH: NOISE}), rd.BuildOptions(picture_format=chosen)

@@ -173,6 +173,7 @@ def nested_files(folder):
     return damaged_series(folder, valid)
 
 
+@pytest.mark.cases(3)
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("attempts", [150, pytest.param(10_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("parser", [record, pictures, pickles, descriptions, sidecars, profiles, tables, nested_files])

@@ -52,6 +52,13 @@ def write_takes(folder):
     return folder
 
 
+def test_its_source_is_recognised_and_read_by_the_workers(tmp_path, out):
+    install_by_hand(tmp_path / "site")
+    summary = runner(tmp_path / "site")("export", "tfrecord", write_takes(tmp_path / "raw"), out)
+    assert (summary["written"], summary["steps"]) == (3, 21)
+
+
+@pytest.mark.extended
 @pytest.mark.parametrize("install", [install_by_hand, pytest.param(install_with_uv, marks=pytest.mark.interop)])
 def test_it_is_inspected_built_exported_and_verified(install, tmp_path):
     install(tmp_path / "site")

@@ -86,7 +86,7 @@ def as_it_was_run(name):
     return {"run": run} | ({"exclude": ["take_1.hdf5"]} if name == "excluded" else {})
 
 
-@pytest.mark.grid("name", "job", cases=8)
+@pytest.mark.cases(4)
 @pytest.mark.parametrize(("name", "job"), EVERY_JOB)
 def test_it_opens_and_updates_to_the_same_episodes_on_the_same_sides(name, job, tmp_path):
     case, out = extract(VERSION, name, tmp_path), tmp_path / job
@@ -101,7 +101,7 @@ def test_it_opens_and_updates_to_the_same_episodes_on_the_same_sides(name, job, 
     assert lengths(job, out) == before and problems(case, job, tmp_path) == []
 
 
-@pytest.mark.grid("name", "job", cases=4)
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("name", "job"), [pair for pair in EVERY_JOB if pair[0] in REPLACEABLE])
 def test_it_keeps_every_episode_when_all_recordings_are_gone_and_a_new_one_is_appended(name, job, tmp_path):
     case, out = extract(VERSION, name, tmp_path), tmp_path / job
@@ -117,7 +117,7 @@ def test_it_keeps_every_episode_when_all_recordings_are_gone_and_a_new_one_is_ap
     assert problems(case, job, tmp_path) == []
 
 
-@pytest.mark.grid("name", "job")
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("name", ["val", "val_appended"])
 def test_stored_sides_outlast_a_rename_and_a_kill_during_the_first_update(name, job, tmp_path):
@@ -132,6 +132,7 @@ def test_stored_sides_outlast_a_rename_and_a_kill_during_the_first_update(name, 
     assert val_folder(out).exists() == (job in ("lerobot", "tfrecord"))
 
 
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("is_gone", [False, True])
 def test_a_stored_exclusion_holds_in_an_append_until_it_is_restored(is_gone, job, tmp_path):
@@ -144,6 +145,7 @@ def test_a_stored_exclusion_holds_in_an_append_until_it_is_restored(is_gone, job
     assert lengths(job, out) == [("train", 3), ("train", 4), ("train", 5)]
 
 
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("name", ["appended", "tasks_gone"])
 def test_a_correction_reaches_a_stored_episode_whose_recording_is_gone(name, job, tmp_path):
@@ -180,6 +182,7 @@ def test_a_look_alike_does_not_replace_a_stored_episode(job, tmp_path):
     assert [length for _, length in lengths(job, out)] == [3, 3, 4, 5, 6]
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("name", ["openpi", "gr00t", "octo"])
 def test_a_stored_trainer_is_kept_by_an_update_that_does_not_name_it(name, tmp_path):
     case = extract(VERSION, name, tmp_path)
@@ -206,6 +209,7 @@ def test_verify_tells_of_held_out_episodes_that_the_release_left_among_the_other
     assert report.problems == [] and any("holds the held-out episodes too" in one.message for one in report.notes)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     ("name", "words", "mending"),
     [
@@ -229,7 +233,7 @@ def test_and_a_recording_that_it_merged_twice(tmp_path):
     assert "is here twice, also as raw/inner/take_1.hdf5" in problem.message
 
 
-@pytest.mark.grid("job")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("name", "job"), [pair for pair in GUESSED_JOBS if pair != ("aloha_at_25", "build")])
 def test_a_guessed_value_is_named_by_the_refusal_and_with_it_nothing_is_converted_again(name, job, tmp_path):
     case, flags, out = extract(VERSION, name, tmp_path), GUESSED[name][1], tmp_path / job
@@ -248,6 +252,7 @@ def test_a_build_holds_no_rate_in_its_records_so_an_update_corrects_the_guess(tm
     assert counts(summary) == (0, 2, 0, 0) and rd.open_dataset(summary.folder).info.fps == 50
 
 
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("name", ["values", "merge_values", "filter"])
 def test_episodes_made_by_pythons_values_stay_once_in_an_append(name, job, tmp_path):
@@ -259,6 +264,7 @@ def test_episodes_made_by_pythons_values_stay_once_in_an_append(name, job, tmp_p
     assert lengths(job, out)[:-1] == before and problems(case, job, tmp_path) == []
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("run", [QUICK, APPEND], ids=["rerun", "append"])
 @pytest.mark.parametrize("job", MISREAD["untidy_bags"].jobs)
 def test_only_what_the_release_misread_is_converted_again(job, run, tmp_path):

@@ -148,7 +148,7 @@ def convert(source, job, folder, out=None, run=QUICK):
         return rd.build(folder / "raw", data_dir=out, inputs=inputs, options=options, run=run)
 
 
-@pytest.mark.grid("version")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stored_results_open_and_take_a_new_recording(version, tmp_path, out):
     extract(version, "agilex", tmp_path)
@@ -162,6 +162,7 @@ def test_stored_results_open_and_take_a_new_recording(version, tmp_path, out):
     assert is_red(dataset.frames("observation.images.cam_high", 2))
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("source", WRITERS)
 @pytest.mark.parametrize("version", VERSIONS)
@@ -193,7 +194,7 @@ def test_stored_receipts_are_bundled_and_no_data_file_is_written_again(version, 
     assert counts(convert("agilex", job, tmp_path, run=APPEND)) == (0, 2, 0, 0)
 
 
-@pytest.mark.grid("source", "version")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("source", WRITERS)
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_same_flags_give_the_same_data(version, source, tmp_path):
@@ -211,6 +212,7 @@ def test_the_same_flags_give_the_same_data(version, source, tmp_path):
     assert files(tmp_path / "now/tfrecord") == files(tmp_path / "tfrecord")
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("source", ["agilex", "bridge"])
 @pytest.mark.parametrize("version", VERSIONS)
@@ -255,6 +257,7 @@ def test_a_stored_episode_stays_when_its_recording_is_torn(version, job, tmp_pat
     assert (counts(summary), summary.removed, seeds_in(job, tmp_path / job)) == ((0, 1, 0, 1), [], [0, 1])
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("version", VERSIONS)
 def test_another_exclude_converts_only_what_a_stored_result_never_had(version, job, tmp_path, monkeypatch):
@@ -265,6 +268,7 @@ def test_another_exclude_converts_only_what_a_stored_result_never_had(version, j
         assert (summary.written, summary.reused, [name.split("/")[-2] for name in summary.removed]) == expected
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("job", JOBS)
 def test_episodes_whose_frames_format_1_may_have_misplaced_say_so_until_they_are_made_again(job, tmp_path):
     extract(1, "lerobot", tmp_path)

@@ -64,7 +64,7 @@ def test_a_dataset_takes_further_options_and_sees_new_recordings(data, out):
         rd.inspect(rd.open_dataset(data, inputs=rd.InputOptions(limit=1)), inputs=rd.InputOptions(limit=2))
 
 
-@pytest.mark.grid("workers")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("workers", ["threads", "own", "spawned"])
 def test_a_changed_value_never_reuses_results(workers, data, out, monkeypatch):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:

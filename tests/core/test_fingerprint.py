@@ -60,6 +60,7 @@ def fingerprints(tmp_path_factory):
     return dict(zip(PROGRAMS, zip(run("2", "1"), run("2", "7"), run("3", "1"), strict=True), strict=True))
 
 
+@pytest.mark.cases(8)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_it_follows_the_value_and_not_the_process(name, fingerprints):
     first, again, changed = fingerprints[name]

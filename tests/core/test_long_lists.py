@@ -50,7 +50,7 @@ def assert_additive(work):
     assert 0 < beside_many < 2 * beside_few
 
 
-@pytest.mark.grid("form", "option")
+@pytest.mark.extended
 @pytest.mark.parametrize("option", ["include", "exclude"])
 @pytest.mark.parametrize("form", IDLE)
 def test_idle_entries_cost_the_same_beside_many_episodes(form, option, tmp_path):

@@ -48,6 +48,7 @@ def test_builder_keeps_captioned_successes_unchanged(built):
             np.testing.assert_array_equal(episode[key], value, strict=True)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(
     ("inputs", "kept", "filtered"),
     [

@@ -68,6 +68,7 @@ def test_an_update_converts_only_the_new_episode(tmp_path):
     assert len({one.metadata["source_index"] for one in episodes}) == 2
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("below", ["", "LAB", "LAB/success/2023-07-07", "flat"])
 def test_the_published_side_files_match_wherever_the_input_begins(below, raw, tmp_path):
     paths = {droid_uuid(number): droid_name(number) for number in range(2)}

@@ -102,6 +102,7 @@ def test_a_second_upload_keeps_the_owners_card_licence_and_files(hub, push, out)
     assert "A LeRobot v2.1 dataset" in parsed.text and "## Cite us" in parsed.text
 
 
+@pytest.mark.extended
 def test_a_broken_upload_resumes_without_sending_anything_twice(hub, push, out):
     hub.refuses_commits = True
     result = push()
@@ -202,7 +203,7 @@ def test_a_repository_that_the_account_may_only_read_is_refused_before_convertin
     assert result.returncode == 2 and "can read lab/arm, but not write" in result.stderr and not out.exists()
 
 
-@pytest.mark.grid("keywords", "private", "message", cases=2)
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     ("keywords", "private", "message"),
     [

@@ -52,6 +52,7 @@ def test_every_job_holds_out_the_same_three_of_eight(job, source, drawn, out):
     assert counts(run(job, source, out, val_fraction=0.4)) == (0, 8, 0, 0)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("episodes", "fraction", "held_out"), [(18, 0.2, 4), (18, 1e-6, 1), (2, 0.1, 1), (10, 0.5, 5)])
 def test_the_count_is_the_rounded_share_and_at_least_one(episodes, fraction, held_out, tmp_path):
     takes = (rd.Episode.from_arrays({"action": np.ones((2 + one, 2), "f4")}, task="Pour") for one in range(episodes))
@@ -92,6 +93,7 @@ def test_split_takes_one_side(job, source, drawn, out):
     assert summary.filtered == {"split train left out": 5} and problems(summary, source) == []
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("options", [APPEND, OVERWRITE], ids=["append", "overwrite"])
 def test_no_side_changes_with_a_rename_or_with_more_episodes(options, job, source, drawn, out):
@@ -102,6 +104,7 @@ def test_no_side_changes_with_a_rename_or_with_more_episodes(options, job, sourc
     assert problems(summary, source) == []
 
 
+@pytest.mark.extended
 def test_split_train_of_an_appended_export_takes_only_its_training_episodes(source, tmp_path, out):
     for folder in (source, write(tmp_path / "more", range(8, 15))):
         run("lerobot", folder, out, APPEND, val_fraction=0.4, split="all")

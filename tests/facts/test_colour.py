@@ -29,6 +29,7 @@ def own_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize("job", ["build", "lerobot", "video"])
 @pytest.mark.parametrize("layout", ["plain", "aloha"])
 def test_an_output_in_true_colour_asks_before_anything_is_written(layout, job, tmp_path, out):
@@ -39,6 +40,7 @@ def test_an_output_in_true_colour_asks_before_anything_is_written(layout, job, t
     assert not out.exists() or files(out) == {}
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("order", ["rgb", "bgr"])
 @pytest.mark.parametrize("layout", ["plain", "aloha"])
 def test_the_refusals_picture_is_red_under_the_flag_that_gives_true_colour(layout, order, tmp_path, out):

@@ -34,6 +34,7 @@ def recorded_by(name, folder, attributes=None, **further):
     return hdf5_layouts.write(folder / "episode_0.hdf5", content, {"/": own | (attributes or {})}).parent
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("name", RECORDERS)
 def test_alohas_family_is_told_by_content(name, tmp_path, out):
     source, (fps, robot) = recorded_by(name, tmp_path / "raw"), RECORDERS[name][3:]
@@ -81,7 +82,7 @@ def test_time_stamps_state_a_rate_where_their_unit_is_beyond_doubt(name, times, 
     assert fact(plain(tmp_path / "a.h5", fps=None, **{name: times}), "fps")[0] == expected
 
 
-@pytest.mark.grid
+@pytest.mark.cases(3)
 @pytest.mark.parametrize("stated", [None, np.inf, np.nan, 1e9, 0, -30])
 @pytest.mark.parametrize("output", ["lerobot", "video"])
 def test_an_unknown_or_absurd_rate_is_asked_for_before_anything_is_written(output, stated, tmp_path, out, capsys):
@@ -91,6 +92,7 @@ def test_an_unknown_or_absurd_rate_is_asked_for_before_anything_is_written(outpu
     assert run_command(capsys, "export", output, source, out, "--fps", 12)[1]["fps"] == 12
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_what_needs_no_rate_asks_for_none_and_passes_on_that_it_is_unknown(tmp_path, out, capsys):
     source = plain(tmp_path / "a.h5", fps=None, **{"images/top": film(0, 0, 12, (16, 16))})
     assert run_command(capsys, "inspect", source)[1]["facts"]["fps"] == {"value": None, "origin": None}
@@ -103,6 +105,7 @@ def test_what_needs_no_rate_asks_for_none_and_passes_on_that_it_is_unknown(tmp_p
         run("tfrecord", source, tmp_path / "resampled", resample=5)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", ["build", "lerobot"])
 def test_an_output_stores_the_facts_and_its_reader_takes_them_back(job, tmp_path, out):
     folder = run(job, recorded_by("mobile", tmp_path / "raw"), out).folder

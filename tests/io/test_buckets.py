@@ -40,7 +40,7 @@ def run(job, source, out):
     return EXPORTS[job](source, out, run=QUICK)
 
 
-@pytest.mark.grid("job", "refused", cases=2)
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", SOURCES)
 @pytest.mark.parametrize("refused", ["pack-", "manifest.json", "rewriteTo/b/lab/o/{prefix}/"])
 def test_a_job_from_bucket_to_bucket_resumes_to_the_bytes_of_a_local_run(job, refused, bucket, out, tmp_path):
@@ -130,7 +130,7 @@ def test_the_missing_extra_is_named(scheme, extra, bucket, out, monkeypatch):
         run("video", f"{scheme}://lab/raw data/droid", out)
 
 
-@pytest.mark.grid("sample")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("sample", [hdf5_layouts.sample, replay_buffers.sample, bags.sample])
 def test_a_general_format_in_a_bucket_gives_the_same_result(sample, bucket, out, tmp_path):
     bucket.upload(local := sample(tmp_path), tmp_path.name)
@@ -139,7 +139,7 @@ def test_a_general_format_in_a_bucket_gives_the_same_result(sample, bucket, out,
     assert files(out) == files(tmp_path / "local")
 
 
-@pytest.mark.grid("version")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("version", ["v3.0", "v2.1"])
 def test_a_lerobot_dataset_in_a_bucket_gives_the_same_result(version, bucket, out, tmp_path):
     url, local = f"gs://lab/{tmp_path.name}", tmp_path / "local"

@@ -31,6 +31,7 @@ def ours(hub, tmp_path):
     return run
 
 
+@pytest.mark.extended
 def test_a_lerobot_dataset_on_the_hub_converts_as_its_download_does(hub, ours, tmp_path, out):
     rd.export_lerobot(DUMMY / "droid", local := tmp_path / "local", run=QUICK)
     hub.commits.append(files(local) | {".gitattributes": b"", "README.md": b"A card"})
@@ -54,6 +55,7 @@ def test_a_file_that_changes_but_keeps_its_size_is_converted_again_and_a_revisio
     assert ours("inspect", f"{URL}@v1/week 1")["tasks"] == {"Push": 1}
 
 
+@pytest.mark.extended
 def test_a_program_that_opens_it_again_sees_what_was_added(hub, tmp_path):
     hub.commits += [files(record(tmp_path / "a", 1)), files(record(tmp_path / "b", 1, 2))]
     hub.tags["moving"] = hub.commits[1]
@@ -78,7 +80,7 @@ def tasks_at(hub, home, *urls):
     return result.stdout.split()
 
 
-@pytest.mark.grid("tags", "expected")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     ("tags", "expected"),
     [([], "main"), (["v1.6", "paper"], "main"), (["v2.0", "v2.1"], "v2.1"), (["v2.1", "v3.0", "v4.0"], "v3.0")],
@@ -109,7 +111,7 @@ def test_workers_read_the_version_tag_and_a_rerun_follows_it(hub, ours, tmp_path
     assert not [path for path, _ in hub.served if "/main" in path]
 
 
-@pytest.mark.grid("route")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("route", ["arm", "refs", "revision", "tree", "resolve"])  # `arm` is first repo_info
 def test_reading_outlasts_a_busy_hub(route, hub, tmp_path):
     hub.commits.append(lerobot_files(tmp_path, "main"))

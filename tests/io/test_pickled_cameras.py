@@ -13,6 +13,7 @@ def sent(value):
     return pickle.loads(pickle.dumps(value))
 
 
+@pytest.mark.cases(7)
 @pytest.mark.parametrize("name", FORMATS)
 def test_an_episode_survives_and_is_small_where_its_frames_have_a_place(name, in_format):
     written = in_format(name)
@@ -25,6 +26,7 @@ def test_an_episode_survives_and_is_small_where_its_frames_have_a_place(name, in
     )  # with its scale
 
 
+@pytest.mark.cases(15)
 @pytest.mark.parametrize("name", ["rlds png", "hdf5 chunked", "hdf5 gzip", "zarr 2", "folder video", "folder npz"])
 @pytest.mark.parametrize("steps", [slice(2, 5), slice(None, None, -2), slice(1, None, 3), [5, 0, 0], slice(0)], ids=str)
 def test_any_choice_of_frames_survives(name, steps, in_format):

@@ -44,7 +44,7 @@ def stored(bucket, prefix):
     return without_record({one.key.removeprefix(f"{prefix}/"): one.get()["Body"].read() for one in found})
 
 
-@pytest.mark.grid("job", "source")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("job", "source"), [("tfrecord", "bridge"), ("video", "droid"), ("lerobot", "agilex")])
 def test_an_export_from_bucket_to_bucket_has_the_bytes_of_a_local_run(job, source, bucket, out):
     expected, paths = EXPORTS[job](DUMMY / source, out, run=QUICK), (f"s3://lab/raw data/{source}", f"s3://lab/{job}")

@@ -47,6 +47,7 @@ def by_pillow(pixels, height, width):
     return np.asarray(Image.fromarray(np.ascontiguousarray(pixels)).resize((width, height), Image.Resampling.BICUBIC))
 
 
+@pytest.mark.cases(17)
 @pytest.mark.parametrize("route", ["jpeg", "swapped jpeg", "png", "raw", "swapped raw"])
 @pytest.mark.parametrize("content", [footage, noise, checker])
 @pytest.mark.parametrize(

@@ -64,6 +64,7 @@ def test_a_bag_at_another_rate_is_refused_before_anything_is_converted(job, copy
     assert not files(out)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("decided", [DROP, {"task": "Stir"}, {"ranges": ranges((1, 3))}])
 def test_so_is_a_loop_for_any_mark_with_an_effect(decided, raw, copy, tmp_path):
     with pytest.raises(rd.ConversionError, match=REFUSAL):
@@ -164,6 +165,7 @@ def test_the_same_number_in_another_session_is_another_name(tmp_path, out):
 
 
 class TestUpdates:
+    @pytest.mark.cases(1)
     @pytest.mark.parametrize("inputs", [{}, {"profile": SLOWER}], ids=["as reviewed", "at another rate"])
     def test_weeks_of_new_takes_under_the_names_of_deleted_ones_are_appended(self, inputs, raw, marks, out):
         run("lerobot", raw, out, marks=marks, **inputs)
@@ -190,6 +192,7 @@ class TestUpdates:
         run("lerobot", write_bags(raw, 5, steps=12), out, APPEND, marks=marks, profile=SLOWER)
         assert [row["length"] for row in LeRobot(out).episodes] == [4, 6]
 
+    @pytest.mark.cases(1)
     @pytest.mark.parametrize("how", [QUICK, APPEND])
     @pytest.mark.parametrize("was_converted", [False, True])
     def test_a_dropped_recording_does_not_return_with_a_new_time(self, how, was_converted, raw, copy, marks, out):

@@ -54,6 +54,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.cases(1)
 @both_jobs
 @pytest.mark.parametrize("change", CHANGES)
 def test_they_outlast_a_rerun_and_go_with_any_change(change, job, raw, out):
@@ -202,7 +203,7 @@ def recompute(folder, generation):
     return found
 
 
-@pytest.mark.grid("generation")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("generation", ["N1.7", "N1.5"])
 def test_a_dataset_whose_statistics_gr00t_has_replaced_verifies_updates_and_is_an_input(generation, raw, out, tmp_path):
     inputs = {"val_fraction": 0.3}
@@ -222,6 +223,7 @@ def test_a_dataset_whose_statistics_gr00t_has_replaced_verifies_updates_and_is_a
     assert cached("lerobot", out) == []
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("statistic", ["mean", "std", "min", "max", "q01", "q99", None])
 def test_verify_still_finds_a_wrong_number_among_gr00ts(statistic, raw, out):
     convert("gr00t", raw, out)

@@ -50,6 +50,7 @@ for name, one in data.items():
 """
 
 
+@pytest.mark.extended
 def test_a_change_that_the_code_does_not_show_converts_again_and_no_change_does_not(tmp_path):
     takes(tmp_path / "raw", 0)
     for gain, expected in ((2.0, "1 0"), (2.0, "0 1"), (30.0, "1 0")):

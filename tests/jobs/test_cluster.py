@@ -110,6 +110,7 @@ def test_an_episode_that_crashes_its_worker_fails_alone(tmp_path, out):
     assert [failure.reason[:16] for failure in summary.failed] == ["ended the worker"]
 
 
+@pytest.mark.extended
 def test_it_waits_for_workers_and_refuses_another_version(tmp_path, out):
     other = shutil.copytree(ROOT / "robo_datasets", tmp_path / "other/robo_datasets")
     (other / "version.py").write_text((other / "version.py").read_text().replace(rd.__version__, "0.0.1"))
@@ -209,7 +210,7 @@ dask_worker.main()
     assert started.stdout.split() == [b"1"] * 64
 
 
-@pytest.mark.grid("form")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("form", ["lerobot", "video"])
 def test_verify_on_a_cluster_finds_the_same(form, dask, raw, out):
     dask.fill(2)

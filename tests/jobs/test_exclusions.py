@@ -32,6 +32,7 @@ def assert_holds(job, out, takes, source):
     assert rd.verify(folder, against=source, quiet=True).problems == []
 
 
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("is_gone", [False, True])
 def test_exclude_removes_an_episode_also_with_append(is_gone, job, source, out, capsys):
@@ -47,7 +48,7 @@ def test_exclude_removes_an_episode_also_with_append(is_gone, job, source, out, 
     )
 
 
-@pytest.mark.grid("job", "fate", cases=3)
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("was_converted", [True, False])
 @pytest.mark.parametrize("fate", ["stays", "is deleted", "is renamed", "is copied elsewhere", "is relabelled"])
@@ -85,7 +86,7 @@ def test_it_does_not_return_once_its_recording_and_the_flag_have_gone(job, sourc
     assert_holds(job, out, [GOOD, LATE], source)
 
 
-@pytest.mark.grid("job", "again")
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("again", [["bad.hdf5"], []])
 def test_nor_in_a_merge(again, job, source, tmp_path, out):
@@ -144,7 +145,7 @@ def test_nor_a_namesake_that_is_set_aside(tmp_path, out):
     assert takes_in("video", out) == [GOOD, LATE]
 
 
-@pytest.mark.grid("flag")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("flag", ["--exclude", "--include", "--restore"])
 def test_a_list_that_does_not_exist_is_refused(flag, source, out):
     result = command("export", "lerobot", source, out, "--append", flag, "suspects.txt", "--json")

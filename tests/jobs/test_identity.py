@@ -198,7 +198,7 @@ def test_a_number_names_the_episode_that_has_it_today(renumbered, tmp_path):
         assert takes_in("lerobot", tmp_path / str(number)) == expected
 
 
-@pytest.mark.grid("inputs")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("inputs", [("a", "a/sub"), ("a/sub", "a"), ("a", "a/sub/f.hdf5"), ("a", "link")])
 def test_an_input_inside_another_of_a_merge_is_refused(inputs, tmp_path, out):
     take(tmp_path / "a/e.hdf5", 1)

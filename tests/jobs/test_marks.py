@@ -142,6 +142,7 @@ def test_and_under_a_profile_that_the_review_did_not_have(tmp_path, out):
     assert names(copy, marks=marks, profile=OWN_PROFILE) == ["b.h5"]
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("kind", "write_take"), [("bridge", write_bridge), ("droid_video", write_droid)])
 @pytest.mark.parametrize("by", ["marks", "numbers"])
 def test_what_is_chosen_in_a_recorders_folders_holds_for_its_own_builder(by, kind, write_take, tmp_path):
@@ -271,6 +272,7 @@ def test_functions_see_the_marked_tasks_and_run_again_when_those_change(raw, mar
     assert reels_in("lerobot", out) == [Reel(0, task="SHAKE"), Reel(2, task="POUR")]
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", ["build", "lerobot"])
 @pytest.mark.parametrize("starts_unmarked", [True, False])
 def test_a_marked_task_gets_an_unlabelled_episode_past_the_filter(job, starts_unmarked, tmp_path, out):
@@ -326,6 +328,7 @@ class TestAppending:
         run("video", raw, out, APPEND, cameras="cam_high", marks=mark({1: DROP}))
         assert reels_in("video", out) == [Reel(0), Reel(2)]
 
+    @pytest.mark.cases(1)
     @pytest.mark.parametrize("by", ["marks", "numbers"])
     def test_edits_hold_without_their_flags_and_under_new_names(self, by, raw, mark, out):
         cut = {"ranges": ranges((4, 10))}
@@ -425,7 +428,7 @@ def test_an_output_publishes_no_note_and_no_name_of_what_was_dropped(job, raw, m
     assert b"Secret" not in b"".join(path.read_bytes() for path in out.rglob("manifest.json"))
 
 
-@pytest.mark.grid("seed")
+@pytest.mark.extended
 @pytest.mark.parametrize("seed", range(6))
 def test_any_weeks_of_marking_leave_what_the_marks_say(seed, tmp_path, out):
     """The marks file keeps its records, as the page does. A week without --append follows the input."""

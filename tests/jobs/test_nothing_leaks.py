@@ -49,6 +49,7 @@ def cleaning(tmp_path):
     return {"exclude": ["private/take.hdf5"], "tasks": str(tmp_path / "tasks.json")}
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("way", ["at once", "as an update", "as an append", "through lerobot", "through a build"])
 def test_what_was_left_out_is_not_published(way, job, source, cleaning, tmp_path, out):
@@ -81,7 +82,7 @@ def test_a_users_own_gitignore_is_kept_and_verify_notices_a_lost_one(source, out
     assert rd.verify(out, quiet=True).problems == []
 
 
-@pytest.mark.grid("url", "place", cases=2)
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     "url",
     [

@@ -39,6 +39,7 @@ def assert_refused(job, source, out, name):
         record(source, 2)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(
     "text", [b"Roll ball 0 to the RIGHT.", b"Roll it.", b'Roll "it.', b"Roll ball 0 to the far right."]
 )

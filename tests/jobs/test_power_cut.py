@@ -47,6 +47,7 @@ class Disk:
                 (copy / name).write_bytes(self._contents.get(number) or b"")
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("fraction", [0, 0.4])
 def test_a_finished_run_survives_with_what_it_has_set_aside(fraction, job, tmp_path, monkeypatch):

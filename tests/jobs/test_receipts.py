@@ -41,6 +41,7 @@ def test_the_state_has_as_many_files_for_any_number_of_episodes(job, tmp_path, o
     assert len(state_files(folder)) == few < 10
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("how", DAMAGE)
 @pytest.mark.parametrize("job", ["build", "lerobot"])
 def test_episodes_whose_receipts_are_damaged_are_converted_again(job, how, tmp_path, out):
@@ -54,6 +55,7 @@ def test_episodes_whose_receipts_are_damaged_are_converted_again(job, how, tmp_p
     assert counts(run(job, record(raw, 3, size=TINY), out, APPEND)) == (1, 3, 0, 0)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("how", DAMAGE)
 @pytest.mark.parametrize("job", ["build", "lerobot"])
 def test_without_receipts_and_recordings_a_run_is_refused_until_they_are_back(job, how, tmp_path, out):

@@ -72,7 +72,7 @@ def with_embeddings(folder):
     return rd.open_dataset(folder)
 
 
-@pytest.mark.grid("write")
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("write", [agilex, plain_hdf5, bridge, droid, lerobot, build, merge, with_embeddings])
 def test_a_correction_converts_nothing_and_gives_the_files_of_a_first_run(write, job, tasks, tmp_path, out):

@@ -126,6 +126,7 @@ def test_appending_at_the_end_gives_the_bytes_of_one_run(job, source, out, tmp_p
     assert files(out) == files(tmp_path / "fresh")
 
 
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("folder", ["raw", "week_2"])
 def test_a_new_recording_with_an_old_name_is_appended_beside_it(folder, job, source, out, tmp_path):
@@ -178,6 +179,7 @@ def test_an_update_says_when_it_renumbers(job, renumbered, source, out, capsys):
     assert run(job, record(source, 4), out).renumbered == 0
 
 
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("options", [QUICK, APPEND], ids=["follow", "append"])
 @pytest.mark.parametrize("fault", ["torn", "junk picture", "typo in the sidecar", "dead link for a sidecar"])
@@ -406,6 +408,7 @@ def test_an_append_rewrites_only_the_last_files_and_the_metadata(tmp_path, out):
     assert seeds_in("lerobot", out) == list(range(9))
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("version", ["v3.0", "v2.1"])
 def test_the_size_of_batches_changes_no_value(version, source, out, tmp_path, monkeypatch):
     options = rd.LeRobotOptions(format_version=version)

@@ -27,6 +27,7 @@ with Workers(1, None) as workers, Console(quiet=False).progress("Asking", 1, "ta
 """
 
 
+@pytest.mark.cases(1)
 @pytest.mark.skipif(not Path("/proc/self/task").is_dir(), reason="needs Linux")
 @pytest.mark.parametrize("has_thread", [False, True])
 def test_workers_are_forked_unless_there_is_another_thread(has_thread):

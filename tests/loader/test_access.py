@@ -38,6 +38,7 @@ DATASETS = {
 }
 
 
+@pytest.mark.cases(6)
 @pytest.mark.parametrize("name", DATASETS)
 def test_an_index_gives_what_iterating_does(name):
     data = DATASETS[name]()

@@ -61,6 +61,7 @@ def test_drop_last_gives_full_batches_only():
         order_of(np.ones(23, bool), 1, world=3)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(("episodes", "gop", "fitting"), [(44, 4, 8), (2000, 4, 0), (2000, 2, 4), (2000, 250, 32)])
 def test_batches_mix_as_a_global_shuffle_does(episodes, gop, fitting):
     lengths = np.random.default_rng(0).integers(20, 90, episodes)
@@ -115,6 +116,7 @@ def test_views_of_a_batch_outlive_it(videos):
     assert all(np.array_equal(view, copy) for view, copy in filter(None, kept))
 
 
+@pytest.mark.extended
 def test_memory_does_not_grow_over_epochs():
     samples = of_lengths(*[100] * 12).samples(horizon=8)
     tracemalloc.start()

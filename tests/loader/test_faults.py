@@ -75,6 +75,7 @@ BROKEN = [
 ]
 
 
+@pytest.mark.cases(5)
 @pytest.mark.parametrize(("name", "damage", "source", "cause"), BROKEN)
 def test_a_broken_episode_is_named_each_time_and_costs_no_other(name, damage, source, cause, tmp_path):
     written = FORMATS[name](tmp_path / "in")
@@ -127,6 +128,7 @@ def test_a_picture_that_only_decoding_shows_to_be_broken_fails_its_own_step(tmp_
     assert_sample(written, samples[EPISODE * STEPS + STEP + 1])
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize("name", LOADERS)
 def test_a_file_that_changes_is_an_error_until_samples_are_made_again(name, tmp_path, in_format):
     written, other = FORMATS[name](tmp_path / "in", 3), in_format(name)

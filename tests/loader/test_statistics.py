@@ -62,6 +62,7 @@ def rarely(noise, steps=slice(500, 505), level=1):
     return values.astype(np.float32)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     ("actions", "names"),
     [

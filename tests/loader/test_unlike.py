@@ -42,6 +42,7 @@ def bag(folder):
         bags.write(folder / f"take_{number}", [one for pair in zip(states, actions, strict=True) for one in pair])
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("write", [hdf5, zarr, arrays, tables, bag])
 def test_it_is_refused_and_each_way_out_works(write, tmp_path):
     write(tmp_path)

@@ -79,6 +79,7 @@ def videos(tmp_path_factory):
     return found
 
 
+@pytest.mark.cases(8)
 @pytest.mark.parametrize("name", VIDEOS)
 def test_each_frame_alone_forwards_backwards_and_at_random(name, videos):
     camera, frames = videos[name]

@@ -18,7 +18,7 @@ FORMATS = ["lerobot", "video", "tfrecord", "tfds"]
 PROFILE = {"state": "observation/qpos[:3]", "action": "action[:3]"}
 
 
-@pytest.mark.grid("format_")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("format_", FORMATS)
 def test_a_colleague_repeats_a_dataset_from_its_record(format_, lab, tmp_path):
     (lab / "profile.json").write_text(json.dumps(PROFILE))

@@ -25,7 +25,7 @@ COMMANDS = {
 }
 
 
-@pytest.mark.grid("days")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("days", [["monday"], ["monday", "tuesday"]], ids=["one input", "two"])
 def test_flags_and_a_file_give_the_same_bytes_and_each_updates_the_others_result(days, lab, capsys):
     def by_flags(format_, out):
@@ -128,6 +128,7 @@ def test_one_input_with_options_of_its_own_is_appended_to_a_merge(lab):
     assert seeds_in("lerobot", lab / "lerobot") == [0, 1, 2, 3, 4, 5]
 
 
+@pytest.mark.cases(5)
 @pytest.mark.parametrize(
     ("inputs", "second", "message"),
     [
@@ -203,6 +204,7 @@ def test_shares_of_an_array_and_restoring(lab):
     assert sorted(seeds_in("video", lab / "video")) == [0, 1, 2]
 
 
+@pytest.mark.extended
 def test_on_a_cluster_whose_workers_are_in_another_folder(lab, tmp_path):
     (lab / "profile.json").write_text(json.dumps({"state": "observation/qpos[:3]", "action": "action[:3]"}))
     (lab / "bad.txt").write_text("monday/episode_0.hdf5")

@@ -65,7 +65,7 @@ def repeats(words, lab, capsys, file, refusal):
     return True
 
 
-@pytest.mark.grid("seed", cases=3)
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("seed", [*range(16), *(pytest.param(one, marks=pytest.mark.slow) for one in range(16, 120))])
 def test_random_chains_of_flags(seed, lab, capsys):
     (lab / "bad.txt").write_text("# fumbled\nmonday/episode_2.hdf5\n")

@@ -82,6 +82,7 @@ def test_a_fault_that_all_share_is_one_line(tmp_path):
     assert report.suspects == []
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("change", ["a full turn", "a quaternion's sign", "a gripper that snaps"])
 def test_changes_that_only_look_like_jumps(change, tmp_path):
     for seed in range(12):

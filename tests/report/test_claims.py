@@ -67,6 +67,7 @@ def test_a_true_claim_raises_no_alarm(how, mode, of_state, of_action):
     assert told(episodes(state, action, **how), state, action) == []
 
 
+@pytest.mark.cases(4)
 @pytest.mark.parametrize("how", [EXACT, FOLLOWING])
 @pytest.mark.parametrize("place", [0, 1])
 @pytest.mark.parametrize("true", ["absolute", "delta", "hand_delta"])
@@ -85,6 +86,7 @@ def test_differences_of_euler_angles_are_told_from_rotations():
     assert '100% with "subtracted": true in part 1 of action_space' in found
 
 
+@pytest.mark.cases(13)
 @pytest.mark.parametrize("how", [EXACT, FOLLOWING])
 @pytest.mark.parametrize("mode", ["absolute", "delta", "velocity"])
 @pytest.mark.parametrize("wrong", ["state", "action"])
@@ -127,6 +129,7 @@ def test_a_wrong_frame_and_a_wrong_scale_are_both_told():
     assert '"mode": "hand_delta"' in frame and "wrong scale: even then" in scale and '"scale": 0.001' in scale
 
 
+@pytest.mark.cases(6)
 @pytest.mark.parametrize("how", [EXACT, REAL])
 @pytest.mark.parametrize("action", [DELTAS, HAND_DELTAS])
 @pytest.mark.parametrize(
@@ -252,6 +255,7 @@ def test_what_is_unknown_or_in_another_frame_is_not_judged(state, action):
     assert told(episodes(POSE, DELTAS[:1]), state, action) == []
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("count", "steps"), [(1, 12), (1, 40), (1, 100), (3, 30), (10, 20)])
 def test_unrelated_motions_tell_nothing(count, steps):
     for first in range(0, 10 * count, count):
@@ -271,6 +275,7 @@ ODDITIES = {
 }
 
 
+@pytest.mark.cases(10)
 @pytest.mark.parametrize("oddity", ODDITIES)
 @pytest.mark.parametrize("action", [POSE, HAND_DELTAS, [rotation("6d_rows", "delta"), gripper(1, 0)]])
 def test_odd_data_tells_nothing(oddity, action):

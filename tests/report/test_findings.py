@@ -134,7 +134,7 @@ def faulty(tmp_path_factory):
     return folder
 
 
-@pytest.mark.grid
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("is_merged", [False, True])
 @pytest.mark.parametrize("cut", [{}, {"episodes": {"while": "s.on"}}])
 @pytest.mark.parametrize("resample", [None, 10])

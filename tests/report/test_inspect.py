@@ -63,6 +63,7 @@ def test_our_exports(export, kind, out):
     assert report.cameras["cam_high"] == [48, 64, 3] and report.tasks["Roll ball 0 to the right."] == 1
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_all_numbers_are_read_and_the_sample_of_pictures_is_stated(tmp_path, capsys):
     for seed in range(100):
         write_hdf5(tmp_path / f"raw/{seed}.hdf5", agilex_episode(seed, 6, (16, 16)))
@@ -113,6 +114,7 @@ def declared(folder, state, action):
     return ["inspect", str(folder / "raw"), "--profile", str(folder / "profile.json"), "--workers", "1"]
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_the_space_and_its_fault_are_in_the_text_the_json_and_the_page(tmp_path, capsys):
     arguments = declared(tmp_path, STATE, [ACTION[0] | {"mode": "hand_delta"}, ACTION[1]])
     assert main([*arguments, "--html", str(tmp_path / "page.html")]) == 0
@@ -126,6 +128,8 @@ def test_the_space_and_its_fault_are_in_the_text_the_json_and_the_page(tmp_path,
     assert all(one in shown for one in (words, fault, "20 (given)") for shown in (text, page))
 
 
+@pytest.mark.usefixtures("in_threads")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("form", "faults"), [("xyzw", 0), ("wxyz", 1)])
 def test_a_conversion_neither_hides_a_wrong_declaration_nor_makes_one(tmp_path, capsys, form, faults):
     arguments = declared(tmp_path, [STATE[0], STATE[1] | {"form": form}], ACTION)

@@ -43,6 +43,7 @@ def week(tmp_path_factory):
     return record(root / "monday", 10, 11, 12, size=TINY), record(root / "tuesday", 20, size=TINY)
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_drops_and_cuts_by_number(week, tmp_path):
     report = inspected(week[0], page := tmp_path / "page.html", drop_episodes=["0"], cut=["2=:10,12:"])
     assert (report.episodes, report.recordings, report.steps, report.kept_steps) == (4, 3, 17 + 18, 14 + 7 + 6)
@@ -56,6 +57,7 @@ def test_drops_and_cuts_by_number(week, tmp_path):
     assert sorted(map(len, rd.open_dataset("agilex_rdt", data_dir=tmp_path / "out"))) == [6, 7, 14]
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_marks_and_numbers_in_a_merge(week, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     ranges = [{"start": 0, "end": 12, "task": "Reach"}, {"start": 12, "end": 26, "task": "Push"}]

@@ -26,6 +26,7 @@ def sections(page, start):
     return re.findall(f"<section {start}.*?</section>", page.read_text(), re.DOTALL)
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_the_text_the_json_and_the_page_number_every_episode_that_they_name(tmp_path, capsys):
     arguments, page = ["inspect", str(write_troubled(tmp_path / "raw")), "--workers", "1"], tmp_path / "page.html"
     assert main([*arguments, "--html", str(page)]) == 0

@@ -94,7 +94,7 @@ def test_a_second_run_reads_only_what_is_new_and_judges_all_again(tmp_path, out)
 
 
 @pytest.mark.usefixtures("in_threads")
-@pytest.mark.grid("folders")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("folders", [["bridge"], ["droid"], ["agilex", "agilex"]])
 def test_other_inputs_and_the_command_that_is_shown(folders, raw, out, monkeypatch):
     monkeypatch.chdir(raw)

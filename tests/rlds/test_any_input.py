@@ -20,7 +20,7 @@ def build(source, folder, profile=None, default_task=None, **options):
 
 
 @pytest.mark.usefixtures("in_threads")
-@pytest.mark.grid("words")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("words", [["agilex", DUMMY / "agilex"], [DUMMY / "agilex"]])
 def test_a_named_builder_takes_another_name(words, built, tmp_path):
     assert (

@@ -98,6 +98,7 @@ def test_pngs_are_lossless_in_tensorflow(pixels):
     np.testing.assert_array_equal(tf.io.decode_png(png.encode(pixels), dtype=pixels.dtype.name), pixels)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("lengths", [[5], [40, 3, 16, 32], [16] * 17 + [1], [2, 0, 17, 48, 1] * 8])
 def test_read_order_is_that_of_tfds(lengths, tmp_path):
     shards = [[{"steps": {"id": np.array([100 * shard + i])}} for i in range(n)] for shard, n in enumerate(lengths)]
@@ -184,6 +185,7 @@ def test_each_kind_of_feature_is_read_as_tfds_does(tmp_path):
     assert_read_as_tfds_does({f"depth_{index}": kind for index, kind in enumerate(SPECIAL_KINDS)}, 3, tmp_path)
 
 
+@pytest.mark.extended
 @settings(max_examples=30)
 @given(TREES, st.integers(1, 3))
 def test_generated_feature_trees_are_read_as_tfds_does(tmp_path_factory, tree, steps):

@@ -11,6 +11,7 @@ from robo_datasets.sources.series.recording import Request
 from robo_datasets.sources.series.signals import Sent
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("way", [Way.ENDS, Way.VALUE])
 def test_each_jittering_row_is_one_step_of_its_own_episode(way):
     for seed in range(100):

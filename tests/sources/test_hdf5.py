@@ -65,6 +65,7 @@ def test_inspect_proposes_only_what_can_work_and_keeps_an_edited_profile(own, tm
     assert (tmp_path / "mine.json").read_text() == "{}"
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("source", ["robomimic", "agilex", "droid"])
 def test_the_saved_profile_of_a_known_layout_gives_the_same_numbers(source, out, tmp_path):
     path = write_demos(tmp_path / "a.hdf5", [robomimic()]) if source == "robomimic" else DUMMY / source
@@ -218,6 +219,7 @@ def test_a_profile_that_does_not_fit_is_refused_at_once(changes, words, inputs, 
     assert not out.exists()
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize(
     ("changes", "words"),
     [

@@ -56,6 +56,7 @@ def untrimmed(layout):
     return rd.InputOptions(no_trim=layout == "agilex")
 
 
+@pytest.mark.cases(14)
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("store", [as_strings, as_padded_rows, as_rows_of_any_length])
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_tiff_keeps_its_values(layout, store, dtype, encode, tmp_path):
     np.testing.assert_array_equal(np.asarray(camera)[..., 0], depths(dtype), strict=True)
 
 
-@pytest.mark.grid
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", ["uint16", "float32"])
 def test_it_reaches_a_build_and_an_export(layout, dtype, tmp_path, out):

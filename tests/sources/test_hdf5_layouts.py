@@ -193,6 +193,7 @@ def test_a_newer_isaac_lab_file_shows_its_order_by_an_objects_pose(observed, nam
     assert next(iter(data))["observation/state"][0, 3:7].tolist() == [1, 0, 0, 0]
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("has_base", [True, False])
 def test_robocasas_success_is_in_dones(has_base, out, tmp_path):
     widths = {"base_pos": 3, "base_quat": 4, "base_to_eef_pos": 3, "base_to_eef_quat": 4} if has_base else {}

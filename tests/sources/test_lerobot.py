@@ -69,7 +69,7 @@ def test_names():
     }
 
 
-@pytest.mark.grid
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("images", [False, True])
 @pytest.mark.parametrize("version", ["v3.0", "v2.1"])
 def test_round_trip_from_rlds(version, images, built, tmp_path, out):
@@ -90,6 +90,7 @@ def test_round_trip_from_rlds(version, images, built, tmp_path, out):
         np.testing.assert_array_equal(episode["steps/action"], source["steps/action"])
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("codec", ["h264", "av1"])
 def test_versions_convert_both_ways_by_copying_packets(codec, out):
     first = export(DUMMY / "droid", out / "first", {"codec": codec}, keep_raw=True)
@@ -105,6 +106,7 @@ def test_versions_convert_both_ways_by_copying_packets(codec, out):
     assert packets(export(first.root, out / "encoded", {"crf": 30}).root) != packets(first.root)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("keyframes", [[0, 10, 16, 22, 34], [0, 16, 22]])
 def test_reordered_frames_are_copied_and_an_episode_without_a_keyframe_is_encoded(keyframes, out):
     source = export(DUMMY / "droid", out / "source")

@@ -76,6 +76,7 @@ STALE = {
 }
 
 
+@pytest.mark.cases(2)
 @every_version
 @pytest.mark.parametrize("case", STALE)
 def test_the_data_wins(case, version, tmp_path, out):
@@ -119,6 +120,7 @@ SPOILED = {
 }
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("case", SPOILED)
 def test_a_bad_episode_costs_only_itself(case, tmp_path, out):
     version, spoil, cause = SPOILED[case]
@@ -188,6 +190,7 @@ def test_what_is_past_a_limit_or_says_nothing_is_refused(change, message, versio
     assert not out.exists()
 
 
+@pytest.mark.cases(1)
 @every_version
 @pytest.mark.parametrize("rows", [[0, 1, 4, 5], [2, 3, 4], [0, 1, 2], [5]])
 def test_pictures_belong_to_rows_by_timestamp_where_rows_were_removed(rows, version, tmp_path, out):
@@ -198,6 +201,7 @@ def test_pictures_belong_to_rows_by_timestamp_where_rows_were_removed(rows, vers
     assert [i for one in load(built.folder) for i in steps_shown(one["steps/observation/top"])] == steps
 
 
+@pytest.mark.cases(2)
 @every_version
 @pytest.mark.parametrize(
     "clock", [[0, 0.13, 0.27, 0.41, 0.52, 0.66], [0, 0.07, 0.14, 0.21, 0.28, 0.35], [0] * 6, 100 + np.arange(6) / FPS]
@@ -209,6 +213,7 @@ def test_one_frame_a_row_stays_paired_by_position_whatever_the_clock_says(clock,
     assert_holds(convert(source.write(tmp_path / "source"), out)[0])
 
 
+@pytest.mark.cases(1)
 @every_version
 def test_splits_become_those_of_a_build(version, tmp_path):
     source = Foreign(version)

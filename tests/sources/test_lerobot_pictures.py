@@ -27,6 +27,7 @@ def exported_frames(dataset):
     return np.concatenate([dataset.frames(KEY, number) for number in range(3)])
 
 
+@pytest.mark.cases(1)
 @every_version
 @pytest.mark.parametrize(
     ("kind", "dtype", "step", "marks"),
@@ -71,6 +72,7 @@ def with_depth_video(frame, form=None, marks=OLD_MARK, version="v2.1"):
     return source
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     "marks",
     [
@@ -88,6 +90,7 @@ def test_every_mark_of_a_depth_video_counts(marks, tmp_path, out):
     assert dataset.features[KEY]["info"] == {"is_depth_map": True, "depth_unit": "mm"}
 
 
+@pytest.mark.cases(1)
 @every_version
 @pytest.mark.parametrize(
     ("form", "dtype", "step", "error"),
@@ -127,6 +130,7 @@ def test_colours_in_a_depth_video_that_begins_in_grey_fail_their_episode(tmp_pat
     assert summary.written == 2 and f"{KEY} has colours, though it is marked as depth" in said(summary)
 
 
+@pytest.mark.cases(1)
 @every_version
 @pytest.mark.parametrize("shape", [SIZE, (*SIZE, 1)])
 def test_a_grey_camera_is_no_depth(shape, version, tmp_path, out):
@@ -161,6 +165,7 @@ def turned(i):
     return picture_file(np.rot90(marked(i)), "JPEG", exif=exif, quality=95)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(
     "file",
     [
@@ -181,6 +186,7 @@ def test_files_that_lerobot_would_load_in_another_shape_are_not_passed_on(file, 
     assert is_red(frames) or (frames == frames[..., :1]).all()
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
 def test_a_camera_stored_as_a_tensor(order, tmp_path, out):
     frames = np.array([marked(i)[:20, :24] for i in range(18)])

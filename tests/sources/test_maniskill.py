@@ -79,6 +79,7 @@ def test_two_robots(tmp_path):
     assert np.array_equal(first["action"], np.hstack([ACTIONS, ACTIONS + 1]))
 
 
+@pytest.mark.usefixtures("in_threads")
 @pytest.mark.parametrize(
     ("described", "fps", "actions"),
     [
@@ -98,6 +99,7 @@ def test_without_observations_it_is_refused_with_the_way_out(tmp_path, out):
         rd.export_lerobot(write(tmp_path, {"env_states": np.ones((7, 70), np.float32)}), out, run=QUICK)
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_a_changed_or_broken_description_is_noticed(tmp_path, out):
     path = write(tmp_path, SCENE)
     rd.export_lerobot(path, out, run=QUICK)

@@ -51,6 +51,7 @@ def paths(tmp_path):
     return sorted((tmp_path / "raw").iterdir())
 
 
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("form", ["load", "generator"])
 def test_it_converts_resumes_and_verifies(form, job, paths, out):
@@ -190,6 +191,7 @@ def dataset_of(paths, load_one, with_loader):
     return rd.from_episodes(paths, load_one, fps=15) if with_loader else rd.from_episodes(map(load_one, paths), fps=15)
 
 
+@pytest.mark.cases(1)
 @both_forms
 def test_videos_and_names_reach_an_export_and_inspect(with_loader, tmp_path, out):
     paths = videos(tmp_path)

@@ -171,6 +171,7 @@ def test_a_long_list_of_nameless_messages_is_named_as_left_out(tmp_path):
     assert left_out["path/poses"] == "it is a long list of messages without names"
 
 
+@pytest.mark.extended
 def test_an_unused_topic_costs_in_proportion_to_its_fields(tmp_path):
     def calls(fields):
         definitions = {f"lab/msg/Wide{fields}": "\n".join(f"float32 f{number}" for number in range(fields))}

@@ -40,6 +40,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_faulty_stamps_give_way_to_the_times_of_receipt(fault, tmp_path):
     episode = only(with_camera(tmp_path, list(map(FAULTS[fault], TAKEN))))

@@ -191,6 +191,7 @@ def test_mcap_messages_come_by_time_from_any_start(settings, compression, tmp_pa
             assert list(bag.messages(["/b"], start)) == [one for one in every if one[0] == "/b" and one[1] >= start]
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("settings", [{"use_chunking": False}, {"compression": CompressionType.NONE}])
 def test_a_killed_recorders_mcap_gives_each_whole_message_wherever_it_ends(settings, tmp_path):
     path = write_arm(tmp_path / "take/take_0.mcap", arm(0, 6), chunk_size=250, **settings)
@@ -408,7 +409,7 @@ def test_a_file_that_grows_is_refused(kind, tmp_path, monkeypatch):
 # The parts of one recording
 
 
-@pytest.mark.grid
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("kind", ["mcap", "db3"])
 @pytest.mark.parametrize("metadata", [None, "", "operator: left\n", "rosbag2_bagfile_information:\n  version: [", "\0"])
 def test_parts_without_usable_metadata_are_one_episode(kind, metadata, tmp_path):
@@ -515,6 +516,7 @@ def compress_and_cut(path):
     path.unlink()
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize(
     ("count", "place", "damage", "cause"),
     [
@@ -541,6 +543,7 @@ def lose_messages(bag):
         database.execute("DELETE FROM messages WHERE id > 3")
 
 
+@pytest.mark.cases(5)
 @pytest.mark.parametrize(
     ("kind", "damage", "cause"),
     [

@@ -56,6 +56,7 @@ def test_a_button_that_is_sent_on_change_is_held_and_is_off_before_its_first_mes
     assert episodes[0].counters["--profile", "steps between episodes left out"] == 61 - 21
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     ("sent", "cause", "cutting"),
     [
@@ -115,6 +116,7 @@ def test_commands_and_a_camera_that_run_only_while_the_button_is_down(tmp_path):
     assert counted == {"Hz at least": 10, "ms stale at most": 0, "repeated": 0, "skipped": 0}
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("again", [2998, 3000, 3002, 3048, 3052])
 def test_a_jittering_camera_gives_each_picture_once_at_whatever_phase_it_starts_again(again, tmp_path):
     jitter = [0, -6, 5, -4, 6, -5, 4, -6, 5, -3]
@@ -123,6 +125,7 @@ def test_a_jittering_camera_gives_each_picture_once_at_whatever_phase_it_starts_
     assert [shown(one) for one in episodes] == [list(range(10)), list(range(10, 20))]
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize(
     ("sent", "fault"),
     [
@@ -181,6 +184,7 @@ def test_a_flag_that_stays_up_ends_one_episode(tmp_path):
     assert spans(parts(tmp_path, arm(2000) + flags, FLAG)) == [(0, 1000), (1400, 2000)]
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize("flags", [(1000, 6000), (1300, 6300), (3000, 8000), (800, 6000)])
 @pytest.mark.parametrize("gap", [None, 10])
 def test_a_pause_at_an_end_flag_is_between_episodes(flags, gap, tmp_path):

@@ -76,7 +76,7 @@ def robot(random):
     return messages, in_world
 
 
-@pytest.mark.grid
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("kind", ["bag", "mcap"])
 @pytest.mark.parametrize(
     ("base", "tip"), [("base_link", "tool0"), ("tool0", "world"), ("robot/camera.left", "tool0"), ("flange", "tool0")]
@@ -114,6 +114,7 @@ def test_only_the_chain_has_a_say_in_the_steps(tmp_path):
     assert state(episode) == [[at, 1] for at in range(0, 5000, 100)]
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize(
     ("recipe", "cause"),
     [
@@ -171,7 +172,7 @@ SHARED = {
 }
 
 
-@pytest.mark.grid("kind")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("kind", SHARED)
 def test_frames_that_share_a_topic_stay_apart(kind, tmp_path):
     place, fields = SHARED[kind]

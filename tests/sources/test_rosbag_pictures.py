@@ -100,6 +100,7 @@ def name_of(value):
     return value.fields.get("encoding") or value.fields["format"] if isinstance(value, Message) else ""
 
 
+@pytest.mark.cases(10)
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
@@ -305,6 +306,7 @@ def test_a_camera_that_changes_its_order_of_colours_fails(tmp_path):
         np.asarray(camera)
 
 
+@pytest.mark.cases(5)
 @pytest.mark.parametrize(
     ("write", "codec", "label"),
     [
@@ -382,6 +384,7 @@ def test_a_lost_packet_costs_the_pictures_up_to_the_next_keyframe(codec, lost, s
     assert bool(played.film.doubt) == (lost != [9])
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize(
     ("codec", "settings"),
     [

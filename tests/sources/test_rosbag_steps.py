@@ -44,6 +44,7 @@ def planned(tmp_path, plans, last=1000, **changes):
     return episode["action"].round(3).T.tolist()
 
 
+@pytest.mark.cases(5)
 @pytest.mark.parametrize("kind", bags.KINDS)
 def test_drifting_reordered_and_missing_messages(kind, tmp_path):
     messages = [joints(at, "a", [at]) for at in (0, 45, 130, 131, 229, 335, 560)]
@@ -108,7 +109,7 @@ def test_a_dropped_picture_is_one_repeat_in_its_place(tmp_path, out):
     assert (counters[CAMERA]["repeated"], counters[CAMERA]["skipped"]) == (1, 0)
 
 
-@pytest.mark.grid("seed", cases=8)
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("seed", range(60))
 def test_random_topics_against_plain_arithmetic(seed, tmp_path):
     """All times are whole multiples of 4 ms, and `/command` ticks that often, so it tells when each step is."""
@@ -152,6 +153,7 @@ def test_a_gap_fails_the_episode_unless_the_profile_allows_it(tmp_path):
     assert state(only(bag, max_gap=0.6)) == [[1], *[[101]] * 7, [801]]
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     "way_out",
     [
@@ -259,6 +261,7 @@ def end_early(monkeypatch):
     monkeypatch.setattr(grid, "ticks_from", lambda *span: pacing.ticks_from(*span)[:10])
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     ("misread", "finding"),
     [

@@ -22,6 +22,7 @@ def joined(data, key):
     return np.concatenate([np.asarray(episode[key]) for episode in data])
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("name", "version"), [("a.zarr", 2), ("a.zarr.zip", 2), ("plain", 2), ("a.zip", 3), ("b", 3)])
 def test_episodes_are_the_ranges_of_the_arrays(name, version, tmp_path):
     stored = pusht(15)
@@ -59,6 +60,7 @@ def test_a_buffer_that_was_written_again_is_read_again(tmp_path):
         assert joined(data, "observation/state")[0, 0] == seed
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("codec", [Jpegxl(level=99, numthreads=1), Jpeg2k(level=50)])
 def test_umi(codec, tmp_path):
     register_codecs([codec.codec_id], verbose=False)

@@ -183,7 +183,7 @@ COMPRESSORS = {
 }
 
 
-@pytest.mark.grid
+@pytest.mark.cases(3)
 @pytest.mark.parametrize("name", COMPRESSORS)
 @pytest.mark.parametrize("place", ["compressor", "filter", "version 3"])
 def test_no_compressor_inflates_past_the_declared_size(name, place, tmp_path):
@@ -260,7 +260,7 @@ def test_a_filter_cannot_widen_each_number_to_a_long_text(tmp_path):
     assert refused_cheaply(tmp_path / "a.zarr", "state", "another type than numbers")
 
 
-@pytest.mark.grid
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 @pytest.mark.parametrize(("claimed", "words"), [(BOMB, "would be unzipped to"), (64, "cannot be unzipped")])
 def test_nor_is_a_member_of_a_zip_inflated_past_it(method, claimed, words, tmp_path):

@@ -52,6 +52,7 @@ def assert_are_takes(episodes, count):
         assert numbers_of(episode["observation/rgb"]) == list(range(10 * number, 10 * number + 6))
 
 
+@pytest.mark.cases(4)
 @every_version
 @pytest.mark.parametrize("form", ["episodes/ep_{}", "episode_{}", "data/demo_{}", "{}", "run_{}_b", "pour/{}"])
 def test_each_group_is_an_episode(version, form, tmp_path):
@@ -95,6 +96,7 @@ def test_other_unequal_lengths_fail_with_both(tmp_path, out):
     assert failure.reason == "ep_2: action has 6 steps; expected 9, as in state"
 
 
+@pytest.mark.cases(1)
 @every_version
 def test_attributes_give_the_rate_the_task_and_the_outcome_and_an_edit_is_noticed(version, tmp_path, out):
     attributes = {"": {"info": {"fps": 12}, "task": "Pour"}, "ep_1": {"task": "Stir", "success": False}}

@@ -175,7 +175,7 @@ def test_the_command_the_values_verify_and_inspect_agree(job, sources, capsys, c
     assert_all_agree(job, sources, capsys, chain, names, filter_place)
 
 
-@pytest.mark.grid
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("edit", [{"trim": "end"}, {"resample": 12.5}, {"task": "Other"}, {"rename": "top=a"}], ids=str)
 def test_verify_sees_an_edit_that_was_not_made(job, edit, sources, capsys, out):

@@ -112,6 +112,7 @@ def test_the_cut_comes_before_the_filters_the_trim_and_looking_ahead(tmp_path):
     assert (episode.id, "a part left out: no language" in episode.warnings) == ("a.h5:4-10", True)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     ("further", "rewards"),
     [
@@ -234,6 +235,7 @@ def test_excluding_an_exported_part_leaves_the_other_parts_of_its_take(tmp_path)
     assert {one[0] for one in rows(rd.open_dataset(tmp_path / "out"))} == {4}
 
 
+@pytest.mark.extended
 def test_the_parts_of_a_take_stay_on_one_side_also_when_exported_and_merged(tmp_path):
     for number in range(4):
         flagged(tmp_path / f"raw_{number // 2}/{number}.h5", 100 * number, terminals=at(1, 3, 5))

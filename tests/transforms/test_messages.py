@@ -57,6 +57,7 @@ STEP_EDITS = [
 ]
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(("edit", "values", "kept"), STEP_EDITS)
 def test_each_event_stays_once_and_each_step_keeps_its_subtask(edit, values, kept, tmp_path, out):
     events = {step: [message(str(step), style=f"style {step}")] for step in range(STEPS)}
@@ -91,6 +92,7 @@ def cameras_asked_about(messages):
     return {one["content"][9:-1]: one["camera"] for one in messages if one["role"] == "user"}
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize(
     ("edit", "expected"),
     [
@@ -134,6 +136,7 @@ def test_a_build_has_the_mended_messages_too(tmp_path):
     assert [one["timestamp"] for one in json.loads(episode[f"steps/{PERSISTENT}"][0])] == pytest.approx([-0.2, 0.1])
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(
     ("fit", "answer", "expected"),
     [
@@ -157,6 +160,7 @@ def test_boxes_and_points_follow_a_crop_or_a_border(fit, answer, expected, tmp_p
     assert (not dataset.rows[0][EVENTS]) == ("with the part that is cut away" in said(summary)) == (not expected)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(
     ("fit", "messages", "cause"),
     [

@@ -107,6 +107,7 @@ def test_a_changed_value_needs_overwrite_as_its_flag_does(tmp_path, out):
     assert export(3, OVERWRITE) == ((3, 0), 3)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("recipe", ["zeros(4096) " * 4 + "ones(1)", "o.qpos " * 1172], ids=["constants", "repeats"])
 def test_a_recipe_past_the_limit_of_width_is_refused(recipe, tmp_path, out):
     with pytest.raises(rd.ConversionError, match=r"values a step; the limit is 16,3\d\d"):

@@ -134,7 +134,7 @@ def test_the_table_has_the_published_names_rates_robots_and_colour_orders():
         assert row.get("bgr_cameras", []) == published["bgr"].split(), name
 
 
-@pytest.mark.grid("name", cases=20)
+@pytest.mark.cases(4)
 @pytest.mark.parametrize("name", ROWS)
 def test_every_row_works_under_each_of_its_names(name, tmp_path, out):
     row, rate = ROWS[name], rate_of(name)
@@ -156,6 +156,7 @@ def test_every_row_works_under_each_of_its_names(name, tmp_path, out):
         assert is_zero == ("observation.state filled with zeros: the dataset records none" in summary.warnings)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(
     ("name", "key", "fixed", "published"),
     [

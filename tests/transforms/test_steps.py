@@ -75,6 +75,7 @@ def test_a_dense_reward_and_an_episode_that_was_cut_short_stay_as_they_are():
     assert episode["reward"].tolist() == [0, 1, 2, 3, 4, 0] and not episode["is_terminal"].any()
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("job", JOBS)
 def test_agilex_is_not_trimmed_twice_at_its_start(job, tmp_path, out):
     """By the second step's pose, the third has not moved."""
@@ -186,7 +187,7 @@ def test_a_trim_on_keyframes_copies_packets_and_any_other_has_the_right_frames(t
     assert packets(found.root, TOP) == [one for step, one in enumerate(packets(source, TOP)) if step % 6 >= 2]
 
 
-@pytest.mark.grid("job")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", JOBS)
 def test_the_new_rate_reaches_every_target_and_verify(job, out):
     summary = run(job, DUMMY / "agilex", out, fps=30, resample=10)

@@ -95,6 +95,7 @@ def test_character_codes_follow_and_an_embedding_is_left_out(edit):
     assert "language_embedding" not in episode.columns
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_lerobot_input_keeps_its_packets_and_its_numbers(version, tmp_path, out):
     feature = {"dtype": "int64", "shape": [1]}

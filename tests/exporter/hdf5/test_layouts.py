@@ -203,6 +203,7 @@ def drop_what_only_the_trainer_reads(file, prefix):
     del file[prefix or "/"].attrs["num_samples" if prefix else "sim"]
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("layout", ["aloha", "robomimic"])
 @pytest.mark.parametrize(
     ("spoil", "field"),

@@ -66,6 +66,7 @@ def test_a_corrected_task_needs_no_recording_and_leaves_no_trace_of_the_old_one(
     assert not [name for name, content in files(out).items() if b"Secret" in content]
 
 
+@pytest.mark.cases(2)
 @both_layouts
 @pytest.mark.parametrize("rename", range(0, 24, 3))
 def test_an_update_that_is_killed_is_finished_by_the_same_command(layout, rename, out, tmp_path):
@@ -92,6 +93,7 @@ def test_a_file_that_is_cut_short_is_made_again_and_one_that_is_edited_is_kept(l
         export(raw, out)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("layout", "room"), [("aloha", 2_000), ("aloha", 60_000), ("robomimic", 200_000)])
 def test_a_full_disk_ends_the_run_with_its_cause_and_the_same_command_resumes(layout, room, out, tmp_path):
     raw = record(tmp_path / "raw", 1, 2)
@@ -101,6 +103,7 @@ def test_a_full_disk_ends_the_run_with_its_cause_and_the_same_command_resumes(la
     assert files(export(raw, out, layout=layout).folder) == files(export(raw, tmp_path / "new", layout=layout).folder)
 
 
+@pytest.mark.cases(1)
 @both_layouts
 def test_in_a_bucket_it_is_made_updated_and_verified_alike(layout, out, tmp_path, monkeypatch):
     raw = record(tmp_path / "raw", 1, 2, size=TINY)

@@ -40,6 +40,7 @@ def octo_kwargs(summary):
     return run_config(summary)[0]["DATASET_KWARGS"]
 
 
+@pytest.mark.cases(1)
 @every_source
 def test_tfds_gives_flat_vectors_text_and_scalar_metadata(source, builds):
     summary = builds[source]
@@ -56,6 +57,7 @@ def test_tfds_gives_flat_vectors_text_and_scalar_metadata(source, builds):
     assert problems(summary, DUMMY / source) == []
 
 
+@pytest.mark.cases(1)
 @every_source
 def test_lists_are_read_back_and_stay_lists_without_the_flag(source, builds, built):
     plain = built / PLAIN[source] / "default/1.0.0"
@@ -64,7 +66,7 @@ def test_lists_are_read_back_and_stay_lists_without_the_flag(source, builds, bui
     assert lists(builds[source].folder) == lists(plain) and not (plain / "trainer").exists()
 
 
-@pytest.mark.grid
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("trainer", [None, "octo"])
 @every_source
 def test_such_a_build_is_built_again(source, trainer, builds, out):

@@ -73,6 +73,7 @@ def test_wrists_that_cannot_be_told_apart_are_left_out_with_a_warning(out):
     assert list(constants(summary)["KEYS"]["images"]) == ["cam_high"] and "--views wrist=wrist_a" in said(summary)
 
 
+@pytest.mark.cases(11)
 @pytest.mark.parametrize(
     ("trainer", "data", "options", "words"),
     [
@@ -134,6 +135,7 @@ def test_no_flag_is_ignored(arguments, words, out, capsys):
     assert status == 2 and words in printed["error"] and not out.exists()
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize("trainer", ["gr00t", "openpi"])
 @pytest.mark.parametrize("split", [None, "train", "all"])
 def test_held_out_episodes_are_in_the_trainers_folder_only_if_that_is_asked_for(trainer, split, out):

@@ -125,6 +125,7 @@ def test_resampled_records_have_the_new_rate(raw, out):
     assert constants(export(raw, out, resample=12.5))["FPS"] == 12.5
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("split", [None, "all"])
 def test_held_out_episodes_are_not_trained_on(split, raw, out):
     (task,) = constants(export(raw, out, val_fraction=0.5, split=split))["TASKS"]

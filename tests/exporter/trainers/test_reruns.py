@@ -56,6 +56,7 @@ def test_a_refusal_leaves_the_result_as_it_was(source, out):
     assert counts(convert("openpi", source, out)) == (0, 1, 0, 0)
 
 
+@pytest.mark.cases(2)
 @every_trainer
 def test_a_rerun_says_the_same_and_keeps_what_the_trainer_wrote(trainer, source, out, capsys):
     first = convert(trainer, source, out)

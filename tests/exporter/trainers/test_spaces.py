@@ -59,6 +59,7 @@ def source(tmp_path_factory):
     return source_in(tmp_path_factory.mktemp("osc") / "source")
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("trainer", "opened"), [("openvla", 1), ("octo", 1), ("openpi", 0)])
 def test_the_gripper_is_the_trainers_and_comes_back(trainer, opened, source, out, capsys):
     summary = convert(trainer, source, out, run=replace(QUICK, quiet=False))
@@ -105,7 +106,7 @@ def test_joints_are_not_subtracted_from_a_position(out, tmp_path):
     assert constants(convert("openpi", source, out))["IS_DELTA"] == 4 * [False]
 
 
-@pytest.mark.grid
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("trainer", ["openvla", "octo"])
 @pytest.mark.parametrize(
     "action_space",

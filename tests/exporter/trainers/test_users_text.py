@@ -20,7 +20,7 @@ def code_of(summary):
     return [(type(node), getattr(node, "id", None)) for node in nodes]
 
 
-@pytest.mark.grid
+@pytest.mark.cases(2)
 @every_text
 @pytest.mark.parametrize("trainer", ["gr00t", "openpi", "openvla", "octo"])
 def test_names_of_cameras_and_axes(trainer, text, tmp_path):

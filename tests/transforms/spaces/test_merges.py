@@ -28,6 +28,7 @@ def merged(folders, out, **flags):
     return rd.export_lerobot(rd.merge(*folders, inputs=rd.InputOptions(**flags)), out, run=QUICK)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(
     ("state_space", "action_space", "edits"),
     [
