@@ -61,6 +61,7 @@ def test_a_listing_is_ordered_unique_and_the_same_each_time(sample):
     assert [entry.number for entry in entries] == sorted(entry.number for entry in entries)
 
 
+@pytest.mark.cases(4)
 def test_episodes_are_in_true_colour_and_outlive_the_loop(sample):
     episodes = list(rd.open_dataset(sample))
     assert len(episodes) >= 3
@@ -85,6 +86,7 @@ def test_a_limit_counts_kept_episodes(sample):
     assert [one.id for one in rd.open_dataset(sample, inputs=rd.InputOptions(limit=2))] == [first.id, second.id]
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_it_converts_accounts_for_every_episode_resumes_and_verifies(output, sample, out, tmp_path):
     summary = convert(output, sample, out)
@@ -97,6 +99,7 @@ def test_it_converts_accounts_for_every_episode_resumes_and_verifies(output, sam
     assert files(tmp_path / "from_dataset") == files(out)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_marks_drop_cut_and_name_its_episodes_as_an_update(output, sample, out, tmp_path):
     everything = replace(ALL, keep_failures=True, keep_unlabelled=True)
@@ -120,6 +123,7 @@ def with_force_in_two_parts(episode):
     return [changed[np.arange(0, len(changed), 2)], changed[1:4]]
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_a_users_edits_and_fields_reach_the_output(output, sample, out):
     plain = rd.open_dataset(sample)
@@ -136,6 +140,7 @@ def test_a_users_edits_and_fields_reach_the_output(output, sample, out):
         assert stored.features["force"] == "3 float32"
 
 
+@pytest.mark.cases(4)
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_a_torn_file_costs_only_its_own_episodes(output, sample, out, tmp_path):
     copy = shutil.copytree(sample, tmp_path / "copy")
@@ -152,6 +157,7 @@ def test_a_torn_file_costs_only_its_own_episodes(output, sample, out, tmp_path):
     assert {failure.source for failure in summary.failed} == {entries[-1].file} and sum(counts(summary)) == len(entries)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("name", ["agilex", "bridge", "droid"])
 def test_a_builder_and_the_video_export_keep_the_same_steps(name, out, tmp_path):
     inputs = rd.InputOptions(require_language=True, motion_threshold=0.6 if name == "agilex" else None)

@@ -40,6 +40,7 @@ def numpy_statistics(values):
     return found | {name: np.quantile(values, quantile, axis=0) for name, quantile in QUANTILES.items()}
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("images", [False, True])
 @pytest.mark.parametrize("version", ["v3.0", "v2.1"])
 def test_droid_has_the_tables_state_and_action(version, images, out):

@@ -34,6 +34,7 @@ def texts(dataset, key):
     return [dataset.tasks[dataset.column(key, number)[0]] for number in range(len(dataset.episodes))]
 
 
+@pytest.mark.cases(2)
 @every_way
 def test_the_task_table_and_the_columns_that_index_it(old, new, tmp_path, out):
     dataset, summary = convert(annotated(old).write(tmp_path / "source"), out, new)
@@ -43,6 +44,7 @@ def test_the_task_table_and_the_columns_that_index_it(old, new, tmp_path, out):
     assert json.loads((out / "meta/modality.json").read_text()) == MODALITY
 
 
+@pytest.mark.cases(2)
 @every_way
 def test_tasks_with_equal_text_keep_their_numbers(old, new, tmp_path, out):
     dataset, _ = convert(Foreign(old, ("pick", "pick", "place")).write(tmp_path / "source"), out, new)
@@ -70,6 +72,7 @@ def test_a_column_that_repeats_the_task_follows_an_edit_of_it(tmp_path, out):
     assert texts(dataset, VALID) == ["valid"] * 3
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("version", VERSIONS)
 def test_appending_a_dataset_with_another_table_mends_its_columns(version, tmp_path, out):
     convert(annotated().write(tmp_path / "first"), out, version)
@@ -109,6 +112,7 @@ def with_further_things(version):
     return source
 
 
+@pytest.mark.cases(2)
 @every_way
 def test_further_files_fields_and_splits(old, new, tmp_path, out):
     source = with_further_things(old)

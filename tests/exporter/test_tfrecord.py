@@ -69,6 +69,7 @@ def test_other_data_keeps_its_own_fields_unfiltered(out):
     assert steps[3]["episode_metadata/file_path"] == [source["episode_metadata"]["file_path"].encode()]
 
 
+@pytest.mark.cases(3)
 @pytest.mark.parametrize("export", EXPORTS)
 @pytest.mark.parametrize(("folder", "name"), [("bridge", "bridge_numpy"), ("droid", "droid_video")])
 def test_lossless_builds_export_the_bytes_of_the_raw_route(folder, name, export, built, out):
@@ -78,6 +79,7 @@ def test_lossless_builds_export_the_bytes_of_the_raw_route(folder, name, export,
     assert files(out / "built") == files(out / "raw") != {}
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("export", EXPORTS)
 def test_built_agilex_differs_from_the_raw_route_only_in_its_pictures(export, built, out):
     raw, via_build = out / "raw", out / "built"
@@ -121,6 +123,7 @@ def test_names_inside_a_dataset_cannot_lead_outside(tmp_path, out):
         rd.export_tfrecord(folder, out, run=QUICK)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(("source", "camera"), [("agilex", "cam_high"), ("bridge", "images0")])
 def test_pictures_that_rdts_reader_would_scramble_are_refused(source, camera, tmp_path):
     def export(name, **flags):

@@ -55,6 +55,7 @@ def sound(tmp_path_factory):
     return {form: make(form, DUMMY / source, tmp_path_factory.mktemp("sound")) for form, source in SOURCES.items()}
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("form", SOURCES)
 @pytest.mark.parametrize("source", ["agilex", "bridge", "droid"])
 def test_sound_outputs_raise_no_alarm(form, source, out):
@@ -62,6 +63,7 @@ def test_sound_outputs_raise_no_alarm(form, source, out):
     assert (report.problems, report.notes) == ([], []) and report.compared == report.episodes >= 3
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("form", SOURCES)
 def test_options_come_from_the_state_or_else_from_flags_and_broken_sources_are_accounted_for(form, raw, out):
     (raw / "agilex/a.hdf5").write_text("junk")
@@ -343,6 +345,7 @@ def test_each_planted_fault_is_caught_without_our_state(fault, sound, out):
     assert message in "\n".join(map(str, report.problems))
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_workers_that_share_nothing_find_the_same(fault, sound, out, monkeypatch):
     """With data in parts that end inside episodes, and numbers that wait on disk."""
@@ -372,6 +375,7 @@ def test_a_stripe_between_the_sampled_rows_is_caught():
     assert list(map(str, problems)) == ["one: top: step 1 is 19.7 dB from the source; expected at least 22.0 dB"]
 
 
+@pytest.mark.extended
 def test_an_episode_that_ends_its_worker_is_named(tmp_path, out):
     def load(number):
         if number == 1 and (tmp_path / "crash").exists():

@@ -105,6 +105,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.cases(5)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_planted_fault_is_caught_without_our_state(fault, tmp_path, out):
     version, needs_source, plant, message = FAULTS[fault]
@@ -130,6 +131,7 @@ def test_a_misreading_that_the_output_shares_is_caught(owner, name, misreading, 
     assert message in found(out, source)
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("has_state", [True, False])
 def test_one_new_recording_is_one_missing_episode(job, has_state, tmp_path, out):

@@ -67,6 +67,7 @@ def inputs_of(found):
     return [json.loads(row["source_metadata"])["source_input"] for row in found.episodes]
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("version", VERSIONS)
 def test_raw_agilex_and_lerobot_in_the_order_given(version, mixed, out):
     found, summary = convert(rd.merge(*mixed), out, version)
@@ -227,6 +228,7 @@ def test_droid_is_filtered_as_for_one_input(tmp_path):
     assert run("video", merged, tmp_path / "all", keep_failures=True).written == 8
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", ["build", "video", "lerobot"])
 def test_it_resumes_follows_its_inputs_and_is_appended_to(job, mixed, tmp_path, out):
     assert counts(run(job, rd.merge(*mixed), out)) == (4, 0, 0, 0)
@@ -250,6 +252,7 @@ def test_a_result_of_one_input_says_how_others_join_it(mixed, out):
         run("lerobot", rd.merge(*mixed), out, APPEND)
 
 
+@pytest.mark.cases(1)
 @every_job
 def test_worker_processes_and_shares_give_the_same_bytes(job, mixed, tmp_path, out):
     merged = rd.merge(*mixed).map(rd.Resample(12.5))
@@ -259,6 +262,7 @@ def test_worker_processes_and_shares_give_the_same_bytes(job, mixed, tmp_path, o
     assert files(out) == files(tmp_path / "alone")
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_the_command(mixed, capsys, out):
     new, old = mixed
     assert run_command(capsys, "export", "lerobot", old, new, out)[1]["written"] == 4
