@@ -173,10 +173,21 @@ def nested_files(folder):
     return damaged_series(folder, valid)
 
 
-@pytest.mark.cases(3)
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("attempts", [150, pytest.param(10_000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("parser", [record, pictures, pickles, descriptions, sidecars, profiles, tables, nested_files])
+@pytest.mark.parametrize(
+    "parser",
+    [
+        record,
+        pictures,
+        pickles,
+        descriptions,
+        pytest.param(sidecars, marks=pytest.mark.extended),
+        profiles,
+        tables,
+        nested_files,
+    ],
+)
 def test_damage_gives_only_our_own_errors(parser, attempts, tmp_path):
     attempt, surprises, accepted = parser(tmp_path), {}, 0
     peak_before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

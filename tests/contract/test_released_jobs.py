@@ -117,7 +117,7 @@ def test_it_keeps_every_episode_when_all_recordings_are_gone_and_a_new_one_is_ap
     assert problems(case, job, tmp_path) == []
 
 
-@pytest.mark.cases(1)
+@pytest.mark.extended
 @every_job
 @pytest.mark.parametrize("name", ["val", "val_appended"])
 def test_stored_sides_outlast_a_rename_and_a_kill_during_the_first_update(name, job, tmp_path):
@@ -264,7 +264,7 @@ def test_episodes_made_by_pythons_values_stay_once_in_an_append(name, job, tmp_p
     assert lengths(job, out)[:-1] == before and problems(case, job, tmp_path) == []
 
 
-@pytest.mark.cases(1)
+@pytest.mark.extended
 @pytest.mark.parametrize("run", [QUICK, APPEND], ids=["rerun", "append"])
 @pytest.mark.parametrize("job", MISREAD["untidy_bags"].jobs)
 def test_only_what_the_release_misread_is_converted_again(job, run, tmp_path):

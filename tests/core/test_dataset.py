@@ -107,6 +107,7 @@ print(json.dumps(summary.as_dict() | {"tensorflow": "tensorflow" in sys.modules}
 """
 
 
+@pytest.mark.extended
 def test_a_notebooks_functions_run_on_the_workers_resume_and_show_their_own_line(data, out):
     for has_thread, written in ((True, 1), (False, 0)):
         arguments = [sys.executable, "-c", NOTEBOOK, data.source.root, out, str(has_thread)]

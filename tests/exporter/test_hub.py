@@ -112,6 +112,7 @@ def test_a_broken_upload_resumes_without_sending_anything_twice(hub, push, out):
     assert hub.uploads == sent != [] and without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
+@pytest.mark.extended
 def test_an_upload_waits_as_long_as_a_busy_hub_asks_and_outlasts_a_broken_one(hub, push, out):
     limited = [Fault(429, headers=[("Retry-After", "77")]), Fault(429, headers=[("RateLimit", '"api";r=0;t=55')])]
     hub.faults = {"commit": [*limited, Fault(502), Fault(None)], "create": [Fault(502, is_applied=True)]}

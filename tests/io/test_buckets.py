@@ -139,7 +139,7 @@ def test_a_general_format_in_a_bucket_gives_the_same_result(sample, bucket, out,
     assert files(out) == files(tmp_path / "local")
 
 
-@pytest.mark.cases(1)
+@pytest.mark.extended
 @pytest.mark.parametrize("version", ["v3.0", "v2.1"])
 def test_a_lerobot_dataset_in_a_bucket_gives_the_same_result(version, bucket, out, tmp_path):
     url, local = f"gs://lab/{tmp_path.name}", tmp_path / "local"

@@ -120,6 +120,7 @@ def test_reading_outlasts_a_busy_hub(route, hub, tmp_path):
     assert tasks_at(hub, tmp_path / "hf", URL) == ["tagged"] and not hub.faults[route]
 
 
+@pytest.mark.extended
 def test_only_the_ranges_that_are_needed_are_fetched(hub, ours, out):
     hub.commits.append(files(DUMMY / "droid"))
     ours("export", "video", URL, out, "--limit", 1)

@@ -105,6 +105,7 @@ def test_the_input_may_have_any_name_and_begin_higher_up(where, raw, marks, tmp_
             names(source, marks=marks, profile=SLOWER)
 
 
+@pytest.mark.extended
 def test_a_merge_is_refused_wherever_the_marks_were_made(tmp_path, out):
     inputs = [write_bags(tmp_path / "monday/raw", 0, 1), write_bags(tmp_path / "tuesday/raw", 2, 3)]
     copies = [plain_copy(one, tmp_path / name / "bags") for one, name in zip(inputs, "ab", strict=True)]

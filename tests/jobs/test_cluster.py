@@ -130,6 +130,7 @@ def test_the_missing_extra_is_named(out, monkeypatch):
         rd.export_video(DUMMY / "droid", out, run=rd.RunOptions(scheduler="tcp://127.0.0.1:1"))
 
 
+@pytest.mark.extended
 def test_any_executor_will_do(local, out):
     with ProcessPoolExecutor(2, get_context("spawn")) as executor:
         rd.export_lerobot(DUMMY / "droid", out, run=rd.RunOptions(executor=executor, workers=2, quiet=True))
@@ -179,6 +180,7 @@ def test_shares_agree_on_fields_and_may_be_retried_or_missing(raw, out):
     assert files(out) == files(out.with_name("alone"))
 
 
+@pytest.mark.extended
 def test_a_merge_with_edits(dask, tmp_path, out):
     dask.fill(2)
     rd.export_lerobot(DUMMY / "agilex", tmp_path / "old", run=QUICK)

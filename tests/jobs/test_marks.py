@@ -83,6 +83,7 @@ def test_marks_follow_their_recordings_through_renames_and_merges(raw, mark, tmp
     assert reels_in("lerobot", out) == [Reel(0), *PARTS, Reel(5)] and is_sound(summary, rd.merge(other, raw))
 
 
+@pytest.mark.extended
 def test_the_marks_of_one_input_of_a_merge_are_an_update_too(raw, mark, tmp_path, out):
     other = write_reels(tmp_path / "other", 5)
 

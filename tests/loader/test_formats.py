@@ -32,6 +32,7 @@ def assert_all_ways(written, data, takes=None):
     assert_epoch(written, samples, samples_in(samples.batches(5, workers=4)), takes)
 
 
+@pytest.mark.cases(36)
 @pytest.mark.parametrize("name", FORMATS)
 def test_samples_are_what_was_written(name, in_format, cache):
     written = in_format(name)

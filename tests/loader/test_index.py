@@ -174,6 +174,7 @@ def test_what_functions_gave_goes_with_the_process(indexes):
     assert list(indexes.iterdir()) == []
 
 
+@pytest.mark.extended
 def test_ranks_that_start_together_index_once(takes, indexes):
     code = f"import robo_datasets as rd; print(len(rd.open_dataset({str(takes)!r}).samples(normalize='std')))"
     ranks = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) for _ in range(3)]

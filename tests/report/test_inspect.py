@@ -63,6 +63,7 @@ def test_our_exports(export, kind, out):
     assert report.cameras["cam_high"] == [48, 64, 3] and report.tasks["Roll ball 0 to the right."] == 1
 
 
+@pytest.mark.extended
 @pytest.mark.usefixtures("in_threads")
 def test_all_numbers_are_read_and_the_sample_of_pictures_is_stated(tmp_path, capsys):
     for seed in range(100):

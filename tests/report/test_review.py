@@ -193,6 +193,7 @@ def test_a_merge_has_its_inputs_its_trim_and_the_recordings_steps(tmp_path, out)
     assert row["kept"][0][0] > 0 and details_of(out, row)["recorded"] == list(range(row["steps"]))
 
 
+@pytest.mark.extended
 def test_options_apply_and_the_command_repeats_them_from_any_folder(tmp_path, out, monkeypatch):
     takes(tmp_path / "raw", 0, 1, 2, 17)
     (tmp_path / "bad.txt").write_text("take_0.hdf5\n")

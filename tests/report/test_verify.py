@@ -336,6 +336,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.cases(19)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_planted_fault_is_caught_without_our_state(fault, sound, out):
     form, needs_source, plant, message = FAULTS[fault]

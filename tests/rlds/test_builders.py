@@ -220,6 +220,7 @@ def test_statistics_are_numpys(built):
             np.testing.assert_allclose(metadata["statistics"]["train"][key][name], value, rtol=1e-12, atol=1e-15)
 
 
+@pytest.mark.extended
 def test_val_fraction_is_stable_when_recordings_are_added(tmp_path):
     def held_out(count):
         for index in range(count):

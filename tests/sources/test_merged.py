@@ -221,6 +221,7 @@ def test_an_odd_or_broken_recording_costs_only_itself(mixed, out):
     assert "pass --resize" in said(summary) and seeds_in("lerobot", out) == [4, 5, 6, 1, 2]
 
 
+@pytest.mark.extended
 def test_droid_is_filtered_as_for_one_input(tmp_path):
     merged = rd.merge(DUMMY / "droid", shutil.copytree(DUMMY / "droid", tmp_path / "more"))
     for job, written in {"build": 6, "video": 6, "lerobot": 10, "tfrecord": 10}.items():

@@ -103,7 +103,7 @@ def test_a_full_disk_ends_the_run_with_its_cause_and_the_same_command_resumes(la
     assert files(export(raw, out, layout=layout).folder) == files(export(raw, tmp_path / "new", layout=layout).folder)
 
 
-@pytest.mark.cases(1)
+@pytest.mark.extended
 @both_layouts
 def test_in_a_bucket_it_is_made_updated_and_verified_alike(layout, out, tmp_path, monkeypatch):
     raw = record(tmp_path / "raw", 1, 2, size=TINY)
