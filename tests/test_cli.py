@@ -22,6 +22,7 @@ JOBS = [
 ]
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job[1])
 def test_bytes_do_not_depend_on_workers_and_heavy_libraries_stay_out(job, tmp_path):
     one = command(*job, tmp_path / "one", "--workers", 1, "--quiet")
@@ -87,6 +88,7 @@ def test_a_bad_file_gives_status_1_and_the_summary(raw, out):
     assert result.stderr == f"  failed: roll_ball/bad \\x1b[2J.hdf5: {reason}\n"
 
 
+@pytest.mark.cases(9)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -125,6 +127,7 @@ def test_a_folder_around_a_lerobot_dataset_names_the_one_to_pass(tmp_path, capsy
     assert f"there is LeRobot data in {dataset}; pass that folder" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_built_datasets_are_found_by_name_config_and_version(built, tmp_path, monkeypatch):
     data_dir = shutil.copytree(built, tmp_path / "data")
     monkeypatch.setenv("TFDS_DATA_DIR", str(data_dir))
@@ -148,6 +151,7 @@ def test_the_bridge_scripts_command_line(out):
     assert len(files(out)) == 5
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_the_lerobot_scripts_command_line(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_LEROBOT_HOME", str(tmp_path))
     flags = (

@@ -64,6 +64,7 @@ def test_a_dataset_takes_further_options_and_sees_new_recordings(data, out):
         rd.inspect(rd.open_dataset(data, inputs=rd.InputOptions(limit=1)), inputs=rd.InputOptions(limit=2))
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("workers", ["threads", "own", "spawned"])
 def test_a_changed_value_never_reuses_results(workers, data, out, monkeypatch):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
@@ -106,6 +107,7 @@ print(json.dumps(summary.as_dict() | {"tensorflow": "tensorflow" in sys.modules}
 """
 
 
+@pytest.mark.extended
 def test_a_notebooks_functions_run_on_the_workers_resume_and_show_their_own_line(data, out):
     for has_thread, written in ((True, 1), (False, 0)):
         arguments = [sys.executable, "-c", NOTEBOOK, data.source.root, out, str(has_thread)]

@@ -72,12 +72,14 @@ def test_upload_is_private_unlicensed_and_tagged_and_a_second_one_replaces_it(hu
     assert DatasetCard(hub.tags["v3.0"]["README.md"].decode()).data.license == "cc-by-4.0"
 
 
+@pytest.mark.extended
 def test_the_held_out_episodes_are_not_uploaded(hub, push, out):
     result = push("--val-fraction", 0.3)
     assert result.returncode == 0 and f"The held-out episodes stay in {out}_val" in result.stderr
     assert without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
+@pytest.mark.extended
 def test_a_second_upload_keeps_the_owners_card_licence_and_files(hub, push, out):
     from huggingface_hub import DatasetCard
 
@@ -100,6 +102,7 @@ def test_a_second_upload_keeps_the_owners_card_licence_and_files(hub, push, out)
     assert "A LeRobot v2.1 dataset" in parsed.text and "## Cite us" in parsed.text
 
 
+@pytest.mark.extended
 def test_a_broken_upload_resumes_without_sending_anything_twice(hub, push, out):
     hub.refuses_commits = True
     result = push()
@@ -109,6 +112,7 @@ def test_a_broken_upload_resumes_without_sending_anything_twice(hub, push, out):
     assert hub.uploads == sent != [] and without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
+@pytest.mark.extended
 def test_an_upload_waits_as_long_as_a_busy_hub_asks_and_outlasts_a_broken_one(hub, push, out):
     limited = [Fault(429, headers=[("Retry-After", "77")]), Fault(429, headers=[("RateLimit", '"api";r=0;t=55')])]
     hub.faults = {"commit": [*limited, Fault(502), Fault(None)], "create": [Fault(502, is_applied=True)]}
@@ -118,6 +122,7 @@ def test_an_upload_waits_as_long_as_a_busy_hub_asks_and_outlasts_a_broken_one(hu
     assert without_card(hub.tags["v3.0"]) == files(out, with_record=True) and len(hub.uploads) == len(set(hub.uploads))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("route", ["whoami-v2", "arm", "auth-check", "validate-yaml"])  # `arm` is first repo_info
 def test_the_checks_before_converting_outlast_a_busy_hub(route, hub, push):
     hub.private, hub.faults = True, {route: [Fault(429, headers=[("Retry-After", "9")]), Fault(503), Fault(None)]}
@@ -126,6 +131,7 @@ def test_the_checks_before_converting_outlast_a_busy_hub(route, hub, push):
     assert waits(result) == [9, 2, 4] and "v3.0" in hub.tags
 
 
+@pytest.mark.extended
 def test_an_upload_survives_errors_for_requests_that_took_effect(hub, push, out):
     leave_an_earlier_upload(hub, 50)
     hub.tags["v3.0"], late = hub.commits[0], Fault(502, is_applied=True)
@@ -136,6 +142,7 @@ def test_an_upload_survives_errors_for_requests_that_took_effect(hub, push, out)
     assert without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("status", "least_wait"), [(429, 3600), (502, 120)])
 def test_an_upload_gives_up_in_the_end_and_leaves_the_tag(status, least_wait, hub, push):
     leave_an_earlier_upload(hub, 1)
@@ -145,6 +152,7 @@ def test_an_upload_gives_up_in_the_end_and_leaves_the_tag(status, least_wait, hu
     assert least_wait <= sum(waits(result)) < 2 * least_wait and [hub.tags["v3.0"]] == hub.commits
 
 
+@pytest.mark.extended
 def test_a_transfer_that_is_refused_for_now_is_made_again(hub, push, out):
     hub.faults = {"blob": [Fault(520)]}  # which the client does not try again by itself
     result = push("--limit", 1)
@@ -152,6 +160,7 @@ def test_a_transfer_that_is_refused_for_now_is_made_again(hub, push, out):
     assert waits(result) == [1] and without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("largest", "commits"), [(1000, 3), (300, 16)])
 def test_many_files_go_in_few_commits_as_large_as_the_hub_can_finish(largest, commits, hub, push, out):
     leave_an_earlier_upload(hub, 2400)
@@ -163,6 +172,7 @@ def test_many_files_go_in_few_commits_as_large_as_the_hub_can_finish(largest, co
     assert files(out, with_record=True).keys() <= hub.commits[1].keys()
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("token", ["fine-owner", "fine-repo"])
 def test_a_fine_grained_token_that_may_write_there_is_enough(token, hub, push, out):
     hub.private = True
@@ -171,6 +181,7 @@ def test_a_fine_grained_token_that_may_write_there_is_enough(token, hub, push, o
     assert without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 
+@pytest.mark.extended
 def test_the_hubs_limits_are_foreseen_before_converting(push):
     limits = {"_MOST_FILES": 19, "_FREE_PRIVATE_BYTES": 1000}
     early, _, late = push("--format-version", "v2.1", **limits).stderr.partition("5 episodes (")
@@ -179,18 +190,21 @@ def test_the_hubs_limits_are_foreseen_before_converting(push):
     assert result.returncode == 0 and "Hub advises" not in result.stderr and "free account" not in result.stderr
 
 
+@pytest.mark.extended
 def test_a_licence_that_the_hub_does_not_know_is_refused_before_converting(hub, push, out):
     result = push("--license", "cc-by-9.0")
     assert result.returncode == 2 and "the Hub knows no --license cc-by-9.0" in result.stderr
     assert not out.exists() and hub.private is None
 
 
+@pytest.mark.extended
 def test_a_repository_that_the_account_may_only_read_is_refused_before_converting(hub, push, out):
     hub.private, hub.is_writable = True, False
     result = push()
     assert result.returncode == 2 and "can read lab/arm, but not write" in result.stderr and not out.exists()
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     ("keywords", "private", "message"),
     [

@@ -31,6 +31,7 @@ def ours(hub, tmp_path):
     return run
 
 
+@pytest.mark.extended
 def test_a_lerobot_dataset_on_the_hub_converts_as_its_download_does(hub, ours, tmp_path, out):
     rd.export_lerobot(DUMMY / "droid", local := tmp_path / "local", run=QUICK)
     hub.commits.append(files(local) | {".gitattributes": b"", "README.md": b"A card"})
@@ -41,6 +42,7 @@ def test_a_lerobot_dataset_on_the_hub_converts_as_its_download_does(hub, ours, t
     assert ours("verify", out, "--against", URL)["compared"] == 5
 
 
+@pytest.mark.extended
 def test_a_file_that_changes_but_keeps_its_size_is_converted_again_and_a_revision_stays(hub, ours, tmp_path, out):
     first, second = (files(record(tmp_path / task, 1, instruction=task)) for task in ("Push", "Pull"))
     assert list(map(len, first.values())) == list(map(len, second.values()))
@@ -53,6 +55,7 @@ def test_a_file_that_changes_but_keeps_its_size_is_converted_again_and_a_revisio
     assert ours("inspect", f"{URL}@v1/week 1")["tasks"] == {"Push": 1}
 
 
+@pytest.mark.extended
 def test_a_program_that_opens_it_again_sees_what_was_added(hub, tmp_path):
     hub.commits += [files(record(tmp_path / "a", 1)), files(record(tmp_path / "b", 1, 2))]
     hub.tags["moving"] = hub.commits[1]
@@ -77,6 +80,7 @@ def tasks_at(hub, home, *urls):
     return result.stdout.split()
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize(
     ("tags", "expected"),
     [([], "main"), (["v1.6", "paper"], "main"), (["v2.0", "v2.1"], "v2.1"), (["v2.1", "v3.0", "v4.0"], "v3.0")],
@@ -88,6 +92,7 @@ def test_a_lerobot_dataset_is_read_at_its_version_tag_unless_a_revision_is_given
     assert tasks_at(hub, tmp_path / "hf", URL, *(f"{URL}@{one}" for one in given)) == [expected, *given]
 
 
+@pytest.mark.extended
 def test_the_version_tag_is_for_a_lerobot_dataset_in_a_folder_too_and_for_no_other_data(hub, tmp_path):
     for task in ("tagged", "latest"):
         raw = {f"raw/{name}": one for name, one in files(record(tmp_path / f"raw {task}", 1, instruction=task)).items()}
@@ -96,6 +101,7 @@ def test_the_version_tag_is_for_a_lerobot_dataset_in_a_folder_too_and_for_no_oth
     assert tasks_at(hub, tmp_path / "hf", f"{URL}/sets/one", f"{URL}/raw") == ["tagged", "latest"]
 
 
+@pytest.mark.extended
 def test_workers_read_the_version_tag_and_a_rerun_follows_it(hub, ours, tmp_path, out):
     hub.commits += [lerobot_files(tmp_path, "first"), lerobot_files(tmp_path, "second")]
     for tagged, task in zip(hub.commits[1:], ("first", "second"), strict=True):
@@ -105,6 +111,7 @@ def test_workers_read_the_version_tag_and_a_rerun_follows_it(hub, ours, tmp_path
     assert not [path for path, _ in hub.served if "/main" in path]
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("route", ["arm", "refs", "revision", "tree", "resolve"])  # `arm` is first repo_info
 def test_reading_outlasts_a_busy_hub(route, hub, tmp_path):
     hub.commits.append(lerobot_files(tmp_path, "main"))
@@ -113,6 +120,7 @@ def test_reading_outlasts_a_busy_hub(route, hub, tmp_path):
     assert tasks_at(hub, tmp_path / "hf", URL) == ["tagged"] and not hub.faults[route]
 
 
+@pytest.mark.extended
 def test_only_the_ranges_that_are_needed_are_fetched(hub, ours, out):
     hub.commits.append(files(DUMMY / "droid"))
     ours("export", "video", URL, out, "--limit", 1)
@@ -120,6 +128,7 @@ def test_only_the_ranges_that_are_needed_are_fetched(hub, ours, out):
     assert 0 < sum(size for path, size in hub.served if ".tfrecord-" in path) < 0.7 * shard.stat().st_size
 
 
+@pytest.mark.extended
 def test_a_repository_that_is_not_there_and_the_hub_as_an_output(hub, ours, out):
     refusal = ours("export", "video", DUMMY / "droid", URL, status=2)["error"]
     assert refusal.startswith(f"{URL} is on the Hub") and "--push-to-hub" in refusal and hub.commits == [{}]

@@ -11,6 +11,8 @@ import robo_datasets as rd
 from tests.support.helpers import APPEND, JOBS, QUICK, LeRobot, counts, files, run, video_frames
 from tests.support.released_jobs import takes
 
+pytestmark = pytest.mark.grid("job")
+
 # Each function gets its gain in a way that a look at its code cannot follow.
 PROGRAM = """
 import functools, os, sys, types
@@ -48,6 +50,7 @@ for name, one in data.items():
 """
 
 
+@pytest.mark.extended
 def test_a_change_that_the_code_does_not_show_converts_again_and_no_change_does_not(tmp_path):
     takes(tmp_path / "raw", 0)
     for gain, expected in ((2.0, "1 0"), (2.0, "0 1"), (30.0, "1 0")):

@@ -22,6 +22,8 @@ from robo_datasets.jobs.workers import Workers
 from tests.support.helpers import BIN, DUMMY, QUICK, ROOT, LeRobot, command, files
 from tests.support.recordings import COMMANDS, changed
 
+pytestmark = pytest.mark.grid("job")
+
 # Ends its worker, once, as the first episode is about to be committed.
 DIES_ONCE = """
 import contextlib, os, signal, sys
@@ -91,6 +93,7 @@ def test_a_cluster_gives_the_bytes_of_a_local_run_though_a_worker_dies(job, dask
     assert [worker.poll() for worker in dask.workers].count(-9) == 1
 
 
+@pytest.mark.extended
 def test_an_episode_that_crashes_its_worker_fails_alone(tmp_path, out):
     def load(number):
         if number == 1:
@@ -107,6 +110,7 @@ def test_an_episode_that_crashes_its_worker_fails_alone(tmp_path, out):
     assert [failure.reason[:16] for failure in summary.failed] == ["ended the worker"]
 
 
+@pytest.mark.extended
 def test_it_waits_for_workers_and_refuses_another_version(tmp_path, out):
     other = shutil.copytree(ROOT / "robo_datasets", tmp_path / "other/robo_datasets")
     (other / "version.py").write_text((other / "version.py").read_text().replace(rd.__version__, "0.0.1"))
@@ -126,6 +130,7 @@ def test_the_missing_extra_is_named(out, monkeypatch):
         rd.export_video(DUMMY / "droid", out, run=rd.RunOptions(scheduler="tcp://127.0.0.1:1"))
 
 
+@pytest.mark.extended
 def test_any_executor_will_do(local, out):
     with ProcessPoolExecutor(2, get_context("spawn")) as executor:
         rd.export_lerobot(DUMMY / "droid", out, run=rd.RunOptions(executor=executor, workers=2, quiet=True))
@@ -175,6 +180,7 @@ def test_shares_agree_on_fields_and_may_be_retried_or_missing(raw, out):
     assert files(out) == files(out.with_name("alone"))
 
 
+@pytest.mark.extended
 def test_a_merge_with_edits(dask, tmp_path, out):
     dask.fill(2)
     rd.export_lerobot(DUMMY / "agilex", tmp_path / "old", run=QUICK)
@@ -206,6 +212,7 @@ dask_worker.main()
     assert started.stdout.split() == [b"1"] * 64
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("form", ["lerobot", "video"])
 def test_verify_on_a_cluster_finds_the_same(form, dask, raw, out):
     dask.fill(2)

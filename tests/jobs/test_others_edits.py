@@ -12,6 +12,8 @@ import robo_datasets as rd
 from dummy_data.generate import SIDECAR
 from tests.support.helpers import APPEND, JOBS, OVERWRITE, QUICK, files, record, records, run, seeds_in
 
+pytestmark = pytest.mark.grid("job")
+
 V21 = rd.LeRobotOptions(format_version="v2.1")
 
 
@@ -37,6 +39,7 @@ def assert_refused(job, source, out, name):
         record(source, 2)
 
 
+@pytest.mark.cases(2)
 @pytest.mark.parametrize(
     "text", [b"Roll ball 0 to the RIGHT.", b"Roll it.", b'Roll "it.', b"Roll ball 0 to the far right."]
 )

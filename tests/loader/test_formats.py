@@ -32,6 +32,7 @@ def assert_all_ways(written, data, takes=None):
     assert_epoch(written, samples, samples_in(samples.batches(5, workers=4)), takes)
 
 
+@pytest.mark.cases(36)
 @pytest.mark.parametrize("name", FORMATS)
 def test_samples_are_what_was_written(name, in_format, cache):
     written = in_format(name)
@@ -88,6 +89,7 @@ def assert_as_iterated(data):
             assert np.array_equal(sample[key], frames[[max(sample["step"] - 1, 0), sample["step"]]])
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("edit", EDITS)
 @pytest.mark.parametrize("name", ["hdf5 swapped jpeg", "hdf5 gzip", "rlds float depth", "lerobot b-frames"])
 def test_edited_pictures_are_those_of_the_episode_and_stay_in_place(name, edit, in_format, cache):

@@ -42,12 +42,14 @@ def test_sound_episodes_raise_no_alarm(findings):
     assert {name for name, found in findings.items() if found} == set(FAULTS)
 
 
+@pytest.mark.extended
 def test_inspect_finds_what_a_review_does(planted, findings):
     expected = {(f"{name}.hdf5", one["field"], one["message"]) for name, found in findings.items() for one in found}
     assert told(rd.inspect(planted, read_all=True, run=QUICK)) == expected
     assert set(rd.inspect(planted, run=QUICK).suspects) == {f"{name}.hdf5" for name in FAULTS}
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("job", ["lerobot", "build"])
 def test_faults_are_found_in_other_formats(planted, job, out):
     if job == "build":
@@ -60,6 +62,7 @@ def test_faults_are_found_in_other_formats(planted, job, out):
     assert [name for name, (_, kind, *_) in FAULTS.items() if kind not in kinds[f"{name}.hdf5"]] == []
 
 
+@pytest.mark.extended
 def test_the_next_command_leaves_the_suspects_out(planted, tmp_path, out):
     report = rd.inspect(planted, save_suspects=tmp_path / "suspects.txt", run=QUICK)
     assert main([*shlex.split(report.next_command)[1:], "--data-dir", str(out), "--workers", "1"]) == 0
@@ -79,6 +82,7 @@ def test_a_fault_that_all_share_is_one_line(tmp_path):
     assert report.suspects == []
 
 
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("change", ["a full turn", "a quaternion's sign", "a gripper that snaps"])
 def test_changes_that_only_look_like_jumps(change, tmp_path):
     for seed in range(12):

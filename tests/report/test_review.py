@@ -93,6 +93,8 @@ def test_a_second_run_reads_only_what_is_new_and_judges_all_again(tmp_path, out)
         rd.review(raw, out, run=APPEND)
 
 
+@pytest.mark.usefixtures("in_threads")
+@pytest.mark.cases(1)
 @pytest.mark.parametrize("folders", [["bridge"], ["droid"], ["agilex", "agilex"]])
 def test_other_inputs_and_the_command_that_is_shown(folders, raw, out, monkeypatch):
     monkeypatch.chdir(raw)
@@ -191,6 +193,7 @@ def test_a_merge_has_its_inputs_its_trim_and_the_recordings_steps(tmp_path, out)
     assert row["kept"][0][0] > 0 and details_of(out, row)["recorded"] == list(range(row["steps"]))
 
 
+@pytest.mark.extended
 def test_options_apply_and_the_command_repeats_them_from_any_folder(tmp_path, out, monkeypatch):
     takes(tmp_path / "raw", 0, 1, 2, 17)
     (tmp_path / "bad.txt").write_text("take_0.hdf5\n")

@@ -86,6 +86,7 @@ def tfds_build(*arguments):
     return subprocess.run([BIN / "tfds", "build", *map(str, arguments)], cwd=ROOT, capture_output=True, text=True)
 
 
+@pytest.mark.extended
 def test_tfds_command_builds_what_ours_does_and_it_loads_without_us(raw, tmp_path, built):
     data_dir = tmp_path / "data"
     shutil.move(raw / "agilex", raw / "agilex_rdt")
@@ -125,6 +126,7 @@ def test_tfds_command_takes_options_and_ends_with_its_failures_and_status_1(raw,
     assert [failure["source"] for failure in info.metadata["failed"]] == ["roll_ball/episode_3.hdf5"]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("spelling", ["--overwrite", "--overwrite=true", "--overwrite=1", "--overwr"])
 def test_tfds_overwrite_with_a_mistyped_folder_loses_nothing(spelling, built, tmp_path):
     data_dir = shutil.copytree(built, tmp_path / "data")
@@ -133,6 +135,7 @@ def test_tfds_overwrite_with_a_mistyped_folder_loses_nothing(spelling, built, tm
     assert files(data_dir) == files(built)
 
 
+@pytest.mark.extended
 def test_tfds_overwrite_builds_anew_and_fail_if_exists_fails(built, tmp_path):
     data_dir = shutil.copytree(built, tmp_path / "data")
     arguments = [
@@ -177,6 +180,7 @@ def test_bucket_is_never_consulted(tmp_path, monkeypatch):
     assert prepare(tmp_path).info.splits["train"].num_examples == 4
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_tfds_sharding_flags_are_honoured(tmp_path):
     assert prepare(tmp_path / "a", num_shards=2).info.splits["train"].shard_lengths == [2, 2]
     assert prepare(tmp_path / "b", max_shard_size=10).info.splits["train"].shard_lengths == [1, 1, 1, 1]
@@ -184,6 +188,7 @@ def test_tfds_sharding_flags_are_honoured(tmp_path):
     assert (splits["train"].num_examples, splits["val"].num_examples) == (2, 1)
 
 
+@pytest.mark.usefixtures("in_threads")
 @pytest.mark.parametrize("file_format", ["array_record", "parquet"])
 def test_other_file_formats_hold_the_same_records(file_format, tmp_path, built):
     builder = prepare(tmp_path, file_format=file_format)
@@ -194,6 +199,7 @@ def test_other_file_formats_hold_the_same_records(file_format, tmp_path, built):
         rd.export_video("bridge_numpy", tmp_path / "out", data_dir=tmp_path, run=QUICK)
 
 
+@pytest.mark.usefixtures("in_threads")
 def test_a_second_build_is_not_stale(raw, tmp_path):
     prepare(tmp_path, raw / "bridge")
     shutil.copytree(raw / "bridge/lab/kitchen/put_ball/01", raw / "bridge/more")
@@ -214,6 +220,7 @@ def test_statistics_are_numpys(built):
             np.testing.assert_allclose(metadata["statistics"]["train"][key][name], value, rtol=1e-12, atol=1e-15)
 
 
+@pytest.mark.extended
 def test_val_fraction_is_stable_when_recordings_are_added(tmp_path):
     def held_out(count):
         for index in range(count):

@@ -12,6 +12,8 @@ from robo_datasets.io.media.video_index import VideoIndex
 from tests.support.helpers import APPEND, JOBS, QUICK, ROOT, LeRobot, counts, files, load, psnr, video_frames
 from tests.support.video_files import numbers_of, write_numbered
 
+pytestmark = pytest.mark.grid("job")
+
 every_job = pytest.mark.parametrize("job", JOBS)
 
 
@@ -49,6 +51,7 @@ def paths(tmp_path):
     return sorted((tmp_path / "raw").iterdir())
 
 
+@pytest.mark.cases(1)
 @every_job
 @pytest.mark.parametrize("form", ["load", "generator"])
 def test_it_converts_resumes_and_verifies(form, job, paths, out):
@@ -163,6 +166,7 @@ def test_wrong_use(call, message, out):
     assert not out.exists()
 
 
+@pytest.mark.extended
 def test_the_example(tmp_path):
     subprocess.run([sys.executable, ROOT / "examples/own_format.py", tmp_path], check=True)
     assert [row["length"] for row in LeRobot(tmp_path / "lerobot").episodes] == [13, 18, 23]
@@ -187,6 +191,7 @@ def dataset_of(paths, load_one, with_loader):
     return rd.from_episodes(paths, load_one, fps=15) if with_loader else rd.from_episodes(map(load_one, paths), fps=15)
 
 
+@pytest.mark.cases(1)
 @both_forms
 def test_videos_and_names_reach_an_export_and_inspect(with_loader, tmp_path, out):
     paths = videos(tmp_path)
@@ -196,7 +201,7 @@ def test_videos_and_names_reach_an_export_and_inspect(with_loader, tmp_path, out
     assert {key: stored.features[key.replace("/", ".")]["names"] for key in NAMES} == NAMES
     for number, path in enumerate(paths):  # the same pixels, so the packets are copied
         assert np.array_equal(stored.frames("observation.images.top", number), video_frames(path))
-    assert rd.inspect(data).features["action"] == "2 float32 (x, y)"
+    assert rd.inspect(data, run=QUICK).features["action"] == "2 float32 (x, y)"
     assert rd.verify(out, against=data, read_all=True, quiet=True).problems == []
 
 
