@@ -64,7 +64,7 @@ def open_for(out: StrPath, given: Input, data_dir: StrPath | None, inputs: Input
     if earlier == MERGED and not is_several:
         return merge_inputs([given], data_dir, inputs)
     if earlier not in (None, MERGED) and is_several:
-        raise ConversionError(f"{out} was made from one input: append one at a time, or merge all with --overwrite")
+        raise ConversionError(f"{out} was made from one input: append one at a time, or merge them into a new folder")
     return open_input(given, data_dir, inputs, earlier)
 
 

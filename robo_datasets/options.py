@@ -309,7 +309,7 @@ class TrainerOptions:
         _require_trainer(self, self.trainer, command)
         for field in ("views", "grippers"):
             object.__setattr__(self, field, _as_names(getattr(self, field)))
-        require(self, "grippers", "none" not in self.grippers or len(self.grippers) == 1, "names and places, or none")
+        require(self, "grippers", "none" not in self.grippers or len(self.grippers) == 1, "names or indices, or none")
         for field in changed_fields(self) if self.trainer in (None, NO_TRAINER) else ():
             if field in FOR_TRAINER and field != "trainer":
                 raise ConversionError(f"{flag(field)} is for a trainer's files; give --for too")

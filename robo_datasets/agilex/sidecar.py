@@ -27,7 +27,7 @@ def read_instructions(root: AnyPath, folder: PurePosixPath) -> dict[str, list[st
             raise ValueError(f"has none of the keys {', '.join(SIDECAR_TEXTS)}")
         return {key: _texts(key, found.get(key)) for key in SIDECAR_TEXTS}
     except ValueError as error:
-        raise BadEpisode(f"its sidecar {sidecar} {error}. Mend or remove the sidecar") from None
+        raise BadEpisode(f"its instruction file {sidecar} {error}. Fix or remove that file") from None
 
 
 def _texts(key: str, value: object) -> list[str]:

@@ -26,7 +26,7 @@ def require_paths(keys: Collection[Any]) -> None:
     """Keys nest at `/`, so none may also be the folder of another."""
     for key in keys:
         if not isinstance(key, str) or not all(key.split("/")):
-            raise BadEpisode(f"{key!r} is no key; expected text such as 'action' or 'observation/state'")
+            raise BadEpisode(f"{key!r} is not a key; expected text such as 'action' or 'observation/state'")
     for key in keys:
         if inner := next((other for other in keys if other.startswith(f"{key}/")), None):
             raise BadEpisode(f"{key} is a field, so {inner} cannot be a part of it; rename one")
@@ -42,9 +42,9 @@ def as_series(key: str, value: Any) -> np.ndarray | Camera:
         return _picture_files(key, value)
     array = _as_array(key, value)
     if array.ndim == 0:
-        raise BadEpisode(f"{key} is a single {type(value).__name__}; expected one value a step, time first")
+        raise BadEpisode(f"{key} is a single {type(value).__name__}; expected one value per step, time first")
     if 0 in array.shape[1:]:
-        raise BadEpisode(f"{key} is {_described(array)}; expected at least one value a step")
+        raise BadEpisode(f"{key} is {_described(array)}; expected at least one value per step")
     if array.ndim > 2 and array.dtype != object and (camera := _frames(key, array)):
         return camera
     return _conventional(key, array)
@@ -75,14 +75,14 @@ def as_names(given: Mapping[str, Any], columns: Mapping[str, np.ndarray]) -> dic
     found = {}
     for key, value in given.items():
         if key not in vectors:
-            raise BadEpisode(f"names has {key!r}; expected a series of numbers or vectors: {', '.join(vectors)}")
+            raise BadEpisode(f"names has {key!r}; expected a field of numbers or vectors: {', '.join(vectors)}")
         names = list(value) if isinstance(value, Iterable) and not isinstance(value, str | set) else [None]
         if not all(isinstance(name, str) and name for name in names):
             raise BadEpisode(f"the names of {key} are {value!r:.60}; expected a list of texts")
         if len(names) != (width := vectors[key][0].size):
-            raise BadEpisode(f"{key} has {width} values a step, and {len(names)} names; expected one for each")
+            raise BadEpisode(f"{key} has {width} dimensions, and {len(names)} names; expected one for each")
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise BadEpisode(f"{key} has several values called {repeated[0]!r}; expected a different name for each")
+            raise BadEpisode(f"{key} has several dimensions called {repeated[0]!r}; expected a different name for each")
         found[key] = tuple(map(str, names))
     return found
 
@@ -105,7 +105,9 @@ def _as_array(key: str, value: Any) -> np.ndarray:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         shapes = sorted({np.shape(row) for row in value}) if isinstance(value, list | tuple) else []
-        found = f"has steps of the shapes {', '.join(map(str, shapes[:4]))}" if shapes[1:] else f"is no array ({error})"
+        found = (
+            f"has steps of the shapes {', '.join(map(str, shapes[:4]))}" if shapes[1:] else f"is not an array ({error})"
+        )
         raise BadEpisode(f"{key} {found}; expected one shape at every step") from None
     if array.dtype.kind in "biuf":
         return array.astype(array.dtype.newbyteorder("="), copy=False)
@@ -145,7 +147,7 @@ def _conventional(key: str, array: np.ndarray) -> np.ndarray:
     """The keys that readers rely on must have their usual types."""
     is_text = array.dtype == object
     if key == TASK and not (is_text and array.ndim == 1):
-        raise BadEpisode(f"{key} is {_described(array)}; expected one text a step")
+        raise BadEpisode(f"{key} is {_described(array)}; expected one text per step")
     if key in FLAGS:
         if is_text or array.ndim != 1 or not np.isin(array, (0, 1)).all():
             raise BadEpisode(f"{key} is {_described(array)}; expected true or false at each step")

@@ -151,8 +151,8 @@ def _ranges(asked: Numbered, subject: Subject) -> tuple[Range, ...]:
         start, end = start + steps * (start < 0), end + steps * (end < 0)
         if not 0 <= start < end <= steps:
             raise ConversionError(
-                f"{asked.words}: {subject.name} has {steps:,} steps, and each range must hold some of those and no "
-                "others. They count from 0, before any trim, and the end is excluded"
+                f"{asked.words}: {subject.name} has {steps:,} steps, and each range must lie within them and not "
+                "be empty. Steps count from 0, before any trim, and the end is excluded"
             )
         ranges.append(Range(start, end))
     ranges.sort(key=lambda one: one.start)
@@ -200,6 +200,6 @@ def counted_in(subject: Subject, mark: Mark) -> Mark:
                 return Mark.on(subject, mark=mark.mark, task=one.task or mark.task)
     raise ConversionError(
         f"the marks name steps of {mark.name}, which had {mark.steps:,} when it was reviewed, and {subject.name} is "
-        f"that recording with {subject.steps:,}: one of them is trimmed, cut or at another rate. Use the marks on the "
-        "input and with the options that were reviewed, or mark this one again"
+        f"that recording with {subject.steps:,}: one of them is trimmed, cut or at another frame rate. Use the marks "
+        "on the input and with the options that were reviewed, or mark this one again"
     )

@@ -44,7 +44,9 @@ def values_of(term: Term, columns: Mapping[str, np.ndarray], length: int) -> np.
     values = term.numbers(columns, length)
     if np.isnan(values).any():
         row = np.isnan(values).any(axis=1).argmax()
-        raise ValueError(f"{next(term.leaves()).name} holds NaN in row {row}, which says nothing of its episode")
+        raise ValueError(
+            f"{next(term.leaves()).name} holds NaN in row {row}, so it cannot tell which episode that row belongs to"
+        )
     return values
 
 

@@ -20,6 +20,7 @@ from robo_datasets.core.functions import Filter, Map, UsersFunction
 from robo_datasets.core.identity import Content, ContentDigest, take_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.length_hints import is_for_a_hint, note_iteration
+from robo_datasets.core.phrasing import amount
 from robo_datasets.core.quota import BEYOND_QUOTA, Quota
 from robo_datasets.core.selection import EXCLUDED, Rounds, Selection, require_lists
 from robo_datasets.core.sides import Candidate, Sides, one_take
@@ -180,7 +181,7 @@ class Dataset:
 
     def __repr__(self) -> str:
         info = self.info
-        count = "episodes" if self.source.format.is_stream else f"{len(list(self.source.entries())):,} episodes"
+        count = "episodes" if self.source.format.is_stream else amount(len(list(self.source.entries())), "episodes")
         count = count if self._chosen is None else f"{len(self._chosen):,} of {count}"
         lines = [f"Dataset of {count} in {info.place} ({info.format}), before any filter"]
         lines.append(

@@ -126,7 +126,7 @@ class Episode:
         lengths = {key: len(column) for key, column in self.columns.items()}
         lengths |= {camera.name: len(camera) for camera in self.cameras.values()}
         if not lengths:
-            raise BadEpisode("has no series and no camera; expected at least one")
+            raise BadEpisode("has no array and no camera; expected at least one")
         require_equal_lengths(lengths)
         if any(len(values) != len(self) for values in self.bookkeeping.values()):  # its steps were made anew
             object.__setattr__(self, "bookkeeping", {})

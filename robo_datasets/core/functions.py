@@ -117,7 +117,7 @@ class Map(Transform):
             if self.holds_rate and one.fps and episode.fps and not math.isclose(one.fps, episode.fps):
                 raise UnlikeMost(
                     f"{self!r} gave steps at {one.fps:g} fps, which would be taken for {episode.fps:g} fps. "
-                    f"Change the rate with map(rd.Resample({one.fps:g})) instead of a stride"
+                    f"Change the frame rate with map(rd.Resample({one.fps:g})) instead of a stride"
                 )
         if not results:
             raise Filtered(f"left out by {self!r}")

@@ -110,7 +110,7 @@ def read_marks(file: StrPath) -> tuple[Mark, ...]:
         ) from None
     if content and FORMAT_KEY not in content:
         raise ConversionError(
-            f"{file} is no marks file: it lacks the key {FORMAT_KEY}. Give the one that the review page saves"
+            f"{file} is not a marks file: it lacks the key {FORMAT_KEY}. Give the one that the review page saves"
         )
     if isinstance(version := content.get(FORMAT_KEY), int) and version > MARKS_FORMAT:
         raise ConversionError(f"{file} was saved by a newer robo_datasets; upgrade")

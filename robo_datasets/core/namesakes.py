@@ -71,11 +71,11 @@ def doubt_about(pairs: Sequence[tuple[Mark, Subject]]) -> str:
     further = [name for name in dict.fromkeys(one.name for _, one in others) if name != subject.name]
     return (
         f"--marks: {subject.name} may be the recording that was marked as {mark.name}, or another take. It is read "
-        "otherwise than in the review or has other steps, so their contents cannot be compared, and its files may "
-        f"have new times, as after a plain `cp`.{f' The same goes for {some_of(further)}.' if further else ''} "
-        "Copy the recordings with their times (`cp -p`, `rsync -t`); or review this copy with these options, keep or "
-        "drop it there, and save the marks again; or take the mark out, by deleting `mark`, `task` and `ranges` from "
-        "its record"
+        "with other options than in the review, or has other steps, so their contents cannot be compared, and its "
+        "files may have new modification times, as after a plain "
+        f"`cp`.{f' The same goes for {some_of(further)}.' if further else ''} Copy the recordings with their "
+        "modification times (`cp -p`, `rsync -t`); or review this copy with these options, keep or drop it there, "
+        "and save the marks again; or take the mark out, by deleting `mark`, `task` and `ranges` from its record"
     )
 
 

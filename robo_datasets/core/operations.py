@@ -25,7 +25,7 @@ def following(values: np.ndarray) -> np.ndarray:
 
 def sub(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     if first.shape != second.shape:
-        raise ValueError(f"sub() needs as many values on each side, not {first.shape[1]} and {second.shape[1]}")
+        raise ValueError(f"sub() needs as many dimensions on each side, not {first.shape[1]} and {second.shape[1]}")
     return np.asarray(first - second)
 
 
@@ -64,7 +64,7 @@ def rel2abs(values: np.ndarray) -> np.ndarray:
 def euler(quaternions: np.ndarray) -> np.ndarray:
     """Roll, pitch and yaw of unit quaternions x, y, z, w."""
     if quaternions.shape[1] != 4:
-        raise ValueError(f"euler() needs 4 values, not {quaternions.shape[1]}")
+        raise ValueError(f"euler() needs 4 dimensions, not {quaternions.shape[1]}")
     x, y, z, w = quaternions.astype(np.float64).T
     roll = np.arctan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y))
     pitch = np.arcsin(np.clip(2 * (w * y - x * z), -1, 1))
@@ -75,7 +75,7 @@ def euler(quaternions: np.ndarray) -> np.ndarray:
 def pose(matrices: np.ndarray) -> np.ndarray:
     """x, y, z, roll, pitch and yaw of 4 x 4 transforms, with the angles that `euler` gives."""
     if matrices.shape[1] != 16:
-        raise ValueError(f"pose() needs 16 values, not {matrices.shape[1]}")
+        raise ValueError(f"pose() needs 16 dimensions, not {matrices.shape[1]}")
     transform = matrices.astype(np.float64).reshape(-1, 4, 4)
     roll = np.arctan2(transform[:, 2, 1], transform[:, 2, 2])
     pitch = np.arcsin(np.clip(-transform[:, 2, 0], -1, 1))

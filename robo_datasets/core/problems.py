@@ -77,7 +77,9 @@ def check_statistics(
             problems.add(name, field, f"its stored {statistic} has {given.size} values; expected {value.size}")
         elif len(wrong := np.flatnonzero(is_finite & ~(np.abs(given - value) <= room))):
             at = wrong[0]
-            problems.add(name, field, f"its stored {statistic}[{at}] is {given[at]:.9g}; the data's is {value[at]:.9g}")
+            problems.add(
+                name, field, f"its stored {statistic}[{at}] is {given[at]:.9g}; the data gives {value[at]:.9g}"
+            )
             return
     if "count" in stored:
         problems.expect(name, field, np.ravel(stored["count"]).tolist(), [count], "its stored count")

@@ -175,8 +175,8 @@ def _relative_actions(stated: bool | None, space: Space) -> bool | None:
     if (by_space := is_relative(space)) is None:
         return stated
     if stated not in (None, by_space):
-        modes = "deltas or velocities" if by_space else "only absolute parts"
-        raise ValueError(f"has {modes} under 'action_space', which 'relative_actions' contradicts; mend one of them")
+        modes = "deltas or velocities" if by_space else "only absolute components"
+        raise ValueError(f"has {modes} under 'action_space', which 'relative_actions' contradicts; fix one of them")
     return by_space
 
 
@@ -248,7 +248,7 @@ def _recipe(key: str, recipe: Any) -> Recipe:
             raise ValueError(f"expected text or a list of texts, not {recipe!r:.60}")
         return parse_recipe(recipe)
     except ValueError as error:
-        raise ValueError(f"has a fault in {key}: {error}") from None
+        raise ValueError(f"has an error in {key}: {error}") from None
 
 
 def _axes(given: Mapping[str, Any], key: str) -> list[str]:

@@ -42,7 +42,7 @@ def resolve(name: str, keys: Collection[str]) -> str:
     if found := next((path for path in paths if path in keys), None):
         return found
     if frames_of(name):
-        raise ValueError(f"there is no field {name}: only a bag has a tree of frames")
+        raise ValueError(f"there is no field {name}: only a bag has a tree of coordinate frames")
     close = difflib.get_close_matches(paths[0], keys, n=1)
     hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(keys) or 'none'}"
     raise ValueError(f"there is no field {paths[0]}; {hint}")
@@ -87,7 +87,7 @@ class Term:
         if len(sides := _split(text, ",")) != 2:
             raise ValueError(f"sub({text}) needs two terms with a comma between, such as sub(a, o.state)")
         if any(_NUMBER.fullmatch(side.strip()) for side in sides):
-            raise ValueError(f"sub({text}) is for two series; a constant is added, as in add(a, -0.5)")
+            raise ValueError(f"sub({text}) is for two arrays; a constant is added, as in add(a, -0.5)")
         return cls(name, arguments=tuple(map(cls.parse, sides)))
 
     @classmethod
@@ -95,7 +95,8 @@ class Term:
         series, *numbers = [one.strip() for one in _split(text, ",")] or [""]
         if not numbers or not all(map(_NUMBER.fullmatch, numbers)) or _NUMBER.fullmatch(series):
             raise ValueError(
-                f"{name}({text}) needs a term, and then one number or one for each value, such as {name}(a[0:3], 0.001)"
+                f"{name}({text}) needs a term, and then one number or one for each dimension, such as {name}(a[0:3], "
+                "0.001)"
             )
         if name != "add" and not all(map(float, numbers)):
             raise ValueError(f"{name}({text}) has a 0; zeros(n) gives zeros")
@@ -105,7 +106,9 @@ class Term:
         """Of an operation by constants, one for each value."""
         numbers = [float(one.name) for one in self.arguments[1:]]
         if len(numbers) not in (1, width):
-            raise ValueError(f"{self.name}() has {len(numbers)} numbers for {width} values; give one, or one for each")
+            raise ValueError(
+                f"{self.name}() has {len(numbers)} numbers for {width} dimensions; give one, or one for each"
+            )
         return numbers * (width // len(numbers))
 
     def leaves(self) -> Iterator["Term"]:
@@ -160,7 +163,7 @@ class Term:
         if not places or is_past_the_end or not all(-width <= place < width for place in places):
             bounds = ":".join("" if bound is None else str(bound) for bound in self.part)
             given = ",".join(map(str, self.picks)) or bounds
-            raise ValueError(f"{self.name} has {width} values, which [{given}] does not fit")
+            raise ValueError(f"{self.name} has {width} dimension{'s' * (width != 1)}, which [{given}] does not fit")
         return places
 
     def texts(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -169,7 +172,7 @@ class Term:
         if self.operations == {"text"} and holds_codes(column):
             return decode_codes(column)
         if self.operations or column.dtype != object or column.size != len(column):
-            raise ValueError(f"{field} is not one text a step; for character codes, write text({field})")
+            raise ValueError(f"{field} is not one text per step; for character codes, write text({field})")
         return column.ravel()
 
 
@@ -194,7 +197,7 @@ def parse_recipe(recipe: str | Sequence[str]) -> Recipe:
     if isinstance(recipe, str):
         texts = _split(re.sub(r" ?([(\[:]) ?| ?([)\]])", r"\1\2", " ".join(recipe.split())), " ,")
     if not texts:
-        raise ValueError("the recipe is empty")
+        raise ValueError("the expression is empty")
     return tuple(map(Term.parse, texts))
 
 
@@ -208,7 +211,8 @@ def evaluate(recipe: Recipe, columns: Mapping[str, np.ndarray], length: int) -> 
     for term, part in zip(recipe, parts, strict=True):
         if part.dtype != values.dtype and not holds_exactly(values.dtype.name, part):
             raise ValueError(
-                f"{next(term.leaves()).name} is too large to stand beside fractions; make it a column of its own"
+                f"{next(term.leaves()).name} has integers too large to share a vector with floats; make it a column "
+                "of its own"
             )
     return values
 
@@ -222,8 +226,8 @@ def require_bounded_width(recipes: Iterable[Recipe], widths: Mapping[str, int]) 
     )
     if made > (limit := sum(widths[key] for key in set(keys.values())) + MAX_ADDED_VALUES):
         raise ValueError(
-            f"its recipes have {made:,} values a step; the limit is {limit:,}, which is {MAX_ADDED_VALUES:,} more than "
-            "their fields have. Take out constants or repeated terms"
+            f"its expressions have {made:,} dimensions; the limit is {limit:,}, which is {MAX_ADDED_VALUES:,} more "
+            "than their fields have. Take out constants or repeated terms"
         )
 
 

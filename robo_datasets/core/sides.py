@@ -69,9 +69,9 @@ class Sides:
 
 def one_take(place: str) -> ConversionError:
     return ConversionError(
-        f"--val-fraction cannot divide {place}: all of its episodes are parts of one recording, and those stay on one "
-        "side. Add recordings, or leave it out. To divide them all the same, export them once, and choose from that "
-        "export with --include and --exclude"
+        f"--val-fraction cannot divide {place}: all of its episodes are parts of one recording, and those stay in one "
+        "split. Add recordings, or leave the flag out. To divide them all the same, export them once, and choose "
+        "from that export with --include and --exclude"
     )
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
+from robo_datasets.core.phrasing import as_shown
 from robo_datasets.io.limits import MAX_ADDED_VALUES
 
 JOINTS, POSITION, ROTATION, GRIPPER, OTHER, UNKNOWN = KINDS = (
@@ -84,6 +85,11 @@ class Part:
         return {"kind": self.kind} | {key: getattr(self, key) for key in keys}
 
     def __str__(self) -> str:
+        is_counted = self.kind in (OTHER, UNKNOWN)
+        return self.stored_words().replace("value", "dimension") if is_counted else as_shown(self.stored_words())
+
+    def stored_words(self) -> str:
+        """The description that `trainer/robot.py` holds."""
         side = f"{self.side} " if self.side else ""
         if self.kind in (OTHER, UNKNOWN):
             return f"{self.size} {self.kind} value{'s' * (self.size > 1)}"
@@ -198,15 +204,15 @@ def space_to_json(space: Space) -> list[dict[str, Any]]:
 def parse_space(stated: Any) -> Space:
     """Raises ValueError, with words that follow the key's name."""
     if not (isinstance(stated, list | tuple) and stated):
-        raise ValueError(f'is {stated!r:.60}; expected a list of parts, such as [{{"kind": "joints", "size": 6}}]')
+        raise ValueError(f'is {stated!r:.60}; expected a list of components, such as [{{"kind": "joints", "size": 6}}]')
     parts = []
     for number, one in enumerate(stated, start=1):
         try:
             parts.append(_parse_part(one))
         except ValueError as error:
-            raise ValueError(f"has a fault in part {number}, which {error}") from None
+            raise ValueError(f"has an error in component {number}, which {error}") from None
     if width_of(tuple(parts)) > MAX_ADDED_VALUES:
-        raise ValueError(f"has {width_of(tuple(parts)):,} values; the limit is {MAX_ADDED_VALUES:,}")
+        raise ValueError(f"has {width_of(tuple(parts)):,} dimensions; the limit is {MAX_ADDED_VALUES:,}")
     return tuple(parts)
 
 
@@ -248,7 +254,7 @@ def _require_sense(part: Part) -> None:
     if (part.open is None) != (part.closed is None) or (part.has_range and part.open == part.closed):
         raise ValueError("needs two different numbers under 'open' and 'closed', or neither")
     if part.mode == HAND_DELTA and part.kind in (JOINTS, GRIPPER):
-        raise ValueError(f"is of the kind {part.kind}, which has no hand's frame; its mode is delta")
+        raise ValueError(f"is of the kind {part.kind}, which has no end-effector frame; use the mode delta")
     if not isinstance(part.frame, str | None):
         raise ValueError(f"has {part.frame!r:.60} under 'frame'; expected a name")
     if not isinstance(part.subtracted, bool) or (part.subtracted and part.mode != DELTA):
@@ -273,5 +279,5 @@ def _size(stated: Mapping[str, Any], usual: int | None, *, is_fixed: bool) -> in
     size = stated.get("size", usual)
     if isinstance(size, bool) or not isinstance(size, int) or size < 1 or (is_fixed and size != usual):
         found = f"has {size!r:.60} under 'size'" if "size" in stated else "lacks 'size'"
-        raise ValueError(f"{found}; expected {usual if is_fixed else 'the number of its values'}")
+        raise ValueError(f"{found}; expected {usual if is_fixed else 'the number of its dimensions'}")
     return size

@@ -94,7 +94,7 @@ def _column(offers: Offers, key: str) -> np.ndarray:
         )
     rows = rows_of(offers, path)
     if rows.shape[1:] != _SERIES[key].shape:
-        raise BadEpisode(f"{path} has the shape {rows.shape}; expected {_SERIES[key].shape[0]} values at each step")
+        raise BadEpisode(f"{path} has the shape {rows.shape}; expected {_SERIES[key].shape[0]} dimensions")
     return rows.astype(np.float64)
 
 

@@ -133,7 +133,11 @@ class _Cut(Transform):
 
     def bind(self, info: Info) -> Bound:
         if SOURCE_STEPS in info.metadata:
-            how = "is cut by its profile" if info.history.is_cut else "was cut into ranges when it was built"
+            how = (
+                "is split into episodes by its profile"
+                if info.history.is_cut
+                else "was cut into ranges when it was built"
+            )
             raise ConversionError(f"{info.place} {how}; drop {self.flag}")
         return self, replace(info, metadata={**info.metadata, **RANGE_METADATA})
 
@@ -163,7 +167,7 @@ class DropIdle(_Cut):
 
     def ranges(self, episode: Episode) -> Ranges:
         if "action_dict/joint_velocity" not in episode.columns:
-            raise BadEpisode("has no action_dict/joint_velocity, which --drop-idle goes by")
+            raise BadEpisode("has no action_dict/joint_velocity, which --drop-idle needs")
         return active_ranges(episode.columns["action_dict/joint_velocity"])
 
 

@@ -38,7 +38,7 @@ def _annotations(folder: AnyPath, _stamps: object) -> dict[str, list[str]]:
         )
         if not all(isinstance(text, str) for text in (*captions, paths[name])):
             raise ConversionError(
-                f"{folder} has a fault under {name!r}; expected a path, and texts under {CAPTION_KEYS}"
+                f"{folder} has an error under {name!r}; expected a path, and texts under {CAPTION_KEYS}"
             )
         found[episode_key(paths[name])] = captions
     return found

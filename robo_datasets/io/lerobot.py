@@ -102,7 +102,7 @@ def open_parquet(path: AnyPath) -> Iterator["pq.ParquetFile"]:
     except (pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):
             raise
-        raise ValueError(POINTER if is_lfs_pointer(path) else f"is not a whole parquet file ({error})") from None
+        raise ValueError(POINTER if is_lfs_pointer(path) else f"is not a complete parquet file ({error})") from None
 
 
 @dataclass(frozen=True)
@@ -125,12 +125,12 @@ class LeRobotFolder:
             )
         _require_parquet_storage(path, info)
         if not isinstance(info.get("features"), dict):
-            raise ConversionError(f"{file}: features is {info.get('features')!r:.60}; expected an object. Mend it")
+            raise ConversionError(f"{file}: features is {info.get('features')!r:.60}; expected an object. Fix it")
         fps, tasks = info.get("fps"), info.get("total_tasks")
         if isinstance(fps, bool) or not isinstance(fps, int | float) or not MIN_FPS <= fps < MAX_FPS:
-            raise ConversionError(f"{file}: fps is {fps!r:.60}; expected a number from {MIN_FPS} to {MAX_FPS}. Mend it")
+            raise ConversionError(f"{file}: fps is {fps!r:.60}; expected a number from {MIN_FPS} to {MAX_FPS}. Fix it")
         if isinstance(tasks, int | float) and tasks > MAX_TASKS:
-            raise ConversionError(f"{file}: total_tasks is {tasks!r:.60}; the limit is {MAX_TASKS}. Mend it")
+            raise ConversionError(f"{file}: total_tasks is {tasks!r:.60}; the limit is {MAX_TASKS}. Fix it")
         return cls(path, info, version)
 
     @property
@@ -194,10 +194,10 @@ class LeRobotFolder:
             if number is None:
                 complain(f"{file}: entry {position + 1} has the task_index {row['task_index']!r:.60}, and is left out")
             elif not isinstance(text, str):
-                complain(f"{file}: task {number} is {text!r:.60}, which is no text, and is left out")
+                complain(f"{file}: task {number} is {text!r:.60}, which is not text, and is left out")
             else:
                 if tasks.get(number, text) != text:
-                    complain(f"{file} lists task {number} twice; the later text counts")
+                    complain(f"{file} lists task {number} twice; the later text is used")
                 tasks[number] = text
         if (highest := max(tasks, default=0)) > len(tasks) + _MAX_UNUSED_TASK_NUMBERS:
             raise ConversionError(
@@ -225,7 +225,7 @@ class LeRobotFolder:
             if name in known:
                 return key if name == "video_key" else format(known[name], form)
             if name not in ("chunk_index", "file_index"):
-                raise ConversionError(f"{self.path / INFO_FILE}: {setting} has the unknown part {field[0]}. Mend it")
+                raise ConversionError(f"{self.path / INFO_FILE}: {setting} has the unknown part {field[0]}. Fix it")
             value = episode.get(f"{prefix}/{name}", None if self.is_packed else chunk)
             if (number := whole_number(value)) is None:
                 raise ValueError(f"{self.episodes_place}: {prefix}/{name} is {value!r:.60}; expected a number")
@@ -262,4 +262,4 @@ def _json_lines(name: str, text: str, complain: Complain) -> Iterator[Row]:
         if isinstance(row, dict):
             yield row
         else:
-            complain(f"{name}: line {number} is no JSON object")
+            complain(f"{name}: line {number} is not a JSON object")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from robo_datasets.core.failure import Failure
 from robo_datasets.core.hand_edit import DROPPED_BY_HAND
+from robo_datasets.core.phrasing import as_shown
 from robo_datasets.core.selection import EXCLUDED
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.jobs.ledger import Conversion, Ledger, datasets_of, episodes_of
@@ -13,18 +14,20 @@ from robo_datasets.jobs.target import Target
 from robo_datasets.jobs.update import GONE, RECUT, REPLACED, SUPERSEDED, Update
 
 _SHOWN_DEPARTURES = 100
-_BY_APPENDING = "The same command with --append brings back those whose recordings are gone."
+_BY_APPENDING = "The same command with --append brings back the episodes whose recordings are gone."
 _WAYS_BACK = {
     GONE: _BY_APPENDING,
     REPLACED: _BY_APPENDING,
-    EXCLUDED: "An excluded one stays out of every --append, until you add --restore NAME.",
-    DROPPED_BY_HAND: "One that is dropped by hand stays out of every --append, until its mark is changed or you add "
-    "--restore NAME.",
+    EXCLUDED: "An excluded episode stays out of every --append, until you add --restore NAME.",
+    DROPPED_BY_HAND: (
+        "An episode that --drop-episodes or --marks has dropped stays out of every --append, until its mark is "
+        "changed or you add --restore NAME."
+    ),
     SUPERSEDED: "",
     RECUT: "",
 }
 _IN_ITS_PLACE = (REPLACED, SUPERSEDED, RECUT)  # the reasons of those whose place another has taken
-_LEFT_OUT = "One that is in the input, and no longer left out, returns without being converted."
+_LEFT_OUT = "An episode that is in the input, and no longer left out, returns without being converted."
 
 
 def count_episodes(summary: Summary, update: Update, target: Target) -> None:
@@ -55,13 +58,14 @@ def describe_changes(summary: Summary, update: Update, before: Ledger, target: T
     if last_good := sum(one.key in update.last_good for one in update.held):
         summary.warnings["cannot be read now, so its last good conversion stays"] = last_good
     for name, reason in departures[:_SHOWN_DEPARTURES]:
-        console.warn(f"{'Replaced' if reason == RECUT else 'Removed'} {name}: {reason}")
+        console.warn(f"{'Replaced' if reason == RECUT else 'Removed'} {name}: {as_shown(reason)}")
     if departures[_SHOWN_DEPARTURES:]:
         console.warn(f"Removed {len(departures) - _SHOWN_DEPARTURES:,} more, which --json lists")
     if departures and update.aside:
         size = size_text(sum(one.size for one in update.aside))
         ways = dict.fromkeys(_WAYS_BACK.get(reason, _LEFT_OUT) for _, reason in departures)
-        console.warn(f"They are set aside ({size}), not deleted, until --prune. {' '.join(filter(None, ways))}".strip())
+        kept = f"Removed episodes are set aside ({size}), not deleted, until --prune."
+        console.warn(" ".join(filter(None, (kept, *ways))))
     if summary.retasked:
         console.warn(f"Changed the task of {counted(summary.retasked, 'episode')} that an earlier run converted")
     if moves := _renumbered(update, before, target):

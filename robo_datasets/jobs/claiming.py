@@ -48,13 +48,13 @@ def claim_val_folder(state: State) -> None:
     """Refuses one that holds something else."""
     folder = val_folder_of(state.out)
     if state.out.parent == state.out:
-        raise ConversionError(f"the held-out episodes go beside OUT, so {state.out} needs a folder of its own")
+        raise ConversionError(f"the validation episodes go beside OUT, so {state.out} needs a folder of its own")
     state.folder.has_val = True
     state.folder.refresh()
     is_used = (isinstance(folder, Path) and folder.is_file()) or not all(map(is_litter, state.folder.names(IN_VAL)))
     if is_used and not state.has_val_files:
         raise ConversionError(
-            f"the held-out episodes go to {folder}, which holds files that {state.out} has no record of. "
+            f"the validation episodes go to {folder}, which holds files that {state.out} has no record of. "
             "Move it away, choose another OUT, or pass --split all for one dataset"
         )
 
@@ -64,7 +64,7 @@ def _require_unused(state: State, marker: str | None, overwrite: bool) -> None:
         raise ConversionError(f"{state.out} is a file; the output must be a folder")
     names = [name for name in state.folder.names("") if not is_litter(name)]
     if marker and state.folder.size(marker) is not None:
-        raise ConversionError(f"{state.out} holds a dataset that we have no record of writing; move it away")
+        raise ConversionError(f"{state.out} holds a dataset that robo_datasets has no record of writing; move it away")
     if names and not overwrite:
         raise ConversionError(
             f"{state.out} holds other files, such as {names[0]}. "

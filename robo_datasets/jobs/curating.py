@@ -178,8 +178,8 @@ class Curation:
         for one in self._ledger.held if self._append else ():
             if not (self.drops(one) or self._is_cut_as_asked(one) or in_input.same_as(one.subject)):
                 raise ConversionError(
-                    f"{one.name} is to be cut otherwise than it is in {self._out}, and its recording is not in this "
-                    "input. Put the recording back, mark its ranges as they were, or drop it"
+                    f"{one.name} is to be cut differently from how it is in {self._out}, and its recording is not in "
+                    "this input. Put the recording back, mark its ranges as they were, or drop it"
                 )
 
     def _is_cut_as_asked(self, one: Conversion) -> bool:
@@ -230,5 +230,5 @@ class Curation:
         if names := list(dict.fromkeys(one.name for one in self._unmatched if not known.same_as(one))):
             yield (
                 f"--marks: {counted(len(names), 'marked episode')} ({some_of(names)}) not found here: deleted, "
-                "recorded anew, left out, or of another input"
+                "recorded again, left out, or from another input"
             )

@@ -85,7 +85,7 @@ def require_same_contents(entries: Sequence[Entry], task: EpisodeTask, look: Epi
         if now.content and old.content and replace(now.content, identity=old.content.identity) != old.content:
             raise ConversionError(
                 f"{task.dataset.source.path_of(entry.file)} is not the recording that was converted under its name, "
-                "though it has the same size and time of change. Give it a new time with `touch`, and run this again"
+                "though it has the same size and modification time. Give it a new one with `touch`, and run this again"
             )
         confirmed = replace(old, entry=replace(old.entry, status_changed=entry.status_changed))
         amended[task.key(entry)] = replace(receipt, recording=confirmed)

@@ -12,6 +12,7 @@ from robo_datasets.core.subject import Subject
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import AnyPath, stays_inside
+from robo_datasets.io.text import some_of
 from robo_datasets.jobs.keys import EDIT_ORDER, KEY_FORMAT, digest, lasting
 from robo_datasets.jobs.receipt import Recording
 from robo_datasets.options import (
@@ -31,6 +32,8 @@ from robo_datasets.transforms.spaces.joining import differing_fields
 
 STATE_FORMAT = 4
 MERGED = "merged"  # the `kind` of a result that was made of several inputs
+_READ_AS_INPUTS = ("export lerobot", "export hdf5")
+_OVERWRITE = "--overwrite, which deletes every episode that is not in this input"
 
 Files = Mapping[str, tuple[str, int]]  # key and size, by relative path
 
@@ -168,13 +171,13 @@ class Manifest:
     def conflict(self, new: "Manifest", *, append: bool) -> str | None:
         """How this job differs from a new one and the way out, to follow the words "was made"."""
         before, now = _comparable(self.settings), _comparable(new.settings)
-        way_out = "Use another folder, or replace it with --overwrite"
+        way_out = self._way_out(append=append)
         if before["command"] != now["command"]:
             return f"by `{before['command']}`, not by `{now['command']}`. {way_out}"
         if not (append or self.origin.is_continued_by(new.origin)):
             return (
                 f"from {self.origin.folder}, not from {new.origin.folder}, which does not hold most of its episodes. "
-                f"{way_out}, or add to it with --append"
+                f"Add to it with --append, if it should have both. {way_out}"
             )
 
         names = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
@@ -184,12 +187,14 @@ class Manifest:
             needs = f"those of --for {wanted}" if wanted else "none"
             return (
                 f"with other conversions of its state and its action: {was}, where this run makes {needs}. "
-                f"A policy that was trained on it goes by its numbers, so they stay. {way_out}"
+                f"A policy that was trained on it depends on those, so they are not changed. {way_out}"
             )
         names = [name for name in names if name != FOR_TRAINER_SETTING]
         names = [name for name in names if name not in (AUTO_SETTING, EDIT_ORDER)] or names  # which follow from others
-        changes = [f"{_called(name)} was {_shown(before, name)} and is now {_shown(now, name)}" for name in names]
-        if changes:
+        if "for" in names:  # of a build, whose profile follows from it
+            was, is_now = ("with", "without") if "for" in before else ("without", "with")
+            return f"{was} --for openvla or octo, and has other features than a build {is_now} it. {way_out}"
+        if changes := [_change(name, before, now) for name in names]:
             return f"with other options: {'; '.join(changes)}. {way_out}"
         if self.facts and new.facts:
             for key, held, part in differing_fields(Facts.from_json(self.facts), Facts.from_json(new.facts)):
@@ -198,7 +203,7 @@ class Manifest:
             is_now = f"which is now {_plain(value)}" if value else "which is not given now"
             return (
                 f"with {flag(name)} {_plain(old)}, {is_now}. If that was right, pass it, and nothing is converted "
-                "again. If not, use another folder, or replace it with --overwrite"
+                f"again. If not, {way_out[0].lower()}{way_out[1:]}"
             )
         for name in self.settings.keys() & TASK_OPTIONS if new.settings.keys().isdisjoint(TASK_OPTIONS) else ():
             return (
@@ -206,6 +211,17 @@ class Manifest:
                 "Give it again, or give --tasks a file that holds {} to take every correction back"
             )
         return None
+
+    def _way_out(self, *, append: bool) -> str:
+        """OUT may hold the only copies of appended episodes, so the way that keeps them comes first."""
+        if not (append or any(place.may_lack_source for place in self.places or ())):
+            return f"Use another folder, or replace it with {_OVERWRITE}"
+        command = self.settings["command"]
+        if command.startswith("build ") or command in _READ_AS_INPUTS:
+            safe = "To change it and keep all its episodes, export it to a new folder, by giving it as INPUT"
+        else:
+            safe = "To keep all its episodes, write this input to another folder"
+        return f"{safe}. Or replace it with {_OVERWRITE}"
 
     def fact(self, name: str) -> Any:
         return self.facts.get(name, {}).get("value")
@@ -230,11 +246,21 @@ def _comparable(settings: Mapping[str, Any]) -> dict[str, Any]:
 def _called(name: str) -> str:
     """A setting that no flag gives is called in words."""
     classes = (InputOptions, BuildOptions, LeRobotOptions, Hdf5Options, VideoOptions)
-    is_flag = name == "for" or any(name in one.__dataclass_fields__ for one in classes)
+    is_flag = any(name in one.__dataclass_fields__ for one in classes)
     return flag(name) if is_flag else f"its {name.replace('_', ' ')}"
 
 
+def _change(name: str, before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    old, new = before.get(name), now.get(name)
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        keys = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+        return f"{_called(name)} differs under {some_of(list(map(repr, keys)))}"
+    return f"{_called(name)} was {_shown(before, name)} and is now {_shown(now, name)}"
+
+
 def _shown(settings: Mapping[str, Any], name: str) -> str:
+    if isinstance(settings.get(name), Mapping):  # the content of a profile, or of another file
+        return f"set (with {some_of(list(map(repr, settings[name])))})"
     return f"{settings[name]!r:.80}" if name in settings else "the default"
 
 

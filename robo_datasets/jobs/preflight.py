@@ -6,6 +6,7 @@ from robo_datasets.core.curation import HandEdits, edited
 from robo_datasets.core.dataset import Dataset, Reading
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import Fields, fields_of
+from robo_datasets.core.phrasing import as_shown
 from robo_datasets.core.source import Entry
 from robo_datasets.core.survey import common_fields, sample, spread
 from robo_datasets.errors import ConversionError, explaining_os_errors
@@ -55,7 +56,7 @@ def _require_an_episode(dataset: Dataset, wanted: Sequence[Entry]) -> None:
     for reading in _readings(dataset, spread(wanted)):
         if reading.value is not None:
             return
-        causes[reading.filtered or f"{reading.entry.id}: {reading.cause}"] = None
+        causes[as_shown(reading.filtered) if reading.filtered else f"{reading.entry.id}: {reading.cause}"] = None
     cause = some_of(list(causes), 1) or "the options leave all out"
     raise ConversionError(f"no episode of {dataset.info.place} is left ({cause})")
 

@@ -28,7 +28,7 @@ def missing_facts(plan: Plan) -> dict[str, str]:
         refusals["fps"] = f"{info.place} states no usable frame rate, and its recorder is unknown: pass --fps"
     if facts.lacks_jpeg_order:
         refusals["jpeg_order"] = (
-            f"nothing in {info.place} says whether red and blue are swapped in its pictures, as OpenCV leaves them: "
+            f"nothing in {info.place} says whether red and blue are swapped in its images, as OpenCV leaves them: "
             "pass --jpeg-order bgr if they are, and --jpeg-order rgb if not"
         )
     return {name: text for name, text in refusals.items() if name in plan.needs_facts and not facts.is_placeholder}
@@ -39,11 +39,12 @@ def require_facts(plan: Plan, state: State | None = None) -> None:
     causes = list(filter(None, [plan.finished().info.refusal])) if plan.needs_facts else []
     for name, refusal in missing_facts(plan).items():
         if name == "jpeg_order" and (picture := _picture_in_both_orders(plan.dataset)):
-            refusal += f". {picture} shows a picture in both orders"
+            refusal += f". {picture} shows a frame in both channel orders"
         if state and state.published and (earlier := state.published.fact(name)):
             refusal += (
                 f". {state.out} was made with {flag(name)} {plain_number(earlier) if name == 'fps' else earlier}: "
-                "with that value it is updated without converting again, and another needs --overwrite"
+                "with that value it is updated without converting again, and another needs --overwrite, which "
+                "deletes every episode that is not in the input"
             )
         causes.append(refusal)
     if causes:

@@ -53,7 +53,7 @@ def start_job(plan: Plan, out: AnyPath, options: RunOptions) -> Start:
     if str(state.out) in dataset.source.describe().places:
         raise ConversionError(f"{out} is the input; write to another folder")
     if options.num_jobs and dataset.options.limit:
-        raise ConversionError("--limit cannot be shared out with --num-jobs; use --include")
+        raise ConversionError("--limit cannot be divided among --num-jobs; use --include")
     if dataset.source.format.is_stream and (options.scheduler or options.num_jobs):
         raise ConversionError("an iterable of episodes is on this machine only; use from_episodes(items, load)")
     dataset, entries = dataset.unedited_listing(may_be_empty=options.append and state.kind_of_source() is not None)

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from robo_datasets.core.failure import Failure
+from robo_datasets.core.phrasing import amount, as_shown
 from robo_datasets.errors import ConversionError, without_credentials
 from robo_datasets.options import flag
 
@@ -121,7 +122,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def amounts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+    return ", ".join(amount(count, outcome) for outcome, count in counts.items())
 
 
 def size_text(count: float) -> str:
@@ -182,11 +183,12 @@ class Console:
             self.note(f"  set aside: {counted(summary.set_aside, 'episode')}, until --prune")
         for label, reasons in (("filtered", summary.filtered), ("warning", summary.warnings)):
             for reason, count in sorted(reasons.items()):
-                self.note(f"  {label}: {reason} ({counted(count, 'episode')})" if count else f"  {label}: {reason}")
+                line = f"  {label}: {as_shown(reason)}"
+                self.note(f"{line} ({counted(count, 'episode')})" if count else line)
         for option, tally in summary.side_files.items():
             self.note(f"  {flag(option)}: {tally['matched']:,} matched, {tally['unmatched']:,} unmatched")
         for subject, counts in summary.counters.items():
-            self.note(f"  {subject}: {amounts(counts)}")
+            self.note(f"  {as_shown(subject)}: {amounts(counts)}")
         say_failures(summary)
         if summary.suspects is not None:
             self.note(f"  {counted(summary.suspects, 'suspect')} found")

@@ -293,10 +293,10 @@ class Target(ABC):
     def extras_left_out(self) -> Iterator[str]:
         """A warning for what the input has beside its episodes, and the result does not."""
         if names := extras_of(self.info).file_names:
-            yield f"{', '.join(names)} left out: only a LeRobot export has a place for such files"
+            yield f"{', '.join(names)} left out: only a LeRobot export can hold such files"
         if columns := [label.name for label in self.info.labels.values() if label.indexes_tasks]:
             place = f"{self.task_table_place} has" if self.task_table_place else "is left out"
-            yield f"{', '.join(columns)}: the values are numbers in the input's task table, which {place}"
+            yield f"{', '.join(columns)}: the values are indices into the input's task table, which {place}"
 
     def suspects(self, episodes: Converted, failed: Sequence[Entry]) -> int | None:
         """How many episodes have a finding, if it looks for any."""

@@ -20,7 +20,7 @@ def job_warnings(dataset: Dataset, out: AnyPath | None = None) -> Iterator[str]:
         if name not in given or built_with.get(name):
             continue
         if (opposite := OPPOSITES.get(name, "")) in given:
-            yield f"{flag(name)} does nothing beside {flag(opposite)}"
+            yield f"{flag(name)} does nothing with {flag(opposite)}"
         elif name not in source.format.takes or (name in OPPOSITES and not pipeline_of(dataset).use.as_builder):
             yield f"{flag(name)} does nothing here: {why}"
         elif built_with:
@@ -38,12 +38,12 @@ def input_warnings(source: Source, out: AnyPath | None = None) -> Iterator[str]:
     if given and known.is_settled and given != known.value and not source.options.resample:
         yield (
             f"--fps {given:g} only labels the steps, which the source states to be at {known.value:g} fps. "
-            f"To change the rate, use --resample {given:g} instead"
+            f"To change the frame rate, use --resample {given:g} instead"
         )
     yield from description.disagreements
     yield from left_out_warnings(description.left_out)
     if footage := source.unread_footage:
-        yield f"{some_of(footage)} left out: the recordings are read without what lies beside them"
+        yield f"{some_of(footage)} left out: the recordings are read without the files beside them"
     for path, name in source.neighbours.items():
         if not (out and path in (out, val_folder_of(out))):
             yield f"the {name} dataset in {path} is not part of this input; convert it on its own"

@@ -310,7 +310,7 @@ class Updater:
             if not paths or any(state.folder.size(path) for path in paths):
                 names.append(one.name)
                 files |= {path for path in paths if not state.is_intact(path)}
-        names += ["one whose receipt is lost" for key in self._ledger.forgotten if key not in self._present]
+        names += ["one whose record is lost" for key in self._ledger.forgotten if key not in self._present]
         if names:
             cause = (
                 f"{state.folder.path(min(files))} is missing or cut short"

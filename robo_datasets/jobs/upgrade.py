@@ -161,5 +161,6 @@ def require_same_trim(ledger: Ledger, entries: Sequence[Entry], task: EpisodeTas
     if other := next((one for one in old if one.id not in failed and found.get(one.id) != held[signature(one)]), None):
         raise ConversionError(
             f"{converter.state.out} was trimmed with --motion-threshold {USUAL_THRESHOLD}, which does not suit the "
-            f"unit or the noise of {other.id}. Pass that to update it as it is, or --overwrite to trim anew"
+            f"unit or the noise of {other.id}. Pass that to update it as it is, or trim again with --overwrite, which "
+            "deletes every episode that is not in the input"
         )

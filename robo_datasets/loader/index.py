@@ -13,6 +13,7 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import BadEpisode, ConversionError, explaining_os_errors
 from robo_datasets.io.media.spans import File
+from robo_datasets.jobs.summary import counted
 from robo_datasets.loader.indexing import Indexer, Needs
 from robo_datasets.loader.packs import Indexed
 from robo_datasets.loader.store import ELSEWHERE, Store
@@ -45,7 +46,9 @@ class Index:
     def episode(self, number: int) -> Episode:
         """Reads its recording, and applies all steps, as iterating does."""
         if not -len(self.rows) <= number < len(self.rows):
-            raise IndexError(f"{self.dataset.info.place} has {len(self.rows):,} episodes, and so none at {number:,}")
+            raise IndexError(
+                f"{self.dataset.info.place} has {counted(len(self.rows), 'episode')}, and so none at {number:,}"
+            )
         row = self.rows[number]
         found = self._episodes_of(row.entry)[row.part : row.part + 1]
         if [(one.id, one.source, len(one)) for one in found] != [

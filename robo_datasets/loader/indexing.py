@@ -224,7 +224,7 @@ class Indexer:
 
     def _too_much_to_copy(self, size: float) -> ConversionError:
         return ConversionError(
-            f"the pictures of {self._dataset.info.place} lie in no file from which one can be read alone, so the index "
+            f"the images of {self._dataset.info.place} cannot be read one at a time from their files, so the index "
             f"would copy about {size_text(size)} to {self.store.folder}, more than half of the free space. "
             f"{way_to_export(self._dataset)}; or name a larger disk in {CACHE_VARIABLE}"
         )

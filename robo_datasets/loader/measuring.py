@@ -86,7 +86,7 @@ def _chunk_rows(
 def no_rotation(steps: Steps, episode: int, error: ValueError) -> ConversionError:
     return ConversionError(
         f"no relative chunks can be made of episode {steps.numbers[episode]}: {str(error).partition(', ')[2]}. "
-        "Check that part's place and its form in the profile, or leave the episode out"
+        "Check that component's indices and its rotation format in the profile, or leave the episode out"
     )
 
 

@@ -51,7 +51,7 @@ class Mixture(Batched):
 
     def __repr__(self) -> str:
         shares = ", ".join(f"{one / len(self):.1%}" for one in self.counts)
-        lines = [f"{len(self):,} samples of {counted(len(self.parts), 'dataset')}, in the shares {shares}"]
+        lines = [f"{len(self):,} samples of {counted(len(self.parts), 'dataset')}, in the proportions {shares}"]
         return "\n".join([*lines, *(f"  {key}: {one}" for key, one in self.fields.items())])
 
     def _place_of(self, number: int) -> int:
@@ -158,7 +158,9 @@ def _joined_fields(parts: Sequence[Samples]) -> dict[str, Field]:
             if are_unlike or (own.is_camera and (own.dtype, own.shape) != (other.dtype, other.shape)):
                 is_size = not are_unlike and (own.dtype, own.shape[2]) == (other.dtype, other.shape[2])
                 way_out = (
-                    "`data.map(rd.Resize(height, width))` gives them one size" if is_size else "Rename one of them"
+                    "`data.map(rd.Resize(height, width))` gives them one resolution"
+                    if is_size
+                    else "Rename one of them"
                 )
                 raise ConversionError(f"{key} is {own} in dataset {number}, and {other} in an earlier one. {way_out}")
             dtype = TEXT if own.dtype == TEXT else np.result_type(own.dtype, other.dtype).name

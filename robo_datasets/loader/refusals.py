@@ -8,16 +8,16 @@ from robo_datasets.core.source import Entry
 
 
 def refusal_of_pictures(dataset: Dataset, entry: Entry) -> str | None:
-    info, instead = dataset.info, "To train on its numbers alone, take the cameras out with `map`"
+    info, instead = dataset.info, "To train without images, take the cameras out with `map`"
     if not dataset.source.format.can_seek_pictures:
-        cause = f"one picture of {info.place} ({info.format}) cannot be read without reading many others"
+        cause = f"one image of {info.place} ({info.format}) cannot be read without reading many others"
         return f"{cause}, so it is too slow to train from. {way_to_export(dataset)}. {instead}"
     if not isinstance(dataset.source.path_of(entry.file), Path):
-        cause = f"{info.place} is not on this machine, and each picture would wait for the network"
+        cause = f"{info.place} is not on this machine, and each image would wait for the network"
         return f"{cause}. Download it. Or: {way_to_export(dataset)}"
     if info.facts.lacks_jpeg_order:
         return (
-            f"nothing in {info.place} says whether red and blue are swapped in its pictures, as OpenCV leaves them: "
+            f"nothing in {info.place} says whether red and blue are swapped in its images, as OpenCV leaves them: "
             'open it with InputOptions(jpeg_order="bgr") if they are, and "rgb" if not'
         )
     return None

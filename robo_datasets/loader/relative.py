@@ -38,12 +38,12 @@ class Relative:
             )
         if is_relative(spaces.action):
             raise ConversionError(
-                f"the actions of {info.place} are changes from their own steps, and relative chunks are made of "
+                f"the actions of {info.place} are deltas, and relative chunks are made from absolute "
                 'targets. `data.map(rd.ToActions("absolute"))` makes those'
             )
         try:
             if not is_known(spaces.action):
-                raise NotKnown("needs to know what each value of the action is")
+                raise NotKnown("needs to know what each dimension of the action is")
             chunk = tuple(in_mode(spaces, index, mode) for index in range(len(spaces.action)))
             for index, wanted in enumerate(chunk):
                 require_references(spaces, index, wanted, info.fps)

@@ -9,6 +9,7 @@ import numpy as np
 
 from robo_datasets.core.fields import TEXT, Fields
 from robo_datasets.errors import ConversionError
+from robo_datasets.jobs.summary import counted
 from robo_datasets.loader.batches import Batch, Batched
 from robo_datasets.loader.measuring import no_rotation
 from robo_datasets.loader.order import Runs, runs_of
@@ -71,7 +72,7 @@ class Samples(Batched):
 
     def __repr__(self) -> str:
         how = f"horizon={self.horizon}, history={self.history}"
-        lines = [f"{len(self):,} samples of {len(self._steps.numbers):,} episodes ({how})"]
+        lines = [f"{counted(len(self), 'sample')} of {counted(len(self._steps.numbers), 'episode')} ({how})"]
         return "\n".join([*lines, *(f"  {key}: {one}" for key, one in self.fields.items())])
 
     def _place_of(self, number: int) -> int:

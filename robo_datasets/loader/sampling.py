@@ -10,6 +10,7 @@ from robo_datasets.core.dataset import Dataset, failure_of
 from robo_datasets.core.failure import Failure
 from robo_datasets.core.fields import Fields
 from robo_datasets.core.info import Info
+from robo_datasets.core.phrasing import as_shown
 from robo_datasets.core.sides import TRAIN
 from robo_datasets.core.space import DELTA
 from robo_datasets.core.survey import common_fields, misfit
@@ -103,7 +104,11 @@ def _of_split(index: Index, split: str | None) -> list[int]:
         return (split is None and _training_numbers(index)) or everything
     if not (numbers := [number for number in everything if index.rows[number].split == split]) and everything:
         found = ", ".join(sorted({row.split for row in index.rows}))
-        way_out = "InputOptions(val_fraction=…) holds some out" if found == TRAIN else f'Give one of those, or "{_ALL}"'
+        way_out = (
+            "InputOptions(val_fraction=…) makes a validation split"
+            if found == TRAIN
+            else f'Give one of those, or "{_ALL}"'
+        )
         if opened_with := index.dataset.options.split:
             way_out = f"It was opened with split={opened_with!r}; leave that out"
         raise ConversionError(f"no episode of {place} is in the split {split!r}; they are in {found}. {way_out}")
@@ -145,7 +150,7 @@ def _require_alike(rows: Sequence[Row], fields: Fields, info: Info, *, is_timed:
         assert stored
         cause = misfit(stored.fields, fields, info.is_optional)
         if is_timed and fps and usual_rate and not math.isclose(fps, usual_rate):
-            cause = cause or f"is at {fps:g} fps, unlike most episodes, so its chunks would span another time"
+            cause = cause or f"is at {fps:g} fps, unlike most episodes, so its chunks would span another duration"
         unlike += [failure_of(row.entry, cause)] if cause else []
     if unlike:
         way_out = "A slice or a filter leaves them out, and `rd.mix` joins them"
@@ -166,7 +171,9 @@ def _fields_of(index: Index, rows: Sequence[Row]) -> Fields:
 
 
 def _nothing_left(place: str, dataset: Dataset | None) -> ConversionError:
-    causes = [] if dataset is None else [f"{count:,} filtered: {why}" for why, count in dataset.filtered.items()]
+    causes = (
+        [] if dataset is None else [f"{count:,} filtered: {as_shown(why)}" for why, count in dataset.filtered.items()]
+    )
     if dataset is not None and (failed := dataset.failed):
         causes.append(f"{len(failed):,} failed, such as {failed[0].source}: {failed[0].reason}")
     return ConversionError(f"no episode of {place} is left to make samples of" + "".join(f"; {one}" for one in causes))
@@ -191,8 +198,8 @@ def _training_statistics(
         numbers = _training_numbers(index)
     if not numbers:
         raise ConversionError(
-            f"statistics come from training episodes only, and these of {index.dataset.info.place} are all held out. "
-            "Give those that the policy was trained with, as in samples(statistics=train.statistics)"
+            f"statistics come from training episodes only, and these of {index.dataset.info.place} are all validation "
+            "episodes. Give those that the policy was trained with, as in samples(statistics=train.statistics)"
         )
     with explaining_os_errors(ELSEWHERE):
         training = steps if are_for_training else _steps_of(index, numbers, None, is_timed=is_timed)

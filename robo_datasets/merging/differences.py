@@ -15,10 +15,10 @@ from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, key_of
 Inputs = Mapping[str, Info]  # by name
 
 _WAYS_TO_ONE_SPACE = {
-    LAYOUT: "a --profile FILE that takes the same parts of each, in one order",
+    LAYOUT: "a --profile FILE that takes the same components of each, in one order",
     UNIT: "--to-si",
     MODE: "--to-actions delta (or absolute, or hand_delta)",
-    FORM: "--to-rotation euler (or another form)",
+    FORM: "--to-rotation euler (or another rotation format)",
     ENDS: "--to-gripper 1_open (or 0_open)",
 }
 
@@ -60,9 +60,11 @@ def _of_rate(inputs: Inputs) -> Iterator[str]:
                 name for name, info in inputs.items() if info.facts.actions.value == RELATIVE and info.fps != lowest
             ]
             but = f" (with a --profile that replaces the relative actions of {' and '.join(stuck)})" if stuck else ""
-            yield f"The rate is {rates}: pass --resample {lowest:g}{but}, or --fps if all were recorded at one rate"
+            yield (
+                f"The frame rate is {rates}: pass --resample {lowest:g}{but}, or --fps if all were recorded at one rate"
+            )
         else:
-            yield f"The rate is {rates}: pass --fps, which is for all inputs"
+            yield f"The frame rate is {rates}: pass --fps, which is for all inputs"
 
 
 def _of_actions(inputs: Inputs) -> Iterator[str]:
@@ -131,7 +133,7 @@ def _of_form(key: str, inputs: Inputs) -> list[str]:
     if all(one.is_camera for one in fields) and len({(one.shape[2], one.dtype) for one in fields}) == 1:
         way = f"--resize {'x'.join(map(str, min(one.shape[:2] for one in fields)))}"
     elif key in ("action", "observation/state"):
-        way = "a --profile FILE that takes the same values of each"
+        way = "a --profile FILE that takes the same dimensions of each"
     else:
         way = f"--drop-fields {name}"
     return [f"{name} is {forms}: pass {way}"]
@@ -144,7 +146,7 @@ def _of_meaning(key: str, inputs: Inputs) -> Iterator[str]:
     orders = {tuple(axes): name for name, axes in _axes(key, inputs).items()}
     if len(set(map(frozenset, orders))) < len(orders):
         listed = ", ".join(f"[{', '.join(order)}] in {name}" for order, name in orders.items())
-        yield f"The values of {key} are in another order, {listed}: pass a --profile FILE that takes x[name,name]"
+        yield f"The dimensions of {key} are in another order, {listed}: pass a --profile FILE that takes x[name,name]"
 
 
 def _axes(key: str, inputs: Inputs) -> dict[str, list[str]]:
@@ -162,6 +164,6 @@ def doubts(inputs: Inputs) -> Iterator[str]:
         first = next(iter(named), "")
         if others := [name for name, axes in named.items() if axes != named[first]]:
             yield (
-                f"the axes of {key} have other names in {' and '.join(others)} than in {first}, whose are taken: "
-                "check that they mean the same"
+                f"the dimensions of {key} have other names in {' and '.join(others)} than in {first}, whose names are "
+                "used: check that they mean the same"
             )

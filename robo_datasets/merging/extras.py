@@ -45,8 +45,8 @@ class JoinedTasks:
             old = columns[key].ravel().tolist()
             if (set(old) - numbers.keys()) & self.table.keys():
                 raise BadEpisode(
-                    f"{key} holds numbers that its input has no task for, and that would name another input's tasks. "
-                    "Add them to its list of tasks, or leave the field out with --drop-fields"
+                    f"{key} holds task indices that its input has no task for, and that would name another input's "
+                    "tasks. Add them to its list of tasks, or leave the field out with --drop-fields"
                 )
             columns[key] = np.array([numbers.get(one, one) for one in old]).reshape(columns[key].shape)
         return replace(episode, columns=columns, bookkeeping=bookkeeping)

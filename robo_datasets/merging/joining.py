@@ -73,7 +73,7 @@ class JoinInputs(Transform):
             if all(holds_exactly(dtype, episode[key]) for episode in episodes if key in episode):
                 return dtype
         raise ConversionError(
-            f"{key} has fractions in one input, and in another integers too large for those: pass --drop-fields {key}"
+            f"{key} has floats in one input, and in another integers too large for those: pass --drop-fields {key}"
         )
 
     def _require_known_names(self) -> None:

@@ -83,7 +83,7 @@ def _merged(
         needed = {need: output.edits[need] for name, need in _NEEDS.items() if name in own and need in output.edits}
         with naming(file.document, one.place):
             if "val_fraction" in own:
-                raise ConversionError("--val-fraction is of all inputs together; give it under edits")
+                raise ConversionError("--val-fraction applies to all inputs together; give it under edits")
             dataset = open_input(one.path, one.data_dir or data_dir, InputOptions(**needed | dict(own)))
             if (known_by := (dataset.source.info().place, own)) in seen:
                 raise ConversionError(f"{known_by[0]} is given twice, and each of its episodes would be; give it once")

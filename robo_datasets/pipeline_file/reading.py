@@ -76,7 +76,7 @@ def read_pipeline(path: Path, name: str) -> PipelineFile:
     _unwrap_record(document)
     content = document.content
     if not isinstance(content, dict):
-        raise document.error((), "is no pipeline file: expected the keys inputs and outputs, each with a list")
+        raise document.error((), "is not a pipeline file: expected the keys inputs and outputs, each with a list")
     _require_known_version(document)
     _require_known_keys(document, (), content, (VERSION_KEY, *_PARTS))
     edits = _checked(document, ("edits",), content.get("edits") or {}, edits_model())
@@ -153,7 +153,7 @@ def _require_known_keys(document: Document, place: Place, given: Collection[str]
         elif key in _PARTS:
             cause = "belongs at the start of its line, with no indentation"
         elif key == "path" and "kind" in known:
-            cause = "is no key of a build, which has data_dir and name"
+            cause = "is not a key of a build, which has data_dir and name"
         elif key in ("path", "data_dir") and "format" not in known:
             cause = "belongs under one input or output"
         elif formats:

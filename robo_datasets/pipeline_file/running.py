@@ -65,7 +65,9 @@ def _chosen(file: PipelineFile, only: Sequence[str]) -> list[FileOutput]:
     known = list(dict.fromkeys(name for output in file.outputs for name in _names_of(output)))
     wanted = set(map(os.path.normpath, only))
     if unknown := wanted - set(known):
-        raise ConversionError(f"--only {min(unknown)} is no output of {file.document.file}; it has {', '.join(known)}")
+        raise ConversionError(
+            f"--only {min(unknown)} is not an output of {file.document.file}; it has {', '.join(known)}"
+        )
     return [output for output in file.outputs if not only or not wanted.isdisjoint(_names_of(output))]
 
 

@@ -37,7 +37,7 @@ def run_and_save(job: Job, given: StrPath) -> Summary:
         text = _text_of(job, path)
         _require_free(path, text)
     summary = job.run()
-    with explaining_os_errors(f"{job.folder} is whole, and the same command converts nothing again"):
+    with explaining_os_errors(f"{job.folder} is complete, and the same command converts nothing again"):
         _require_free(path, text)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8")
@@ -54,7 +54,7 @@ def _require_free(path: Path, text: str) -> None:
     if not path.exists():
         above = next(folder for folder in path.parents if folder.exists())
         if not (above.is_dir() and os.access(above, os.W_OK)):
-            raise ConversionError(f"--save-pipeline {path}: {above} is no folder that can be written to")
+            raise ConversionError(f"--save-pipeline {path}: {above} is not a folder that can be written to")
         return
     try:
         old = read_text(path, MAX_BYTES) if path.is_file() else None

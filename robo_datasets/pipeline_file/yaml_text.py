@@ -142,7 +142,7 @@ class _Walk:
         given = self.value(node, place, depth)
         mappings = given if isinstance(given, list) else [given]
         if not all(isinstance(one, dict) for one in mappings):
-            raise self._document.error(place, "has << before something that is no mapping")
+            raise self._document.error(place, "has << before something that is not a mapping")
         return {key: value for one in reversed(mappings) for key, value in one.items()}
 
 

@@ -12,7 +12,7 @@ from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.effects import is_extreme, sums_of, unmatched
 from robo_datasets.core.episode import short_name
 from robo_datasets.core.facts import Fact, Origin
-from robo_datasets.core.fields import Field
+from robo_datasets.core.fields import Field, Fields
 from robo_datasets.core.info import Info
 from robo_datasets.core.problems import Problem
 from robo_datasets.core.profile import SPACES
@@ -68,6 +68,8 @@ class Inspection:
         recordings: Where any is cut, their number. `episodes_read` and `pictures_read` then count those.
         spaces: The facts `state_space` and `action_space` in plain words, a line for each part, where they are known.
         numbers: The number of every episode, which `--drop-episodes` and `--cut` take. Parts have their recording's.
+        action_kind: Whether the fact `action` is `absolute` or `relative`, if that is known. The fact `actions` is
+            about the recorded action, which differs where a profile takes another field or computes deltas.
     """
 
     format: str
@@ -96,6 +98,7 @@ class Inspection:
     recordings: int | None = None
     spaces: dict[str, list[str]] = field(default_factory=dict)
     numbers: dict[str, int] = field(default_factory=dict)
+    action_kind: str | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints. Each problem also has the `number` of its episode, or None."""
@@ -137,16 +140,18 @@ def inspect_dataset(
     report.problems += [
         Problem("", "", warning) for warning in (*idle_marks, *_unheeded(dataset, entries, findings, is_sample))
     ]
-    report.facts = _facts_of(dataset.info, findings)
+    fields = next((dataset.info.settled(one.measures[0].fields) for one in findings if one.measures), {})
+    report.facts = _facts_of(dataset.info, fields)
+    with suppress(ValueError):  # it has no action
+        report.action_kind = action_of(dataset.info, fields).kind.value
     report.spaces = {key: listed(parse_space(one)) for key in SPACES.values() if (one := report.facts[key]["value"])}
     plans = _plans(exports, plain, report.problems)
     report.estimates = estimate_exports(plans, findings, wanted / max(1, len(findings)), workers.count)
     return report, findings
 
 
-def _facts_of(info: Info, findings: list[Finding]) -> dict[str, dict[str, Any]]:
+def _facts_of(info: Info, fields: Fields) -> dict[str, dict[str, Any]]:
     facts = info.facts.to_json()
-    fields = next((info.settled(one.measures[0].fields) for one in findings if one.measures), {})
     for name, role_of, given in (("state", state_of, info.facts.state), ("action", action_of, info.facts.action)):
         facts[name] = Fact[str]().to_json()
         with suppress(ValueError):  # it has none
@@ -251,4 +256,4 @@ def _find_problems(report: Inspection, info: Info, examination: Examination) -> 
 def _constant_values(key: str, usual: Field, findings: list[Finding]) -> Iterator[Problem]:
     bounds = [one.bounds[key] for one in findings if key in one.bounds and one.measures[0].fields[key] == usual]
     if bounds and (axes := np.flatnonzero(np.ptp(np.vstack(bounds), axis=0) == 0).tolist()):
-        yield Problem("", key, f"constant: values {axes} never change, so their spread is 0")
+        yield Problem("", key, f"constant: dimensions {axes} never change, so their standard deviation is 0")

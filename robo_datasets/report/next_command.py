@@ -1,7 +1,7 @@
 """The command that `inspect` proposes."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,14 +46,27 @@ class Advice:
             return replace(commands, options=InputOptions()).line(["verify"]) if commands.names else ""
         if self.profile_file:
             commands = commands.with_options(profile=os.fspath(self.profile_file))
-            blanks = self._blanks("--fps", "--jpeg-order") * bool(commands.names)
-            return commands.export("lerobot", splits) + blanks if self._converts(commands, usable) else ""
+            return self._export(commands, "lerobot", splits) if self._converts(commands, usable) else ""
         if self.dataset.info.unknown_layout:
             return commands.line(["inspect"], ["--save-profile", _unused_name()]) if commands.names else ""
-        if self.builder and commands.names and any(one.kept_steps for one in usable):
+        needs_task = self._lacks_tasks and "lerobot" in report.estimates
+        if self.builder and commands.names and not needs_task and any(one.kept_steps for one in usable):
             return commands.line(["build", self.builder]) + self._blanks("--jpeg-order")
-        exports = (commands.export(one, splits) for one in ("lerobot", "video") if one in report.estimates)
-        return next((export + self._blanks("--fps", "--jpeg-order") * bool(commands.names) for export in exports), "")
+        exports = (self._export(commands, one, splits) for one in ("lerobot", "video") if one in report.estimates)
+        return next(exports, "")
+
+    @property
+    def _lacks_tasks(self) -> bool:
+        return not (self.report.tasks or any(one.captions for one in self.findings))
+
+    def _export(self, commands: Commands, format_: str, splits: Collection[str]) -> str:
+        line = commands.export(format_, splits)
+        if not commands.names:
+            return line
+        # A profile that was only just saved may name a task that this run has not read.
+        if self._lacks_tasks and not (self.profile_file or commands.options.tasks):
+            line += " --default-task TEXT" if self.report.estimated else " --task TEXT"  # unread episodes may have one
+        return line + self._blanks("--fps", "--jpeg-order")
 
     def _blanks(self, *flags: str) -> str:
         """The flags of the facts that only the user knows, each with a word to replace."""

@@ -67,7 +67,7 @@ def render_page(name: str, report: Inspection, findings: list[Finding], inputs: 
             name=name,
             report=report,
             coverage=coverage(report),
-            facts={key: fact_words(key, **fact) for key, fact in report.facts.items() if key not in report.spaces},
+            facts={key: fact_words(report, key) for key in report.facts if key not in report.spaces},
             shown=shown,
             colours=_colours(shown, inputs),
             rows=list(_rows(report, findings)),

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from robo_datasets.core.effects import is_extreme
 from robo_datasets.core.parts import id_of_whole
+from robo_datasets.core.phrasing import as_shown
 from robo_datasets.core.profile import SPACES
 from robo_datasets.io.text import some_of
 from robo_datasets.jobs.summary import amounts, counted, size_text
@@ -34,18 +36,22 @@ def _block(title: str, lines: list[str], most: int | None = None) -> Iterator[st
 def coverage(report: "Inspection") -> str:
     """Exactly what was read."""
     read = counted(report.episodes_read, "recording" if report.recordings else "episode")
-    numbers = f"the numbers of {'a sample of ' if report.estimated else ''}{read}"
-    frames = "every frame" if report.frames_read is None else f"up to {report.frames_read} frames a camera"
+    numbers = f"the arrays of {'a sample of ' if report.estimated else ''}{read}"
+    frames = "every frame" if report.frames_read is None else f"up to {report.frames_read} frames per camera"
     of = "each" if report.pictures_read == report.episodes_read else f"{report.pictures_read:,} of them"
     return f"{numbers}, and {frames} of {of}" + ("; --all reads everything" if report.frames_read else "")
 
 
-def fact_words(name: str, value: object, origin: str | None) -> str:
+def fact_words(report: "Inspection", name: str) -> str:
     """Of any fact but a known space, which has several lines."""
+    value, origin = report.facts[name]["value"], report.facts[name]["origin"]
     if value is None:
         way = flag(name) if name in FACTS else "a profile" if name in SPACES.values() else None
-        return "unknown" + (f"; {way} gives it" if way else "")
-    return f"{value:{'g' if isinstance(value, float) else ''}} ({origin})"
+        return "unknown" + (f"; set it with {way}" if way else "")
+    words = f"{value:{'g' if isinstance(value, float) else ''}} ({origin})"
+    if name == "actions" and report.action_kind not in (None, value):
+        return f"{words} as recorded, but the action below is {report.action_kind}"
+    return words
 
 
 def _fact_lines(report: "Inspection") -> Iterator[str]:
@@ -54,7 +60,7 @@ def _fact_lines(report: "Inspection") -> Iterator[str]:
             yield f"{name} ({fact['origin']}):"
             yield from (f"  {line}" for line in report.spaces[name])
         else:
-            yield f"{name}: {fact_words(name, **fact)}"
+            yield f"{name}: {fact_words(report, name)}"
 
 
 def _number_lines(report: "Inspection") -> list[str]:
@@ -78,7 +84,9 @@ def _removed_lines(report: "Inspection") -> Iterator[str]:
             f"#{report.numbers[one]}{one.removeprefix(id_of_whole(one))}" for one in names if _is_part(one, report)
         ]
         whole = numbers_in_words(report.numbers[one] for one in names if not _is_part(one, report))
-        yield f"{counted(len(names), 'episode')}: {reason} ({', '.join(filter(None, [whole, some_of(parts)]))})"
+        yield (
+            f"{counted(len(names), 'episode')}: {as_shown(reason)} ({', '.join(filter(None, [whole, some_of(parts)]))})"
+        )
 
 
 def _problem_lines(report: "Inspection") -> list[str]:
@@ -90,7 +98,8 @@ def _problem_lines(report: "Inspection") -> list[str]:
         seen[problem.episode] += bool(problem.episode)
     by_rank = sorted(range(len(ranks)), key=ranks.__getitem__)
     problems = (report.problems[place] for place in (*sorted(by_rank[:_SHOWN_PROBLEMS]), *by_rank[_SHOWN_PROBLEMS:]))
-    return [f"#{report.numbers[one.episode]} {one}" if one.episode else str(one) for one in problems]
+    shown = (replace(one, message=as_shown(one.message)) for one in problems)
+    return [f"#{report.numbers[one.episode]} {one}" if one.episode else str(one) for one in shown]
 
 
 def inspection_lines(report: "Inspection") -> Iterator[str]:
@@ -111,11 +120,13 @@ def inspection_lines(report: "Inspection") -> Iterator[str]:
     yield from _block("Numbers", _number_lines(report), _SHOWN_NUMBERS)
     removed = list(_removed_lines(report))
     if (lost := report.steps - report.kept_steps) > 0:
-        removed.append(f"{about}{counted(lost, 'step')} in all, with any trim")
+        removed.append(f"{about}{counted(lost, 'step')} in all, including trimmed steps")
     yield from _block("Removes", removed or ["nothing"])
     topics = {name: counts for name, counts in report.counters.items() if any(map(is_extreme, counts))}
     yield from _block("Topics", [f"{name}: {amounts(counts)}" for name, counts in topics.items()])
-    edits = [f"{name}: {about}{amounts(counts)}" for name, counts in report.counters.items() if name not in topics]
+    edits = [
+        f"{as_shown(name)}: {about}{amounts(counts)}" for name, counts in report.counters.items() if name not in topics
+    ]
     yield from _block("Edits", edits)
     yield from _block("Problems", _problem_lines(report) or ["none found"], _SHOWN_PROBLEMS)
     estimates = [
@@ -123,7 +134,7 @@ def inspection_lines(report: "Inspection") -> Iterator[str]:
         for name, one in report.estimates.items()
     ]
     yield from _block("Exports", estimates)
-    yield from _block("Next", [report.next_command or "nothing can be converted until the problems are mended"])
+    yield from _block("Next", [report.next_command or "nothing can be converted until the problems are fixed"])
 
 
 def verification_lines(report: "Verification") -> Iterator[str]:

@@ -19,7 +19,7 @@ from robo_datasets.jobs.curating import with_marked_tasks_of_output
 from robo_datasets.jobs.job import start_workers
 from robo_datasets.jobs.others_edits import is_as_written
 from robo_datasets.jobs.state import State
-from robo_datasets.jobs.summary import Console
+from robo_datasets.jobs.summary import Console, counted
 from robo_datasets.jobs.target import Plan
 from robo_datasets.jobs.workers import WORKERS_VARIABLE, ThisProcess, Workers
 from robo_datasets.options import (
@@ -33,6 +33,7 @@ from robo_datasets.options import (
     flag,
 )
 from robo_datasets.report.verify.against import Comparison
+from robo_datasets.report.verify.folding import once_for_each_file
 from robo_datasets.report.verify.own_files import EpisodeChecks
 from robo_datasets.report.verify.readers import Readers
 from robo_datasets.report.verify.record import Record
@@ -89,7 +90,7 @@ def verify_output(
         for note in _unused_flags(changed_fields(inputs) | changed_fields(options), settings, plan)
     ]
     if run.scheduler and run.workers:
-        result.notes.append(Problem("", "", "--workers does nothing beside --scheduler"))
+        result.notes.append(Problem("", "", "--workers does nothing with --scheduler"))
     edits = Problems()
     record.check_files(problems, edits if checker.others_may_edit else None)
     if edits:
@@ -108,7 +109,7 @@ def verify_output(
         problems += own.finish(readers, flags=checker.checks_flags and not plan)  # the input says what they should be
     result.compared = comparison.compared
     result.notes += dict.fromkeys(comparison.notes)
-    result.problems = list(dict.fromkeys([*problems, *crashes, *comparison.problems]))
+    result.problems = once_for_each_file([*problems, *crashes, *comparison.problems], stored.source.root)
     return result
 
 
@@ -122,8 +123,10 @@ def _side_in(folder: AnyPath, record: Record) -> str | None:
 def with_held_out(result: Verification, held_out: Verification, folder: AnyPath, shared: Sequence[str]) -> Verification:
     """With what was found in `OUT_val`. `shared` are the episodes of OUT whose takes that has too."""
     problems = [replace(one, episode=f"{folder.name}/{one.episode}".rstrip("/")) for one in held_out.problems]
-    problems += [Problem(name, "", f"is also among the held-out episodes in {folder.name}") for name in shared]
-    note = Problem("", "", f"the {held_out.episodes:,} held-out episodes in {folder.name} were checked too")
+    problems += [Problem(name, "", f"is also among the validation episodes in {folder.name}") for name in shared]
+    note = Problem(
+        "", "", f"{folder.name} was checked too, with its {counted(held_out.episodes, 'validation episode')}"
+    )
     return replace(result, problems=[*result.problems, *problems], notes=[*result.notes, note])
 
 

@@ -107,5 +107,5 @@ def _verify_unreadable(folder: AnyPath, error: Exception, against: Input | None)
     if not (state.published and "exporter_version" in state.published.settings):
         return Verification("unknown", problems=[Problem("", "", str(error))])
     if against is not None:
-        raise ConversionError(f"{folder} is of another package's format, which we cannot read back; drop --against")
+        raise ConversionError(f"{folder} is in a plugin's format, which verify cannot read back; drop --against")
     return verify_by_state(folder)

@@ -95,9 +95,9 @@ def _tensor_bytes(blob: memoryview, field: Field) -> bytes | memoryview:
         try:
             data = inflater.decompress(blob, size + 1 if is_fixed else 1 << 28)
         except zlib.error as error:
-            raise ValueError(f"cannot be inflated ({error})") from None
+            raise ValueError(f"cannot be decompressed ({error})") from None
         if not inflater.eof:
-            raise ValueError(f"is cut short, or inflates to more than a {field}")
+            raise ValueError(f"is cut short, or decompresses to more than a {field}")
     if is_fixed and len(data) != size:
         raise ValueError(f"holds a tensor of {len(data)} bytes; expected {size}, for {field}")
     return data

@@ -24,7 +24,7 @@ def shards_as_found(folder: AnyPath, split: str, listed: dict[str, int]) -> tupl
     expected = f"dataset_info.json lists {len(listed)} {split} shards, such as {next(iter(listed))}"
     if len(series) > 1:
         examples = " and ".join(names[0] for names in series.values())
-        raise ConversionError(f"{folder}: {expected}, but there are {examples}. Move all but one series away")
+        raise ConversionError(f"{folder}: {expected}, but there are {examples}. Move all but one set of shards away")
     (names,) = series.values()
     shards = {name: _count_records(folder / name) for name in names}
     note = f"{expected}, but the files are {len(names)}, such as {names[0]}; those are read"

@@ -214,7 +214,7 @@ class _Spool:
         if self._stopped_by:
             raise ConversionError(
                 f"the iterable stopped at episode {number}: {self._stopped_by}. "
-                "With from_episodes(items, load), a fault costs only its own episode"
+                "With from_episodes(items, load), an error costs only its own episode"
             )
         self._stopped_by = "it was interrupted"
         try:

@@ -11,6 +11,7 @@ from robo_datasets.core.facts import Fact, Origin
 from robo_datasets.core.fields import Fields, are_complete, fields_of
 from robo_datasets.core.info import PROFILED, Info
 from robo_datasets.core.labels import Label, paths_of
+from robo_datasets.core.phrasing import as_shown
 from robo_datasets.core.profile import AS_IT_IS, DEFINITIONS, EVERY_FIELD, ParsedProfile
 from robo_datasets.core.recipe import leaves_of
 from robo_datasets.core.transform import Bound, Diagnostics, Edit, Spec, Transform, not_bound, once_bound
@@ -164,18 +165,18 @@ class ApplyProfile(Transform):
         profile, mapping = self.profile, self.mapping
         if self._info.history.profiles and profile.keeps_labels:
             return Diagnostics()  # the earlier one has made these fields, and tells how
-        notes = [f"Profile: {profile.name}{' (Open X-Embodiment)' if profile.is_open_x else ''}"]
+        notes = [f"Profile: {_in_words(profile)}{' (Open X-Embodiment)' if profile.is_open_x else ''}"]
         for name, recipe in mapping.profile.columns.items() if mapping else ():
             parts = [term.name for term in leaves_of(recipe)]
             if name not in profile.columns and parts != [name.replace(".", "/")]:
                 notes.append(f"  {name} is made of {', '.join(parts)}")
         if dropped := [end for end, bound in zip(("first", "last"), profile.steps, strict=True) if bound]:
-            notes.append(f"  It drops each episode's {' and '.join(dropped)} step")
+            notes.append(f"  The profile drops each episode's {' and '.join(dropped)} step")
         if mapping and mapping.left_out:
-            way_out = "" if self.keep_raw is None else "; --keep-raw adds fields"
-            notes.append(f"  It leaves out {', '.join(map(short_name, mapping.left_out))}{way_out}")
+            way_out = "" if self.keep_raw is None else "; --keep-raw keeps the recorded fields too"
+            notes.append(f"  Fields left out: {', '.join(map(short_name, mapping.left_out))}{way_out}")
         idle = [key for key, value in (vars(profile.timing) | {DEFINITIONS: profile.definitions}).items() if value]
-        uses = {key: "bags" if key in _ONLY_FOR_BAGS else "bags and folders with times" for key in idle}
+        uses = {key: "bags" if key in _ONLY_FOR_BAGS else "bags and folders with timestamps" for key in idle}
         warnings = [f"the profile's {key} does nothing here: it is for {use}" for key, use in uses.items()]
         return Diagnostics(notes, warnings)
 
@@ -187,3 +188,7 @@ def split_at_profile(dataset: Dataset) -> tuple[Dataset, ApplyProfile, tuple[Tra
     """The dataset before its last profile, which needs the common fields; that profile; and the steps from it on."""
     place, profile = [(place, one) for place, one in enumerate(dataset.steps) if isinstance(one, ApplyProfile)][-1]
     return replace(dataset, steps=dataset.steps[:place]), profile, dataset.steps[place:]
+
+
+def _in_words(profile: ParsedProfile) -> str:
+    return "the input's own fields, unchanged" if profile.name == AS_IT_IS.name else as_shown(profile.name)

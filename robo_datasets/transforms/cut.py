@@ -55,7 +55,8 @@ class Cut(Transform):
     def bind(self, info: Info) -> Bound:
         if self._cutting.way == Way.ENDS and info.history.recorded_fps:
             raise ConversionError(
-                f"Resample may drop the end flags by which profile {self.profile.name} cuts; apply it after the profile"
+                f"Resample may drop the end flags by which profile {self.profile.name} splits recordings; apply it "
+                "after the profile"
             )
         bound, fields = replace(self, _info=info), info.fields
         if fields and are_complete(fields):
@@ -114,7 +115,7 @@ class Cut(Transform):
             return Filtered(lost[0].removeprefix(LEFT_OUT))
         if self._cutting.way == Way.TASK:
             return BadEpisode(
-                'has no task, and the profile\'s "episodes" cuts by that. Name the field that has it under "language"'
+                'has no task, and the profile\'s "episodes" splits by task. Name the field that has it under "language"'
             )
         return Filtered(f"no episode in it: {' or '.join(fields_in(self._cutting.recipe))} is 0 at every step")
 

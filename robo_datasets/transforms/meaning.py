@@ -212,5 +212,5 @@ def facts_to_store(info: Info) -> dict[str, Any]:
 def unknown_actions(what: str, info: Info) -> ConversionError:
     return ConversionError(
         f"{what} must know whether the actions of {info.place} are absolute (targets) or relative (deltas or "
-        "velocities), and neither its files nor its numbers say. Pass --actions absolute or --actions relative"
+        "velocities), and neither its files nor its values say. Pass --actions absolute or --actions relative"
     )

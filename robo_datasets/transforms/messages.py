@@ -104,7 +104,7 @@ def retimed(episode: Episode, fps: float) -> Episode:
         if not any(map(json.loads, set(episode[PERSISTENT]))):
             return episode
         raise BadEpisode(
-            f"the times of {PERSISTENT} cannot follow its steps, whose timestamps are lost or do not rise. "
+            f"the timestamps of {PERSISTENT} cannot follow its steps, whose timestamps are lost or do not rise. "
             f"In a function, choose steps in their order, as episode[steps]; or pass --drop-fields {PERSISTENT}"
         )
     times, first_steps = np.unique(old, return_index=True)  # a higher rate repeats steps
@@ -137,7 +137,7 @@ def _reframed(value: Any, scale: np.ndarray, offset: np.ndarray, key: str = "") 
     if not (points := np.array(value, float).reshape(-1, 2)).size:
         return value
     if points.max() > 1:
-        raise ValueError("a box or a point is not in fractions of the picture, as lerobot's are")
+        raise ValueError("a box or a point is not in fractions of the image, as lerobot's are")
     if not offset.any():  # fractions hold in a stretched picture
         return value
     moved = points * scale + offset
@@ -213,7 +213,7 @@ class MendMessages(Transform):
                 except (ValueError, TypeError) as error:
                     raise BadEpisode(
                         f"a message of {key} about {camera} cannot follow --resize ({error}). "
-                        f"Keep the pictures' size, or pass --drop-fields {key}"
+                        f"Keep the images' resolution, or pass --drop-fields {key}"
                     ) from None
         return [message for message in mended if message.get("camera") not in lost]
 

@@ -99,7 +99,7 @@ class Trim(Edit):
             try:
                 state_of(info, info.fields)
             except ValueError as error:
-                raise ConversionError(f"{_FLAG} goes by the state, and {info.place} {error}") from None
+                raise ConversionError(f"{_FLAG} needs the state, and {info.place} {error}") from None
         return replace(self, _info=info), info.with_history(are_steps_edited=True)
 
     def spec(self) -> Spec:
@@ -111,7 +111,7 @@ class Trim(Edit):
         try:
             state = evaluate(state_of(info, fields_of(episode)).recipe, episode.columns, len(episode)) * 1.0
         except ValueError as error:
-            raise BadEpisode(f"{_FLAG} goes by the state, and it {error}") from None
+            raise BadEpisode(f"{_FLAG} needs the state, and it {error}") from None
         require_finite({"the state": state})
         start, stop = 0, len(episode)
         threshold = suited_thresholds(state) if self.threshold is None else self.threshold
@@ -129,7 +129,9 @@ class Trim(Edit):
         if self._info and self.ends == "start" and _is_trimmed_already(self._info, threshold):
             more = "" if self.threshold else ", unless their unit or their noise needs a larger threshold"
             return Diagnostics(
-                warnings=[f"{_FLAG} start does nothing here: these recordings are trimmed so anyway{more}"]
+                warnings=[
+                    f"{_FLAG} start does nothing here: these recordings are trimmed at the start by default{more}"
+                ]
             )
         return Diagnostics()
 

@@ -62,7 +62,7 @@ class _Naming:
 
     def _no_such(self, name: str, fields: Fields) -> str:
         shown = [short_name(key) if one.is_camera else key for key, one in fields.items() if key not in STEP_FIELDS]
-        return f"{self.flag} names {name}, but the cameras and series are {', '.join(shown)}"
+        return f"{self.flag} names {name}, but the cameras and fields are {', '.join(shown)}"
 
     def diagnostics(self) -> Diagnostics:
         lacking = set(self.names) - self.of_dataset().keys() if self.info.fields else set()
@@ -74,7 +74,7 @@ class _Naming:
 
 def _require_names(flag: str, names: Sequence[object]) -> None:
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
-        raise ConversionError(f"{flag} needs names of cameras or series, not {names!r:.80}")
+        raise ConversionError(f"{flag} needs names of cameras or fields, not {names!r:.80}")
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,9 @@ class Rename(ByName):
         _require_names("--rename", [*self.names, *self.names.values()])
         for new in self.names.values():
             if not new.isprintable() or not all(part.strip() for part in new.replace(".", "/").split("/")):
-                raise ConversionError(f"--rename: {new!r} is no name; expected one such as top or observation/force")
+                raise ConversionError(
+                    f"--rename: {new!r} is not a valid name; expected one such as top or observation/force"
+                )
         object.__setattr__(self, "names", dict(self.names))
 
     @classmethod

@@ -64,7 +64,7 @@ class DropNoOps(Edit):
             try:
                 kind = action_of(info, info.fields).kind
             except ValueError as error:
-                raise ConversionError(f"{_FLAG} goes by the action, and {info.place} {error}") from None
+                raise ConversionError(f"{_FLAG} needs the action, and {info.place} {error}") from None
         if not (kind or info.facts.is_placeholder):
             raise unknown_actions(_FLAG, info)
         if kind.value == ABSOLUTE:
@@ -84,13 +84,13 @@ class DropNoOps(Edit):
             action = action_of(self._info, fields_of(episode))
             values = evaluate(action.recipe, episode.columns, len(episode))
         except ValueError as error:
-            raise BadEpisode(f"{_FLAG} goes by the action, and it {error}") from None
+            raise BadEpisode(f"{_FLAG} needs the action, and it {error}") from None
         require_finite({"the action": values})
         space = action.space.value if width_of(action.space.value or ()) == values.shape[1] else None
         try:
             steps = acting_steps(values, action.axes, space)
         except ValueError as error:
-            raise BadEpisode(f"{_FLAG} goes by the action, and {error}") from None
+            raise BadEpisode(f"{_FLAG} needs the action, and {error}") from None
         if not len(steps):
             raise Filtered("only no-ops")
         episode.counters[_FLAG, "steps dropped"] += len(episode) - len(steps)

@@ -33,7 +33,7 @@ class Resize(Edit):
     @classmethod
     def from_options(cls, options: InputOptions) -> Self:
         if not options.size:
-            raise ConversionError("--fit says how --resize meets another shape; give --resize HxW too")
+            raise ConversionError("--fit says how --resize handles another aspect ratio; give --resize HxW too")
         return cls(*options.size, options.fit)
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:

@@ -66,7 +66,7 @@ class Resample(Edit):
     def bind(self, info: Info) -> Bound:
         fps, actions = self.hz if info.facts.is_placeholder else info.fps, info.facts.actions
         if not fps:
-            raise ConversionError(f"{_FLAG} needs the rate of {info.place}, which is unknown; give it with --fps")
+            raise ConversionError(f"{_FLAG} needs the frame rate of {info.place}, which is unknown; give it with --fps")
         after = info.with_facts(fps=Fact(self.hz, Origin.GIVEN))
         after = after.with_history(recorded_fps=info.history.recorded_fps or info.facts.fps)
         if _exact(fps) == _exact(self.hz):
@@ -78,10 +78,10 @@ class Resample(Edit):
             )
         if actions.value == RELATIVE:
             raise ConversionError(
-                f"{_FLAG} would make the actions of {info.place} untrue: they are relative (deltas or velocities), so "
-                "each holds only at the recorded rate. Use --drop-noops to shorten such episodes, or a --profile FILE "
-                "that makes the action of the state, such as sub(next(o.state), o.state). If they are targets after "
-                "all, pass --actions absolute"
+                f"{_FLAG} would make the actions of {info.place} wrong: they are relative (deltas or velocities), so "
+                "each is valid only at the recorded frame rate. Use --drop-noops to shorten such episodes, or a "
+                "--profile FILE that computes the action from the state, such as sub(next(o.state), o.state). If "
+                "they are targets after all, pass --actions absolute"
             )
         if not actions and _may_have_actions(info):
             raise unknown_actions(_FLAG, info)
@@ -93,9 +93,7 @@ class Resample(Edit):
 
     def diagnostics(self) -> Diagnostics:
         if self._fps and self._fps < self.hz:
-            return Diagnostics(
-                warnings=[f"{_FLAG} {self.hz:g} repeats steps: the source has only {self._fps:g} a second"]
-            )
+            return Diagnostics(warnings=[f"{_FLAG} {self.hz:g} repeats steps: the source is at only {self._fps:g} fps"])
         return Diagnostics()
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:

@@ -238,7 +238,7 @@ def test_broken_sidecar_is_named(text, cause, raw, out):
     (raw / "agilex/roll_ball" / SIDECAR).write_text(text)
     summary = rd.export_tfrecord(raw / "agilex", out, run=QUICK)
     assert counts(summary) == (1, 0, 1, 2)
-    assert f"its sidecar roll_ball/{SIDECAR} {cause}" in summary.failed[0].reason
+    assert f"its instruction file roll_ball/{SIDECAR} {cause}" in summary.failed[0].reason
 
 
 def test_unlabelled_episodes_are_kept_unless_language_is_required(folder):

@@ -206,7 +206,7 @@ def test_verify_finds_what_the_release_left_in_a_builds_metadata_and_the_update_
 def test_verify_tells_of_held_out_episodes_that_the_release_left_among_the_others(job, tmp_path):
     extract(VERSION, "val", tmp_path)
     report = rd.verify(tmp_path / job, against=tmp_path / "raw", quiet=True)
-    assert report.problems == [] and any("holds the held-out episodes too" in one.message for one in report.notes)
+    assert report.problems == [] and any("holds the validation episodes too" in one.message for one in report.notes)
 
 
 @pytest.mark.cases(1)
@@ -216,8 +216,8 @@ def test_verify_tells_of_held_out_episodes_that_the_release_left_among_the_other
         ("excluded_returned", "is here, although it is excluded", {"run": APPEND, "exclude": ["take_1.hdf5"]}),
         ("excluded_task", "has the task 'A secret', which no episode has any more", {}),
         ("stale_task", "is 'Pour the tee'; expected 'Pour the tea'", {"run": APPEND}),
-        ("empty_val", "--val-fraction has held out no episode", {"run": OVERWRITE}),
-        ("trained_on_val", "holds the held-out episodes too", {}),
+        ("empty_val", "--val-fraction has put no episode into the validation split", {"run": OVERWRITE}),
+        ("trained_on_val", "holds the validation episodes too", {}),
     ],
 )
 def test_verify_catches_what_the_release_got_wrong_and_an_update_mends_it(name, words, mending, tmp_path):

@@ -76,7 +76,7 @@ def test_cameras_in_every_form(given):
     [
         (np.zeros((5, 2)), "x has 5 steps; expected 6, as in action"),
         ([[1], [1, 2]] * 3, r"x has steps of the shapes \(1,\), \(2,\); expected one shape"),
-        (3.0, "x is a single float; expected one value a step"),
+        (3.0, "x is a single float; expected one value per step"),
         ([None] * 6, "x holds a NoneType; expected only numbers, or only text"),
         ([1, "a"] * 3, "x holds a int; expected only numbers, or only text"),
         (np.zeros(6, complex), r"x is complex128 of shape \(6,\); expected numbers or text"),

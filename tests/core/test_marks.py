@@ -42,7 +42,7 @@ def test_an_empty_object_has_no_marks(file):
         ("", "is not valid JSON"),
         ("episode_1.hdf5\n", "is not valid JSON .* the file that the review page saves"),
         ("[]", "holds a list"),
-        ('{"paths": {}}', "is no marks file"),
+        ('{"paths": {}}', "is not a marks file"),
         ('{"robo_datasets_marks": 3, "takes": []}', "was saved by a newer robo_datasets"),
         ('{"robo_datasets_marks": 2, "episode": []}', "episode is an unknown key. Did you mean episodes?"),
     ],

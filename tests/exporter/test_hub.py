@@ -75,7 +75,7 @@ def test_upload_is_private_unlicensed_and_tagged_and_a_second_one_replaces_it(hu
 @pytest.mark.extended
 def test_the_held_out_episodes_are_not_uploaded(hub, push, out):
     result = push("--val-fraction", 0.3)
-    assert result.returncode == 0 and f"The held-out episodes stay in {out}_val" in result.stderr
+    assert result.returncode == 0 and f"The validation episodes stay in {out}_val" in result.stderr
     assert without_card(hub.tags["v3.0"]) == files(out, with_record=True)
 
 

@@ -62,7 +62,7 @@ def test_a_gap_in_the_numbers_is_kept_and_told(tmp_path, out):
     source = Foreign("v2.1", ("pear", "gone", "fig"), (0, 2))
     del source.tasks[1]
     dataset, summary = convert(source.write(tmp_path / "source"), out)
-    assert dataset.tasks == ["pear", "", "fig"] and "task table skips 1 number" in said(summary)
+    assert dataset.tasks == ["pear", "", "fig"] and "task table skips 1 of its indices" in said(summary)
 
 
 def test_a_column_that_repeats_the_task_follows_an_edit_of_it(tmp_path, out):

@@ -148,7 +148,7 @@ def test_verify_notices_a_missing_val_folder_and_an_episode_on_both_sides(source
     assert [one.message for one in rd.verify(out, quiet=True).problems] == ["is missing"]
     shutil.copytree(out, val_folder(out), ignore=shutil.ignore_patterns(".robo_datasets"))
     messages = [one.message for one in rd.verify(out, quiet=True).problems]
-    assert messages.count("is also among the held-out episodes in out_val") == 5
+    assert messages.count("is also among the validation episodes in out_val") == 5
 
 
 @pytest.mark.parametrize("job", EXPORTS)

@@ -47,7 +47,7 @@ def test_the_refusals_picture_is_red_under_the_flag_that_gives_true_colour(layou
     source = unknown_recording(layout, order, tmp_path / "raw")
     with pytest.raises(rd.ConversionError) as refusal:
         run("lerobot", source, out)
-    both = np.asarray(Image.open(re.search(r"(\S+\.png) shows a picture in both orders", str(refusal.value))[1]))
+    both = np.asarray(Image.open(re.search(r"(\S+\.png) shows a frame in both channel orders", str(refusal.value))[1]))
     markers = {"rgb": both[60:, 20:], "bgr": both[60:, both.shape[1] // 2 + 25 :]}
     assert [name for name, half in markers.items() if is_red(half)] == [order]
     run("lerobot", source, out, jpeg_order=order)

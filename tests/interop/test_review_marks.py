@@ -102,7 +102,7 @@ def test_a_bad_file_is_refused_with_the_cause_and_changes_nothing(page, tmp_path
     for content, words in [
         (b'{"robo_datasets_marks": 2, "episodes": [', "not valid JSON"),
         (b"\x89PNG\xff\xfe", "cannot be read as text"),
-        ({"paths": {}}, "no marks file"),
+        ({"paths": {}}, "not a marks file"),
         ({"robo_datasets_marks": 3, "episodes": [good]}, "newer robo_datasets"),
         ({"robo_datasets_marks": 2, "episodes": [good, good | {"name": "b", "mark": "x"}]}, "episodes[1].mark"),
     ]:

@@ -354,7 +354,7 @@ class TestAppending:
         run("video", raw, out)
         (raw / "take_2.hdf5").unlink()
         before = files(out)
-        with pytest.raises(rd.ConversionError, match=r"take_2.hdf5 is to be cut otherwise .* Put the recording back"):
+        with pytest.raises(rd.ConversionError, match=r"take_2.hdf5 is to be cut differently .* Put the recording back"):
             run("video", raw, out, APPEND, marks=mark({2: SPLIT}))
         assert files(out) == before
 

@@ -100,7 +100,9 @@ def test_statistics_come_from_training_episodes_only():
     for samples in (data.samples(normalize="std", split="val"), held_out_alone):
         np.testing.assert_allclose(all_of(samples), (val - train.mean(0)) / train.std(0), atol=1e-4)
     assert data.samples(normalize="std", split="all").statistics == held_out_alone.statistics
-    with pytest.raises(rd.ConversionError, match=r"all held out\. Give those that the policy was trained with"):
+    with pytest.raises(
+        rd.ConversionError, match=r"all validation episodes\. Give those that the policy was trained with"
+    ):
         data[[sides.index("val")]].samples(normalize="std")
 
 
@@ -237,5 +239,5 @@ def test_relative_chunks_are_refused_with_the_way_out(data, way_out):
 def test_a_rotation_that_is_none_names_its_episode(normalize):
     pose = [0, 0, 0, 0, 0, 0, 1, 1]
     data = with_spaces([pose, pose], [pose, [0] * 8], hand("xyzw"))
-    with pytest.raises(rd.ConversionError, match="episode 0: the values in the form xyzw are no rotation"):
+    with pytest.raises(rd.ConversionError, match="episode 0: the values in the format xyzw are not a rotation"):
         list(data.samples(horizon=2, normalize=normalize, relative=True).batches(2))

@@ -190,7 +190,7 @@ def test_statuses_and_summaries_are_those_of_the_commands(lab, capsys):
 def test_only_some_outputs(lab):
     file = write_pipeline(lab, ["tuesday"], to("video"), to("tfrecord", "a"), to("tfrecord", "b/"))
     assert [one.folder.name for one in rd.run_pipeline(file, only=["video", "./b"], run=QUICK)] == ["video", "b"]
-    with pytest.raises(rd.ConversionError, match=r"--only c is no output of .*; it has video, tfrecord, a, b"):
+    with pytest.raises(rd.ConversionError, match=r"--only c is not an output of .*; it has video, tfrecord, a, b"):
         rd.run_pipeline(file, only="c", run=QUICK)
 
 

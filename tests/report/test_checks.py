@@ -7,6 +7,7 @@ import pytest
 
 import robo_datasets as rd
 from robo_datasets.cli import main
+from robo_datasets.core.phrasing import as_shown
 from tests.support.demonstrations import ACTION, FAULTS, HIGH, QPOS, demonstration, write, write_demonstrations
 from tests.support.helpers import QUICK, reviewed
 
@@ -32,7 +33,7 @@ def told(report):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_found_with_its_field_and_steps(findings, fault):
     _, kind, field, steps = FAULTS[fault]
-    (found,) = [one for one in findings[fault] if one["kind"] == kind]
+    (found,) = [one for one in findings[fault] if one["kind"] == as_shown(kind)]
     assert found["field"] == field
     assert found["steps"] == (steps and pytest.approx(list(steps), abs=2 if kind == "idle" else 0))
 
@@ -76,7 +77,7 @@ def test_a_fault_that_all_share_is_one_line(tmp_path):
         write(tmp_path / f"{seed}.hdf5", content | {key: np.zeros_like(content[key]) for key in (ACTION, HIGH)})
     report = rd.inspect(tmp_path, run=QUICK)
     assert [str(one) for one in report.problems if "constant" not in one.message] == [
-        "cam_high: black in every episode: its pictures show nothing",
+        "cam_high: black in every episode: its frames show nothing",
         "action: zero actions in every episode: every value is 0 at every step",
     ]
     assert report.suspects == []

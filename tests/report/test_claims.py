@@ -76,14 +76,14 @@ def test_a_wrong_frame_is_told_with_the_right_one(how, place, true):
     for declared in {"absolute", "delta", "hand_delta"} - {true}:
         (found,) = told(episodes(POSE, action, **how), POSE, amended(action, place, mode=declared))
         assert found.startswith("action: wrong frame: as declared")
-        assert f'% with "mode": "{true}" in part {place + 1} of action_space' in found
+        assert f'% with "mode": "{true}" in component {place + 1} of action_space' in found
 
 
 def test_differences_of_euler_angles_are_told_from_rotations():
     state, action = [rotation("euler")], [rotation("euler", "delta", subtracted=True)]
     assert told(episodes(state, action), state, action) == []
     (found,) = told(episodes(state, action), state, [rotation("euler", "delta")])
-    assert '100% with "subtracted": true in part 1 of action_space' in found
+    assert '100% with "subtracted": true in component 1 of action_space' in found
 
 
 @pytest.mark.cases(13)
@@ -98,19 +98,19 @@ def test_a_unit_that_is_left_out_is_told(how, mode, wrong, part, unit, text):
     spaces = {"state": [part], "action": [part | {"mode": mode}]}
     true = spaces | {wrong: amended(spaces[wrong], 0, scale=unit)}
     (found,) = told(episodes(**true, **how), **spaces)
-    assert found.startswith(f"{wrong}: wrong scale") and f'"scale": {text} in part 1 of {wrong}_space' in found
+    assert found.startswith(f"{wrong}: wrong scale") and f'"scale": {text} in component 1 of {wrong}_space' in found
 
 
 @pytest.mark.parametrize("factor", [10, 20, 0.1, 0.05])
 @pytest.mark.parametrize("mode", ["absolute", "delta", "velocity"])
 def test_an_exact_fit_tells_a_smaller_factor(factor, mode):
     (found,) = told(episodes(POSE, [position(mode, scale=factor)]), POSE, [position(mode)])
-    assert f'1 times with "scale": {factor} in part 1 of action_space' in found
+    assert f'1 times with "scale": {factor} in component 1 of action_space' in found
 
 
 def test_a_controllers_scale_that_is_left_out_is_told_as_the_least_that_it_can_be():
     (found,) = told(episodes(POSE, [position("delta", scale=0.05)], **REAL), POSE, [position("delta")])
-    assert '"scale": 0.01 in part 1 of action_space. A controller that follows only a part' in found
+    assert '"scale": 0.01 in component 1 of action_space. A controller that follows only a part' in found
 
 
 def test_a_velocity_is_told_from_a_delta():
@@ -143,18 +143,23 @@ def test_a_wrong_frame_and_a_wrong_scale_are_both_told():
 )
 def test_the_states_form_is_told_once(how, action, true, declared, fault):
     (found,) = told(episodes([position(), rotation(true)], action, **how), [position(), rotation(declared)], action)
-    assert found.startswith(f"state: wrong {fault}") and f'"form": "{true}" in part 2 of state_space' in found
+    assert found.startswith(f"state: wrong {fault}") and f'"form": "{true}" in component 2 of state_space' in found
 
 
 @pytest.mark.parametrize("mode", ["absolute", "delta", "hand_delta"])
 def test_the_actions_quaternion_order_is_told(mode):
     (found,) = told(episodes(POSE, [rotation("wxyz", mode)], **FOLLOWING), POSE, [rotation("xyzw", mode)])
-    assert found.startswith("action: wrong quaternion order") and '"form": "wxyz" in part 1 of action_space' in found
+    assert (
+        found.startswith("action: wrong quaternion order") and '"form": "wxyz" in component 1 of action_space' in found
+    )
 
 
 def test_both_are_named_where_either_order_would_make_them_agree():
     (found,) = told(episodes(POSE, POSE), POSE, amended(POSE, 1, form="wxyz"))
-    assert '"form": "xyzw" in part 2 of action_space, or 100% with "form": "wxyz" in part 2 of state_space' in found
+    assert (
+        '"form": "xyzw" in component 2 of action_space, or 100% with "form": "wxyz" in component 2 of state_space'
+        in found
+    )
 
 
 def test_only_the_hands_frame_tells_two_quaternions_that_are_wrong_alike():
@@ -168,7 +173,7 @@ def test_only_the_hands_frame_tells_two_quaternions_that_are_wrong_alike():
 def test_a_reversed_gripper_is_told():
     assert told(episodes(FINGERS, [gripper(1, -1)]), FINGERS, [gripper(-1, 1)]) == [
         "action: wrong gripper direction: as declared, the state's gripper closes when the action's gripper opens: "
-        'their correlation is -0.98, but 0.98 with "open": 1, "closed": -1 in part 1 of action_space, '
+        'their correlation is -0.98, but 0.98 with "open": 1, "closed": -1 in component 1 of action_space, '
         "unless it is the state's gripper that is reversed"
     ]
 
@@ -201,7 +206,7 @@ def test_deltas_that_the_arm_mostly_fails_to_follow_still_tell_their_frame_and_a
 
 def test_a_reversed_finger_is_told():
     (found,) = told(episodes(FINGERS, [gripper(1, 0)]), [FINGERS[0], gripper(0, -0.04)], [gripper(1, 0)])
-    assert found.endswith('"open": -0.04, "closed": 0 in part 2 of state_space')
+    assert found.endswith('"open": -0.04, "closed": 0 in component 2 of state_space')
 
 
 def test_a_gripper_is_set_against_its_own_side():
@@ -218,7 +223,7 @@ def test_a_gripper_is_set_against_its_own_side():
 @pytest.mark.parametrize(("opened", "closed"), [(100, 0), (0, 100), (1, -1)])
 def test_values_far_outside_a_grippers_range_are_told(opened, closed):
     (found,) = told(episodes(FINGERS, [gripper(opened, closed)]), FINGERS, [gripper(1, 0)])
-    assert "wrong gripper range" in found and f'"open": {opened}, "closed": {closed} in part 1' in found
+    assert "wrong gripper range" in found and f'"open": {opened}, "closed": {closed} in component 1' in found
 
 
 def test_a_gripper_that_passes_its_ends_a_little_or_never_moves_is_no_fault():

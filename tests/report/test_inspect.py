@@ -21,12 +21,12 @@ def test_each_kind_of_trouble_is_pointed_out_and_can_be_excluded(tmp_path, out):
     report = rd.inspect(write_troubled(tmp_path / "raw"), save_suspects=tmp_path / "suspects.txt", run=QUICK)
     assert list(map(str, report.problems)) == [
         "nan.hdf5: action holds NaN at step 5; expected finite numbers",
-        "black.hdf5: cam_high: black: its pictures show nothing",
+        "black.hdf5: cam_high: black: its frames show nothing",
         "copy.hdf5: duplicate of a_sound.hdf5 (#0)",
-        "frozen.hdf5: cam_left_wrist: frozen: its picture never changes",
+        "frozen.hdf5: cam_left_wrist: frozen: its image never changes",
         "mute.hdf5: language_instruction: no caption",
         "still.hdf5: qpos: still: the arm never moves",
-        "base_action: constant: values [0, 1] never change, so their spread is 0",
+        "base_action: constant: dimensions [0, 1] never change, so their standard deviation is 0",
     ]
     assert (report.episodes, report.steps, report.kept_steps, report.seconds) == (7, 98, 55, 3.9)
     assert report.filtered == {"still.hdf5": "no motion"} and list(report.failed) == ["nan.hdf5"]
@@ -69,7 +69,7 @@ def test_all_numbers_are_read_and_the_sample_of_pictures_is_stated(tmp_path, cap
     for seed in range(100):
         write_hdf5(tmp_path / f"raw/{seed}.hdf5", agilex_episode(seed, 6, (16, 16)))
     assert main(["inspect", str(tmp_path / "raw")]) == 0
-    checked = "the numbers of 100 episodes, and up to 32 frames a camera of 64 of them; --all reads everything"
+    checked = "the arrays of 100 episodes, and up to 32 frames per camera of 64 of them; --all reads everything"
     assert f"Episodes  100\nSteps     600, 24 s at 25 fps\nChecked   {checked}\n" in capsys.readouterr().out
     assert main(["inspect", str(tmp_path / "raw"), "--all", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
@@ -125,7 +125,7 @@ def test_the_space_and_its_fault_are_in_the_text_the_json_and_the_page(tmp_path,
     page = html.unescape(re.sub("<[^>]+>", "", (tmp_path / "page.html").read_text()))
     words = report["spaces"]["action_space"][0]
     fault = report["problems"][0]["message"]
-    assert words == "[0:3] position, as a change in the hand's frame, in metres" and '"mode": "delta"' in fault
+    assert words == "[0:3] position, as a delta in the end-effector frame, in metres" and '"mode": "delta"' in fault
     assert all(one in shown for one in (words, fault, "20 (given)") for shown in (text, page))
 
 
@@ -136,5 +136,5 @@ def test_a_conversion_neither_hides_a_wrong_declaration_nor_makes_one(tmp_path, 
     arguments = declared(tmp_path, [STATE[0], STATE[1] | {"form": form}], ACTION)
     assert main([*arguments, "--to-actions", "absolute", "--to-rotation", "6d_rows"]) == 0
     text = capsys.readouterr().out
-    assert text.count("wrong ") == text.count('"form": "xyzw" in part 2 of state_space') == faults
+    assert text.count("wrong ") == text.count('"form": "xyzw" in component 2 of state_space') == faults
     assert text.count("[3:9] rotation, in the first two rows of its matrix") == 2

@@ -48,9 +48,11 @@ def test_drops_and_cuts_by_number(week, tmp_path):
     report = inspected(week[0], page := tmp_path / "page.html", drop_episodes=["0"], cut=["2=:10,12:"])
     assert (report.episodes, report.recordings, report.steps, report.kept_steps) == (4, 3, 17 + 18, 14 + 7 + 6)
     assert report.tasks == {"Roll ball 12 to the right.": 2, "Roll ball 11 to the right.": 1}
-    assert {"4, cut from 3 recordings", "1 episode: dropped by hand (#0)"} <= set(lines_of(report))
+    assert {"4, cut from 3 recordings", "1 episode: dropped by --drop-episodes or --marks (#0)"} <= set(
+        lines_of(report)
+    )
     assert words_of(*sections(page, 'class="card" id="episodes"')).partition("Left out ")[2] == (
-        "#0 episode_10.hdf5 dropped by hand #1 episode_11.hdf5 17 Roll ball 11 to the right. "
+        "#0 episode_10.hdf5 dropped by --drop-episodes or --marks #1 episode_11.hdf5 17 Roll ball 11 to the right. "
         "#2 episode_12.hdf5:0-10 10 Roll ball 12 to the right. #2 episode_12.hdf5:12-18 6 Roll ball 12 to the right."
     )
     assert main([*shlex.split(report.next_command)[1:], "--data-dir", str(tmp_path / "out"), "--workers", "1"]) == 0

@@ -71,7 +71,7 @@ def test_broken_and_still_episodes_have_rows_too(tmp_path, out):
         "copy.hdf5": ["duplicate"],
         "cut.hdf5": ["fails"],
         "frozen.hdf5": ["frozen"],
-        "mute.hdf5": ["no caption"],
+        "mute.hdf5": ["no instruction"],
         "nan.hdf5": ["fails"],
         "still.hdf5": ["still"],
     }

@@ -180,19 +180,19 @@ FAULTS = {
         "build",
         True,
         edit_records(SHARD, lambda one, _: set_value(one[0]["steps/action"].float_list.value, 30, 9)),
-        "action: step 2, value 2 is 9.0; the source has",
+        "action: step 2, dimension 2 is 9.0; the source has",
     ),
     "stale statistics": (
         "build",
         False,
         edit_json("metadata.json", lambda one: set_value(one["statistics"]["train"]["action"]["q99"], 3, 7)),
-        "stored q99[3] is 7; the data's is",
+        "stored q99[3] is 7; the data gives",
     ),
     "pictures a step early": (
         "build",
         True,
         edit_records(SHARD, rotated_pictures),
-        "cam_high: its pictures match the step after",
+        "cam_high: its frames match the step after",
     ),
     "torn file": ("tfrecord", False, edit_bytes(RECORDS, lambda data: data[:-50]), "truncated record"),
     "torn between records": (
@@ -213,12 +213,12 @@ FAULTS = {
         lambda root: shutil.copy(root / RECORDS, root / "x.tfrecord"),
         "x.tfrecord: is here, but the source has no",
     ),
-    "not swapped for RDT": ("tfrecord", True, edit_records(RECORDS, true_colour_records), "red and blue exchanged"),
+    "not swapped for RDT": ("tfrecord", True, edit_records(RECORDS, true_colour_records), "red and blue swapped"),
     "changed text": (
         "tfrecord",
         True,
         edit_records(RECORDS, lambda steps, _: set_value(steps[4]["instruction"].bytes_list.value, 0, b"Stop")),
-        "step 4, value 0 is 'Stop'; the source has 'Roll ball 0",
+        "step 4, dimension 0 is 'Stop'; the source has 'Roll ball 0",
     ),
     "changed sidecar": ("tfrecord", True, edit_bytes(f"roll_ball/{SIDECAR}", lambda _: b"{}"), f"{SIDECAR}: is '{{}}'"),
     "missing video": ("video", False, lambda root: (root / LEFT).unlink(), "is missing"),
@@ -242,7 +242,7 @@ FAULTS = {
         edit_video(LEFT, lambda frames: frames[1:]),
         "num_frames: the video's is 11; expected 12",
     ),
-    "exchanged cameras": ("video", True, exchange_files, "left: its pictures match right"),
+    "exchanged cameras": ("video", True, exchange_files, "left: its frames match right"),
     "one frame late": (
         "video",
         True,
@@ -268,16 +268,16 @@ FAULTS = {
         edit_table(
             DATA, lambda rows: [rows[a].update(action=b) for a, b in enumerate([rows[1]["action"], rows[0]["action"]])]
         ),
-        "action: step 0, value 0 is",
+        "action: step 0, dimension 0 is",
     ),
-    "red and blue": ("lerobot", True, edit_video(WRIST, lambda frames: frames[..., ::-1]), "red and blue exchanged"),
+    "red and blue": ("lerobot", True, edit_video(WRIST, lambda frames: frames[..., ::-1]), "red and blue swapped"),
     "one foreign frame": (
         "lerobot",
         True,
         edit_video(WRIST, lambda frames: [*frames[:3], 0 * frames[3], *frames[4:]]),
         "step 3",
     ),
-    "rate a multiple": ("lerobot", False, edit_video(WRIST, fps=30), "its rate is 30.0; expected 15"),
+    "rate a multiple": ("lerobot", False, edit_video(WRIST, fps=30), "its frame rate is 30.0; expected 15"),
     "tasks without index": (
         "lerobot",
         False,

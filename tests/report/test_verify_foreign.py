@@ -89,7 +89,12 @@ FAULTS = {
         "lerobot 0.3.3 refuses",
     ),
     "frame times": ("v3.0", False, of_episode(f"videos/{TOP}/from_timestamp", 0.7), "its first frame in"),
-    "index to nowhere": ("v3.0", False, edit(DATA, lambda rows: rows[7].update({WHAT: 9})), "has 9, which is no task"),
+    "index to nowhere": (
+        "v3.0",
+        False,
+        edit(DATA, lambda rows: rows[7].update({WHAT: 9})),
+        "has 9, which is not a task",
+    ),
     "index to another text": (
         "v3.0",
         True,

@@ -105,12 +105,12 @@ def painted(frames, rows, colour):
 
 
 CHANGES = {
-    "its pictures match the step before": lambda frames: frames[[0, *range(STEPS - 1)]],
-    "its pictures match the step after": lambda frames: frames[[*range(1, STEPS), -1]],
+    "its frames match the step before": lambda frames: frames[[0, *range(STEPS - 1)]],
+    "its frames match the step after": lambda frames: frames[[*range(1, STEPS), -1]],
     "step 5 matches the step before": lambda frames: frames[[0, 1, 2, 3, 4, 4, 6, 7]],
     "step 5 matches its source with red and blue": lambda frames: painted(frames, slice(None), frames[5, ..., ::-1]),
-    "its pictures match its source with red and blue": lambda frames: frames[..., ::-1],
-    "its pictures match side": lambda _: footage(1),
+    "its frames match its source with red and blue": lambda frames: frames[..., ::-1],
+    "its frames match side": lambda _: footage(1),
     "step 5 matches side": lambda frames: painted(frames, slice(None), footage(1)[5]),
     "step 5 is 21.": lambda frames: painted(frames, slice(40, 42), 0),  # just below the limit
     "step 5 is 1": lambda frames: painted(frames, slice(None), frames[5].mean(axis=2, keepdims=True)),

@@ -204,7 +204,7 @@ def test_a_tensor_that_inflates_past_its_shape_is_refused(tmp_path):
     features = F.FeaturesDict({"steps": F.Dataset({"x": F.Tensor(shape=(10**6,), dtype=np.uint8, encoding="zlib")})})
     write_rlds(tmp_path, "bomb", {"train": [[{"steps": [{"x": np.zeros(10**6, np.uint8)}]}]]}, features)
     (tmp_path / "features.json").write_text((tmp_path / "features.json").read_text().replace("1000000", "7"))
-    with pytest.raises(BadEpisode, match="steps/x is cut short, or inflates to more than a 7 uint8"):
+    with pytest.raises(BadEpisode, match="steps/x is cut short, or decompresses to more than a 7 uint8"):
         list(read_all(tmp_path))
 
 

@@ -299,9 +299,9 @@ def test_times_that_cannot_be_right_are_refused(stamps, cause, raw):
 @pytest.mark.parametrize(
     ("times", "cause"),
     [
-        ({"joints": "s.joints[t]"}, "top has 11 frames and no times"),
+        ({"joints": "s.joints[t]"}, "top has 11 frames and no timestamps"),
         ({"joints": "s.joints[t]", "top": "s.joints[t]"}, "its time s.joints.t has 150 values"),
-        ({"joints": "s.joints[t]", "top": "s.top.time"}, "not of one clock"),
+        ({"joints": "s.joints[t]", "top": "s.top.time"}, "not from one clock"),
         ({"joints": "s.joints[stamp]"}, 'the "time" of joints cannot be taken'),
         ({"joint": "s.joints[t]"}, '"time" names joint, which is not there'),
     ],

@@ -269,5 +269,5 @@ def test_parquet(tmp_path):
 
 
 def test_a_torn_parquet_file_is_refused(read):
-    with pytest.raises(BadEpisode, match="is not a whole parquet file"):
+    with pytest.raises(BadEpisode, match="is not a complete parquet file"):
         read(b"PAR1" + bytes(50), "take.parquet")

@@ -113,7 +113,7 @@ def test_a_function_follows_the_shipped_profile(out, tmp_path):
 def test_plain_names_need_no_profile_and_are_said(out, tmp_path, capsys):
     path = write(tmp_path / "a.h5", {"observations/state": ramp(4, 2), "actions": ramp(4, 3)}, {"/": {"fps": 12.5}})
     rd.export_lerobot(path, out, run=rd.RunOptions(executor=QUICK.executor, workers=1))
-    assert "Profile: observations/state and actions, by their names" in capsys.readouterr().err
+    assert "Profile: observations/state and actions, guessed from the fields' names" in capsys.readouterr().err
     assert LeRobot(out).column("action").shape == (4, 3) and LeRobot(out).info["fps"] == 12.5
 
 
@@ -208,7 +208,7 @@ def test_cameras_and_edits_go_by_the_names_that_inspect_shows(tmp_path):
     [
         ({"state": "s.robot.joint_poss"}, "did you mean robot/joint_pos"),
         ({"flip": {"back": "180"}}, "there is no field back"),
-        ({"state": "s.robot.joint_pos[0:9]"}, "has 3 values"),
+        ({"state": "s.robot.joint_pos[0:9]"}, "has 3 dimensions"),
         ({"state": "s.elsewhere"}, "elsewhere links to another file"),
     ],
 )

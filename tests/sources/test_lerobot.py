@@ -155,7 +155,7 @@ def test_a_broken_file_is_named_and_costs_only_its_episode(out, tmp_path):
     summary = build(out, tmp_path)
     assert counts(summary) == (1, 0, 0, 4)
     for failure, cause in zip(
-        summary.failed, ["is missing", "cut short or damaged", "not a whole parquet", "has no frame 6"], strict=True
+        summary.failed, ["is missing", "cut short or damaged", "not a complete parquet", "has no frame 6"], strict=True
     ):
         assert cause in failure.reason
 

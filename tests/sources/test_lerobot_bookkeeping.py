@@ -230,4 +230,4 @@ def test_a_line_that_is_no_entry_is_named_and_passed_over(tmp_path, out):
     (source / "meta/tasks.jsonl").write_text("\r\n".join([*lines, "null", json.dumps({"task_index": 3, "task": None})]))
     dataset, summary = convert(source, out)
     assert_holds(dataset)
-    assert "meta/tasks.jsonl: line 4 is no JSON object" in said(summary) and "task 3 is None" in said(summary)
+    assert "meta/tasks.jsonl: line 4 is not a JSON object" in said(summary) and "task 3 is None" in said(summary)

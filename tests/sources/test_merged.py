@@ -166,7 +166,7 @@ def test_other_names_of_axes_are_a_warning_and_narrower_numbers_are_widened(tmp_
     second = Foreign().add("action", double, lambda i: [i + 0.1] * 2).write(tmp_path / "b")
     found, summary = convert(rd.merge(Foreign().write(tmp_path / "a"), second), out)
     assert found.features["action"]["dtype"] == "float64" and found.column("action", 3)[0].tolist() == [0.1, 0.1]
-    assert "the axes of action have other names in b than in a" in said(summary)
+    assert "the dimensions of action have other names in b than in a" in said(summary)
 
 
 def test_a_name_that_no_input_has_a_flag_that_none_takes_and_an_input_given_twice(mixed, out):
@@ -249,7 +249,7 @@ def test_it_resumes_follows_its_inputs_and_is_appended_to(job, mixed, tmp_path, 
 
 def test_a_result_of_one_input_says_how_others_join_it(mixed, out):
     run("lerobot", mixed[0], out)
-    with pytest.raises(rd.ConversionError, match="append one at a time, or merge all with --overwrite"):
+    with pytest.raises(rd.ConversionError, match="append one at a time, or merge them into a new folder"):
         run("lerobot", rd.merge(*mixed), out, APPEND)
 
 

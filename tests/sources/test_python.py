@@ -242,10 +242,10 @@ def test_names_follow_a_profile_and_a_rerun(tmp_path, out):
 @pytest.mark.parametrize(
     ("names", "cause"),
     [
-        ({"action": ["x"]}, "action has 2 values a step, and 1 names"),
+        ({"action": ["x"]}, "action has 2 dimensions, and 1 names"),
         ({"action": "xy"}, "expected a list of texts"),
-        ({"action": ["x", "x"]}, "several values called 'x'"),
-        ({"actions": ["x", "y"]}, "names has 'actions'; expected a series of numbers or vectors: action"),
+        ({"action": ["x", "x"]}, "several dimensions called 'x'"),
+        ({"actions": ["x", "y"]}, "names has 'actions'; expected a field of numbers or vectors: action"),
         (["x", "y"], "names is a list"),
     ],
 )

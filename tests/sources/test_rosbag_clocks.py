@@ -71,14 +71,14 @@ def test_an_offset_that_may_be_a_delay_is_asked_about(tmp_path):
     slow = with_camera(tmp_path / "slow", TAKEN, [at + 400 for at in TAKEN])
     for bag, clock in ((early, "receipt"), (slow, "header")):
         reason = failure(bag)
-        assert f"{CAMERA} arrives 0.4 s later than its stamps, unlike joint_states" in reason
+        assert f"{CAMERA} arrives 0.4 s later than its header timestamps, unlike joint_states" in reason
         assert f'"clock": "{clock}"' in reason and "max_gap" not in reason
         assert is_aligned(only(bag, clock=clock))
 
 
 def test_an_offset_from_a_topic_without_stamps_is_asked_about(tmp_path):
     bag = bags.write(tmp_path / "take", [joints(at - 700, "a", [at], received=at) for at in TAKEN] + commands(2900))
-    assert "joint_states arrives 0.7 s later than its stamps, unlike command" in failure(bag)
+    assert "joint_states arrives 0.7 s later than its header timestamps, unlike command" in failure(bag)
     assert state(only(bag, clock="receipt")) == [[at] for at in TAKEN]
 
 
@@ -89,7 +89,7 @@ def test_a_clock_that_drifts_off_is_asked_about(tmp_path):
 def test_where_neither_clock_is_sound_it_says_so(tmp_path):
     stalled = [2000 + at / 1000 if 1000 < at < 2000 else at + 3 for at in TAKEN]
     reason = failure(with_camera(tmp_path, [at + 4e11 * (at >= 2500) for at in TAKEN], stalled))
-    assert f"the stamps of {CAMERA} jump" in reason and '"clock"' in reason and "max_gap" not in reason
+    assert f"the header timestamps of {CAMERA} jump" in reason and '"clock"' in reason and "max_gap" not in reason
 
 
 def test_a_simulator_sets_the_time_also_for_topics_without_stamps(tmp_path):
@@ -105,7 +105,7 @@ def test_a_bag_that_a_script_wrote_in_a_moment_goes_by_its_stamps(tmp_path):
     messages += pictures(TAKEN, [5 + at / 1000 for at in TAKEN])
     assert is_aligned(only(bags.write(tmp_path / "stamped", messages), action=PROFILE["state"]))
     unstamped = [numbers(10 + at / 1000, [at]) for at in TAKEN]
-    assert "command has no stamps to go by" in failure(bags.write(tmp_path / "mixed", messages + unstamped))
+    assert "command has no header timestamps" in failure(bags.write(tmp_path / "mixed", messages + unstamped))
 
 
 def test_stamps_that_agree_against_their_arrivals_are_asked_about(tmp_path):

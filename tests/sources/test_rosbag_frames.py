@@ -122,9 +122,9 @@ def test_only_the_chain_has_a_say_in_the_steps(tmp_path):
         ("tf(base,cup)", "has no chain: base hangs from base, and cup from table"),
         ("tf(base,ball)", "has no single chain: ball is given in base on tf and in tool on tf"),
         ("tf(base,hen)", "the transforms go in a circle"),
-        ("tf(base,base)", "names one frame twice"),
+        ("tf(base,base)", "names one coordinate frame twice"),
         ("tf(base)", "tf(base) is unknown; there are zeros(n), ones(n), tf(base,tip)"),
-        ("s.tf.transforms.ball.transform.translation", "gives ball in several frames in turn (base, tool)"),
+        ("s.tf.transforms.ball.transform.translation", "gives ball in several coordinate frames in turn (base, tool)"),
     ],
 )
 def test_a_pose_that_the_tree_does_not_settle_is_refused(recipe, cause, tmp_path):
@@ -136,7 +136,9 @@ def test_a_pose_that_the_tree_does_not_settle_is_refused(recipe, cause, tmp_path
 
 def test_a_frame_that_changes_its_parent_in_the_middle_fails(tmp_path):
     messages = [tf(at, link(at, "tool" if 2000 < at < 3000 else "base", "cup")) for at in range(0, 5000, 100)]
-    assert "gives cup in several frames" in failure(write(tmp_path, messages, last=4980), state="tf(base,cup)")
+    assert "gives cup in several coordinate frames" in failure(
+        write(tmp_path, messages, last=4980), state="tf(base,cup)"
+    )
 
 
 def test_a_rotation_of_zeros_is_refused(tmp_path):
@@ -196,7 +198,7 @@ def test_frames_that_share_a_topic_stay_apart(kind, tmp_path):
         (briefly, f"s.hands.left.{place}[x]"),
     ):
         assert state(only(bag, state=recipe)) == [[at] for at in range(0, 5000, 100)]
-    assert "tells of several frames in turn (left, right)" in failure(briefly, state=f"s.hands.{place}")
+    assert "describes several coordinate frames in turn (left, right)" in failure(briefly, state=f"s.hands.{place}")
 
 
 def test_a_frame_that_counts_the_messages_is_none(tmp_path):

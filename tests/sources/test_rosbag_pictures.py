@@ -234,8 +234,8 @@ def rvl_message(data):
     ("message", "cause"),
     [
         (raw(0, PIXELS, "hsv8"), "has the encoding 'hsv8', which sensor_msgs does not list"),
-        (raw(0, PIXELS[..., :2], "8UC2"), "2 values of uint8 a pixel, which are neither colours nor depth"),
-        (raw(0, np.float32(PIXELS), "32FC3"), "3 values of float32 a pixel"),
+        (raw(0, PIXELS[..., :2], "8UC2"), "2 values of uint8 per pixel, which are neither colours nor depth"),
+        (raw(0, np.float32(PIXELS), "32FC3"), "3 values of float32 per pixel"),
         (raw(0, PIXELS[..., :1], "nv12"), "has 1536 bytes for 32 rows of 48; expected 2304"),
         (raw(0, PIXELS[:1, :, :1], "bayer_rggb8"), "expected at least 2x2"),
         (compressed(0, b"", format="16UC1; jpeg compressed mono8"), "with no bytes"),

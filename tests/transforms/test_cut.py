@@ -94,7 +94,7 @@ def test_zarr(tmp_path):
         (BUTTON, {"button": at()}, "no episode in it: s.button is 0 at every step"),
         (BUTTON, {"button": np.where(at(4), np.nan, 1)}, "s.button holds NaN in row 4"),
         (BUTTON, {"button": TWO_TASKS}, "s.button gives text, where numbers are needed"),
-        ({"while": "s.button[3]"}, {"button": at(1)}, "s.button has 1 values"),
+        ({"while": "s.button[3]"}, {"button": at(1)}, "s.button has 1 dimension,"),
         (BY_TASK, {}, "has no task"),
     ],
 )

@@ -100,7 +100,7 @@ def test_a_camera_that_episodes_may_lack_may_still_be_lacked(tmp_path, out):
     [
         (
             {"rename": "cam_hihg=top"},
-            "--rename names cam_hihg, but the cameras and series are action, base_action, cam",
+            "--rename names cam_hihg, but the cameras and fields are action, base_action, cam",
         ),
         ({"rename": "cam_high"}, "must be OLD=NEW"),
         ({"rename": "cam_high="}, "must be OLD=NEW"),
@@ -109,7 +109,7 @@ def test_a_camera_that_episodes_may_lack_may_still_be_lacked(tmp_path, out):
         ({"rename": "cam_high=a,cam_left_wrist=a"}, "another field has that name"),
         ({"rename": "base_action=action/base"}, "or a part of it"),
         ({"rename": "base_action=index"}, "the formats keep that name"),
-        ({"rename": "cam_high=../../top"}, "is no name"),
+        ({"rename": "cam_high=../../top"}, "is not a valid name"),
         ({"drop_fields": "nothing"}, "--drop-fields names nothing"),
         ({"drop_fields": ","}, "needs names"),
         ({"drop_fields": "language_instruction"}, "which RLDS gives every dataset"),

@@ -46,11 +46,11 @@ def test_in_each_form_in_which_lerobot_datasets_name_axes(names, tmp_path):
 @pytest.mark.parametrize(
     ("recipe", "cause"),
     [
-        ("a[elbow]", "has 0 values called 'elbow'; they are left_joint_0"),
+        ("a[elbow]", "has 0 dimensions called 'elbow'; they are left_joint_0"),
         ("s.base_action[speed]", "have no names"),
-        ("a[0,14]", r"has 14 values, which \[0,14\] does not fit"),
+        ("a[0,14]", r"has 14 dimensions, which \[0,14\] does not fit"),
         ("sub(a)", "needs two terms"),
-        ("sub(a, a[0:3])", "as many values on each side, not 14 and 3"),
+        ("sub(a, a[0:3])", "as many dimensions on each side, not 14 and 3"),
         ("inv(" * 500 + "a" + ")" * 500, "more than 32 operations"),
     ],
 )
@@ -102,7 +102,7 @@ def test_a_changed_value_needs_overwrite_as_its_flag_does(tmp_path, out):
         return counts(rd.export_lerobot(data, out, run=run))[:2], LeRobot(out).column("action").shape[1]
 
     assert [export(2), export(2)] == [((3, 0), 2), ((0, 3), 2)]
-    with pytest.raises(rd.ConversionError, match="--profile was"):
+    with pytest.raises(rd.ConversionError, match="--profile differs under 'action'"):
         export(3)
     assert export(3, OVERWRITE) == ((3, 0), 3)
 
@@ -110,7 +110,7 @@ def test_a_changed_value_needs_overwrite_as_its_flag_does(tmp_path, out):
 @pytest.mark.cases(1)
 @pytest.mark.parametrize("recipe", ["zeros(4096) " * 4 + "ones(1)", "o.qpos " * 1172], ids=["constants", "repeats"])
 def test_a_recipe_past_the_limit_of_width_is_refused(recipe, tmp_path, out):
-    with pytest.raises(rd.ConversionError, match=r"values a step; the limit is 16,3\d\d"):
+    with pytest.raises(rd.ConversionError, match=r"dimensions; the limit is 16,3\d\d"):
         convert(AGILEX, out, profile=profile_file(tmp_path, state=recipe))
     assert not (out / "meta").exists()
 
@@ -123,5 +123,5 @@ def test_a_recipe_at_the_limit_of_width_is_read():
 @pytest.mark.parametrize("key", [{"hold": ["action"]}, {"trim_to_overlap": True}, {"definitions": "types"}], ids=str)
 def test_a_key_for_bags_is_named_where_it_does_nothing(key, tmp_path, out):
     summary = rd.export_lerobot(AGILEX, out, inputs=rd.InputOptions(profile=profile_file(tmp_path, **key)), run=QUICK)
-    use = "bags" if "definitions" in key else "bags and folders with times"
+    use = "bags" if "definitions" in key else "bags and folders with timestamps"
     assert f"the profile's {next(iter(key))} does nothing here: it is for {use}" in summary.warnings

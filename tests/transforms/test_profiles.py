@@ -196,7 +196,7 @@ def test_dropped_steps_leave_pictures_and_numbers_aligned(tmp_path, out, capsys)
     assert stored == example["steps"]["observation"]["image_0"][1:4]
     assert summary.filtered == {"too short for the profile, which drops steps": 1}
     assert (
-        "Profile: bridge_orig (Open X-Embodiment)\n  It drops each episode's first and last step"
+        "Profile: bridge_orig (Open X-Embodiment)\n  The profile drops each episode's first and last step"
         in capsys.readouterr().err
     )
 
@@ -271,12 +271,12 @@ def test_a_profile_file_chooses_renames_and_joins(encoding, own, tmp_path, out):
     [
         ({"stat": "o.joints"}, "unknown key 'stat'; did you mean 'state'"),
         ({"state": "o.joint"}, "no field observation/joint; did you mean observation/joints"),
-        ({"state": "o.joints[0:7]"}, r"o.joints has 2 values, which \[0:7\] does not fit"),
+        ({"state": "o.joints[0:7]"}, r"o.joints has 2 dimensions, which \[0:7\] does not fit"),
         ({"state": "exec(o.joints)"}, r"exec\(o.joints\) is unknown"),
         ({"state": "s.words"}, "gives text, where numbers are needed"),
         ({"state": 5}, "expected text or a list of texts"),
-        ({"state_names": "a b c"}, "3 names for observation.state are not one for each value"),
-        ({"language": "o.grip"}, "is not one text a step"),
+        ({"state_names": "a b c"}, "3 names for observation.state are not one for each dimension"),
+        ({"language": "o.grip"}, "is not one text per step"),
         ({"bgr_cameras": ["hnd"]}, "no field hnd"),
         ({"cameras": ["side"]}, "no field side"),
         ({"columns": {"index": "a.stop"}}, "cannot have a column called 'index'"),

@@ -107,7 +107,7 @@ def test_droid_is_trimmed_by_its_pose_and_its_gripper(tmp_path):
 
 def test_without_a_state_or_an_action_it_says_so(tmp_path, out):
     source = Foreign().drop(STATE).drop("action").write(tmp_path / "in")
-    for inputs, cause in (({"trim": "end"}, "goes by the state"), ({"drop_noops": True}, "goes by the action")):
+    for inputs, cause in (({"trim": "end"}, "needs the state"), ({"drop_noops": True}, "needs the action")):
         with pytest.raises(rd.ConversionError, match=f"{cause}.*has none; name one with --profile"):
             run("video", source, out, **inputs)
     assert not out.exists()
@@ -244,7 +244,7 @@ def test_a_profiles_rate_is_the_recorded_one_and_velocities_that_are_kept_are_na
 def test_fps_only_labels_and_points_to_resample(tmp_path, out):
     source = Foreign().write(tmp_path / "in")
     summary = run("lerobot", source, out, fps=5)
-    assert summary.steps == 18 and "states to be at 10 fps. To change the rate, use --resample 5" in said(summary)
+    assert summary.steps == 18 and "states to be at 10 fps. To change the frame rate, use --resample 5" in said(summary)
     assert "--resample" not in said(run("lerobot", source, out, OVERWRITE, fps=10))
     assert "--resample" not in said(run("lerobot", DUMMY / "agilex", out, OVERWRITE, fps=50))  # which states none
 

@@ -116,7 +116,7 @@ def test_rdt_takes_the_new_task_from_the_sidecar_too(tmp_path, out):
         "expanded_instruction": ["Push it"],
     }
     assert "Only one" not in (out / "roll_ball" / SIDECAR).read_text()
-    assert f"roll_ball/{SIDECAR} keeps its texts" in said(summary)
+    assert f"roll_ball/{SIDECAR} keeps its instructions" in said(summary)
 
 
 def test_an_edited_file_takes_effect_and_a_moved_one_can_be_named_to_verify(tmp_path, out):

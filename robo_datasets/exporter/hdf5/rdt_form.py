@@ -133,7 +133,7 @@ def _scaled(space: Space, open_at: dict[str, float], info: Info) -> Space:
             return part
         if part.mode != ABSOLUTE:
             raise Unconvertible(
-                "needs a gripper's opening, and this is its change; take the opening with --profile FILE"
+                "needs a gripper's opening, and this is its delta; take the opening with --profile FILE"
             )
         return replace(with_ends(part, "1_open"), open=open_at[side])
 

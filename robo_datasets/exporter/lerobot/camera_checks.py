@@ -67,7 +67,9 @@ def compare_with_episodes(key: str, stored: Mapping[str, Any], of_episodes: Sequ
     mean, spread = _pooled(means, spreads, counts)
     for name, value in {"min": low.min(axis=0), "max": high.max(axis=0), "mean": mean, "std": spread}.items():
         if not np.allclose(given := np.array(stored[name]), value, rtol=1e-6, atol=1e-7):
-            problems.add(WHOLE, key, f"its stored {name} is {_shown(given)}; the episodes' make {_shown(value)}")
+            problems.add(
+                WHOLE, key, f"its stored {name} is {_shown(given)}; the episodes' statistics give {_shown(value)}"
+            )
 
 
 def _look_at(camera: Camera, *, is_depth: bool, is_all: bool) -> np.ndarray:
@@ -92,9 +94,9 @@ def _camera_fault(stored: Mapping[str, Any], mean: np.ndarray, spread: np.ndarra
             return f"its {statistic} is {values.tolist()}; expected shape [{len(mean)}, 1, 1]"
     low, middle, high, width = (values.ravel()[: len(mean)] for values in given.values())
     if not (np.abs(middle - mean) <= room).all():
-        return f"its stored mean is {_shown(middle)}; its pictures' is about {_shown(mean)}"
+        return f"its stored mean is {_shown(middle)}; its images give about {_shown(mean)}"
     if not ((width >= _LEAST_SPREAD * spread - room) & (width <= _MOST_SPREAD * spread + room)).all():
-        return f"its stored std is {_shown(width)}; its pictures' is about {_shown(spread)}"
+        return f"its stored std is {_shown(width)}; its images give about {_shown(spread)}"
     if not ((low - room <= middle) & (middle <= high + room) & (width <= (high - low) / 2 + room)).all():
         return f"its stored min {_shown(low)} and max {_shown(high)} do not fit its mean and std"
     return None

@@ -79,12 +79,12 @@ class CarriedFiles:
             if path == MODALITY_FILE:
                 content = carried._mended_modality(content, info)
             elif changed := next(_changes(path, content, info, has_same_episodes), None):
-                carried.warnings.append(f"{path} left out: it speaks of the input's {changed}, which have changed")
+                carried.warnings.append(f"{path} left out: it describes the input's {changed}, which have changed")
                 continue
             if carried.files.setdefault(path, content) != content:
                 apart = path.replace("meta/", f"meta/{shelf}/", 1)
                 carried.files[apart] = content
-                carried.warnings.append(f"{path} does not hold for some appended episodes, whose own is {apart}")
+                carried.warnings.append(f"{path} does not apply to some appended episodes, whose own file is {apart}")
         return carried
 
     def _mended_modality(self, content: bytes, info: Info) -> bytes:

@@ -106,7 +106,9 @@ class DataChecks:
         if values is None or (cells.null_count and values.ndim > 1):
             self._problems.add(file, key, f"has empty cells, or lists of several lengths; {INFO_FILE} has {shape}")
             return None
-        if not self._problems.expect(file, key, math.prod(values.shape[1:]), math.prod(shape), "its width"):
+        if not self._problems.expect(
+            file, key, math.prod(values.shape[1:]), math.prod(shape), "its number of dimensions"
+        ):
             return None
         return values.reshape(len(values), *shape).astype(np.float64)
 
@@ -133,7 +135,7 @@ class DataChecks:
             indexes_tasks = key.startswith("annotation.") and "int" in self._features[key]["dtype"]
             if indexes_tasks and values.size == len(values) and key not in self._reported:
                 for number in [one for one in np.unique(values).tolist() if one != -1 and one not in tasks][:1]:
-                    self._problems.add("data", key, f"has {number:g}, which is no task in {self._folder.tasks_file}")
+                    self._problems.add("data", key, f"has {number:g}, which is not a task in {self._folder.tasks_file}")
                     self._reported.add(key)
 
     @cached_property
@@ -143,7 +145,9 @@ class DataChecks:
     def _schema(self, file: str, schema: pa.Schema) -> None:
         problems = self._problems
         stored = {key: one for key, one in self._features.items() if one.get("dtype") != "video"}
-        problems.expect(file, "", sorted(set(schema.names) ^ set(stored)), [], "what only it or info.json lists")
+        problems.expect(
+            file, "", sorted(set(schema.names) ^ set(stored)), [], "the list of columns that only it or info.json has"
+        )
         note = (schema.metadata or {}).get(b"huggingface", b"{}")
         described = json.loads(note).get("info", {}).get("features", {})
         for key in sorted(set(schema.names) & set(stored)):

@@ -151,7 +151,7 @@ class LeRobotTarget(ExportTarget):
         options, given = self._options, changed_fields(self._options) | changed_fields(self._video_options)
         for name in ("codec", "crf", "gop", "video_file_mb"):
             if name in given and options.images:
-                yield f"{flag(name)} does nothing beside --images"
+                yield f"{flag(name)} does nothing with --images"
         if options.trainer == "gr00t" and self._video.codec == "av1":
             yield "these videos are AV1, which GR00T's decord backend cannot read; use torchcodec, or --codec h264"
         for name in ("data_file_mb", "video_file_mb"):
@@ -259,7 +259,10 @@ class LeRobotTarget(ExportTarget):
         yield from self._carried(episodes, attachments).warnings
         splits = [] if self.keeps_val_apart else [self.split_of(*episode) for episode in episodes]
         if (ranges := split_ranges(splits)) is None:
-            yield "all episodes are stated to be `train`, as a split must be one range; source_split has their own"
+            yield (
+                "all episodes are labelled `train`, because a LeRobot split must be one range of episodes; "
+                "source_split has the original splits"
+            )
         elif self.inputs.val_fraction and len(ranges) > 1:
             yield (
                 f"lerobot trains on all episodes, `val` too ({ranges['val']}): give it the others as `episodes`, "
@@ -267,13 +270,16 @@ class LeRobotTarget(ExportTarget):
             )
         tasks = extras_of(self.info).tasks()
         if tasks and (unused := self._task_table(episodes).unused_numbers):
-            yield f"the input's task table skips {unused:,} numbers, which hold empty tasks so that the others stay"
+            yield (
+                f"the input's task table skips {unused:,} of its indices, which get empty tasks so that the other "
+                "tasks keep theirs"
+            )
         if self._options.format_version == "v2.1":
             for key in filter(is_taken_for_colour, self._features.columns):
                 yield f"{key} has no statistics of single episodes: readers of v2.1 would take it for a camera"
         else:
             for key in further_columns(episodes)[1]:
-                yield f"the episode field {key} stored as JSON text: its values are of no one parquet type"
+                yield f"the episode field {key} stored as JSON text: its values do not share one parquet type"
 
     def numbers(self, episodes: Converted) -> list[int]:
         return list(range(len(episodes)))

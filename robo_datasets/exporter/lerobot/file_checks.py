@@ -34,10 +34,10 @@ class _Video(NamedTuple):
 
     def check(self, problems: Problems) -> None:
         facts, file, key = VideoFacts.of(self.path), self.file, self.key
-        problems.expect(file, key, round(facts.fps, 2), round(self.fps, 2), "its rate")
+        problems.expect(file, key, round(facts.fps, 2), round(self.fps, 2), "its frame rate")
         if self.is_ours or facts.frames < self.frames:  # lerobot's tools leave unused frames behind
             problems.expect(file, key, facts.frames, self.frames, "its number of frames")
-        problems.expect(file, key, facts.size, self.size, "its size")
+        problems.expect(file, key, facts.size, self.size, "its resolution")
 
 
 class FileChecks:

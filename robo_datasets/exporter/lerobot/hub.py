@@ -159,7 +159,7 @@ class Upload:
         files = sorted(own, key=lambda path: (path.startswith("meta/"), path))
         info = json.loads((folder / "meta/info.json").read_bytes())
         record = json.loads((folder / FACTS_FILE).read_bytes()) if FACTS_FILE in files else {}
-        with self._explained(f"The dataset is whole in {folder}, and the same command resumes the upload"):
+        with self._explained(f"The dataset is complete in {folder}, and the same command resumes the upload"):
             ask(lambda: self._api.create_repo(**self._repo, private=not self._options.public, exist_ok=True))
             on_hub = ask(lambda: self._api.list_repo_files(**self._repo))
             if "README.md" in on_hub:
@@ -177,7 +177,7 @@ class Upload:
                 ask(lambda: self._api.update_repo_settings(**self._repo, private=False))
         console.note(f"Uploaded to {self._options.repo_id} ({'public' if self._options.public else 'private'})")
         if state.has_val_files:
-            console.note(f"  The held-out episodes stay in {val_folder_of(folder)}")
+            console.note(f"  The validation episodes stay in {val_folder_of(folder)}")
         if not has_license:
             console.note("  Its card states no licence; --license sets one")
 

@@ -141,7 +141,7 @@ def _check_in_float32(
             problems.add(WHOLE, key, f"its stored {statistic} has {given.size} values; expected {low.size}")
         elif len(wrong := np.flatnonzero(np.isfinite(high - low) & ~((low <= given) & (given <= high)))):
             at, value = wrong[0], (low + high)[wrong[0]] / 2
-            problems.add(WHOLE, key, f"its stored {statistic}[{at}] is {given[at]:.9g}; the data's is {value:.7g}")
+            problems.add(WHOLE, key, f"its stored {statistic}[{at}] is {given[at]:.9g}; the data gives {value:.7g}")
             return
 
 

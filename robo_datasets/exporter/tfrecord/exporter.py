@@ -107,7 +107,7 @@ class TFRecordTarget(ExportTarget):
         records = scripts.RECORDS.get(self.info.kind)
         series = list(records.series(episode, self.info) if records else _own_fields(episode))
         if self._options.trainer and (causes := episode.warnings.intersection(scripts.UNFIT_FOR_RDT)):
-            raise BadEpisode(f"{min(causes)}; --rename and --resize can mend cameras")
+            raise BadEpisode(f"{min(causes)}; --rename and --resize can fix the cameras")
         with stage.piece() as piece, GatheringFile(piece) as file:
             for features in zip(*series, strict=True):
                 write_record(file, wire.example([chunk for feature in features for chunk in feature]))
@@ -177,9 +177,12 @@ class TFRecordTarget(ExportTarget):
     def warnings(self, episodes: Converted, attachments: Mapping[str, str]) -> Iterator[str]:
         for path, (_, tasks) in self._sidecars(episodes, attachments).items():
             if len(tasks) > 1:
-                yield f"{path} keeps its texts, which RDT's reader takes: the tasks that were set beside it differ"
+                yield (
+                    f"{path} keeps its instructions, which RDT's reader uses, because the episodes of its folder were "
+                    "given different tasks"
+                )
             elif tasks != {None}:
-                yield f"{path} has only the task that was set, in place of all its texts"
+                yield f"{path} has only the task that was set, in place of all its instructions"
 
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
         options = self.inputs

@@ -112,7 +112,7 @@ class Vector:
         places = {self._place_of(one) for one in grippers if one != "none"}
         for place in sorted(places):
             if (kind := self.parts[place].kind) in _OF_A_POSE:
-                raise ConversionError(f"--grippers names the place {place} of {self.key}, which is of a {kind}")
+                raise ConversionError(f"--grippers names the index {place} of {self.key}, which belongs to a {kind}")
         return [GRIPPER if at in places else JOINTS if kind == GRIPPER else kind for at, kind in enumerate(self.kinds)]
 
     def _with_grippers(self, given: Sequence[str], trainer: str) -> list[str]:
@@ -125,8 +125,8 @@ class Vector:
             return kinds
         called = f"are called {', '.join(self.axes)}" if self.axes else "have no names"
         raise ConversionError(
-            f"{trainer} must know which values are grippers, and the {self.width} of {self.key} {called}. Pass "
-            f"their names or places, as in --grippers {self.width - 1} or --grippers -1; or --grippers none; or "
+            f"{trainer} must know which dimensions are grippers, and the {self.width} of {self.key} {called}. Pass "
+            f"their names or indices, as in --grippers {self.width - 1} or --grippers -1; or --grippers none; or "
             "give state_space and action_space in a --profile FILE"
         )
 
@@ -137,7 +137,7 @@ class Vector:
             return int(gripper) % self.width
         choices = f"{', '.join(self.axes)}, or " if self.axes else ""
         raise ConversionError(
-            f"--grippers names {gripper}, but {self.key} has {choices}the places 0 to {self.width - 1}"
+            f"--grippers names {gripper}, but {self.key} has {choices}the indices 0 to {self.width - 1}"
         )
 
 

@@ -158,7 +158,10 @@ class _ForTrainer(Transform):
     def bind(self, info: Info) -> Bound:
         steps = _conversions(self.trainer, info)
         if steps and not self.stored_as:
-            cause = f"--for {self.trainer} must convert parts of {info.place} that only its episodes have shown"
+            cause = (
+                f"--for {self.trainer} must convert components of {info.place} that were only found while reading its "
+                "episodes"
+            )
             raise ask_for_spaces(cause, info)
         bound, after = bind_all(steps, info)
         return replace(self, _steps=bound), after

@@ -56,11 +56,11 @@ class Gr00t(Trainer):
         self.notes.append(f"For {_NAME}: LeRobot v2.1")
         if self._own:
             self._modality = self._own
-            self.notes.append(f"  The input's own {MODALITY_FILE} stays, and actions are learnt as they are")
+            self.notes.append(f"  The input's own {MODALITY_FILE} stays, and actions are learnt unchanged")
             if info.facts.actions == Fact(ABSOLUTE, Origin.GIVEN):
                 self.warnings.append(
                     f"no action is learnt relative to the state, since the input's own {MODALITY_FILE} does not tell "
-                    "arms from grippers; with --grippers it is made anew"
+                    "arms from grippers; with --grippers it is written again"
                 )
         else:
             if carried:
@@ -75,7 +75,7 @@ class Gr00t(Trainer):
         if options.views:
             self.warnings.append(f"--views does nothing for {_NAME}, which takes every camera; --cameras chooses")
         if len({(info.fields or {})[key].shape for key in cameras.values()}) > 1:
-            self.warnings.append(f"{_NAME} N1.5 needs cameras of one size; --resize gives that")
+            self.warnings.append(f"{_NAME} N1.5 needs cameras of one resolution; --resize gives that")
         for group in ("state", "action"):
             self._check_width(group)
 
@@ -93,12 +93,12 @@ class Gr00t(Trainer):
         width = sum(one["end"] - one["start"] for one in self._modality[group].values())
         if width > _WIDEST:
             raise ConversionError(
-                f"{_NAME}'s models take at most {_WIDEST} values, and the {group} has {width}; "
+                f"{_NAME}'s models take at most {_WIDEST} dimensions, and the {group} has {width}; "
                 "choose some with --profile FILE"
             )
         if too_small := [model for model, widest in _WIDEST_BEFORE.items() if width > widest[group]]:
             self.warnings.append(
-                f"the {group} has {width} values, more than the defaults of {_NAME} {' and '.join(too_small)}"
+                f"the {group} has {width} dimensions, more than the defaults of {_NAME} {' and '.join(too_small)}"
             )
 
     def _slices(self, info: Info, options: LeRobotOptions) -> dict[str, Any]:

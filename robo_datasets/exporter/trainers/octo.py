@@ -19,18 +19,18 @@ _SAVE_DIR = '--config.save_dir="$PWD/checkpoints"'  # without one it saves nothi
 
 class Octo(RldsTrainer):
     title = "Octo"
-    without_val = "Octo validates on the last 5%, and fails if that is no whole episode"
+    without_val = "Octo validates on the last 5%, and fails if that is less than one episode"
 
     def __init__(self, info: Info, attachments: Mapping[str, str], options: BuildOptions) -> None:
         super().__init__(info, options, (PRIMARY, WRIST))
         slices = self.action.slices(options.grippers, self.title)
         self._grippers = [place for one in slices if one.kind == GRIPPER for place in range(one.start, one.end)]
         if places := ", ".join(map(str, self._grippers)):
-            self.notes.append(f"  Actions are normalised, but for the grippers at {places}, if they run from 0 to 1")
+            self.notes.append(f"  Actions are normalised, except for the grippers at {places}, if they run from 0 to 1")
         if self.action.width != _PRETRAINED_WIDTH:
             self.warnings.append(
-                f"Octo was trained on {_PRETRAINED_WIDTH} actions, "
-                f"so parts of its head for {self.action.width} start anew"
+                f"Octo was trained on {_PRETRAINED_WIDTH} action dimensions, "
+                f"so parts of its head for {self.action.width} are trained from scratch"
             )
 
     def files(self, outcome: Outcome, metadata: Path) -> Mapping[str, str]:

@@ -30,7 +30,7 @@ class Openpi(Trainer):
         for vector in (state, action):
             if vector.width > _WIDEST:
                 raise ConversionError(
-                    f"{_NAME}'s models take {_WIDEST} values, and {vector.key} has {vector.width}; "
+                    f"{_NAME}'s models take {_WIDEST} dimensions, and {vector.key} has {vector.width}; "
                     "choose some with --profile FILE"
                 )
         views = Views(info, _NAME, ROLES, options.views)
@@ -43,7 +43,7 @@ class Openpi(Trainer):
             for vector, other in ((state, action), (action, state))
         )
         self._horizon = options.action_horizon or _USUAL_HORIZON
-        learnt = f"{described(arms)} relative to the state" if arms else "as they are"
+        learnt = f"with the dimensions {described(arms)} learnt relative to the state" if arms else "learnt unchanged"
         self.notes += [f"For {_NAME}: LeRobot v2.1", *views.notes, f"  Chunks of {self._horizon} actions, {learnt}"]
         self.warnings += views.warnings
 

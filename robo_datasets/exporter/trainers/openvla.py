@@ -39,7 +39,7 @@ _TWO_ARMS = "JOINT_POS_BIMANUAL"
 _ENCODINGS = {7: "EEF_POS", 10: "EEF_R6", 14: _TWO_ARMS}  # by the action's width
 _WAY_OUT = "Make such an action with --profile FILE, or use --for octo, or `export lerobot --for openpi`"
 _FROM_MOTION = (
-    "If the hand's pose was measured, put it into the state with a --profile FILE, and declare state_space and "
+    "If the end-effector pose was measured, put it into the state with a --profile FILE, and declare state_space and "
     "action_space there: the action is then made of its motion. Or use --for octo, or `export lerobot --for openpi`"
 )
 
@@ -78,14 +78,19 @@ class OpenVla(RldsTrainer):
         is_of_joints = JOINTS in kinds[:3] and bool(action.axes or action.is_known)
         if not encoding:
             raise ConversionError(
-                "OpenVLA takes 6 deltas of the hand's pose and a gripper, and OFT also 14 joints of two arms; "
-                f"the action of {info.place} has {action.width} values. {_FROM_MOTION if is_of_joints else _WAY_OUT}"
+                "OpenVLA takes 6 deltas of the end-effector pose and a gripper, and OFT also 14 joints of two arms; "
+                f"the action of {info.place} has {action.width} dimensions. "
+                f"{_FROM_MOTION if is_of_joints else _WAY_OUT}"
             )
         if encoding == _TWO_ARMS:
             if POSITION in kinds and JOINTS not in kinds:
-                raise ConversionError(f"OFT takes 14 actions for absolute joints, and these are poses. {_WAY_OUT}")
+                raise ConversionError(
+                    f"OFT treats 14 action dimensions as absolute joints, and these are poses. {_WAY_OUT}"
+                )
             if require_kind_of_actions(info, self.title) == RELATIVE:
-                raise ConversionError(f"OFT takes 14 actions for absolute joints, and these are relative. {_WAY_OUT}")
+                raise ConversionError(
+                    f"OFT treats 14 action dimensions as absolute joints, and these are relative. {_WAY_OUT}"
+                )
         elif is_of_joints:
             joints = ", ".join(action.axes) or "such"
             raise ConversionError(f"OpenVLA refuses joint actions of one arm, and these are {joints}. {_FROM_MOTION}")
@@ -96,11 +101,13 @@ class OpenVla(RldsTrainer):
             raise ConversionError(f"OpenVLA takes the gripper last, not as in {found}. {_WAY_OUT}")
         if not (action.axes or action.is_known):
             meaning = "absolute joints of two arms" if encoding == _TWO_ARMS else "deltas of a pose, and a gripper"
-            self.warnings.append(f"the {action.width} actions are taken for {meaning}, which the data does not state")
+            self.warnings.append(
+                f"the {action.width} action dimensions are assumed to be {meaning}, which the data does not state"
+            )
         if encoding != _TWO_ARMS and not action.parts[-1].has_range:
             self.notes.append("  The gripper keeps its own values, since nothing states which of them is open")
         if options.grippers:
-            self.warnings.append("--grippers does nothing for OpenVLA, whose actions have fixed places")
+            self.warnings.append("--grippers does nothing for OpenVLA, whose actions have a fixed layout")
         return encoding
 
     def foresee(self, dataset: Dataset, entries: Sequence[Entry]) -> Iterator[str]:
@@ -175,7 +182,7 @@ class OpenVla(RldsTrainer):
 
 def _refusal_of_poses(info: Info) -> ConversionError:
     """Says what kept them from being converted."""
-    cause, spaces = "OpenVLA takes deltas of the hand's pose, and these actions are absolute", Spaces.of(info)
+    cause, spaces = "OpenVLA takes deltas of the end-effector pose, and these actions are absolute", Spaces.of(info)
     try:
         if kinds_of(spaces.action) == ONE_HAND:
             deltas_of_one_hand(spaces, info)
@@ -184,5 +191,5 @@ def _refusal_of_poses(info: Info) -> ConversionError:
     except Unconvertible as error:
         return ConversionError(f"{cause}. It {error}")
     if is_known(spaces.action):
-        return ConversionError(f"{cause}, and more or less than one pose and then one gripper. {_WAY_OUT}")
+        return ConversionError(f"{cause}, and are not exactly one pose and then one gripper. {_WAY_OUT}")
     return ask_for_spaces(f"{cause}. They are converted once their space is known", info)

@@ -42,7 +42,10 @@ class Rdt(Trainer):
     def files(self, outcome: Outcome, metadata: Path) -> Mapping[str, str]:
         """Also refuses what an export without `--for` has converted, since that takes any episode."""
         for cause in filter(outcome.summary.warnings.__contains__, UNFIT_FOR_RDT):
-            raise ConversionError(f"{cause}, unlike episodes in OUT; --exclude them, or mend that with --overwrite")
+            raise ConversionError(
+                f"{cause}, unlike episodes in OUT; --exclude them, or fix that with --overwrite, which deletes every "
+                "episode that is not in the input"
+            )
         tasks = [{"texts": list(texts), "records": records} for texts, records in self._by_texts(outcome).items()]
         return {_SCRIPT: render(__package__, "rdt", fps=self._rate(outcome), tasks=tasks)}
 
@@ -51,8 +54,8 @@ class Rdt(Trainer):
         rates = sorted(filter(None, {self._info.fps, *noted}))
         if not rates or not math.isclose(rates[0], rates[-1], rel_tol=_RATES_MAY_DIFFER):
             found = " and ".join(f"{rate:g}" for rate in rates) or "an unknown number of"
-            way_out = "export those of each rate on their own, with --include" if rates else "pass --fps"
-            raise ConversionError(f"RDT takes one rate, and the episodes have {found} steps a second; {way_out}")
+            way_out = "export those of each frame rate on their own, with --include" if rates else "pass --fps"
+            raise ConversionError(f"RDT takes one frame rate, and the episodes are at {found} fps; {way_out}")
         return self._info.fps or rates[0]
 
     def _by_texts(self, outcome: Outcome) -> dict[tuple[str, ...], dict[str, int]]:

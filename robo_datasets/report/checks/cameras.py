@@ -70,16 +70,16 @@ def examine(name: str, glimpses: Glimpses, view: View, moving: np.ndarray) -> tu
     digest = hashlib.blake2b(frames.tobytes(), digest_size=8).hexdigest()
     faults = []
     if highlights.max() <= _BLACK_LEVEL:
-        faults.append(Suspicion.of("black", name, "its pictures show nothing"))
+        faults.append(Suspicion.of("black", name, "its frames show nothing"))
     elif len(frames) > 2 and (frames == frames[0]).all():
-        faults.append(Suspicion.of("frozen", name, "its picture never changes"))
+        faults.append(Suspicion.of("frozen", name, "its image never changes"))
     if faults:
         return Footage(digest, Freeze(), Freeze(), None), faults
     if is_dark.any():
         first, last = max(runs(is_dark), key=lambda run: run[1] - run[0])
         again = f", and {others} more time{'s' if others > 1 else ''}" if (others := len(runs(is_dark)) - 1) else ""
         longest = view.in_recording((steps[first], steps[last]))
-        faults.append(Suspicion.of("dark", name, f"its pictures show next to nothing{again}", longest))
+        faults.append(Suspicion.of("dark", name, f"its frames show next to nothing{again}", longest))
     exact, nearly = (_longest_freeze(glimpses, view, room, moving, is_dark) for room in (0, _CODING_NOISE))
     return Footage(digest, exact, nearly, Look.of(frames) if glimpses.is_colour and not faults else None), faults
 
@@ -111,4 +111,4 @@ def judge_freezes(name: str, footage: Sequence[Footage], lengths: np.ndarray) ->
         is_nearly = (nearly >= np.maximum(2 * _LEAST_FREEZE, 0.2 * lengths)) & (nearly > fence(nearly, 3))
     for place in np.flatnonzero(is_exact | is_nearly).tolist():
         freeze = footage[place].exact if is_exact[place] else footage[place].nearly
-        yield place, Suspicion.of("frozen", name, "its picture stands while the arm moves", freeze.steps)
+        yield place, Suspicion.of("frozen", name, "its image does not change while the arm moves", freeze.steps)

@@ -79,5 +79,8 @@ def _judge_camera(name: str, looks: Sequence[Look], are_alike: bool) -> Found:
             )
         else:
             usual = np.median(distances)
-            detail = f"it is {distances[place]:.0f} levels off the usual picture; most are about {usual:.0f} off"
+            detail = (
+                f"it is {distances[place]:.0f} brightness levels from the usual image; most episodes are about "
+                f"{usual:.0f} off"
+            )
             yield place, Suspicion.of("other view", name, detail)

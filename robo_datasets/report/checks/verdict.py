@@ -35,7 +35,7 @@ def judge(names: Sequence[str], episodes: Sequence[Measures], is_optional: Calla
             own[place].append(Suspicion("other fields", "", odd))
     originals = dict(_duplicates(episodes))
     for place, original in originals.items():
-        by = "" if None not in (episodes[place].footage, episodes[original].footage) else ", by its numbers"
+        by = "" if None not in (episodes[place].footage, episodes[original].footage) else ", judged by its arrays"
         own[place].append(Suspicion("duplicate", "", f"duplicate of {names[original]}{by}", original=original))
     # Copies would narrow the spread. They share their original's fate anyway.
     distinct = [place for place in range(len(episodes)) if place not in originals]
@@ -107,7 +107,8 @@ def _judge_lengths(lengths: np.ndarray, groups: list[list[int]]) -> Found:
         spread = 1.48 * max(np.median(np.abs(own)), np.median(np.abs(np.concatenate(deviations))))
         for index in np.flatnonzero(np.abs(own) > max(np.log(_LEAST_RATIO), 3 * spread)).tolist():
             detail = (
-                f"it has {lengths[group[index]]:,} steps; episodes like it have about {np.median(lengths[group]):,.0f}"
+                f"it has {lengths[group[index]]:,} steps; comparable episodes have about "
+                f"{np.median(lengths[group]):,.0f}"
             )
             yield group[index], Suspicion.of("too short" if own[index] < 0 else "too long", "", detail)
 

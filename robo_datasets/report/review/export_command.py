@@ -90,6 +90,7 @@ def _remarks(dataset: Dataset, other_splits: list[str]) -> Iterator[str]:
         yield f"This command takes only the split train, and not {', '.join(other_splits)}. Add --split all for those."
     if dataset.options.val_fraction:
         yield (
-            "The sides shown here were drawn among all episodes. An export draws among those that it takes, and keeps "
-            "the sides that it has given before, so leaving episodes out can change a few."
+            "The training and validation splits shown here were drawn among all episodes. An export draws among "
+            "those that it takes, and keeps the splits that it has given before, so leaving episodes out can change "
+            "a few."
         )

@@ -11,7 +11,7 @@ class Filters {
     this.#marks = marks;
     const choices = (values) => tally(values).map(([value, count]) => new Option(`${value} (${count})`, value));
     const kinds = choices(review.rows.flatMap((row) => [...new Set(row.findings.map((one) => one.kind))]));
-    byId("filter-finding").append(new Option("Any finding", ""), new Option("All suspects", "*"), new Option("No findings", "-"), ...kinds);
+    byId("filter-finding").append(new Option("Any problem", ""), new Option("All suspects", "*"), new Option("No problems", "-"), ...kinds);
     for (const [name, valueOf] of [["input", (row) => review.inputs[row.input].name], ["split", (row) => row.split]]) {
       const own = choices(review.rows.map(valueOf));
       byId(`filter-${name}`).append(new Option(`Any ${name}`, ""), ...own);

@@ -31,7 +31,7 @@ function keysOf({ marks, table, panel, undo }) {
     },
     { keys: ["Home", "End"], words: "The first or the last step", act: (place) => player.seek(place ? Infinity : 0) },
     { keys: ["-", "+"], words: "Slower or faster", act: (place) => player.changeSpeed(place ? 1 : -1) },
-    { keys: ["f"], words: "Go to the next finding", act: () => panel.goToNextFinding() },
+    { keys: ["f"], words: "Go to the next problem", act: () => panel.goToNextFinding() },
     { keys: [",", "."], words: "Zoom the plots out or in", repeats: true, act: (place) => plots.zoom(place ? 2 : 1 / 2) },
     { keys: [..."123456789"], shown: ["1", "…", "9"], words: "Enlarge a camera", act: (place) => cameras.toggle(place) },
     { keys: ["0"], words: "Show all cameras", act: () => cameras.showAll() },

@@ -113,7 +113,7 @@ function takeGivenMarks(marks) {
   const isOldFile = (store.read("files") ?? []).includes(digest);
   const merge = () => writesOf(marks, records).map((write) => merged(marks, write, isOldFile));
   const writes = isSettled ? writesOf(marks, records).filter(({ old }) => !old) : merge();
-  const change = marks.write(writes, `the taking of ${name}`);
+  const change = marks.write(writes, `the loading of ${name}`);
   if (change) tellOfChange(marks, "given", `This review was given ${name}. ${describeWrites(writes)}`, change);
   if (isSettled || !records.length) return;
 
@@ -123,7 +123,7 @@ function takeGivenMarks(marks) {
       const record = isForFile ? recordOf(write.record, write.record.part, { ...write.record, ...values }) : write.record;
       return { ...write, record, filed: write.theirs };
     });
-    marks.write(decided, `the taking of ${name}`);
+    marks.write(decided, `the loading of ${name}`);
     store.write(setting, digest);
     rememberFile(store, records);
   };

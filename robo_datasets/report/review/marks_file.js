@@ -70,7 +70,7 @@ function parseMarks(text) {
     throw new BadMarksFile(`it is not valid JSON (${error.message})`);
   }
   const isOurs = isMapping(content) && (FORMAT_KEY in content || Object.keys(content).length === 0);
-  demand(isOurs, "it", `is no marks file, since it lacks the key ${FORMAT_KEY}. Choose one that a review page has saved`);
+  demand(isOurs, "it", `is not a marks file, since it lacks the key ${FORMAT_KEY}. Choose one that a review page has saved`);
   demand(!(content[FORMAT_KEY] > MARKS_FORMAT), "it", "was saved by a newer robo_datasets. Upgrade, and run the review again");
   checkKeys(content, "the file", FILE_KEYS, []);
   return withoutRepeats((content.episodes ?? []).map((record, number) => checkedRecord(record, `episodes[${number}]`)));

@@ -110,11 +110,11 @@ class Plots {
     for (const { name } of others) {
       keys.push(Object.assign(button("plain key other", `${name} ×`, () => this.#toggleSeries(name)), { title: "Hide" }));
     }
-    if (row.findings.length) keys.push(element("span", "key found", "finding"));
+    if (row.findings.length) keys.push(element("span", "key found", "problem"));
     if (row.length < row.steps) keys.push(element("span", "key trim", "trimmed"));
     byId("legend").replaceChildren(...keys);
     const choices = offered.filter((series) => !others.includes(series)).map(({ name }) => new Option(name, name));
-    byId("series").replaceChildren(new Option("Other series…", ""), ...choices);
+    byId("series").replaceChildren(new Option("Other fields…", ""), ...choices);
     byId("series").hidden = offered.length === 0;
     this.draw();
   }

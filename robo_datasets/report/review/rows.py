@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.info import Info
+from robo_datasets.core.phrasing import as_shown
 from robo_datasets.core.source import Entry
 from robo_datasets.core.subject import Subject
 from robo_datasets.jobs.keys import digest
@@ -105,4 +106,6 @@ def _of_episode(entry: Entry, written: Written) -> Row:
 
 
 def _finding(suspicion: Suspicion, names: Sequence[str]) -> dict[str, Any]:
-    return suspicion._asdict() | {"original": None if suspicion.original is None else names[suspicion.original]}
+    original = None if suspicion.original is None else names[suspicion.original]
+    words = {"kind": as_shown(suspicion.kind), "message": as_shown(suspicion.message)}
+    return suspicion._asdict() | words | {"original": original}

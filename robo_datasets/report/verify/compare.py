@@ -44,13 +44,13 @@ def _with_arrays(episode: Episode, keys: Container[str]) -> Episode:
 
 def _compare_values(name: str, key: str, found: np.ndarray, expected: np.ndarray, problems: Problems) -> None:
     found, expected = found.reshape(len(found), -1), expected.reshape(len(expected), -1)
-    if not problems.expect(name, key, found.shape[1], expected.shape[1], "its width"):
+    if not problems.expect(name, key, found.shape[1], expected.shape[1], "its number of dimensions"):
         return
     if len(wrong := np.argwhere(_differ(found, expected))):
         step, axis = wrong[0]
         values = f"{found[step].tolist()[axis]!r}; the source has {expected[step].tolist()[axis]!r}"
         others = f" ({len(wrong)} values differ)" if len(wrong) > 1 else ""
-        problems.add(name, key, f"step {step}, value {axis} is {values}{others}")
+        problems.add(name, key, f"step {step}, dimension {axis} is {values}{others}")
 
 
 def _differ(found: np.ndarray, expected: np.ndarray) -> np.ndarray:

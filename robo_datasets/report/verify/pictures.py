@@ -110,7 +110,7 @@ def _matches_of_run(stored: _Cameras, expected: _Cameras, run: range, read: _Rea
             frame = next(frames[key])
             distance = frame.distance(own)
             rivals = {"the step before": frame.distance(before), "the step after": frame.distance(after)}
-            rivals["its source with red and blue exchanged"] = max(0, distance + frame.cost_of_exchange(own))
+            rivals["its source with red and blue swapped"] = max(0, distance + frame.cost_of_exchange(own))
             rivals |= {
                 other: frame.distance(one)
                 for other, (_, one, _) in sources.items()
@@ -124,12 +124,12 @@ def _colour_fault(rows: list[_Match]) -> str | None:
     for row in rows:
         total.update(row.rivals)
     mean = sum(row.distance for row in rows) / len(rows)
-    cases = [("its pictures match", mean, {what: error / len(rows) for what, error in total.items()}, _BETTER_OVERALL)]
+    cases = [("its frames match", mean, {what: error / len(rows) for what, error in total.items()}, _BETTER_OVERALL)]
     cases += [(f"step {row.step} matches", row.distance, row.rivals, _BETTER_ALONE) for row in rows]
     for subject, error, rivals, share in cases:
         what = min(rivals, key=rivals.__getitem__)
         if rivals[what] + _NOISE < share * error:
-            return f"{subject} {what} ({_decibels(rivals[what])}), not the right picture ({_decibels(error)})"
+            return f"{subject} {what} ({_decibels(rivals[what])}), not the right frame ({_decibels(error)})"
     if excesses := [(row.step, *row.excess) for row in rows if row.excess]:
         return _too_far(*max(excesses, key=lambda found: found[1] / found[2]))
     return None
@@ -152,4 +152,4 @@ def _exact_fault(stored: Camera, expected: Camera, runs: list[range]) -> str | N
 
     errors = (float(np.square(one - other).mean()) for one, other in zip(levels(stored), levels(expected), strict=True))
     step, worst = max(zip(chain.from_iterable(runs), errors, strict=True), key=lambda found: found[1])
-    return f"step {step} differs from the source, by a mean square of {worst:.3g}; expected 0" if worst else None
+    return f"step {step} differs from the source, by a mean squared error of {worst:.3g}; expected 0" if worst else None

@@ -14,7 +14,7 @@ from robo_datasets.jobs.receipt import signature
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.state_files import IGNORE_FILE, STATE_FOLDER, with_state_ignored
 
-_RUN_AGAIN = "the same command mends that"
+_RUN_AGAIN = "the same command fixes that"
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,14 @@ class Record:
         for one, other in _merged_twice(ledger) if published.kind == MERGED else ():
             problems.add(one.entry.id, "", f"is here twice, also as {other.entry.id}; merge only one of their folders")
         if len(ledger.sides) > 1 and all(side.split != VAL for side in ledger.sides):
-            problems.add("", "", "--val-fraction has held out no episode; --overwrite draws the sides again")
+            problems.add(
+                "",
+                "",
+                "--val-fraction has put no episode into the validation split; --overwrite draws the splits again, "
+                "and deletes every episode that is not in the input",
+            )
         if self._trains_on_val(ledger, published):
-            message = f"holds the held-out episodes too, and trainers take all that they find; {_RUN_AGAIN}"
+            message = f"holds the validation episodes too, and trainers take all that they find; {_RUN_AGAIN}"
             (problems if published.settings.get("trainer") else notes).append(Problem("", "", message))
         if with_state_ignored(self.state.folder.read(IGNORE_FILE)) is not None:
             message = f"does not name {STATE_FOLDER}/, so an upload would publish what was left out; {_RUN_AGAIN}"

@@ -91,7 +91,7 @@ class EpisodeReader:
         else:
             return np.array([self.tasks[number] for number in numbers.tolist()], object)
         if len(listed.tasks) != 1 or (numbers is not None and np.ptp(numbers)):
-            raise BadEpisode(f"{cause}, and {self.folder.episodes_place} does not name one task for it. Mend either")
+            raise BadEpisode(f"{cause}, and {self.folder.episodes_place} does not name one task for it. Fix either")
         warnings.add(f"{cause}, so the task is taken from {self.folder.episodes_place}")
         return repeated_text(listed.tasks[0], length)
 

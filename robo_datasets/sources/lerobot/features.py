@@ -73,7 +73,7 @@ class Features:
         if math.prod(min(size, limit + 1) for size in sizes) > limit:
             raise ConversionError(
                 f"{self._folder.path / INFO_FILE}: {key} has the shape {given!r:.80}; "
-                f"the limit is {limit} values a step. Mend it"
+                f"the limit is {limit} values per step. Fix it"
             )
         shape = tuple(whole_number(size) or 0 for size in given)
         return (shape or (1,)) if all(shape) else None
@@ -123,7 +123,7 @@ class Features:
         if key not in self._declared:
             self.disagreements.append(f"{INFO_FILE} does not declare {key}, which the data has as {form.field}")
         elif not _agree(form, declared):
-            self.disagreements.append(f"{INFO_FILE} declares {key} as {stated:.80}; the data's {form.field} counts")
+            self.disagreements.append(f"{INFO_FILE} declares {key} as {stated:.80}; the data's {form.field} is used")
 
     def _declared_form(self, key: str, feature: Mapping[str, Any]) -> Form | None:
         dtype, shape = feature.get("dtype"), self._shapes.get(key)
@@ -171,7 +171,7 @@ class Features:
             with suppress(ValueError):
                 rows.texts(cells)
                 return Form(Field(TEXT), "column")
-            return f"{error}, and only numbers of one shape, texts and pictures can be carried"
+            return f"{error}, and only numbers of one shape, texts and images can be carried"
         if not values.size:
             return "its cells are empty"
         shape, dtype, stated = values.shape[1:] or (1,), values.dtype.name, self._shapes.get(key)

@@ -77,7 +77,7 @@ class Listing:
                 self.disagreements.append(f"{self._place}: entry {position + 1} has the episode_index {found}")
                 continue
             if number in rows:
-                self.disagreements.append(f"{self._place} lists episode {number} twice; the later entry counts")
+                self.disagreements.append(f"{self._place} lists episode {number} twice; the later entry is used")
             rows[number] = row
         return rows
 
@@ -172,7 +172,7 @@ class Listing:
             if stop > max(numbers, default=0) + 1:
                 self.disagreements.append(f"{said}, and the last episode is {max(numbers, default='none')}")
             if any(number in splits for number in members):
-                self.disagreements.append(f"{said}, which overlaps an earlier split; that one counts")
+                self.disagreements.append(f"{said}, which overlaps an earlier split; the earlier one is used")
             splits = {**dict.fromkeys(members, str(name)), **splits}
         if splits and (rest := [number for number in numbers if number not in splits]):
             self.disagreements.append(f"{INFO_FILE}: no split has episode {some(rest)}, which counts as train")

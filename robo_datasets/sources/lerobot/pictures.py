@@ -57,7 +57,7 @@ def camera(root: AnyPath, key: str, field: Field, cells: pa.ChunkedArray, warnin
     headers = {_header(key, step, file) for step, file in enumerate(files)}
     for header in headers:
         if header.shape[2] > 2 and channels <= 2:
-            raise UnlikeMost(f"{key} has colour pictures, where most episodes have grey ones")
+            raise UnlikeMost(f"{key} has colour images, where most episodes have greyscale ones")
         if header.shape[2] in (2, 4) and channels in (1, 3):
             warnings.add(f"the alpha channel of {key} left out: meta/info.json declares none")
     formats = {header.format if header.is_plain and header.shape[2] == channels else "" for header in headers}

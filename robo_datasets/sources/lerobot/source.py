@@ -74,7 +74,9 @@ class LeRobotSource(Source):
         if (stated := self.folder.info.get("total_tasks")) != len(numbers):
             found.append(f"{INFO_FILE}: total_tasks is {stated!r:.60}, and {file} has {len(numbers)}")
         if self.folder.is_packed and numbers != list(range(len(numbers))):
-            found.append(f"{file}: task_index is {some(numbers)}. That counts, though lerobot goes by the rows' order")
+            found.append(
+                f"{file}: task_index is {some(numbers)}. Those indices are used, though lerobot goes by the rows' order"
+            )
         return found
 
     def describe(self) -> Description:

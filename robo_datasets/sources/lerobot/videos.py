@@ -60,7 +60,7 @@ class VideoReader:
             first = round(stretch.start * fps)
             own_frames = round(min(stretch.next_start * fps, header.frames)) - first
             if own_frames < rows and stretch.next_start < math.inf:
-                raise BadEpisode(f"has {rows} rows, and the next episode's pictures of {key} begin after {own_frames}")
+                raise BadEpisode(f"has {rows} rows, and the next episode's frames of {key} begin after {own_frames}")
             if own_frames > rows and not self.folder.is_packed:
                 self.warnings.add(f"frames of {key} after the last row left out")
             return (first + np.arange(rows)) / fps
@@ -91,14 +91,14 @@ class VideoReader:
     def _unpaired(self, stretch: Stretch, frames: int) -> BadEpisode:
         return BadEpisode(
             f"the video {self.folder.path / stretch.file} has {frames} frames for {len(self.timestamps)} rows, and "
-            "none at some timestamps, so nothing pairs them. Mend the timestamps, or use --exclude"
+            "none at some timestamps, so nothing pairs them. Fix the timestamps, or use --exclude"
         )
 
 
 def _one_channel(key: str, pixels: np.ndarray) -> np.ndarray:
     if not shows_grey(pixels):
         raise BadEpisode(
-            f"{key} has colours, though it is marked as depth and most of its videos begin in grey. "
+            f"{key} has colours, though it is marked as depth and most of its videos begin in greyscale. "
             f"If it is a colour camera, take is_depth_map out of {INFO_FILE}"
         )
     return np.ascontiguousarray(pixels[..., 1:2])

@@ -70,7 +70,7 @@ class Choice:
         self.unordered = [key for key, form in self.cameras.items() if recording.series[form.path].unstated_order]
         self.cameras |= {key: replace(self.cameras[key], order=options.jpeg_order) for key in self.unordered}
         if not self._series():
-            raise ValueError("it uses none of its series")
+            raise ValueError("it uses none of its fields")
         if every_field:
             further = recording.further_with(self._series())
             self._columns += [key for key in further if not self._offered[key].is_camera]
@@ -78,7 +78,7 @@ class Choice:
             self._reward = None
         self._require_held_streams()
         if clash := self.cameras.keys() & self._columns:
-            raise ValueError(f"{clash.pop()} is both a camera's new name and a series; give the camera another")
+            raise ValueError(f"{clash.pop()} is both a camera's new name and an array; give the camera another")
 
     def _require_held_streams(self) -> None:
         paths = [*self._offered, *self._recording.unreadable]
@@ -232,7 +232,7 @@ def _is_one_number(field: Field | None) -> bool:
 def chosen(recording: Recording, profile: ParsedProfile | None, options: InputOptions, *, every_field: bool) -> Choice:
     if not recording.series:
         causes = "".join(f"; {key} {cause}" for key, cause in list(recording.unreadable.items())[:3])
-        raise BadEpisode(f"holds no series that can be read{causes}")
+        raise BadEpisode(f"holds no field that can be read{causes}")
     try:
         return Choice(recording, profile, options, every_field=every_field)
     except ValueError as error:

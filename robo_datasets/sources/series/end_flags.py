@@ -70,6 +70,6 @@ def require_one_episode(recording: Recording) -> None:
 
 def refusal_of_ends(cause: str, episodes: dict[str, str]) -> str:
     return (
-        f'{cause}, so it seems to hold several. To cut it there, add "episodes": {json.dumps(episodes)} to the '
+        f'{cause}, so it seems to hold several. To split it there, add "episodes": {json.dumps(episodes)} to the '
         'profile; to keep it whole, "episodes": {"by": "recording"}'
     )

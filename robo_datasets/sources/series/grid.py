@@ -21,7 +21,7 @@ from robo_datasets.sources.series.pacing import ROUNDING, Pace, best_delay, late
 SECOND = 10**9
 MOMENT = SECOND // 2  # by which streams may begin or end apart, and still count as recorded together
 
-_OTHER_CLOCK = 'If their stamps are from different clocks, add "clock": "receipt" to the profile'
+_OTHER_CLOCK = 'If their timestamps are from different clocks, add "clock": "receipt" to the profile'
 TRIM = 'add "trim_to_overlap": true'
 
 
@@ -152,7 +152,7 @@ class Grid:
 
     def _require_bounded(self, span: int) -> None:
         if (steps := int(span / self._period) + 1) > MAX_GRID_STEPS:
-            raise BadEpisode(f"its stamps span {steps:,} steps; the limit is {MAX_GRID_STEPS:,}. {_OTHER_CLOCK}")
+            raise BadEpisode(f"its timestamps span {steps:,} steps; the limit is {MAX_GRID_STEPS:,}. {_OTHER_CLOCK}")
 
     def _pace_at_step_rate(self, track: Track) -> Pace | None:
         pace = self._paces.get(track)

@@ -32,4 +32,4 @@ def footage_among(files: Sequence[str]) -> list[str]:
     """Each video, and each folder of several pictures."""
     pictures = Counter(dirname(file) for file in files if file.lower().endswith(PICTURES))
     videos = [file for file in files if file.lower().endswith(VIDEOS)]
-    return videos + [f"{count:,} pictures in {folder or '.'}" for folder, count in pictures.items() if count > 1]
+    return videos + [f"{count:,} images in {folder or '.'}" for folder, count in pictures.items() if count > 1]

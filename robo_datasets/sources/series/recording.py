@@ -138,7 +138,7 @@ class Recording(ABC):
         """As `apart`, for an episode in which some series have this length."""
         steps = self.steps_before_last_observation(*self.roles_by_name(self.series))
         fitting = (steps, steps + 1) if steps and length in (steps, steps + 1) else (length,)
-        reason = "not as many steps as the other series have"
+        reason = "not as many steps as the other fields have"
         return {key: reason for key, one in self.series.items() if one.length not in fitting}
 
     def roles_by_name(self, keys: Collection[str]) -> tuple[list[str], list[str]]:

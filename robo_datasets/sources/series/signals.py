@@ -91,7 +91,7 @@ class Signals:
     def _changes(self, term: Term) -> _Changes:
         sent = {path: self._sent[path] for path in (resolve(name, self._sent) for name in fields_in((term,)))}
         if not sent:
-            raise ValueError(f"{term.name}({term.constant_width}) is no series")
+            raise ValueError(f"{term.name}({term.constant_width}) is not a recorded field")
         own = {one.track: self._times[one.track] for one in sent.values()}
         if len(own) == 1:  # several of its values may have one time
             (times,) = own.values()

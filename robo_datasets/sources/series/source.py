@@ -243,11 +243,11 @@ class SeriesSource(Source, ABC):
         usual, warnings, stream = self._usual, [], "topic" if self.has_messages else "stream"
         if self._is_timed and self._rate and not self._given_rate:
             warnings += [
-                f"no rate is given, so the steps are at {self._rate:g} fps, by the slowest camera or {stream}; "
+                f"no frame rate is given, so the steps are at {self._rate:g} fps, by the slowest camera or {stream}; "
                 "pass --fps"
             ]
         if self.options.jpeg_order and usual.fields and not usual.facts.unordered_cameras:
-            warnings += ["--jpeg-order does nothing here: every camera states the order of its colours"]
+            warnings += ["--jpeg-order does nothing here: every camera states its channel order"]
         return Description(
             [str(self._place)],
             warnings,

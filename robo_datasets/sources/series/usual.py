@@ -118,7 +118,7 @@ class Usual:
         if choice.unordered and not (
             self.facts.unordered_cameras or chooser.options.jpeg_order or _says_order(profile)
         ):
-            raise UnlikeMost("does not say the order of its colours, unlike most episodes; pass --jpeg-order")
+            raise UnlikeMost("does not state its channel order, unlike most episodes; pass --jpeg-order")
         by_place = {key: fact for key, fact in self.facts.spaces.items() if not _is_by_name(fact, key in self.axes)}
         _require_spaces(_spaces_of(recording, choice) if by_place else {}, by_place)
         return choice
@@ -234,7 +234,7 @@ class Chooser:
         )
         recording, profile, layout, choice, *_ = look
         if self.wanted.profile in self.layouts and (not layout or layout.name != self.wanted.profile):
-            fault = f"is of the layout {layout.name}" if layout else "lacks that layout's series"
+            fault = f"is of the layout {layout.name}" if layout else "lacks that layout's fields"
             raise ConversionError(f"--profile {self.wanted.profile} does not fit {place}, which {fault}")
         fields = {key: one.widened() if common[key].is_wide else one for key, one in choice.fields().items()}
         fields |= {
@@ -269,7 +269,8 @@ class Chooser:
             starting_profile=spec,
             hint=recording.hint,
             is_timed=recording.is_timed,
-            refusal=ends and f"in {place}, {refusal_of_ends(*ends)}. `inspect --save-profile` writes one that cuts it",
+            refusal=ends
+            and f"in {place}, {refusal_of_ends(*ends)}. `inspect --save-profile` writes one that splits it",
         )
 
 

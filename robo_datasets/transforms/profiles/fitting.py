@@ -82,9 +82,13 @@ def _leaf_with_places(leaf: Term, info: Info, fields: Fields) -> Term:
     axes = field_axes(resolve(leaf.name, fields), info, fields) if wanted else []
     for name in wanted:
         if not axes:
-            raise ValueError(f"the values of {leaf.name} have no names, so {name!r} is none; use numbers, as in x[0:6]")
+            raise ValueError(
+                f"the dimensions of {leaf.name} have no names, so {name!r} cannot be found; use indices, as in x[0:6]"
+            )
         if axes.count(name) != 1:
-            raise ValueError(f"{leaf.name} has {axes.count(name)} values called {name!r}; they are {', '.join(axes)}")
+            raise ValueError(
+                f"{leaf.name} has {axes.count(name)} dimensions called {name!r}; they are {', '.join(axes)}"
+            )
     return replace(leaf, picks=tuple(axes.index(pick) if isinstance(pick, str) else pick for pick in leaf.picks))
 
 

@@ -189,7 +189,7 @@ class FieldMap:
             return  # it is for the usual form of a dataset, and this one's names are only left out
         for name, axes in self._given_axes.items():
             if name not in self._paths or not self.labels[self._paths[name]].axes:
-                raise ValueError(f"its {len(axes)} names for {name} are not one for each value")
+                raise ValueError(f"its {len(axes)} names for {name} are not one for each dimension")
 
     def _require_fitting_spaces(self) -> None:
         named = named_columns(self.fields)
@@ -197,7 +197,7 @@ class FieldMap:
             width = math.prod(self.fields[named[name][0].name].shape) if name in named else 0
             if width != width_of(space):
                 made = f"there are {width}" if width else f"it makes no {name}"
-                raise ValueError(f"the parts of its {SPACES[name]} have {width_of(space)} values, and {made}")
+                raise ValueError(f"the components of its {SPACES[name]} have {width_of(space)} dimensions, and {made}")
 
     def warnings(self) -> Iterator[str]:
         for name, plain in self.renamed.items():

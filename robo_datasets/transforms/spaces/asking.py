@@ -41,7 +41,7 @@ def ask_for_spaces(cause: str, info: Info) -> ConversionError:
         *(f"{line}," for line in others),
         last,
         "}",
-        f"A kind is {JOINTS}, {POSITION}, {ROTATION}, {GRIPPER} or {OTHER}, and a form {', '.join(FORMS)}. "
+        f"A kind is {JOINTS}, {POSITION}, {ROTATION}, {GRIPPER} or {OTHER}, and a rotation's form {', '.join(FORMS)}. "
         "A mode is absolute, delta, hand_delta or velocity. A scale turns the values into metres or radians: "
         "1, 0.001 for millimetres, 0.0174533 for degrees. Open and closed are the gripper's values at its two ends",
     )

@@ -61,7 +61,7 @@ class Conversion(Transform):
             if old != new
         ]
         if not notes:
-            return Diagnostics([f"{self.cause}: the data is so already"])
+            return Diagnostics([f"{self.cause}: the data needs no conversion"])
         way_back = f", and {ROBOT_FILE} converts back" if any(not way.lost for _, way in self._robots) else ""
         return Diagnostics([f"{self.cause} converts{way_back}:", *notes])
 
@@ -80,8 +80,8 @@ class Conversion(Transform):
                 made[name] = converted(vectors[name], new, vectors.get(STATE), episode.fps or info.fps)
             except ValueError as error:
                 raise BadEpisode(
-                    f"{self.cause} cannot convert the {WORDS[name]}: {error}. Check that part's place and its form in "
-                    "the profile, or leave the episode out with --exclude"
+                    f"{self.cause} cannot convert the {WORDS[name]}: {error}. Check that component's indices and its "
+                    "rotation format in the profile, or leave the episode out with --exclude"
                 ) from None
         check_round_trip(self._robots, made.get(STATE), made.get(ACTION))
         for name in changed:
@@ -93,7 +93,7 @@ def vector_of(episode: Episode, name: str, info: Info) -> Vector:
     key, space = key_of(name, info) or "", known_space(name, info).value or ()
     values = episode.columns[key].reshape(len(episode), -1) if key in episode.columns else np.empty((0, 0))
     if values.shape[1] != width_of(space):
-        raise BadEpisode(f"its {WORDS[name]} has {values.shape[1]} values, and its space {width_of(space)}")
+        raise BadEpisode(f"its {WORDS[name]} has {values.shape[1]} dimensions, and its space {width_of(space)}")
     require_finite({f"the {WORDS[name]}": values})
     return Vector(space, values)
 

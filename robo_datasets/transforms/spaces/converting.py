@@ -57,7 +57,9 @@ def _unit(vectors: np.ndarray, part: Part) -> np.ndarray:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     if len(wrong := np.flatnonzero(np.abs(lengths - 1) > _LENGTH_TOLERANCE)):
         step, length = wrong[0], lengths[wrong[0], 0]
-        raise ValueError(f"at step {step}, the values in the form {part.form} are no rotation (length {length:.3g})")
+        raise ValueError(
+            f"at step {step}, the values in the format {part.form} are not a rotation (length {length:.3g})"
+        )
     return np.asarray(vectors / lengths)
 
 

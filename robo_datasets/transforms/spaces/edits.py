@@ -66,7 +66,7 @@ class SpaceEdit(Edit):
 
 def _require_whole(name: str, space: Space) -> None:
     if not is_known(space):
-        raise NotKnown(f"needs to know what each value of the {WORDS[name]} is")
+        raise NotKnown(f"needs to know what each dimension of the {WORDS[name]} is")
 
 
 def _each_part(spaces: Spaces, info: Info, change: Callable[[str, Part], Part]) -> Spaces:

@@ -54,8 +54,8 @@ class ActionFromMotion(Transform):
     def diagnostics(self) -> Diagnostics:
         return Diagnostics(
             [
-                "The action's joints give way to the hand's pose at the next step, and each episode's last step goes. "
-                "The robot must then follow poses, not joints"
+                "The action's joints are replaced by the end-effector pose at the next step, and each episode's last "
+                "step is dropped. The robot must then follow poses, not joints"
             ]
         )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robo_datasets.core.space import ROTATION, Part, Space, listed, partner, placed
+from robo_datasets.core.space import ROTATION, Part, Space, as_index, partner, placed
 from robo_datasets.core.way_back import Change, WayBack
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.templates import render
@@ -46,9 +46,13 @@ def _described(way: WayBack) -> dict[str, list[str]]:
     words = {}
     for name, own, change in (("state", "state", way.state), ("action", "command", way.action)):
         if change.before:
-            words[f"the robot's {own}"] = listed(as_recorded(change))
-            words[f"the dataset's {name}"] = listed(change.after)
+            words[f"the robot's {own}"] = _listed(as_recorded(change))
+            words[f"the dataset's {name}"] = _listed(change.after)
     return words
+
+
+def _listed(space: Space) -> list[str]:
+    return [f"{as_index(places)} {part.stored_words()}" for part, places in placed(space)]
 
 
 def _as_literal(way: WayBack) -> dict[str, Any]:

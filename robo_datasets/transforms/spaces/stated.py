@@ -58,7 +58,7 @@ def unknown(size: int) -> Part:
 
 def unlike_most(key: str, own: Space | None, usual: Space) -> UnlikeMost:
     """For an episode of which an output's statement would be untrue."""
-    found, expected = ("; ".join(listed(space)) if space else "unknown values" for space in (own, usual))
+    found, expected = ("; ".join(listed(space)) if space else "unknown dimensions" for space in (own, usual))
     return UnlikeMost(
         f"its {key} holds ({found}) where most episodes have ({expected}). "
         "Convert such files on their own with --include"

@@ -30,7 +30,7 @@ class NotKnown(Unconvertible):
 
 def require_known(part: Part) -> None:
     if part.kind == ROTATION and not part.form:
-        raise NotKnown("needs the form of a rotation")
+        raise NotKnown("needs the format of a rotation")
     _require_unit(part)
 
 
@@ -50,7 +50,7 @@ def with_ends(part: Part, ends: str) -> Part:
     if part.kind != GRIPPER or part.mode == VELOCITY:
         return part
     if part.mode != ABSOLUTE:
-        raise Unconvertible("needs a gripper's opening, and this is its change; take the opening with --profile FILE")
+        raise Unconvertible("needs a gripper's opening, and this is its delta; take the opening with --profile FILE")
     if not part.has_range:
         raise NotKnown("needs the gripper's values when it is open and when it is closed")
     opened, closed = GRIPPER_ENDS[ends]
@@ -63,7 +63,7 @@ def in_form(part: Part, form: str) -> Part:
         return part
     require_known(part)
     if part.mode == VELOCITY:
-        raise Unconvertible("cannot give an angular velocity another form; add --to-actions delta")
+        raise Unconvertible("cannot give an angular velocity another rotation format; add --to-actions delta")
     return replace(part, form=form, size=len(FORMS[form]), scale=1, subtracted=False)
 
 
@@ -87,11 +87,11 @@ def require_references(spaces: Spaces, index: int, wanted: Part, fps: float | No
     if len(modes) == 1 and part.subtracted == wanted.subtracted:
         return
     if VELOCITY in modes and not fps:
-        raise Unconvertible("needs the rate to convert velocities; give it with --fps")
+        raise Unconvertible("needs the frame rate to convert velocities; give it with --fps")
     if ABSOLUTE in modes or part.subtracted or (part.kind == ROTATION and HAND_DELTA in modes):
         of_state = _of_state(spaces, index, part.kind)
         if part.subtracted and of_state.form != part.form:
-            raise NotKnown(f"needs the state's rotation in the form {part.form}, whose differences the action has")
+            raise NotKnown(f"needs the state's rotation in the format {part.form}, whose differences the action has")
     if part.kind == POSITION and HAND_DELTA in modes:
         _of_state(spaces, index, ROTATION)
 
@@ -102,13 +102,13 @@ def _of_state(spaces: Spaces, index: int, kind: str) -> Part:
     if place is None:
         which = f"{part.size} {part.side or ''} joints" if kind == JOINTS else f"{part.side or ''} {kind}"
         raise NotKnown(
-            f"sets the action against the state, and so needs the state's own {' '.join(which.split())} "
+            f"computes the action relative to the state, and so needs the state's own {' '.join(which.split())} "
             '(with "side" on both, if there are two)'
         )
     require_known(of_state := spaces.state[place])
     if part.frame != of_state.frame:
         raise Unconvertible(
-            f"cannot set the action's {kind} against the state's, since they are in different frames. Make the action "
-            'of the state with a --profile FILE, as in "action": "next(o.pose) a[6]"'
+            f"cannot compute the action's {kind} relative to the state's, since they are in different coordinate "
+            'frames. Compute the action from the state with a --profile FILE, as in "action": "next(o.pose) a[6]"'
         )
     return of_state

@@ -107,7 +107,11 @@ def test_only_targets_for_the_states_own_joints_are_learnt_relative(actions, sta
 def test_what_the_model_cannot_take_is_said(out):
     summary = convert("gr00t", robot(30), out, grippers="none", views="primary=top")
     assert constants(summary)["ACTION_HORIZON"] == 16
-    for words in ("1 of the 1 episodes are shorter than a chunk of 16", "action has 30 values", "--views does nothing"):
+    for words in (
+        "1 of the 1 episodes are shorter than a chunk of 16",
+        "action has 30 dimensions",
+        "--views does nothing",
+    ):
         assert words in said(summary)
 
 

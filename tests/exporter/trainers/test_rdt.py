@@ -151,7 +151,7 @@ def test_episodes_of_another_rate_fail_and_those_that_were_converted_are_refused
     (failure,) = export(raw, tmp_path / "new").failed
     assert (failure.source, failure.reason[:12]) == ("episode_3.hdf5", "is at 50 fps")
     plain(raw, out)
-    with pytest.raises(rd.ConversionError, match="the episodes have 25 and 50 steps a second"):
+    with pytest.raises(rd.ConversionError, match="the episodes are at 25 and 50 fps"):
         export(raw, out)
 
 

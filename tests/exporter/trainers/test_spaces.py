@@ -140,9 +140,13 @@ def test_joints_with_a_measured_pose_serve_openvla(out, tmp_path):
 @pytest.mark.parametrize(
     ("state_space", "action_space", "words"),
     [
-        ([joints(3), gripper()], [joints(3), gripper()], "If the hand's pose was measured, put it into the state"),
+        (
+            [joints(3), gripper()],
+            [joints(3), gripper()],
+            "If the end-effector pose was measured, put it into the state",
+        ),
         ([joints(3), gripper()], hand("euler"), "(?s)needs the state's own position.*state_space"),
-        (hand("euler", frame="camera"), hand("euler"), "in different frames"),
+        (hand("euler", frame="camera"), hand("euler"), "in different coordinate frames"),
         (hand("euler"), hand("euler")[::-1], "one pose and then one gripper"),
         (hand("euler"), [*hand("euler", mode="delta")[:2], joints(1, mode="delta")], "gripper last"),
     ],
@@ -271,7 +275,7 @@ def test_gr00t_gets_no_camera_that_is_always_black(out):
 
 
 @pytest.mark.parametrize(
-    ("width", "options", "words"), [(133, {}, "at most 132 values"), (3, {"action_horizon": 51}, "at most 40")]
+    ("width", "options", "words"), [(133, {}, "at most 132 dimensions"), (3, {"action_horizon": 51}, "at most 40")]
 )
 def test_what_no_model_of_gr00t_takes_is_refused(width, options, words, out):
     with pytest.raises(rd.ConversionError, match=words):

@@ -156,7 +156,7 @@ def test_recipes_with_constants(recipe, expected):
         ("mul(a)", "needs a term, and then one number"),
         ("mul(2, a)", "needs a term, and then one number"),
         ("div(a, 0)", "has a 0"),
-        ("add(a, 1, 2)", "has 2 numbers for 3 values"),
+        ("add(a, 1, 2)", "has 2 numbers for 3 dimensions"),
         ("sub(a, 1)", r"add\(a, -0.5\)"),
     ],
 )

@@ -85,18 +85,18 @@ def test_the_lines_for_a_row_of_open_x_have_its_recipes(out, tmp_path):
     [
         (None, hand("euler"), {"to_actions": "delta"}, "needs the state's own position"),
         ([joints(7)], hand("euler"), {"to_actions": "delta"}, "needs the state's own position"),
-        (hand("euler", frame="camera"), hand("euler"), {"to_actions": "delta"}, "in different frames"),
+        (hand("euler", frame="camera"), hand("euler"), {"to_actions": "delta"}, "in different coordinate frames"),
         (
             hand("euler", frame="base"),
             [position(mode="delta"), joints(4)],
             {"to_actions": "hand_delta"},
-            "different frames",
+            "different coordinate frames",
         ),
         (hand("euler"), hand("euler", scale=None), {"to_si": True}, "needs the unit of the position"),
         (hand("euler"), hand("euler", mode="velocity"), {"to_rotation": "xyzw"}, "add --to-actions delta"),
-        (hand("euler"), hand("xyzw"), {}, "have 8 values, and there are 7"),
+        (hand("euler"), hand("xyzw"), {}, "have 8 dimensions, and there are 7"),
         (hand("euler"), hand("euler"), {"actions": "relative"}, "leave --actions out"),
-        (hand("euler"), hand("quaternion"), {}, "part 2.*'quaternion' under 'form'; expected one of euler"),
+        (hand("euler"), hand("quaternion"), {}, "component 2.*'quaternion' under 'form'; expected one of euler"),
         (hand("euler"), [{"kind": "joint", "size": 7}], {}, "'joint' under 'kind'"),
         (hand("euler"), [joints(7, scales=2)], {}, "did you mean 'scale'"),
         (hand("euler"), [joints(7, scale="0.001")], {}, "a number, without quotes"),
@@ -113,7 +113,7 @@ def test_refusals_write_nothing(state_space, action_space, flags, words, out):
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ([0, 0, 0, 0, 1], "step 1, the values in the form xyzw are no"),
+        ([0, 0, 0, 0, 1], "step 1, the values in the format xyzw are not"),
         ([0, 0, 0, 1, 90], "far beyond 1 for open"),
     ],
 )

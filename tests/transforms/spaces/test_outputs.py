@@ -162,7 +162,7 @@ def test_a_function_that_changes_the_action_makes_its_space_unknown(source):
     data = rd.open_dataset(source)
     shortened, doubled = data.map(lambda one: one[2:]), data.map(lambda one: one.replace({ACTION: 2 * one[ACTION]}))
     assert next(iter(shortened.map(rd.ToGripper("1_open"))))[ACTION][:, 6].min() == 0
-    with pytest.raises(rd.ConversionError, match="what each value of the action is"):
+    with pytest.raises(rd.ConversionError, match="what each dimension of the action is"):
         list(doubled.map(rd.ToGripper("1_open")))
 
 

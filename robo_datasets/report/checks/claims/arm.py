@@ -147,7 +147,7 @@ def _fault(needed: list[Change]) -> str:
     faults = []
     for key, value in (entry for change in needed for entry in change.values):
         if key == "form":
-            faults.append(_FORM_FAULTS.get(value, f"{ROTATION} form"))
+            faults.append(_FORM_FAULTS.get(value, f"{ROTATION} format"))
         else:
             faults.append("scale" if key == "scale" else "frame")
     return " and ".join(dict.fromkeys(faults))

@@ -51,7 +51,7 @@ class Change(NamedTuple):
 
     def __str__(self) -> str:
         entries = ", ".join(f'"{key}": {_as_json(value)}' for key, value in self.values)
-        return f"{entries} in part {self.place + 1} of {'action_space' if self.of_action else 'state_space'}"
+        return f"{entries} in component {self.place + 1} of {'action_space' if self.of_action else 'state_space'}"
 
 
 def _as_json(value: Any) -> str:

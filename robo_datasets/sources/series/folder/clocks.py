@@ -39,7 +39,7 @@ class Clock:
         stamps = self.stamps
         if not np.isfinite(stamps).all():
             raise BadEpisode(
-                f"the time {self.term} is empty in row {np.isfinite(stamps).argmin()}. Mend or delete that row"
+                f"the time {self.term} is empty in row {np.isfinite(stamps).argmin()}. Fix or delete that row"
             )
         factor = SECOND // (units_a_second(stamps[0], unit_of_time(self.term)) or 1)
         if np.abs(stamps.astype(float)).max() * factor >= 2**63:
@@ -50,7 +50,7 @@ class Clock:
         if (intervals < 0).any():
             row = int((intervals < 0).argmax()) + 1
             raise BadEpisode(
-                f"the time {self.term} goes back by {-intervals[row - 1] / SECOND:g} s in row {row}. Mend that"
+                f"the time {self.term} goes back by {-intervals[row - 1] / SECOND:g} s in row {row}. Fix that row"
             )
         if 4 * (still := np.count_nonzero(intervals == 0)) > len(intervals) > 4:
             raise BadEpisode(
@@ -101,7 +101,9 @@ def _given(offers: Offers, stream: str, given: Term) -> Clock:
         faults = [f"{key} {cause}" for key, cause in offers.unreadable.items() if _lies_below(given.name, key)]
         raise BadEpisode(f'the "time" of {stream} cannot be taken: {faults[0] if faults else error}') from None
     if stamps.shape[1] != 1:
-        raise BadEpisode(f'the "time" of {stream} has {stamps.shape[1]} values a row; pick one, as in {term(path)}[0]')
+        raise BadEpisode(
+            f'the "time" of {stream} has {stamps.shape[1]} values per row; pick one, as in {term(path)}[0]'
+        )
     return Clock(term(path), stamps.ravel())
 
 

@@ -32,7 +32,7 @@ def require_rows_in_step(offers: Offers, paths: Sequence[str], times: Mapping[st
     way_out = (
         f'To join them by time, add "time": {json.dumps(times)} to the profile'
         if times
-        else 'Copy it again, or give each stream\'s times under "time" in the profile'
+        else 'Copy it again, or give each stream\'s timestamps under "time" in the profile'
     )
     lengths = {offers.by_path[path].series.length: path for path in reversed(paths)}
     if len(lengths) > 1:
@@ -108,8 +108,8 @@ def _by_clock(
         if path not in clocks:
             own = f'; to go by the rate that it declares, from 0 s, "s.{path}.time"' if f"{path}/time" in offers else ""
             raise BadEpisode(
-                f'{_amount(offers, path)} and no times. Under "time" in the profile, give {json.dumps(offer.stream)} '
-                f"a column with as many{own.replace('/', '.')}"
+                f'{_amount(offers, path)} and no timestamps. Under "time" in the profile, give '
+                f"{json.dumps(offer.stream)} a column with as many{own.replace('/', '.')}"
             )
         if len(clocks[path].stamps) != offer.series.length:
             raise BadEpisode(
@@ -140,5 +140,6 @@ def _require_one_clock(times: Mapping[Track, np.ndarray]) -> None:
     if times[late][0] > times[early][-1] and early.is_steady:
         raise BadEpisode(
             f"{late} begins {(times[late][0] - times[early][-1]) / SECOND:,.3f} s after {early} has ended, so their "
-            'times are not of one clock. Name others under "time" in the profile, or take that out to join by row'
+            'timestamps are not from one clock. Name others under "time" in the profile, or take that out to '
+            "join by row"
         )

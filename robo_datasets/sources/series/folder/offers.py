@@ -259,7 +259,7 @@ def _require_several_steps(contents: Contents) -> None:
     has_a_picture = any(shape[2:] == (3,) and min(shape[:2]) >= _SMALLEST_PICTURE for shape in shapes)
     if has_a_picture and all(len(one.shape) < 4 and not one.holds_files for one in contents.arrays.values()):
         raise BadEpisode(
-            "holds a single step, with one picture. Put the files of each episode into a folder of their own, "
+            "holds a single step, with one image. Put the files of each episode into a folder of their own, "
             "and name them by their steps alone"
         )
 

@@ -86,7 +86,7 @@ def files_named(column: str, names: Sequence[str], root: AnyPath, folder: str, o
     for step, cell in enumerate(names):
         name = cell.strip().replace("\\", "/")
         if not (names_pictures(name) and stays_inside(basename(name))):
-            raise BadEpisode(f"has {cell!r:.60} at step {step}; expected the name of a picture")
+            raise BadEpisode(f"has {cell!r:.60} at step {step}; expected the name of an image file")
         if dirname(name) not in found:
             found[dirname(name)] = _folder_of(column, name, root, folder, own)
         files.append(join(found[dirname(name)], basename(name)))

@@ -50,7 +50,7 @@ class FolderRecording(Recording):
         self.success = _stated_success(offers.values) if known.success is None else known.success
         self.series = {path: _with_order(one.series, options.jpeg_order) for path, one in offers.by_path.items()}
         if offers.broken_notes and not (options.task or self.task_key() or (profile and profile.language)):
-            raise BadEpisode(f"{offers.broken_notes[0]}. It may hold the task: mend or delete it, or pass --task")
+            raise BadEpisode(f"{offers.broken_notes[0]}. It may hold the task: fix or delete it, or pass --task")
         if profile and not profile.keeps_every_field:
             self._timing = profile.timing
         else:
@@ -124,14 +124,14 @@ class FolderRecording(Recording):
         return self.unlike(next(filmed, max(rows, default=0)))
 
     def apart(self) -> dict[str, str]:
-        parts = {path: "part of another series" for path, one in self.series.items() if one.is_part}
+        parts = {path: "part of another array" for path, one in self.series.items() if one.is_part}
         if not self.is_timed:
             return self._unlike_rows() | parts
         try:
             stamps = {path: len(clock.stamps) for path, clock in self._clocks.items()}
         except BadEpisode:
             return parts
-        return {path: "no times" for path, one in self.series.items() if stamps.get(path) != one.length} | parts
+        return {path: "no timestamps" for path, one in self.series.items() if stamps.get(path) != one.length} | parts
 
     def further_with(self, keys: Sequence[str]) -> list[str]:
         if not self.is_timed:

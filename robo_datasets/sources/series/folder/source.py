@@ -32,7 +32,7 @@ class FolderSource(SeriesSource):
     layouts = tuple(RECORDERS)
     format = replace(
         SeriesSource.format,
-        expected="tables, JSON, arrays or pickles with a row for each step, beside any videos or pictures",
+        expected="tables, JSON, arrays or pickles with a row for each step, beside any videos or images",
         takes=("jpeg_order",),
     )
 

@@ -150,7 +150,7 @@ def _isaac_lab(stored: Stored) -> Known | None:
         {"obs": "obs"},
     ]
     if not (state := next((parts for parts in choices if stored.has(*parts)), None)):
-        return Known(hint="It is of Isaac Lab, whose tasks name their observations freely.")
+        return Known(hint="It is from Isaac Lab, whose tasks name their observations freely.")
     name = str(stored.setting("env_args", "env_name"))
     is_relative = True if "IK-Rel" in name else False if "IK-Abs" in name else None
     tick, ticks = (stored.setting("env_args", "sim_args", key) for key in ("dt", "decimation"))

@@ -39,7 +39,7 @@ _PANDA_ARM: dict[str, Space] = {
 }
 _CAMERA = re.compile(r"obs/(?:sensor_data|image)/([^/]+)/(rgb|depth)")
 _NO_OBSERVATIONS = (
-    "It is of ManiSkill, and has no observations. "
+    "It is from ManiSkill, and has no observations. "
     "`python -m mani_skill.trajectory.replay_trajectory --traj-path FILE --obs-mode rgb --save-traj` makes them."
 )
 

@@ -42,7 +42,7 @@ class Stored:
         try:
             found = json.loads(self.values.get(attribute) or "null")
         except (ValueError, TypeError):
-            raise BadEpisode(f"its attribute {attribute} is not JSON; mend or delete it") from None
+            raise BadEpisode(f"its attribute {attribute} is not JSON; fix or delete it") from None
         for key in keys:
             found = found.get(key) if isinstance(found, dict) else None
         return found

@@ -46,7 +46,7 @@ def times_of(tracks: Sequence[Messages], clock: str | None) -> dict[Track, np.nd
     if clock != HEADER:
         for other in (one for one in tracks if one not in stamped and not one.is_timeless):
             _require_known_latency(prompt, _lag(prompt.delays), other)
-            _require_even_arrivals(prompt, f"{other} has no stamps to go by", heaps_only=True)
+            _require_even_arrivals(prompt, f"{other} has no header timestamps", heaps_only=True)
     return {one: one.stamps if one in stamped else _arrivals(one, prompt) for one in tracks}
 
 
@@ -56,15 +56,15 @@ def _has_sound_stamps(track: Messages, clock: str | None) -> bool:
         return False
     fault = _fault_of_stamps(track) if len(track.stamps) > 1 else None
     if fault and clock != HEADER:
-        _require_even_arrivals(track, f"the stamps of {track} {fault}")
+        _require_even_arrivals(track, f"the header timestamps of {track} {fault}")
     return not fault
 
 
 def _require_even_arrivals(track: Messages, fault: str, *, heaps_only: bool = False) -> None:
     if _came_in_a_heap(track) or (_came_after_a_stall(track) and not heaps_only):
         raise BadEpisode(
-            f"{fault}, and the times at which {track} arrived are not those of its sending. To go by the times of "
-            'arrival all the same, add "clock": "receipt" to the profile'
+            f"{fault}, and the times at which {track} arrived are not those of its sending. To use the receive times"
+            ' all the same, add "clock": "receipt" to the profile'
         )
 
 
@@ -131,10 +131,12 @@ def _can_be_joined(tracks: Sequence[Messages], prompt: Messages) -> bool:
         _require_known_latency(slowest, lags[slowest], prompt)
         if lags[slowest] <= _USUAL_LATENCY:
             return True
-    fault = f"the stamps of {slowest} and {prompt} are {lags[slowest] / SECOND:,.3f} s apart when they arrive"
+    fault = (
+        f"the header timestamps of {slowest} and {prompt} are {lags[slowest] / SECOND:,.3f} s apart when they arrive"
+    )
     if _overlap([one.stamps for one in tracks]) > _overlap([one.received for one in tracks]) + 0.1:
         raise BadEpisode(
-            f'{fault}, and yet cover the same time. If the stamps are right, add "clock": "header" to the profile; '
+            f'{fault}, and yet cover the same time. If the timestamps are right, add "clock": "header" to the profile; '
             'if not, "clock": "receipt"'
         )
     for track in tracks:
@@ -145,8 +147,9 @@ def _can_be_joined(tracks: Sequence[Messages], prompt: Messages) -> bool:
 def _require_known_latency(track: Messages, lag: int, other: Messages) -> None:
     if _USUAL_LATENCY < lag <= _LONGEST_LATENCY:
         raise BadEpisode(
-            f"{track} arrives {lag / SECOND:.2g} s later than its stamps, unlike {other}. If its stamps are off, add "
-            '"clock": "receipt" to the profile; if its messages take so long, add "clock": "header"'
+            f"{track} arrives {lag / SECOND:.2g} s later than its header timestamps, unlike {other}. "
+            'If its timestamps are off, add "clock": "receipt" to the profile; if its messages take so long, add '
+            '"clock": "header"'
         )
 
 

@@ -158,11 +158,11 @@ def _harmless(types: Any) -> Any:
             if kind in (Nodetype.ARRAY, Nodetype.SEQUENCE):
                 (kind, details), size = details
                 if type(size) is not int:
-                    raise ValueError(f"{size!r} is no size")
+                    raise ValueError(f"{size!r} is not a size")
             type_names.append(details if kind == Nodetype.NAME else details[0])
         odd = [one for one in type_names if not re.fullmatch(f"{_NAME}(/{_NAME})*", one)]
         if odd := odd or [one for one in field_names if not re.fullmatch(_NAME, one)]:
-            raise ValueError(f"{odd[0]!r} is no name")
+            raise ValueError(f"{odd[0]!r} is not a name")
     return {name: ([], fields) for name, (_, fields) in types.items()}
 
 

@@ -48,7 +48,7 @@ def encoding_named(name: str) -> Encoding | None:
 def check_is_picture(label: str, encoding: Encoding) -> None:
     if encoding.channels != 1 and not (encoding.channels in (3, 4) and encoding.dtype in ("uint8", "uint16")):
         raise ValueError(
-            f"holds {label!r:.60}: {encoding.channels} values of {encoding.dtype} a pixel, which are neither colours "
+            f"holds {label!r:.60}: {encoding.channels} values of {encoding.dtype} per pixel, which are neither colours "
             "nor depth. Publish it under an encoding that says what they are, such as rgb8 or 32FC1"
         )
 

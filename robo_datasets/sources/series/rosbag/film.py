@@ -21,7 +21,7 @@ Fetch = Callable[[Sequence[int]], Iterator[Any]]  # decoded messages, by their p
 # The white of 10, 12 and 16 bits. Drivers put the first two into the low bits of 16-bit words, and no field says so.
 _WHITES = (1023, 4095, 65535)
 
-NO_KEYFRAME = "has no keyframe, so none of its pictures can be decoded. Start recording before the camera"
+NO_KEYFRAME = "has no keyframe, so none of its frames can be decoded. Start recording before the camera"
 
 
 class Film:

@@ -122,7 +122,7 @@ class Offers:
         if place in feed.with_nan:
             return "it holds NaN"
         if not series.field.is_camera and math.prod(series.field.shape) > _WIDEST:
-            return f"more than {_WIDEST} values a message"
+            return f"more than {_WIDEST} values per message"
         if place in feed.late or not feed.received:
             return "it first appears late"
         moments = self._seconds * SECOND / MOMENT
@@ -133,9 +133,15 @@ class Offers:
 def several_frames(topic: Topic, place: str) -> str:
     frames = [feed.frame for feed in topic.whole_feeds][:_NAMED_FRAMES]
     path = f"{topic.path}/{frames[0]}{place}"
-    return f"tells of several frames in turn ({', '.join(frames)}). Name one, as in {term(path) if place else path}"
+    return (
+        f"describes several coordinate frames in turn ({', '.join(frames)}). Name one, as in "
+        f"{term(path) if place else path}"
+    )
 
 
 def several_parents(feed: Feed) -> str:
     parents = ", ".join(sorted(feed.parents)[:_NAMED_FRAMES])
-    return f"gives {feed.frame} in several frames in turn ({parents}), whose numbers cannot be mixed. Leave it out"
+    return (
+        f"gives {feed.frame} in several coordinate frames in turn ({parents}), whose numbers cannot be mixed. Leave "
+        "it out"
+    )

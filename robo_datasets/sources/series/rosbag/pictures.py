@@ -59,7 +59,7 @@ def form_of(message: Any) -> Form | None:
     content = content_of(label, message)
     stored = content.read(message)
     if not isinstance(stored, np.ndarray):
-        return Form(label, *sniff("its first picture", stored), content)
+        return Form(label, *sniff("its first image", stored), content)
     height, width, channels = (*stored.shape[:2], 3) if content.mosaic else stored.shape
     is_deep = channels > 1 and stored.dtype == np.uint16
     dtype = "uint8" if is_deep else stored.dtype.name

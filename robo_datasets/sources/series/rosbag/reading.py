@@ -87,7 +87,7 @@ class Reading:
         if not request.fps:
             raise BadEpisode("has no topic with a steady rate; pass --fps")
         if poses := [key for key in deciding_keys(request) if key not in self._columns]:
-            raise BadEpisode(f'{poses[0]} cannot stand under "episodes" in the profile; name a field of a topic')
+            raise BadEpisode(f'{poses[0]} cannot be used under "episodes" in the profile; name a field of a topic')
         sent = {key: self._columns[key].as_sent() for key in deciding_keys(request)}
         self.grid = grid_for(times_of(tracks, request.timing.clock), request, sent)
 

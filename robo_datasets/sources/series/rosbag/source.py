@@ -55,7 +55,7 @@ class BagSource(SeriesSource):
     @classmethod
     def recognises(cls, path: AnyPath) -> bool:
         if not _head(path).startswith(_SIGNATURES):
-            raise BadEpisode("is no bag")
+            raise BadEpisode("is not a bag")
         return True
 
     @classmethod

@@ -54,7 +54,7 @@ class Tree:
             hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(sorted(frames)) or 'none':.200}"
             raise ValueError(f"names {frame}, which no transform has; {hint}")
         if base == tip:
-            raise ValueError("names one frame twice")
+            raise ValueError("names one coordinate frame twice")
         above_base, above_tip = self._ancestors(base), self._ancestors(tip)
         common = next((frame for frame in above_tip if frame in above_base), None)
         if common is None:

@@ -132,7 +132,7 @@ def _tree(file: IO[bytes], size: int, reopen: Opener, packed_size: int, place: P
     header = parse_header(head)
     is_numbers = header.dtype.kind in "biufMm"
     if not is_numbers and size > max(MAX_TEXT_BYTES, MAX_INFLATION * packed_size):
-        raise BadEpisode(f"holds objects or texts that inflate to {size} bytes. Save it again without compression")
+        raise BadEpisode(f"holds objects or texts that decompress to {size} bytes. Save it again without compression")
     if header.dtype == object:
         file.seek(header.start)
         return bounded(load_pickle(file, size))

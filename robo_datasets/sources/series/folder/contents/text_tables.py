@@ -105,7 +105,7 @@ def _require_no_totals(columns: list[list[str]], values: list[np.ndarray | Fault
             np.isclose(one[:-1].sum(), one[-1], rtol=1e-4) for one in filled
         )
     if is_labelled or (has_gap and are_sums):
-        raise BadEpisode(f"has a row of totals in line {line}, which is no step. Delete that line")
+        raise BadEpisode(f"has a row of totals in line {line}, which is not a step. Delete that line")
 
 
 def _contents(names: list[str] | None, columns: list[list[str]], lines: list[int]) -> Contents:

@@ -144,7 +144,7 @@ def _columns(key: str, records: list[Any]) -> Iterator[tuple[str, list[Any]]]:
         for name, leaf in leaves_of_step(record).items():
             if name not in columns:
                 if len(columns) >= MAX_KEYS or (len(columns) + 1) * len(records) > MAX_CELLS:
-                    raise BadEpisode(f"holds more than {MAX_KEYS} series, or more than {MAX_CELLS} values in all")
+                    raise BadEpisode(f"holds more than {MAX_KEYS} fields, or more than {MAX_CELLS} values in all")
                 columns[name] = [None] * len(records)
             columns[name][step] = leaf
     return ((joined(key, name) if name else key, leaves) for name, leaves in columns.items())

@@ -100,7 +100,7 @@ def _check_cameras(offers: Offers, rows: int) -> None:
     for path in filter(_CAMERA.fullmatch, offers.cameras()):
         if (numbers := offers.numbered[path].tolist()) != list(range(rows)):
             lost = sorted(set(range(rows)).difference(numbers))
-            fault = f"lacks im_{lost[0]}" if lost else "has too many pictures"
+            fault = f"lacks im_{lost[0]}" if lost else "has too many images"
             del offers.by_path[path]
             offers.refuse_camera(path, f"{fault}: there are {len(numbers):,} for {rows:,} observations. Copy it again")
 
@@ -117,7 +117,7 @@ def _has_lag(offers: Offers) -> bool:
 def _undo_lag(offers: Offers, rows: int) -> None:
     """Observation t + 1 goes with action t."""
     if rows < 3:
-        raise BadEpisode("has a single action, and no picture of it, since its camera lagged; --exclude it")
+        raise BadEpisode("has a single action, and no image of it, since its camera lagged; --exclude it")
     for path, offer in offers.by_path.items():
         if offer.series.length in (rows, rows - 1):
             offers.by_path[path] = offer.at(slice(1, None) if offer.series.length == rows else slice(-1))

@@ -83,7 +83,7 @@ def _parts(offers: Offers, group: str, role: int) -> dict[str, str]:
     paths = {f"{_STEPS}/{group}/{keys[role]}": name for name, keys in _PARTS.items()}
     offers.require(*(path for path in paths if path in offers.unreadable))
     if not (found := {path: name for path, name in paths.items() if path in offers}):
-        raise BadEpisode(f"its {_FILE} has no joints under {group}; name its series in a profile")
+        raise BadEpisode(f"its {_FILE} has no joints under {group}; name its arrays in a profile")
     return found
 
 

@@ -51,7 +51,7 @@ class CrossCheck:
     def run(self, name: str, problems: Problems) -> None:
         ticks = self._steps.ticks
         if any(abs(tick - ticks[0] - step * self._period) > _ROUNDING for step, tick in enumerate(ticks)):
-            problems.add(name, "", f"as read, its steps are not {self._steps.fps:g} a second")
+            problems.add(name, "", f"as read, its steps are not at {self._steps.fps:g} fps")
         for path in (*self._episode.columns, *self._episode.cameras):
             frames = frames_of(path)
             if fault := next(self._faults_of_pose(path, *frames) if frames else self._faults_of_series(path), None):
