@@ -4,7 +4,7 @@ Each is named here and imported only when it is needed. Other packages add their
 """
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
@@ -50,6 +50,7 @@ class ExporterRow:
     is_input: bool = False  # whether that reader serves every command, and not only those that check
 
 
+_LEROBOT_CHECKER = "exporter.lerobot.checker:LeRobotChecker"
 SOURCES = {
     "agilex": SourceRow("AgileX", "agilex.source:AgilexSource", "agilex.agilex_dataset_builder:AgilexRdt", "agilex"),
     "bridge": SourceRow(
@@ -69,7 +70,12 @@ SOURCES = {
     ),
     "rlds": SourceRow("RLDS", "rlds.source:RldsSource", checker="rlds.checker:RldsChecker"),
     "built": SourceRow("built", "rlds.built:BuiltSource", checker="rlds.checker:RldsChecker"),
-    "lerobot": SourceRow("LeRobot", "sources.lerobot.source:LeRobotSource", "sources.lerobot.builder:FromLeRobot"),
+    "lerobot": SourceRow(
+        "LeRobot",
+        "sources.lerobot.source:LeRobotSource",
+        "sources.lerobot.builder:FromLeRobot",
+        checker=_LEROBOT_CHECKER,
+    ),
     "hdf5": SourceRow("HDF5", "sources.series.hdf5.source:Hdf5Source"),
     "zarr": SourceRow("zarr", "sources.series.zarr.source:ZarrSource"),
     "rosbag": SourceRow("ROS", "sources.series.rosbag.source:BagSource"),
@@ -81,7 +87,7 @@ EXPORTERS = {
         "exporter.tfrecord.checker:RecordChecker",
         "exporter.tfrecord.checker:RecordExport",
     ),
-    "lerobot": ExporterRow("exporter.lerobot.exporter:plan", "exporter.lerobot.checker:LeRobotChecker"),
+    "lerobot": ExporterRow("exporter.lerobot.exporter:plan", _LEROBOT_CHECKER),
     "hdf5": ExporterRow(
         "exporter.hdf5.exporter:plan",
         "exporter.hdf5.checker:Hdf5Checker",
@@ -125,8 +131,11 @@ def _plugin(point: metadata.EntryPoint, base: type) -> Any:
     return found
 
 
-def source_classes(broken: list[str]) -> dict[str, type[Source]]:
-    """By title. Other packages' come first: they may know a special form of a format that we read too."""
+def source_classes(broken: list[str], *, but: Collection[str] = ()) -> dict[str, type[Source]]:
+    """By title. Other packages' come first: they may know a special form of a format that we read too.
+
+    `but` names those of ours that are not wanted, and so need not be imported.
+    """
     classes: dict[str, type[Source]] = {}
     for point in metadata.entry_points(group=SOURCES_GROUP):
         try:
@@ -135,7 +144,7 @@ def source_classes(broken: list[str]) -> dict[str, type[Source]]:
                 found.name = point.name
         except ConversionError as error:  # it must not keep anyone from converting other formats
             broken.append(str(error))
-    return classes | {row.title: load(row.source) for row in SOURCES.values()}
+    return classes | {row.title: load(row.source) for name, row in SOURCES.items() if name not in but}
 
 
 def exporter_names() -> list[str]:
@@ -166,7 +175,7 @@ def for_trainer(
 def row_of(source: Source) -> SourceRow:
     """Another package's source has no row of its own."""
     row = SOURCES.get(source.name)
-    is_its_own = row and type(source) in map(load, filter(None, (row.source, row.raw)))
+    is_its_own = row and any(_is_of_class(source, name) for name in (row.source, row.raw) if name)
     return row if row and is_its_own else SourceRow(source.name, "")
 
 
@@ -191,12 +200,17 @@ def builder_for(row: SourceRow, name: str | None) -> tuple[Any, str | None]:
     return builder, name
 
 
+def exporter_of(stored: Source) -> ExporterRow | None:
+    """If this is the reader of an export, and not a source of its own."""
+    return next((row for row in EXPORTERS.values() if row.reader and _is_of_class(stored, row.reader)), None)
+
+
+def _is_of_class(source: Source, name: str) -> bool:
+    """Without importing that class."""
+    return f"{type(source).__module__}:{type(source).__name__}" == f"robo_datasets.{name}"
+
+
 def checker_for(stored: Source) -> Checker | None:
     """None for raw recordings."""
-    of_exports = (
-        row.checker
-        for name, row in EXPORTERS.items()
-        if (type(stored) is load(row.reader) if row.reader else stored.name == name)
-    )
-    checker = row_of(stored).checker or next(of_exports, None)
-    return load(checker)(stored) if checker else None
+    name = (exporter_of(stored) or row_of(stored)).checker
+    return load(name)(stored) if name else None

@@ -76,7 +76,8 @@ def _as_flags(title: str) -> Callable[[type[T]], type[T]]:
                 metavar=_PLACEHOLDERS.get(name),
             )
             flags.__annotations__[name] = Annotated[kind, parameter]
-        return Parameter(name="*")(dataclasses.dataclass(frozen=True, kw_only=True)(flags))
+        # Making a dataclass again takes milliseconds, so only one that adds fields or defaults does.
+        return Parameter(name="*")(flags)
 
     return decorate
 
@@ -102,6 +103,7 @@ class Hdf5Flags(Hdf5Options): ...
 
 
 @_as_flags("Dataset")
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class LeRobotFlags(LeRobotOptions):
     format_version: Literal["v3.0", "v2.1"] | None = None  # type: ignore[assignment]
 
@@ -119,6 +121,7 @@ class HubFlags(HubOptions): ...
 
 
 @_as_flags("Running")
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class RunFlags(RunOptions):
     """How a command runs.
 
@@ -137,6 +140,7 @@ class RunFlags(RunOptions):
 
 
 @_as_flags("Running")
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class OutputRunFlags(RunFlags):
     """How a command that makes one output runs.
 

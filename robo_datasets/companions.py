@@ -1,45 +1,21 @@
 """What lies beside recordings of another format: videos and tables that make a folder of files of them, or do not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
-from pathlib import Path
 
 from robo_datasets.core.profile import ParsedProfile
-from robo_datasets.core.source import Source, Wanted
+from robo_datasets.core.source import Opener, Source, Wanted
 from robo_datasets.errors import BadEpisode, ConversionError
-from robo_datasets.io.storage.paths import AnyPath, walk
+from robo_datasets.io.storage.paths import AnyPath
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.folder.finding import find_takes, takes_of_recorders
 from robo_datasets.sources.series.folder.source import FolderSource
 from robo_datasets.sources.series.folder.streams import Kind, Stream, require_content, streams_among
 from robo_datasets.sources.series.guessing import guessed_profile
 from robo_datasets.sources.series.hdf5.source import Hdf5Source
-from robo_datasets.sources.series.media import footage_among, outside_datasets
+from robo_datasets.sources.series.media import outside_datasets
 from robo_datasets.sources.series.usual import given_profile
-from robo_datasets.sources.series.zarr.layouts import BESIDE_VIDEOS
-
-Opener = Callable[[InputOptions], Source]  # reads an input as it is then
-
-_MOST_NEIGHBOURS = 1000  # that are looked at beside a single file
-
-
-def unread_footage(folder: AnyPath, files: Sequence[str]) -> list[str]:
-    """The videos and pictures that only the reader of folders would take."""
-    of_buffers = tuple({file.partition(BESIDE_VIDEOS)[0] + "videos/" for file in files if BESIDE_VIDEOS in file})
-    return footage_among([file for file in outside_datasets(folder, files) if not file.startswith(of_buffers)])
-
-
-def footage_beside(file: AnyPath) -> list[str]:
-    """That which has its name, or all in its folder if it is the only recording there."""
-    if not isinstance(file, Path):
-        return []
-    with suppress(ConversionError):  # its folder need not be readable
-        files = list(islice(walk(file.parent), _MOST_NEIGHBOURS))
-        is_alone = len(files) < _MOST_NEIGHBOURS and sum(name.endswith(file.suffix) for name in files) == 1
-        return unread_footage(file.parent, [name for name in files if is_alone or name.startswith(f"{file.stem}.")])
-    return []
 
 
 def with_companions(folder: AnyPath, files: Sequence[str], alone: Opener) -> Opener:

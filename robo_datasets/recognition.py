@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from robo_datasets.catalog import EXPORTERS, SOURCES, load, raw_row_of, source_classes
-from robo_datasets.companions import Opener, footage_beside, unread_footage, with_companions
-from robo_datasets.core.source import Source, expected_files
+from robo_datasets.core.source import Opener, Source, expected_files
 from robo_datasets.droid_video.source import DroidSource, is_droid
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.lerobot import INFO_FILE as LEROBOT_INFO_FILE
@@ -19,8 +18,7 @@ from robo_datasets.options import InputOptions
 from robo_datasets.rlds.built import BuiltSource, build_metadata
 from robo_datasets.rlds.folder import INFO_FILE, RldsFolder, find_rlds_folder
 from robo_datasets.rlds.source import RldsSource
-from robo_datasets.sources.series.folder.finding import find_takes
-from robo_datasets.sources.series.folder.source import FolderSource
+from robo_datasets.sources.series.media import footage_beside, unread_footage
 from robo_datasets.sources.series.zarr.caches import training_caches
 
 
@@ -81,7 +79,9 @@ def _single_file(path: AnyPath) -> Opener:
     if not (found and found[0].format.offers_series):
         raise ConversionError(f"{path} is a file; pass its folder, and choose files with --include")
     open_source = partial(found[0], path.parent.resolve() / path.name)
-    return open_source if found[0] is FolderSource else partial(_with_neighbours, open_source, {}, footage_beside(path))
+    return (
+        open_source if found[0].name == "folder" else partial(_with_neighbours, open_source, {}, footage_beside(path))
+    )
 
 
 def _built_folder(dataset: AnyPath, version: str) -> AnyPath:
@@ -135,8 +135,8 @@ def _by_content(folder: AnyPath, if_empty: str | None) -> Opener:
     files, broken_plugins = outside_hdf5_exports(list(walk(folder))), list[str]()
     caches = training_caches(files)
     files = [file for file in files if file not in caches]
-    classes = source_classes(broken_plugins)
-    looks = {title: _look_at(source, folder, files) for title, source in classes.items() if source is not FolderSource}
+    classes = source_classes(broken_plugins, but=["folder"])  # which is what is left, and is slow to import
+    looks = {title: _look_at(source, folder, files) for title, source in classes.items()}
     examples: dict[str, str] = {}
     for title, look in looks.items():
         if look.recognised and not any(classes[other].may_hold(look.recognised) for other in examples):
@@ -167,18 +167,27 @@ def _by_content(folder: AnyPath, if_empty: str | None) -> Opener:
         is_ours = source.__module__.startswith("robo_datasets.")  # another package's may read those too
         footage = unread_footage(folder, files) if is_ours else []
         opener = partial(_with_neighbours, partial(source, folder.resolve()), passed_over, footage)
-        return with_companions(folder.resolve(), files, opener) if is_ours and ".h5" in source.suffixes else opener
+        # A file of a fixed layout lacks no table, so only videos beside it can be part of its recording.
+        if is_ours and ".h5" in source.suffixes and (source.format.offers_series or footage):
+            from robo_datasets.companions import with_companions
+
+            return with_companions(folder.resolve(), files, opener)
+        return opener
     if rlds := find_rlds_folder(folder):
         neighbours = datasets_among(folder.resolve(), files).items()
         others = {path: name for path, name in neighbours if name != "RLDS"}
         return partial(_with_neighbours, _rlds(rlds), others | passed_over, ())
+    from robo_datasets.sources.series.folder.finding import find_takes
+
     if find_takes(folder.resolve(), files).takes:
         return partial(_as_folder_of_files, folder.resolve(), broken_plugins)
-    raise ConversionError(". ".join([_nothing_found(folder, files, classes, looks), *broken_plugins]))
+    raise ConversionError(". ".join([_nothing_found(folder, files, source_classes([]), looks), *broken_plugins]))
 
 
 def _as_folder_of_files(folder: AnyPath, broken_plugins: Sequence[str], options: InputOptions) -> Source:
     """Its files may be of the format of a package that is broken, which would have read them in another way."""
+    from robo_datasets.sources.series.folder.source import FolderSource
+
     source = FolderSource(folder, options)
     if broken_plugins and not (options.profile or source.recorders()):
         way_out = f"If {folder} is not of that format, pass --profile with a file or with `none`"

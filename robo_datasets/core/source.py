@@ -264,6 +264,9 @@ class Source:
         return Description([self.info().place])
 
 
+Opener = Callable[[InputOptions], Source]  # reads an input as it is then
+
+
 def input_name(place: str) -> str:
     """Its last folder, but for a build's version and default config."""
     return re.sub(r"(/default)?/\d+\.\d+\.\d+$", "", place).rstrip("/").rpartition("/")[2]

@@ -7,7 +7,6 @@ from typing import Any
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath, as_path, stamp
 from robo_datasets.io.text import read_object
-from robo_datasets.sources.series.folder.layouts.raw_droid import CAPTION_KEYS
 
 ANNOTATION_FILES = ("droid_language_annotations.json", "episode_id_to_path.json")
 
@@ -28,6 +27,8 @@ def _read(path: AnyPath) -> dict[str, Any]:
 
 @lru_cache(maxsize=2)
 def _annotations(folder: AnyPath, _stamps: object) -> dict[str, list[str]]:
+    from robo_datasets.sources.series.folder.layouts.raw_droid import CAPTION_KEYS
+
     texts, paths = (_read(folder / name) for name in ANNOTATION_FILES)
     found = {}
     for name in sorted(texts.keys() & paths.keys()):

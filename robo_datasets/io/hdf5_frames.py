@@ -91,14 +91,36 @@ def _unpadded(buffer: bytes | bytearray, start: int, stop: int) -> memoryview:
 
 
 def _padded_frames(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[memoryview]:
-    dtype, row_shape = dataset.dtype, dataset.shape[1:]
-    width = dtype.itemsize * math.prod(row_shape)
+    width = dataset.dtype.itemsize * math.prod(dataset.shape[1:])
     block = max(1, _BLOCK_BYTES // max(1, width)) if steps.step == 1 else 1
-    for start in steps[::block]:
-        count = min(block, steps.stop - start)
+    with _row_reader(key, dataset, width, is_long=len(steps) > block) as read:
+        for start in steps[::block]:
+            count = min(block, steps.stop - start)
+            buffer = read(start, count)
+            yield from (_unpadded(buffer, row * width, (row + 1) * width) for row in range(count))
+
+
+@contextmanager
+def _row_reader(
+    key: str, dataset: h5py.Dataset, width: int, *, is_long: bool
+) -> Iterator[Callable[[int, int], bytes | bytearray]]:
+    """Gives the bytes of some rows by their start and their count. HDF5 needs a buffer that is first zeroed."""
+
+    def by_library(start: int, count: int) -> bytearray:
         buffer = bytearray(count * width)
-        hdf5.read_rows(key, dataset, start, np.frombuffer(buffer, dtype).reshape(count, *row_shape))
-        yield from (_unpadded(buffer, row * width, (row + 1) * width) for row in range(count))
+        hdf5.read_rows(key, dataset, start, np.frombuffer(buffer, dataset.dtype).reshape(count, *dataset.shape[1:]))
+        return buffer
+
+    def directly(descriptor: int, offset: int, start: int, count: int) -> bytes | bytearray:
+        found = os.pread(descriptor, count * width, offset + start * width)
+        return found if len(found) == count * width else by_library(start, count)  # which tells what is wrong
+
+    is_one_run = is_long and not dataset.chunks and dataset.file.driver == "sec2"
+    if not (is_one_run and (offsets := _offsets_of_rows(dataset, range(1)))):
+        yield by_library
+        return
+    with io.FileIO(os.dup(dataset.file.id.get_vfd_handle())) as own:  # HDF5's may be closed meanwhile
+        yield partial(directly, own.fileno(), offsets[0])
 
 
 def flat_rows(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[np.ndarray]:

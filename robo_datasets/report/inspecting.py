@@ -36,12 +36,10 @@ class Files(NamedTuple):
 def inspect_input(
     dataset: Dataset, data_dir: StrPath | None, files: Files, run: RunOptions, *, read_all: bool
 ) -> Inspection:
-    commands, as_export, row = (
-        Commands.of(dataset, data_dir),
-        catalog.EXPORTERS.get(dataset.source.name),
-        catalog.row_of(dataset.source),
-    )
-    exports = {} if as_export and as_export.reader else {name: catalog.planner(name) for name in catalog.EXPORTERS}
+    commands, row = Commands.of(dataset, data_dir), catalog.row_of(dataset.source)
+    as_export = catalog.exporter_of(dataset.source)
+    is_input = not as_export or as_export.is_input
+    exports = {name: catalog.planner(name) for name in catalog.EXPORTERS} if is_input else {}
     builder = partial(catalog.load, row.builder)
     report, findings = inspect_dataset(
         dataset, exports, builder, run, every_episode=read_all, previews=files.html is not None

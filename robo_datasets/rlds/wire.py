@@ -26,6 +26,9 @@ _ONE_BYTE = [bytes([value]) for value in range(128)]
 def _varint(value: int) -> bytes:
     if value < 128:
         return _ONE_BYTE[value]
+    if value < 1 << 21:  # as the sizes of images are, of which each record has several
+        low, middle = value & 127 | 128, value >> 7
+        return bytes((low, middle) if middle < 128 else (low, middle & 127 | 128, middle >> 7))
     digits = []
     while value > 127:
         digits.append(value & 127 | 128)

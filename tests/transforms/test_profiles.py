@@ -37,6 +37,8 @@ OWN_WIDTHS = {
 DROP_BOTH_ENDS = {"bridge_dataset", "bridge_orig", "bridge_oxe"}
 # The spreadsheet has a rate for these, but the table leaves it to --fps.
 ASK_FOR_A_RATE = {"eth_agent_affordances", "usc_cloth_sim_converted_externally_to_rlds"}
+# The spreadsheet's 3.75 is the rate that its authors trained at. Its 1,139,911 steps are 13 hours only at 30 fps.
+CORRECTED_RATES = {"dobbe": 30}
 HALF = math.sqrt(0.5)
 
 
@@ -119,6 +121,8 @@ def export(source, out, keep_raw=False, **inputs):
 
 
 def rate_of(name):
+    if name in CORRECTED_RATES:
+        return CORRECTED_RATES[name]
     return float(ROWS[name]["fps"]) if ROWS[name]["fps"] and name not in ASK_FOR_A_RATE else None
 
 

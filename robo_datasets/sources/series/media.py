@@ -3,15 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from posixpath import dirname
 
+from robo_datasets.errors import ConversionError
 from robo_datasets.io.media.suffixes import VIDEOS
 from robo_datasets.io.storage.markers import datasets_among
-from robo_datasets.io.storage.paths import AnyPath
+from robo_datasets.io.storage.paths import AnyPath, walk
 from robo_datasets.jobs.state_files import STATE_FOLDER
 
 PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+BESIDE_VIDEOS = "replay_buffer.zarr"  # a real robot's, whose pictures are videos/EPISODE/CAMERA.mp4
+_MOST_NEIGHBOURS = 1000  # that are looked at beside a single file
 
 
 def outside_datasets(root: AnyPath, files: Sequence[str]) -> list[str]:
@@ -33,3 +38,20 @@ def footage_among(files: Sequence[str]) -> list[str]:
     pictures = Counter(dirname(file) for file in files if file.lower().endswith(PICTURES))
     videos = [file for file in files if file.lower().endswith(VIDEOS)]
     return videos + [f"{count:,} pictures in {folder or '.'}" for folder, count in pictures.items() if count > 1]
+
+
+def unread_footage(folder: AnyPath, files: Sequence[str]) -> list[str]:
+    """The videos and pictures that only the reader of folders would take."""
+    of_buffers = tuple({file.partition(BESIDE_VIDEOS)[0] + "videos/" for file in files if BESIDE_VIDEOS in file})
+    return footage_among([file for file in outside_datasets(folder, files) if not file.startswith(of_buffers)])
+
+
+def footage_beside(file: AnyPath) -> list[str]:
+    """That which has its name, or all in its folder if it is the only recording there."""
+    if not isinstance(file, Path):
+        return []
+    with suppress(ConversionError):  # its folder need not be readable
+        files = list(islice(walk(file.parent), _MOST_NEIGHBOURS))
+        is_alone = len(files) < _MOST_NEIGHBOURS and sum(name.endswith(file.suffix) for name in files) == 1
+        return unread_footage(file.parent, [name for name in files if is_alone or name.startswith(f"{file.stem}.")])
+    return []

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from posixpath import basename, dirname, join
 
-from robo_datasets.sources.series.zarr.layouts import BESIDE_VIDEOS
+from robo_datasets.sources.series.media import BESIDE_VIDEOS
 
 _SUFFIX = ".zarr.zip"
 _OF_A_REAL_ROBOT = re.compile(r"[0-9a-f]{32}|\d+x\d+")  # the MD5 of a task's shapes, or the pictures' size

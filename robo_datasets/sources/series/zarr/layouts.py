@@ -10,7 +10,6 @@ from robo_datasets.sources.series.recording import Layout, Series
 from robo_datasets.transforms.spaces.stated import pose
 
 NAMES = ("pusht", "diffusion_policy", "umi")
-BESIDE_VIDEOS = "replay_buffer.zarr"  # a real robot's, whose pictures are videos/EPISODE/CAMERA.mp4
 
 _POSITION, _TURN = ["x", "y", "z"], ["rx", "ry", "rz"]
 _OF_A_UR = {

@@ -15,13 +15,14 @@ from robo_datasets.io.media.clip import ChosenFrames
 from robo_datasets.io.media.facts import VideoHeader, frame_times
 from robo_datasets.io.storage.paths import AnyPath, walk
 from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
+from robo_datasets.sources.series.media import BESIDE_VIDEOS
 from robo_datasets.sources.series.named_cameras import NamedCameras
 from robo_datasets.sources.series.rates import stated_rate
 from robo_datasets.sources.series.recording import Layout, Recording, Request, Series
 from robo_datasets.sources.series.zarr.buffer import Place, arrays_of, places_in
 from robo_datasets.sources.series.zarr.frames import Frames
 from robo_datasets.sources.series.zarr.groups import Group, arrays_of_group, attributes_of
-from robo_datasets.sources.series.zarr.layouts import BESIDE_VIDEOS, recognise
+from robo_datasets.sources.series.zarr.layouts import recognise
 
 _SAME_TIME = 1e-4  # seconds
 _MOST_PADDED_STEPS = 10  # for which Diffusion Policy's own reader repeats a video's last frame

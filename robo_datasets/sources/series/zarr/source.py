@@ -14,6 +14,7 @@ from robo_datasets.errors import BadEpisode, missing_extra
 from robo_datasets.io.storage.paths import AnyPath, stamp, walk
 from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
+from robo_datasets.sources.series.media import BESIDE_VIDEOS
 from robo_datasets.sources.series.named_cameras import NamedCameras
 from robo_datasets.sources.series.recording import Recording
 from robo_datasets.sources.series.source import Item, SeriesSource
@@ -26,7 +27,7 @@ from robo_datasets.sources.series.zarr.files import (
     LooseFiles,
     ZippedFiles,
 )
-from robo_datasets.sources.series.zarr.layouts import BESIDE_VIDEOS, NAMES
+from robo_datasets.sources.series.zarr.layouts import NAMES
 
 _IN_A_STORE = re.compile(rf"(.*?\.zarr)/.*|(?:(.*)/)?{ENDS}/.*")
 # In a store of any other name: a description in version 3, and in version 2, which hides those, a first chunk.
