@@ -31,6 +31,7 @@ def main() -> None:
     )
     parser.add_argument("--lerobot", type=path, default=os.environ.get("LEROBOT_3_PYTHON") or None, help="its Python")
     parser.add_argument("--forge", type=path, default=os.environ.get("FORGE") or None, help="its command")
+    parser.add_argument("--commit", help="also run the jobs of the table `safety` at this commit of the package")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", choices=("speed", "around", "safety", "general", "folders", "loading", "scale"))
     parser.add_argument(
@@ -57,8 +58,10 @@ def main() -> None:
             if jobs and arguments.only in (None, name):
                 print_table(table.HEADER, comparison.rows(jobs))
                 print_notes(comparison.notes)
+        if arguments.jobs:
+            return
         if arguments.only in (None, "safety"):
-            print_table(safety.HEADER, safety.rows(inputs, work, repeats))
+            print_table(safety.header(arguments.commit), safety.rows(inputs, work, repeats, arguments.commit))
         if arguments.only in (None, "general"):
             print_table(general.HEADER, general.rows(inputs, work, repeats, arguments.forge))
         if arguments.only in (None, "folders"):

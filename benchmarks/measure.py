@@ -3,6 +3,7 @@
 Measured from a small process of its own, because a child inherits its parent's peak memory.
 """
 
+import compileall
 import contextlib
 import ctypes
 import json
@@ -58,6 +59,7 @@ def checked_out(commit: str, work: Path) -> Path:
     (folder := work / commit).mkdir()
     subprocess.run(["git", "archive", "--output", folder / "code.tar", commit, "robo_datasets"], check=True)
     shutil.unpack_archive(folder / "code.tar", folder)
+    compileall.compile_dir(folder, quiet=1)  # or its first run would pay for that
     return folder
 
 

@@ -280,21 +280,28 @@ def test_episodes_whose_frames_format_1_may_have_misplaced_say_so_until_they_are
         assert [count for text, count in warnings.items() if "by position" in text] == doubted
 
 
-def store(version, source):
+def pack(folder, path):
+    """With no trace of this machine."""
+
     def anonymous(member):
         return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive_of(version, source), "x:gz") as archive:
+    for state in (*folder.rglob("job.json"), *folder.rglob("manifest.json")):
+        state.write_text(state.read_text().replace(str(folder), "/moved"))
+    with tarfile.open(path, "x:gz") as archive:
+        for inner in sorted(folder.iterdir()):
+            archive.add(inner, inner.name, filter=anonymous)
+
+
+def store(version, source):
+    with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         WRITERS[source](folder)
         for path in folder.rglob("*"):
             os.utime(path, (1, 1))
         for job in JOBS:
             convert(source, job, folder)
-        for state in (*folder.rglob("job.json"), *folder.rglob("manifest.json")):
-            state.write_text(state.read_text().replace(scratch, "/moved"))
-        for path in sorted(folder.iterdir()):
-            archive.add(path, path.name, filter=anonymous)
+        pack(folder, archive_of(version, source))
 
 
 if __name__ == "__main__":

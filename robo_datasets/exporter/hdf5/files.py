@@ -21,6 +21,7 @@ from robo_datasets.io.media.camera import Camera
 from robo_datasets.jobs.target import Span
 
 TASK_ATTRIBUTE = "instruction"
+_ROWS_AT_ONCE = 32
 _ROBOMIMIC_TASK = "ep_meta"  # JSON, with the task under `lang`
 
 
@@ -102,8 +103,12 @@ def _write_jpegs(group: h5py.Group, name: str, camera: Camera, scratch: Path) ->
         sizes = [waiting.write(jpeg) for jpeg in camera.jpegs(swapped=True)]
         waiting.seek(0)
         dataset = group.create_dataset(name, (len(sizes), max(sizes)), np.uint8)
-        for step, size in enumerate(sizes):
-            dataset[step] = np.frombuffer(waiting.read(size).ljust(dataset.shape[1], b"\0"), np.uint8)
+        for start in range(0, len(sizes), _ROWS_AT_ONCE):
+            own = sizes[start : start + _ROWS_AT_ONCE]
+            rows = np.zeros((len(own), dataset.shape[1]), np.uint8)
+            for row, size in zip(rows, own, strict=True):
+                waiting.readinto(row[:size].data)
+            dataset.write_direct(rows, dest_sel=np.s_[start : start + len(own)])
     return sizes
 
 
