@@ -196,7 +196,8 @@ def _hdf5(request: Request, run: RunOptions) -> Job:
             "recordings; write to a folder beside it"
         )
     # ALOHA records episodes of one length, which ACT needs, and which the default trim would take from them.
-    if options.trainer == "act" and "no_trim" in dataset.source.format.takes and not dataset.options.motion_threshold:
+    is_for_act = "act" in (options.trainer, earlier.get("trainer"))
+    if is_for_act and "no_trim" in dataset.source.format.takes and not dataset.options.motion_threshold:
         dataset = open_input(dataset, None, InputOptions(no_trim=True))
     plan = catalog.for_trainer(catalog.planner("hdf5")(dataset, options), options, earlier)
     return Job(request, dataset, plan, folder, run)

@@ -88,7 +88,7 @@ def _check_demos(path: AnyPath, episodes: Sequence[StoredEpisode], problems: Pro
             problems.add(path.name, "env_args", f"lacks {key}, which robomimic reads")
         for name in demos.keys() & set(data):
             found = hdf5.own_group(file, f"data/{name}").attrs.get("num_samples")
-            problems.expect(f"{path.name}#{name}", "num_samples", found, demos[name].steps)
+            problems.expect(f"{path.name}/{name}", "num_samples", found, demos[name].steps)
         for mask in dict.fromkeys(mask_of(one.split) for one in episodes):
             found = hdf5.read_strings(mask, file["mask"][mask]) if f"mask/{mask}" in file else []
             problems.expect(

@@ -66,9 +66,9 @@ class Hdf5Export(Source):
         steps = sum(one.steps for one in self.index.episodes)
         for number, stored in enumerate(self.index.episodes):
             demo = stored.group.rpartition("/")[2]
-            stamp = stamp_of(stored.file)
+            name, stamp = f"{stored.file}/{demo}" if demo else stored.file, stamp_of(stored.file)
             entry = Entry(
-                id=f"{stored.file}#{demo}" if demo else stored.file,
+                id=name,
                 file=stored.file,
                 number=number,
                 stamp=stamp,
@@ -76,7 +76,7 @@ class Hdf5Export(Source):
                 items_in_file=len(self.index.episodes) if demo else 1,
                 split=stored.split,
                 size=stamp[0] * stored.steps // steps if demo else stamp[0],
-                path=stored.file,
+                path=name,
                 identity=stored.identity or None,
                 place=demo,
                 payload=stored,
@@ -109,7 +109,7 @@ class Hdf5Export(Source):
                 cameras[key] = _camera(opened, field, dataset)
             else:
                 columns[key] = _column(field, dataset)
-        return Episode(entry.id, entry.file, columns, cameras, {})
+        return Episode(entry.id, entry.id, columns, cameras, {})
 
 
 def _column(field: StoredField, dataset: "h5py.Dataset") -> np.ndarray:

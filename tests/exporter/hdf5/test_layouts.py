@@ -151,6 +151,12 @@ def test_as_an_input_it_gives_the_same_dataset_as_its_source(layout, out, tmp_pa
     assert facts[0] == facts[1] and identities[0] == identities[1] and all(identities[0])
 
 
+def test_a_demo_is_named_as_in_any_other_hdf5_file(out, tmp_path):
+    export(record(tmp_path / "raw", 1, 2), out, layout="robomimic")
+    (kept,) = rd.open_dataset(out, inputs=rd.InputOptions(exclude="dataset.hdf5/demo_0"))
+    assert (kept.id, len(kept)) == ("dataset.hdf5/demo_1", 5)
+
+
 def test_files_that_are_copied_without_their_index_do_not_pass_for_an_aloha_s(out, tmp_path):
     export(robot((moving(), moving()), actions="relative"), out)
     (tmp_path / "copy").mkdir()

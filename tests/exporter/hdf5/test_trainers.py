@@ -49,6 +49,7 @@ def test_act_gets_an_aloha_s_episodes_whole(out, tmp_path):
         np.testing.assert_equal({key: found[key] for key in expected}, expected)
     assert constants(summary)["TASK"] == {"num_episodes": 3, "episode_len": 9, "camera_names": list(AGILEX_CAMERAS)}
     assert problems(summary, raw) == [] and export(raw, out).reused == 3
+    assert export(raw, out, trainer="none").reused == 3 and not (out / "trainer").exists()
 
 
 def test_act_s_script_registers_the_task_and_lets_flags_win(tmp_path):
