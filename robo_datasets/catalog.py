@@ -126,7 +126,7 @@ def _plugin(point: metadata.EntryPoint, base: type) -> Any:
         ) from error
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ConversionError(
-            f"the {point.group} entry {point.name} = {point.value} is no robo_datasets.{base.__name__}"
+            f"the {point.group} entry {point.name} = {point.value} is not a robo_datasets.{base.__name__}"
         )
     return found
 

@@ -199,13 +199,13 @@ def _nothing_found(folder: AnyPath, files: list[str], classes: dict[str, type[So
     for title, look in looks.items():
         if look.foreign:
             return (
-                f"{folder} holds no recordings that we can read: {look.foreign} is not in {title}'s layout. "
+                f"{folder} holds no recordings that robo_datasets can read: {look.foreign} is not in {title}'s layout. "
                 "Your own function can read it, through robo_datasets.from_episodes"
             )
     if footage := unread_footage(folder, files):
         return (
             f"{folder} holds no recordings: it has {some_of(footage)}, but no table, JSON, array or pickle with a row "
-            "for each step. Unpack any archives; Episode.from_arrays takes a video beside your own numbers"
+            "for each step. Unpack any archives; Episode.from_arrays takes a video beside your own arrays"
         )
     if below := datasets_among(folder, files):
         dataset, name = next(iter(below.items()))

@@ -141,7 +141,7 @@ class AgilexSource(Source):
 
     def describe(self) -> Description:
         is_idle = self.options.no_trim and not self.options.trim and self.options.motion_threshold is not None
-        warnings = ["--motion-threshold does nothing beside --no-trim"] * is_idle
+        warnings = ["--motion-threshold does nothing with --no-trim"] * is_idle
         return Description([str(self.root)], warnings, attachments=self._sidecars)
 
     def entries(self) -> list[Entry]:
@@ -180,7 +180,7 @@ class AgilexSource(Source):
             cameras[name] = group.camera(key, warnings)
             if _is_unordered(group, key):
                 if not (order or facts.unordered_cameras):
-                    raise UnlikeMost(f"{key} does not say the order of its colours, unlike most; pass --jpeg-order")
+                    raise UnlikeMost(f"{key} does not state its channel order, unlike most episodes; pass --jpeg-order")
                 cameras[name] = replace(cameras[name], swapped=(order or facts.assumed_jpeg_order) == BGR)
         return cameras
 
@@ -207,7 +207,7 @@ class AgilexSource(Source):
         further = {key: values for key, values in further.items() if _series_key(key) not in cameras}
         columns = {_series_key(key): values for key, values in (series | further).items()}
         if clash := cameras.keys() & columns.keys():
-            raise BadEpisode(f"{clash.pop()} is both a camera and a series; rename the camera")
+            raise BadEpisode(f"{clash.pop()} is both a camera and an array; rename the camera")
         stored = _dataset(group, "instruction") if "instruction" in group.datasets else group.attribute("instruction")
         recorded = [] if stored is None else [hdf5.read_string("instruction", stored)]
         instructions = sidecar.read_instructions(self.root, PurePosixPath(entry.file).parent)

@@ -130,7 +130,7 @@ def series_length(key: str, dataset: h5py.Dataset) -> int:
     """Without reading it. Refuses what is no series, or would not fit in memory."""
     dtype, shape = dataset.dtype, shape_of(dataset)
     if dtype.kind not in "fiu" or len(shape) != 2 or not shape[1]:
-        raise BadEpisode(f"{key} is {described(dataset)}; expected numbers of shape (steps, values)")
+        raise BadEpisode(f"{key} is {described(dataset)}; expected numbers of shape (steps, dimensions)")
     check_column_size(key, math.prod(shape) * _float_type(dtype).itemsize)
     return shape[0]
 

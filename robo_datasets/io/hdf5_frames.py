@@ -48,7 +48,7 @@ def read_camera(opened: hdf5.OpenFile, key: str, dataset: h5py.Dataset, *, is_de
         load = loader(opened, _variable_frames, key, dataset)
     else:
         expected = (
-            "(steps, height, width, 3) uint8, (steps, height, width) grey or depth, or one encoded picture a step"
+            "(steps, height, width, 3) uint8, (steps, height, width) greyscale or depth, or one encoded image per step"
         )
         raise BadEpisode(f"{key} is {hdf5.described(dataset)}; expected {expected}. --cameras can leave it out")
     (first,) = load(range(1))

@@ -122,14 +122,14 @@ class _Job:
         claiming.begin(state, self._manifest)
         if options.num_jobs:
             self._convert_share(summary)
-            console.note(f"Share {options.job_index} of {options.num_jobs} is done; a run without --num-jobs finishes")
+            console.note(f"Job {options.job_index} of {options.num_jobs} is done; a run without --num-jobs finishes")
         else:
             self._convert_all(summary)
             episodes = counted(sum(summary.splits.values()), "episode")
             console.note(f"{episodes} ({counted(summary.steps, 'step')}) in {summary.folder}")
             if state.has_val_files:
                 summary.val_folder = val_folder_of(state.out)
-                console.note(f"  {summary.splits[VAL]:,} of them held out, in {summary.val_folder}")
+                console.note(f"  {summary.splits[VAL]:,} of them for validation, in {summary.val_folder}")
         summary.warnings.update(dict.fromkeys(self._idle(), 0))
         console.report(summary)
         return summary
@@ -141,7 +141,7 @@ class _Job:
         yield from self._target.extras_left_out()
         yield from job_warnings(self._whole, self._state.out)
         if self._options.scheduler and self._options.workers:
-            yield "--workers does nothing beside --scheduler"
+            yield "--workers does nothing with --scheduler"
 
     @property
     def _is_update(self) -> bool:
@@ -410,7 +410,7 @@ class _Job:
         elif free < size:
             self._console.warn(
                 f"The disk has {size_text(free)} free, which may be too little: "
-                f"the old result, of {size_text(size)}, stays until the new one is whole"
+                f"the old result, of {size_text(size)}, stays until the new one is complete"
             )
 
     def _finish(self, intake: Intake, summary: Summary, recap_key: str) -> None:
@@ -492,8 +492,8 @@ class _Job:
         is_divided = options.val_fraction and options.split in (None, "all")
         if is_divided and VAL not in summary.splits:
             yield (
-                f"none of the {sum(summary.splits.values()):,} episodes is held out, so there is no `val`: each keeps "
-                "the side that it has had. A new OUT draws the sides again"
+                f"none of the {sum(summary.splits.values()):,} episodes is in the validation split, because each keeps "
+                "the split that it was first given. Write to a new OUT to draw the splits again"
             )
 
     def _overwritten(self, old: Manifest, update: Update) -> list[tuple[str, str]]:

@@ -247,7 +247,7 @@ def _displace_others_files(state: State, target: Target, job: Manifest, files: F
     place = f"{NOT_OURS}/{job.generation}"
     for paths, cause in (
         (strays(state, target) if state.published else [], "which another program added"),
-        (outdated_embeddings(state, target, files), "which must be made again from the new texts"),
+        (outdated_embeddings(state, target, files), "which must be made again from the new instructions"),
     ):
         for path in paths:
             new = f"{place}/{path.replace(IN_VAL, 'val/')}"
@@ -291,7 +291,9 @@ def publish(state: State, job: Manifest, target: Target, data: Collection[str], 
     old = before.files if before else {}
     for path in sorted(job.files.keys() - old.keys()):
         if folder.size(path) is not None:
-            raise ConversionError(f"{folder.path(path)} is in the way, and we did not write it; move it, and rerun")
+            raise ConversionError(
+                f"{folder.path(path)} is in the way, and robo_datasets did not write it; move it, and rerun"
+            )
     markers = {marker, IN_VAL + marker} if marker else set()
     in_place = {path for path, file in old.items() if state.find(*file) == path}
     stays = {path for path in in_place if job.files.get(path) == old[path]} - markers
@@ -348,7 +350,7 @@ def _spare_unclaimed(state: State, kept: Collection[str], summary: Summary) -> N
         for key in keys:
             state.folder.move(aside(key), f"{UNCLAIMED}/{key}")
         summary.warnings[
-            f"the receipts of {counted(len(keys), 'set-aside file')} are lost, so those episodes cannot return "
+            f"the records of {counted(len(keys), 'set-aside file')} are lost, so those episodes cannot return "
             f"without their recordings; the files are kept in {UNCLAIMED}"
         ] = 0
 
@@ -391,7 +393,7 @@ def require_room(state: State, needed: int) -> None:
     if needed > (free := free_bytes(state)):
         raise ConversionError(
             f"updating {state.out} needs about {size_text(needed)} of free disk space, because the old files "
-            f"stay until the new ones are whole, and {size_text(free)} is free. Nothing was changed; "
+            f"stay until the new ones are complete, and {size_text(free)} is free. Nothing was changed; "
             "free some space, or write to another disk"
         )
 

@@ -33,7 +33,7 @@ def _opened(data: Bytes) -> Iterator[Image.Image]:
     except UnidentifiedImageError:
         raise ValueError(f"is none of {', '.join(_FORMATS)} (it starts with {bytes(data[:4])!r})") from None
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ValueError(f"is a damaged picture ({error})") from None
+        raise ValueError(f"is a damaged image ({error})") from None
 
 
 def header(data: Bytes) -> Header:

@@ -42,7 +42,7 @@ def decode(data: Bytes, channels: int) -> np.ndarray:
 
     (_, _, stored), dtype = header(data)
     if dtype == "uint16" and (stored, channels) != (1, 1):
-        raise ValueError("is a 16-bit colour PNG; only 16-bit grey is supported")
+        raise ValueError("is a 16-bit colour PNG; only 16-bit greyscale is supported")
     try:
         with Image.open(io.BytesIO(data), formats=["PNG"]) as image:
             mode = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}[channels]

@@ -37,10 +37,10 @@ def decoded(decoder_name: str, packets: Iterable[bytes]) -> Iterator[av.VideoFra
         for packet in numbered():
             for frame in decoder.decode(packet):
                 if frame.pts != shown:
-                    raise ValueError("is damaged video (its pictures come out of order)")
+                    raise ValueError("is damaged video (its frames come out of order)")
                 shown += 1
                 yield frame
     except av.FFmpegError as error:
         raise ValueError(f"is damaged video ({error.strerror})") from None
     if shown < sent:
-        raise ValueError("is damaged video (a packet gives no picture)")
+        raise ValueError("is damaged video (a packet gives no frame)")

@@ -41,8 +41,8 @@ class Stream(ABC):
 
 
 def not_one_picture(count: int) -> ValueError:
-    found = f"{count} pictures or fields" if count else "only a part of a picture"
-    return ValueError(f"has a message with {found}, so its pictures have no times; record one picture a message")
+    found = f"{count} frames or fields" if count else "only a part of a frame"
+    return ValueError(f"has a message with {found}, so its frames have no timestamps; record one frame per message")
 
 
 def reordered() -> ValueError:
