@@ -329,7 +329,9 @@ BROKEN = {
     f"{HIGH} has 6 steps; expected 14": {HIGH: np.array(SWAPPED[:6])},
     "observations/qpos holds NaN at step 0": with_value("observations/qpos", 0, np.nan),
     "action holds an infinite value at step 11": with_value("action", 11, np.inf),
-    "action is float32 of shape (14,); expected numbers of shape (steps, values)": {"action": np.zeros(14, np.float32)},
+    "action is float32 of shape (14,); expected numbers of shape (steps, dimensions)": {
+        "action": np.zeros(14, np.float32)
+    },
     f"{HIGH}: frame 7 is not a JPEG (it starts with b'junk')": with_frame(7, b"junk" * 100),
     f"{HIGH}: frame 0 is not a JPEG": with_frame(0, b""),
     f"{HIGH}: frame 13 is a JPEG that is cut short": with_frame(13, SWAPPED[13][:-200]),

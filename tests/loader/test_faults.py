@@ -123,7 +123,7 @@ def test_a_picture_that_only_decoding_shows_to_be_broken_fails_its_own_step(tmp_
     written = FORMATS["folder bmp"](tmp_path / "in")
     cut_short(written.file)
     samples = written.open().samples()
-    with pytest.raises(rd.BadEpisode, match=f"take_1.*at step {STEP} of episode {EPISODE}.*damaged picture"):
+    with pytest.raises(rd.BadEpisode, match=f"take_1.*at step {STEP} of episode {EPISODE}.*damaged image"):
         samples[EPISODE * STEPS + STEP]
     assert_sample(written, samples[EPISODE * STEPS + STEP + 1])
 

@@ -60,7 +60,7 @@ def test_faults_are_found_in_other_formats(planted, job, out):
     rd.review(next(out.glob("*/default/1.0.0"), out), review := out.with_name("review"), run=QUICK)
     kinds = {row["path"]: {one["kind"] for one in row["findings"]} for row in reviewed(review)["rows"]}
     assert {path for path, found in kinds.items() if found} == {f"{name}.hdf5" for name in FAULTS}
-    assert [name for name, (_, kind, *_) in FAULTS.items() if kind not in kinds[f"{name}.hdf5"]] == []
+    assert [name for name, (_, kind, *_) in FAULTS.items() if as_shown(kind) not in kinds[f"{name}.hdf5"]] == []
 
 
 @pytest.mark.extended
