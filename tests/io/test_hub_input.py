@@ -1,6 +1,7 @@
 """`hf://` inputs, through the real client, from a stand-in server on loopback."""
 
 import json
+import shutil
 
 import pytest
 
@@ -34,6 +35,7 @@ def ours(hub, tmp_path):
 @pytest.mark.extended
 def test_a_lerobot_dataset_on_the_hub_converts_as_its_download_does(hub, ours, tmp_path, out):
     rd.export_lerobot(DUMMY / "droid", local := tmp_path / "local", run=QUICK)
+    shutil.rmtree(local / ".robo_datasets")  # A download has no state, so its camera statistics are computed anew.
     hub.commits.append(files(local) | {".gitattributes": b"", "README.md": b"A card"})
     rd.export_lerobot(local, tmp_path / "expected", options=rd.LeRobotOptions(format_version="v2.1"), run=QUICK)
     arguments = ("export", "lerobot", URL, out, "--format-version", "v2.1")

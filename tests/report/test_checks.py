@@ -46,7 +46,8 @@ def test_sound_episodes_raise_no_alarm(findings):
 @pytest.mark.extended
 def test_inspect_finds_what_a_review_does(planted, findings):
     expected = {(f"{name}.hdf5", one["field"], one["message"]) for name, found in findings.items() for one in found}
-    assert told(rd.inspect(planted, read_all=True, run=QUICK)) == expected
+    inspected = told(rd.inspect(planted, read_all=True, run=QUICK))
+    assert {(episode, field, as_shown(message)) for episode, field, message in inspected} == expected
     assert set(rd.inspect(planted, run=QUICK).suspects) == {f"{name}.hdf5" for name in FAULTS}
 
 

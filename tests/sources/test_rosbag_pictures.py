@@ -448,7 +448,7 @@ def test_b_frames_are_refused_with_the_way_out(codec):
 @pytest.mark.parametrize("codec", ["h264", "h265", "av1"])
 def test_two_pictures_in_a_message_are_refused(codec):
     first, second, third, *_ = video(codec)
-    with pytest.raises(BadEpisode, match="top has a message with 2 pictures"):
+    with pytest.raises(BadEpisode, match="top has a message with 2 frames"):
         Played(packets(codec, [first, second + third]))
 
 
