@@ -226,6 +226,15 @@ def test_one_camera_is_enlarged_also_in_the_next_episode(page, review):
     expect(page.locator(".camera:visible")).to_have_count(3)
 
 
+def test_a_link_is_followed_though_the_address_is_rewritten_at_once(page, review):
+    open_review(page, review)
+    choose(page, "twin")
+    page.locator(".finding a").evaluate(
+        "link => { link.click(); history.replaceState(null, '', '#episode=twin.hdf5'); }"
+    )
+    expect(page.locator("#name")).to_have_text("sound_5.hdf5")
+
+
 def test_a_duplicate_links_to_its_original_and_the_address_keeps_the_place(page, review):
     open_review(page, review)
     choose(page, "twin")

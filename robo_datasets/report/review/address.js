@@ -18,12 +18,13 @@ class Address {
     this.#table = table;
     this.#player = player;
     player.onFrame(() => this.note());
-    addEventListener("hashchange", () => this.follow());
+    // By the time the event arrives, the timer of `note` may have put the old episode back into `location`.
+    addEventListener("hashchange", (event) => this.follow(new URL(event.newURL).hash));
   }
 
   /** A number serves for the episode too. */
-  follow() {
-    const wanted = new URLSearchParams(location.hash.slice(1));
+  follow(hash = location.hash) {
+    const wanted = new URLSearchParams(hash.slice(1));
     const [name, step] = [wanted.get("episode"), wanted.get("step")];
     const row = review.rows.find((one) => one.name === name) ?? review.rows.find((one) => String(one.number) === name);
     if (!row) return name && showStatus(`This review has no episode ${name}.`);
