@@ -33,7 +33,8 @@ from robo_datasets.transforms.spaces.joining import differing_fields
 STATE_FORMAT = 4
 MERGED = "merged"  # the `kind` of a result that was made of several inputs
 _READ_AS_INPUTS = ("export lerobot", "export hdf5")
-_OVERWRITE = "--overwrite, which deletes every episode that is not in this input"
+# For messages that suggest the flag. OUT may hold the only copy of an episode, so each must say what is lost.
+OVERWRITE_ADVICE = "--overwrite, which deletes every episode that is not in this input"
 
 Files = Mapping[str, tuple[str, int]]  # key and size, by relative path
 
@@ -215,13 +216,13 @@ class Manifest:
     def _way_out(self, *, append: bool) -> str:
         """OUT may hold the only copies of appended episodes, so the way that keeps them comes first."""
         if not (append or any(place.may_lack_source for place in self.places or ())):
-            return f"Use another folder, or replace it with {_OVERWRITE}"
+            return f"Use another folder, or replace it with {OVERWRITE_ADVICE}"
         command = self.settings["command"]
         if command.startswith("build ") or command in _READ_AS_INPUTS:
             safe = "To change it and keep all its episodes, export it to a new folder, by giving it as INPUT"
         else:
             safe = "To keep all its episodes, write this input to another folder"
-        return f"{safe}. Or replace it with {_OVERWRITE}"
+        return f"{safe}. Or replace it with {OVERWRITE_ADVICE}"
 
     def fact(self, name: str) -> Any:
         return self.facts.get(name, {}).get("value")

@@ -13,7 +13,7 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paired import IN_VAL
 from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
 from robo_datasets.jobs.keys import digest
-from robo_datasets.jobs.manifest import Files, Seal
+from robo_datasets.jobs.manifest import OVERWRITE_ADVICE, Files, Seal
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.state_files import STATE_FOLDER, staged
 from robo_datasets.jobs.target import Target
@@ -202,5 +202,5 @@ def _refusal(state: State, paths: list[str], verb: str) -> ConversionError:
     return ConversionError(
         f"{state.folder.path(paths[0])}{others} was {verb} by another program, and an update would undo or break that. "
         "To keep it, leave this folder as it is and write to another. "
-        f"To give it up, delete what was {verb} and run this again, or pass --overwrite"
+        f"To give it up, delete what was {verb} and run this again, or pass {OVERWRITE_ADVICE}"
     )

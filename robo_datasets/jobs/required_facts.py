@@ -12,6 +12,7 @@ from robo_datasets.core.survey import sample
 from robo_datasets.core.transform import Bound, Unchanged
 from robo_datasets.errors import BadEpisode, SeveralCauses
 from robo_datasets.io.text import plain_number
+from robo_datasets.jobs.manifest import OVERWRITE_ADVICE
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.target import Plan
 from robo_datasets.options import flag
@@ -43,8 +44,7 @@ def require_facts(plan: Plan, state: State | None = None) -> None:
         if state and state.published and (earlier := state.published.fact(name)):
             refusal += (
                 f". {state.out} was made with {flag(name)} {plain_number(earlier) if name == 'fps' else earlier}: "
-                "with that value it is updated without converting again, and another needs --overwrite, which "
-                "deletes every episode that is not in the input"
+                f"with that value it is updated without converting again, and another needs {OVERWRITE_ADVICE}"
             )
         causes.append(refusal)
     if causes:

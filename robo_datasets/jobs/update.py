@@ -19,7 +19,7 @@ from robo_datasets.jobs.convert import LeftOut
 from robo_datasets.jobs.curating import Curation
 from robo_datasets.jobs.exclusions import Exclusions, Verdict
 from robo_datasets.jobs.ledger import Conversion, Ledger
-from robo_datasets.jobs.manifest import Aside
+from robo_datasets.jobs.manifest import OVERWRITE_ADVICE, Aside
 from robo_datasets.jobs.receipt import Conditions, Recording, signature
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.succession import Succession, Successor, redundant, same_episode
@@ -320,7 +320,7 @@ class Updater:
             raise ConversionError(
                 f"{counted(len(names), 'episode')} ({names[0]}{', …' if names[1:] else ''}) would be lost: {cause}, "
                 "and there is no readable recording to convert. Put either back, "
-                "or give them up with --prune or --overwrite, which also delete what is set aside"
+                f"or give them up with --prune, which also deletes what is set aside, or with {OVERWRITE_ADVICE}"
             )
 
     def _departures(self, staying: set[str], whole: set[str], *, append: bool) -> Iterator[tuple[str, str]]:

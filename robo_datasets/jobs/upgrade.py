@@ -15,7 +15,7 @@ from robo_datasets.errors import ConversionError
 from robo_datasets.jobs.convert import Converter, EpisodeTask
 from robo_datasets.jobs.keys import EDIT_ORDER, FUNCTIONS, code_fingerprint, settings_of
 from robo_datasets.jobs.ledger import Ledger
-from robo_datasets.jobs.manifest import Manifest
+from robo_datasets.jobs.manifest import OVERWRITE_ADVICE, Manifest
 from robo_datasets.jobs.receipt import OLD_RATE_TRAIT, signature
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.state_files import CONDITIONS, load, save
@@ -161,6 +161,5 @@ def require_same_trim(ledger: Ledger, entries: Sequence[Entry], task: EpisodeTas
     if other := next((one for one in old if one.id not in failed and found.get(one.id) != held[signature(one)]), None):
         raise ConversionError(
             f"{converter.state.out} was trimmed with --motion-threshold {USUAL_THRESHOLD}, which does not suit the "
-            f"unit or the noise of {other.id}. Pass that to update it as it is, or trim again with --overwrite, which "
-            "deletes every episode that is not in the input"
+            f"unit or the noise of {other.id}. Pass that to update it as it is, or trim again with {OVERWRITE_ADVICE}"
         )

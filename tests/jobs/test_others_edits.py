@@ -32,8 +32,9 @@ def convert(job, source, out, options=QUICK):
 
 def assert_refused(job, source, out, name):
     before = files(out)
+    refusal = f"{re.escape(name)}.* by another program.*--overwrite, which deletes every episode that is not in"
     for options in (QUICK, APPEND):
-        with pytest.raises(rd.ConversionError, match=f"{re.escape(name)}.* by another program.*--overwrite"):
+        with pytest.raises(rd.ConversionError, match=refusal):
             convert(job, source, out, options)
         assert files(out) == before
         record(source, 2)

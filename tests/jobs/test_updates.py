@@ -328,9 +328,8 @@ def test_the_rest_of_a_damaged_episode_is_not_destroyed_unasked(source, out):
     next(out.glob("videos/*cam_high/*/*.mp4")).unlink()
     (source / "episode_1.hdf5").unlink()
     before = files(out)
-    with pytest.raises(
-        rd.ConversionError, match=r"1 episode \(episode_1.hdf5\) would be lost: .*000.mp4 is missing.*--prune"
-    ):
+    refusal = r"1 episode \(episode_1.hdf5\) would be lost: .*000.mp4 is missing.*--prune.*--overwrite, which deletes"
+    with pytest.raises(rd.ConversionError, match=refusal):
         run("lerobot", source, out)
     assert files(out) == before
     assert run("lerobot", source, out, PRUNE).removed == names(1) and seeds_in("lerobot", out) == [0, 2]
