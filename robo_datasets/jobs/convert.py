@@ -135,6 +135,10 @@ class Converter:
     counters: dict[str, Mapping[tuple[str, str], int]] = field(default_factory=dict)  # by episode id
     recordings: dict[str, Recording] = field(default_factory=dict)  # of the episodes that were read, by id
 
+    def for_reading(self) -> "Converter":
+        """A copy whose readings have no part in what becomes of the episodes."""
+        return replace(self, keys=set(), left_out=[], counters={}, recordings={})
+
     def run(
         self,
         title: str,
@@ -167,7 +171,7 @@ class Converter:
         earlier = self._earlier(task, entries, keys)
         missing = [entry for entry, receipt in zip(entries, earlier, strict=True) if not receipt]
         new = {}
-        for entry, result in self._results(task, self._batches(task, missing)):
+        for entry, result in self._results(task, self._batches(missing)):
             new[entry.id] = result
             advance(1)
         advance(len(entries) - len(missing))
@@ -189,7 +193,7 @@ class Converter:
             else:
                 yield Kept(key, entry, result, is_reused=receipt is not None)
 
-    def _batches(self, task: EpisodeTask, entries: list[Entry]) -> list[list[Entry]]:
+    def _batches(self, entries: list[Entry]) -> list[list[Entry]]:
         return list(batches(entries, self.workers.count)) if entries else []
 
     def _earlier(self, task: EpisodeTask, entries: list[Entry], keys: list[str]) -> list[Receipt | None]:
@@ -219,7 +223,7 @@ class Converter:
             for entry, key, receipt in zip(entries, keys, self.state.receipts.get(keys), strict=True)
             if receipt and entry.path is None and (not receipt.recording or receipt.recording.path is None)
         }
-        work, amended = self._batches(task, [entry for entry, _, _ in nameless.values()]), {}
+        work, amended = self._batches([entry for entry, _, _ in nameless.values()]), {}
         for batch, paths in self.workers.map(partial(_paths_of, task.dataset), work):
             for entry, path in zip(batch, () if isinstance(paths, Crash) else paths, strict=False):
                 _, key, receipt = nameless[entry.id]

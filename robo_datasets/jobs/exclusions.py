@@ -91,7 +91,7 @@ class Verdict:
 
 class Exclusions:
     def __init__(self, ledger: Ledger, dataset: Dataset, listing: Sequence[Entry], run: RunOptions) -> None:
-        self._ledger, self._selection, self._append = ledger, dataset.selection, run.append
+        self._ledger, self._selection = ledger, dataset.selection
         self.restore = Patterns(patterns_in(run.restore, dataset.source.root, listing), dataset.source.root, Names(()))
         self._listing, self._listed = listing, set(map(signature, listing))
         earlier = [*ledger.excluded, *self._of_old_listing()]

@@ -19,18 +19,13 @@ _MOST_LEFT_OUT_BYTES = 2 << 30  # that one run reads
 _READ_ANEW = "read anew"  # stands in an entry's key as a function's result does
 
 
-def _apart_from(converter: Converter) -> Converter:
-    """One whose readings have no part in what becomes of the episodes."""
-    return replace(converter, keys=set(), left_out=[], counters={}, recordings={})
-
-
 def with_contents(
     present: Sequence[Conversion], task: EpisodeTask, converter: Converter, *, sets_tasks: bool
 ) -> list[Conversion]:
     """Completes the receipts from before state format 4. `task` notes each episode's wording."""
     old, amended = {one.entry.id: one for one in present if not one.recording.content}, {}
     entries = [one.entry for one in old.values()]
-    for found in _apart_from(converter).run("Identifying", replace(task, identifies=True), entries):
+    for found in converter.for_reading().run("Identifying", replace(task, identifies=True), entries):
         one, now = old[found.entry.id], found.receipt.recording
         assert now
         recording = replace(one.recording, path=now.path, content=now.content, old_hash=now.old_hash)
@@ -55,7 +50,7 @@ def with_misreadings_marked(
         if receipt and format_3.can_be_compared(receipt) and signature(entry) not in marked
     }
     doubtful = [entry for entry in entries if entry.id in old]
-    found = _apart_from(converter).run("Identifying", replace(look, identifies=True), doubtful) if old else []
+    found = converter.for_reading().run("Identifying", replace(look, identifies=True), doubtful) if old else []
     alike = {one.entry.id for one in found if format_3.is_read_alike(old[one.entry.id], one.receipt)}
     marked |= {signature(entry) for entry in doubtful if entry.id not in alike}
     return [replace(one, result=_READ_ANEW) if marked and signature(one) in marked else one for one in entries]
@@ -76,7 +71,7 @@ def require_same_contents(entries: Sequence[Entry], task: EpisodeTask, look: Epi
         old = receipt.recording if receipt else None
         if receipt and old and old.content and old.entry.status_changed != entry.status_changed:
             doubtful[entry.id] = entry, receipt, old
-    reader, amended = _apart_from(converter), {}
+    reader, amended = converter.for_reading(), {}
     unread = [entry for entry, _, _ in doubtful.values()]
     reader.run("Identifying", replace(look, identifies=True, is_never_reused=True), unread)
     for name, now in reader.recordings.items():
@@ -104,7 +99,7 @@ def contents_of(
             found[entry.id] = recording.content
     # An archive can give another recording the same size and time.
     unread = [replace(entry, result=str(entry.status_changed)) for entry in entries if entry.id not in found]
-    reader = replace(_apart_from(converter), keys=converter.keys)
+    reader = replace(converter.for_reading(), keys=converter.keys)
     reader.run("Identifying", replace(task, identifies=True), unread)
     return found | {name: one.content for name, one in reader.recordings.items() if one.content}
 
@@ -129,6 +124,6 @@ def excluded_recordings(exclusions: Exclusions, task: EpisodeTask, converter: Co
         found[entry.id] = earlier if earlier and not recording.content else recording
         if not (found[entry.id].content or exclusions.is_remembered(entry)):
             unread.append(entry)
-    reader = _apart_from(converter)
+    reader = converter.for_reading()
     reader.run("Identifying", replace(task, identifies=True), list(worth_reading(unread, converter)))
     return list((found | reader.recordings).values())

@@ -152,7 +152,7 @@ def require_same_trim(ledger: Ledger, entries: Sequence[Entry], task: EpisodeTas
     if not published.is_before_format_4 or "trim" not in published.settings or "motion_threshold" in published.settings:
         return
     held = {signature(one.entry): [written.steps for written in one.receipt.episodes] for one in ledger.held}
-    reader = replace(converter, keys=set(), left_out=[], counters={}, recordings={})
+    reader = converter.for_reading()
     old = [entry for entry in entries if signature(entry) in held]
     found = {
         one.entry.id: [written.steps for written in one.receipt.episodes] for one in reader.run("Reading", task, old)

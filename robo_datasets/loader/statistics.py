@@ -16,7 +16,8 @@ from robo_datasets.loader.relative import Relative
 from robo_datasets.loader.store import write_whole
 
 STATISTICS_FORMAT = 1
-QUANTILE, STD = METHODS = ("quantile", "std")
+STD = "std"
+METHODS = ("quantile", STD)
 # `low` and `high` are the quantiles, and `spread` is the standard deviation, unless those would be useless.
 NAMES = ("mean", "std", "min", "max", "q01", "q99", "low", "high", "spread", "count")
 
