@@ -352,6 +352,37 @@ def test_an_update_converts_only_what_has_changed(raw):
     assert (summary.written, summary.reused) == (2, 1)
 
 
+@pytest.mark.parametrize("table", ["ep{}/log.csv", "take_{}.csv"])
+def test_an_update_converts_only_the_episode_whose_picture_in_a_shared_folder_has_changed(table, raw):
+    def record(number):
+        rows = [[step, step, f"images/{step}.jpg"] for step in range(3 * number, 3 * number + 3)]
+        folders.write_table(raw / table.format(number), ["q", "a", "image"], rows)
+        for step, _, name in rows:
+            folders.write_picture(raw / name, picture(step))
+
+    name = "log" if "log" in table else "table"
+    profile = NAMED | {"state": f"s.{name}[q]", "action": f"s.{name}[a]"}
+    for number in range(2):
+        record(number)
+    export(raw, profile)
+    folders.write_picture(raw / "images/4.jpg", picture(20))
+    summary = export(raw, profile)
+    assert (summary.written, summary.reused) == (1, 1)
+    shown = [numbers_of(*one.cameras.values()) for one in rd.open_dataset(raw.parent / "out")]
+    assert sorted(shown) == [[0, 1, 2], [3, 20, 5]]
+    record(2)
+    summary = export(raw, profile)
+    assert (summary.written, summary.reused) == (1, 2)
+
+
+def test_stray_pictures_that_no_column_names_are_in_no_stamp(raw):
+    for number in range(2):
+        write_named(raw / f"ep{number}", "images/{}.jpg")
+    before = [entry.stamp for entry in rd.open_dataset(raw).source.entries()]
+    folders.write_pictures(raw / "board", ["0.jpg", "1.jpg"])
+    assert [entry.stamp for entry in rd.open_dataset(raw).source.entries()] == before
+
+
 def test_one_episodes_folder_is_an_input_too(raw):
     write_take(raw / "ep0")
     (episode,) = episodes(raw / "ep0", LOG_PROFILE)

@@ -1,15 +1,19 @@
 """The recordings among an input's files: those of a known recorder, or else those that its names and layout show."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from posixpath import dirname
 from typing import NamedTuple
 
-from robo_datasets.errors import BadEpisode
+from robo_datasets.core.survey import VOTERS, spread
+from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.storage.paths import AnyPath, natural_key, stamp
 from robo_datasets.sources.series.folder.contents import reading
 from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
+from robo_datasets.sources.series.folder.offers import Offers
 from robo_datasets.sources.series.folder.streams import Kind, Stream, streams_among
 from robo_datasets.sources.series.folder.takes import Take, takes_among
 from robo_datasets.sources.series.folder.words import may_state_the_task
@@ -37,6 +41,32 @@ def find_takes(root: AnyPath, files: Sequence[str]) -> Found:
 
 def takes_of_recorders(root: AnyPath, streams: Sequence[Stream]) -> list[Take]:
     return [replace(take, layout=name) for name, recorder in RECORDERS.items() for take in recorder.find(root, streams)]
+
+
+def with_shared_pictures(root: AnyPath, found: Found) -> Found:
+    """Adds the stray pictures that a take's columns name to its `side_files`, so that an update sees them change.
+
+    That means reading every table, so it is done only if a sample of the takes names any.
+    """
+    strays = {file for one in found.strays if one.kind is Kind.PICTURES for file in one.files}
+    if not strays or any(take.layout for take in found.takes):
+        return found
+    if not any(_named_pictures(root, take) & strays for take in islice(spread(found.takes), VOTERS)):
+        return found
+    takes = [replace(take, side_files=tuple(sorted(_named_pictures(root, take) & strays))) for take in found.takes]
+    return Found(takes, found.strays)
+
+
+def _named_pictures(root: AnyPath, take: Take) -> set[str]:
+    """The picture files that the take's columns name. No video or HDF5 file is opened, since those name none."""
+    tables = tuple((path, stream) for path, stream in take.streams if not (stream.is_camera or stream.is_hdf5))
+    try:
+        with ExitStack() as files:
+            return Offers(root, replace(take, streams=tables), files).named_pictures
+    except (ConversionError, ImportError):
+        raise
+    except Exception:  # the episode fails, with the cause, when it is converted
+        return set()
 
 
 def _with_what_is_stated_above(root: AnyPath, takes: Sequence[Take], notes: Sequence[Stream]) -> Iterator[Take]:

@@ -94,7 +94,7 @@ class Offers:
         numbered: The numbers in the names of each stream's files, if it has several.
         notes: The streams that only describe the recording.
         declared_rates: Those of its videos.
-        named_folders: Those whose pictures a column names.
+        named_pictures: The picture files that its columns name.
     """
 
     def __init__(self, root: AnyPath, take: Take, files: ExitStack, named: NamedCameras = NONE_NAMED) -> None:
@@ -106,7 +106,7 @@ class Offers:
         self.broken_cameras: list[str] = []
         self.broken_notes = list(take.broken_notes)
         self.declared_rates: list[float | None] = []
-        self.named_folders: set[str] = set()
+        self.named_pictures: set[str] = set()
         cameras, others = (_places(take, of_cameras=one) for one in (True, False))
         self._films = [place for place in cameras if place.stream.kind is Kind.PICTURES]
         self.numbered = {one.path: np.array(one.stream.numbers) for one in (*cameras, *others) if one.stream.numbers}
@@ -233,7 +233,7 @@ class Offers:
         """It stands for the numbered pictures that it names, which a profile can still take by their own path."""
         own = list(dict.fromkeys(film.stream.folder for film in self._films))
         files = pictures.files_named(path, names, self.root, folder, own)
-        self.named_folders |= set(map(dirname, files))
+        self.named_pictures.update(files)
         for stream, film, _ in self._films:
             if film in self and stream.folder == dirname(files[0]) and basename(files[0]) in stream.names:
                 self.by_path[film] = replace(

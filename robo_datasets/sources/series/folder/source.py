@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from posixpath import join, splitext
+from posixpath import dirname, join, splitext
 
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Description, Entry
@@ -15,7 +15,7 @@ from robo_datasets.io.text import some_of
 from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.folder.contents.reading import SUFFIXES
-from robo_datasets.sources.series.folder.finding import Found, find_takes
+from robo_datasets.sources.series.folder.finding import Found, find_takes, with_shared_pictures
 from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
 from robo_datasets.sources.series.folder.recording import FolderRecording
 from robo_datasets.sources.series.folder.streams import Kind, Stream
@@ -63,7 +63,7 @@ class FolderSource(SeriesSource):
     def _find(self) -> Found:
         if (files := self._listing()) not in self._found:
             self._found.clear()
-            self._found[files] = find_takes(self._folder, files)
+            self._found[files] = with_shared_pictures(self._folder, find_takes(self._folder, files))
         return self._found[files]
 
     def _latest(self) -> Found:
@@ -125,7 +125,8 @@ class FolderSource(SeriesSource):
         found, named = self._latest(), set[str]()
         if any(one.kind is Kind.PICTURES for one in found.strays):
             with suppress(BadEpisode), ExitStack() as files:
-                named = FolderRecording(self._folder, found.takes[0], files, None, self.options).offers.named_folders
+                offers = FolderRecording(self._folder, found.takes[0], files, None, self.options).offers
+                named = set(map(dirname, offers.named_pictures))
         return [_described(one) for one in found.strays if not (one.kind is Kind.PICTURES and one.folder in named)]
 
     def _unjoined_footage(self) -> list[str]:
