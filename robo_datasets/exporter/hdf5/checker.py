@@ -15,7 +15,7 @@ from robo_datasets.core.source import Entry
 from robo_datasets.exporter.base import numbered_name
 from robo_datasets.exporter.hdf5 import exporter
 from robo_datasets.exporter.hdf5.index import StoredEpisode
-from robo_datasets.exporter.hdf5.layouts import LAYOUTS, QPOS, QVEL, SINGLE_FILE, mask_of
+from robo_datasets.exporter.hdf5.layouts import LAYOUTS, QPOS, QVEL, SINGLE_FILE, Layout, mask_of
 from robo_datasets.exporter.hdf5.reader import Hdf5Export
 from robo_datasets.io import hdf5
 from robo_datasets.io.storage.paths import AnyPath
@@ -30,13 +30,16 @@ from robo_datasets.transforms.profiles.shipped import stored_own_profile
 class Hdf5Checker(Checker):
     stored: Hdf5Export
 
+    @property
+    def _layout(self) -> Layout:
+        return LAYOUTS[self.stored.index.options.chosen_layout]
+
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
         return exporter.plan(dataset, self.stored.index.options, auto=stored_own_profile(settings))
 
     def check_files(self, problems: Problems) -> list[FileCheck]:
         """What the trainers need of the files, beside their fields."""
-        root, episodes = self.stored.root, self.stored.index.episodes
-        layout = LAYOUTS[self.stored.index.options.chosen_layout]
+        root, episodes, layout = self.stored.root, self.stored.index.episodes, self._layout
         if layout.is_one_file:
             return [FileCheck(SINGLE_FILE, "", partial(_check_demos, root / SINGLE_FILE, episodes))]
         return [
@@ -44,7 +47,7 @@ class Hdf5Checker(Checker):
         ]
 
     def check_episode(self, entry: Entry, noted: Any, episode: Episode, problems: Problems) -> None:
-        if self.stored.index.options.chosen_layout != "rdt":
+        if not self._layout.is_for_rdt:
             return
         with problems.reading(entry.id, SIDECAR_FILE):
             texts = read_object((self.stored.root / entry.file).parent / SIDECAR_FILE)
@@ -79,7 +82,7 @@ def _check_aloha_file(root: AnyPath, name: str, has_jpegs: bool, problems: Probl
 
 
 def _check_demos(path: AnyPath, episodes: Sequence[StoredEpisode], problems: Problems) -> None:
-    demos = {one.group.rpartition("/")[2]: one for one in episodes}
+    demos = {one.demo: one for one in episodes}
     with hdf5.open_file(path) as file:
         data = hdf5.own_group(file, "data")
         problems.expect(path.name, "data", sorted(data), sorted(demos), "the list of its demos")

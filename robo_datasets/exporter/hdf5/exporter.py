@@ -16,11 +16,11 @@ from robo_datasets.core.sides import TRAIN
 from robo_datasets.core.transform import Transform
 from robo_datasets.core.wording import new_wording
 from robo_datasets.exporter.base import ExportTarget
+from robo_datasets.exporter.cameras import FitCameras
 from robo_datasets.exporter.hdf5.index import INDEX_FORMAT, StoredEpisode, write_index
 from robo_datasets.exporter.hdf5.layouts import LAYOUTS, REAL_ALOHAS, SINGLE_FILE, demo_group, mask_of
 from robo_datasets.exporter.hdf5.rdt_form import ForRdt
 from robo_datasets.exporter.hdf5.steps import KeepAlohaSeries, OneLength, StoredFields
-from robo_datasets.exporter.lerobot.cameras import FitCameras
 from robo_datasets.io.storage.markers import HDF5_INDEX_FILE, OUR_HDF5_ATTRIBUTE
 from robo_datasets.io.text import write_json
 from robo_datasets.jobs.sidecars import SIDECAR_FILE, SIDECAR_TEXTS
@@ -46,14 +46,14 @@ _SIDECAR = "sidecar"  # among the facts of an episode for RDT
 
 def plan(dataset: Dataset, options: Hdf5Options = Hdf5Options(), auto: ParsedProfile | None = None) -> Plan:
     """`auto` stands in for the source's own profile."""
-    layout, is_for_rdt = LAYOUTS[options.chosen_layout], options.chosen_layout == "rdt"
+    layout = LAYOUTS[options.chosen_layout]
     dataset = for_use(
         dataset,
         is_standard=True,
         own_profile=auto,
         keep_raw=options.keep_raw,
         holds_rate=True,
-        needs_actions=is_for_rdt or options.length is not None,
+        needs_actions=layout.is_for_rdt or options.length is not None,
     )
     head, step, tail = split_at_profile(dataset)
     steps: list[Transform] = [*tail, FitCameras(keeps_alpha=False), StoredFields()]
@@ -61,14 +61,14 @@ def plan(dataset: Dataset, options: Hdf5Options = Hdf5Options(), auto: ParsedPro
         steps.insert(0, KeepAlohaSeries())
     if options.length:
         steps.append(OneLength(options.length))
-    if is_for_rdt:
+    if layout.is_for_rdt:
         steps.append(ForRdt(options.views))
     return Plan(
         head,
         partial(Hdf5Target, options=options),
         finishing=tuple(steps),
         needs_common_fields=True,
-        needs_facts=("fps", "jpeg_order") if is_for_rdt else ("jpeg_order",),
+        needs_facts=("fps", "jpeg_order") if layout.is_for_rdt else ("jpeg_order",),
         default_split=None if layout.is_one_file else TRAIN,  # ACT and RDT train on every file that they find
     )
 
@@ -100,7 +100,7 @@ class Hdf5Target(ExportTarget):
     def __init__(self, info: Info, inputs: InputOptions, options: Hdf5Options) -> None:
         super().__init__(info, inputs)
         self._options, self._layout = options, LAYOUTS[options.chosen_layout]
-        self._paths, self._is_for_rdt = self._layout.paths_of(info), options.chosen_layout == "rdt"
+        self._paths = self._layout.paths_of(info)
 
     def settings(self) -> dict[str, Any]:
         """The views choose the cameras that are stored, so unlike those of other formats they cannot change."""
@@ -112,7 +112,7 @@ class Hdf5Target(ExportTarget):
     def write(self, episode: Episode, stage: Stage) -> Written:
         from robo_datasets.exporter.hdf5.files import write_episode
 
-        if self._is_for_rdt:  # the other trainers take no instruction
+        if self._layout.is_for_rdt:  # the other trainers take no instruction
             warn_if_unlabelled(episode)
         attributes = {"num_samples": len(episode)} if self._layout.is_one_file else self._aloha_attributes
         with stage.piece() as path:
@@ -126,7 +126,7 @@ class Hdf5Target(ExportTarget):
         return {"sim": not is_delayed, "compress": self._layout.has_jpegs, OUR_HDF5_ATTRIBUTE: INDEX_FORMAT} | rate
 
     def _facts_of_texts(self, episode: Episode) -> dict[str, Any]:
-        return {_SIDECAR: _sidecar_of(episode)} if self._is_for_rdt else {}
+        return {_SIDECAR: _sidecar_of(episode)} if self._layout.is_for_rdt else {}
 
     def stored_wording(self, written: Written, spans: Sequence[Span]) -> Episode:
         from robo_datasets.exporter.hdf5.files import stored_tasks

@@ -15,7 +15,7 @@ import numpy as np
 from robo_datasets.core.captions import TASK
 from robo_datasets.core.episode import Episode
 from robo_datasets.errors import BadEpisode
-from robo_datasets.exporter.hdf5.layouts import JPEG_SIZES, QPOS, QVEL, STEP_TASKS, Layout, demo_group
+from robo_datasets.exporter.hdf5.layouts import JPEG_SIZES, QPOS, QVEL, STEP_TASKS, Layout, demo_group, demo_name
 from robo_datasets.io import hdf5
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.jobs.target import Span
@@ -159,5 +159,5 @@ def join_demos(path: Path, spans: Sequence[Span], masks: Sequence[str], env_args
                 for number, span in numbered:
                     old.copy(demo_group(span.start), file, demo_group(number))
         for mask in dict.fromkeys(masks):
-            demos = [f"demo_{number}" for number, own in enumerate(masks) if own == mask]
+            demos = [demo_name(number) for number, own in enumerate(masks) if own == mask]
             file[f"mask/{mask}"] = np.array(demos, "S")

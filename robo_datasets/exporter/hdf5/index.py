@@ -65,6 +65,11 @@ class StoredEpisode:
     source_item: int
     part: str
 
+    @property
+    def demo(self) -> str:
+        """The name of its group in robomimic's layout, such as `demo_3`. Empty if it has a file of its own."""
+        return self.group.rpartition("/")[2]
+
 
 @dataclass(frozen=True)
 class Index:

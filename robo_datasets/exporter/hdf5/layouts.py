@@ -28,12 +28,14 @@ class Layout:
         observations: The group of all other observations.
         has_jpegs: Colour images are JPEGs with red and blue swapped, since its readers take OpenCV's output for RGB.
         is_one_file: All episodes are groups of one file.
+        is_for_rdt: Episodes are converted to the robot that RDT's reader takes, and have RDT's instruction files.
     """
 
     named: Mapping[str, str]
     observations: str
     has_jpegs: bool = False
     is_one_file: bool = False
+    is_for_rdt: bool = False
 
     def paths_of(self, info: Info) -> dict[str, str]:
         """By key, below an episode's group. Refuses two fields that would share one."""
@@ -69,13 +71,17 @@ _ROBOMIMIC_PATHS = {STATE: "obs/agent_pos", ACTION: "actions", "next/reward": "r
 LAYOUTS = {
     "aloha": Layout(_ALOHA_PATHS, "observations"),
     "aloha_jpeg": Layout(_ALOHA_PATHS, "observations", has_jpegs=True),
-    "rdt": Layout(_ALOHA_PATHS, "observations", has_jpegs=True),
+    "rdt": Layout(_ALOHA_PATHS, "observations", has_jpegs=True, is_for_rdt=True),
     "robomimic": Layout(_ROBOMIMIC_PATHS, "obs", is_one_file=True),
 }
 
 
+def demo_name(number: int) -> str:
+    return f"demo_{number}"
+
+
 def demo_group(number: int) -> str:
-    return f"data/demo_{number}"
+    return f"data/{demo_name(number)}"
 
 
 def mask_of(split: str) -> str:

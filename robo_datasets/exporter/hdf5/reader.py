@@ -65,7 +65,7 @@ class Hdf5Export(Source):
         stamp_of, entries = cache(self.stamp), []
         steps = sum(one.steps for one in self.index.episodes)
         for number, stored in enumerate(self.index.episodes):
-            demo = stored.group.rpartition("/")[2]
+            demo = stored.demo
             name, stamp = f"{stored.file}/{demo}" if demo else stored.file, stamp_of(stored.file)
             entry = Entry(
                 id=name,

@@ -17,7 +17,7 @@ from robo_datasets.core.source import Entry
 from robo_datasets.core.wording import NO_TASK
 from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter.base import ExportTarget
-from robo_datasets.exporter.lerobot.cameras import FitCameras
+from robo_datasets.exporter.cameras import FitCameras
 from robo_datasets.exporter.lerobot.carried import CarriedFiles, as_attachments, episode_fields
 from robo_datasets.exporter.lerobot.features import Features
 from robo_datasets.exporter.lerobot.info import dataset_info, declared_features, split_ranges
