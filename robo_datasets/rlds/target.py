@@ -206,7 +206,8 @@ class BuildTarget(RecordedTarget):
     def reworded(self, written: Written, spans: Sequence[Span], wording: Episode, stage: Stage) -> Written:
         if self._sharding.file_format != "tfrecord":
             raise ConversionError(
-                f"a task cannot be changed in {self._sharding.file_format} shards; build it again with --overwrite"
+                f"a task cannot be changed in {self._sharding.file_format} shards; build it again with --overwrite, "
+                "which deletes every episode that is not in the input"
             )
         stored, cameras = wire.parse_example(_record_at(spans[0])), self._cameras
         features = {key: one.as_it_is(key) for key, one in stored.items() if not is_embedding(key)}
