@@ -15,7 +15,7 @@ import numpy as np
 from robo_datasets.agilex import recorders, sidecar
 from robo_datasets.agilex.rules import rules_for
 from robo_datasets.core.cameras import chosen_cameras
-from robo_datasets.core.captions import LANGUAGE_KEYS, non_blank, repeated_text
+from robo_datasets.core.captions import LANGUAGE_KEYS, TASK, non_blank, repeated_text
 from robo_datasets.core.conventions import STEP_FIELDS
 from robo_datasets.core.episode import (
     FURTHER_SERIES,
@@ -215,7 +215,7 @@ class AgilexSource(Source):
         captions = captions or non_blank([text for texts in instructions.values() for text in texts])[:1]
         if captions and not non_blank(recorded):
             warnings.add("instruction taken from the sidecar")
-        columns["language_instruction"] = repeated_text(captions[0] if captions else "", len(series["action"]))
+        columns[TASK] = repeated_text(captions[0] if captions else "", len(series["action"]))
 
         read = {*_REQUIRED, *_OPTIONAL, *further, *_camera_paths(group).values(), "instruction", "compress_len"}
         warnings |= {f"{key} left out" for key in group.datasets.keys() - read}

@@ -10,7 +10,7 @@ import numpy as np
 
 from robo_datasets.bridge.rules import rules_for
 from robo_datasets.bridge.unpickle import count_trajectories, load_trajectories
-from robo_datasets.core.captions import non_blank, repeated_text
+from robo_datasets.core.captions import TASK, non_blank, repeated_text
 from robo_datasets.core.episode import OBSERVATION, Episode, require_equal_lengths
 from robo_datasets.core.facts import RELATIVE, Fact, Origin
 from robo_datasets.core.profile import built_in_profile
@@ -126,7 +126,7 @@ def _episode(entry: Entry, trajectory: Any) -> Episode:
         elif name != "time_stamp":
             warnings.add(f"observations/{name} left out")
     captions = _captions(trajectory.get("language"))
-    columns["language_instruction"] = repeated_text(captions[0] if captions else "", len(actions))
+    columns[TASK] = repeated_text(captions[0] if captions else "", len(actions))
     metadata = {"file_path": entry.file, "trajectory_index": entry.item, "captions": captions}
     return Episode(entry.id, entry.file, columns, cameras, metadata, warnings)
 

@@ -12,7 +12,7 @@ from robo_datasets.core.fields import TEXT, Field
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Source
 from robo_datasets.droid_video.raw_source import RawDroidSource
-from robo_datasets.droid_video.rules import DroidRules
+from robo_datasets.droid_video.rules import CAPTION_COLUMNS, DroidRules
 from robo_datasets.droid_video.source import CAMERAS, DroidSource, is_droid
 from robo_datasets.errors import ConversionError
 from robo_datasets.io.storage.paths import AnyPath
@@ -29,9 +29,7 @@ _PARTS = {
     "joint": (7, "of the joints"),
     "gripper": (1, "of the gripper (0 is open)"),
 }
-_OTHER_CAPTIONS = {
-    f"language_instruction_{number}": Field(TEXT, doc="Another wording of the task; may be empty.") for number in (2, 3)
-}
+_OTHER_CAPTIONS = dict.fromkeys(CAPTION_COLUMNS[1:], Field(TEXT, doc="Another wording of the task; may be empty."))
 
 
 def _vectors(group: str, quantity: str, verb: str) -> dict[str, Field]:

@@ -1,7 +1,6 @@
 """The features of records that hold one step each."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -25,10 +24,6 @@ def file_series(key: str, pictures: Iterable[Bytes]) -> Series:
     return ([wire.tensor_head(key, "string", (), len(picture)), picture] for picture in pictures)
 
 
-def text_feature(key: str, texts: Any) -> wire.Chunks:
-    return wire.bytes_feature(key, [text.encode(errors="surrogateescape") for text in np.array(texts, object).ravel()])
-
-
 def last_step_series(key: str, length: int) -> Series:
     return [*[wire.number_feature(key, np.array(0))] * (length - 1), wire.number_feature(key, np.array(1))]
 
@@ -42,4 +37,4 @@ def camera_series(key: str, camera: Camera) -> Series:
 
 
 def any_series(key: str, column: np.ndarray) -> Series:
-    return [text_feature(key, row) for row in column] if column.dtype == object else number_series(key, column)
+    return [wire.text_feature(key, row) for row in column] if column.dtype == object else number_series(key, column)

@@ -25,12 +25,12 @@ from robo_datasets.exporter.features import (
     last_step_series,
     number_series,
     tensor_series,
-    text_feature,
 )
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.storage.paths import stays_inside
 from robo_datasets.io.text import printable_name
 from robo_datasets.jobs.sidecars import SIDECAR_TEXTS
+from robo_datasets.rlds.wire import text_feature
 
 _RDT_CAMERAS = ("observation/cam_high", "observation/cam_left_wrist", "observation/cam_right_wrist")
 _RDT_SIZE = (480, 640, 3)

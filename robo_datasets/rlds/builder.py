@@ -213,7 +213,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         **_: Any,
     ) -> None:
         """Builds, or brings a built dataset up to date. Without a `download_config` a built one is left alone."""
-        if download_config is None and (self.data_path / INFO_FILE).exists():
+        if download_config is None and self.is_prepared():
             return  # `tfds.load` comes this way, and must not need the recordings
         try:
             summary = self._prepare(download_dir, download_config or tfds.download.DownloadConfig(), file_format)

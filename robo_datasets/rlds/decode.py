@@ -74,7 +74,7 @@ def _stand_in(field: Field) -> np.ndarray:
 def _values(feature: Feature, field: Field) -> np.ndarray:
     """All of a feature's values, flat."""
     if field.dtype == TEXT:
-        return np.array([str(value, "utf-8", "surrogateescape") for value in feature.strings()], object)
+        return np.array(feature.texts(), object)
     if field.encoding in ("bytes", "zlib"):
         blobs = feature.strings()
         check_column_size("a tensor", len(blobs) * _size(field))

@@ -135,8 +135,7 @@ def serialise(example: Example, schema: Schema) -> tuple[wire.Chunks, wire.Chunk
 
 def _feature(path: str, rows: Any, field: Field) -> wire.Chunks:
     if field.dtype == TEXT:
-        texts = np.array(rows, object).ravel()
-        return wire.bytes_feature(path, [text.encode(errors="surrogateescape") for text in texts])
+        return wire.text_feature(path, rows)
     values = np.asarray(rows, field.dtype)
     if not field.encoding:
         return wire.number_feature(path, values)

@@ -7,6 +7,7 @@ written, and a set of views when read, so pictures are never copied.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +55,11 @@ def _feature(key: str, kind: int, values: Chunks) -> Chunks:
 
 def bytes_feature(key: str, values: Iterable[Bytes]) -> Chunks:
     return _feature(key, BYTES, [chunk for value in values for chunk in (_head(1, len(value)), value)])
+
+
+def text_feature(key: str, texts: Any) -> Chunks:
+    """`texts` is one string, or an array of them in any shape."""
+    return bytes_feature(key, [text.encode(errors="surrogateescape") for text in np.array(texts, object).ravel()])
 
 
 def number_feature(key: str, values: np.ndarray) -> Chunks:
@@ -145,6 +151,9 @@ class Feature:
 
     def strings(self) -> list[memoryview]:
         return self._values(BYTES)
+
+    def texts(self) -> list[str]:
+        return [str(value, "utf-8", "surrogateescape") for value in self.strings()]
 
     def floats(self) -> np.ndarray:
         return np.frombuffer(b"".join(self._values(FLOATS)), "<f4")

@@ -30,6 +30,7 @@ from robo_datasets.io.lerobot import (
     CACHED_STATISTICS,
     FACTS_FILE,
     FACTS_FORMAT,
+    INFO_FILE,
     STATISTICS_FILE,
     is_recomputed_by_gr00t,
     is_taken_for_colour,
@@ -117,7 +118,7 @@ class LeRobotTarget(ExportTarget):
     """Writes the fields that have labels, as a profile gives them."""
 
     command = "export lerobot"
-    marker = "meta/info.json"
+    marker = INFO_FILE
     record_file = FACTS_FILE  # which no release carries from an input to its output
     can_reword = True
     data_folders, data_suffixes = ("data", "videos", "meta/episodes"), (".parquet", ".mp4")

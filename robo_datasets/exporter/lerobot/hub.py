@@ -14,7 +14,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.core.source import Entry
 from robo_datasets.errors import ConversionError, missing_extra
 from robo_datasets.exporter.lerobot.card import dataset_card, updated_card
-from robo_datasets.io.lerobot import FACTS_FILE
+from robo_datasets.io.lerobot import FACTS_FILE, INFO_FILE
 from robo_datasets.io.storage.hub import retried, status_of
 from robo_datasets.io.storage.paired import IN_VAL, val_folder_of
 from robo_datasets.io.storage.paths import AnyPath, users_cache
@@ -157,7 +157,7 @@ class Upload:
         assert state.published
         own = (path for path in state.published.files if not path.startswith(IN_VAL))
         files = sorted(own, key=lambda path: (path.startswith("meta/"), path))
-        info = json.loads((folder / "meta/info.json").read_bytes())
+        info = json.loads((folder / INFO_FILE).read_bytes())
         record = json.loads((folder / FACTS_FILE).read_bytes()) if FACTS_FILE in files else {}
         with self._explained(f"The dataset is complete in {folder}, and the same command resumes the upload"):
             ask(lambda: self._api.create_repo(**self._repo, private=not self._options.public, exist_ok=True))

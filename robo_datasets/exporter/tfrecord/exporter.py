@@ -18,7 +18,7 @@ from robo_datasets.core.wording import new_wording, wording_of
 from robo_datasets.errors import BadEpisode
 from robo_datasets.exporter import scripts
 from robo_datasets.exporter.base import ExportTarget, numbered_name
-from robo_datasets.exporter.features import Series, any_series, camera_series, number_series, text_feature
+from robo_datasets.exporter.features import Series, any_series, camera_series, number_series
 from robo_datasets.exporter.tfrecord.gathering import GatheringFile
 from robo_datasets.io.storage.paths import open_binary, stays_inside
 from robo_datasets.jobs.sidecars import corrected_sidecar
@@ -53,7 +53,7 @@ def _own_fields(episode: Episode) -> Iterator[Series]:
     for name, value in sorted(episode.metadata.items()):
         key = METADATA + name
         if metadata_field(value).dtype == TEXT:
-            feature = text_feature(key, value)
+            feature = wire.text_feature(key, value)
         else:
             (feature,) = number_series(key, np.asarray(value)[None])
         yield repeat(feature, len(episode))
@@ -77,12 +77,12 @@ def _records_at(span: Span) -> Iterator[dict[str, wire.Feature]]:
             yield wire.parse_example(record)
 
 
-def _texts_of(feature: wire.Feature) -> list[str]:
-    return [str(text, "utf-8", "surrogateescape") for text in feature.strings()]
+def _depends_on_task(key: str) -> bool:
+    return is_embedding(key) or is_language(key.removeprefix(METADATA))
 
 
 def stored_task(span: Span, records: scripts.ScriptRecords) -> str:
-    (task,) = _texts_of(next(_records_at(span))[records.task_feature])
+    (task,) = next(_records_at(span))[records.task_feature].texts()
     return task
 
 
@@ -125,8 +125,8 @@ class TFRecordTarget(ExportTarget):
             return new_wording("", "", written.steps, {TASK: repeated_text(task, written.steps)}, {})
         steps, metadata = [], {}
         for features in _records_at(spans[0]):
-            keys = [key for key in features if is_embedding(key) or is_language(key.removeprefix(METADATA))]
-            texts = {key: [""] if is_embedding(key) else _texts_of(features[key]) for key in keys}
+            keys = filter(_depends_on_task, features)
+            texts = {key: [""] if is_embedding(key) else features[key].texts() for key in keys}
             steps.append({key: one[0] for key, one in texts.items() if not key.startswith(METADATA)})
             metadata = {key.removeprefix(METADATA): one for key, one in texts.items() if key.startswith(METADATA)}
         # Language in character codes is stored as a tensor, which begins with the tag of its type.
@@ -139,16 +139,15 @@ class TFRecordTarget(ExportTarget):
         records, facts = scripts.RECORDS.get(self.info.kind), {k: v for k, v in written.facts.items() if k != "task"}
         new: dict[str, Iterator[wire.Chunks]]
         if records:
-            new = {records.task_feature: repeat(text_feature(records.task_feature, records.instruction(wording)))}
+            new = {records.task_feature: repeat(wire.text_feature(records.task_feature, records.instruction(wording)))}
             facts |= {"task": task} if (task := records.new_task(wording)) else {}
         else:
             new = {key: iter(any_series(key, one)) for key, one in wording.columns.items() if is_language(key)}
             texts = {METADATA + name: value for name, value in wording.metadata.items() if is_language(name)}
-            new |= {key: repeat(text_feature(key, value)) for key, value in texts.items()}
+            new |= {key: repeat(wire.text_feature(key, value)) for key, value in texts.items()}
         with stage.piece() as piece, GatheringFile(piece) as file:
             for stored in _records_at(spans[0]):
-                outdated = (key for key in stored if is_embedding(key) or is_language(key.removeprefix(METADATA)))
-                gone = set(outdated) - new.keys()
+                gone = set(filter(_depends_on_task, stored)) - new.keys()
                 features = {key: one.as_it_is(key) for key, one in stored.items() if key not in gone}
                 features |= {key: next(series) for key, series in new.items()}
                 write_record(file, wire.example([chunk for feature in features.values() for chunk in feature]))
