@@ -1,4 +1,4 @@
-"""The recorders of ALOHA's family. None stores its rate, but each shows in what it writes."""
+"""The recorders of ALOHA's family. None stores its frame rate, but each can be recognised by what it writes."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,7 +14,7 @@ _JOINTS = ("action", "observations/qpos")
 
 
 class Recorder(NamedTuple):
-    """All of them hand RGB to OpenCV's encoder, which swaps red and blue, and all record absolute joints."""
+    """Every recorder hands RGB to OpenCV's encoder, which swaps red and blue, and records absolute joints."""
 
     fps: int
     robot: str

@@ -19,7 +19,7 @@ class AgilexRules(Rules):
 
 
 def rules_for(options: InputOptions, _as_builder: bool) -> AgilexRules:
-    """The trim has the threshold of RDT's script, whatever the data."""
+    """The trim's default threshold is that of RDT's script, and is not measured from the data."""
     threshold = USUAL_THRESHOLD if options.motion_threshold is None else options.motion_threshold
     trim = Unchanged() if options.no_trim else TrimToFirstMotion("observation/qpos", threshold)
     finite = RequireFinite({"action": "action", "observation/qpos": "observations/qpos"})

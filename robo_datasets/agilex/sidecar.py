@@ -8,12 +8,12 @@ from robo_datasets.io.storage.paths import AnyPath, is_dead_link
 from robo_datasets.io.text import parse_object, read_text
 from robo_datasets.jobs.sidecars import SIDECAR_FILE, SIDECAR_TEXTS
 
-# Best first. RDT's tools look for the first name only.
+# The first name that exists is used. RDT's tools look for the first name only.
 NAMES = (SIDECAR_FILE, "expanded_instruction.json")
 
 
 def find_sidecar(root: AnyPath, folder: PurePosixPath) -> PurePosixPath | None:
-    """A dead link counts, and then fails to be read: the task is not simply absent."""
+    """A dead link counts as a sidecar, so that reading it fails instead of leaving the episodes without a task."""
     paths = (folder / name for name in NAMES)
     return next((path for path in paths if (root / path).exists() or is_dead_link(root / path)), None)
 

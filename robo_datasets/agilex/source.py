@@ -99,7 +99,10 @@ class AgilexSource(Source):
             yield Hdf5Group(opened, camera_folders=(_IMAGES, _DEPTH))
 
     def _sample(self) -> Iterator[tuple[str, "Hdf5Group"]]:
-        """A broken file is named when it is converted. An empty one may be a pipe, which only a worker may wait for."""
+        """Opens files from all over the input, as far as they can be read.
+
+        A broken file is reported when it is converted. An empty one may be a pipe, which only a worker may wait for.
+        """
         files = self.files()
         listing = [
             Entry(id=file, file=file, number=0, stamp=())
@@ -185,7 +188,7 @@ class AgilexSource(Source):
         return cameras
 
     def _further(self, group: "Hdf5Group") -> dict[str, np.ndarray]:
-        """By path. One that is unlike the usual is left out, since no output needs it."""
+        """The further series, by path. One that differs from the sampled files' is left out: no output needs it."""
         found = {}
         for key, field in _further_series(group).items():
             with suppress(BadEpisode):
@@ -230,7 +233,10 @@ class AgilexSource(Source):
 
 
 def _shared_spaces(found: Sequence[Facts]) -> dict[str, Fact[Space]]:
-    """As with the other facts, a few files of no known recorder go with the rest. Two that differ leave it unknown."""
+    """The sampled files' spaces. A space is unknown if two files state different ones.
+
+    As with the other facts, a few files of no known recorder are taken to be like the rest.
+    """
     stated = {key: [one.spaces.get(key, Fact()) for one in found] for facts in found for key in facts.spaces}
     agreed = {key: usual_fact(facts) for key, facts in stated.items() if len(set(filter(None, facts))) == 1}
     return {key: fact for key, fact in agreed.items() if fact}
@@ -264,7 +270,7 @@ def _is_empty(dataset: Any) -> bool:
 
 
 def _is_unordered(group: "Hdf5Group", key: str) -> bool:
-    """Whether it holds colour in picture files. OpenCV swaps it in PNG too."""
+    """Whether a camera's channel order is unknown, as in any colour JPEG or PNG that OpenCV may have written."""
     field = group.series[key].field if key in group.series else Field(TEXT)
     return field.encoding in ("jpeg", "png") and field.shape[2] >= 3 and "depth" not in key
 

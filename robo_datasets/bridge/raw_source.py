@@ -1,4 +1,4 @@
-"""Makes of the folders that Bridge's recorder writes the episodes that its converter puts into `out.npy`."""
+"""Reads the folders of Bridge's recorder as the episodes that Bridge's converter would put into `out.npy`."""
 
 import re
 from dataclasses import replace
@@ -53,7 +53,7 @@ class RawBridgeSource(RecorderSource):
 
 
 def _squashed(size: tuple[int, int], pixels: np.ndarray) -> np.ndarray:
-    """With the filter of Bridge's own converter."""
+    """Resizes with the same filter as Bridge's own converter."""
     from PIL import Image
 
     return np.asarray(Image.fromarray(pixels).resize(size[::-1], Image.Resampling.LANCZOS))

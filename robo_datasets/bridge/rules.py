@@ -17,6 +17,6 @@ class BridgeRules(Rules):
 
 
 def rules_for(action: str, state: str, options: InputOptions, _as_builder: bool) -> BridgeRules:
-    """`action` and `state` are what the files call those."""
+    """`action` and `state` are the names of these fields in the input's files, for error messages."""
     finite = RequireFinite({"action": action, "observation/state": state})
     return BridgeRules(finite, success_filter(options), language_filter(options))

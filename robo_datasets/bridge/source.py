@@ -139,7 +139,7 @@ def _steps(trajectory: Mapping[str, Any], key: str) -> list[Any]:
 
 
 def _numbers(key: str, rows: Sequence[Any]) -> np.ndarray:
-    """As float32, which is what every published form of Bridge holds."""
+    """Converts the rows to float32, which every published form of Bridge holds."""
     try:
         with np.errstate(over="ignore"):
             column = np.array(rows, np.float32)

@@ -85,7 +85,7 @@ class DroidVideo(RldsBuilder):
 
     @classmethod
     def schema_for(cls, info: Info, picture_format: str | None = None) -> Schema:
-        """Always with all three instructions, and with whatever else a home-made DROID set records."""
+        """The schema always has all three instructions, and whatever else a home-made DROID set records."""
         return super().schema_for(replace(info, fields=_OTHER_CAPTIONS | dict(info.fields or {})), picture_format)
 
     def _generate_examples(self, episodes: Iterable[Episode], rules: DroidRules, encode: Encode) -> Examples:

@@ -1,4 +1,4 @@
-"""Makes of the folders that DROID's recorder writes the episodes that its RLDS release has."""
+"""Reads the folders of DROID's recorder as episodes with the fields of DROID's RLDS release."""
 
 from dataclasses import replace
 from itertools import zip_longest
@@ -99,7 +99,7 @@ def _column(offers: Offers, key: str) -> np.ndarray:
 
 
 def _published_folder(entry: Entry, offers: Offers, known: Known) -> str:
-    """`LAB/success/DAY/TIME`, by which the side files know it, wherever the input begins and however it is sorted."""
+    """The episode's path in the side files, `LAB/success/DAY/TIME`, however the input's folders are arranged."""
     lab, stated = (str(offers.values.get(f"metadata/{key}") or "") for key in ("lab", "hdf5_path"))
     outcome = {True: "success", False: "failure", None: ""}[known.success]
     if own := raw_droid.outcome_folders(offers):

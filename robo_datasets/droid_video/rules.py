@@ -108,7 +108,7 @@ class MergeAnnotations(Transform):
 
 @dataclass(frozen=True)
 class RequireSuccessFolder(Transform):
-    """By a whole folder name: "unsuccessful_runs/…/failure/…" is no success."""
+    """Keeps the episodes below a folder called exactly `success`, so that `unsuccessful_runs` does not count."""
 
     then: Transform = field(repr=False)  # what `--require-success` asks for besides
 
@@ -150,7 +150,7 @@ class KeepRanges(_Cut):
     def ranges(self, episode: Episode) -> Ranges:
         if (ranges := _published_ranges(episode, self.file)) is None:
             raise Filtered("not listed in --keep-ranges")
-        if "source_steps" in episode.metadata:  # it is cut by hand, and they count in the recording
+        if "source_steps" in episode.metadata:  # it was cut by hand, but the ranges count the recording's steps
             own = Steps(*episode.metadata["source_steps"].tolist())
             shared = filter(None, (own.shared_with(Steps(*one)) for one in ranges))
             return [(start - own.start, end - own.start) for start, end in shared]

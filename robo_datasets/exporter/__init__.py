@@ -1,1 +1,1 @@
-"""Renders episodes to per-step TFRecord, captioned video and LeRobot."""
+"""Exports episodes as per-step TFRecord, captioned video, LeRobot and HDF5, with the files that trainers need."""

@@ -76,7 +76,7 @@ class _FilesTarget(ExportTarget):
         return [entry.number for entry, _ in episodes]
 
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
-        """There is none but the record of how it was made."""
+        """This format has no metadata except the record of how it was made, which the job writes."""
 
 
 def plan_files(dataset: Dataset, name: str, exporter: type[Exporter]) -> Plan:

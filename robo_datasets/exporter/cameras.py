@@ -11,7 +11,7 @@ from robo_datasets.io.media.camera import Camera, Shape, fits_png
 
 @dataclass(frozen=True)
 class FitCameras(Transform):
-    """Takes alpha away, and makes float32 of depth that PNG cannot hold."""
+    """Removes alpha channels, and converts depth that PNG cannot hold to float32."""
 
     keeps_alpha: bool
 

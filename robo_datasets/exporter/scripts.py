@@ -1,6 +1,6 @@
 """The records and file names of the conversion scripts that we replace, which their readers rely on.
 
-This module is closed: any other source gets the general forms.
+No source is added to this module: any other gets the general records and file names.
 """
 
 import math
@@ -61,11 +61,11 @@ class ScriptRecords(ABC):
     """The records that RDT's readers take for one source. A user's own series follow, under their paths."""
 
     needed: ClassVar[tuple[str, ...]]
-    optional: ClassVar[tuple[str, ...]]  # they have no place for a source's other series
+    optional: ClassVar[tuple[str, ...]]  # the records have no place for a source's other series
     keys: ClassVar[dict[str, str]]  # the field of each feature that is not called by its path
-    last_step: ClassVar[str]  # the feature that marks it
-    read_cameras: ClassVar[tuple[str, ...]]  # those that RDT's reader takes
-    are_swapped: ClassVar[bool] = False  # red and blue, in JPEGs
+    last_step: ClassVar[str]  # the feature that marks the last step
+    read_cameras: ClassVar[tuple[str, ...]]  # the cameras that RDT's reader takes
+    are_swapped: ClassVar[bool] = False  # whether its JPEGs have red and blue swapped
 
     def series(self, episode: Episode, info: Info) -> Iterator[Series]:
         for key in self.needed:
@@ -82,7 +82,7 @@ class ScriptRecords(ABC):
             yield any_series(key, column)
 
     def path(self, episode: Episode) -> str:
-        """Of its file, which follows the recording's."""
+        """The path of the episode's file in OUT, which mirrors the path of its recording."""
         recording = PurePosixPath(episode.id.partition(":part_")[0])
         path = str(recording.with_name(f"{self._stem(recording, episode)}{part_suffix(episode.metadata)}.tfrecord"))
         if not stays_inside(path):
@@ -94,7 +94,7 @@ class ScriptRecords(ABC):
         return next(name for name, key in self.keys.items() if key == TASK)
 
     def new_task(self, episode: Episode) -> str | None:
-        """If its readers take the task from a sidecar, and an edit has set another."""
+        """The task that an edit has set, if RDT's reader would otherwise take the old one from a sidecar."""
         return None
 
     def as_stored(self, episode: Episode, info: Info) -> Episode:
@@ -113,7 +113,7 @@ class ScriptRecords(ABC):
         return str(episode.columns[TASK][0])
 
     def _require_unscrambled(self, episode: Episode) -> None:
-        """RDT's readers reshape each picture. That stops them at another size, unless it has as many pixels."""
+        """RDT's readers reshape each image to 480x640, which scrambles another size that has as many pixels."""
         shapes = {key: camera.frame_shape for key, camera in episode.cameras.items() if key in self.read_cameras}
         if any(math.prod(shapes.get(key, ())) != math.prod(_RDT_SIZE) for key in self.read_cameras):
             return
@@ -220,7 +220,7 @@ class _BridgeRecords(ScriptRecords):
 
 
 RECORDS: dict[str, ScriptRecords] = {"agilex": _AgilexRecords(), "bridge": _BridgeRecords()}  # by kind
-FINETUNED_KIND = "agilex"  # the one whose records RDT is fine-tuned on
+FINETUNED_KIND = "agilex"  # the kind whose records RDT is fine-tuned on
 
 
 def require_finetuned_kind(info: Info) -> None:

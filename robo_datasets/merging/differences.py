@@ -37,7 +37,7 @@ def _field(info: Info, key: str) -> Field | None:
 
 
 def _keys(inputs: Inputs) -> list[str]:
-    """Without those that RLDS has a convention for, unless an input has them as features of its own."""
+    """The keys to compare. RLDS's conventional fields are left out, unless an input has them as features of its own."""
     keys = [key for info in inputs.values() for key in info.fields or {} if key in info.labels]
     return [key for key in dict.fromkeys(keys) if key != TASK]
 
@@ -78,7 +78,7 @@ def _of_actions(inputs: Inputs) -> Iterator[str]:
 
 
 def _of_spaces(inputs: Inputs) -> Iterator[tuple[str, str]]:
-    """One for each edit that settles some, by its subject."""
+    """Yields a subject and a message for each edit that would remove some differences between the spaces."""
     found: dict[str, list[str]] = {}
     for name, word in WORDS.items():
         for subject, parts in space_differences({one: Spaces.of(info).by_name()[name] for one, info in inputs.items()}):
@@ -140,7 +140,7 @@ def _of_form(key: str, inputs: Inputs) -> list[str]:
 
 
 def _of_meaning(key: str, inputs: Inputs) -> Iterator[str]:
-    """Of a field that has one form in all."""
+    """The differences in the unit and the order of dimensions of a field that has one shape in all inputs."""
     if units := _by_value(inputs, lambda info: (info.fields or {})[key].unit):
         yield f"The unit of {short_name(key)} is {units}: pass --drop-fields {short_name(key)}"
     orders = {tuple(axes): name for name, axes in _axes(key, inputs).items()}
@@ -150,7 +150,7 @@ def _of_meaning(key: str, inputs: Inputs) -> Iterator[str]:
 
 
 def _axes(key: str, inputs: Inputs) -> dict[str, list[str]]:
-    """Of a series, in the inputs that name them."""
+    """The names of a series' dimensions, by each input that names them."""
     series = {name: info for name, info in inputs.items() if (one := _field(info, key)) and not one.is_camera}
     named = {name: info.labels[key].axis_names for name, info in series.items() if key in info.labels}
     return {name: axes for name, axes in named.items() if axes}

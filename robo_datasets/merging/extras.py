@@ -20,7 +20,7 @@ class JoinedTasks:
 
     def __init__(self, inputs: Inputs) -> None:
         self.table: dict[int, str] = {}
-        self.numbers: dict[str, dict[int, int]] = {}  # the new one, by input and old one
+        self.numbers: dict[str, dict[int, int]] = {}  # each task's new number, by input and old number
         self._columns = {key for info in inputs.values() for key, one in info.labels.items() if one.indexes_tasks}
         for name, info in inputs.items():
             own = dict(extras_of(info).tasks())
@@ -59,7 +59,7 @@ def joined_extras(inputs: Inputs, tasks: JoinedTasks) -> Extras:
         theirs = other.files() if files else {}
         files = {path: content for path, content in files.items() if theirs.get(path) == content}
         description = {key: value for key, value in description.items() if other.description.get(key) == value}
-    # One that differs from the result's, if any does: that is how a change of size is seen.
+    # Of the inputs' shapes, one that differs from the result's is kept, so that an export can see a change of size.
     final = {
         label.input_name: (info.fields or {})[key].shape
         for info in inputs.values()

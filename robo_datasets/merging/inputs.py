@@ -39,13 +39,13 @@ def names_of(places: Sequence[str]) -> list[str]:
 
 
 def split_name(path: str, names: Iterable[str]) -> tuple[str, str]:
-    """Of an id or a file of a merge: its input's name, and what it is called there."""
+    """Splits a merge's episode id or file into its input's name and the id or file within that input."""
     name = max((name for name in names if path.startswith(f"{name}/")), key=len)
     return name, path.removeprefix(f"{name}/")
 
 
 def under_common_names(dataset: Dataset, cameras: Sequence[str], entries: Sequence[Entry]) -> Dataset:
-    """With all its fields known: a few of `entries` show those that it does not declare."""
+    """The input under its profile's names. Fields that it does not declare are found in a sample of `entries`."""
     first: list[Transform] = [ChooseCameras(tuple(cameras), may_lack=True)]
     if not (is_declared := are_complete(dataset.source.info().fields)):
         first.insert(0, Settled(_usual_fields(replace(dataset, steps=()), entries)))

@@ -114,7 +114,7 @@ class JoinInputs(Transform):
 
     @cached_property
     def _edits(self) -> list[Transform]:
-        """Those of the whole, which each input has too."""
+        """The edits that were given to the merge, which are applied to each input."""
         return resize_first([*edits_of(self.source.options), *self.source.values])
 
     @cached_property
@@ -136,7 +136,7 @@ class JoinInputs(Transform):
         return replace(common, id=f"{name}/{made.id}", task_history=history)
 
     def _with_common_names(self, name: str, episode: Episode) -> Episode:
-        """Its messages call a camera as the merge does, which goes by the first input."""
+        """Renames the cameras in an episode's messages to the merge's names, which are those of the first input."""
         info = self._inputs[name]
         names = {info.labels[key].name: self._labels[key].name for key in episode.cameras if key in info.labels}
         return with_camera_names(episode, message_columns(info, episode), names)
@@ -196,7 +196,7 @@ def _as_of_input(name: str, episode: Episode) -> Episode:
 
 
 def _joined_facts(of_inputs: list[Facts]) -> Facts:
-    """Their rates are equal, and no two kinds of actions meet."""
+    """`require_alike` has checked that the frame rates are equal, and that the kinds of actions do not conflict."""
     unordered = [one for one in of_inputs if one.unordered_cameras]
     robots = [one.robot for one in of_inputs if one.robot]
     return Facts(

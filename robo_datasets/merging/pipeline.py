@@ -19,7 +19,7 @@ from robo_datasets.transforms.apply_profile import Profile
 
 
 def merge_datasets(inputs: Sequence[Dataset], options: InputOptions, names: Sequence[str] = ()) -> Dataset:
-    """`names` are those by which a command takes them."""
+    """`names` are the arguments by which a command would take the inputs."""
     flat = [part for one in inputs for part in _inputs_in(one)]
     return _MergePipeline(open_source=partial(MergedSource, flat), options=options, names=names).dataset()
 
@@ -29,7 +29,7 @@ def is_merge(dataset: Dataset) -> bool:
 
 
 def _inputs_in(dataset: Dataset) -> list[Dataset]:
-    """Those of a merge to which nothing else is done, so that merging with one more equals merging all."""
+    """The inputs of a merge without edits, or else the dataset itself. So nested merges equal one merge of all."""
     pipeline = pipeline_of(dataset)
     if isinstance(dataset.source, MergedSource) and not (pipeline.values or changed_fields(pipeline.options)):
         return list(dataset.source.given.values())

@@ -60,7 +60,7 @@ class RldsConfig(tfds.core.BuilderConfig):  # type: ignore[misc]
 
 
 class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[misc,call-arg]
-    SCHEMA: ClassVar[Schema]  # of the usual recordings; a build takes cameras and sizes from its source
+    SCHEMA: ClassVar[Schema]  # the fields of the usual recordings; a build takes cameras and sizes from its source
     PICTURE_FORMAT: ClassVar[str]
     HOMEPAGE: ClassVar[str]
     STORED_MODULE: ClassVar[str | None] = None  # `moduleName` in built datasets, if not the class's own
@@ -68,7 +68,7 @@ class RldsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     @classmethod
     def open_source(cls, raw: AnyPath, options: InputOptions) -> Source:
-        """For a builder of one format, which takes a folder for that without looking."""
+        """Opens a folder as this builder's format, without recognising it. Only builders of one format have this."""
         raise NotImplementedError
 
     @abstractmethod

@@ -33,9 +33,9 @@ from robo_datasets.transforms.rate import at_another_rate
 METADATA_FILE = "metadata.json"  # TFDS's `info.metadata`
 # {"shards": {file: [[id, path, number, size, checksum], ...]}, "attachments": {path: text}}
 INDEX_FILE = "episodes.json"
-IDENTITIES = "identities"  # in that file, by id, as far as they are known
+IDENTITIES = "identities"  # the key in that file of the episodes' known identities, by id
 BUILD_FORMAT, WITH_SCALAR_METADATA = 1, 2  # the second has its lists as JSON text
-LISTS_AS_TEXT = "lists_as_text"  # their fields, in the metadata of such a dataset
+LISTS_AS_TEXT = "lists_as_text"  # the metadata key of those lists' fields
 TASK_TABLE = "task_table"  # in the metadata of a dataset whose columns hold numbers of tasks
 STORED_FACTS, DEPTH_UNITS = "facts", "depth_units"  # in the metadata
 _FOLDERS = re.compile(r"(?<![^\s'\"(])(?:[a-z][a-z0-9]+:/)?/(?:[^\s/]+/)+")  # of a whole path or a URL
@@ -59,9 +59,9 @@ def build_metadata(folder: AnyPath) -> dict[str, Any] | None:
 
 
 def stored_options(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a job's settings. Any other than these is stored only if it is given, so that a new one changes no build.
+    """The settings that a build stores: `_ALWAYS_STORED`, and others only if given, so a new option changes no build.
 
-    They are published, so they have no patterns, which name what was left out, and of a file only its own name.
+    They are published, so they have no patterns, which name what was left out, and no folders in the names of files.
     """
     names = (*InputOptions.__dataclass_fields__, AUTO_SETTING, "trainer", FOR_TRAINER_SETTING)
     stored = {name: getattr(InputOptions(), name) for name in _ALWAYS_STORED}
@@ -78,7 +78,10 @@ def stored_options(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _upgraded(metadata: dict[str, Any], recorded_as: Format) -> dict[str, Any]:
-    """An older build has no facts, and holds the defaults of then among its options. AgileX's rate was RDT's."""
+    """Adds facts to an older build's metadata, and removes the options that it stored though they did not apply.
+
+    Its frame rate for AgileX was that of RDT's recorder, which the files do not state.
+    """
     if STORED_FACTS in metadata:
         return metadata
     options, is_agilex = dict(metadata["options"]), metadata["source"] == "agilex"
@@ -183,7 +186,10 @@ class BuiltSource(RldsSource):
         )
 
     def _spaces_as_recorded(self, info: Info) -> Mapping[str, Fact[Space]]:
-        """For a build that stores none. After a user's function, its kind of actions is no longer the stated one."""
+        """The recorded format's spaces, for a build that stores none. Empty if an edit may have changed them.
+
+        A user's function shows in the kind of actions, which is then no longer the stated one.
+        """
         if self._kind == PROFILED or self._facts.actions.origin != Origin.STATED or "rename" in self._build_options:
             return {}
         spaces = {**info.facts.spaces, **known_spaces(self._recorded_as.spaces)}
@@ -221,7 +227,7 @@ class BuiltSource(RldsSource):
         return dict(read_description(self.root / INDEX_FILE)["attachments"])
 
     def _episode(self, entry: Entry, shard: Shard) -> Episode:
-        """Without the values that the build filled in, so that an export can count or omit them as from raw."""
+        """Leaves out the fields that the build filled in, so that an export treats the episode like its recording."""
         episode = super()._episode(entry, shard)
         if self._lists_as_text:
             episode = replace(episode, metadata=_with_lists(episode.metadata, self._lists_as_text))

@@ -52,7 +52,7 @@ def encode_episodes(
 
 
 def with_task(episode: Episode) -> Episode:
-    """In the places where every dataset of ours has it, whatever the source calls it."""
+    """Puts the task, the captions and the path where every build has them, whatever the source calls them."""
     warn_if_unlabelled(episode)
     listed = episode.metadata.get("captions")
     captions = non_blank([*(listed if isinstance(listed, list) else ()), *episode.captions])
@@ -104,7 +104,7 @@ def _metadata_value(episode: Episode, path: str, field: Field) -> Any:
 
 
 def text_features(wording: Episode, schema: Schema, stored: Mapping[str, wire.Feature]) -> dict[str, wire.Chunks]:
-    """Those of a record that hold tasks, made anew of a wording. `stored` has the record's own."""
+    """The features of a record that hold tasks, made again from `wording`. `stored` has the record's old features."""
     wording, features = with_task(wording), {}
     for key in filter(is_language, wording.columns.keys() & schema.steps.keys()):
         features[STEPS + key] = _feature(STEPS + key, wording.columns[key], schema.steps[key])

@@ -21,7 +21,7 @@ def picture_files(episode: Episode, encodings: Mapping[str, str], chosen: str | 
 
 
 def may_be_too_large(episode: Episode) -> bool:
-    """Without encoding anything. No picture file is much larger than its pixels."""
+    """A quick test that encodes nothing, since no image file is much larger than its pixels."""
     size = sum(math.prod(one.shape) * (1 if one.dtype == "uint8" else 2) for one in episode.cameras.values())
     return size > 0.9 * MAX_RECORD_BYTES
 

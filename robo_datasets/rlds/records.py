@@ -82,7 +82,7 @@ class Shard:
         return read_record(self._file)
 
     def offset_of(self, index: int) -> int:
-        """Of the data of a record that has been read."""
+        """Where the data of a record begins in the file. The record must have been read."""
         return self._offsets[index] + HEADER_BYTES
 
     def is_at_end(self) -> bool:

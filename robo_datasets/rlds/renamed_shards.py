@@ -34,7 +34,7 @@ def shards_as_found(folder: AnyPath, split: str, listed: dict[str, int]) -> tupl
 
 
 def _count_records(path: AnyPath) -> int:
-    """A broken one counts, so that it fails with its cause."""
+    """A broken record is counted too, so that reading it later reports the cause."""
     count = 0
     with open_binary(path, read_ahead=1 << 14) as file, suppress(BadEpisode):
         while (length := read_length(file)) is not None:

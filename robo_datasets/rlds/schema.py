@@ -68,7 +68,7 @@ def parse_schema(features: dict[str, Any]) -> Schema:
 
 
 def _specs(node: dict[str, Any], path: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Of each tensor and text, by whole path."""
+    """Yields the whole path and the specification of each tensor and text."""
     for name, child in node.get("featuresDict", {}).get("features", {}).items():
         yield from _specs(child, f"{path}/{name}" if path else name)
     if "sequence" in node:

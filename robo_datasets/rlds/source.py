@@ -26,7 +26,7 @@ from robo_datasets.transforms.spaces.open_x import SPACES
 
 @lru_cache(maxsize=4 * CYCLE_LENGTH)
 def _known_offsets(_path: AnyPath, _stamp: tuple[int, int | str]) -> list[int]:
-    """Outlives a batch, so that a worker hops through a long shard once."""
+    """The known offsets of a shard's records. They outlive a batch, so that a worker hops through a shard only once."""
     return [0]
 
 
@@ -62,7 +62,7 @@ class RldsSource(Source):
         )
 
     def _names(self) -> tuple[str, ...]:
-        """By which it may be a dataset of Open X-Embodiment, the surest first."""
+        """The names under which it may be a dataset of Open X-Embodiment, the most reliable first."""
         return self._dataset_name, (self.root.parent if is_version(self.root.name) else self.root).name, self.name
 
     def describe(self) -> Description:

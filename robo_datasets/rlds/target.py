@@ -135,8 +135,9 @@ def _digest_of_records(folder: AnyPath) -> str:
 
 
 def _line_on_content(new: Path, out: AnyPath) -> str:
-    """For the description, which is in the key of trainers' statistics: also of those that lie where we cannot delete.
+    """A line with the records' digest, for the dataset's description.
 
+    Trainers cache their statistics under a key that includes the description, also in folders that we cannot clear.
     A build of an earlier release keeps its description, and so its statistics, for as long as it keeps its records.
     """
     content = _digest_of_records(new)
@@ -281,7 +282,7 @@ class BuildTarget(RecordedTarget):
             write_json(folder / name, content, sort_keys=True)  # protobuf orders maps differently in every process
 
     def _task_table(self, outcome: Outcome) -> dict[str, str]:
-        """Without the tasks that only episodes had which are left out, and with the corrections."""
+        """The input's task table with the corrections, and without the tasks that only excluded episodes had."""
         table = dict(extras_of(self.info).tasks())
         if not extras_of(self.info).are_all_among(uncut_numbers(outcome.episodes)):
             keys = [key for key, field in self._schema.steps.items() if "int" in field.dtype and not field.is_camera]
@@ -320,7 +321,7 @@ class BuildTarget(RecordedTarget):
 
     @staticmethod
     def _light_features(episodes: list[Written], outcome: Outcome) -> Iterator[dict[str, wire.Feature]]:
-        """Those of each record that hold no pictures."""
+        """Reads the features of each record that hold no images."""
 
         def read(written: Written) -> dict[str, wire.Feature]:
             span, (start, size) = outcome.spans[written.pieces[0]], written.facts["numbers"]
@@ -331,7 +332,7 @@ class BuildTarget(RecordedTarget):
         return for_each(outcome.summary.folder, read, episodes)
 
     def _statistics(self, episodes: list[Written], outcome: Outcome, scratch: Path) -> dict[str, Statistics]:
-        """Of the stored values, without those that were filled in."""
+        """The statistics of the stored values, without those that were filled in."""
         fields = {
             key: field
             for key, field in self._schema.steps.items()

@@ -86,7 +86,7 @@ def write_records(file_format: str, path: Path, records: Iterable[bytes]) -> Non
 
 
 def record_parser(features: dict[str, Any]) -> Callable[[bytes], Any]:
-    """TFDS's own, for the content of a `features.json`. It gives tensors, and leaves pictures encoded."""
+    """TFDS's own parser, for the content of a `features.json`. It gives tensors, and leaves images encoded."""
     with tempfile.TemporaryDirectory() as folder:
         write_json(Path(folder, "features.json"), features)
         connector = tfds.features.FeatureConnector.from_config(folder)

@@ -146,7 +146,7 @@ class Feature:
     data: memoryview
 
     def as_it_is(self, key: str) -> Chunks:
-        """For another record."""
+        """The feature's chunks, to be written unchanged into another record."""
         return _feature(key, self.kind or BYTES, [self.data])
 
     def strings(self) -> list[memoryview]:

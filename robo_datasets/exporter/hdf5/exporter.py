@@ -75,7 +75,7 @@ def plan(dataset: Dataset, options: Hdf5Options = Hdf5Options(), auto: ParsedPro
 
 @dataclass(frozen=True)
 class DemoPacker(Packer):
-    """Joins episodes into robomimic's one file. `masks` names that of each."""
+    """Joins episodes into robomimic's one file. `masks` has the name of each episode's mask."""
 
     masks: tuple[str, ...]
     env_args: str
@@ -103,7 +103,7 @@ class Hdf5Target(ExportTarget):
         self._paths = self._layout.paths_of(info)
 
     def settings(self) -> dict[str, Any]:
-        """The views choose the cameras that are stored, so unlike those of other formats they cannot change."""
+        """`--views` chooses the cameras that are stored, so an update cannot change it, unlike in other formats."""
         options = self._options
         stored_views = {"cameras_for_rdt": options.views} if options.views else {}
         given = changed_fields(options if options.trainer else replace(options, views=()))
@@ -155,7 +155,7 @@ class Hdf5Target(ExportTarget):
         return [Output("", written.pieces, self._packer([]))] if self._layout.is_one_file else super().alone(written)
 
     def _packer(self, masks: Sequence[str]) -> DemoPacker:
-        """robomimic needs `env_args`. Their type is None, since no simulator of its own can replay these episodes."""
+        """robomimic needs `env_args`. Its `type` is None, since no simulator of robomimic can replay these episodes."""
         robot, rate = self.info.facts.robot.value, {"control_freq": self.fps} if self.fps else {}
         return DemoPacker(tuple(masks), json.dumps({"env_name": robot or "unknown", "type": None, "env_kwargs": rate}))
 

@@ -65,7 +65,7 @@ def _group_in(file: h5py.File, layout: Layout, number: int = 0) -> h5py.Group:
 def write_episode(
     path: Path, episode: Episode, layout: Layout, paths: Mapping[str, str], attributes: Mapping[str, Any]
 ) -> None:
-    """`paths` has that of each field, by key."""
+    """`paths` has each field's path in the file, by key."""
     with _new_file(path) as file:
         group, jpeg_sizes = _group_in(file, layout), []
         group.attrs.update(attributes)
@@ -98,7 +98,7 @@ def _write_frames(group: h5py.Group, name: str, camera: Camera) -> None:
 
 
 def _write_jpegs(group: h5py.Group, name: str, camera: Camera, scratch: Path) -> list[int]:
-    """As rows that are padded with zeros. Only the last JPEG tells their width, so all wait on the disk."""
+    """Writes the JPEGs as zero-padded rows, and returns their sizes. They wait on disk until the largest is known."""
     with tempfile.TemporaryFile(dir=scratch) as waiting:
         sizes = [waiting.write(jpeg) for jpeg in camera.jpegs(swapped=True)]
         waiting.seek(0)
@@ -139,7 +139,7 @@ def stored_tasks(span: Span, layout: Layout) -> np.ndarray:
 
 
 def write_reworded(path: Path, span: Span, wording: Episode, layout: Layout) -> None:
-    """Into a new file, since HDF5 leaves the bytes of a replaced text where they were."""
+    """Copies an episode with other tasks to a new file, since HDF5 would keep the bytes of a replaced text."""
     with hdf5.open_file(span.path) as old_file, _new_file(path) as file:
         old, group = _group_in(old_file, layout, span.start), _group_in(file, layout)
         group.attrs.update(
@@ -151,7 +151,7 @@ def write_reworded(path: Path, span: Span, wording: Episode, layout: Layout) -> 
 
 
 def join_demos(path: Path, spans: Sequence[Span], masks: Sequence[str], env_args: str) -> None:
-    """`masks` names that of each episode."""
+    """`masks` has the name of each episode's mask."""
     with _new_file(path) as file:
         file.create_group("data").attrs.update(total=sum(span.piece.steps for span in spans), env_args=env_args)
         for source, numbered in groupby(enumerate(spans), key=lambda item: item[1].path):

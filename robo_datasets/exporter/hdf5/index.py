@@ -99,7 +99,7 @@ class Index:
 def write_index(
     folder: Path, options: Mapping[str, Any], info: Info, paths: Mapping[str, str], episodes: Sequence[StoredEpisode]
 ) -> None:
-    """`paths` has that of each field, by key."""
+    """`paths` has each field's path in the file, by key."""
     fields = {key: StoredField.of(path, (info.fields or {})[key], info.labels[key]) for key, path in paths.items()}
     content = {
         "format": INDEX_FORMAT,

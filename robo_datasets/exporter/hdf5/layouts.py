@@ -38,7 +38,7 @@ class Layout:
     is_for_rdt: bool = False
 
     def paths_of(self, info: Info) -> dict[str, str]:
-        """By key, below an episode's group. Refuses two fields that would share one."""
+        """Each field's path below an episode's group, by key. Refuses two fields that would share a path."""
         fields = {key: one for key, one in (info.fields or {}).items() if key in info.labels}
         paths = {key: path for key, path in self.named.items() if key in fields}
         taken = {*_RESERVED, *paths.values()}

@@ -38,11 +38,11 @@ _OTHER_ROBOTS = "For another robot, leave --for out, pass --layout aloha_jpeg, a
 
 @dataclass(frozen=True, repr=False)
 class ForRdt(Transform):
-    """`views` is what `--views` gave."""
+    """Converts the spaces and renames the cameras for RDT's reader. `views` is the value of `--views`."""
 
     views: Sequence[str]
     _conversions: tuple[Transform, ...] = once_bound(())
-    _cameras: tuple[tuple[str, str], ...] = once_bound(())  # the new and the old key of each
+    _cameras: tuple[tuple[str, str], ...] = once_bound(())  # each camera's new and old key
     _notes: Sequence[str] = once_bound(())
 
     def bind(self, info: Info) -> Bound:
@@ -75,7 +75,7 @@ def _require_widths(info: Info) -> None:
 
 
 def _cameras_for(views: Views, info: Info) -> dict[str, str]:
-    """The old key of each, by its new one."""
+    """Each camera's old key, by the key that RDT's reader expects."""
     if missing := [role for role in _CAMERAS if role not in views.keys]:
         names = ", ".join(short_name(key) for key, one in (info.fields or {}).items() if one.is_camera)
         raise ConversionError(
@@ -97,7 +97,7 @@ def _with_cameras(info: Info, cameras: dict[str, str]) -> Info:
 
 
 def _conversions(info: Info) -> list[Transform]:
-    """To absolute joints in radians, and grippers in the reader's scale. None if the data is so already."""
+    """The steps that give absolute joints in radians, and grippers in the reader's scale. Empty if none is needed."""
     spaces = Spaces.of(info)
     if not all(map(is_known, spaces)):
         raise ask_for_spaces(f"{NAME} must know the joints' unit and the grippers' range in {info.place}", info)

@@ -30,7 +30,7 @@ class KeepAlohaSeries(Unchanged):
 
 @dataclass(frozen=True, repr=False)
 class StoredFields(Transform):
-    """Leaves the labelled fields, with the state and the action in float32, which is what the trainers' models take.
+    """Keeps the labelled fields, with the state and the action in float32, which is what the trainers' models take.
 
     The task is stored apart. Its other wordings and embeddings are left out, since a correction would outdate them.
     """

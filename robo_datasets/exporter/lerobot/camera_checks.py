@@ -12,14 +12,14 @@ from robo_datasets.exporter.lerobot.statistics_checks import WHOLE
 from robo_datasets.io.media.camera import Camera
 
 _FRAMES_LOOKED_AT = 5
-_ROOM = 0.02  # of the range of values. A codec moves a mean by far less
-_LEAST_SPREAD, _MOST_SPREAD = 0.7, 1.5  # of the stored against the seen: a codec smooths noise away
+_ROOM = 0.02  # the tolerance, as a share of the range of values. A codec moves a mean by far less
+_LEAST_SPREAD, _MOST_SPREAD = 0.7, 1.5  # the stored std divided by the decoded one: a codec smooths noise away
 
 
 class Look(NamedTuple):
-    """At one camera of one episode."""
+    """What a few frames of one camera show in one episode."""
 
-    frames: int  # that its statistics are of
+    frames: int  # the number of frames from which the stored statistics were computed
     moments: np.ndarray  # see `_look_at`
     fault: str | None
 
@@ -35,12 +35,12 @@ def looked_at(sampled: range) -> list[int]:
 
 
 def look_at_camera(camera: Camera, stored: Mapping[str, Any] | None, *, is_depth: bool, is_ours: bool) -> Look:
-    """By a few frames, so with room for what the others may hold."""
+    """Compares an episode's stored statistics with a few frames, with a tolerance for the frames that are not seen."""
     sampled = sampled_steps(len(camera), is_ours=is_ours)
     steps = looked_at(sampled)
     seen = _look_at(camera[steps], is_depth=is_depth, is_all=len(steps) == len(sampled))
     if stored and is_ours and len(camera) > EVERY_FRAME and _camera_fault(stored, *seen):
-        seen = _look_at(camera, is_depth=is_depth, is_all=False)  # those of a copy are of a few other frames
+        seen = _look_at(camera, is_depth=is_depth, is_all=False)  # a copied video's statistics are of other frames
     return Look(len(sampled), seen, _camera_fault(stored, *seen) if stored else None)
 
 
@@ -57,7 +57,7 @@ def check_camera_as_a_whole(
 
 
 def compare_with_episodes(key: str, stored: Mapping[str, Any], of_episodes: Sequence[str], problems: Problems) -> None:
-    """Ours are exact, so those of the whole follow from the episodes', which come as JSON."""
+    """Our statistics are exact, so the dataset's must follow from the episodes', which are given as JSON."""
     names = ("min", "max", "mean", "std", "count")
     found = (one[key] for one in map(json.loads, of_episodes) if key in one)
     parts = [np.array(np.broadcast_arrays(*(part[name] for name in names)), np.float64) for part in found]

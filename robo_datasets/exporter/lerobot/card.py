@@ -28,7 +28,7 @@ def _info_block(info: dict[str, Any]) -> str:
 
 
 def _record_block(record: dict[str, Any]) -> str:
-    """Empty for a dataset that an earlier release has made."""
+    """The passage on how the dataset was made. Empty for one of an earlier release, which did not record that."""
     shown = {key: value for key, value in record.items() if key not in ("format", "facts")}
     return f"How it was made, from {_block(FACTS_FILE, shown)}" if shown else ""
 

@@ -31,7 +31,7 @@ _USUAL_KEYS = {
 
 
 def as_attachments(files: Mapping[str, bytes]) -> dict[str, str]:
-    """With no folder in their names, so that they belong to every episode."""
+    """Encodes the files as texts. Their names get no folder, so that they belong to every episode."""
     return {quote(path, safe=""): base64.b64encode(content).decode() for path, content in files.items()}
 
 
@@ -42,7 +42,7 @@ def _are_pictures_resized(info: Info) -> bool:
 
 
 def episode_fields(episode: Episode, info: Info) -> str | None:
-    """Those that still hold, as JSON."""
+    """The input's own episode fields that are still true after the edits, as JSON."""
     fields = json.loads(episode.metadata.get(OWN_FIELDS, "{}"))
     changes = {"its steps": _OF_STEPS} if episode.bookkeeping.get("length", [0])[0] != len(episode) else {}
     changes |= {"its pictures": _OF_PICTURES} if fields and _are_pictures_resized(info) else {}
@@ -69,7 +69,7 @@ class CarriedFiles:
 
     @classmethod
     def of(cls, attachments: Mapping[str, str], info: Info, numbers: list[int]) -> "CarriedFiles":
-        """`numbers` are those that the output's episodes have in the input."""
+        """`numbers` has the input's number of each episode of the output."""
         carried, has_same_episodes = cls(), numbers == list(range(extras_of(info).episodes))
         for name, encoded in sorted(attachments.items(), key=lambda item: ("/" in item[0], item[0])):
             shelf, _, name = name.rpartition("/")
@@ -88,7 +88,7 @@ class CarriedFiles:
         return carried
 
     def _mended_modality(self, content: bytes, info: Info) -> bytes:
-        """Its entries follow a renamed feature, and go with one that has gone, or has changed its width or form."""
+        """Renames the entries of a renamed feature, and removes those of one that is gone or has another form."""
         features = Features.of(info)
         now = {label.input_name: name for name, label in features.labels.items()}
         for key, shape in extras_of(info).shapes.items():
@@ -112,7 +112,7 @@ class CarriedFiles:
                 and modality[group][name].keys() & _OF_FORMS
             ]
         except (ValueError, AttributeError, TypeError):
-            return content  # it is no truer in the input
+            return content  # a malformed file is carried over as it is
         changed |= dict.fromkeys(described, "")
         for (group, name), key in changed.items():
             if key in now:

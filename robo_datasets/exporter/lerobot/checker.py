@@ -44,8 +44,8 @@ _OF_ALL_EPISODES = ("_rows", "_numbers", "_whole", "_of_cameras")
 
 class _Noted(NamedTuple):
     origin: dict[str, Any]
-    cameras: str  # their statistics, as JSON
-    tells_split: bool  # `meta/info.json` can only if each is one range
+    cameras: str  # the cameras' stored statistics, as JSON
+    tells_split: bool  # whether `meta/info.json` has its split, which needs each split to be one range
 
 
 class LeRobotChecker(Checker):
@@ -75,7 +75,7 @@ class LeRobotChecker(Checker):
 
     @cached_property
     def _rows(self) -> dict[int | None, Row]:
-        """Of the episodes that we wrote, by number."""
+        """The rows under `meta/` of the episodes that we wrote, by episode number."""
         rows = self._folder.episodes(complain=lambda _: None)
         ours = (row for row in rows if row.get("source_metadata") and isinstance(row.get("source_index"), int))
         return {whole_number(row.get("episode_index")): row for row in ours}
@@ -126,7 +126,7 @@ class LeRobotChecker(Checker):
     def check_attachments(
         self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
     ) -> None:
-        """And the task table, unless it is joined from several."""
+        """Also checks the task table, unless it is joined from those of several inputs."""
         numbers = [number for row in self._rows.values() if (number := row["source_index"]) not in self.cut_numbers]
         is_whole = not self._rows or extras_of(info).are_all_among(numbers)
         if self._rows and (info.history.are_tasks_edited or not is_whole):
@@ -153,7 +153,7 @@ class LeRobotChecker(Checker):
             problems.expect(self._folder.tasks_file, "", self._tasks.get(number), text, f"task {number}")
 
     def _check_unused_tasks(self, info: Info, problems: Problems) -> None:
-        """One of the input's that no episode here has is that of an episode that was left out, or was corrected."""
+        """Reports the input's tasks that no episode uses, which were corrected or belong to excluded episodes."""
         listed = {task for row in self._folder.episodes(complain=lambda _: None) for task in row.get("tasks") or ()}
         of_input = set(non_blank(list(extras_of(info).tasks().values())))
         unused = {number: text for number, text in self._tasks.items() if text in of_input and text not in listed}
@@ -234,7 +234,7 @@ def _origin(row: Row) -> dict[str, Any]:
 
 
 def _plain_messages(column: np.ndarray) -> np.ndarray:
-    """Equal for the same messages, in whatever order and with whatever empty parts they were stored."""
+    """The messages as JSON that is equal for equal messages, whatever the order of their keys and their nulls."""
 
     def plain(message: dict[str, Any]) -> dict[str, Any]:
         parts = {name: value for name, value in message.items() if value is not None}

@@ -21,7 +21,7 @@ _BYTES_AT_ONCE = 2 << 20
 
 @contextmanager
 def parquet_writer(path: Path, schema: pa.Schema, *, compression: str = "snappy") -> Iterator[pq.ParquetWriter]:
-    """Through a Python file, so that a full disk raises the OSError that the job knows."""
+    """Writes through a Python file, so that a full disk raises the OSError that the job knows."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scalars = [field.name for field in schema if pa.types.is_integer(field.type)]
     with (
@@ -101,7 +101,7 @@ def read_batches(spans: Sequence[Span], fields: Fields) -> Iterator[tuple[np.nda
 
 
 def read_columns(spans: Sequence[Span], fields: Fields) -> Iterator[dict[str, np.ndarray]]:
-    """Those of each episode."""
+    """Yields the numeric columns of each episode."""
     for lengths, columns in read_batches(spans, fields):
         for length, end in zip(lengths, lengths.cumsum(), strict=True):
             yield {key: column[end - length : end] for key, column in columns.items()}

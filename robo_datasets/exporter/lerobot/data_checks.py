@@ -30,7 +30,7 @@ class DataChecks:
         self._reported: set[str] = set()  # the columns whose first wrong value is known
 
     def episodes(self) -> Iterator[tuple[Row, Columns]]:
-        """Each with its numeric columns, once they are checked; none unless the data is in step with `meta/`."""
+        """Yields each episode's row and checked numeric columns; nothing if the data does not line up with `meta/`."""
         if not (names := self._readable_files()):
             return
         batches, start = self._batches(names), 0
@@ -84,7 +84,7 @@ class DataChecks:
         return _is_number(_leaf(column.type)) and has_statistics(shape)
 
     def _batches(self, files: list[str]) -> Iterator[tuple[int, Columns]]:
-        """Each with its number of rows. They end early at a file that is damaged."""
+        """Yields each batch's number of rows and its columns, and stops at a damaged file."""
         for file in files:
             try:
                 with open_parquet(self._folder.path / file) as parquet:
@@ -181,6 +181,6 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _type_name(kind: pa.DataType) -> str:
-    """As `meta/info.json` would call it."""
+    """The name that `meta/info.json` has for an Arrow type."""
     names = {"halffloat": "float16", "float": "float32", "double": "float64", "large_string": "string"}
     return "image" if pa.types.is_struct(kind) else names.get(str(_leaf(kind)), str(_leaf(kind)))

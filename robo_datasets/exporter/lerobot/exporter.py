@@ -68,8 +68,8 @@ _ALWAYS_KEPT = (
 class Keeping(NamedTuple):
     """What is kept of the input."""
 
-    metadata: bool  # all of each episode's
-    everything: bool  # it is a LeRobot dataset, as it is
+    metadata: bool  # whether all of each episode's metadata is kept
+    everything: bool  # whether the input is a LeRobot dataset whose features and further files are kept
 
 
 def plan(
@@ -92,9 +92,9 @@ def plan(
     profile, warnings = step.profile_for(head.info), []
     if options.keep_raw and head.info.history.profiles and profile.keeps_labels:
         warnings.append("--keep-raw does nothing in a merge, which has only what each input's profile makes")
-    is_little = head.source.format.offers_series  # what such a source says of an episode
+    has_little_metadata = head.source.format.offers_series
     keeping = Keeping(
-        metadata=options.keep_raw or profile.keeps_every_field or head.info.is_users or is_little,
+        metadata=options.keep_raw or profile.keeps_every_field or head.info.is_users or has_little_metadata,
         everything=profile.keeps_labels,
     )
     return Plan(
@@ -103,9 +103,8 @@ def plan(
         finishing=(*tail, FitCameras(keeps_alpha=options.images and profile.keeps_labels)),
         needs_common_fields=True,
         needs_facts=("fps", "jpeg_order"),
-        default_split=None
-        if extras_of(head.info).keeps_splits and not options.trainer
-        else "train",  # lerobot trains on all that it finds
+        # lerobot trains on every episode that it finds.
+        default_split=None if extras_of(head.info).keeps_splits and not options.trainer else "train",
         warnings=warnings,
     )
 
@@ -187,7 +186,7 @@ class LeRobotTarget(ExportTarget):
 
     def _origin(self, episode: Episode) -> dict[str, Any]:
         origin = {key: one for key, one in episode.metadata.items() if self._keeping.metadata or key in _ALWAYS_KEPT}
-        if extras_of(self.info).episodes:  # its reader made these, from the episode's row
+        if extras_of(self.info).episodes:  # the LeRobot reader made these keys from the episode's row
             made = (OWN_FIELDS, LISTED_TASKS, *(("file_path", "episode_index") if self._keeping.everything else ()))
             origin = {key: value for key, value in origin.items() if key not in made}
         if "path" in origin:

@@ -31,11 +31,11 @@ class Features:
 
     @property
     def task_columns(self) -> list[str]:
-        """Those that hold numbers of the task table, beside `task_index`."""
+        """The columns other than `task_index` that hold indices into the task table."""
         return [key for key, one in self.columns.items() if self.labels[key].indexes_tasks and "int" in one.dtype]
 
     def renamed(self, episode: Episode) -> Episode:
-        """With the task of each step under `task`."""
+        """The episode with LeRobot's names as its keys, and with each step's task under `task`."""
         columns = {name: episode.columns[self.paths[name]] for name in self.columns}
         cameras = {name: episode.cameras[self.paths[name]] for name in self.cameras}
         return replace(episode, columns=columns | {"task": episode.columns[TASK]}, cameras=cameras)

@@ -22,7 +22,7 @@ def shape_of(feature: dict[str, Any]) -> list[int]:
 
 
 class _Video(NamedTuple):
-    """As `meta/` describes it."""
+    """A video file as `meta/` describes it."""
 
     path: AnyPath
     file: str
@@ -41,7 +41,7 @@ class _Video(NamedTuple):
 
 
 class FileChecks:
-    """Of the files under `meta/`. Afterwards, its attributes have what could be read of them."""
+    """Checks the files under `meta/`. After `run`, its attributes have what could be read of them."""
 
     def __init__(self, folder: LeRobotFolder, problems: Problems) -> None:
         self._folder, self._problems = folder, problems
@@ -49,7 +49,7 @@ class FileChecks:
         self.episodes: list[Row] = []
         self.tasks: dict[int, str] | None = None
         self.of_videos: list[FileCheck] = []
-        self.is_ours = False  # as we wrote it, and not as lerobot's tools have made it of ours
+        self.is_ours = False  # whether we wrote the dataset, and lerobot's tools have not rewritten it
 
     def run(self) -> None:
         with self._problems.reading(self._folder.episodes_place):

@@ -43,7 +43,7 @@ def lerobot_home() -> Path:
 
 
 def stale_files(on_hub: list[str], files: list[str]) -> list[str]:
-    """Those that an earlier upload of ours left. Metadata first: the data files tell which version that was."""
+    """The files that an earlier upload of ours left. Metadata comes first, since the data files tell its version."""
     data = [path for path in on_hub if path.startswith(("data/", "videos/"))]
     earlier = [names for names in _OUR_NAMES.values() if any(map(names.fullmatch, data))]
     stale = {path for path in on_hub for names in earlier if names.fullmatch(path)} - set(files)
@@ -182,9 +182,9 @@ class Upload:
             console.note("  Its card states no licence; --license sets one")
 
     def _commit_all(self, paths: list[str], ours: set[str]) -> None:
-        """Adds those that are `ours`, and deletes the others.
+        """Uploads the paths that are in `ours`, and deletes the others from the Hub.
 
-        Not through `upload_folder`, which without Xet makes a single commit, and never tries that again.
+        `upload_folder` is not used, because without Xet it makes a single commit and never retries it.
         """
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 

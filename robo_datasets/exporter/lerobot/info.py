@@ -84,7 +84,7 @@ def dataset_info(
 
 
 def split_ranges(splits: Sequence[str]) -> dict[str, str] | None:
-    """From each episode's split; None if a split is not one run of episodes."""
+    """Each split's range of episodes, from each episode's split. None if a split's episodes are not consecutive."""
     ranges, start = {}, 0
     for name, run in groupby(splits):
         if name in ranges:

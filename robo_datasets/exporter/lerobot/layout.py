@@ -38,7 +38,7 @@ class FileLayout:
     outputs: list[Output]
     tasks: TaskTable
     numberings: list[Numbering]
-    task_columns: list[dict[str, Runs]]  # of each episode, beside `task_index`
+    task_columns: list[dict[str, Runs]]  # each episode's columns of task indices, other than `task_index`
     places: dict[str, list[Any]]  # v3.0: the columns of `meta/episodes` that say where each episode is
 
     @classmethod

@@ -27,7 +27,7 @@ class DataPacker(Packer):
 class TaskColumnsPacker(DataPacker):
     """For episodes with further columns of task numbers. A class apart, since a packer's fields are hashed."""
 
-    task_columns: tuple[dict[str, Runs], ...]  # of each
+    task_columns: tuple[dict[str, Runs], ...]  # for each episode
 
     def pack(self, spans: Sequence[Span], path: Path) -> None:
         from robo_datasets.exporter.lerobot.data import write_data_file

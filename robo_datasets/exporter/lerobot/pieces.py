@@ -29,7 +29,7 @@ class PieceWriter:
     options: LeRobotOptions
     video: VideoSettings
     copies_packets: bool
-    copies_video_files: bool  # those that users give as cameras, whatever their source
+    copies_video_files: bool  # whether video files that users give as cameras are copied, from any source
 
     def write(self, episode: Episode, stage: Stage) -> dict[str, Any]:
         """Videos first, in the order of the cameras, and the parquet piece last. Gives the facts of the cameras."""
@@ -64,7 +64,10 @@ class PieceWriter:
             return histogram.dump(), None
 
     def _place_to_borrow(self, camera: Camera) -> Borrowed | None:
-        """v2.1 publishes its pieces as they are, and a bucket's video would be fetched twice."""
+        """Where the video lies in its input, if it can stay there until it is packed.
+
+        It cannot in v2.1, which publishes its pieces as they are, or in a bucket, from which it would be fetched twice.
+        """
         clip = camera.load
         if self.options.format_version == "v2.1" or not (isinstance(clip, Clip) and isinstance(clip.path, Path)):
             return None
@@ -72,7 +75,7 @@ class PieceWriter:
         return Borrowed.of(clip.path, clip.first + camera.steps[0]) if is_at_our_rate else None
 
     def _copy(self, camera: Camera, path: Path | None, histogram: Histogram) -> tuple[str, Copy] | None:
-        """Gives the dump of the histogram too. None if the camera cannot be copied."""
+        """Copies the camera's packets. Gives the dump of the histogram and the copy, or None if it cannot be copied."""
         if known := _histogram_in_input(camera):
             copy = copy_video(camera, path, self.video, (), 0)
             return copy and (known, copy)
@@ -97,7 +100,7 @@ class PieceWriter:
 
 
 def _histogram_in_input(camera: Camera) -> str | None:
-    """For the untouched frames of a whole episode of an export: the dump that its own statistics were made of.
+    """The histogram's dump in the input's receipts, if the camera is a whole, unchanged episode of our own export.
 
     The statistics under `meta/` are never taken. Only decoding could show that they hold, and quantiles do not add up.
     """

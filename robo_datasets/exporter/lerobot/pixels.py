@@ -46,7 +46,7 @@ def _no_counts(camera: Field, *, is_depth: bool) -> np.ndarray:
 
 
 class Histogram:
-    """Of one episode's 8-bit colours or grey, or of its depth."""
+    """Counts the pixel values of one camera in one episode: 8-bit colour or grey, or depth."""
 
     def __init__(self, camera: Field, *, is_depth: bool) -> None:
         self._is_float, self._counts, self._frames = camera.dtype == "float32", _no_counts(camera, is_depth=is_depth), 0
@@ -77,7 +77,7 @@ def is_black(dump: str) -> bool:
 
 
 class CameraStatistics:
-    """From dumped histograms, which add up exactly, in any order. Colour and grey are scaled to 0..1; depth is not."""
+    """A camera's statistics, from histograms, which add up exactly. Colour and grey are scaled to 0..1, not depth."""
 
     def __init__(self, camera: Field, quantiles: Sequence[float], *, is_depth: bool) -> None:
         self._quantiles, self._is_depth, self._is_float = quantiles, is_depth, camera.dtype == "float32"
@@ -85,7 +85,7 @@ class CameraStatistics:
         self._sum = np.zeros(math.prod(self._shape) + 1, np.int64)
 
     def of_each(self, dumps: Sequence[str]) -> dict[str, np.ndarray]:
-        """A row for each. They count towards `of_all`."""
+        """The statistics, with a row for each dump. The dumps are also added up for `of_all`."""
         parts, at_once = [], max(1, _COUNTS_AT_ONCE // len(self._sum))
         for start in range(0, len(dumps), at_once):
             stored = list(map(_loaded, dumps[start : start + at_once]))
@@ -95,7 +95,7 @@ class CameraStatistics:
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def of_all(self) -> dict[str, np.ndarray]:
-        """In one row."""
+        """The statistics of all dumps so far, in one row."""
         return self._statistics(self._sum[None])
 
     def _statistics(self, numbers: np.ndarray) -> dict[str, np.ndarray]:

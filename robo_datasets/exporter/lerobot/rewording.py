@@ -30,7 +30,7 @@ def _rows(span: Span, names: list[str]) -> pa.Table:
 
 
 def _language_columns(features: Features) -> dict[str, str]:
-    """The name of each, by its key in an episode."""
+    """LeRobot's name of each language column, by its key in an episode."""
     return {features.paths[name]: name for name in features.columns if is_language(features.paths[name])}
 
 

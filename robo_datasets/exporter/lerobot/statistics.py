@@ -39,7 +39,7 @@ class DatasetStatistics:
         self._steps = 0
 
     def of_episodes(self, outcome: Outcome) -> Iterator[OfEpisodes]:
-        """Of `EPISODES_AT_ONCE` at a time."""
+        """Yields the statistics of `EPISODES_AT_ONCE` episodes at a time."""
         for start in range(0, len(outcome.episodes), EPISODES_AT_ONCE):
             group = [written for _, written in outcome.episodes[start : start + EPISODES_AT_ONCE]]
             found = {
@@ -69,7 +69,7 @@ class DatasetStatistics:
         return of_camera
 
     def of_all(self) -> dict[str, Statistics]:
-        """Once `of_episodes` has run to its end."""
+        """The whole dataset's statistics. `of_episodes` must have run to its end."""
         found = row_of({key: self._as_stated(key, camera.of_all()) for key, camera in self._cameras.items()}, 0)
         found |= {key: spool.statistics(QUANTILES) | {"count": [self._steps]} for key, spool in self._spools.items()}
         for one in found.values() if self._is_v21 else ():

@@ -22,7 +22,7 @@ Stored = Mapping[str, Mapping[str, Any]]  # by feature and statistic
 
 
 class StatisticsChecks:
-    """Afterwards, its attributes have the stored statistics that only the pictures can confirm.
+    """Checks the statistics of numbers. After `run`, its attributes have those that only the images can confirm.
 
     Attributes:
         whole: Those of the dataset.
@@ -58,7 +58,7 @@ class StatisticsChecks:
                 check_whole(data.whole_keys)
 
     def _of_episodes(self, place: str) -> Iterator[tuple[int, Stored]]:
-        """Each with its episode's number, as far as they can be read."""
+        """Yields each episode's number and stored statistics, as far as they can be read."""
         rows = self._lines() if self._folder.version == "v2.1" else self._rows() if self._folder.is_packed else ()
         with self._problems.reading(place):
             for number, stored in rows:
@@ -146,7 +146,7 @@ def _check_in_float32(
 
 
 def _are_rows_pooled(shape: Sequence[int], stored: Mapping[str, Any]) -> bool:
-    """As lerobot 0.7.1 does with a matrix."""
+    """Whether the statistics count each row of a matrix as a sample, as those of lerobot 0.7.1 do."""
     return len(shape) > 1 and np.size(stored.get("mean", ())) == shape[-1]
 
 

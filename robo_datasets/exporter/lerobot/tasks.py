@@ -24,7 +24,7 @@ class Reference(NamedTuple):
 
 
 def references(episode: Episode, columns: Iterable[str], table: Mapping[int, str]) -> dict[str, list[Reference]]:
-    """Of each step, by LeRobot's names. A column that repeats the task follows an edit of that."""
+    """Each step's reference, by LeRobot's column names. A column that repeats the task follows an edit of the task."""
     known = episode.bookkeeping.get(TASK_INDEX)
     numbers = [None] * len(episode) if known is None else [one if one in table else None for one in known.tolist()]
     tasks = [
@@ -47,7 +47,7 @@ def task_runs(episode: Episode) -> list[list[Any]]:
 
 
 def corrected_references(written: Written, recorded: Sequence[str], tasks: Sequence[str]) -> dict[str, list[Reference]]:
-    """Its stored references, for other tasks at its steps. `recorded` are those that the input's table has."""
+    """An episode's stored references, once its steps have the new `tasks`. `recorded` has each step's original task."""
     steps = {key: [one for one, count in runs for _ in range(count)] for key, runs in _runs(written).items()}
     new = [
         Reference(old.number, text, old.number is not None and text != first)
@@ -68,8 +68,11 @@ def _runs(episode: Written) -> dict[str, list[tuple[Reference, int]]]:
 
 
 class TaskTable:
-    """`inherited` is the input's. Without `keeps_unused`, a task that no episode has is left out: it may be that of an
-    excluded episode, or a text that was corrected."""
+    """The output's task table. `inherited` is the input's table.
+
+    Without `keeps_unused`, a task that no episode has is left out: it may be that of an excluded episode, or a text
+    that was corrected.
+    """
 
     def __init__(self, episodes: Sequence[Written], inherited: Mapping[int, str], *, keeps_unused: bool) -> None:
         used = list(dict.fromkeys(one for each in episodes for runs in _runs(each).values() for one, _ in runs))

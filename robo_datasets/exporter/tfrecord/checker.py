@@ -50,7 +50,7 @@ class RecordExport(Source):
         return replace(super().info(), format="tfrecord export")
 
     def read(self, path: AnyPath) -> Episode:
-        """Under the keys of the episodes that it was made from."""
+        """Reads one file as an episode, with the keys that the episode had before it was exported."""
         require_tensorflow("Reading a TFRecord export")
         import tensorflow as tf
 
@@ -106,7 +106,7 @@ class RecordChecker(Checker):
                     problems.expect(path, "", read_text(self.stored.root / next(iter(files))), text)
 
     def _is_sidecar(self, path: str, of_source: str, beside: str, are_tasks_edited: bool) -> bool:
-        """The source's, or one that edits have made: of the task beside it, or with corrected texts."""
+        """Whether the file is the source's sidecar, or one that edits have given a new task or corrected texts."""
         found = read_text(self.stored.root / path)
         if found == of_source or found == sidecar_for(self.stored.read(self.stored.root / beside).task):
             return True

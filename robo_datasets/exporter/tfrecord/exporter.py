@@ -31,11 +31,11 @@ from robo_datasets.rlds.schema import METADATA
 from robo_datasets.transforms.language import warn_if_unlabelled
 from robo_datasets.transforms.meaning import OTHER_RATE
 
-RATE = "fps"  # among the facts of an episode, if it was known. The records have none, so they may differ in it
+RATE = "fps"  # the key of an episode's frame rate among its facts. Records hold no rate, so episodes may differ in it
 
 
 def plan(dataset: Dataset, options: TFRecordOptions = TFRecordOptions()) -> Plan:
-    """RDT's records copy the JPEGs as they are, whatever the order of their colours. Training on them needs it."""
+    """RDT's records copy the JPEGs as they are, so their channel order need only be known with `--for`."""
     dataset.info.require_known_layout()
     make_target = partial(TFRecordTarget, options=options)
     if options.trainer:
@@ -60,7 +60,7 @@ def _own_fields(episode: Episode) -> Iterator[Series]:
 
 
 def named_path(facts: Mapping[str, Any]) -> str | None:
-    """The path that a script would give it. Before state format 4, this fact began with its side."""
+    """The path that an old script would give the episode. Before state format 4, this fact began with its split."""
     path: str | None = facts["path"]
     return path.partition("/")[2] if path and facts.get("is_divided") else path
 
@@ -195,7 +195,7 @@ class TFRecordTarget(ExportTarget):
                 (folder / path).write_bytes(text.encode())
 
     def _sidecars(self, episodes: Converted, attachments: Mapping[str, str]) -> dict[str, tuple[str, set[str | None]]]:
-        """By its path in OUT, the text of each that lies beside episodes, and the tasks that edits have given those."""
+        """Each sidecar's text and the tasks that edits have given the episodes beside it, by its path in OUT."""
         by_folder: dict[PurePosixPath, list[PurePosixPath]] = {}
         for path in map(PurePosixPath, attachments):
             by_folder.setdefault(path.parent, []).append(path)

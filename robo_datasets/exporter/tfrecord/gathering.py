@@ -14,7 +14,7 @@ class GatheringFile(io.BufferedWriter):
         super().__init__(io.FileIO(path, "w"))
 
     def writelines(self, lines: Iterable[Any], /) -> None:
-        """Each is bytes, or a view of bytes."""
+        """Each of `lines` must be bytes, or a view of bytes."""
         chunks = list(lines)
         self.flush()
         written = os.writev(self.fileno(), chunks[:_MOST_CHUNKS])

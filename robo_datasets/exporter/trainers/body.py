@@ -68,7 +68,7 @@ class Vector:
 
     @property
     def parts(self) -> list[Part]:
-        """That of each value."""
+        """The part to which each dimension belongs."""
         return [part for part in self.space for _ in range(part.size)]
 
     @property
@@ -80,7 +80,7 @@ class Vector:
         return list(map(_kind_of, self.parts, self.axes or [""] * self.width))
 
     def share_of(self, grippers: Sequence[str], other: "Vector") -> list[str]:
-        """What `--grippers` says of this one. A state that names its own gripper has it at places of its own."""
+        """The `--grippers` that apply to this vector. Indices do not apply to a state that has a gripper elsewhere."""
         takes_places = self.key == ACTION or GRIPPER not in self.kinds or self.axes == other.axes
         return [
             one
@@ -170,7 +170,7 @@ def _is_measured(places: slice, state: Vector, action: Vector) -> bool:
 
 
 def _are_alike(part: Part, other: Part) -> bool:
-    """As far as both are known."""
+    """Whether two parts have the same kind, scale and side, as far as both state them."""
     pairs = (part.kind, other.kind), (part.scale, other.scale), (part.side, other.side)
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
 

@@ -70,13 +70,13 @@ def deltas_of_one_hand(spaces: Spaces, info: Info) -> Space:
 
 def _for_octo(spaces: Spaces, info: Info) -> Spaces:
     action = spaces.action
-    with suppress(Unconvertible):  # it learns any action, if more slowly
+    with suppress(Unconvertible):  # Octo learns any action, if more slowly
         action = deltas_of_one_hand(spaces, info) if kinds_of(action) == ONE_HAND else action
     return spaces._replace(action=_with_grippers(action, "1_open"))
 
 
 def _for_openvla(spaces: Spaces, info: Info) -> Spaces:
-    """Its own checks refuse what this cannot mend."""
+    """Converts what it can. `OpenVla` then refuses any action that still does not suit."""
     if kinds_of(spaces.action) == TWO_ARMS and any(part.mode != ABSOLUTE for part in spaces.action):
         with suppress(Unconvertible):
             spaces = spaces._replace(action=_arm_in_mode(spaces, ABSOLUTE, info))
@@ -110,7 +110,7 @@ def _is_known_target(part: Part) -> bool:
 
 
 def _for_gr00t(spaces: Spaces, info: Info) -> Spaces:
-    """It sets targets against the state itself, so both must be in one unit and one of its forms."""
+    """GR00T makes targets relative to the state itself, so both need one unit and one of its rotation formats."""
     state, action = map(list, spaces)
     for index, part in enumerate(action):
         place = partner(spaces.action, index, spaces.state)
@@ -134,7 +134,7 @@ _EXPECTED: dict[str, Callable[[Spaces, Info], Spaces]] = {
 
 
 def _conversions(trainer: str, info: Info) -> list[Transform]:
-    """None if the data is as the trainer expects, as far as that is known."""
+    """The steps that give the trainer's spaces. Empty if the data has them already, as far as that is known."""
     steps: list[Transform] = []
     if trainer == "openvla" and can_take_motion(Spaces.of(info)):
         steps.append(ActionFromMotion())
@@ -145,7 +145,7 @@ def _conversions(trainer: str, info: Info) -> list[Transform]:
 
 @dataclass(frozen=True, repr=False)
 class _ForTrainer(Transform):
-    """Whether it converts is among a job's settings, and so is settled before any survey.
+    """Converts to a trainer's spaces. Whether it does is among a job's settings, and so is settled before any survey.
 
     Attributes:
         stored_as: The trainer that the settings name for it; None if there is nothing to convert.
@@ -177,7 +177,7 @@ class _ForTrainer(Transform):
 
 
 def with_conversions(plan: Plan, trainer: str | None, earlier: str | None = None) -> Plan:
-    """`earlier` is the trainer for which the output's episodes were converted. With no other, it still holds."""
+    """`earlier` is the trainer for which the output's episodes were converted. It applies if `trainer` is None."""
     if (trainer := trainer or earlier) not in _EXPECTED:
         return plan
     info = plan.finished().info

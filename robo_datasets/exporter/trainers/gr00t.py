@@ -80,7 +80,7 @@ class Gr00t(Trainer):
             self._check_width(group)
 
     def _newest_model(self) -> str:
-        """Of those that take the horizon."""
+        """The newest model that takes the action horizon."""
         models = [model for model, longest in _LONGEST_HORIZONS.items() if self._horizon <= longest]
         limits = ", and ".join(f"{longest} in {model}" for model, longest in _LONGEST_HORIZONS.items())
         if not models:
@@ -123,7 +123,7 @@ class Gr00t(Trainer):
         }
 
     def _black_cameras(self, episodes: Converted) -> list[str]:
-        """Those that only pad a dataset to one set of cameras. It cannot do without any."""
+        """The cameras that are black in every episode, as padding is. Empty if all are, since GR00T needs a camera."""
         black = [key for key in self._cameras if all(is_black(one.facts["histograms"][key]) for _, one in episodes)]
         return black if black != self._cameras else []
 

@@ -35,7 +35,7 @@ class Octo(RldsTrainer):
 
     def files(self, outcome: Outcome, metadata: Path) -> Mapping[str, str]:
         statistics = statistics_of_actions(metadata)
-        exempt = [  # one whose range is known has been given that one
+        exempt = [  # a gripper whose range is known has been converted to run from 0 to 1
             place
             for place in self._grippers
             if self.action.parts[place].has_range or stays_within(statistics, place, 0, 1)

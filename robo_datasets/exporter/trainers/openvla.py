@@ -28,7 +28,7 @@ from robo_datasets.transforms.spaces.vectors import Spaces
 
 
 class _Platform(NamedTuple):
-    """One of those for which OFT has constants."""
+    """A robot platform for which OpenVLA-OFT has constants."""
 
     name: str
     chunk: int
@@ -126,7 +126,7 @@ class OpenVla(RldsTrainer):
         )
 
     def _chunk(self, episodes: Converted) -> int:
-        """The platform's, unless no episode is that long."""
+        """The length of an action chunk: the platform's, unless no episode is that long."""
         usual, trained_on = self._platform.chunk, (written for entry, written in episodes if entry.split != VAL)
         longest_first = sorted(trained_on, key=lambda written: -written.steps)  # so that few wordings are parsed
         return min(usual, next((written.steps for written in longest_first if not lacks_task(written)), usual))
@@ -181,7 +181,7 @@ class OpenVla(RldsTrainer):
 
 
 def _refusal_of_poses(info: Info) -> ConversionError:
-    """Says what kept them from being converted."""
+    """The error for absolute poses, which says why they could not be converted to deltas."""
     cause, spaces = "OpenVLA takes deltas of the end-effector pose, and these actions are absolute", Spaces.of(info)
     try:
         if kinds_of(spaces.action) == ONE_HAND:

@@ -21,7 +21,7 @@ from robo_datasets.jobs.target import Converted, Outcome, Trainer
 from robo_datasets.options import TFRecordOptions
 
 _SCRIPT = "trainer/rdt.py"
-_RATES_MAY_DIFFER = 0.03  # as those do that time stamps give
+_RATES_MAY_DIFFER = 0.03  # rates that are measured from timestamps differ by this share
 _FEWEST_STEPS = 32  # `epsd_len_thresh_low` in RDT's configs/base.yaml
 
 
@@ -59,7 +59,7 @@ class Rdt(Trainer):
         return self._info.fps or rates[0]
 
     def _by_texts(self, outcome: Outcome) -> dict[tuple[str, ...], dict[str, int]]:
-        """The steps of each record that is trained on, by its path."""
+        """The number of steps in each training file, by the episode's instructions and then by the file's path."""
         of_folders = {
             posixpath.dirname(path): _texts_in(corrected_sidecar(text, (), outcome.corrections))
             for path, text in outcome.attachments.items()

@@ -21,13 +21,13 @@ _OVERSHOOT = 0.1
 
 
 def statistics_of_actions(metadata: Path) -> list[Statistics]:
-    """Of each split of a build, if they are floats."""
+    """The statistics of the action in each split of a build. There are none unless the action is of floats."""
     splits = read_object(metadata / METADATA_FILE)["statistics"].values()
     return [split[ACTION] for split in splits if ACTION in split]
 
 
 def stays_within(statistics: Sequence[Statistics], place: int, low: float, high: float) -> bool:
-    """But for what a gripper overshoots its ends by."""
+    """Whether a dimension stays between `low` and `high`, allowing for a gripper that overshoots its ends."""
     return all(one["min"][place] >= low - _OVERSHOOT and one["max"][place] <= high + _OVERSHOOT for one in statistics)
 
 
@@ -35,7 +35,7 @@ class RldsTrainer(Trainer):
     """`options` have the dataset's name, also where that is its builder's."""
 
     title: str
-    without_val: str  # what it does then
+    without_val: str  # what the trainer does if there is no `val` split
 
     def __init__(self, info: Info, options: BuildOptions, roles: Sequence[str]) -> None:
         super().__init__()

@@ -13,7 +13,7 @@ _MAIN = re.compile(r"high|(?<!lap)top|front|base|agentview|primary|main|head|ego
 
 
 def colour_cameras(info: Info) -> dict[str, str]:
-    """The key of each, by the name that `inspect` shows."""
+    """The key of each colour camera, by the name that `inspect` shows."""
     cameras = {key: one for key, one in (info.fields or {}).items() if one.is_camera and key in info.labels}
     return {short_name(key): key for key, one in cameras.items() if (one.shape[2], one.dtype) == (3, "uint8")}
 
@@ -54,7 +54,7 @@ class Views:
         return chosen
 
     def _primary(self, names: list[str]) -> str:
-        """The only one, the only one that is called so, or the first of some that are numbered."""
+        """The only camera, or the only one with a name such as `top`, or the first of a numbered series."""
         called_so = [name for name in names if _MAIN.search(name)] or names
         if len({re.sub(r"[\W_\d]", "", name) for name in called_so}) == 1:
             return min(called_so, key=lambda name: (len(name), name))

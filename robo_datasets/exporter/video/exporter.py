@@ -28,7 +28,7 @@ SOURCE_PATH = "source_path"  # of a row
 
 
 def plan(dataset: Dataset, options: VideoOptions = VideoOptions()) -> Plan:
-    """It leaves out what the source's builder does, since its index is for training on captions."""
+    """This export leaves out the episodes that the source's builder does, since it is for training on captions."""
     dataset = for_use(dataset, as_builder=True, holds_rate=True)
     return Plan(dataset, partial(VideoTarget, options=options), needs_facts=("fps", "jpeg_order"))
 
@@ -38,7 +38,7 @@ def recording_folder(episode: Episode) -> str:
 
 
 def shown_cameras(episode: Episode) -> dict[str, Camera]:
-    """All but depth, in colour."""
+    """All cameras except depth, converted to colour."""
     cameras = {}
     for key, field in fields_of(episode).items():
         if field.is_camera and (field.holds_depth(key) or field.dtype != "uint8"):

@@ -27,18 +27,18 @@ class Resolution(NamedTuple):
 
 
 def stored_name(key: str, info: Info, options: Hdf5Options) -> str:
-    """By which a trainer's config knows a field."""
+    """The name by which a trainer's config refers to a field."""
     return LAYOUTS[options.chosen_layout].paths_of(info)[key].rpartition("/")[2]
 
 
 def stored_cameras(info: Info, options: Hdf5Options) -> dict[str, Resolution]:
-    """Those in colour, by their stored names."""
+    """The resolution of each colour camera, by its stored name."""
     keys, fields = colour_cameras(info).values(), info.fields or {}
     return {stored_name(key, info, options): Resolution(*fields[key].shape[:2]) for key in keys}
 
 
 def episodes_to_come(dataset: Dataset, entries: Sequence[Entry]) -> Iterator[Episode]:
-    """As they will be written, with their images unread. A broken one is named when it is converted."""
+    """The episodes as they will be written, with images unread. A broken one is only reported when it is converted."""
     readings = dataset.read(entries, lambda episode: list(dataset.transformed(episode)))
     for parts in islice(filter(None, (reading.value for reading in readings)), dataset.options.limit):
         yield from parts

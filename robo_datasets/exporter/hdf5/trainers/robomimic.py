@@ -82,7 +82,7 @@ class Robomimic(DemoTrainer):
                 "dataset_keys": ["actions"],
                 "action_config": {"actions": {"normalization": "min_max"}},
                 "num_data_workers": 2,
-                # It drops a batch that is not full, and fails on a split that has no other.
+                # robomimic drops a batch that is not full, and fails on a split that has no full batch.
                 "batch_size": min(_BATCH_SIZE, *filter(None, (steps[TRAIN], steps["valid"]))),
                 "num_epochs": 600,
                 "seq_length": 10,
@@ -96,7 +96,7 @@ class Robomimic(DemoTrainer):
         return {_CONFIG: json.dumps(config, indent=4) + "\n"}
 
     def _image_encoder(self) -> dict[str, Any]:
-        """That of the paper's BC-RNN. One crop serves all cameras, so it is left out where they differ."""
+        """The encoder of the paper's BC-RNN. All cameras share one crop, so there is none if their sizes differ."""
         core = {
             "feature_dimension": 64,
             "backbone_class": "ResNet18Conv",
