@@ -15,7 +15,7 @@ import numpy as np
 
 from robo_datasets.io.lerobot import INFO_FILE, SOURCE_IDENTITY, LeRobotFolder, Row, open_parquet, whole_number
 from robo_datasets.io.storage.paths import walk
-from robo_datasets.io.text import parse_object
+from robo_datasets.io.text import parse_object, some_of
 
 _KNOWN_FIELDS = (
     "episode_index", "tasks", "length", "dataset_from_index", "dataset_to_index",
@@ -50,7 +50,7 @@ class Listed:
 
 
 def some(items: list[Any]) -> str:
-    return ", ".join(map(str, items[:_SHOWN])) + (f" and {len(items) - _SHOWN:,} more" if items[_SHOWN:] else "")
+    return some_of(list(map(str, items)), _SHOWN)
 
 
 class Listing:

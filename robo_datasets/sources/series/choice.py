@@ -19,7 +19,7 @@ from robo_datasets.errors import BadEpisode
 from robo_datasets.io.media.camera import Camera, Flip
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.names import camera_names
-from robo_datasets.sources.series.recording import Recording, Request
+from robo_datasets.sources.series.recording import Recording, Request, is_one_number
 from robo_datasets.transforms.profiles.fitting import named_columns
 
 _REWARDS = ("reward", "rewards")
@@ -53,7 +53,7 @@ class Choice:
         self._timing = profile.timing if profile else Timing()
         self._task = None if profile and profile.language else recording.task_key()
         self._language = profile.language if profile else None
-        self._reward = next((key for key in _REWARDS if _is_one_number(self._offered.get(key))), None)
+        self._reward = next((key for key in _REWARDS if is_one_number(self._offered.get(key))), None)
         self._roles: tuple[list[str], list[str]] | None = None  # the inputs of the state and of the action
         self._signals: set[str] = set()  # the series that only cut it, and so have no say in its rate
         self.terms: list[Term] = []  # by which it takes series, unless it takes all whole
@@ -223,10 +223,6 @@ class Choice:
         cameras = {key: form.of(stored.cameras[form.path]) for key, form in self.cameras.items()}
         episode = replace(stored, columns=columns, cameras=cameras)
         return episode if recording.success is None else episode.with_metadata(success=recording.success)
-
-
-def _is_one_number(field: Field | None) -> bool:
-    return field is not None and field.dtype != TEXT and field.shape in ((), (1,))
 
 
 def chosen(recording: Recording, profile: ParsedProfile | None, options: InputOptions, *, every_field: bool) -> Choice:

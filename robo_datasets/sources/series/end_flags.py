@@ -5,11 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from robo_datasets.core.fields import TEXT
 from robo_datasets.errors import BadEpisode
 from robo_datasets.sources.series.grid import MOMENT
 from robo_datasets.sources.series.names import term
-from robo_datasets.sources.series.recording import Readings, Recording
+from robo_datasets.sources.series.recording import Readings, Recording, is_one_number
 
 _NAMES = (
     "terminal", "terminals", "terminated", "terminations", "is_terminal", "timeout", "timeouts",
@@ -23,7 +22,7 @@ def _single_numbers(recording: Recording, names: tuple[str, ...]) -> dict[str, R
     found = {}
     for key, one in recording.series.items():
         path = key.replace(".", "/").lower().removesuffix("/data")  # the one field of a message such as Bool
-        if path.rpartition("/")[2] in names and one.field.dtype != TEXT and one.field.shape in ((), (1,)):
+        if path.rpartition("/")[2] in names and is_one_number(one.field):
             with suppress(BadEpisode, ValueError):
                 values, times = recording.read_alone(key)
                 found[key] = Readings(np.nan_to_num(values.ravel()), times)

@@ -54,6 +54,11 @@ def vector(role: str, series: _HasWidths, parts: Mapping[str, str | Sequence[str
     return {role: list(map(term, parts))} | ({f"{role}_names": names} if fits else {})
 
 
+def are_numbered(names: Collection[str]) -> bool:
+    """Whether they differ only in a number at the end, as `demo_0` and `demo_1` do."""
+    return all(name[-1].isdigit() for name in names) and len({name.rstrip("0123456789") for name in names}) == 1
+
+
 def is_time(path: str) -> bool:
     return _TIME.fullmatch(path.rpartition("/")[2]) is not None
 

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from robo_datasets.core.facts import Fact, Origin, rate
-from robo_datasets.core.fields import TEXT
 from robo_datasets.errors import BadEpisode
-from robo_datasets.sources.series.recording import Series
+from robo_datasets.sources.series.recording import Series, is_one_number
 
 RATE_NAMES = ("fps", "frequency", "hz", "control_freq", "frame_rate")
 _TIMES = re.compile(r"(?:t|times?|(?:time_?)?stamps?)(?:_(s|secs?|ms|us|ns))?", re.IGNORECASE)
@@ -30,11 +29,8 @@ def stated_rate(
         return stated
     lengths = Counter(one.length for one in series.values())
     for key, one in sorted(series.items(), key=lambda item: item[0].count("/")):
-        name, is_one_number = (
-            _TIMES.fullmatch(key.rpartition("/")[2]),
-            one.field.dtype != TEXT and one.field.shape in ((), (1,)),
-        )
-        if name and is_one_number and lengths[one.length] == max(lengths.values()):
+        name = _TIMES.fullmatch(key.rpartition("/")[2])
+        if name and is_one_number(one.field) and lengths[one.length] == max(lengths.values()):
             with suppress(BadEpisode):
                 if found := rate(rate_of_times(read(key).ravel(), name[1]), Origin.STATED):
                     return found

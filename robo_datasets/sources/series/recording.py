@@ -74,6 +74,15 @@ class Readings(NamedTuple):
     times: np.ndarray | None = None  # in nanoseconds, if they are messages and not steps
 
 
+def is_one_number(field: Field | None) -> bool:
+    return field is not None and field.dtype != TEXT and field.shape in ((), (1,))
+
+
+def cause_in(fault: str, key: str) -> str:
+    """The fault's message without the key that begins it, as `Recording.unreadable` holds it."""
+    return fault.removeprefix(key).lstrip(": ")
+
+
 def episode_of(series: Mapping[str, np.ndarray | Camera], warnings: set[str]) -> Episode:
     """As `Recording.read` gives it, of series that are in step."""
     columns = {path: one for path, one in series.items() if isinstance(one, np.ndarray)}

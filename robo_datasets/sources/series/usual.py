@@ -50,7 +50,7 @@ class _Look(NamedTuple):
     choice: Choice
     numbers: Mapping[str, np.ndarray]
     spaces: Mapping[str, Fact[Space]]
-    ends: tuple[str, dict[str, str]] | None = None  # see `end_in_the_middle`
+    ends: tuple[str, dict[str, str]] | None  # see `end_in_the_middle`
 
     def fields(self) -> Fields:
         wide = {key for key, column in self.numbers.items() if is_wide(column)}

@@ -26,7 +26,7 @@ from robo_datasets.sources.series.folder.words import may_state_the_task
 from robo_datasets.sources.series.named_cameras import NONE_NAMED, NamedCameras
 from robo_datasets.sources.series.names import is_time
 from robo_datasets.sources.series.rates import RATE_NAMES
-from robo_datasets.sources.series.recording import Series
+from robo_datasets.sources.series.recording import Series, cause_in
 
 TIME = "time"  # below a stream: the numbers in its files' names, or when a video shows each frame
 
@@ -195,7 +195,7 @@ class Offers:
             try:
                 self.by_path[path] = self._offer(path, place, array)
             except BadEpisode as error:
-                self.refuse_camera(path, str(error).removeprefix(path).lstrip(": "))
+                self.refuse_camera(path, cause_in(str(error), path))
 
     def _add_hdf5(self, place: _Place, file: AnyPath) -> None:
         from robo_datasets.io import hdf5
@@ -207,7 +207,7 @@ class Offers:
         for key, series in group.series.items():
             self.by_path[place.of(key)] = Offer(series, place.path, partial(group.read, key))
         self.values |= {place.of(key): value for key, value in group.values.items() if key not in group.series}
-        self.unreadable |= {place.of(key): one.removeprefix(key).lstrip(": ") for key, one in group.faults.items()}
+        self.unreadable |= {place.of(key): cause_in(one, key) for key, one in group.faults.items()}
 
     def _offer(self, path: str, place: _Place, array: Array) -> Offer:
         length, *shape = array.shape

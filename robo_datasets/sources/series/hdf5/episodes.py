@@ -8,6 +8,7 @@ import h5py
 from robo_datasets.io import hdf5
 from robo_datasets.io.limits import check_column_size
 from robo_datasets.io.storage.paths import natural_key
+from robo_datasets.sources.series.names import are_numbered
 from robo_datasets.sources.series.source import Item
 
 _NO_EPISODES = ("mask", "meta", "metadata")
@@ -26,7 +27,7 @@ def episodes_in(file: h5py.File) -> list[Item]:
     groups = [name for name in groups if name not in _NO_EPISODES]
     if not groups or "action" in groups or _has_own_series(file):  # `state` and `action` may hold the same paths
         return [Item()]
-    if _are_numbered(groups) or _are_alike(file, groups):
+    if are_numbered(groups) or _are_alike(file, groups):
         return _in_splits(file, {name: name for name in groups})
     return [Item()]
 
@@ -45,10 +46,6 @@ def _groups(group: h5py.Group) -> list[str]:
 def _has_own_series(file: h5py.File) -> bool:
     items = (file[name] for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink))
     return any(isinstance(item, h5py.Dataset) and item.shape and len(item) > 1 for item in items)
-
-
-def _are_numbered(names: list[str]) -> bool:
-    return all(name[-1].isdigit() for name in names) and len({name.rstrip("0123456789") for name in names}) == 1
 
 
 def _are_alike(file: h5py.File, names: list[str]) -> bool:

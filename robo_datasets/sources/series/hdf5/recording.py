@@ -13,7 +13,7 @@ from robo_datasets.sources.series.hdf5.stored import Stored
 from robo_datasets.sources.series.hdf5_group import Hdf5Group
 from robo_datasets.sources.series.named_cameras import NamedCameras
 from robo_datasets.sources.series.rates import stated_rate
-from robo_datasets.sources.series.recording import TASK_NAMES, Layout, Recording, Request, episode_of
+from robo_datasets.sources.series.recording import TASK_NAMES, Layout, Recording, Request, cause_in, episode_of
 from robo_datasets.sources.series.source import Item
 
 _START_OF_XML = re.compile(r"\s*<(?:\?xml|!--|([\w:-]+)[\s>])")
@@ -26,7 +26,7 @@ class Hdf5Recording(Recording):
         self._place = item.payload or Place("/")
         self._group = group = Hdf5Group(opened, self._place.group, named=named)
         self.series, values = group.series, with_rate_in_hertz(group.values)
-        self.unreadable = {key: fault.removeprefix(key).lstrip(": ") for key, fault in group.faults.items()}
+        self.unreadable = {key: cause_in(fault, key) for key, fault in group.faults.items()}
         texts = {key: one for key, one in values.items() if isinstance(one, str) and key not in self.series}
         self.texts = {key: text for key, text in texts.items() if text.strip() and not _is_a_setting(key, text)}
         stored = Stored(path, self._place.group, self.series, values, group.heads, group.numbers, group.texts)

@@ -11,6 +11,7 @@ from typing import Any
 from robo_datasets.errors import BadEpisode
 from robo_datasets.io.limits import MAX_NESTING, MAX_TEXT_BYTES
 from robo_datasets.io.storage.paths import AnyPath, natural_key
+from robo_datasets.sources.series.names import are_numbered
 from robo_datasets.sources.series.zarr.array import Array, open_arrays
 from robo_datasets.sources.series.zarr.files import ATTRIBUTES, ENDS, Files, files_of, read_within
 
@@ -79,9 +80,8 @@ def _episodes_in(tree: Tree, folder: str) -> dict[str, Tree]:
     inner = [_episodes_in(node, path) for path, node in whole.items()]
     if any(inner):
         return {path: node for found in inner for path, node in found.items()}
-    is_numbered = all(name[-1].isdigit() for name in groups) and len({one.rstrip("0123456789") for one in groups}) == 1
     is_alike = len(groups) > 1 and all(node == next(iter(groups.values())) for node in groups.values())
-    return whole if is_numbered or is_alike else {}
+    return whole if are_numbered(groups) or is_alike else {}
 
 
 @lru_cache(maxsize=1)  # so that a zip's index is read once

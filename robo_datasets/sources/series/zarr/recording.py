@@ -18,7 +18,7 @@ from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
 from robo_datasets.sources.series.media import BESIDE_VIDEOS
 from robo_datasets.sources.series.named_cameras import NamedCameras
 from robo_datasets.sources.series.rates import stated_rate
-from robo_datasets.sources.series.recording import Layout, Recording, Request, Series
+from robo_datasets.sources.series.recording import Layout, Recording, Request, Series, cause_in, episode_of
 from robo_datasets.sources.series.zarr.buffer import Place, arrays_of, places_in
 from robo_datasets.sources.series.zarr.frames import Frames
 from robo_datasets.sources.series.zarr.groups import Group, arrays_of_group, attributes_of
@@ -42,7 +42,7 @@ class ZarrRecording(Recording):
             try:
                 self.series[key] = self._describe(key, is_named=key in cameras)
             except BadEpisode as error:
-                self.unreadable[key] = str(error).removeprefix(key).lstrip(": ")
+                self.unreadable[key] = cause_in(str(error), key)
         if isinstance(place, Place) and path.name == BESIDE_VIDEOS:
             self._videos = self._videos_in(path.parent / "videos" / str(place.number), place.stop - place.start)
         texts = {key: one for key, one in values.items() if isinstance(one, str) and key not in self.series}
@@ -111,15 +111,13 @@ class ZarrRecording(Recording):
         return self._layout
 
     def read(self, request: Request) -> Episode:
-        columns, cameras, warnings = {}, {}, set(filter(None, [self._doubt]))
-        for key in request.keys:
-            if key in self._videos:
-                cameras[key] = self._filmed(key, warnings)
-            elif self.series[key].field.is_camera:
-                cameras[key] = self._camera(key, warnings)
-            else:
-                columns[key] = self._column(key, warnings)
-        return Episode("", "", columns, cameras, {}, warnings)
+        warnings = set(filter(None, [self._doubt]))
+        return episode_of({key: self._values(key, warnings) for key in request.keys}, warnings)
+
+    def _values(self, key: str, warnings: set[str]) -> np.ndarray | Camera:
+        if key in self._videos:
+            return self._filmed(key, warnings)
+        return self._camera(key, warnings) if self.series[key].field.is_camera else self._column(key, warnings)
 
     def _column(self, key: str, warnings: set[str]) -> np.ndarray:
         rows = self._arrays[key].rows(self._rows[key].start, self._rows[key].stop, warnings)
