@@ -56,7 +56,7 @@ class _PythonSource(Source):
 
 
 class _Item:
-    """Is pickled by value, since its class may be a notebook's."""
+    """An item of the user's. It is pickled by value, since its class may be a notebook's."""
 
     def __init__(self, value: object) -> None:
         self.value = value
@@ -77,7 +77,7 @@ def _paths_in(item: object) -> list[Path]:
 
 
 def _name_of(item: object, number: int, folder: Path) -> str:
-    """A whole path becomes one from the items' folder, since outputs store the name."""
+    """The item's name. Outputs store it, so an absolute path is made relative to the items' folder."""
 
     def shown(part: object) -> str:
         if not (os.path.isabs(text := str(part)) and _paths_in(text)):  # noqa: PTH117 - takes any text
@@ -91,7 +91,7 @@ def _name_of(item: object, number: int, folder: Path) -> str:
 
 
 def _real_place(path: Path) -> Path:
-    """A link keeps its own name."""
+    """The path with its folder resolved, so that a link keeps its own name."""
     return path.parent.resolve() / path.name
 
 
@@ -240,7 +240,7 @@ class _Spool:
 
 
 def _stored(episode: object, folder: Path) -> object:
-    """Its content, or why it fails."""
+    """The episode's content for the temporary file, or the reason why the episode fails."""
     if not isinstance(episode, Episode):
         return f"is a {type(episode).__name__}; expected an Episode. To load items, use from_episodes(items, load)"
     try:
@@ -251,7 +251,7 @@ def _stored(episode: object, folder: Path) -> object:
 
 
 def _stored_frames(camera: Camera) -> tuple[Any, ...]:
-    """Raw ones become PNG."""
+    """The camera's frames for the temporary file. Raw frames become PNG where that can hold them."""
     is_raw = camera.encoding == "raw"
     encoding = "png" if is_raw and camera.fits_png else camera.encoding
     copy_of: Callable[[Any], object] = np.array if encoding == "raw" else png.encode if is_raw else bytes

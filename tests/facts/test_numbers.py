@@ -50,7 +50,7 @@ def arm(steps=6):
 
 
 def millimetres(result, camera):
-    """Of the first pixel, by the unit that lerobot goes by."""
+    """The depth of the first pixel, by the unit that lerobot goes by."""
     key = next(key for key in result.features if camera in key)
     return result.frames(key, 0)[0].flat[0] * {"mm": 1, "m": 1000}[result.features[key]["info"]["depth_unit"]]
 

@@ -39,12 +39,12 @@ VOLATILE = "- history: 3\n  durability: 2\n  depth: 1"
 
 
 def arm(first, stop):
-    """At 10 Hz. Each message holds its own number."""
+    """Messages at 10 Hz, each of which holds its own number."""
     return [bags.joints(100 * number, "ab", [number, 1]) for number in range(first, stop)]
 
 
 def numbers_in(path):
-    """Of each episode's steps."""
+    """The number that each step holds, for each episode."""
     return [one["joint_states/position"][:, 0].tolist() for one in rd.open_dataset(path, inputs=AT_10_FPS)]
 
 

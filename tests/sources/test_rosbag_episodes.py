@@ -31,7 +31,7 @@ def states(last, first=0):
 
 
 def parts(tmp_path, messages, cutting, **changes):
-    """Each must also pass the second reading of `verify`."""
+    """The episodes into which a bag of these messages is cut. They must also pass the second reading of `verify`."""
     dataset = opened(bags.write(tmp_path / "take", messages), episodes=cutting, **changes)
     episodes = list(dataset)
     assert not cross_checked(dataset)
@@ -39,7 +39,7 @@ def parts(tmp_path, messages, cutting, **changes):
 
 
 def spans(episodes):
-    """The first and the last time of each, whose steps must follow each other."""
+    """The first and the last time of each episode, whose steps must follow each other."""
     for episode in episodes:
         assert set(np.diff(episode["observation/state"].ravel())) <= {100}
     return [tuple(episode["observation/state"][[0, -1], 0]) for episode in episodes]

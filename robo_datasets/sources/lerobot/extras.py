@@ -67,7 +67,7 @@ def read_extras(
 
 
 def task_columns(folder: LeRobotFolder, fields: Fields) -> set[str]:
-    """Those that hold numbers of the task table: by GR00T's convention, by `modality.json`, or by their names."""
+    """The columns that index the task table: by GR00T's convention, by `modality.json`, or by their names."""
     named, keys = set(), [key for key, one in fields.items() if "int" in one.dtype and one.shape in ((), (1,))]
     with suppress(ValueError, KeyError, AttributeError, TypeError):
         named = {one.get("original_key") for one in read_object(folder.path / MODALITY_FILE)["annotation"].values()}

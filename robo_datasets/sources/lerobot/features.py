@@ -47,7 +47,7 @@ class Form:
 
 
 class Features:
-    """`forms` has those that can be read, `left_out` why the others cannot, and `stretches` the videos' places."""
+    """`forms` has the readable features, `left_out` why the others are not, and `stretches` the videos' places."""
 
     def __init__(self, folder: LeRobotFolder, listing: Listing) -> None:
         self._folder, self._declared = folder, folder.features
@@ -245,7 +245,7 @@ def _video_form(feature: Mapping[str, Any], path: AnyPath, header: VideoHeader) 
 
 
 def shows_grey(pixels: np.ndarray) -> bool:
-    """As far as a lossy codec leaves the channels equal."""
+    """Whether the three channels are equal, as nearly as a lossy codec leaves them."""
     return bool(np.ptp(pixels, axis=2).max() <= _MOST_TINT)
 
 

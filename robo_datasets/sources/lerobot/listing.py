@@ -111,7 +111,7 @@ class Listing:
         return {number: (file, None) for number, file in files.items()}
 
     def _packed_files(self) -> dict[int, tuple[str, str | None]]:
-        """The same, where files hold many. lerobot reads them all, and never looks at the stated file numbers."""
+        """As `_own_files`, where a file holds many episodes. The rows in the files count, as they do for lerobot."""
         stated = {}
         for number, row in self._rows.items():
             with suppress(ValueError):
@@ -179,7 +179,7 @@ class Listing:
         return splits
 
     def _splits_of_rows(self) -> dict[int, str]:
-        """`info.json` can state only ranges. Where ours has episodes of several splits in turn, their rows tell."""
+        """`info.json` can state only ranges, so where our export interleaves splits, the episodes' rows tell them."""
         noted = {number: row.get("source_split") for number, row in self._rows.items()}
         splits = {number: name for number, name in noted.items() if isinstance(name, str) and _is_split(name)}
         runs = [name for name, _ in groupby(splits[number] for number in sorted(splits))]
@@ -212,7 +212,7 @@ class Listing:
                 self.disagreements.append(f"{INFO_FILE}: {name} is {stated!r:.60}, and the episodes make {count}")
 
     def stretches(self, key: str) -> list[Stretch | str] | None:
-        """Of each episode; None if no episode has a video of this camera."""
+        """Each episode's stretch of this camera's video, or why it is unknown. None if no episode has a video."""
         found = [self._stretch(one.number, key) for one in self.episodes]
         known = [one for one in found if isinstance(one, Stretch)]
         if not (any(one.file in self._existing for one in known) or self._videos_of(key)):

@@ -43,7 +43,7 @@ def _header(key: str, step: int, file: bytes) -> pillow.Header:
 
 
 def field_of(root: AnyPath, key: str, cells: pa.ChunkedArray, declared: Field | None) -> Field:
-    """A camera that is declared to be in colour is, though its files be grey or have alpha."""
+    """A camera that is declared to be in colour gets three channels, even if its files are grey or have alpha."""
     header = _header(key, 0, next(_files(root, key, cells)))
     height, width, channels = header.shape
     if header.dtype == "uint8" and declared and declared.is_camera and declared.shape[2] == 3:

@@ -18,7 +18,7 @@ from robo_datasets.io.storage.paths import AnyPath
 
 
 def episode_numbers(parquet: pq.ParquetFile) -> np.ndarray | None:
-    """Of each row, if the file tells."""
+    """The `episode_index` of each row, or None if the file has none."""
     if "episode_index" not in parquet.schema_arrow.names:
         return None
     check_column_size("episode_index", 8 * parquet.metadata.num_rows)
@@ -26,7 +26,7 @@ def episode_numbers(parquet: pq.ParquetFile) -> np.ndarray | None:
 
 
 def bookkeeping(table: pa.Table, key: str) -> np.ndarray | None:
-    """None unless it has one finite number a row."""
+    """A column such as `timestamp` or `task_index`. None unless it has one finite number in each row."""
     try:
         values = to_array(table[key]).reshape(len(table))
     except (KeyError, ValueError):

@@ -188,7 +188,7 @@ class LeRobotSource(Source):
 
 
 def _stored_facts(root: AnyPath) -> Facts | None:
-    """Only our own export has any."""
+    """The facts that our own export has stored. None for any other dataset."""
     if not (root / FACTS_FILE).exists():
         return None
     try:
@@ -201,7 +201,7 @@ def _stored_facts(root: AnyPath) -> Facts | None:
 
 
 def _facts_of(stated: Facts, stored: Facts | None) -> Facts:
-    """With those that our export has stored. Another program may have changed `meta/info.json` since."""
+    """Joins the stated facts with those that our export stored. Another program may have changed the former."""
     if stated.robot.value == "unknown":  # which we write for none
         stated = replace(stated, robot=Fact())
     if stored is None:

@@ -22,7 +22,7 @@ _HIGHEST_DEPTH_CODE = 4095
 
 @dataclass(frozen=True)
 class VideoReader:
-    """Of one episode."""
+    """Makes the cameras of one episode's videos."""
 
     folder: LeRobotFolder
     timestamps: np.ndarray
@@ -54,7 +54,7 @@ class VideoReader:
         return camera.converted(depths.take, shape, form.field.dtype)
 
     def _times(self, key: str, stretch: Stretch, header: VideoHeader) -> np.ndarray:
-        """Of each row's frame, in the file."""
+        """The time of each row's frame in the video file."""
         fps, rows = self.folder.fps, len(self.timestamps)
         if header.is_steady_at(fps) and is_regular(self.timestamps, fps) and self.has_timestamps:
             first = round(stretch.start * fps)

@@ -16,7 +16,7 @@ _SMALLEST_PICTURE = 8
 
 
 def field_of_array(key: str, dtype: np.dtype[Any], shape: Sequence[int], *, is_named: bool = False) -> Field:
-    """Of an array of numbers, by the shape of one step. One that `is_named` as a camera is one if its shape allows."""
+    """The field of an array of numbers, by one step's shape. If it `is_named` as a camera, it is one if it can be."""
     if frame := _frame_shape(key, dtype, shape, is_named=is_named):
         return Field(dtype.name if frame[2] == 1 else "uint8", frame, is_camera=True)
     return Field("float32" if dtype.kind == "f" else dtype.name, tuple(shape))
@@ -38,7 +38,7 @@ def _frame_shape(key: str, dtype: np.dtype[Any], shape: Sequence[int], *, is_nam
 
 
 def camera_of_array(key: str, dtype: np.dtype[Any], shape: Sequence[int], load: Load, warnings: set[str]) -> Camera:
-    """Of an array whose field is a camera. `shape` has time first, and `load` gives the frames of a range of steps."""
+    """The camera that an array holds. `shape` has time first, and `load` gives the frames of a range of steps."""
     field = field_of_array(key, dtype, shape[1:], is_named=True)
     height, width, channels = field.shape
     if is_channel_first(shape[1:]):

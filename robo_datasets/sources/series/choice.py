@@ -151,7 +151,7 @@ class Choice:
         return self._read(Request(keys, terms=self.terms)).columns if keys else {}
 
     def _read(self, request: Request) -> Episode:
-        """Without the last observation, where no action follows it."""
+        """Reads the request, and drops the last observation if no action follows it."""
         recording, own = self._recording, self._series()
         if self._roles:
             observations, actions = ([key for key in keys if key in own] for keys in self._roles)
@@ -180,7 +180,7 @@ class Choice:
 
     @property
     def fps(self) -> Fact[float]:
-        """The recording's own. Where each series has its own rate, that of the slowest camera, or else series."""
+        """The recording's rate. Where each series has its own, that of the slowest camera, or else series."""
         series, apart, used = self._recording.series, self._recording.apart(), set(self._series()) - self._signals
         steady = {key: one for key, one in series.items() if one.rate and key not in apart}
         flowing = {key: one for key, one in steady.items() if not self._timing.holds(key)}
@@ -196,12 +196,12 @@ class Choice:
 
     @property
     def keys(self) -> list[str]:
-        """Of the series that it reads."""
+        """The paths of the series that it reads."""
         return list(dict.fromkeys([*self._series(), *filter(None, [self._reward])]))
 
     @property
     def task_key(self) -> str | None:
-        """Of the series or the text that is the instruction."""
+        """The path of the series or the text that is the instruction."""
         return resolve(next(self._language.leaves()).name, self._offered) if self._language else self._task
 
     def episode(self, request: Request, declared: Fields) -> Episode:

@@ -85,7 +85,7 @@ class _CutGrid(Grid):
         return parts
 
     def _ticks_over(self, pacers: list[Track], deciding: list[Track]) -> np.ndarray:
-        """In step with the last of `pacers` to begin, as those of an uncut recording are."""
+        """The steps' times. They are in phase with the last of `pacers` to begin, as in an uncut recording."""
         start, end = min(map(self._first, pacers + deciding)), max(map(self._last, pacers + deciding))
         self._require_bounded(end - start)
         anchor = max(map(self._first, pacers))
@@ -146,7 +146,7 @@ class _CutGrid(Grid):
         return [part._replace(start=part.start + one.start, stop=part.start + one.stop) for one in runs_of(is_live)]
 
     def _trimmed(self, part: Part) -> Part | None:
-        """Without the idle steps at its edges. Those that stay are for the check of gaps to judge."""
+        """The part without the idle steps at its edges. Those inside it are left to the check for gaps."""
         if not (runs := self._live_runs(part, self._steady)):
             self._leave_out(part, self._steady)
             return None
@@ -224,7 +224,7 @@ class _CutGrid(Grid):
 
 
 def _each_once_if_need_be_later(pace: Pace, ticks: np.ndarray) -> np.ndarray:
-    """The steps cannot move for each burst, so one whose jitter would repeat a value waits a step at its start."""
+    """The place of each step's value in a burst. The burst starts a step late if that repeats or skips fewer."""
 
     def faults(places: np.ndarray) -> int:
         return int(np.abs(np.diff(places[: places.argmax() + 1], prepend=-1) - 1).sum())

@@ -30,12 +30,12 @@ def _single_numbers(recording: Recording, names: tuple[str, ...]) -> dict[str, R
 
 
 def _is_flag(series: Readings) -> bool:
-    """A message's `timeout` may well be seconds."""
+    """Whether a series with a flag's name is one. A message's `timeout` may well be seconds."""
     return series.times is None or bool(np.isin(series.values, (0, 1)).all())
 
 
 def _ends_before_the_last(flag: Readings) -> np.ndarray:
-    """Where it goes off again, or is sent anew after a pause, as a topic that is only ever true is."""
+    """The places at which a flag goes off, or is sent anew after a pause, as a topic that is only ever true is."""
     is_up = flag.values != 0
     is_anew = False if flag.times is None else np.diff(flag.times) > MOMENT
     return np.flatnonzero(is_up[:-1] & (~is_up[1:] | is_anew))

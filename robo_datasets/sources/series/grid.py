@@ -159,7 +159,7 @@ class Grid:
         return pace if pace and pace.stride == 1 else None
 
     def _ranks_of(self, track: Track) -> np.ndarray:
-        """Of each step's value, in the order of time."""
+        """The rank of each step's value among the track's, sorted by time."""
         pace = self._pace_at_step_rate(track)
         return pace.each_once(self.ticks) if pace else latest(self._sorted[track], self.ticks)
 
@@ -192,7 +192,7 @@ class Grid:
         raise BadEpisode(f"{track} {fault}, and the limit is {limit:g} s. In the profile, {'; '.join(ways)}")
 
     def _intervals(self, track: Track) -> np.ndarray:
-        """Between the values by which its rate is told."""
+        """The intervals from which the track's rate is computed."""
         return np.diff(self._sorted[track])
 
     def _count(self, track: Track) -> None:

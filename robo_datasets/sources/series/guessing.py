@@ -36,7 +36,7 @@ class _Candidate(NamedTuple):
 
 
 def _numbers(recording: Recording) -> dict[str, Series]:
-    """The only state or action counts whatever its length, so that it is refused, and not left out."""
+    """The series of numbers. The only state or action counts at any length, so that it is refused and not lost."""
     apart = recording.apart()
     found = {key: one for key, one in recording.series.items() if one.field.dtype != TEXT and not one.field.is_camera}
     together = {key: one for key, one in found.items() if key not in apart}
@@ -69,7 +69,7 @@ def _of_table(key: str, axes: Sequence[str], *, is_command: bool) -> Iterator[_C
 
 
 def _measured(columns: Sequence[str]) -> list[str]:
-    """Without a table's times, numbers of steps and flags."""
+    """A table's columns without its times, step numbers and flags."""
     return [one for one in columns if not (is_time(one) or _BOOKKEEPING.fullmatch(one.lower()))]
 
 
@@ -87,7 +87,7 @@ def _has_gripper(axes: Sequence[str]) -> bool:
 
 
 def by_plain_names(recording: Recording) -> Layout | None:
-    """Where exactly one series is called the state, and one the action, at the top or in one file or group."""
+    """A layout if exactly one series is called the state and one the action, at the top or in one file or group."""
     series = _numbers(recording)
     for above in ("", r"[^/]+/"):
         states, actions = ([key for key in series if re.fullmatch(above + one, key)] for one in (_STATE, _ACTION))
@@ -112,7 +112,7 @@ def _whole(key: str, series: Series) -> str | list[str]:
 
 
 def guessed_profile(recording: Recording) -> dict[str, Any]:
-    """For a person to check. What it has no guess for is null."""
+    """A profile for a person to check. A key for which there is no guess is null."""
     candidates, apart = list(_candidates(recording)), recording.apart()
     commands, readings = ([one for one in candidates if one.is_command == wanted] for wanted in (True, False))
     state = _exact(readings, _EXACT_STATES) or _likely(readings) or [one for one in readings[:1] if len(readings) == 1]
@@ -135,14 +135,14 @@ def guessed_profile(recording: Recording) -> dict[str, Any]:
 
 
 def _exact(candidates: Sequence[_Candidate], forms: Sequence[str]) -> list[_Candidate]:
-    """Of those that have the best name, the least deep: two arms may each have one."""
+    """The least deep of the candidates with the best name. There may be several, such as one for each arm."""
     usable = [one for one in candidates if "next" not in one.name]
     found = next(filter(None, ([one for one in usable if re.fullmatch(form, one.name)] for form in forms)), [])
     return [one for one in found if one.name.count("/") == min(other.name.count("/") for other in found)]
 
 
 def _likely(candidates: Sequence[_Candidate]) -> list[_Candidate]:
-    """The most like a robot's joints, with any gripper that is stored beside them."""
+    """The candidates that are most like a robot's joints, with any gripper that is stored beside them."""
     usable = [
         one
         for one in candidates

@@ -20,12 +20,12 @@ from robo_datasets.sources.series.arrays import camera_of_array, field_of_array
 
 
 def video_format(key: str, dataset: h5py.Dataset) -> str | None:
-    """Of the video file that a dataset is, if it is one."""
+    """The container format of the video file that a dataset holds, if it holds one."""
     return container_format_of(hdf5.first_bytes_of_file(key, dataset)) if hdf5.holds_one_file(dataset) else None
 
 
 def stated_order(dataset: h5py.Dataset) -> str | None:
-    """Of its colours, as RoboNet's files state it."""
+    """The dataset's channel order, if it states one as RoboNet's files do."""
     stated = dataset.attrs.get("image_format")
     order = hdf5.read_string("image_format", stated).lower() if isinstance(stated, str | bytes) else None
     return order if order in (RGB, BGR) else None

@@ -92,11 +92,11 @@ class Hdf5Group:
         self.series[camera.name] = Series(field, len(camera), unstated_order=RGB if is_order_unstated else None)
 
     def attribute(self, name: str) -> Any:
-        """Of the file, as it is stored."""
+        """An attribute of the file, as it is stored."""
         return self._opened.file.attrs.get(name)
 
     def texts(self, key: str) -> list[str]:
-        """All those of a dataset or an attribute, which may hold one or an array. Numbers are no texts."""
+        """All texts of a dataset or an attribute, which may hold one or an array. Numbers are left out."""
         if isinstance(self.values.get(key), str):
             return [self.values[key]]
         if key in self.series:
@@ -108,7 +108,7 @@ class Hdf5Group:
         return stated_rate(self.values, self.series, self.numbers)
 
     def read(self, key: str, warnings: set[str]) -> np.ndarray | Camera:
-        """Any of its series."""
+        """Reads one series, whether it is a camera, texts or numbers."""
         field = self.series[key].field
         if field.is_camera:
             return self.camera(key, warnings)

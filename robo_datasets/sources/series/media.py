@@ -20,7 +20,7 @@ _MOST_NEIGHBOURS = 1000  # that are looked at beside a single file
 
 
 def outside_datasets(root: AnyPath, files: Sequence[str]) -> list[str]:
-    """Without those of the LeRobot and RLDS datasets among them, and of any output of ours."""
+    """The files that lie in no LeRobot or RLDS dataset, and in no output of ours."""
     below = (*(f"{path}/".removeprefix(f"{root}/") for path in datasets_among(root, files)), *_outputs(root, files))
     return [file for file in files if not file.startswith(below)]
 
@@ -47,7 +47,7 @@ def unread_footage(folder: AnyPath, files: Sequence[str]) -> list[str]:
 
 
 def footage_beside(file: AnyPath) -> list[str]:
-    """That which has its name, or all in its folder if it is the only recording there."""
+    """The videos and pictures with the file's name, or all in its folder if it is the only recording there."""
     if not isinstance(file, Path):
         return []
     with suppress(ConversionError):  # its folder need not be readable

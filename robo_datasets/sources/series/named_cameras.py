@@ -22,11 +22,11 @@ class NamedCameras:
         return cls(profile.cameras or {}, profile.raw_image_sizes) if profile else cls()
 
     def below(self, folder: str) -> Self:
-        """For the keys of a file whose series have this path before them."""
+        """The same names, for a file whose series have `folder` before their keys."""
         return replace(self, prefix=f"{self.prefix}{folder}/" if folder else self.prefix)
 
     def among(self, keys: Collection[str]) -> set[str]:
-        """Those that it names. A short name that suits several keys is of one that is a camera anyway."""
+        """The keys that the profile names as cameras. A short name that suits several must be a known camera's."""
         named = set[str]()
         for name in self.cameras.values():
             meant = [key for key in keys if self._means(name, key)]

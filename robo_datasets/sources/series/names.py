@@ -15,7 +15,7 @@ _TIME = re.compile(
 
 
 def camera_names(paths: Sequence[str], fillers: Collection[str] = ()) -> dict[str, str]:
-    """The path of each, by a name such as `wrist` for `observations/images/wrist`. `fillers` say nothing either."""
+    """Each path by a short name, such as `wrist` for `observations/images/wrist`. `fillers` are dropped too."""
 
     def short(path: str) -> str:
         parts = path.split("/")
@@ -33,7 +33,7 @@ def camera_names(paths: Sequence[str], fillers: Collection[str] = ()) -> dict[st
 
 
 def term(path: str) -> str:
-    """As a recipe names it."""
+    """The term by which a recipe names this path."""
     return "s." + (path if "." in path else path.replace("/", "."))
 
 
@@ -64,13 +64,13 @@ def is_time(path: str) -> bool:
 
 
 def unit_of_time(name: str) -> str | None:
-    """As in `t_ms` or `Time (ms)`."""
+    """The unit at the end of a name, as in `t_ms` or `Time (ms)`."""
     found = re.search(f"{_UNIT}$", name, re.IGNORECASE)
     return found[1] if found else None
 
 
 def by_folders(paths: Sequence[str], among: Collection[str]) -> list[str]:
-    """Shorter: `FOLDER/*` stands for several that are all of their folder."""
+    """Shortens a list of paths: `FOLDER/*` stands for several that are all of their folder."""
 
     def folders(path: str) -> list[str]:
         return [path[: slash.end()] for slash in re.finditer("/", path)]

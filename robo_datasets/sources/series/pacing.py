@@ -62,7 +62,7 @@ def _within(value: int, bounds: tuple[int, int]) -> int:
 
 
 def pace_of(times: np.ndarray, step: float) -> Pace | None:
-    """None unless it sends a whole number of values in a step, apart from jitter, drops and a little drift."""
+    """None unless the stream sends a whole number of values in a step, apart from jitter, drops and slight drift."""
     if len(times) < _FEWEST_VALUES or times[-1] == times[0]:
         return None
     elapsed, intervals = times - times[0], np.diff(times)

@@ -24,7 +24,7 @@ def sounds_like_pictures(key: str) -> bool:
 def frame_shape(
     key: str, row: np.ndarray, given: tuple[int, int] | None, attributes: Iterable[Mapping[str, Any]]
 ) -> tuple[int, ...]:
-    """To which a row is folded: by the profile's size, or else by the first of the attributes that fits."""
+    """The shape to which a row is folded: by the profile's size, or else by the first attribute that fits."""
     shapes = [given] if given else [shape for one in attributes for shape in _stated_shapes(one)]
     for shape in shapes:
         if len(shape) == 3 and math.prod(shape) == row.size:

@@ -38,7 +38,7 @@ def stated_rate(
 
 
 def units_a_second(first: float, unit: str | None) -> int | None:
-    """Of times that begin so: by the unit in their name, or else by their size if they count from 1970."""
+    """How many units of time make a second: by the `unit` in their name, or by `first` if they count from 1970."""
     if unit:
         return _PER_SECOND[unit[:2].lower()]
     earliest, latest = _SECONDS_SINCE_1970

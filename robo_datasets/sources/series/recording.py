@@ -84,7 +84,7 @@ def cause_in(fault: str, key: str) -> str:
 
 
 def episode_of(series: Mapping[str, np.ndarray | Camera], warnings: set[str]) -> Episode:
-    """As `Recording.read` gives it, of series that are in step."""
+    """The episode that `Recording.read` returns for series that are in step."""
     columns = {path: one for path, one in series.items() if isinstance(one, np.ndarray)}
     cameras = {path: one for path, one in series.items() if isinstance(one, Camera)}
     return Episode("", "", columns, cameras, {}, warnings)
@@ -119,7 +119,7 @@ class Recording(ABC):
 
     @abstractmethod
     def read(self, request: Request) -> Episode:
-        """Under their own paths, with any id and source. Its cameras must work after the file is closed."""
+        """Reads the series under their paths, with any id and source. Cameras must work after the file is closed."""
 
     def read_alone(self, key: str) -> Readings:
         """Every value of one series of numbers, on no grid."""
@@ -135,7 +135,7 @@ class Recording(ABC):
         return layout.spaces if layout else {}
 
     def cameras(self) -> list[str]:
-        """Those that a profile takes unless it names its own."""
+        """The cameras that a profile takes unless it names its own."""
         return [key for key, one in self.series.items() if one.field.is_camera]
 
     def apart(self) -> dict[str, str]:
@@ -177,6 +177,6 @@ class Recording(ABC):
         return {key: Field(TEXT) for key in self.texts} | {key: one.field for key, one in self.series.items()}
 
     def listing(self) -> dict[str, str]:
-        """For `inspect`."""
+        """A line on each series, text and unreadable path, for `inspect`."""
         lines = {key: str(one) for key, one in self.series.items() if not one.is_part}
         return lines | {key: f"text {text!r:.60}" for key, text in self.texts.items()} | dict(self.unreadable)

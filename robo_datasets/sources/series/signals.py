@@ -105,7 +105,7 @@ class Signals:
         return _Changes(times, steps, values_of(term, columns, len(times)))
 
     def _at_steps(self, changes: _Changes) -> np.ndarray:
-        """It is 0 until it is first sent."""
+        """The term's value at each step, which is 0 until it is first sent."""
         places = np.searchsorted(changes.steps, np.arange(len(self._ticks)), "right")
         return np.asarray(np.pad(changes.values, ((1, 0), (0, 0)))[places])
 
@@ -120,7 +120,7 @@ class Signals:
                 yield part._replace(start=part.start + int(own[0]))
 
     def _flags(self, changes: _Changes) -> Iterator[tuple[int, int]]:
-        """The first and the last step of each. A flag that stays up from message to message is one."""
+        """The first and the last step of each flag. A flag that stays up from message to message counts once."""
         times, steps, is_up = changes.times, changes.steps, np.count_nonzero(changes.values, axis=1) > 0
         goes_on = is_up[1:] & is_up[:-1] & (np.diff(times) <= MOMENT)
         firsts = np.flatnonzero(is_up & ~np.append(False, goes_on))

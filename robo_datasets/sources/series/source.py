@@ -56,7 +56,7 @@ class SeriesSource(Source, ABC):
 
     @classmethod
     def is_recording(cls, folder: AnyPath) -> bool:
-        """For a format whose recordings may be folders."""
+        """Whether a folder is one recording, in a format whose recordings may be folders."""
         return False
 
     def items(self, file: str) -> list[Item]:
@@ -68,7 +68,7 @@ class SeriesSource(Source, ABC):
         """Opens one of `files`."""
 
     def recordings_among(self, files: Sequence[str]) -> list[str]:
-        """Files or folders, given every file below `root` in natural order."""
+        """The recordings, which are files or folders, given every file below `root` in natural order."""
         return list(filter(self.may_hold, files))
 
     def __getstate__(self) -> dict[str, object]:
@@ -79,7 +79,7 @@ class SeriesSource(Source, ABC):
         return self.root / self._only if self._only else self.root
 
     def narrowed(self, wanted: Wanted) -> Self:
-        """It shares the listing, and looks at its own sample."""
+        """The copy shares this source's listing, and takes its own sample."""
         source = object.__new__(type(self))
         vars(source).update(
             {name: value for name, value in vars(self).items() if name not in ("_usual", "_given_profile")}
@@ -91,7 +91,7 @@ class SeriesSource(Source, ABC):
         return [self._only] if self._only else self.recordings_among(self._walk())
 
     def stamp(self, file: str) -> tuple[int, int | str]:
-        """That of a folder stands for all files in it."""
+        """A folder's stamp covers all files in it."""
         path = self.root / file
         if path.exists() and not (isinstance(path, Path) and path.is_dir()):
             return stamp(path)
@@ -155,7 +155,7 @@ class SeriesSource(Source, ABC):
 
     @property
     def named_profile(self) -> ParsedProfile | None:
-        """The one by which recordings are read. One that only declares spaces leaves that to their layout."""
+        """The user's profile by which recordings are read. None if it only declares spaces, leaving the layout's."""
         given = self._given_profile
         return None if given and given.only_declares else given
 
@@ -182,7 +182,7 @@ class SeriesSource(Source, ABC):
             yield lambda entry: self._episode(entry, recording_of(entry.payload))
 
     def _request(self, choice: Choice) -> Request:
-        """Without a profile it is only looked at, and no stream that ends early should stand in the way of that."""
+        """Without a profile a recording is only inspected, so a stream that ends early must not fail it."""
         profile = self._usual.profile
         timing = profile.timing if profile else Timing(trim_to_overlap=True)
         cutting = profile.episodes if profile else None
@@ -201,7 +201,7 @@ class SeriesSource(Source, ABC):
         return episode if self._is_timed else noting_rate(episode, recording.fps, usual.facts.fps)
 
     def info(self) -> Info:
-        """Its profile says nothing of cameras, since those are read as it wants them."""
+        """The profile in it says nothing of cameras, since the source has already named, swapped and flipped them."""
         usual, profile = self._usual, self._usual.profile
         if profile:
             profile = replace(profile, cameras=None, bgr_cameras=(), flips={}, is_named=True)

@@ -88,7 +88,7 @@ class Usual:
         return {key: one.axes for key, one in (self.fields or {}).items() if one.axes}
 
     def axes_by_place(self) -> dict[str, Sequence[str]]:
-        """Those whose order matters. Values that a profile picks by name may come in any."""
+        """The axes of the series whose order matters. Values that a profile picks by name may come in any order."""
         if not self.profile or self.profile.keeps_every_field or self.chooser.wanted.every_field:
             return self.axes
         terms = [term for recipe in self.profile.columns.values() for term in leaves_of(recipe)]
@@ -96,7 +96,7 @@ class Usual:
         return {key: one for key, one in self.axes.items() if any(key in meanings(term.name) for term in by_place)}
 
     def choice_of(self, recording: Recording) -> Choice:
-        """Raises UnlikeMost for one that is unlike the usual."""
+        """What the profile takes of a recording. Raises UnlikeMost if the recording differs from the sample."""
         chooser = self.chooser
         profile, layout = chooser.profile_of(recording, None) if self.layout else (self.profile, None)
         if self.layout and _shared_part(layout) != _shared_part(self.layout):
@@ -195,7 +195,7 @@ class Chooser:
         return replace(as_stored, profile=None, refusal=misfits[0])
 
     def _sample(self, recordings: Recordings, named: ParsedProfile | None) -> tuple[list[_Look], list[str]]:
-        """Those that their profile fits, and why it does not fit the others."""
+        """A look at each sampled recording that its profile fits, and why the profile does not fit the others."""
         looks, misfits = list[_Look](), list[str]()
         for path in spread(list(recordings)):
             try:
@@ -275,7 +275,7 @@ class Chooser:
 
 
 def given_profile(wanted: Wanted, layouts: tuple[str, ...]) -> ParsedProfile | None:
-    """None if each recording's layout is to give it."""
+    """The profile that the user gave. None if each recording's layout is to give it."""
     choice = wanted.profile
     if choice is None or choice in ("auto", *layouts):
         return None
@@ -314,7 +314,7 @@ def _facts_of(usual: _Look, looks: Sequence[_Look]) -> Facts:
 
 
 def _spaces_of(recording: Recording, choice: Choice) -> dict[str, Fact[Space]]:
-    """Of the series that are read, where a space has as many values as its series."""
+    """The spaces of the series that are read, where a space has as many values as its series."""
     widths = {key: math.prod(one.shape) for key, one in choice.fields().items()}
     with suppress(BadEpisode):  # the user's profile may read a recording that its layout cannot
         stated = recording.spaces()
@@ -323,7 +323,7 @@ def _spaces_of(recording: Recording, choice: Choice) -> dict[str, Fact[Space]]:
 
 
 def _shared_spaces(usual: _Look, looks: Sequence[_Look], actions: Fact[str]) -> dict[str, Fact[Space]]:
-    """Those on which the sample agrees, and which its numbers do not contradict."""
+    """The spaces on which the sample agrees, and which its numbers do not contradict."""
     alike = [one.spaces for one in looks if one.choice.fields().keys() >= usual.spaces.keys()]
     shared = {
         key: fact

@@ -35,7 +35,7 @@ class Clock:
 
     @cached_property
     def times(self) -> np.ndarray:
-        """In nanoseconds. Raises BadEpisode if they cannot be times."""
+        """The stamps in nanoseconds. Raises BadEpisode if they cannot be times."""
         stamps = self.stamps
         if not np.isfinite(stamps).all():
             raise BadEpisode(
@@ -66,7 +66,7 @@ class Clock:
 
 
 def _of_names(offers: Offers, stream: str) -> Clock | None:
-    """Names are times if they count from 1970, or have fractions."""
+    """The clock in a stream's file names. Their numbers are times if they count from 1970, or have fractions."""
     if (numbers := offers.numbered.get(stream)) is None:
         return None
     per_second = units_a_second(numbers[0], None) or int((numbers % 1).any())
@@ -75,7 +75,7 @@ def _of_names(offers: Offers, stream: str) -> Clock | None:
 
 
 def given_clocks(offers: Offers, entries: Mapping[str, Term]) -> dict[str, Clock]:
-    """By the path of each series that has one. `entries` are a profile's, by a stream or a series."""
+    """The clock of each series that has one, by path. `entries` are a profile's "time", by stream or series."""
     named = {name: _given(offers, name, one) for name, one in entries.items()}
     of_names = {stream: _of_names(offers, stream) for stream in offers.numbered}
     streams = list(dict.fromkeys(offer.stream for offer in offers.by_path.values()))
@@ -123,7 +123,7 @@ def _shared_by_row(offers: Offers, clocks: Mapping[str, Clock]) -> dict[str, Clo
 
 
 def apparent_clocks(offers: Offers) -> dict[str, Clock]:
-    """By the path of each series that seems to have one, going by names."""
+    """The clock of each series whose names suggest one, by path."""
     own = dict(_columns_of_times(offers))
     of_names = {stream: _of_names(offers, stream) for stream in offers.numbered}
     clocks = {}
@@ -146,7 +146,7 @@ def _shared_start(first: str, second: str) -> int:
 
 
 def _columns_of_times(offers: Offers) -> Iterator[tuple[str, Clock]]:
-    """Those that are called so. In a table without names, a rising first column that counts from 1970 or is shared."""
+    """The columns that are named as times; in a bare table, a rising first one that counts from 1970 or is shared."""
     tables = {}
     for path, offer in offers.by_path.items():
         series = offer.series

@@ -90,7 +90,7 @@ class _Stated(NamedTuple):
 
 
 def _stated(root: AnyPath, notes: Stream) -> _Stated:
-    """Only the task and the rate: the rest, such as a count of episodes, may change with each new recording."""
+    """The task and the rate in a file of notes. The rest, such as a count of episodes, may change with each take."""
     if notes.is_hdf5 or not stamp(root / notes.file)[0]:
         return _Stated({})
     try:

@@ -48,7 +48,7 @@ def require_rows_in_step(offers: Offers, paths: Sequence[str], times: Mapping[st
 
 
 def _before_a_gap(offers: Offers, stream: str) -> float | None:
-    """None where the numbers are times, or where a column has the same: the recorder has then dropped a whole step."""
+    """The last file number before a gap. None for times, or if a column has that gap too: a whole step was dropped."""
     numbers = offers.numbered[stream]
     strides = np.diff(numbers)
     stride, count = Counter(strides.tolist()).most_common(1)[0]

@@ -143,13 +143,13 @@ class Offers:
         return [key for key, one in self.by_path.items() if one.series.field.is_camera and not one.series.is_part]
 
     def require(self, *paths: str) -> None:
-        """For a layout, which says why a recording of its own lacks a series."""
+        """Raises BadEpisode, with the cause, if a series that a layout needs is missing."""
         for path in (path for path in paths if path not in self):
             above = [key for key in self.unreadable if f"{path}/".startswith(f"{key}/")]
             raise BadEpisode(f"{above[0]} {self.unreadable[above[0]]}" if above else f"has no {path}. Copy it again")
 
     def leave_out(self, path: str, cause: str) -> None:
-        """For what a recorder is known to fill falsely."""
+        """Withdraws a series that its recorder is known to fill with false values."""
         if self.by_path.pop(path, None):
             self.unreadable[path] = cause
 
@@ -230,7 +230,7 @@ class Offers:
         return Offer(series, place.path, lambda _: array.read())
 
     def _named_camera(self, path: str, folder: str, names: Sequence[str]) -> Camera:
-        """It stands for the numbered pictures that it names, which a profile can still take by their own path."""
+        """The camera of a column of file names. It replaces the numbered pictures, which keep their path as a part."""
         own = list(dict.fromkeys(film.stream.folder for film in self._films))
         files = pictures.files_named(path, names, self.root, folder, own)
         self.named_pictures.update(files)
@@ -265,7 +265,7 @@ def _require_several_steps(contents: Contents) -> None:
 
 
 def _places(take: Take, *, of_cameras: bool) -> list[_Place]:
-    """Where two would have one path, the second has its suffix too."""
+    """The place of each camera, or of each other stream. Of two with one path, the second gets its suffix too."""
     places: dict[str, _Place] = {}
     for given, stream in (one for one in take.streams if one[1].is_camera == of_cameras):
         path = given or _UNNAMED[stream.kind]

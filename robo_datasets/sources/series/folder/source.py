@@ -81,7 +81,7 @@ class FolderSource(SeriesSource):
 
     @property
     def folder(self) -> AnyPath:
-        """The one from which the paths in its takes are. `root` is above it, if it is a single recording."""
+        """The folder to which its takes' paths are relative. `root` is above it, if it is a single recording."""
         return self._folder
 
     def recorders(self) -> set[str]:
@@ -89,11 +89,11 @@ class FolderSource(SeriesSource):
         return {take.layout for take in self._latest().takes if take.layout}
 
     def entries_of(self, layout: str) -> list[Entry]:
-        """For a source that takes one recorder's offers as they are, with no profile. They keep their numbers."""
+        """One recorder's entries, for a source that reads them with no profile. They keep their numbers."""
         return [entry for entry in self._entries() if entry.payload.payload.layout == layout]
 
     def stamp(self, file: str) -> tuple[int, int | str]:
-        """Its size is never 0, for which a recording would be listed without its files."""
+        """The stamp covers all of the take's files. Its size is never 0, or the take would be listed without them."""
         take = self._takes[file]
         files = [*(name for _, stream in take.streams for name in stream.files), *take.side_files]
         stamps = [(name.removeprefix(take.name), *stamp(self._folder / name)) for name in files]
@@ -101,7 +101,7 @@ class FolderSource(SeriesSource):
         return max(1, sum(size for _, size, _ in own)), digest(stamps, take.stated, take.broken_notes)
 
     def paths_of(self, entry: Entry) -> list[AnyPath]:
-        """With the folders of pictures that belong to no recording, since a column may name those."""
+        """The take's files, and the folders of pictures that belong to no recording, since a column may name those."""
         own = (name for _, stream in entry.payload.payload.streams for name in stream.files)
         shared = (one.folder for one in self._latest().strays if one.kind is Kind.PICTURES)
         return [self._folder / name for name in (*own, *shared)]
@@ -121,7 +121,7 @@ class FolderSource(SeriesSource):
         return replace(description, warnings=[*description.warnings, *passed_over])
 
     def _strays(self) -> list[str]:
-        """Pictures that all recordings share a folder for are no strays if a column names them."""
+        """The streams that no recording has. A shared folder of pictures is not among them if a column names it."""
         found, named = self._latest(), set[str]()
         if any(one.kind is Kind.PICTURES for one in found.strays):
             with suppress(BadEpisode), ExitStack() as files:

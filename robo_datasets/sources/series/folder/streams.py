@@ -53,7 +53,7 @@ class Stream:
 
     @property
     def file(self) -> str:
-        """The first."""
+        """The path of its first file."""
         return join(self.folder, self.names[0])
 
     @property
@@ -117,7 +117,7 @@ class _Sorter:
                 yield Stream(Kind.VIDEO, folder, splitext(name)[0], (name,))
 
     def are_numbers_in_notes(self, stream: Stream) -> bool:
-        """An `index.json` lists videos, as in our export of them."""
+        """Whether a file of notes holds series. An `index.json` never does: it lists videos, as in our video export."""
         may_be_series = stream.kind is Kind.NOTES and stream.label != "index"
         return may_be_series and self._has_numbers(stream.file, if_broken=False)
 
@@ -145,7 +145,7 @@ class _Sorter:
 
 
 def require_content(path: AnyPath) -> AnyPath:
-    """A pipe has no size either, and whoever opened it would wait."""
+    """Refuses an empty or missing file. That includes a pipe, which has no size and would block its reader."""
     if not stamp(path)[0]:
         raise BadEpisode("is empty. Copy it again" if path.exists() else "is missing, or is a dead link")
     return path

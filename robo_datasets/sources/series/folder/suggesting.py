@@ -15,7 +15,7 @@ from robo_datasets.sources.series.names import term
 
 
 def suggested_timing(offers: Offers, clocks: Mapping[str, Clock], unlike: Collection[str]) -> dict[str, Any]:
-    """Nothing where the rows belong together as they are. `unlike` are the series of another length."""
+    """Empty where the rows belong together as they are. `unlike` are the series of another length."""
     listed = {path: clock for path, clock in clocks.items() if not offers.by_path[path].series.is_part}
     try:
         times = [clock.times for clock in dict.fromkeys(listed.values())]

@@ -9,7 +9,7 @@ from robo_datasets.errors import UnlikeMost
 
 
 def in_order(path: str, table: np.ndarray, axes: Sequence[str], usual: Sequence[str]) -> np.ndarray:
-    """With its columns as most episodes have them."""
+    """The table with its columns in the order that most episodes have."""
     if tuple(axes) == tuple(usual):
         return table
     if sorted(axes) != sorted(usual) or len(set(axes)) < len(axes):
@@ -21,7 +21,7 @@ def in_order(path: str, table: np.ndarray, axes: Sequence[str], usual: Sequence[
 
 
 def only_picked(path: str, table: np.ndarray, axes: Sequence[str], terms: Sequence[Term]) -> np.ndarray:
-    """With zeros in the columns that no term takes.
+    """The table with zeros in the columns that no term takes.
 
     An empty cell there is then no fault, and a column of times since 1970 does not make the state float64.
     """

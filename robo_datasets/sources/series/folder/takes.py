@@ -64,7 +64,7 @@ class _Finder:
         self._root = root
 
     def takes_in(self, members: Sequence[_Member], *, is_in_a_take: bool) -> list[Take]:
-        """None if they are one recording."""
+        """The recordings among the members. The list is empty if all of them are one recording."""
         for names in self._neighbours(members):
             groups, rest = _by_name(members, names)
             if not _are_recordings(groups, rest, is_in_a_take=is_in_a_take):
@@ -122,7 +122,7 @@ def _names_in(path: AnyPath, stream: Stream) -> frozenset[str]:
 
 
 def _names_of_folders(folders: Mapping[str, Sequence[_Member]]) -> set[str]:
-    """Those that are called recordings, or whose layout a neighbour repeats, or that are whole in themselves."""
+    """The folders that are named as recordings, or whose layout a neighbour repeats, or that are whole takes."""
     layouts = {
         name: {
             (words.form_of("/".join(path)), splitext(stream.file)[1]) for path, stream, _ in own if stream.has_series
@@ -155,7 +155,7 @@ def _by_name(members: Sequence[_Member], names: Collection[str]) -> tuple[dict[s
 
 
 def _named(member: _Member, names: Collection[str]) -> tuple[str, _Member] | None:
-    """By the longest of the names in the first part of its path that has any."""
+    """The longest of `names` in the first part of the member's path that has any, and the member without it."""
     for place, part in enumerate(member.path):
         own = [] if part in names else words.words_of(part)
         spans = [(0, len(part)), *((first.start(), last.end()) for at, first in enumerate(own) for last in own[at:])]
@@ -169,7 +169,7 @@ def _named(member: _Member, names: Collection[str]) -> tuple[str, _Member] | Non
 
 
 def _are_recordings(groups: Mapping[str, Sequence[_Member]], rest: Sequence[_Member], *, is_in_a_take: bool) -> bool:
-    """The less their names say, the more they must account for all that is there. Else they are parts of one."""
+    """Whether the groups are recordings, not parts of one. The less their names say, the less they may leave over."""
     is_filmed = any(one.stream.is_camera for own in groups.values() for one in own)
     leaves_cameras = not is_filmed and any(one.stream.is_camera for one in rest)
     leaves_series = any(one.stream.has_series for one in rest)
@@ -215,5 +215,5 @@ def _below(path: tuple[str, ...], folders: Sequence[str]) -> tuple[str, ...]:
 
 
 def _plain(path: Sequence[str]) -> str:
-    """Without a recording's number or date, so that it is the same in each."""
+    """The path without a recording's number or date, so that it is the same in each recording."""
     return "/".join(filter(None, map(words.without_take, path)))

@@ -36,7 +36,7 @@ def words_of(name: str) -> list[re.Match[str]]:
 
 
 def take_in(name: str) -> str | None:
-    """What marks it beyond doubt as a recording's: `episode_3`, or a date."""
+    """The part of a name that marks it beyond doubt as a recording's: `episode_3`, or a date."""
     found = _TAKE_OR_DATE.search(name)
     return found[0] if found else None
 
@@ -46,7 +46,7 @@ def is_numbered(name: str) -> bool:
 
 
 def own_name(name: str) -> str:
-    """Without the words at its ends that name a part of a recording: `take_3` of `take_3_joints`."""
+    """The name without the words at its ends that name a part of a recording: `take_3` of `take_3_joints`."""
     take = _TAKE_OR_DATE.search(name)
     kept = range(*take.span()) if take else ()
     own = [word for word in words_of(name) if word.start() in kept or not _PART.fullmatch(word[0])]
@@ -64,7 +64,7 @@ def is_of_notes(name: str) -> bool:
 
 
 def may_state_the_task(name: str) -> bool:
-    """By a file's whole name."""
+    """Whether a file of this name, with its suffix, may state the task."""
     stem, _, suffix = name.lower().rpartition(".")
     return stem in {"txt": TASK_NAMES, "json": ("meta", "metadata", "info")}.get(suffix, ())
 
@@ -79,5 +79,5 @@ def without_take(name: str) -> str:
 
 
 def form_of(name: str) -> str:
-    """The same for names that differ only in their numbers."""
+    """A pattern that is the same for names that differ only in their numbers."""
     return re.sub(r"[0-9a-f]{8}[0-9a-f-]*|\d+", "#", name)

@@ -33,7 +33,7 @@ def episodes_in(file: h5py.File) -> list[Item]:
 
 
 def _groups(group: h5py.Group) -> list[str]:
-    """A link to another file counts, so that it fails by name. It is not followed."""
+    """The names of the subgroups. A link to another file counts, so that it fails by name, but is not followed."""
 
     def is_group(name: str) -> bool:
         if isinstance(group.get(name, getlink=True), h5py.HardLink):
@@ -64,7 +64,7 @@ def _mask(file: h5py.File, name: str) -> set[str] | None:
 
 
 def _in_splits(file: h5py.File, groups: dict[str, str]) -> list[Item]:
-    """One that both masks name is validated on, and one that neither names is not trained on."""
+    """An episode that both masks name is in `val`, and one that neither names is in `other`."""
     train, valid = _mask(file, "train"), _mask(file, "valid") or set()
     items = []
     for name, group in groups.items():

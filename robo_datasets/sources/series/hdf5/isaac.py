@@ -42,7 +42,7 @@ def isaac_spaces(stored: Stored, task: str, order: str | None) -> dict[str, Fact
 
 
 def _scale(stored: Stored) -> float | None:
-    """It is a setting of the task, which only newer files show, by storing the scaled actions too."""
+    """The actions' scale. It is a setting of the task, which only newer files show, by storing scaled actions too."""
     if not stored.has(_SCALED):
         return None
     with suppress(BadEpisode, ValueError, TypeError, IndexError), np.errstate(all="ignore"):
@@ -65,7 +65,7 @@ def _is_root_unturned(stored: Stored) -> bool:
 def quaternion_order(
     version: Any, series: Mapping[str, Series], read: Callable[[str], np.ndarray]
 ) -> Literal["wxyz", "xyzw"] | None:
-    """None where the file does not settle it.
+    """The order of the observed quaternions, or None where the file does not settle it.
 
     Isaac Lab wrote w first until `format_version` 1, and writes it last since. Its converter gives an older file that
     version too, but reorders only each `root_pose`. So the order shows where an object's orientation is in both places.

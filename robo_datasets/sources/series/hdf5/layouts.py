@@ -58,7 +58,7 @@ def _on(side: str, names: list[str]) -> list[str]:
 
 
 def _robosuite(stored: Stored) -> dict[str, Any]:
-    """Its controllers take deltas unless they say otherwise."""
+    """The profile's keys that robosuite's settings give. Its controllers take deltas unless they say otherwise."""
     controller = json.dumps(stored.setting("env_args", "env_kwargs", "controller_configs"))
     robots = stored.setting("env_args", "env_kwargs", "robots")
     return {
@@ -88,7 +88,7 @@ def _rewarded(stored: Stored, layout: Layout, task: Any) -> Known:
 
 
 def _robomimic(stored: Stored) -> Known | None:
-    """MimicGen's is the same."""
+    """robomimic's layout, which MimicGen's files have too."""
     parts = ("eef_pos", "eef_quat", "gripper_qpos")
     robots = [name for name in ("robot0", "robot1") if stored.has(*(f"obs/{name}_{part}" for part in parts))]
     if not (robots and stored.has("actions")):
@@ -160,14 +160,14 @@ def _isaac_lab(stored: Stored) -> Known | None:
 
 
 def instructions_file(path: AnyPath) -> AnyPath | None:
-    """RoboTwin's."""
+    """Where RoboTwin keeps the instructions of this episode's file. None for a path that is not named as its are."""
     if path.parent.name != "data" or not (named := re.fullmatch(r"(episode_?\d+)\.\w+", path.name)):
         return None
     return path.parent.parent / "instructions" / f"{named[1]}.json"
 
 
 def _wordings(stored: Any) -> list[str]:
-    """Of RoboTwin's instructions: one text, a list, or an object whose `seen` ones are for training."""
+    """The wordings in RoboTwin's instructions: one text, a list, or an object whose `seen` ones are for training."""
     stored = stored.get("seen") if isinstance(stored, dict) else stored
     return non_blank([text for text in (stored if isinstance(stored, list) else [stored]) if isinstance(text, str)])
 
@@ -204,7 +204,7 @@ def _arms(arm: str, gripper: str) -> dict[str, list[str] | str]:
 
 
 def _robotwin(stored: Stored) -> Known | None:
-    """It has only the joints' targets, so the action is the next state."""
+    """RoboTwin stores only the joints' targets, so the action is the next state."""
     parts = _arms("joint_action/{}_arm", "joint_action/{}_gripper")
     if stored.has(*parts):
         spec = vector("state", stored, parts)

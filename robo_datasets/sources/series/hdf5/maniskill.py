@@ -105,7 +105,7 @@ def maniskill(stored: Stored) -> Known | None:
 
 
 def _robot(stored: Stored, settings: Mapping[str, Any]) -> str | None:
-    """Its articulation has its name. Cabinets and taps are articulations too."""
+    """The robot's name: from the settings, or else its articulation's. Cabinets and taps are articulations too."""
     given = settings.get("robot_uids")
     if name := text_or_none(given[0] if isinstance(given, list) and len(given) == 1 else given):
         return name
@@ -164,7 +164,7 @@ def _cameras(stored: Stored) -> dict[str, Any]:
 
 
 def _success(stored: Stored, episode: Mapping[str, Any]) -> bool | None:
-    """At the last step, as ManiSkill judges it."""
+    """Whether the episode is a success at its last step, as ManiSkill judges it."""
     if stored.has("success"):
         return bool(stored.numbers("success")[-1].all())
     stated = episode.get("success", _object(episode.get("info")).get("success"))

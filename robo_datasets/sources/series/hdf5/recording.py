@@ -38,7 +38,7 @@ class Hdf5Recording(Recording):
         self.texts |= {"language_instruction": known.task} if known.task else {}
 
     def cameras(self) -> list[str]:
-        """With those that cannot be read, so that no export leaves them out unasked."""
+        """Includes the cameras that cannot be read, so that no export leaves them out unasked."""
         cameras = [*super().cameras(), *self._group.broken_cameras]
         return [key for key in cameras if not key.startswith("next_obs/")]  # the same, a step later
 

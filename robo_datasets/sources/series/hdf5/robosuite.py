@@ -51,7 +51,7 @@ def libero_spaces(stored: Stored) -> dict[str, Fact[Space]]:
 
 
 def _setting(stored: Stored, name: str, robot: str) -> Any:
-    """Each is either one for all robots or a list."""
+    """One robot's value of a setting, which is either one value for all robots or a list."""
     found, place = stored.setting("env_args", "env_kwargs", name), int(robot.removeprefix("robot"))
     return next(iter(found[place:]), None) if isinstance(found, list) else found
 
@@ -101,7 +101,7 @@ def _actions(stored: Stored, hands: Mapping[str, str], frame: str = _WORLD, rest
 
 
 def _pose_controller(stated: Any, frame: str) -> dict[str, Any] | None:
-    """None if the arm has another. Since robosuite 1.5 it is one of several parts, by default in the base's frame."""
+    """The pose controller's settings, or None. Since robosuite 1.5 it is one part, by default in the base's frame."""
     controller = stated or {}
     if not isinstance(controller, dict):
         return None
@@ -116,7 +116,7 @@ def _pose_controller(stated: Any, frame: str) -> dict[str, Any] | None:
 
 
 def _scales(controller: Mapping[str, Any]) -> tuple[float | None, float | None]:
-    """Of the position and the rotation. Either is unknown unless it is one factor for all three axes, and no offset."""
+    """The scales of position and rotation. Each is None unless it is one factor for three axes, with no offset."""
     try:
         limits = []
         for name in ("input", "output"):

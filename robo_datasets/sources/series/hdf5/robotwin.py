@@ -12,7 +12,7 @@ _USUAL_JOINTS = 6  # of an arm
 
 
 def is_by_robotwin(values: Mapping[str, Any]) -> bool:
-    """Of the newer layout, which other simulators and real robots write too, in units of their own."""
+    """Whether RoboTwin wrote a file of its newer layout. Others write that layout too, in units of their own."""
     return str(values.get("source_format")).lower().startswith("robotwin")
 
 

@@ -41,7 +41,7 @@ class Bag:
         self._stack.close()
 
     def messages(self, topics: Collection[str], start: int = 0) -> Iterator[Message]:
-        """From a time of receipt on. It goes on from where it is if the bag is closed meanwhile."""
+        """The topics' messages from a time of receipt on. If the bag is closed meanwhile, it is opened again."""
         done = 0
         with naming_faults():
             if self._is_open:

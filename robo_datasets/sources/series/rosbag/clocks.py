@@ -20,7 +20,7 @@ _FURTHEST_START = 10 * SECOND  # by which a trajectory's stamp may put off its s
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Messages(Track):
-    """In the order of their receipt. A stamp is 0 if there is none.
+    """A track's messages, in the order of their receipt. A stamp is 0 if there is none.
 
     Attributes:
         are_plans: Whether a stamp says when a trajectory is to start.
@@ -36,7 +36,7 @@ class Messages(Track):
 
 
 def times_of(tracks: Sequence[Messages], clock: str | None) -> dict[Track, np.ndarray]:
-    """On one clock. `clock` is the profile's, and settles what the messages leave in doubt."""
+    """Each track's times, all on one clock. `clock` is the profile's, and settles what the messages leave in doubt."""
     judged = [one for one in tracks if one.is_steady] or [one for one in tracks if not one.is_timeless] or tracks
     sound = [] if clock == RECEIPT else [one for one in judged if _has_sound_stamps(one, clock)]
     prompt = min(sound, key=lambda one: np.median(one.delays), default=None)
@@ -93,7 +93,7 @@ def _are_only_overtaken(stamps: np.ndarray) -> bool:
 
 
 def _came_in_a_heap(track: Messages) -> bool:
-    """As in a bag that a script has written from files, with the time of writing."""
+    """Whether messages arrived far faster than they were stamped, as in a bag that a script wrote from files."""
     if len(track.received) == 1:
         return False
     wait = np.diff(track.received).mean()
@@ -114,7 +114,7 @@ def _delays_at(track: Messages, received: np.ndarray) -> np.ndarray:
 
 
 def _lag(delays: np.ndarray) -> int:
-    """The larger at either end. A queue that builds up and clears again is no fault of a clock."""
+    """The larger of the delays at the two ends. A queue that builds up and clears again is no fault of a clock."""
     quarter = max(1, len(delays) // 4)
     return max((int(np.quantile(part, 0.25)) for part in (delays[:quarter], delays[-quarter:])), key=abs)
 
@@ -167,7 +167,7 @@ def _arrivals(track: Messages, prompt: Messages) -> np.ndarray:
 
 
 def _stamps_fit(track: Messages, prompt: Messages) -> bool:
-    """For messages that are too few to be judged by their rhythm."""
+    """Whether a track's stamps fit the clock of `prompt`. It serves tracks too sparse to be judged by their rhythm."""
     lags = track.delays - _delays_at(prompt, track.received)
     least, most = (-_FURTHEST_START, _LONGEST_LATENCY) if track.are_plans else (-_USUAL_LATENCY, _USUAL_LATENCY)
     return bool(

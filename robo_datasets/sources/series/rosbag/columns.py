@@ -53,7 +53,7 @@ class Numbers:
         check_column_size(self._path, len(rows.data))
 
     def stop(self, number: int) -> None:
-        """For a trajectory without points."""
+        """Notes a trajectory without points, which stops the one that is under way."""
         if self._plans:
             names, last = self._plans[next(reversed(self._plans))]
             self.add(
@@ -72,7 +72,7 @@ class Numbers:
         return sorted({name for names in self._rows for name in names} - set(self.axes))
 
     def tracks(self, track_of: TrackOf) -> list[Messages]:
-        """Once every message is added. The joints that always come together share one."""
+        """Call it once every message is added. The joints that always come together share a track."""
         together: dict[tuple[tuple[str, ...], ...], list[str]] = {} if self.axes else {((),): []}
         for axis in self.axes:
             together.setdefault(self._names_with(axis), []).append(axis)
@@ -104,7 +104,7 @@ class Numbers:
         return _columns(np.frombuffer(rows.data, self._dtype).reshape(len(rows.numbers), -1), names, axes)
 
     def as_sent(self) -> Sent:
-        """For a series by which the recording is cut."""
+        """The values as they were sent, for a series by which the recording is cut."""
         parts = [part for part in self._parts if not part[0].is_timeless] or self._parts
         if len(parts) > 1:
             raise BadEpisode(
@@ -137,13 +137,13 @@ class Numbers:
 
 
 def _columns(table: np.ndarray, names: Sequence[str], axes: Sequence[str]) -> np.ndarray:
-    """Those of these axes, in their order; all if they have no names."""
+    """The table's columns of these axes, in their order; all columns if they have no names."""
     places = {name: place for place, name in enumerate(names)}
     return table[:, [places[axis] for axis in axes]] if axes else table
 
 
 class Texts:
-    """Each holds until the next. One that never changes holds for the whole episode, whenever it was sent."""
+    """A field's texts. Each holds until the next, and one that never changes holds for the whole episode."""
 
     def __init__(self) -> None:
         self._numbers, self._texts = array("q"), list[str]()

@@ -72,7 +72,7 @@ def field_lines(text: str) -> list[str]:
 
 @cache
 def standard_types() -> Mapping[str, Any]:
-    """As Humble has them, the last release whose bags carry no definitions."""
+    """ROS 2's standard types as Humble has them, the last release whose bags carry no definitions."""
     return get_typestore(Stores.ROS2_HUMBLE).fielddefs
 
 

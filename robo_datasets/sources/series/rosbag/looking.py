@@ -28,7 +28,7 @@ def topics_of(bag: Bag) -> list[Topic]:
 
 
 def look_from(bag: Bag, topics: Iterable[Topic], start: int) -> None:
-    """At all of their messages from a time of receipt on."""
+    """Looks at all of the topics' messages from a time of receipt on."""
     chosen = _readable(topics)
     for message in bag.messages(chosen, max(0, start)) if chosen else ():
         chosen[message.topic].learn(message, is_late=True)
@@ -39,7 +39,7 @@ def _readable(topics: Iterable[Topic]) -> dict[str, Topic]:
 
 
 def _look_at_a_second(bag: Bag, topics: dict[str, Topic]) -> set[str]:
-    """From the first message of any of them. Returns those that began early enough in it to have shown themselves."""
+    """Looks at one second from the topics' first message. Returns those that began early enough in it."""
     begun: set[str] = set()
     start = None
     for message in bag.messages(topics):

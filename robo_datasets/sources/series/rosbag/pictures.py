@@ -33,7 +33,7 @@ class Form:
 
     @property
     def unit(self) -> str | None:
-        """Of depth, by ROS's REP 118."""
+        """The unit of depth, by ROS's REP 118."""
         return {"uint16": "mm", "float32": "m"}.get(self.dtype)
 
     @property
@@ -48,7 +48,7 @@ class Form:
 
 
 def form_of(message: Any) -> Form | None:
-    """None for a video packet that does not tell it, in which case a later one may.
+    """The form of a message's picture. None for a video packet that does not tell it, though a later one may.
 
     Raises BadEpisode or ValueError, with the words that follow a topic's name.
     """

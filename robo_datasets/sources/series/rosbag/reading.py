@@ -120,7 +120,7 @@ class Reading:
         return {name: np.asarray(one) for name, one in times.items()}
 
     def needed_axes(self) -> dict[str, dict[str, int]]:
-        """The place of each, by its path and its name."""
+        """The place of each named value that is needed, by its series' path and its name."""
         numbers = {path: one for path, one in self._columns.items() if isinstance(one, Numbers) and one.axes}
         return {path: {axis: one.axes.index(axis) for axis in one.needed} for path, one in numbers.items()}
 

@@ -63,7 +63,7 @@ class BagRecording(Recording):
         return [self._paths[link.feed, place] for place in (link.translation, link.rotation)]
 
     def _may_hide(self, term: Term) -> Iterator[Topic]:
-        """The topics in whose other messages it may be, if it has not been found."""
+        """The topics whose unread messages may hold a term that has not been found."""
         names = {pick for pick in term.picks if isinstance(pick, str)}
         if any(path in self.series and names <= set(self.series[path].axes) for path in meanings(term.name)):
             return

@@ -94,7 +94,7 @@ class BagSource(SeriesSource):
         return (self._later_parts or {}).get(file, [])
 
     def stamp(self, file: str) -> tuple[int, int | str]:
-        """That of a file stands for its later parts too, and for the logs in which SQLite keeps the latest messages."""
+        """A file's stamp also covers its later parts, and the logs in which SQLite keeps the latest messages."""
         parts = [file, *(join(dirname(file), name) for name in self._parts_after(file))]
         paths = [self.root / part for part in parts[1:]]
         with suppress(OSError):  # the bag then fails when it is opened

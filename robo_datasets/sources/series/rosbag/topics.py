@@ -89,7 +89,7 @@ class Topic:
 
     @property
     def whole_feeds(self) -> list[Feed]:
-        """Those of whole messages."""
+        """The feeds of whole messages, and not of the transforms listed in them."""
         return [feed for feed in self.feeds.values() if not feed.is_listed]
 
     def decode(self, data: bytes) -> Any:
@@ -131,7 +131,7 @@ class Topic:
                 feed.learn(value, is_late=is_late)
 
     def rate_of(self, feed: Feed, seconds: float) -> float:
-        """In Hz. `seconds` is how long the bag lasts."""
+        """The feed's rate in Hz. `seconds` is how long the bag lasts."""
         if even := _even_rate(feed.stamps) or _even_rate(feed.received):
             return even
         is_alone, span = not feed.is_listed and len(self.whole_feeds) == 1, np.ptp(feed.received or 0)
@@ -151,7 +151,7 @@ class Topic:
 
 
 def _even_rate(times: list[int]) -> float | None:
-    """Only if every interval is about a whole number of periods, so that drops can be told from jitter."""
+    """The rate, if every interval is about a whole number of periods, so that drops can be told from jitter."""
     intervals = np.diff(np.unique(times))
     if not len(intervals):
         return None

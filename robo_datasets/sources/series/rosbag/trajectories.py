@@ -9,7 +9,7 @@ from robo_datasets.sources.series.rosbag.values import Plan
 
 
 def followed(plans: Sequence[Plan], starts: np.ndarray, places: np.ndarray, ticks: np.ndarray) -> np.ndarray:
-    """In straight lines from point to point. Each plan takes over at its start, and `places` has each step's."""
+    """Each step's command, interpolated between points. A plan takes over at its start; `places` has each step's."""
     courses = list(plans)
     order = np.argsort(starts, kind="stable").tolist()
     for earlier, later in pairwise(order):

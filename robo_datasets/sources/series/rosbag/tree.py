@@ -65,7 +65,7 @@ class Tree:
         return Chain(*([self._links[frame][0] for frame in frames] for frames in down))
 
     def _ancestors(self, frame: str) -> list[str]:
-        """From itself up to the root, or to a frame whose parent is in doubt."""
+        """The frames from this one up to the root, or to a frame whose parent is in doubt."""
         found = {frame: None}
         while len(links := self._links.get(frame, [])) == 1 and len(links[0].feed.parents) == 1:
             (frame,) = links[0].feed.parents
@@ -81,7 +81,7 @@ class Tree:
 
 
 def pose_along(chain: Chain, poses: Mapping[Link, np.ndarray]) -> np.ndarray:
-    """Steps x `POSE_AXES`, given the same of each link."""
+    """The pose of the chain's tip in its base, as steps x `POSE_AXES`. `poses` has the same for each link."""
     steps = len(next(iter(poses.values())))
     (base, base_turn), (tip, tip_turn) = (_joined([poses[one] for one in links], steps) for links in chain)
     back = base_turn * [-1, -1, -1, 1]
@@ -100,7 +100,7 @@ def _joined(poses: Sequence[np.ndarray], steps: int) -> tuple[np.ndarray, np.nda
 
 
 def _product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Of quaternions x, y, z, w."""
+    """The product of quaternions in the order x, y, z, w."""
     (u, a), (v, b) = ((one[:, :3], one[:, 3:]) for one in (first, second))
     return np.hstack([a * v + b * u + np.cross(u, v), a * b - (u * v).sum(axis=1, keepdims=True)])
 

@@ -50,7 +50,7 @@ def _nanoseconds(time: Any) -> int:
 
 
 def stamp_of(message: Any) -> int:
-    """In nanoseconds, and 0 if it has none."""
+    """The message's stamp in nanoseconds, or 0 if it has none."""
     return _nanoseconds(getattr(getattr(message, "header", None), "stamp", None) or getattr(message, "timestamp", None))
 
 
@@ -125,7 +125,7 @@ def _own_name(item: Any) -> str:
 
 
 def _values_in_trajectory(points: Sequence[Any], path: str, joints: Sequence[str]) -> Iterator[Value]:
-    """Those of its first point, each with its plan if more points follow."""
+    """The values of a trajectory's first point, each with its plan if more points follow."""
     first, *others = ({value.path: value for value in values_in(point, path, joints)} for point in points)
     times = np.array([_nanoseconds(getattr(point, "time_from_start", None)) for point in points])
     for place, value in first.items():

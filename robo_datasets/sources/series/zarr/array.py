@@ -53,7 +53,7 @@ class _Chunks(Mapping[str, Any]):
 
 
 def is_group(files: Files, folder: str) -> bool:
-    """Version 3 describes those in the same file as it does arrays."""
+    """Whether a folder is a group in version 3, which describes groups in the same file as arrays."""
     description = read_within(files, join(folder, "zarr.json"), MAX_TEXT_BYTES)
     return description is not None and json.loads(description).get("node_type") == "group"
 
@@ -112,7 +112,7 @@ class Array:
         return place // self._rows
 
     def versions(self, number: int) -> list[Version]:
-        """Of the files that hold the chunks at one place in time."""
+        """The versions of the files that hold the chunks at one place in time."""
         return [self._files.version(f"{self._folder}/{name}") for name in self._names(number)]
 
     def require_chunks(self, number: int, warnings: set[str]) -> None:
@@ -130,7 +130,7 @@ class Array:
         return digest([(name, self._files.version(f"{self._folder}/{name}")) for name in names])
 
     def _chunk(self, first: int, warnings: set[str]) -> np.ndarray:
-        """The last one is kept, since the next episode begins in it."""
+        """The last chunk that was read is kept, since the next episode begins in it."""
         last = self._last
         if last is None or last[0] != first:
             rows = self._decoded(first)
@@ -223,7 +223,7 @@ class Array:
 
 
 def open_arrays(files: Files, group: str, keys: Iterable[str]) -> tuple[dict[str, Array], dict[str, str]]:
-    """Those that can be read, and why the others cannot."""
+    """The arrays that can be read, and why the others cannot."""
     arrays, unreadable = {}, {}
     for key in keys:
         try:

@@ -31,7 +31,7 @@ class Place:
 
 
 def places_in(path: AnyPath, listing: str) -> list[Place] | list[Group]:
-    """Of the episodes of any store."""
+    """Where each episode lies, in a replay buffer or any other store."""
     files = files_of(path)
     folders = {dirname(name) for name in files.names() if basename(name) in DESCRIPTIONS}
     arrays = [folder for folder in folders if folder and not is_group(files, folder)]
@@ -63,7 +63,7 @@ def _places_in_buffer(files: Files, arrays: list[str], listing: str) -> list[Pla
 
 @lru_cache(maxsize=1)  # so that its index is read once, and the chunk that two episodes share is decoded once
 def arrays_of(path: AnyPath, contents: Contents) -> tuple[dict[str, Array], dict[str, str]]:
-    """Those that can be read, and why the others cannot."""
+    """The buffer's arrays that can be read, and why the others cannot."""
     arrays, unreadable = open_arrays(files_of(path), _DATA, contents.keys)
     lengths = {one.shape[0] for one in arrays.values()}
     if len(lengths) > 1 or min(lengths, default=0) < contents.steps:  # all may go on, after a recorder's crash

@@ -11,7 +11,7 @@ _OF_A_REAL_ROBOT = re.compile(r"[0-9a-f]{32}|\d+x\d+")  # the MD5 of a task's sh
 
 
 def training_caches(files: Sequence[str]) -> set[str]:
-    """Those among some files whose recording is there too."""
+    """The training caches among these files, where their recording is there too."""
     caches = set()
     for file in (file for file in files if file.endswith(_SUFFIX)):
         stem, buffer = file.removesuffix(_SUFFIX), join(dirname(file), BESIDE_VIDEOS)

@@ -75,7 +75,7 @@ def bounded(description: Settings, chunk: Sequence[int], itemsize: int) -> tuple
 
 
 def _bounded_stages(stages: Sequence[Settings], chunk: Sequence[int], itemsize: int) -> tuple[list[Settings], int]:
-    """For version 3, whose codecs are listed in the order of writing, and may be nested in shards."""
+    """As `bounded`, for version 3, whose codecs are listed in the order of writing and may be nested in shards."""
 
     def stand_in(codec: Settings, limit: int) -> Settings:
         return {"name": _BOUNDED, "configuration": {"codec": codec, "limit": limit}}
@@ -112,7 +112,7 @@ def _every_stage(description: Settings) -> Iterator[Settings]:
 
 
 def _name(stage: Settings) -> str:
-    """Version 2 has it under `id`, and version 3 under `name`. Both together are no codec's name."""
+    """A codec's name, which version 2 has under `id` and version 3 under `name`. Both together name no codec."""
     return " and ".join(str(stage[key]).removeprefix("numcodecs.") for key in ("id", "name") if key in stage)
 
 
@@ -202,7 +202,7 @@ def _samples_of_jpeg(data: bytes) -> int:
 
 
 def _samples_of_jpeg2k(data: bytes) -> Iterator[int]:
-    """Of each code stream. Pixels may hold its markers by chance, but then not a header of the right length."""
+    """The samples of each code stream. Pixels may hold its markers by chance, but not a header of the right length."""
     for header in re.finditer(rb"\xff\x4f\xff\x51(?=(.{38}))", data, re.DOTALL):
         length, right, bottom, left, top, channels = struct.unpack(">H2xIIII16xH", header[1])
         if length == 38 + 3 * channels:

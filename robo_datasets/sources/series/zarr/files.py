@@ -37,7 +37,7 @@ class LooseFiles:
         return version_of(self.path / name)
 
     def names(self) -> Iterator[str]:
-        """At least those of the descriptions and the attributes."""
+        """The names of the store's files: at least those of the descriptions and the attributes."""
         if not isinstance(self.path, Path):
             yield from self.path.files()
             return
@@ -112,7 +112,7 @@ class ZippedFiles:
 
 
 def _folders_above(folder: str) -> Iterator[str]:
-    """Each ends in a slash, as it does, but for the top one."""
+    """The folders above this one. Like it, each ends in a slash, except the top one, which is empty."""
     names = folder.split("/")[:-1]
     return ("".join(f"{name}/" for name in names[:depth]) for depth in range(len(names)))
 

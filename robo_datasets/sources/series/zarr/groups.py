@@ -66,7 +66,7 @@ def _paths(tree: Tree) -> list[str]:
 
 
 def _episodes_in(tree: Tree, folder: str) -> dict[str, Tree]:
-    """By their folders; none if the tree is one episode, or a part of one."""
+    """The episodes' trees by their folders. Empty if the tree is one episode, or a part of one."""
     groups = {name: node for name, node in tree.items() if node and name not in _NO_EPISODES}
     whole = {join(folder, name): node for name, node in groups.items()}
     if basename(folder) in _ALL_EPISODES:
@@ -94,7 +94,7 @@ def arrays_of_group(path: AnyPath, group: Group) -> tuple[dict[str, Array], dict
 
 
 def attributes_of(path: AnyPath, group: Group) -> dict[str, Any]:
-    """Its own and those of the groups above it, the innermost counting. Those in an object have their paths."""
+    """The attributes of the group and of those above it; the innermost wins. Values in an object get their paths."""
     files, names = _files(path, group.listing), group.folder.split("/") if group.folder else []
     found: dict[str, Any] = {}
     for folder in ("/".join(names[:depth]) for depth in range(len(names) + 1)):

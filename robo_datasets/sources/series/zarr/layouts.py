@@ -40,7 +40,7 @@ def _pusht(shapes: Mapping[str, tuple[int, ...]]) -> Layout | None:
 
 
 def _real_robot(shapes: Mapping[str, tuple[int, ...]]) -> Layout | None:
-    """Its actions are target poses. Some tasks keep only their first values."""
+    """Diffusion Policy's real robot, whose actions are target poses. Some tasks keep only their first values."""
     if not {"robot_eef_pose", "action"} <= shapes.keys():
         return None
     sources = {"state": "robot_eef_pose", "action": "action"}
@@ -53,7 +53,7 @@ def _real_robot(shapes: Mapping[str, tuple[int, ...]]) -> Layout | None:
 
 
 def _umi(shapes: Mapping[str, tuple[int, ...]]) -> Layout | None:
-    """It records no action: a policy learns the poses that follow."""
+    """UMI records no action: a policy learns the poses that follow."""
     parts = {"eef_pos": _POSITION, "eef_rot_axis_angle": _TURN, "gripper_width": ["gripper"]}
     robots = [found[1] for key in shapes if (found := re.fullmatch(r"(robot\d+_)eef_pos", key))]
     axes = {

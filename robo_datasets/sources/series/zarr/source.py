@@ -81,7 +81,7 @@ class ZarrSource(SeriesSource):
         return list(found)
 
     def _store_around(self, array: str) -> str | None:
-        """The outermost group."""
+        """The outermost group around an array."""
         names = array.split("/")
         folders = ("/".join(names[:depth]) for depth in range(1, len(names) + 1))
         return next((one for one in folders if _is_described(self.root / one, GROUP_DESCRIPTIONS)), None)
@@ -102,7 +102,7 @@ class ZarrSource(SeriesSource):
         ]
 
     def stamp(self, file: str) -> tuple[int, int | str]:
-        """With the videos beside a buffer, or the hidden files that hold another store's attributes."""
+        """The stamp also covers the videos beside a buffer, or the hidden files with another store's attributes."""
         path, (size, time) = self.root / file, super().stamp(file)
         if f"/{file}".endswith(f"/{BESIDE_VIDEOS}"):
             video_size, video_time = super().stamp(file.removesuffix(BESIDE_VIDEOS) + "videos")

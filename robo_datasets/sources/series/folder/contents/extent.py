@@ -60,7 +60,7 @@ def tree_is_one_step(tree: Any) -> bool:
 
 
 def table_is_one_step(contents: Contents) -> bool:
-    """One row, a matrix without a header, or a line of prose."""
+    """Whether a text file is one step: one row, a matrix without a header, or a line of prose."""
     return all(
         array.shape[0] == 1 or (array.shape in _MATRICES and not key and not array.axes)
         for key, array in contents.arrays.items()

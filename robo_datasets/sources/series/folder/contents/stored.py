@@ -30,13 +30,13 @@ class Array:
 
     @classmethod
     def of(cls, values: np.ndarray, **traits: Any) -> Self:
-        """Of values that are in memory already."""
+        """An array of values that are in memory already."""
         return cls(values.dtype, values.shape, lambda: values, lambda steps: (values[step] for step in steps), **traits)
 
 
 @dataclass(frozen=True)
 class Contents:
-    """Each goes by its key in the file, with `/` between levels. The key of a table or of a bare array is empty.
+    """A file's values by their keys, with `/` between levels. The key of a table or of a bare array is empty.
 
     Attributes:
         values: The single texts and numbers.

@@ -116,7 +116,7 @@ def _is_keyed_by_step(node: dict[Any, Any]) -> bool:
 
 
 def _is_tuple_of_series(node: list[Any] | tuple[Any, ...]) -> bool:
-    """As `pickle.dump((states, actions), file)` writes."""
+    """Whether a tuple holds separate series, as `pickle.dump((states, actions), file)` writes them."""
     is_short_tuple = isinstance(node, tuple) and len(node) <= _FEW
     return is_short_tuple and any(isinstance(item, list | np.ndarray) for item in node)
 

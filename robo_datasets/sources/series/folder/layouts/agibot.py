@@ -88,7 +88,7 @@ def _spaces(offers: Offers) -> dict[str, Fact[Space]]:
 
 
 def _commands(offers: Offers, part: str, steps: int) -> np.ndarray:
-    """One for each step. Where fewer are stored, `index` has their steps, and a target holds until the next."""
+    """A command for each step. Where fewer are stored, `index` has their steps, and each holds until the next."""
     path, index = f"{_FILE}/action/{part}", f"{_FILE}/action/{part.partition('/')[0]}/index"
     if path not in offers and offers.unreadable.get(path, "is empty") != "is empty":
         offers.require(path)

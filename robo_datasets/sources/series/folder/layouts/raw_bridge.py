@@ -106,7 +106,7 @@ def _check_cameras(offers: Offers, rows: int) -> None:
 
 
 def _has_lag(offers: Offers) -> bool:
-    """By its session's folder, as in Bridge's own converter. One that was moved out of that goes by its clock."""
+    """Whether the camera lagged. The session's date tells, as in Bridge's own converter, or else the time stamps."""
     if session := next(filter(_SESSION.fullmatch, reversed(folders_down_to(offers))), None):
         return session < f"{_END_OF_LAG:%Y-%m-%d}"
     if _TIMES not in offers or offers.by_path[_TIMES].series.field.dtype == TEXT:

@@ -116,7 +116,7 @@ def read(offers: Offers) -> Known:
 
 
 def _serials(offers: Offers) -> dict[str, str]:
-    """By role. The exterior cameras are in the order of their serials, as the recorder and the RLDS release have it."""
+    """Each camera's serial, by role. The exterior ones are in the order of their serials, as in the RLDS release."""
     stated = {role: offers.values.get(f"metadata/{role}_cam_serial") for role in CAMERAS}
     if all(stated.values()):
         return {role: str(serial) for role, serial in stated.items()}
@@ -127,7 +127,7 @@ def _serials(offers: Offers) -> dict[str, str]:
 
 
 def _name_cameras(offers: Offers, serials: Mapping[str, str], rows: int) -> None:
-    """A profile can still take each by its file. Where nothing tells their roles, they are only numbered."""
+    """Names the cameras by role, or numbers them if nothing tells it. A profile can still take each by its file."""
     videos = sorted(path for path, _ in offers.take.streams if path.startswith(f"{VIDEO_FOLDER}/"))
     if fused := [path for path in videos if basename(path) == "fused"]:
         videos.remove(fused[0])
@@ -201,7 +201,7 @@ def _stop_at_the_shortest(offers: Offers, rows: int) -> int:
 
 
 def outcome_folders(offers: Offers) -> list[str]:
-    """From the `success` or `failure` folder that it lies in, down to its own. Empty if there is none."""
+    """The folders from `success` or `failure` down to the episode's own. Empty if it lies in neither."""
     folders = folders_down_to(offers)
     depth = max(3, offers.take.name.count("/") + 1)  # above the input, only the recorder's `success/DAY/TIME` counts
     places = [place for place in range(-min(depth, len(folders)), -1) if folders[place] in ("success", "failure")]
@@ -224,7 +224,7 @@ def _prompt(offers: Offers) -> str:
 
 
 def _published_captions(offers: Offers) -> list[str]:
-    """None, or three of which some may be blank."""
+    """The episode's three published captions, of which some may be blank. Empty if it has none."""
     names = (_METADATA.fullmatch(one.names[0]) for path, one in offers.take.streams if path == "metadata")
     uuids = [*(found[1] for found in names if found), str(offers.values.get("metadata/uuid"))]
     for file in (offers.root / name for name in reversed(offers.take.side_files)):
@@ -238,7 +238,7 @@ def _published_captions(offers: Offers) -> list[str]:
 
 @lru_cache(maxsize=8)  # one file serves all episodes
 def _annotations_in(file: AnyPath, _stamp: object) -> Mapping[str, list[str]] | str:
-    """By uuid; or the file's fault, so that a broken one is not parsed for each episode either."""
+    """The captions by uuid; or the file's fault, so that a broken file is not parsed for each episode either."""
     try:
         listed = reading.tree_of(require_content(file)).items()
         return {uuid: [(texts.get(key) or "").strip() for key in CAPTION_KEYS] for uuid, texts in listed}

@@ -23,7 +23,7 @@ _FEWEST_FOR_A_RATE = 8
 
 
 class Steps(NamedTuple):
-    """As the reader gives them.
+    """A bag's steps as the reader gives them.
 
     Attributes:
         episode: Its series by their paths, and with its poses the transforms of which they are made.
@@ -68,7 +68,7 @@ class CrossCheck:
                 yield first
 
     def _sent_and_shown(self, path: str) -> Iterator[tuple[list[Sent], Sequence[Any]]]:
-        """Of each named value on its own, since a message need not have them all."""
+        """The messages and the steps' values. Each named value comes apart, since a message need not have all."""
         sent = self._sent[path]
         if camera := self._episode.cameras.get(path):
             frames = (np.ascontiguousarray(one).data if isinstance(one, np.ndarray) else one for one in camera.stored())
@@ -83,7 +83,7 @@ class CrossCheck:
             yield own, self._episode[path][:, place].tolist()
 
     def _clocks(self, sent: list[Sent]) -> Iterator[list[int]]:
-        """Its stamps, its times of receipt, and those by the clock of each stamped series."""
+        """The times that a series may go by: its stamps, its receipts, and those on each stamped series' clock."""
         received, may_go_by_stamps = [one.received for one in sent], self._steps.timing.clock != RECEIPT
         if may_go_by_stamps and sent[-1].stamp:
             yield [one.stamp for one in sent]
@@ -120,7 +120,7 @@ class CrossCheck:
         return "it repeats or skips messages that keep its rate"
 
     def _gives_each_once(self, sent: list[Sent], times: list[int], shown: Sequence[Any], part: Part) -> bool:
-        """Demanded only where the messages plainly come at the step rate, and none was dropped."""
+        """Whether no message is repeated or skipped. That is demanded only if they plainly keep the step rate."""
         lateness = [time - times[0] - place * self._period for place, time in enumerate(times)]
         if len(times) < _FEWEST_FOR_A_RATE or max(lateness) - min(lateness) > self._period / 2:
             return True

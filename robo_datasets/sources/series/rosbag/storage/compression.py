@@ -25,7 +25,7 @@ _PIECE_BYTES = 2**24
 
 
 def inflate(data: bytes, compression: str, size: int = MAX_RECORD_BYTES) -> bytes:
-    """Never more than `size` bytes. Data that is cut short gives as much as its whole blocks hold."""
+    """Unpacks at most `size` bytes. Data that is cut short gives as much as its whole blocks hold."""
     if compression not in _DECOMPRESSORS:
         raise ValueError(f"it is compressed as {compression!r:.40}; expected {', '.join(_DECOMPRESSORS)}")
     if size > MAX_RECORD_BYTES:

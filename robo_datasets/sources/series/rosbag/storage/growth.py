@@ -22,7 +22,7 @@ def is_changing(paths: Sequence[AnyPath]) -> bool:
 
 
 def is_open_for_writing(path: AnyPath) -> bool:
-    """By a process that we may look at, on Linux. A recorder may gather a chunk for many seconds before it writes."""
+    """Whether a process that we may look at has it open, on Linux. A recorder may go many seconds without a write."""
     if not isinstance(path, Path):
         return False
     name = str(path.resolve())

@@ -54,7 +54,7 @@ def _files_in(folder: AnyPath) -> list[str]:
 
 
 def _parts_in(folder: AnyPath, metadata: Metadata) -> list[str]:
-    """Those that metadata.yaml lists, and the later ones of the same name that it does not know of."""
+    """The parts that metadata.yaml lists, and the later ones of the same name that it does not know of."""
     found = _files_in(folder)
     present = {names.unpacked_name(file): file for file in names.parts_among(found)}
     present |= {names.unpacked_name(file): file for file in set(metadata.parts).intersection(found)}

@@ -79,7 +79,7 @@ class _Chunk:
 
 
 def _records(stream: BinaryIO, offset: int, stop: int) -> Iterator[_Record]:
-    """Those whose header is whole. The last one's data may end after `stop`."""
+    """The records whose header is whole. The last one's data may end after `stop`."""
     while offset + 4 <= stop:
         stream.seek(offset)
         data_offset = offset + 4 + int.from_bytes(stream.read(4), "little") + 4

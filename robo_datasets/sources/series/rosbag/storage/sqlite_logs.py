@@ -8,7 +8,7 @@ _SUFFIXES = ("-wal", "-journal")
 
 
 def logs_of(folder: AnyPath, file: str) -> dict[str, AnyPath]:
-    """Those that hold anything, by what their names add to the database's. A file of another format has none."""
+    """The logs that hold anything, by what their names add to the database's. Other formats have none."""
     if not file.lower().endswith(".db3"):
         return {}
     logs = {suffix: log for suffix in _SUFFIXES if (log := folder / (file + suffix)).exists() and log.stat().st_size}
