@@ -16,7 +16,7 @@ from robo_datasets.jobs.workers import Workers
 def with_hand_edits(
     dataset: Dataset, entries: list[Entry], workers: Workers, console: Console
 ) -> tuple[list[Entry], list[str]]:
-    """The entries as `Dataset.listed` gives them, but read by the workers; and warnings of marks that fit none."""
+    """Does what `Dataset.listed` does, but reads in the workers. Also returns warnings about unmatched marks."""
     if not (asked := dataset.hand_edits):
         return entries, []
 

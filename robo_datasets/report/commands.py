@@ -26,12 +26,12 @@ def _as_flags(options: InputOptions) -> list[str]:
 
 @dataclass(frozen=True)
 class Commands:
-    """For an input as it was given.
+    """Writes commands that repeat an input and its options as the user gave them.
 
     Attributes:
         names: Empty for an input that only Python or a pipeline file can put together.
         pipeline_file: Its whole path, if the input and the options come from `run FILE`.
-        running_flags: Those that such a run was given and that decide what its outputs hold, such as `--append`.
+        running_flags: The flags of that run which decide what its outputs hold, such as `--append`.
     """
 
     names: Sequence[str]
@@ -71,7 +71,7 @@ class Commands:
         return shlex.join(["robo-datasets", *before, *self.names, *after, *data_dir, *_as_flags(self.options)])
 
     def export(self, format_: str, splits: Collection[str]) -> str:
-        """LeRobot takes `train` of several splits, and refuses an input that has no such."""
+        """A LeRobot export takes `train` if there are several splits, so an input without it needs `--split all`."""
         if not self.names:
             return f'robo_datasets.export_{format_}(dataset, "OUT")'
         needs_split = format_ == "lerobot" and len(splits) > 1 and "train" not in splits and not self.options.split

@@ -32,7 +32,7 @@ def estimate_exports(
 
 
 def trial(plan: Plan, entries: Sequence[Entry]) -> tuple[float, float] | None:
-    """The bytes and seconds that a step of the middle one costs; None if it cannot be converted."""
+    """The bytes and seconds that a step of the middle entry costs, or None if that cannot be converted."""
     with suppress(ConversionError):  # the export itself will say why it cannot run
         for reading in plan.dataset.read(entries[len(entries) // 2 :][:1], partial(_cost_of_a_step, plan)):
             return reading.value

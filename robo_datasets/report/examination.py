@@ -27,13 +27,14 @@ def _evenly(items: list[Any], count: int) -> list[Any]:
 
 
 def _sample(entries: list[Entry]) -> list[Entry]:
-    """Spread over the whole input, and bounded in the bytes that must be read."""
+    """Chooses entries evenly from the whole input, within a limit on the bytes that must be read."""
     units: dict[str, list[Entry]] = {}
     for entry in entries:
         units.setdefault(entry.unit, []).append(entry)
     size = max(1, sum(entry.size for entry in entries)) / max(1, len(units))
     chosen = _evenly(list(units.values()), min(_SAMPLE_EPISODES, max(_LEAST_FILES, int(_SAMPLE_BYTES / size))))
-    return _evenly([entry for unit in chosen for entry in unit], 4 * _SAMPLE_EPISODES)  # a loaded file's are cheap
+    # Once a file is loaded, its further episodes cost little.
+    return _evenly([entry for unit in chosen for entry in unit], 4 * _SAMPLE_EPISODES)
 
 
 def _shares(entries: list[Entry]) -> dict[str, int]:

@@ -49,7 +49,7 @@ class Finding:
     names: list[str] = field(default_factory=list)  # the id of each that has `measures`
     left_out: dict[str, str] = field(default_factory=dict)  # why, by the id of each part that no output gets
     stretches: list[Stretch] = field(default_factory=list)  # on which the declared spaces are tested
-    has_pictures: bool = False  # they were read
+    has_pictures: bool = False  # whether its pictures were read
     suspicions: list[Suspicion] = field(default_factory=list)  # once all episodes are judged
     shown: int = 0  # the part that `preview` draws: the first that is suspect
     preview: Preview | None = None
@@ -63,19 +63,19 @@ class Finding:
 
     @property
     def lengths(self) -> list[int]:
-        """Of the recording, or of each part that is cut of it, before any trim."""
+        """The length of the recording before any trim, or of each part if it is cut."""
         return [end - start for start, end in self.ranges] or [self.steps]
 
 
 @dataclass(frozen=True)
 class Examine:
     dataset: Dataset  # with the rules of its builder
-    plain: Dataset  # with those of an export that leaves out only what it must
+    plain: Dataset  # with the rules of an export that leaves out only what it must
     builder: Callable[[], Any]  # gives the class that would build it, which is slow to import
     frames: int | None  # of each camera; None for all
-    pictures: frozenset[str] | None = None  # are read of these episodes; None for all
+    pictures: frozenset[str] | None = None  # the ids of the episodes whose pictures are read; None for all
     previews: Mapping[str, int] = field(default_factory=dict)  # which part to draw, by the id of its recording
-    stretches: Mapping[str, int] = field(default_factory=dict)  # how many to take, likewise
+    stretches: Mapping[str, int] = field(default_factory=dict)  # how many to take, by the recording's id
 
     def __call__(self, batch: list[Entry]) -> list[Finding]:
         findings = {entry.id: Finding(replace(entry, payload=None)) for entry in batch}
@@ -128,7 +128,7 @@ class Examine:
 
     @cached_property
     def unconverted(self) -> Dataset:
-        """As its spaces are declared. A conversion would carry a wrong declaration on, and might hide it."""
+        """The dataset before any conversion of its spaces, since that might hide a wrong declaration."""
         steps = tuple(takewhile(lambda step: not isinstance(step, SpaceEdit), self.dataset.steps))
         return self.dataset if len(steps) == len(self.dataset.steps) else replace(self.dataset, steps=steps)
 

@@ -8,7 +8,7 @@ from robo_datasets.merging.source import MergedSource
 
 
 def inputs_of(dataset: Dataset) -> dict[str, Dataset]:
-    """Those of a merge and of the merges in it, by the beginning of their episodes' ids. Any other has no name."""
+    """The inputs of a merge and of its nested merges, by the prefix of their ids. A single input has no name."""
     if not isinstance(dataset.source, MergedSource):
         return {"": dataset}
     parts = dataset.source.parts.items()

@@ -1,4 +1,4 @@
-"""`inspect` from start to end: the report, the command that it proposes, and the files that it saves."""
+"""The entry point of `inspect`. It gets the report from `inspection.py`, proposes a command, and saves the files."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +25,7 @@ from robo_datasets.report.next_command import Advice
 
 
 class Files(NamedTuple):
-    """Those to write."""
+    """The files that `inspect` was asked to write."""
 
     html: StrPath | None
     suspects: StrPath | None

@@ -1,4 +1,4 @@
-"""`inspect`: what an input holds, what a conversion would do to it, and what looks wrong."""
+"""Makes the report of `inspect`: what an input holds, what a conversion would do to it, and what looks wrong."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -115,7 +115,7 @@ def inspect_dataset(
     every_episode: bool,
     previews: bool,
 ) -> tuple[Inspection, list[Finding]]:
-    """`exports` are those to estimate, and `builder` gives the class that would build it."""
+    """`exports` are the exports to estimate, and `builder` gives the class that would build the dataset."""
     plain, entries = plain.unedited_listing()
     # Users' functions run only in the workers, where a crash costs one episode.
     dataset = for_use(plain, as_builder=True, holds_rate=True, needs_actions=not plain.info.history.runs_functions)

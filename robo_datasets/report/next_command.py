@@ -35,7 +35,7 @@ class Advice:
     profile_file: StrPath | None
 
     def next_command(self, commands: Commands) -> str:
-        """One that a trial has shown to work, or none."""
+        """A command that a trial has shown to work, or an empty string."""
         report, usable = self.report, [one for one in self.findings if one.plain_steps]
         suspects = set(report.suspects)
         if self.suspects_file and suspects and (sound := [one for one in usable if one.entry.id not in suspects]):
@@ -74,7 +74,7 @@ class Advice:
         return "".join(f" {one.field} {words[one.field]}" for one in self.report.problems if one.field in flags)
 
     def _converts(self, commands: Commands, usable: list[Finding]) -> bool:
-        """A saved profile is a guess. Under an unknown layout no episode has been of use so far."""
+        """Tries the saved profile, which is a guess. With an unknown layout `usable` is empty, so any episode does."""
         assert self.plan_with
         with suppress(ConversionError):
             plan = self.plan_with(commands.options)

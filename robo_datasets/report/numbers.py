@@ -22,7 +22,7 @@ def numbers_in_words(numbers: Iterable[int]) -> str:
 
 
 def number_lines(numbers: Mapping[str, int]) -> Iterator[str]:
-    """Of episodes by id. Those whose names count up with their numbers share a line."""
+    """Lists episodes' numbers and ids. Episodes whose ids count up with their numbers share a line."""
 
     def series(place: int, name: str) -> object:
         found = _LAST_NUMBER.fullmatch(name)

@@ -18,7 +18,7 @@ _BINS = 24
 
 
 class Colours(NamedTuple):
-    """Of an input whose pictures do not state their order."""
+    """The page's question about the colours of an input whose pictures do not state their channel order."""
 
     input: str
     order: Fact[str]

@@ -41,7 +41,7 @@ class Preview:
 
     strips: dict[str, list[tuple[int, str]]]  # step and JPEG in base64, by camera
     plots: dict[str, Plot]
-    steps: list[int]  # of each that is shown
+    steps: list[int]  # the number in the recording of each shown step
     kept: list[Span]  # the shown steps that a conversion keeps
 
     @classmethod

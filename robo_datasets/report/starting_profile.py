@@ -12,7 +12,7 @@ from robo_datasets.transforms.profiles.shipped import find_profile
 
 
 def _of_fields(dataset: Dataset, report: Inspection) -> Mapping[str, Any]:
-    """For a source whose fields have their usual names."""
+    """The starting profile of a source whose fields have their usual names."""
     profile = find_profile(dataset.options.profile or "auto") or dataset.source.info().profile
     if profile and profile.spec:
         return profile.spec

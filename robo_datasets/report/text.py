@@ -34,7 +34,7 @@ def _block(title: str, lines: list[str], most: int | None = None) -> Iterator[st
 
 
 def coverage(report: "Inspection") -> str:
-    """Exactly what was read."""
+    """Says exactly which arrays and frames were read."""
     read = counted(report.episodes_read, "recording" if report.recordings else "episode")
     numbers = f"the arrays of {'a sample of ' if report.estimated else ''}{read}"
     frames = "every frame" if report.frames_read is None else f"up to {report.frames_read} frames per camera"
@@ -43,7 +43,7 @@ def coverage(report: "Inspection") -> str:
 
 
 def fact_words(report: "Inspection", name: str) -> str:
-    """Of any fact but a known space, which has several lines."""
+    """One line about a fact. A known space needs several, which `report.spaces` has."""
     value, origin = report.facts[name]["value"], report.facts[name]["origin"]
     if value is None:
         way = flag(name) if name in FACTS else "a profile" if name in SPACES.values() else None
@@ -64,7 +64,7 @@ def _fact_lines(report: "Inspection") -> Iterator[str]:
 
 
 def _number_lines(report: "Inspection") -> list[str]:
-    """Of whole recordings, and last of those that are left out, so that `--include` brings any one to the top."""
+    """Lists whole recordings. In a long list the left-out ones go last, so that `--include` brings any to the top."""
     whole = {name: number for name, number in report.numbers.items() if not _is_part(name, report)}
     if len(lines := list(number_lines(whole))) <= _SHOWN_NUMBERS:
         return lines
@@ -90,7 +90,7 @@ def _removed_lines(report: "Inspection") -> Iterator[str]:
 
 
 def _problem_lines(report: "Inspection") -> list[str]:
-    """Where not all can be shown, each episode's first come first, so that one with many hides no other."""
+    """If not all problems fit, each episode's first ones are shown, so that an episode with many hides no other."""
     seen: Counter[str] = Counter()
     ranks = []
     for problem in report.problems:

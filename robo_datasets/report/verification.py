@@ -1,4 +1,4 @@
-"""`verify`: an output against its own metadata, and against its source."""
+"""Runs the checks in `verify/` on one opened output, and collects their results. `verifying.py` opens the output."""
 
 import json
 import os
@@ -76,7 +76,7 @@ def verify_output(
     *,
     every_frame: bool,
 ) -> Verification:
-    """`open_input` opens what it was made from, with the settings that it has stored, if any."""
+    """`open_input` opens the input of `--against`, with the settings that the output has stored, if any."""
     entries, console = list(stored.source.entries()), Console(run.quiet)
     result = Verification(stored.info.format, len(entries))
     state, problems, ledger = record.state, Problems(), record.ledger()
@@ -114,14 +114,14 @@ def verify_output(
 
 
 def _side_in(folder: AnyPath, record: Record) -> str | None:
-    """That of `--val-fraction` which a folder holds, if the other lies beside it."""
+    """The side of `--val-fraction` that a folder holds, if the other side is in a folder beside it."""
     if record.state.published:
         return (VAL if record.prefix else TRAIN) if record.state.has_val_files else None
     return VAL if folder.name.endswith(VAL_SUFFIX) else TRAIN if val_folder_of(folder).is_dir() else None
 
 
 def with_held_out(result: Verification, held_out: Verification, folder: AnyPath, shared: Sequence[str]) -> Verification:
-    """With what was found in `OUT_val`. `shared` are the episodes of OUT whose takes that has too."""
+    """Adds the results of `OUT_val` to those of OUT. `shared` names the episodes of OUT that are in both."""
     problems = [replace(one, episode=f"{folder.name}/{one.episode}".rstrip("/")) for one in held_out.problems]
     problems += [Problem(name, "", f"is also among the validation episodes in {folder.name}") for name in shared]
     note = Problem(
@@ -133,7 +133,7 @@ def with_held_out(result: Verification, held_out: Verification, folder: AnyPath,
 def _workers_for(entries: list[Entry], run: RunOptions, console: Console) -> Workers:
     is_asked_for = run.workers or run.executor or run.scheduler or os.environ.get(WORKERS_VARIABLE)
     is_small = sum(entry.size for entry in entries) < _WORTH_WORKERS
-    if not is_asked_for and (is_small or current_process().daemon):  # one of a pool's may start no others
+    if not is_asked_for and (is_small or current_process().daemon):  # a daemon process may not start workers
         return ThisProcess()
     return start_workers(run, entries, console)
 

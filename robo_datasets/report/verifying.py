@@ -1,4 +1,4 @@
-"""`verify` from start to end: it opens the output, its held-out part, and the input as its job had that."""
+"""The entry point of `verify`. It opens OUT, `OUT_val` and the input, and gives each output to `verification.py`."""
 
 import os
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ _SIGNS_OF_AN_OUTPUT = (JOB, "meta/info.json", "meta/stats.json", "index.json", "
 
 @dataclass(frozen=True)
 class Verifier:
-    """`inputs` and `options` serve where the output has lost its own record of them."""
+    """The arguments of `verify`. `inputs` and `options` are used where the output has no record of its own."""
 
     against: Input | None
     data_dir: StrPath | None

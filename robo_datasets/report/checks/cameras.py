@@ -14,7 +14,8 @@ from robo_datasets.report.checks.suspicion import LEAST_PEERS, Found, Span, Susp
 from robo_datasets.report.checks.views import View
 
 _SIZE = 24, 32
-_ROWS_AVERAGED = 2  # at least, for each of those. All of them would take an eighth of a review's time
+# The fewest rows that are averaged for each row of a copy. Averaging all would take an eighth of a review's time.
+_ROWS_AVERAGED = 2
 _MOST_FRAMES = 10_000  # that are kept of one camera
 _BLACK_LEVEL, _DARK_LEVEL, _DARK_SHARE = 8, 16, 0.25
 _CODING_NOISE = 2  # levels by which a video's keyframes change a picture that stands
@@ -47,7 +48,7 @@ class Glimpses:
 
 @dataclass
 class Freeze:
-    amount: int = 0  # of the steps in which the arm moves
+    amount: int = 0  # the number of its steps in which the arm moves
     steps: Span | None = None  # in the recording
 
 
@@ -56,13 +57,13 @@ class Footage:
     """What is measured of one camera."""
 
     digest: str
-    exact: Freeze  # the longest in which the picture is the same
-    nearly: Freeze  # the same, as far as a video's coding allows
-    look: Look | None  # unless it has a fault of its own
+    exact: Freeze  # the longest freeze in which the picture is exactly the same
+    nearly: Freeze  # the longest in which it is the same but for a video's coding noise
+    look: Look | None  # None if the camera has a fault, or has no colour
 
 
 def examine(name: str, glimpses: Glimpses, view: View, moving: np.ndarray) -> tuple[Footage, list[Suspicion]]:
-    """`moving` is by shown step."""
+    """Measures one camera. `moving` tells for each shown step whether the arm moves."""
     frames, steps = glimpses.frames, glimpses.steps
     highlights = np.quantile(frames.reshape(len(frames), -1)[:, 1::3], 0.99, axis=1)
     highlights = np.maximum(highlights, frames.reshape(len(frames), -1).max(axis=1) / 2)
@@ -94,7 +95,7 @@ def _standing(frames: np.ndarray, room: int) -> Iterator[Span]:
 
 
 def _longest_freeze(glimpses: Glimpses, view: View, room: int, moving: np.ndarray, is_dark: np.ndarray) -> Freeze:
-    """A picture may well stand while the arm does."""
+    """Only the steps in which the arm moves count, since a picture may stay the same while the arm rests."""
     steps = glimpses.steps
     spans = [(steps[a], steps[b]) for a, b in _standing(glimpses.frames, room) if b - a >= 2 and not is_dark[a]]
     freezes = (Freeze(int(moving[first : last + 1].sum()), view.in_recording((first, last))) for first, last in spans)
@@ -102,7 +103,7 @@ def _longest_freeze(glimpses: Glimpses, view: View, room: int, moving: np.ndarra
 
 
 def judge_freezes(name: str, footage: Sequence[Footage], lengths: np.ndarray) -> Found:
-    """A slow camera repeats pictures, and a fixed one may lose sight of the arm, so the others must not do it too."""
+    """A freeze must be unusual among the episodes: slow cameras repeat frames, and fixed ones may not see the arm."""
     exact, nearly = np.array([(one.exact.amount, one.nearly.amount) for one in footage]).T
     if len(footage) < LEAST_PEERS:
         is_exact, is_nearly = exact >= np.maximum(_LEAST_FREEZE, 0.2 * lengths), np.zeros(len(footage), bool)

@@ -35,7 +35,7 @@ def filled(episode: Episode, offset: float = 0) -> Episode:
 
 
 def filled_values(column: np.ndarray, offset: float = 0) -> np.ndarray:
-    """With a straight line across each gap, or with one that lies off it by this share of its size."""
+    """Fills each gap with a straight line. `offset` shifts the line by that share of its size."""
     values = column.reshape(len(column), -1).copy()
     for axis in np.flatnonzero(~np.isfinite(values).all(axis=0)):
         is_known = np.isfinite(values[:, axis])
@@ -46,7 +46,7 @@ def filled_values(column: np.ndarray, offset: float = 0) -> np.ndarray:
 
 
 def with_gaps(episode: Episode, other: Episode | None) -> Episode:
-    """Both were made of one recording, `filled` in two ways. A value in which they differ was made of a gap."""
+    """Puts the NaNs back. The two come from one recording `filled` in two ways, so they differ only at its gaps."""
     if other is None or len(other) != len(episode):
         return episode
     columns = {

@@ -23,7 +23,7 @@ def likeness_by_lag(state: np.ndarray, action: np.ndarray) -> np.ndarray | None:
 
 
 def _correlations(early: np.ndarray, late: np.ndarray) -> np.ndarray:
-    """Each over the steps that overlap, and as the mean of the axes that vary."""
+    """The correlation at each delay, over the steps that overlap, as the mean of the axes that vary."""
     likeness, reach = np.full(2 * _FURTHEST + 1, _UNKNOWN), min(_FURTHEST, len(early) // 3)
     varies = (np.ptp(early, axis=0) > 0) & (np.ptp(late, axis=0) > 0)
     if not varies.any():

@@ -17,12 +17,12 @@ class Leap(NamedTuple):
     axis: int
     step: int  # the first that has the new value
     size: float  # of the change
-    excess: float  # of that, beyond the changes around it
+    excess: float  # by which the change exceeds those around it
     comes_back: bool
 
 
 def changes_of(values: np.ndarray) -> np.ndarray:
-    """From the step before, without those that leave an orientation as it is: a full turn, or a quaternion's sign."""
+    """Each step's change from the step before. A full turn, or a flip of a quaternion's sign, counts as no change."""
     changes, sums = np.diff(values, axis=0), values[1:] + values[:-1]
     is_at_the_seam = (np.abs(sums) < 0.5) | (np.abs(sums - 2 * np.pi) < 0.5)
     turns = is_at_the_seam & (np.abs(np.abs(changes) - 2 * np.pi) < 0.5)
@@ -43,7 +43,7 @@ def excess_of(changes: np.ndarray) -> np.ndarray:
 
 
 def leaps_by_axis(values: np.ndarray, changes: np.ndarray, excess: np.ndarray) -> Iterator[list[Leap]]:
-    """The largest first. An axis has none unless its largest could be a finding, and its noise makes no further one."""
+    """Each axis's leaps, largest first. It has none unless the largest could be a finding, and noise adds none."""
     usual_travel = np.median(np.ptp(np.quantile(values, [0.1, 0.9], axis=0), axis=0))
     noise = np.maximum(4 * np.median(np.abs(changes), axis=0), 0.1 * LEAST_SHARE * usual_travel)
     for axis, own in enumerate(excess.T):

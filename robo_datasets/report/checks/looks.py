@@ -57,7 +57,7 @@ def judge_looks(episodes: Sequence[Mapping[str, Look]], *, are_alike: bool) -> F
 
 
 def _are_exchanged(pairs: np.ndarray) -> np.ndarray:
-    """Each of the two must be far more like the other."""
+    """Whether, in each episode, both cameras look far more like the other's usual picture than like their own."""
     usual = np.median(pairs, axis=0)
     own = np.array([_distances(pairs[:, side], usual[side]) for side in (0, 1)])
     crossed = np.array([_distances(pairs[:, side], usual[1 - side]) for side in (0, 1)])

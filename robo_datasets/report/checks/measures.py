@@ -27,12 +27,12 @@ NO_MOTION = "no motion"  # the reason of the trims
 
 @dataclass
 class Measures:
-    """Places in it are steps of the recording. `length` counts the steps of a conversion."""
+    """Its step numbers count in the recording, but `length` is the number of steps that a conversion keeps."""
 
     task: str
     length: int
     fields: Fields
-    numbers: str = ""  # a digest, if it has any
+    numbers: str = ""  # a digest of its float arrays, if it has any
     faults: list[Suspicion] = field(default_factory=list)  # those that need no other episode to be seen
     state: Movement | None = None  # unless it is still, or broken
     action: Movement | None = None
@@ -125,7 +125,7 @@ def measure(view: View, filtered: str | None, glimpses: Mapping[str, Glimpses] |
 
 
 def _measure_numbers(view: View, filtered: str | None, measures: Measures, moving: np.ndarray) -> list[Suspicion]:
-    """Also fills in `moving`, which is by checked step."""
+    """Returns the faults. It also fills in `measures`, and `moving`, which has a flag for each checked step."""
     checked = slice(view.span[0], view.span[1] + 1)
     state, action = (
         one if one and np.isfinite(one.values[checked]).all() else None for one in (view.state, view.action)

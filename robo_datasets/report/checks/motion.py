@@ -37,7 +37,7 @@ class Rest(NamedTuple):
 
 
 def longest_rest(view: View, moving: np.ndarray) -> Rest | None:
-    """`moving` is by checked step."""
+    """`moving` tells for each checked step whether the arm moves."""
     if not (rests := runs(~moving)):
         return None
     first, last = (view.span[0] + step for step in max(rests, key=lambda run: run[1] - run[0]))
@@ -46,7 +46,7 @@ def longest_rest(view: View, moving: np.ndarray) -> Rest | None:
 
 @dataclass
 class Movement:
-    """Of a state or an action. Each array has a value for each axis, and steps count in the recording."""
+    """How a state or an action moves. Each array has a value for each axis, and steps count in the recording."""
 
     name: str
     role: str
@@ -63,11 +63,11 @@ class Movement:
 
     @classmethod
     def of(cls, view: View, curves: Curves, moving: np.ndarray) -> "Movement":
-        """`moving` is by checked step."""
+        """`moving` tells for each checked step whether the arm moves."""
         first, last = view.span
         values = curves.values[first : last + 1]
         steps = np.arange(len(view.episode)) if view.recorded_steps is None else view.recorded_steps
-        is_kept = np.zeros((len(values), 1), bool)  # with the step before it
+        is_kept = np.zeros((len(values), 1), bool)  # whether both a step and the one before it are kept
         for start, end in view.kept or [view.span]:
             is_kept[start + 1 - first : end + 1 - first] = True
         changes = changes_of(values)
@@ -90,7 +90,7 @@ class Movement:
         )
 
     def finding(self, kind: str, detail: str, steps: Span | None = None, axes: Sequence[int] = ()) -> Suspicion:
-        """About those axes, or else about all."""
+        """A finding about the given axes, or about all if none are given."""
         return Suspicion.of(kind, self.name, detail, steps).on(self.role, axes or range(len(self.axes)))
 
 
@@ -142,7 +142,7 @@ def _kind_of(leap: Leap) -> str:
 
 
 def _leap_finding(movement: Movement, leaps: list[Leap], usual: np.ndarray | None) -> Suspicion:
-    """It quotes the figures of the first."""
+    """One finding for the leaps of several axes, which quotes the figures of the first leap."""
     worst, *others = leaps
     size = f"{'at least ' if movement.changes is None else ''}{worst.size:.3g}"
     against = "far less" if usual is None else f"at most {usual[worst.axis]:.3g}"
@@ -153,7 +153,7 @@ def _leap_finding(movement: Movement, leaps: list[Leap], usual: np.ndarray | Non
 
 
 def _further_leaps(movement: Movement, found: list[Leap]) -> Iterator[Suspicion]:
-    """Those that were not kept are smaller, so they can only count if the smallest that was kept does."""
+    """The leaps beyond `MOST_LEAPS` are smaller, so they can only count if the smallest one that was kept does."""
     for axis in np.flatnonzero(movement.further_leaps).tolist():
         if (smallest := [leap for leap in movement.leaps if leap.axis == axis][-1]) in found:
             more = f"up to {movement.further_leaps[axis]:,} more than its {MOST_LEAPS} largest, which are listed"
@@ -161,7 +161,7 @@ def _further_leaps(movement: Movement, found: list[Leap]) -> Iterator[Suspicion]
 
 
 def judge_stuck_joints(movements: Sequence[Movement]) -> Found:
-    """Against episodes that are alike, nearly all of which must move that joint."""
+    """The episodes must be alike. A joint that never moves counts as stuck only if nearly all of them move it."""
     ranges, held = np.array([one.ranges for one in movements]), np.array([one.held for one in movements])
     usual = np.median(ranges, axis=0)
     nearly_all = len(movements) - max(1, len(movements) // 10)

@@ -58,12 +58,12 @@ Found = Iterator[tuple[int, Suspicion]]  # each with the place of its episode am
 
 
 def usual_top(values: np.ndarray) -> np.ndarray:
-    """Along the first axis. Up to a fifth of the episodes may be faulty without moving it."""
+    """The 80th percentile along the first axis, which up to a fifth of faulty episodes cannot move."""
     return np.asarray(np.quantile(values, 0.8, axis=0, method="lower"))
 
 
 def fence(values: np.ndarray, times: float) -> np.ndarray:
-    """Beyond it, a value is far outside the others' spread, and also so many times their usual top."""
+    """The limit for outliers. It lies far outside the values' spread, and is at least `times` their usual top."""
     top = usual_top(values)
     return np.asarray(np.maximum(top + 6 * (top - np.quantile(values, 0.5, axis=0, method="lower")), times * top))
 

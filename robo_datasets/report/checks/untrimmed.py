@@ -21,7 +21,7 @@ _RECORDED_STEP = "recorded_step"  # in the bookkeeping
 
 
 def numbered(recorded: Episode) -> Episode:
-    """The recording, such that `recorded_steps` works on whatever is made of it."""
+    """Numbers the recording's steps, so that `recorded_steps` works on whatever is made of it."""
     return replace(recorded, bookkeeping={**recorded.bookkeeping, _RECORDED_STEP: np.arange(len(recorded))})
 
 
@@ -59,7 +59,7 @@ def _converted(episode: Episode, steps: Sequence[Transform]) -> list[Episode]:
 
 
 def _thinned(parts: list[Episode], step: Transform, trimmed: list[Episode]) -> list[Episode]:
-    """Which steps such an edit takes depends on where it begins, so between the cuts it goes by the `trimmed` parts."""
+    """Applies `Resample` or `DropNoOps`. Their choice depends on the first step, so `trimmed` decides where it can."""
     wholes, thinned = {part.id: part for part in parts}, []
     runs = [(_steps(one)[0], _steps(one)[-1], _steps(made)) for one in trimmed for made in _converted(one, [step])]
     for part in step.over(parts):

@@ -21,8 +21,8 @@ _AFTER_A_SHORT_EPISODE = ("stuck", "other view")  # are to be expected, and are 
 
 @dataclass(frozen=True)
 class Verdict:
-    own: list[list[Suspicion]]  # of each episode
-    shared: list[Suspicion]  # by every episode, and so left out of `own`
+    own: list[list[Suspicion]]  # each episode's findings
+    shared: list[Suspicion]  # the findings that every episode has, which `own` leaves out
     originals: dict[int, int]  # the place of the episode that each duplicate repeats, as in `Suspicion.original`
 
 
@@ -78,7 +78,7 @@ def _among(places: Sequence[int], found: Found) -> Found:
 
 
 def _with_usual_axes(movements: Iterable[Movement | None]) -> tuple[list[int], list[Movement]]:
-    """None, if they are too few."""
+    """The movements that have the most common number of axes, and their places. Empty if they are too few."""
     known = {place: one for place, one in enumerate(movements) if one}
     widths = Counter(len(one.axes) for one in known.values())
     places = [place for place, one in known.items() if len(one.axes) == widths.most_common(1)[0][0]]
@@ -101,7 +101,7 @@ def _outliers(episodes: Sequence[Measures]) -> Found:
 
 
 def _judge_lengths(lengths: np.ndarray, groups: list[list[int]]) -> Found:
-    """A small group's spread may be narrow by chance, so it counts for no less than that of all."""
+    """A small group's spread may be narrow by chance, so the spread of all groups is its lower bound."""
     deviations = [np.log(lengths[group] / np.median(lengths[group])) for group in groups]
     for group, own in zip(groups, deviations, strict=True):
         spread = 1.48 * max(np.median(np.abs(own)), np.median(np.abs(np.concatenate(deviations))))

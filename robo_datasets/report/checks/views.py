@@ -36,7 +36,7 @@ class Curves(NamedTuple):
 
 
 def space_of(curves: Curves | None) -> Space:
-    """Empty if it is unknown, or is not that of an episode with so many values."""
+    """The space of the curves. It is empty if it is unknown, or if its width is not theirs."""
     space = curves.space.value if curves else None
     return space if curves and space and width_of(space) == curves.values.shape[1] else ()
 
@@ -47,7 +47,7 @@ class View:
 
     Attributes:
         episode: What is shown. Between the trim's cuts it has exactly the steps of a conversion.
-        info: That of the whole dataset.
+        info: The `Info` of the whole dataset.
         kept: The shown steps that a conversion keeps; none if it leaves the episode out.
         captions: As a conversion has them.
         failure: The finding, if a NaN or an infinite value makes a conversion of its recording fail. `measure` puts
@@ -73,7 +73,7 @@ class View:
         return recorded_steps(self.episode)
 
     def in_recording(self, shown: Span) -> Span:
-        """The steps as a finding tells them."""
+        """Converts shown steps to the recording's, in which findings count."""
         steps = self.recorded_steps
         return shown if steps is None else (int(steps[shown[0]]), int(steps[shown[1]]))
 
@@ -161,7 +161,7 @@ def _has_all_steps(episode: Episode, count: int) -> bool:
 
 
 def _shown_parts(recorded: Episode, steps: Sequence[Transform]) -> dict[str, Episode]:
-    """By id. A NaN among the steps that a trim cuts fails no conversion, and must not hide those steps."""
+    """The untrimmed parts by id. A NaN among the trimmed steps fails no conversion, and must not hide those steps."""
     if (parts := untrimmed(recorded, steps)) or not any(gaps_in(recorded)):
         return {one.id: one for one in parts}
     others = {one.id: one for one in untrimmed(filled(recorded, _OTHER_FILLING), steps)}

@@ -4,7 +4,7 @@
 // Browsers ignore a page that rewrites its address many times a second.
 const ADDRESS_MILLISECONDS = 150;
 
-/** By name, since a later review may give the episode another number. */
+/** The address has the episode's name, since a later review may give the episode another number. */
 function addressOf(row, step = null) {
   return `#${new URLSearchParams(step === null ? { episode: row.name } : { episode: row.name, step })}`;
 }

@@ -12,7 +12,7 @@ from robo_datasets.transforms.apply_profile import ApplyProfile
 
 
 def as_exported(dataset: Dataset) -> tuple[Dataset, ApplyProfile | None]:
-    """With the source's own profile apart, if only an export adds that. A job would fail whatever it does not fit."""
+    """If only an export adds the source's profile, that is returned apart, or every episode it misfits would fail."""
     with suppress(ConversionError):
         standard = for_use(dataset, is_standard=True)
         if len(profiles := _profiles_of(standard)) > len(_profiles_of(dataset)):

@@ -27,7 +27,7 @@ def details_script(view: View, recording: Episode, tiles: Sequence[Tile]) -> str
 
 
 def _other_series(view: View, recording: Episode) -> Iterator[Curves]:
-    """As they were recorded, since a profile leaves most out; and those that a user's function has made."""
+    """The further series: the recorded ones, since a profile leaves most out, and those that a function has made."""
     steps = view.recorded_steps
     episode = view.episode if steps is None or steps[-1] >= len(recording) else recording[steps]
     shown = [curves for curves in (view.state, view.action) if curves]
@@ -53,7 +53,7 @@ def _axes_of(key: str, width: int, episode: Episode) -> list[str]:
 
 
 def _as_plotted(values: np.ndarray) -> bytes:
-    """Axis by axis, as little-endian floats of 32 bits."""
+    """The values axis by axis, as little-endian 32-bit floats."""
     with np.errstate(over="ignore"):
         return values.T.astype("<f4").tobytes()
 

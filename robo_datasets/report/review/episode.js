@@ -61,7 +61,7 @@ class EpisodePanel {
     this.#showMarks();
   }
 
-  /** Of the part that is shown, if the episode has several. */
+  /** Edits the task of the part that is shown, if the episode has several. */
   editTask() {
     this.#edit(this.cuts.currentTaskField ?? byId("task"));
   }

@@ -19,13 +19,13 @@ _MARKS_FILE = "marks.json"
 
 @dataclass(frozen=True)
 class ExportCommand:
-    """Its paths are whole, since browsers save to a folder of their own.
+    """The export that the page proposes. Its paths are absolute, since browsers save to a folder of their own.
 
     Attributes:
         file: The name under which the marks are saved.
         instruction: Where that file must be, in words that lead to the command.
-        command: With the review's own options.
-        other_splits: Those that it leaves out.
+        command: The command, with the review's own options.
+        other_splits: The splits that it leaves out.
         remarks: Where its result will differ from what the page shows.
     """
 

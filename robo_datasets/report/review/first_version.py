@@ -27,7 +27,7 @@ def earlier_stores(places: Sequence[str]) -> dict[str, Any]:
 
 
 def _earlier_merges(count: int) -> Iterator[tuple[int, ...]]:
-    """Of many inputs, only the likely ones: today's order, before inputs were added at either end."""
+    """The merges to try. For many inputs these are only the likely ones: today's order, with fewer at either end."""
     inputs = tuple(range(count))
     for size in range(count, 0, -1):
         if count <= _MOST_IN_ANY_ORDER:

@@ -61,7 +61,7 @@ function leaveControlsByKey() {
   });
 }
 
-/** Or a click on a button would stop the keys. One that was reached by Tab keeps the focus. */
+/** A clicked control gives up the focus, which would otherwise stop the keys. One that was reached by Tab keeps it. */
 function leaveControlsAfterPointer() {
   let isByPointer = false;
   addEventListener("pointerdown", () => (isByPointer = true), true);

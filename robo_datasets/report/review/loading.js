@@ -31,7 +31,7 @@ function writesOf(marks, records) {
 
 const isNews = ({ record, old }) => !areEqual(decidedIn(record), decidedIn(old ?? {}));
 
-/** With a button that takes the change back, for as long as it is the last one. */
+/** Shows a notice with a button that takes the change back, for as long as it is the last one. */
 function tellOfChange(marks, topic, text, change) {
   showNotice(topic, text, change && { actions: { Undo: () => marks.undo(), Dismiss: () => {} } });
   const undo = change && byId(`notice-${topic}`).querySelector("button");

@@ -31,7 +31,7 @@ class Marks {
     this.#listeners.push(listener);
   }
 
-  /** After a change of the store. */
+  /** Must be called after a change of the store. */
   refresh() {
     this.#match();
     for (const listener of this.#listeners) listener();
@@ -59,7 +59,7 @@ class Marks {
     return this.of(row).task ?? row.captions[0] ?? "";
   }
 
-  /** Those of its parts, without repeats. */
+  /** The tasks of the row's parts, without repeats. */
   tasksOf(row) {
     const { ranges } = this.of(row);
     return ranges ? [...new Set(ranges.map((range) => range.task ?? this.taskOf(row)))] : [this.taskOf(row)];
@@ -95,8 +95,8 @@ class Marks {
   }
 
   /**
-   * As one change, which it returns if there is any. Each write has a `record`, the `old` one that it replaces, if any,
-   * its recording's `input`, if that is here, and `filed`, if it comes from a file.
+   * Stores the writes as one change, which it returns if there is any. Each write has a `record`, the `old` one that it
+   * replaces, if any, its recording's `input`, if that is here, and `filed`, if it comes from a file.
    */
   write(writes, what, rows = []) {
     const steps = writes.map(({ record, old, input, filed }) => {
@@ -144,7 +144,7 @@ class Marks {
     return withRows(rows, renamed.map((record) => (isOverRows(record) ? recordOf(subject, record.part, {}) : record)));
   }
 
-  /** As a file must have them for an export to do what the page shows. */
+  /** The records that a file must have for an export to do what the page shows. */
   recordsToSave(recording) {
     return recording.records.length ? this.#recordsFor(recording) : [];
   }

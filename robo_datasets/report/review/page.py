@@ -34,7 +34,7 @@ def _read(name: str) -> str:
 
 @dataclass(frozen=True)
 class Page:
-    """`marks` are those that it starts with, and `marks_name` is what it calls their file."""
+    """`marks` are the marks that the page starts with, and `marks_name` is what it calls their file."""
 
     inputs: Sequence[Input]
     export: ExportCommand

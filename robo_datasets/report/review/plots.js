@@ -193,7 +193,7 @@ class Plots {
     return lane;
   }
 
-  /** With the fraction. `box` is the track's rectangle. */
+  /** The frame under the pointer, with its fraction. `box` is the track's rectangle. */
   static #frameAt(event, box, { from, to }) {
     return from + clamped((event.clientX - box.left) / box.width, 0, 0.9999) * (to - from);
   }

@@ -26,7 +26,7 @@ const partOf = ({ part }) => part?.join() ?? "";
 const areSameParts = (first, second) => partOf(first) === partOf(second);
 const copyOf = ({ name, identity }) => `${identity} ${name}`;
 
-/** Those of one recording's parts together. */
+/** Groups the records of each recording's parts. */
 const byReading = (records) => [...grouped(records, (record) => [`${record.steps} ${copyOf(record)}`]).values()];
 
 const digestsByFields = new Map();
@@ -66,7 +66,7 @@ class SubjectIndex {
     this.#byKeys = grouped(subjects.keys(), (place) => [digestsOf(subjects[place]).keys]);
   }
 
-  /** Their places, in order. */
+  /** The places of the subjects that are the same as `other`, in order. */
   sameAs(other) {
     const found = SubjectIndex.#labels(other).flatMap((label) => this.#byLabel.get(label) ?? []);
     const digests = digestsOf(other);

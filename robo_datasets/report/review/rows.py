@@ -27,7 +27,7 @@ class Input(NamedTuple):
 
     @property
     def prefix(self) -> str:
-        """Of its episodes' ids."""
+        """What the ids of its episodes begin with."""
         return self.name and f"{self.name}/"
 
 
@@ -42,7 +42,7 @@ def stem_of(entry: Entry, written: Written) -> str:
 
 
 def _name_of(entry: Entry, written: Written) -> str:
-    """Unique among the rows."""
+    """A name that is unique among the rows."""
     return entry.id + str(written.facts.get(PART_NAME) or written.facts["part"].replace("_", ":", 1))
 
 

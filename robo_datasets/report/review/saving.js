@@ -23,7 +23,7 @@ function digestOfFile(records) {
   return digestOf(records.map((record) => JSON.stringify(record)).sort().join());
 }
 
-/** So that the file is known for an old one if it comes back after later changes. */
+/** Notes the file's digest, so that it is recognised as an old one if it comes back after later changes. */
 function rememberFile(store, records) {
   store.write("files", [...new Set([digestOfFile(records), ...(store.read("files") ?? [])])].slice(0, KNOWN_FILES));
 }

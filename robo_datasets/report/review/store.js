@@ -83,7 +83,7 @@ class Store {
   }
 
   /**
-   * Those of which this review has every input; and earlier states of this very page, if they share an input with it
+   * The reviews of which this one has every input; and earlier states of this very page, if they share an input with it
    * or, as after a rename, a marked recording.
    */
   get #relatedReviews() {
@@ -99,7 +99,7 @@ class Store {
     return this.#related;
   }
 
-  /** After entries have been met here for the first time. */
+  /** Must be called after this review has met entries for the first time. */
   reconsiderRelated() {
     if (this.isKept) this.#related = null;
   }

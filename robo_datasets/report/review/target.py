@@ -58,7 +58,7 @@ def is_outdated(settings: Mapping[str, Any]) -> bool:
 
 
 class ReviewTarget(Target):
-    """It applies `profile` last, to the episodes that this fits."""
+    """Writes a review. It applies `profile` last, and only to the episodes that the profile fits."""
 
     command = "review"
     marker = INDEX_FILE
@@ -86,7 +86,7 @@ class ReviewTarget(Target):
         return {_VERSION_SETTING: _VERSION, "marks": self._page.digest()}
 
     def extras_left_out(self) -> Iterator[str]:
-        """It is no copy of the input."""
+        """A review is not a copy of its input, so it warns of nothing that it leaves out."""
         return iter(())
 
     def convert(self, episode: Episode, stage: Stage, steps: Sequence[Transform]) -> Iterator[Written]:
@@ -103,7 +103,7 @@ class ReviewTarget(Target):
             yield naming_part(written, view.episode.id, episode) if facts["range"] else written
 
     def _viewing_of(self, episode: Episode, steps: Sequence[Transform]) -> Viewing:
-        """One that the source's own profile does not fit is shown without that, with the cause."""
+        """An episode that the source's own profile does not fit is shown without the profile, and with the cause."""
         if not self._profile:
             return viewing_of(episode, self.info, steps)
         try:
@@ -141,7 +141,7 @@ class ReviewTarget(Target):
         ]
 
     def suspects(self, episodes: Converted, failed: Sequence[Entry]) -> int:
-        """One that fails now may still have its last good files, and a row for each part."""
+        """An episode that fails now may still have its last good files, and a row for each part."""
         failing, found = {entry.id for entry in failed}, verdict_on(episodes, self._profiled).own
         shown = sum(bool(own) or entry.id in failing for (entry, _), own in zip(episodes, found, strict=True))
         return shown + len(failing - {entry.id for entry, _ in episodes})
@@ -156,7 +156,7 @@ def _fields_of(view: View) -> dict[str, Any]:
 
 
 def _place_in_recording(view: View, recording: Episode, *, is_alone: bool) -> dict[str, Any]:
-    """By which marks know the view.
+    """The facts by which marks refer to the view.
 
     `range` has its steps if it is a cut part, and `cuttable` those that its own cuts may keep. The parts that a
     function makes have no steps, and so share the marks of what they were made of.

@@ -1,1 +1,1 @@
-"""The parts of `verify` that serve every format."""
+"""The checks of `verify` that all formats share. `report/verification.py` runs them."""

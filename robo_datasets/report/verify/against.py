@@ -41,7 +41,7 @@ _CROSS_CHECKED_AT_ONCE = 2000
 class Comparison:
     """`ledger` has what the output's state says of its episodes, and is empty without one.
 
-    `side` is that of `--val-fraction` which the output holds, if the other lies in a folder beside it.
+    `side` is the side of `--val-fraction` that the output holds, if the other side is in a folder beside it.
     """
 
     def __init__(self, own: EpisodeChecks, ledger: Ledger, readers: Readers, side: str | None) -> None:
@@ -154,7 +154,7 @@ class Comparison:
         return self._waiting.pop(name, None) or self._waiting.pop(place, None)
 
     def _account_for(self, entry: Entry, parts: list[Expected], partners: list[Entry | None]) -> bool:
-        """Whether it could be converted. Only if not may it be absent."""
+        """Returns whether the episode could be converted. It may be missing from the output only if it could not."""
         for part, partner in zip(parts, partners, strict=False):
             self.problems += part.problems
             self.compared += part.is_compared
@@ -176,7 +176,7 @@ class Comparison:
         self.problems += replace(self._readers, console=Console(quiet=True)).check("", checks)
 
     def _within_quota(self, dataset: Dataset, entries: list[Entry]) -> list[Entry]:
-        """Those that `--max-per-task` admits, after the episodes that were kept without their recordings."""
+        """The entries that `--max-per-task` admits. Episodes that were kept without their recordings count first."""
         if not dataset.options.max_per_task:
             return entries
         listed = set(map(signature, entries))
@@ -186,7 +186,7 @@ class Comparison:
         return [entry for entry, task in zip(entries, tasks, strict=True) if task is None or quota.admits(task)]
 
     def _placed(self, entries: list[Entry]) -> list[Entry]:
-        """With the numbers that they have in OUT, whatever came or went since. One that OUT lacks follows those."""
+        """Gives the entries the numbers that they have in OUT. Those that OUT lacks get higher numbers."""
         held = [one.entry for one in self._ledger.held]
         if not held:
             return self._placed_by_path(entries)
@@ -199,7 +199,7 @@ class Comparison:
         return placed if self._follows_input else sorted(placed, key=lambda entry: entry.number)
 
     def _placed_by_path(self, entries: list[Entry]) -> list[Entry]:
-        """Without a state. A recording whose path OUT does not name keeps its number, if that is free."""
+        """Numbers the entries if OUT has no state. One whose path OUT does not name keeps its number, if it is free."""
         first = self._checker.first_numbers()
         known = {one.id: first[one.file] + one.item for one in entries if one.path == one.file and one.file in first}
         taken, beyond = set(known.values()), max([0, *known.values(), *first.values(), len(entries)]) + 1
@@ -246,7 +246,7 @@ class Comparison:
             self._check_tasks(info, [(entry, *kept[name]) for name, entry in self._waiting.items() if name in kept])
 
     def _check_tasks(self, info: Info, kept: list[tuple[Entry, Conversion, Written]]) -> None:
-        """Of the episodes that have no recording to compare with: the task edits must have reached those too."""
+        """Checks that the task edits have also reached the episodes that have no recording to compare with."""
         present = {one.key for one in self._ledger.held if one.entry.id in self._matched} - {
             one.key for _, one, _ in kept
         }

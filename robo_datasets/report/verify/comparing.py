@@ -62,7 +62,7 @@ class CompareTask:
         return results
 
     def _fitted(self, episode: Episode) -> Episode:
-        """Without optional fields that the output has no place for. Raises BadEpisode if it does not fit."""
+        """Drops the optional fields that the output has no place for. Raises BadEpisode if the rest do not fit."""
         if not self.common:
             return episode
         if odd := misfit(fields_of(episode), self.common, self.dataset.info.is_optional):
@@ -80,7 +80,7 @@ class CompareTask:
             found = self.checker.comparable(entry, partner.noted, episode, expected)
             compare_episodes(name, found, expected, result.problems, every_frame=self.every_frame)
             result.is_compared = True
-        decode = self.every_frame and bool(result.problems)  # or the comparison has done so
+        decode = self.every_frame and bool(result.problems)  # without problems, the comparison has decoded them all
         result.checked = check_episode(self.checker, partner, episode, decode=decode)
 
 

@@ -23,7 +23,7 @@ _MISTAKES = {  # each as a matrix on RGB, and the level that black has before an
 
 
 def wrong_conversion(stored: np.ndarray, source: np.ndarray) -> str | None:
-    """Of two RGB pictures. It goes by the means of blocks, which a codec keeps far better than single pixels."""
+    """Compares two RGB pictures by the means of blocks, which a codec keeps far better than single pixels."""
     block = max(_LEAST_BLOCK, min(stored.shape[:2]) // _BLOCKS_ACROSS)
     if block > min(stored.shape[:2]):
         return None
@@ -39,12 +39,12 @@ def wrong_conversion(stored: np.ndarray, source: np.ndarray) -> str | None:
 
 
 def _block_means(pixels: np.ndarray, block: int) -> np.ndarray:
-    """A row for each block."""
+    """The mean colour of each block, as one row for each."""
     down, across = pixels.shape[0] // block, pixels.shape[1] // block
     bands = pixels[: down * block, : across * block].reshape(down, block, -1).sum(axis=1, dtype=np.float32)
     return np.asarray(bands.reshape(-1, block, 3).sum(axis=1) / block**2)
 
 
 def _error(first: np.ndarray, second: np.ndarray) -> float:
-    """Without what all blocks have in common, since codecs and swscale round a whole picture up or down."""
+    """Ignores an offset that all blocks share, since codecs and swscale round a whole picture up or down."""
     return float((first - second).var(axis=0).mean())

@@ -18,7 +18,7 @@ _PIXELS_AHEAD = 1 << 21
 
 
 class Picture(ABC):
-    """Is told from its rivals by `sample`: evenly spread rows, as levels `around_zero`.
+    """A frame that is compared with others by its `sample`: evenly spread rows, as levels `around_zero`.
 
     Those times `gain` count as levels of RGB do. `tint` is red less blue in the same rows, and only pictures of one
     `shape` can be compared.
@@ -29,7 +29,7 @@ class Picture(ABC):
         self._energy, self._weight = float(self._sample.dot(self._sample)), gain**2 / sample.size
 
     def distance(self, other: Self) -> float:
-        """Of the samples, in one pass and with no array between."""
+        """The mean squared difference of the two samples, computed without a temporary array."""
         products = float(self._sample.dot(other._sample))
         return max(0.0, (self._energy + other._energy - 2 * products) * self._weight)
 
@@ -73,7 +73,7 @@ def sample_stride(height: int, width: int) -> int:
 
 
 def spread_pixels(frame: np.ndarray) -> np.ndarray:
-    """Those by which a frame is compared."""
+    """The evenly spread pixels by which a frame is compared."""
     if (stride := spread_stride(*frame.shape[:2])) == 1:
         return np.ascontiguousarray(frame)
     # Channel by channel, since numpy is slow at copying three bytes at a time.
@@ -95,7 +95,7 @@ def _error(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Between 8-bit levels, without their signs."""
+    """The absolute differences of 8-bit levels."""
     difference: np.ndarray = np.maximum(first, second)
     difference -= np.minimum(first, second)
     return difference.astype(np.float32)

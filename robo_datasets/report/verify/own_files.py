@@ -56,7 +56,7 @@ class EpisodeChecks:
             self._checked[checked.id] = replace(checked, columns={})
 
     def finish(self, readers: Readers, *, flags: bool) -> Problems:
-        """`flags` also checks those that mark an episode's first and last step."""
+        """Checks the remaining episodes. With `flags`, it also reports a wrong `is_first` or `is_last`."""
         present = sorted((one for one in self.entries if not one.absent), key=lambda entry: (entry.file, entry.item))
         self._read(readers, [entry for entry in present if entry.id not in self._checked])
         in_order = [self._checked[entry.id] for entry in present]

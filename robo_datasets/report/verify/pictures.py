@@ -67,7 +67,7 @@ def _is_clear_in_yuv(stored: _Cameras, expected: _Cameras, runs: list[range]) ->
 
 
 def _first_frame_fault(stored: Camera, expected: Camera) -> str | None:
-    """In RGB, and so by other decoders and conversions than those that make a video of JPEGs."""
+    """Compares the first frames in RGB, and so with other decoders and conversions than the export has used."""
     frame, source = (spread_pixels(camera[0]) for camera in (stored, expected))
     if excess := rgb_excess(frame, source):
         return _too_far(0, *excess)
@@ -144,7 +144,7 @@ def _decibels(error: float) -> str:
 
 
 def _exact_fault(stored: Camera, expected: Camera, runs: list[range]) -> str | None:
-    """Of depth, and of whatever else is stored without loss."""
+    """Compares depth, and whatever else is stored without loss."""
 
     def levels(camera: Camera) -> Iterator[np.ndarray]:
         frames = chain.from_iterable(camera[run.start : run.stop] for run in runs)

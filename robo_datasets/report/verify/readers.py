@@ -34,7 +34,7 @@ class Readers:
     def read(
         self, dataset: Dataset, entries: list[Entry], use: Use[R], along: Callable[[Entry], Any] = lambda _: None
     ) -> Iterator[Reading[R]]:
-        """As they finish, and without their episodes. `along` gives what `use` needs beside each."""
+        """Yields the readings as they finish, without their episodes. `along` gives what `use` needs for an entry."""
 
         def name_the_files(batch: list[tuple[Entry, Any]], seconds: float) -> None:
             files = dict.fromkeys(str(dataset.source.path_of(entry.file)) for entry, _ in batch)
@@ -47,7 +47,7 @@ class Readers:
             yield Reading(entry) if isinstance(reading, Crash) else replace(reading, entry=entry)
 
     def values(self, title: str, dataset: Dataset, entries: list[Entry], use: Use[R]) -> list[R | None]:
-        """In the order of the entries; None for one that is filtered or broken. Equal ones share an object."""
+        """What `use` gives for each entry, or None if that is filtered or broken. Equal values share one object."""
         distinct: dict[R | None, R | None] = {}
         found = {}
         with self.console.progress(title, len(entries), "episodes") as advance:
@@ -57,7 +57,7 @@ class Readers:
         return [found[entry.id] for entry in entries]
 
     def check(self, title: str, checks: Sequence[FileCheck]) -> Problems:
-        """What they find, in their order."""
+        """Runs the checks, and returns their problems in the order of the checks."""
         found = {}
         with self.console.progress(title, len(checks), "files") as advance:
             for (place, check), problems in self.workers.each(_check, self.shares([*enumerate(checks)], _MOST_FILES)):
@@ -69,7 +69,7 @@ class Readers:
         return Problems(problem for place in sorted(found) for problem in found[place])
 
     def shares(self, items: list[T], most: int) -> list[list[T]]:
-        """A few for each worker."""
+        """Divides the items into a few batches for each worker, of at most `most` items."""
         size = min(most, max(1, len(items) // (_TASKS_A_WORKER * self.workers.count)))
         return [items[start : start + size] for start in range(0, len(items), size)]
 

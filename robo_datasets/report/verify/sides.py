@@ -19,7 +19,7 @@ from robo_datasets.report.verify.readers import Readers
 def with_sides(
     dataset: Dataset, entries: list[Entry], ledger: Ledger, stored: Sequence[Entry], readers: Readers
 ) -> list[Entry]:
-    """By the output's state. Without one, by what its `stored` episodes tell, and for the rest as in a first run."""
+    """The sides come from the output's state, or else from its `stored` episodes and a draw as in a first run."""
     seeds = (Side(one.split, (take_of(one.identity or "") or f"path {one.path}",)) for one in stored)
     sides = Sides(dataset.options.val_fraction, ledger.sides if ledger.published else seeds)
     held = {one.entry.id: one.entry.split for one in ledger.held}

@@ -66,7 +66,7 @@ def may_be_yuv(camera: Camera) -> bool:
 
 
 def pictures(camera: Camera) -> Iterator[Picture]:
-    """Of a camera that `may_be_yuv`. Raises NeedsRgb."""
+    """The frames of a camera that `may_be_yuv`. Raises NeedsRgb for one that cannot be compared in YUV."""
     if load := video_frames(camera):
         frames = replace(camera, load=load).stored()
     else:
@@ -88,7 +88,7 @@ def _decoded_jpeg(decoder: av.VideoCodecContext, data: Bytes) -> av.VideoFrame:
 
 
 def _parts_of(frame: av.VideoFrame, size: tuple[int, int], stride: int) -> np.ndarray:
-    """Of every so many rows, in the limited range. Each part has rows as long as the picture's."""
+    """The six parts of every `stride`-th row, in the limited range. Each part has rows as long as the picture's."""
     form, (height, width) = frame.format.name, size
     is_usual = form in ("yuv420p", "yuvj420p") and frame.colorspace in _BT601 and (frame.height, frame.width) == size
     if not is_usual or width % 2 or len(range(0, height, stride)) % 4:

@@ -91,7 +91,7 @@ def _refuted(trials: list[_Trial]) -> Iterator[Change]:
 
 
 def _better(declared: _Trial, others: list[_Trial]) -> list[_Trial]:
-    """Of the readings that fit far better, and about as well as any, those with the fewest mistakes."""
+    """Finds the readings that fit far better than the declared one. Of the best, it prefers the fewest mistakes."""
     better = sorted((one for one in others if _beats(one, declared)), key=lambda one: one.fit)
     alike = [one for one in better if _ratio(better[0].fit, one.fit) <= _FAR_BETTER]
     fewest = min((mistakes(declared.reading, one.reading) for one in alike), default=0)

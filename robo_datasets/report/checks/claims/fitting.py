@@ -14,7 +14,7 @@ _SUMMED = 3  # steps whose changes are added, which evens out a sensor's noise a
 # In rad a step. Larger commands are shrunk to a small turn first, since a wrong scale would bend them or wrap them.
 _LARGE_TURN, _SMALL_TURN = 0.3, 0.03
 EXACT = 0.02  # unexplained at most, by a simulator or by actions that are made of the state
-PERFECT = 1e-4  # likewise. Chance gives no such fit, however smooth the motion is, so every step counts as a sample
+PERFECT = 1e-4  # unexplained at most. Chance gives no such fit, so every step then counts as a sample
 _ROUNDING = 1e-6  # of a value's size: a float32 that varies by less does not move
 
 
@@ -26,7 +26,7 @@ class Reading(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """At the delay that fits best."""
+    """How well the state follows the action, at the delay that fits best."""
 
     unexplained: float = 1.0  # the share of the state's variance, whatever the gain
     gain: float = 1.0  # the state's motion, or its value, over the action's
@@ -71,7 +71,7 @@ def _commands(action: Vector, state: Vector, fps: float | None) -> np.ndarray:
 
 
 def _motion(state: Vector) -> np.ndarray:
-    """From each step to the next, in the world's frame and in metres or radians."""
+    """The state's change from each step to the next, in the world's frame and in metres or radians."""
     if state.space[0].kind == ROTATION:
         hand = rotations_of(*state.part(0))
         changes, size = (hand[1:] * hand[:-1].inv()).as_rotvec(), 1.0
@@ -97,7 +97,7 @@ def _sums(changes: np.ndarray) -> np.ndarray:
 
 
 def _line(cause: np.ndarray, effect: np.ndarray, runs: np.ndarray) -> Fit:
-    """Without the means, so that a steady drift of both is not taken for a fit, unless they agree in that exactly."""
+    """Subtracts the means, so that a steady drift of both is not taken for a fit, unless the drifts agree exactly."""
     is_usual = _is_usual(_squares(cause)) & _is_usual(_squares(effect))
     cause, effect, runs = cause[is_usual], effect[is_usual], runs[is_usual]
     if (steady := _proportion(cause, effect)).unexplained < PERFECT:
@@ -117,7 +117,7 @@ def _proportion(cause: np.ndarray, effect: np.ndarray) -> Fit:
 
 
 def _fit_targets(targets: np.ndarray, values: np.ndarray, steps: Steps) -> Fit:
-    """With no offset: a target is where the state is to be."""
+    """Fits a gain but no offset, since a target is where the state should be."""
     best = Fit()
     is_usual = _is_usual(_squares(targets)) & _is_usual(_squares(values))
     for delay in steps.delays:
@@ -150,7 +150,7 @@ def _fit_orientations(action: Vector, state: Vector, steps: Steps, least_turn: f
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    """Not by BLAS, whose threads take longer to start than this takes."""
+    """Avoids BLAS, whose threads take longer to start than this product takes."""
     return float(np.einsum("ta,ta->", first, second))
 
 

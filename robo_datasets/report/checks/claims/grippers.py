@@ -13,7 +13,7 @@ from robo_datasets.transforms.spaces.converting import Vector, openings_of
 
 _LEAST_TRAVEL = 0.1  # of its range. A gripper that moves less may only tremble, or be pushed by what it holds
 _CLEAR = 0.7  # the least correlation. Those of real demonstrations are 0.88 and more
-_CLEAR_IN_SPEED = 0.5  # likewise, of a command that flickers and the fingers' speed
+_CLEAR_IN_SPEED = 0.5  # the least correlation of a command that flickers with the fingers' speed
 _LEAST_FLICKERS = 30  # a command that changes sides less often could have that correlation by chance
 _ALIKE = 0.15  # correlations that differ by less are as strong as each other
 _LEAST_STEPS_AT_AN_END = 4  # fewer may be a glitch
@@ -67,7 +67,7 @@ def _places(space: Space) -> dict[int, str | None]:
 
 
 def _fingers_of(command: _Gripper, fingers: list[_Gripper], steps: Steps) -> list[_Gripper]:
-    """All of its side. Where the action has several grippers for a side, they pair in order, or not at all."""
+    """The state's grippers on the command's side. Several commands for one side pair in order, or not at all."""
     of_action, of_state = _places(steps.action.space), _places(steps.state.space)
     is_one_hand = len({*of_action.values()}) == len({*of_state.values()}) == 1
     is_side_left_out = is_one_hand and None in {*of_action.values(), *of_state.values()}
@@ -112,7 +112,7 @@ def _agreement(command: _Gripper, finger: _Gripper, steps: Steps) -> float:
 
 
 def _first_peak(wanted: np.ndarray, reached: np.ndarray, steps: Steps, least: float) -> float:
-    """Of the correlation by delay: a gripper that keeps a rhythm has the opposite one half a beat later."""
+    """The correlation at its first peak, since a gripper with a rhythm has an opposite peak half a beat later."""
     correlations = []
     for delay in range(-1, steps.delays[-1] + 1):
         starts = steps.followed_by(abs(delay)) + (delay < 0)

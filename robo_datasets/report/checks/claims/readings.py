@@ -43,7 +43,7 @@ class Claim(NamedTuple):
 
 
 class Change(NamedTuple):
-    """Of one part's entry in a profile."""
+    """A proposed change to one part's entry in a profile."""
 
     of_action: bool
     place: int
@@ -59,7 +59,7 @@ def _as_json(value: Any) -> str:
 
 
 def claim_of(steps: Steps, index: int, fps: float | None) -> Claim | None:
-    """None, if too little is known of this part of the action, or of the state."""
+    """Returns None if too little is known of this part of the action, or of the state."""
     action, state = steps.action.space, steps.state.space
     part, own = action[index], partner(action, index, state)
     if own is None or not (part.moves and _are_comparable(part, state[own])) or (part.mode == VELOCITY and not fps):

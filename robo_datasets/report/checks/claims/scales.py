@@ -48,7 +48,7 @@ def is_plausible(fit: Fit, reading: Reading, fps: float | None) -> bool:
 
 
 def rescaled(reading: Reading, fit: Fit, steps: Steps) -> tuple[Reading, float]:
-    """With its gain. A fit gives only the ratio of two scales: the size of the state's values tells which is wrong."""
+    """The reading with a corrected scale, and its gain. The size of the state's values tells which scale is wrong."""
     action, (own, *hand) = reading.action, reading.state
     assert action.scale and own.scale
     if _has_scale(own):
@@ -79,7 +79,7 @@ def is_certain(fit: Fit, rescaled: Part) -> bool:
 
 
 def mode_that_fits(part: Part, fit: Fit, fps: float | None) -> str | None:
-    """A velocity and a delta differ by the rate."""
+    """The other of `velocity` and `delta`, if the gain is off by just the frame rate."""
     if not fps or part.mode not in (DELTA, VELOCITY) or part.subtracted or not _has_scale(part):
         return None
     mode, gain = (VELOCITY, fit.gain * fps) if part.mode == DELTA else (DELTA, fit.gain / fps)

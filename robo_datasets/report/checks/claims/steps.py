@@ -26,7 +26,7 @@ class Stretch(NamedTuple):
 
 
 def stretches_of(views: Sequence[View], most: int) -> list[Stretch]:
-    """Evenly spread over what a conversion keeps. None, if neither space is known."""
+    """Takes stretches evenly from the steps that a conversion keeps. There are none if neither space is known."""
     places = [
         (view, slice(start, min(start + _LONGEST_STRETCH, last + 1)))
         for view in views
@@ -66,7 +66,7 @@ class Steps:
 
     @classmethod
     def pooled(cls, stretches: Sequence[Stretch]) -> "Steps":
-        """Of those that have the most common spaces."""
+        """Joins the stretches that have the most common spaces."""
         ((usual, _),) = Counter((one.state.space, one.action.space) for one in stretches).most_common(1)
         alike = [one for one in stretches if (one.state.space, one.action.space) == usual]
         alike = [alike[index] for index in _spread(len(alike), MOST_STRETCHES)]
@@ -85,10 +85,10 @@ class Steps:
         return Steps(self.names, state, action, (self.runs + np.cumsum(~kept))[kept])
 
     def followed_by(self, count: int) -> np.ndarray:
-        """The steps whose stretch has so many more."""
+        """The steps that have at least `count` further steps in their stretch."""
         return np.flatnonzero(self.runs[count:] == self.runs[: max(0, len(self) - count)])
 
     @cached_property
     def delays(self) -> list[int]:
-        """Those that leave most steps to compare: a few could fit by chance."""
+        """The delays that leave most steps to compare, since a few steps could fit by chance."""
         return [delay for delay in _DELAYS if 3 * len(self.followed_by(delay)) > 2 * len(self)]
