@@ -47,6 +47,7 @@ from tests.support.helpers import (
     record,
     run,
     seeds_in,
+    write_archive,
 )
 
 pytestmark = pytest.mark.grid
@@ -281,16 +282,10 @@ def test_episodes_whose_frames_format_1_may_have_misplaced_say_so_until_they_are
 
 
 def pack(folder, path):
-    """With no trace of this machine."""
-
-    def anonymous(member):
-        return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
-
+    """Archives the folder, with no trace of this machine."""
     for state in (*folder.rglob("job.json"), *folder.rglob("manifest.json")):
         state.write_text(state.read_text().replace(str(folder), "/moved"))
-    with tarfile.open(path, "x:gz") as archive:
-        for inner in sorted(folder.iterdir()):
-            archive.add(inner, inner.name, filter=anonymous)
+    write_archive(folder, path)
 
 
 def store(version, source):

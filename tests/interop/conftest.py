@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.helpers import setting
+from tests.support.helpers import real_data, setting
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +16,11 @@ def lerobot_pythons():
 @pytest.fixture(scope="session")
 def reference():
     return setting("REFERENCE", "the folder of the reference scripts")
+
+
+@pytest.fixture(scope="session")
+def real():
+    return real_data()
 
 
 @pytest.fixture

@@ -14,14 +14,9 @@ import robo_datasets as rd
 from dummy_data.generate import film, write_rlds
 from robo_datasets.transforms.profiles.shipped import open_x_table, row_name
 from tests.support.foreign_lerobot import SIZE, TOP, VERSIONS, Foreign, convert, picture_file, steps_shown
-from tests.support.helpers import QUICK, LeRobot, load, psnr, run_lerobot, setting
+from tests.support.helpers import QUICK, LeRobot, load, psnr, run_lerobot
 
 pytestmark = pytest.mark.interop
-
-
-@pytest.fixture
-def real():
-    return setting("REAL_DATA", "the folder of public datasets")
 
 
 def sampled(python, *roots):

@@ -5,13 +5,9 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 import robo_datasets as rd
-from tests.support.helpers import QUICK, LeRobot, setting
+from tests.support.helpers import QUICK, LeRobot, real_data
 
 pytestmark = pytest.mark.interop
-
-
-def real(name):
-    return setting("REAL_DATA", "the folder of public datasets") / name
 
 
 def stored(path, topic):
@@ -21,7 +17,7 @@ def stored(path, topic):
 
 
 def test_joints_and_an_imu(out):
-    path = real("ros2_abitobot/data")
+    path = real_data() / "ros2_abitobot/data"
     profile = {"state": "s.joint_states.position", "action": "s.imu.data.angular_velocity", "fps": 10}
     rd.export_lerobot(path, out, inputs=rd.InputOptions(profile=profile), run=QUICK)
     streams = [
@@ -42,7 +38,7 @@ def test_joints_and_an_imu(out):
 
 @pytest.mark.parametrize("topic", ["device_0/sensor_1/Color_0/image/data", "device_0/sensor_0/Depth_0/image/data"])
 def test_realsense_pictures(topic):
-    path = real("ros1_realsense/data/test_rs.bag")
+    path = real_data() / "ros1_realsense/data/test_rs.bag"
     (episode,) = rd.open_dataset(path, inputs=rd.InputOptions(profile={"cameras": {"top": topic}, "fps": 30}))
     frames = np.asarray(episode["observation/top"])
     messages = [data for *_, data in stored(path, f"/{topic}")]
@@ -53,12 +49,12 @@ def test_realsense_pictures(topic):
 @pytest.mark.parametrize("name", ["mcap/talker", "sqlite3/talker", "mcap/talker/talker.mcap"])
 def test_rosbag2s_own_bags(name):
     inputs = rd.InputOptions(profile={"language": "s.topic.data", "fps": 100})
-    (episode,) = rd.open_dataset(real(f"ros2_containers/data/{name}"), inputs=inputs)
+    (episode,) = rd.open_dataset(real_data() / f"ros2_containers/data/{name}", inputs=inputs)
     assert episode.captions[:9] == [f"Hello, world! {number}" for number in range(9)]
 
 
 def test_parts_without_metadata():
-    folder = real("ros2_containers/data/mcap/reindex_test_bags")
+    folder = real_data() / "ros2_containers/data/mcap/reindex_test_bags"
     report = rd.inspect(folder, run=QUICK)
     assert report.episodes == 1 and not report.failed and "chatter/data" in report.series
     parts = sorted(folder.rglob("*.mcap"))

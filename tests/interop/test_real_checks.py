@@ -3,7 +3,7 @@
 import pytest
 
 import robo_datasets as rd
-from tests.support.helpers import QUICK, setting
+from tests.support.helpers import QUICK, real_data
 
 pytestmark = pytest.mark.interop
 
@@ -20,6 +20,6 @@ pytestmark = pytest.mark.interop
     ],
 )
 def test_only_true_oddities_are_told(name, expected):
-    path = setting("REAL_DATA", "the folder of public datasets") / name
+    path = real_data() / name
     report = rd.inspect(path, read_all=True, inputs=rd.InputOptions(split="train"), run=QUICK)
     assert [one.message.split(":")[0].split(" at ")[0] for one in report.problems if one.episode] == expected

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 import robo_datasets as rd
-from tests.support.helpers import QUICK, LeRobot, command, psnr, setting
+from tests.support.helpers import QUICK, LeRobot, command, psnr, real_data
 
 pytestmark = pytest.mark.interop
 
 
 def test_maniskill_needs_no_profile(out):
-    folder = setting("REAL_DATA", "the folder of public datasets") / "maniskill/data"
+    folder = real_data() / "maniskill/data"
     assert not rd.export_lerobot(folder, out, run=QUICK).failed
     stored = LeRobot(out)
     assert (stored.info["fps"], stored.info["robot_type"], stored.tasks) == (20, "panda", ["PickCube-v1"])
@@ -28,7 +28,7 @@ def test_maniskill_needs_no_profile(out):
 
 
 def test_robonet_with_the_profile_that_inspect_writes(out, tmp_path):
-    folder, profile = setting("REAL_DATA", "the folder of public datasets") / "robonet/data", tmp_path / "profile.json"
+    folder, profile = real_data() / "robonet/data", tmp_path / "profile.json"
     command("inspect", folder, "--save-profile", profile)
     assert not rd.export_lerobot(folder, out, inputs=rd.InputOptions(profile=str(profile), fps=5), run=QUICK).failed
     stored, cameras = LeRobot(out), json.loads(profile.read_text())["cameras"]
@@ -44,7 +44,7 @@ def test_robonet_with_the_profile_that_inspect_writes(out, tmp_path):
 
 
 def test_d4rl_is_cut_by_the_profile_that_inspect_writes(out, tmp_path):
-    folder, profile = setting("REAL_DATA", "the folder of public datasets") / "d4rl/data", tmp_path / "profile.json"
+    folder, profile = real_data() / "d4rl/data", tmp_path / "profile.json"
     command("inspect", folder, "--save-profile", profile)
     summary = rd.export_lerobot(folder, out, inputs=rd.InputOptions(profile=str(profile), fps=100), run=QUICK)
     assert summary.written == 2

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import robo_datasets as rd
-from tests.support.helpers import QUICK, LeRobot, load, psnr, setting
+from tests.support.helpers import QUICK, LeRobot, load, psnr, real_data
 
 pytestmark = pytest.mark.interop
 EVERY_SPLIT = rd.InputOptions(split="all")
@@ -17,7 +17,7 @@ STATE = ("robot0_eef_pos", "robot0_eef_quat", "robot0_gripper_qpos")
     [("lift_image", {"train": 1}), ("lift_low_dim", {"train": 1, "val": 1}), ("can_low_dim", {"train": 2})],
 )
 def test_values_equal_h5pys(name, splits, out, tmp_path):
-    path = setting("REAL_DATA", "the folder of public datasets") / f"robomimic/data/{name}.hdf5"
+    path = real_data() / f"robomimic/data/{name}.hdf5"
     built = rd.build(path, data_dir=tmp_path, options=rd.BuildOptions(name="mine"), run=QUICK)
     rd.export_lerobot(path, out, inputs=EVERY_SPLIT, run=QUICK)
     episodes = {

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import robo_datasets as rd
-from tests.support.helpers import load, setting
+from tests.support.helpers import load
 from tests.support.spaces import export, vectors, way_back
 from tests.support.trainers import convert, problems
 
@@ -16,11 +16,6 @@ LIKE_BRIDGE = {
     "cameras": {"image_0": "agentview_image"},
     "fps": 5,
 }
-
-
-@pytest.fixture(scope="module")
-def real():
-    return setting("REAL_DATA", "the folder of public datasets")
 
 
 @pytest.fixture(scope="module")

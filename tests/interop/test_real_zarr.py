@@ -5,13 +5,13 @@ import pytest
 import zarr
 
 import robo_datasets as rd
-from tests.support.helpers import QUICK, LeRobot, psnr, setting
+from tests.support.helpers import QUICK, LeRobot, psnr, real_data
 
 pytestmark = pytest.mark.interop
 
 
 def test_values_equal_zarrs(out):
-    path = setting("REAL_DATA", "the folder of public datasets") / "zarr_pusht/pusht.zarr.zip"
+    path = real_data() / "zarr_pusht/pusht.zarr.zip"
     assert rd.export_lerobot(path, out, run=QUICK).written == 151
     stored, root = LeRobot(out), zarr.open_group(zarr.storage.ZipStore(path), mode="r")
     ends, state, action = (root[key][:] for key in ("meta/episode_ends", "data/state", "data/action"))

@@ -6,7 +6,7 @@ import pytest
 
 import robo_datasets as rd
 from tests.report.test_claims import DEGREE, amended, gripper, position, rotation
-from tests.support.helpers import QUICK, setting
+from tests.support.helpers import QUICK, real_data
 
 pytestmark = pytest.mark.interop
 ROBOMIMIC = {
@@ -29,7 +29,7 @@ BRIDGE = {
     ],
 )
 def test_only_a_wrong_declaration_is_told(name, true, tmp_path):
-    path, profile = setting("REAL_DATA", "the folder of public datasets") / name, tmp_path / "profile.json"
+    path, profile = real_data() / name, tmp_path / "profile.json"
 
     def faults(place, **values):
         profile.write_text(json.dumps(true | {"action_space": amended(true["action_space"], place, **values)}))

@@ -3,18 +3,17 @@
 import json
 import shlex
 import threading
-from dataclasses import asdict
 
 import pytest
 
 import robo_datasets as rd
 from robo_datasets.cli import main
-from robo_datasets.core.subject import Subject
 from robo_datasets.report import examination
 from robo_datasets.report.text import inspection_lines
 from tests.report.test_findings import PROFILE, swing, write_among_sound
 from tests.report.test_numbers import sections, words_of
 from tests.support.helpers import QUICK, LeRobot, record
+from tests.support.marks import DROP, KEEP, marks_on
 
 TINY = (16, 16)
 
@@ -25,15 +24,6 @@ def inspected(source, html=None, **options):
 
 def lines_of(report):
     return [line[10:] for line in inspection_lines(report)]
-
-
-def write_marks(file, folder, marks):
-    """`marks` are by number."""
-    dataset, entries = rd.open_dataset(folder).listed()
-    contents = dataset.contents(entries)
-    records = [asdict(Subject.of(entries[at], contents[entries[at].id])) | mark for at, mark in marks.items()]
-    file.write_text(json.dumps({"robo_datasets_marks": 2, "episodes": records}))
-    return str(file)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +53,7 @@ def test_drops_and_cuts_by_number(week, tmp_path):
 def test_marks_and_numbers_in_a_merge(week, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     ranges = [{"start": 0, "end": 12, "task": "Reach"}, {"start": 12, "end": 26, "task": "Push"}]
-    marks = write_marks(tmp_path / "marks.json", week[1], {0: {"ranges": ranges}})
+    marks = marks_on(week[1], tmp_path / "marks.json", {"episode_20.hdf5": {"ranges": ranges}})
     arguments = ["inspect", *map(str, week), "--marks", marks, "--drop-episodes", "0-1", "--workers", "1", "--json"]
     assert main(arguments) == 0
     report = json.loads(capsys.readouterr().out)
@@ -108,7 +98,7 @@ def test_parts_count_also_outside_the_sample(week, tmp_path, monkeypatch):
 
 
 def test_only_the_workers_read_for_the_marks(week, tmp_path, monkeypatch):
-    marks, contents = write_marks(tmp_path / "marks.json", week[0], {1: {"mark": "drop"}}), rd.Dataset.contents
+    marks, contents = marks_on(week[0], tmp_path / "marks.json", {"episode_11.hdf5": DROP}), rd.Dataset.contents
 
     def only_in_a_worker(self, entries):
         assert threading.current_thread() is not threading.main_thread()
@@ -119,7 +109,7 @@ def test_only_the_workers_read_for_the_marks(week, tmp_path, monkeypatch):
 
 
 def test_marks_that_fit_no_episode_are_told(week, tmp_path):
-    marks = write_marks(tmp_path / "marks.json", week[0], {1: {"mark": "drop"}, 2: {"mark": "keep"}})
+    marks = marks_on(week[0], tmp_path / "marks.json", {"episode_11.hdf5": DROP, "episode_12.hdf5": KEEP})
     assert [one.message for one in inspected(week[1], marks=marks).problems if not one.episode] == [
         "--marks: the marks of monday/episode_11.hdf5 fit no episode here, and do nothing"
     ]

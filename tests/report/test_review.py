@@ -27,6 +27,7 @@ from tests.support.helpers import (
     reviewed,
     video_frames,
 )
+from tests.support.marks import write_marks
 from tests.support.recordings import HOSTILE, write_troubled
 from tests.support.released_jobs import TINY, extract, take, takes
 
@@ -138,11 +139,6 @@ def test_captions_and_paths_stay_text(tmp_path, out):
     assert (review["rows"][0]["path"], review["rows"][0]["captions"]) == ("<b>.hdf5", [caption])
     assert shlex.split(review["export"]["command"])[3] == str(folder)
     assert not any(markup in page for markup in ("<img src=x", "<b>", "<u>"))
-
-
-def write_marks(path, *records):
-    path.write_text(json.dumps({"robo_datasets_marks": 2, "episodes": records}))
-    return str(path)
 
 
 def test_it_says_how_many_suspects_it_found_also_when_there_is_nothing_to_do(tmp_path, out, capsys):

@@ -7,7 +7,6 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
@@ -21,6 +20,7 @@ from robo_datasets.exporter.lerobot import data_checks
 from robo_datasets.io.media import clip
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.report.verify.pictures import compare_pictures
+from tests.support.damage import edit
 from tests.support.folders import write_video
 from tests.support.helpers import DUMMY, EXPORTS, QUICK, picture, video_frames
 
@@ -99,25 +99,6 @@ def edit_records(name, change):
     return plant
 
 
-def edit_table(name, change):
-    def plant(root):
-        table = pq.read_table(root / name)
-        rows = table.to_pylist()
-        change(rows)
-        pq.write_table(pa.Table.from_pylist(rows, table.schema), root / name)
-
-    return plant
-
-
-def edit_json(name, change):
-    def plant(root):
-        value = json.loads((root / name).read_text())
-        change(value)
-        (root / name).write_text(json.dumps(value))
-
-    return plant
-
-
 def edit_video(name, change=lambda frames: frames, fps=15):
     def plant(root):
         write_video(root / name, change(video_frames(root / name)), fps, crf=10)
@@ -136,7 +117,7 @@ def exchange_files(root):
 
 
 def drop_video_episode(root):
-    edit_json("index.json", lambda rows: [rows.remove(row) for row in rows[:] if "episode_3_" in row["path"]])(root)
+    edit("index.json", lambda rows: [rows.remove(row) for row in rows[:] if "episode_3_" in row["path"]])(root)
     for path in root.glob("*/episode_3_*"):
         path.unlink()
 
@@ -185,7 +166,7 @@ FAULTS = {
     "stale statistics": (
         "build",
         False,
-        edit_json("metadata.json", lambda one: set_value(one["statistics"]["train"]["action"]["q99"], 3, 7)),
+        edit("metadata.json", lambda one: set_value(one["statistics"]["train"]["action"]["q99"], 3, 7)),
         "stored q99[3] is 7; the data gives",
     ),
     "pictures a step early": (
@@ -232,7 +213,7 @@ FAULTS = {
     "repeated entry": (
         "video",
         False,
-        edit_json("index.json", lambda rows: rows.append(rows[0])),
+        edit("index.json", lambda rows: rows.append(rows[0])),
         "the list of its entries",
     ),
     "double speed": ("video", False, edit_video(LEFT, fps=30), "fps: the video's is 30.0; expected 15"),
@@ -253,19 +234,19 @@ FAULTS = {
     "wrong caption": (
         "video",
         True,
-        edit_json("index.json", lambda rows: [row.update(cap=["x"]) for row in rows[6:9]]),
+        edit("index.json", lambda rows: [row.update(cap=["x"]) for row in rows[6:9]]),
         "captions: is ['x']; expected ['Nudge the ball']",
     ),
     "edited number": (
         "lerobot",
         False,
-        edit_table(DATA, lambda rows: set_value(rows[12]["action"], 0, 0.01)),
+        edit(DATA, lambda rows: set_value(rows[12]["action"], 0, 0.01)),
         "action: its stored mean[0]",
     ),
     "shifted actions": (
         "lerobot",
         True,
-        edit_table(
+        edit(
             DATA, lambda rows: [rows[a].update(action=b) for a, b in enumerate([rows[1]["action"], rows[0]["action"]])]
         ),
         "action: step 0, dimension 0 is",
@@ -289,15 +270,15 @@ FAULTS = {
     "exchanged tasks": (
         "lerobot",
         False,
-        edit_table("meta/tasks.parquet", exchanged_tasks),
+        edit("meta/tasks.parquet", exchanged_tasks),
         "episode_0: tasks: is {'Roll ball 1'}",
     ),
-    "episode rows out of order": ("lerobot", False, edit_table(EPISODES, list.reverse), "row 0's is 4; expected 0"),
-    "data rows out of order": ("lerobot", False, edit_table(DATA, list.reverse), "index: row 0 has 44; expected 0"),
+    "episode rows out of order": ("lerobot", False, edit(EPISODES, list.reverse), "row 0's is 4; expected 0"),
+    "data rows out of order": ("lerobot", False, edit(DATA, list.reverse), "index: row 0 has 44; expected 0"),
     "index restarts": (
         "lerobot",
         False,
-        edit_table(DATA, lambda rows: [row.update(index=row["frame_index"]) for row in rows]),
+        edit(DATA, lambda rows: [row.update(index=row["frame_index"]) for row in rows]),
         "episode_1: index: row 10 has 0; expected 10",
     ),
     "stray data file": (
@@ -309,7 +290,7 @@ FAULTS = {
     "channel-first names": (
         "lerobot",
         False,
-        edit_json(
+        edit(
             "meta/info.json",
             lambda one: set_value(one["features"]["observation.images.wrist_image_left"]["names"], 2, "rgb"),
         ),
@@ -330,7 +311,7 @@ FAULTS = {
     "wrong timestamps": (
         "v2.1",
         False,
-        edit_table("data/chunk-000/episode_000001.parquet", lambda rows: rows[2].update(timestamp=0.5)),
+        edit("data/chunk-000/episode_000001.parquet", lambda rows: rows[2].update(timestamp=0.5)),
         "timestamp: row 8 has 0.5; expected 0.4",
     ),
 }

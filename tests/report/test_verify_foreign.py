@@ -1,15 +1,13 @@
 """What `verify` sees without the reader that made the output, and where it must stay quiet."""
 
-import json
 import shutil
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import robo_datasets as rd
 from robo_datasets.sources.lerobot import episodes, videos
+from tests.support.damage import edit
 from tests.support.foreign_lerobot import STATE, TOP, Foreign, convert
 from tests.support.helpers import JOBS, QUICK, record, run
 
@@ -27,24 +25,6 @@ def rich():
     source.info["splits"] = {"train": "0:2", "val": "2:3"}
     source.rows[0]["operator"] = "first"
     return source
-
-
-def edit(name, change):
-    """Of a JSON file, or of the rows of a parquet or JSON Lines file."""
-
-    def plant(root):
-        if name.endswith(".parquet"):
-            table = pq.read_table(root / name)
-            change(rows := table.to_pylist())
-            pq.write_table(pa.Table.from_pylist(rows, table.schema), root / name)
-        elif name.endswith(".jsonl"):
-            change(rows := [json.loads(line) for line in (root / name).read_text().splitlines()])
-            (root / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
-        else:
-            change(value := json.loads((root / name).read_text()))
-            (root / name).write_text(json.dumps(value))
-
-    return plant
 
 
 def of_episode(key, value):

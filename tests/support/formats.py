@@ -489,14 +489,15 @@ def samples_in(batches):
         yield from ({key: values[row] for key, values in batch.items()} for row in range(len(batch["step"])))
 
 
-def assert_epoch(written, samples, found, takes=None, episodes=None):
+def assert_epoch(written, samples, found, takes=None):
     """That every step of the episodes is among those found, once, and as it was written."""
     takes, places = takes or written.takes, []
     for sample in found:
         assert_sample(written, sample, samples.horizon, samples.history, takes)
         places.append((sample["episode"], sample["step"]))
-    numbers = episodes or range(len(takes))
-    assert sorted(places) == [(number, step) for number in numbers for step in range(len(takes[number]["action"]))]
+    assert sorted(places) == [
+        (number, step) for number, take in enumerate(takes) for step in range(len(take["action"]))
+    ]
 
 
 def at_random(samples):

@@ -7,12 +7,11 @@ import h5py
 import numpy as np
 
 import robo_datasets as rd
-from dummy_data.generate import AGILEX_CAMERAS, agilex_episode, film, write_hdf5
+from dummy_data.generate import AGILEX_CAMERAS, SIDECAR, agilex_episode, film, write_hdf5
 from tests.support import spaces
 from tests.support.helpers import QUICK
 
 SMALL = (16, 24)
-SIDECAR = "expanded_instruction_gpt-4-turbo.json"
 
 
 def export(source, out, run=QUICK, **flags):
@@ -68,14 +67,12 @@ def write_aloha(folder, *lengths, cameras=AGILEX_CAMERAS, first=0):
     return written
 
 
-def two_arms(sides=("left", "right"), ends=(1, 0), **joints):
-    return [
-        part for side in sides for part in (spaces.joints(6, side=side, **joints), spaces.gripper(*ends, side=side))
-    ]
+def two_arms(sides=("left", "right"), **joints):
+    return [part for side in sides for part in (spaces.joints(6, side=side, **joints), spaces.gripper(side=side))]
 
 
-def moving(steps=6, width=14, start=0.0):
-    return start + np.linspace(0, 0.5, steps)[:, None] * np.ones(width)
+def moving(steps=6, width=14):
+    return np.linspace(0, 0.5, steps)[:, None] * np.ones(width)
 
 
 def robot(*pairs, state_space=None, action_space=None, cameras=("top", "left_wrist", "right_wrist"), **flags):

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -49,7 +50,7 @@ def record(folder, *seeds, name="episode_{}.hdf5", size=(48, 64), **changes):
 
 
 def seeds_in(job, out):
-    """Of the episodes that an output of `record` holds: in its order, or sorted where it has none."""
+    """The seeds of the `record` episodes that an output holds: in its order, or sorted where it has none."""
     if job == "lerobot":
         lengths = [row["length"] for row in LeRobot(out).episodes]
     elif job == "video":
@@ -68,7 +69,7 @@ def in_order(job, seeds):
 
 
 def state_size(out):
-    """Of the converted data that an output keeps beside its own files."""
+    """The bytes of converted data that an output keeps beside its own files."""
     return sum(path.stat().st_size for name in ("aside", "staged") for path in out.rglob(f".robo_datasets/{name}/*"))
 
 
@@ -77,7 +78,7 @@ def command(*arguments, **keywords):
 
 
 def is_state(path):
-    """With the note that keeps it from being uploaded."""
+    """Whether a path is in our state folder, or is the `.gitignore` that keeps that from being uploaded."""
     return not {".robo_datasets", ".gitignore"}.isdisjoint(Path(path).parts)
 
 
@@ -89,7 +90,7 @@ def files(folder, *, with_record=False):
 
 
 def without_record(found):
-    """LeRobot's shares its file with the facts, which stay."""
+    """Leaves out `robo_datasets.json`, except for the facts that a LeRobot export keeps in that file."""
     kept = {name: content for name, content in found.items() if Path(name).name != "robo_datasets.json"}
     for name in found.keys() - kept.keys():
         if facts := re.search(rb'"format": \d+,\s*"facts".*', found[name], re.DOTALL):
@@ -224,14 +225,29 @@ def setting(name, what):
     return Path(os.environ[name]).absolute()
 
 
+def real_data():
+    return setting("REAL_DATA", "the folder of public datasets")
+
+
 def run_lerobot(python, script, *arguments):
-    """A script of `tests/interop`."""
+    """Runs a script of `tests/interop` offline, and returns what it prints."""
     with tempfile.TemporaryDirectory() as cache:
         offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HOME": cache}
         program = [python, ROOT / "tests/interop" / script, *arguments]
         result = subprocess.run(program, env=offline, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def write_archive(folder, path):
+    """Packs the folder's content into a new archive that does not name its owner."""
+
+    def anonymous(member):
+        return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+    with tarfile.open(path, "x:gz") as archive:
+        for inner in sorted(folder.iterdir()):
+            archive.add(inner, inner.name, filter=anonymous)
 
 
 def reviewed(out):

@@ -29,8 +29,9 @@ COMMANDS = {
 }
 
 
-def write_troubled(folder, steps=14, size=(48, 64)):
+def write_troubled(folder):
     """One sound episode, and one with each kind of trouble."""
+    steps, size = 14, (48, 64)
 
     def episode(seed):
         return agilex_episode(seed, steps, size) | {"base_action": np.zeros((steps, 2), np.float32)}

@@ -20,7 +20,7 @@ import numpy as np
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, film
 from tests.support import bags, hdf5_layouts, replay_buffers
-from tests.support.helpers import APPEND, EXPORTS, JOBS, QUICK, record
+from tests.support.helpers import APPEND, EXPORTS, JOBS, QUICK, record, write_archive
 
 STORED = Path(__file__).parents[1] / "contract/stored"
 TINY = (16, 16)
@@ -320,9 +320,6 @@ def extract(version, name, folder):
 
 
 def store(version, name):
-    def anonymous(member):
-        return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
-
     case = EVERY_CASE[name]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -334,9 +331,7 @@ def store(version, name):
             case.then(case, folder)
         for file in (*state_files(folder), *folder.glob("review/index.html")):
             file.write_text(file.read_text().replace(scratch, "/moved"))
-        with tarfile.open(archive_of(version, name), "x:gz") as archive:
-            for path in sorted(folder.iterdir()):
-                archive.add(path, path.name, filter=anonymous)
+        write_archive(folder, archive_of(version, name))
 
 
 if __name__ == "__main__":
