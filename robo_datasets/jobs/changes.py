@@ -26,7 +26,7 @@ _WAYS_BACK = {
     SUPERSEDED: "",
     RECUT: "",
 }
-_IN_ITS_PLACE = (REPLACED, SUPERSEDED, RECUT)  # the reasons of those whose place another has taken
+_IN_ITS_PLACE = (REPLACED, SUPERSEDED, RECUT)  # the reasons that mean another episode has taken its place
 _LEFT_OUT = "An episode that is in the input, and no longer left out, returns without being converted."
 
 
@@ -34,7 +34,7 @@ def count_episodes(summary: Summary, update: Update, target: Target) -> None:
     for one in update.held:
         if one.is_new:
             summary.written += len(one.receipt.episodes)
-        elif one.key not in update.last_good:  # which is counted as failed
+        elif one.key not in update.last_good:  # a last good conversion is counted as failed
             summary.reused += len(one.receipt.episodes)
         summary.warnings.update(one.receipt.warnings)
     episodes = episodes_of(update.held)
@@ -78,7 +78,7 @@ def describe_changes(summary: Summary, update: Update, before: Ledger, target: T
 
 
 def _renumbered(update: Update, before: Ledger, target: Target) -> list[tuple[str, int, int]]:
-    """Name, old number and new number."""
+    """The name, the old number and the new number of each episode whose number has changed."""
 
     def numbers(datasets: Iterable[Sequence[Conversion]]) -> dict[str, int]:
         found: dict[str, int] = {}

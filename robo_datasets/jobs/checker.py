@@ -14,7 +14,7 @@ from robo_datasets.options import LeRobotOptions
 
 
 class FileCheck(NamedTuple):
-    """Is sent to a worker. Whatever `run` raises is a problem of this file and field."""
+    """A check that is sent to a worker. Whatever `run` raises is a problem of this file and field."""
 
     file: str
     field: str
@@ -22,22 +22,23 @@ class FileCheck(NamedTuple):
 
 
 class Checker(ABC):
-    """`stored` reads a result back as episodes.
+    """Checks a result of one format. `stored` reads that result back as episodes.
 
-    Methods that take an episode run in the workers. Those get no table of all episodes, but what `noted` gives.
+    Methods that take an episode run in the workers. They get what `noted` gives, and no table of all episodes.
     """
 
     checks_flags = True  # whether the first and the last step must be marked as such
     others_may_edit = False  # its own library changes it in place, so a file that differs from our record is no fault
 
-    is_divided = False  # by `--val-fraction`. `verify` sets it
-    cut_numbers: Collection[int] = ()  # of the input's episodes that are cut by hand. Likewise
+    # `verify` sets these two.
+    is_divided = False  # whether `--val-fraction` has divided the episodes
+    cut_numbers: Collection[int] = ()  # the numbers of the input's episodes that are cut by hand
 
     def __init__(self, stored: Source) -> None:
         self.stored = stored
 
     def check_files(self, problems: Problems) -> list[FileCheck]:
-        """Against each other, before anything else. Returns the checks that read a large file through."""
+        """Checks the files against each other, first of all. Returns the checks that read a large file through."""
         return []
 
     def noted(self, entry: Entry) -> Any:
@@ -48,7 +49,7 @@ class Checker(ABC):
         return True
 
     def check_episode(self, entry: Entry, noted: Any, episode: Episode, problems: Problems) -> Any:
-        """Each that can be read. Returns what `check_whole` needs of it."""
+        """Checks one episode that could be read. Returns what `check_whole` needs of it."""
         return None
 
     def looks_at(self, steps: int) -> Sequence[int]:
@@ -56,15 +57,15 @@ class Checker(ABC):
         return ()
 
     def check_whole(self, seen: Sequence[Any], problems: Problems) -> None:  # noqa: B027
-        """After the last of those."""
+        """Checks the result as a whole. `seen` has what `check_episode` returned for each episode."""
 
     def statistics(self) -> Mapping[str, Mapping[str, Any]]:
-        """Stored ones that the episodes must give again, by split and field."""
+        """The stored statistics, by split and field. Computing them from the episodes must give the same."""
         return {}
 
     @abstractmethod
     def plan(self, dataset: Dataset, settings: Mapping[str, Any], options: LeRobotOptions) -> Plan:
-        """By which the result was made. `options` serve if it has lost its `settings`, which are then empty."""
+        """The plan by which the result was made. `options` serve if its `settings` are lost, and so are empty."""
 
     @abstractmethod
     def expected(self, info: Info, entry: Entry, episode: Episode) -> tuple[str, Episode]:
@@ -72,10 +73,10 @@ class Checker(ABC):
 
     @abstractmethod
     def name_of(self, entry: Entry, facts: Mapping[str, Any]) -> str:
-        """The same name, from a receipt."""
+        """The name that `expected` gives, worked out from a receipt."""
 
     def stored_names(self, entries: Sequence[Entry], problems: Problems) -> list[str | None]:
-        """The same name, of each stored episode.
+        """The name that `expected` gives, for each stored episode.
 
         `#0`, `#1` and so on if the result does not tell, and None for one that another program has added.
         """
@@ -92,4 +93,4 @@ class Checker(ABC):
     def check_attachments(  # noqa: B027
         self, info: Info, attachments: Mapping[str, str], shelves: set[str], problems: Problems
     ) -> None:
-        """Against the input's, in a format that has them as files."""
+        """Checks the result's attachments against the input's, in a format that has them as files."""

@@ -45,7 +45,7 @@ def claim(state: State, new: Manifest, marker: str | None, *, overwrite: bool, a
 
 
 def claim_val_folder(state: State) -> None:
-    """Refuses one that holds something else."""
+    """Refuses an `OUT_val` that holds files of which OUT has no record."""
     folder = val_folder_of(state.out)
     if state.out.parent == state.out:
         raise ConversionError(f"the validation episodes go beside OUT, so {state.out} needs a folder of its own")

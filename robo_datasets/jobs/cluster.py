@@ -23,7 +23,7 @@ _SECONDS_BETWEEN_COUNTS = 2
 
 @cache
 def code_version() -> str:
-    """With a digest of the code, since two checkouts can differ under one version number."""
+    """The version with a digest of the code, since two checkouts can differ under one version number."""
     package, code = Path(__file__).parents[1], hashlib.blake2b(digest_size=4)
     for path in sorted([*package.rglob("*.py"), *package.rglob("*.json")]):
         code.update(path.read_bytes())
@@ -98,7 +98,7 @@ class Cluster(Workers):
             yield from super().map(function, [task], on_wait)
 
     def _submit(self, function: Callable[[T], R], task: T) -> Future[Any]:
-        """Not through Dask's executor, which logs a traceback if the job ends while that fetches a result."""
+        """Avoids Dask's executor, which logs a traceback if the job ends while that fetches a result."""
         ended: Future[Any] = Future()
         self._client.submit(self._guard, pickle.dumps((function, task)), pure=False).add_done_callback(ended.set_result)
         return ended

@@ -50,10 +50,10 @@ class EpisodeTask:
     convert: Convert
     out: Folder
     fingerprint: str  # stands for everything but the episode that changes what `convert` makes
-    conditions: str = ""  # their key, for a task that makes pieces
-    shares_receipts: bool = False  # take those that other runs have written since this one looked; for surveys
+    conditions: str = ""  # the key of the run's `Conditions`, for a task that makes pieces
+    shares_receipts: bool = False  # it takes receipts that other runs have written since this one looked
     identifies: bool = False  # its receipts have each recording's `Content`, for which every frame is read
-    notes_old_hash: bool = False  # they also have what conversions from before state format 4 are known by
+    notes_old_hash: bool = False  # its receipts also have `format_3.old_hash`
     is_never_reused: bool = False  # it runs a user's functions, so only the receipts of this very run count
     is_reworded: bool = False  # a task that marks give is written into its pieces afterwards
 
@@ -100,12 +100,12 @@ class EpisodeTask:
 
 
 def _paths_of(dataset: Dataset, batch: list[Entry]) -> list[str | None]:
-    """Runs in a worker, for receipts of state format 1, which do not have them."""
+    """Reads the recordings' paths in a worker, since receipts of state format 1 do not have them."""
     return [reading.path for reading in dataset.read(batch, len)]
 
 
 def slow_mark(entry: Entry) -> str:
-    """An empty receipt, by which a run that excludes a file that hung knows not to open it."""
+    """The name of an empty receipt, by which a run that excludes a file that hung knows not to open it."""
     return receipt_name(FAILED + signature(entry))
 
 
@@ -127,10 +127,10 @@ class Converter:
     state: State
     workers: Workers
     console: Console
-    has_other_patterns: bool = False  # than those under which receipts of state format 1 were written
+    has_other_patterns: bool = False  # see `Manifest.has_other_patterns`
     needs_paths: bool = False
     keys: set[str] = field(default_factory=set)  # of every receipt that the job rests on
-    made: set[str] = field(default_factory=set)  # the keys of those that this run has written
+    made: set[str] = field(default_factory=set)  # the keys of the receipts that this run has written
     left_out: list[LeftOut] = field(default_factory=list)
     counters: dict[str, Mapping[tuple[str, str], int]] = field(default_factory=dict)  # by episode id
     recordings: dict[str, Recording] = field(default_factory=dict)  # of the episodes that were read, by id
@@ -246,13 +246,13 @@ _BATCH_EPISODES = 64
 
 
 def share_numbers(entries: list[Entry], num_jobs: int) -> dict[str, int]:
-    """The job of an array that each episode falls to, by id. They take turns, with what is best read together."""
+    """The job of an array that each episode falls to, by id. Episodes that are best read together share one."""
     units: dict[str, int] = {}
     return {entry.id: units.setdefault(entry.unit, len(units)) % num_jobs for entry in entries}
 
 
 def batches(entries: list[Entry], workers: int, most_bytes: int = _BATCH_BYTES) -> Iterator[list[Entry]]:
-    """Large enough to hide the cost of a task, and small enough to keep every worker busy to the end."""
+    """Batches large enough to hide the cost of a task, and small enough to keep every worker busy to the end."""
     share = -(-len(entries) // workers)
     batch: list[Entry] = []
     size = 0

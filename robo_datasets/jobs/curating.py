@@ -51,7 +51,7 @@ def with_marked_tasks_of_output(plan: Plan, state: State) -> Plan:
 
 
 def _names_of(mark: Mark) -> list[str]:
-    """By which `--restore` takes it: with its input's folder, and without."""
+    """The names by which `--restore` takes a marked episode: with its input's folder, and without."""
     return list(filter(None, (mark.name, mark.name.partition("/")[2])))
 
 
@@ -156,7 +156,7 @@ class Curation:
             )
 
     def _require_same_numbers(self, numbered: Mapping[str, Numbered], subjects: Sequence[Subject]) -> None:
-        """Or a command that is run again would drop or cut another episode, once recordings have come or gone.
+        """Refuses a number that names another recording now, or a repeated command would drop or cut the wrong one.
 
         Another folder that is appended has numbers of its own.
         """
@@ -187,7 +187,7 @@ class Curation:
         return one.entry.cut == (edit.cut if edit else "")
 
     def with_edit(self, one: Conversion) -> Conversion:
-        """For its tasks. One that this run has converted, or found, has its edit already."""
+        """Attaches a conversion's hand edit, for its tasks. One that is in this run's input has its edit already."""
         edit = one.entry.by_hand or self._edits.get(one.key)
         return replace(one, entry=replace(one.entry, by_hand=edit)) if edit else one
 
@@ -205,7 +205,7 @@ class Curation:
         return [name for one in self._before.marks if one.mark == DROP for name in _names_of(one)]
 
     def to_remember(self, held: Sequence[Conversion]) -> ByHand:
-        """Under today's names. A copy that is kept gets a record too, or it would be taken for the marked one."""
+        """The edits to store, under today's names. A kept copy gets a record too, or it would count as marked."""
         own = (
             counted_in(self._subjects[name], one)
             for name, marks in self._marks.items()
@@ -219,13 +219,13 @@ class Curation:
         return ByHand(marks, self._numbered, self._readings())
 
     def _readings(self) -> list[Subject]:
-        """Of the marked recordings, including those that only an earlier run has read."""
+        """The subjects of the marked recordings, including those that only an earlier run has read."""
         now = [self._subjects[name] for name, own in self._marks.items() if any(one.has_effect for one in own)]
         unmatched = SubjectIndex(self._unmatched)
         return list(dict.fromkeys([*now, *filter(unmatched.same_as, self._before.readings)]))
 
     def warnings(self) -> Iterator[str]:
-        """Not of the marks that OUT knows, since people delete what they have dropped."""
+        """Names the marks that match nothing, unless OUT knows them, since people delete what they have dropped."""
         known = SubjectIndex(self._before.marks)
         if names := list(dict.fromkeys(one.name for one in self._unmatched if not known.same_as(one))):
             yield (

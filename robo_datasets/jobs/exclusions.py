@@ -30,7 +30,7 @@ def _plain_names(recording: Recording) -> list[str]:
 
 
 def _full_names(recording: Recording) -> list[str]:
-    """Those that tell an episode from its namesakes. No glob matches them, or it would match the folders above."""
+    """The names that tell an episode from its namesakes. No glob matches them, or it would match parent folders."""
     entry = recording.entry
     paths = [f"{entry.input}/{name}" for name in _plain_names(recording)] if entry.input else []
     from_here = [os.path.relpath(path) for path in paths if path.startswith("/")]
@@ -48,7 +48,7 @@ def _as_placed(one: Conversion) -> Recording:
 
 
 def _is_same(first: Recording, second: Recording) -> bool:
-    """By identity, but equal footage with another task and in another place is another episode.
+    """Compares by identity, but equal footage with another task and in another place is another episode.
 
     A take also stands for its parts in an export.
     """
@@ -64,7 +64,7 @@ def _is_same(first: Recording, second: Recording) -> bool:
 
 
 class _Index:
-    """Finds recordings that `_is_same` holds of, without a look at all."""
+    """Finds the recordings for which `_is_same` holds, without comparing with every one."""
 
     def __init__(self, recordings: Mapping[str, Recording]) -> None:
         self._recordings, self._keys = recordings, defaultdict[str, list[str]](list)
@@ -86,7 +86,7 @@ class _Index:
 class Verdict:
     excluded: dict[str, Recording]  # to remember, by signature
     dropped: set[str] = field(default_factory=set)  # the keys of the conversions that must not be in OUT
-    restored: set[str] = field(default_factory=set)  # those of dropped ones that may come back
+    restored: set[str] = field(default_factory=set)  # the keys of the dropped conversions that may come back
 
 
 class Exclusions:
@@ -139,7 +139,7 @@ class Exclusions:
         return signature(entry) in self._binding or (resembled is not None and not self._away[resembled].content)
 
     def names(self, entry: Entry, path: str | None) -> bool:
-        """Whether an episode of the input that is left out is so by an exclusion, and not by `--include`."""
+        """Whether it is an exclusion, and not `--include`, that leaves out an episode of the input."""
         return entry.absent == EXCLUDED or self._selection.is_unwanted(entry.id, path) or self.skips(entry)
 
     def is_remembered(self, entry: Entry) -> bool:
@@ -172,7 +172,7 @@ class Exclusions:
         return verdict
 
     def _lift(self, verdict: Verdict, named: Sequence[Recording], present: Sequence[Conversion]) -> None:
-        """Those that are in the input of a run without `--append`, whose flags do not name them any more."""
+        """Ends the exclusions of recordings that are in the input of a run without `--append`, and not named now."""
         loose = {key: one for key, one in self._earlier.items() if key not in self._binding}
         index = _Index({key: one for key, one in loose.items() if key not in self._listed})
         back = {key for one in present if loose for key in index.same_as(one.recording)} | (loose.keys() & self._listed)
@@ -180,7 +180,7 @@ class Exclusions:
             del verdict.excluded[key]
 
     def _add_named(self, verdict: Verdict, named: Sequence[Recording], absent: Sequence[Conversion]) -> None:
-        """One that was touched or renamed since it was converted takes that conversion with it."""
+        """Excludes the named recordings. One that was touched or renamed takes its earlier conversion with it."""
         earlier = _Index({key: one for key, one in self._earlier.items() if key not in self._listed})
         conversions = _Index({one.key: one.recording for one in absent} if named else {})
         for one in named:
@@ -193,7 +193,10 @@ class Exclusions:
             verdict.excluded[own] = one
 
     def _flagged_among(self, known: Sequence[Conversion]) -> Iterator[Conversion]:
-        """A name is one episode: the input's, or else the one that it has excluded before, or else one in OUT."""
+        """The conversions that `--exclude` names.
+
+        A name means one episode: the input's, or else the one that it has excluded before, or else one in OUT.
+        """
         if not (patterns := self._selection.exclude):
             return
         of_earlier = (patterns.entries_naming(*_plain_names(one)) for one in self._earlier.values())

@@ -91,7 +91,7 @@ class _Output:
         self._index = json.loads(self._read("episodes.json") or "{}")
 
     def _read(self, path: str) -> bytes | None:
-        """None if it is not as it was written."""
+        """The content of a published file, or None if the file is not as it was written."""
         name = self._state.find(*self._published.files[path]) if path in self._published.files else None
         return self._state.folder.read(name) if name and (name != path or is_as_written(self._state, path)) else None
 
@@ -117,7 +117,7 @@ class _Output:
             yield key, self._of_named_file(path) if written.facts.get("path") else self._of_numbered_file(path)
 
     def _entry(self, path: str | None, item: int | None, number: int, split: str) -> Entry:
-        """Without a stamp, and without a file unless its recording was one."""
+        """An entry without a stamp, and without a file unless its recording was one."""
         name = path or f"episode_{number}"
         if not (path and self._is_raw):
             return Entry(id=name, file="", number=number, stamp=(), split=split, path=path)

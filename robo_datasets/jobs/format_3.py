@@ -25,7 +25,7 @@ from robo_datasets.jobs.receipt import Receipt, Recording, signature
 
 
 def old_hash(episode: Episode) -> str:
-    """Of the numbers and the first picture, which different recordings may share. A LeRobot input's had no picture."""
+    """A hash of the numbers and the first frame, which recordings may share. A LeRobot input's had no frame."""
     content = hashlib.blake2b(digest_size=16)
     for key, column in sorted(episode.columns.items()):
         if column.dtype != object and key not in episode.metadata.get(FURTHER_SERIES, ()):  # which were not read
@@ -38,13 +38,13 @@ def old_hash(episode: Episode) -> str:
 
 
 def can_be_compared(receipt: Receipt) -> bool:
-    """Whether it is of a conversion that has not been set against today's reading of its recording yet."""
+    """Whether the receipt's conversion has yet to be compared with today's reading of its recording."""
     recording = receipt.recording
     return bool(receipt.has_pieces and recording and recording.old_hash and not recording.content)
 
 
 def is_read_alike(old: Receipt, now: Receipt) -> bool:
-    """As far as the old one tells. Other pictures of a bag show only in how stale its steps are."""
+    """Compares what the old receipt has. That a bag gave other frames shows only in how stale its steps are."""
     assert old.recording and now.recording
     extremes = [name for name in old.counters.keys() & now.counters.keys() if is_extreme(name[1])]
     is_timed_alike = all(old.counters[name] == now.counters[name] for name in extremes)
@@ -62,7 +62,7 @@ def signature_without_tasks(entry: Entry, published: Manifest | None) -> str:
 
 
 def side_names(recording: Recording) -> tuple[str, ...]:
-    """By which `sides` is searched, the surest first."""
+    """The names by which a recording is found in `sides`, the surest first."""
     if recording.content and not recording.old_hash:
         return ()
     by_hash = (f"{recording.old_hash} {recording.path}", recording.old_hash) if recording.old_hash else ()
@@ -70,7 +70,7 @@ def side_names(recording: Recording) -> tuple[str, ...]:
 
 
 def sides(published: Manifest, receipts: Iterable[Receipt]) -> list[Side]:
-    """A hash of the recording's path decided. The side that `--split` left out has receipts that say so."""
+    """The validation split, which a hash of each path decided. Episodes that `--split` left out have receipts too."""
     found, fraction = {}, published.settings.get("val_fraction", 0)
     for receipt in receipts if fraction else ():
         recording, had_side = receipt.recording, receipt.has_pieces or (receipt.filtered or "").startswith("split ")
@@ -82,7 +82,7 @@ def sides(published: Manifest, receipts: Iterable[Receipt]) -> list[Side]:
 
 
 def excluded_by(published: Manifest, recordings: Iterable[Recording]) -> Iterator[Recording]:
-    """Those that the last run's `--exclude` names."""
+    """The recordings that the last run's `--exclude` names."""
     patterns = Patterns(published.settings.get("exclude", ()), as_path(published.origin.folder), Names(()))
     return (one for one in recordings if patterns and patterns.match(*names_of(one.entry.id, one.path)))
 

@@ -90,7 +90,7 @@ def require_same_contents(entries: Sequence[Entry], task: EpisodeTask, look: Epi
 def contents_of(
     entries: Sequence[Entry], task: EpisodeTask, converter: Converter, known: Sequence[Conversion]
 ) -> dict[str, Content]:
-    """By id, of those that can be read. Each is read once: the `known` ones were, and the receipts of others stay."""
+    """The content of each readable recording, by id. The `known` ones are not read, and other receipts are kept."""
     recordings = {(signature(one.entry), one.entry.status_changed): one.recording for one in known}
     found = {}
     for entry in entries:
@@ -105,7 +105,7 @@ def contents_of(
 
 
 def worth_reading(entries: Iterable[Entry], converter: Converter) -> Iterator[Entry]:
-    """Of some that are left out: as many as it is cheap and safe to read, so that they are known under any name."""
+    """As many left-out recordings as it is cheap and safe to read, so that they are known under any name."""
     budget = _MOST_LEFT_OUT_BYTES
     for entry in entries:
         may_hang = not entry.size or converter.state.folder.size(slow_mark(entry)) is not None
@@ -114,7 +114,7 @@ def worth_reading(entries: Iterable[Entry], converter: Converter) -> Iterator[En
 
 
 def excluded_recordings(exclusions: Exclusions, task: EpisodeTask, converter: Converter) -> list[Recording]:
-    """Those of the input. New ones are read, where that is worth it."""
+    """The input's excluded recordings. New ones are read, where that is worth it."""
     known, found, unread = exclusions.known(), {}, []
     for entry in (entry for entry, reason in converter.left_out if reason == EXCLUDED):
         recording = converter.recordings.get(entry.id) or Recording(entry, "", entry.path)

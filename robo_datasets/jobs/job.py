@@ -109,7 +109,7 @@ class _Job:
         self._notes_old_hashes = False
         self._notes: list[str] = []
         self._trainer: Trainer | None = None
-        self._sides: Sides | None = None  # if they were drawn before converting
+        self._sides: Sides | None = None  # the validation split, if it was drawn before converting
         self._foreseen: list[str] = []
 
     def run(self, summary: Summary) -> Summary:
@@ -242,7 +242,7 @@ class _Job:
             if ledger.published:
                 self._mark_misreadings(task, ledger, structure)
             require_same_contents(self._own_entries(), task, self._task(_write_nothing, "contents"), converter)
-        elif not self._dataset.options.limit:  # their keys are known only then
+        elif not self._dataset.options.limit:  # a function's result is part of the key, and `admit` adds it
             self._entries = admit(self._own_entries())
         self._require_room(task, ledger, structure)
         state.save_conditions(conditions)
@@ -272,7 +272,7 @@ class _Job:
         return curation
 
     def _leave_out(self, reasons: Mapping[str, str]) -> None:
-        """By id."""
+        """`reasons` has, by id, why each of these episodes is left out."""
         self._converter.left_out += [(entry, reasons[entry.id]) for entry in self._entries if entry.id in reasons]
         self._entries = [entry for entry in self._entries if entry.id not in reasons]
 
@@ -345,7 +345,7 @@ class _Job:
         for note in (*self._notes, *(f"Warning: {warning}" for warning in self._foreseen)):
             self._console.note(note)
         convert = partial(convert_noting_wordings, self._target, finished.bound_steps)
-        # A function's result stands for its code, and for every edit but for the rate that they give.
+        # A function's result stands for its code and for every edit, but not for the frame rate that they give.
         further = [self._target.fps] if self._needs.results else [self._code] if self._code else []
         fingerprint = self._fingerprint(
             form, further if self._rewords else [*further, *keys.task_edits_of(self._whole)]
@@ -354,7 +354,7 @@ class _Job:
         return replace(task, identifies=True, notes_old_hash=self._notes_old_hashes, is_reworded=self._rewords)
 
     def _task(self, convert: Convert, purpose: str) -> EpisodeTask:
-        """For a look at the episodes, which makes no pieces."""
+        """A task that only looks at the episodes, and makes no pieces."""
         fingerprint = self._fingerprint(purpose, [*filter(None, [self._code]), *keys.task_edits_of(self._whole)])
         task = EpisodeTask(self._dataset, convert, self._state.folder, fingerprint)
         # The shares of an array take each other's receipts. The run that finishes it looks again.
@@ -367,7 +367,7 @@ class _Job:
 
     @property
     def _rewords(self) -> bool:
-        """Whether they are given, and reach converted episodes without their being converted again."""
+        """Whether the job sets tasks, and can write them into converted episodes without converting those again."""
         is_exact = self._target.can_reword and not self._whole.info.history.may_override_task_edits
         return is_exact and sets_tasks(self._manifest.settings)
 
@@ -405,7 +405,7 @@ class _Job:
             if free < 2 * (size + sum(entry.size for entry in self._entries)):
                 by_key = {task.key(entry): entry for entry in self._entries}
                 require_room(state, foresee(state, self._target, ledger, by_key, append=self._options.append))
-        elif not (self._code or old.conflict(self._manifest, append=False)):  # all is converted again, to as much
+        elif not (self._code or old.conflict(self._manifest, append=False)):  # the new result will be as large
             require_room(state, size - sum(one.size for one in ledger.aside if not self._is_update))
         elif free < size:
             self._console.warn(
@@ -516,7 +516,7 @@ class _Job:
         summary.counters = sums_of((one.receipt.counters for one in update.held), without=side_files)
 
     def _paths(self, intake: Intake) -> dict[str, str | None]:
-        """Of the input's recordings, by id; None for one that only reading would tell."""
+        """The paths of the input's recordings, by id; None for one that only reading would tell."""
         paths: dict[str, str | None] = {entry.id: entry.path or entry.id for entry in self._listing}
         for entry in self._entries:
             recording = intake.recordings.get(entry.id)

@@ -32,7 +32,7 @@ from robo_datasets.transforms.apply_profile import ApplyProfile
 
 KEY_FORMAT = 1  # part of every key: raise it only if pieces must be made again
 EDIT_ORDER = "edit_order"  # the setting of edits that flags cannot give: in another order, or twice
-FUNCTIONS = "the fingerprint of its functions"  # among a result's traits
+FUNCTIONS = "the fingerprint of its functions"  # a key of `traits_of`
 
 
 def digest(*values: Any) -> str:
@@ -59,14 +59,14 @@ def settings_of(dataset: Dataset) -> dict[str, Any]:
         else:
             order.append(name)
             edits |= edit
-    ordered = [one for one in order if one != "resize"]  # which gives the same at any place
+    ordered = [one for one in order if one != "resize"]  # resizing gives the same at any place in the order
     is_as_flags = ordered == [name for name in EDITS if name in ordered]
     others = {name: value for name, value in changed_fields(options).items() if name not in EDITS}
     return as_json(others | edits | dict(spec.settings) | ({} if is_as_flags else {EDIT_ORDER: order}))
 
 
 def edits_in_order(settings: Mapping[str, Any]) -> list[Transform]:
-    """The values of which `EDIT_ORDER` was made."""
+    """The edits from which the setting `EDIT_ORDER` was made."""
 
     def flags_of(name: str) -> dict[str, Any]:
         return {one: settings[one] for one in settings if one == "motion_threshold" or EDITS.get(one) == EDITS[name]}
@@ -91,7 +91,7 @@ def sets_tasks(settings: Mapping[str, Any]) -> bool:
 
 
 def code_fingerprint(dataset: Dataset, values: Sequence[Any] | None = None) -> str | None:
-    """Of the users' code that makes its episodes, as that is now; None if there is none.
+    """A fingerprint of the user's code that makes the episodes, as that code is now; None if there is none.
 
     Workers get the code as it is at this call.
     """

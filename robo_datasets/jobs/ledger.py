@@ -17,7 +17,7 @@ from robo_datasets.jobs.target import Converted, Piece
 
 
 def candidate_of(recording: Recording) -> Candidate:
-    """By which its side of `--val-fraction` is found."""
+    """The identity and the names by which a recording's side of `--val-fraction` is found."""
     names = (signature(recording.entry), *format_3.side_names(recording))
     return Candidate(recording.content.identity if recording.content else "", names)
 
@@ -40,7 +40,7 @@ class Conversion:
 
     @property
     def name(self) -> str:
-        """As `--exclude` takes it."""
+        """The episode's name, as `--exclude` takes it."""
         path = self.recording.path
         return self.entry.id if not path or f"/{path}" in f"/{self.entry.id}" else path
 
@@ -57,7 +57,7 @@ class Conversion:
         return sum(piece.size for piece in self.pieces)
 
     def with_identity(self) -> "Conversion":
-        """In its entry, for the outputs that store it."""
+        """Puts the recording's identity into the entry, for the outputs that store it."""
         content = self.recording.content
         return replace(self, entry=replace(self.entry, identity=content.identity)) if content else self
 
@@ -76,7 +76,7 @@ class Ledger:
     held: Sequence[Conversion] = ()  # in OUT, in its order
     aside: Sequence[Conversion] = ()  # set aside, or converted by a run that did not finish
     forgotten: Sequence[str] = ()  # keys of episodes in OUT whose receipts are lost
-    reasons: Mapping[str, Aside] = field(default_factory=dict)  # of those that a finished run has set aside, by key
+    reasons: Mapping[str, Aside] = field(default_factory=dict)  # why a finished run set each one aside, by key
     excluded: Sequence[Recording] = ()
     sides: Sequence[Side] = ()
     published: Manifest | None = None  # if it is this job's
@@ -93,7 +93,7 @@ class Ledger:
 
     @classmethod
     def read(cls, state: State, manifest: Manifest) -> "Ledger":
-        """Of this job. After `--overwrite`, what OUT holds is another job's, and only its sides still count."""
+        """This job's ledger. After `--overwrite`, what OUT holds is another job's, and only its sides still count."""
         published, job = state.published, manifest.fingerprint()
         is_own = published is not None and published.fingerprint() == job
         places = {place.key: place for place in published.places or ()} if published and is_own else {}
@@ -138,7 +138,7 @@ def _as_of(job: Manifest, conditions: Conditions | None) -> Conditions | None:
 
 
 def _stored_sides(published: Manifest, job: Manifest, receipts: list[Receipt]) -> Sequence[Side]:
-    """None are kept for another fraction."""
+    """The stored validation split, unless `--val-fraction` has changed."""
     if published.settings.get("val_fraction") != job.settings.get("val_fraction"):
         return ()
     return format_3.sides(published, receipts) if published.is_before_format_4 else published.sides

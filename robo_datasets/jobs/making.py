@@ -85,7 +85,7 @@ class Record:
 
 
 def without_record(files: Files) -> Files:
-    """No trainer's statistics depend on it."""
+    """The files other than the record, on which no trainer's statistics depend."""
     return {path: file for path, file in files.items() if path.rpartition("/")[2] != RECORD_FILE}
 
 
@@ -120,7 +120,7 @@ def record_of(target: Target, job: Manifest, update: Update, state: State) -> Re
 
 
 def _noted(given: GivenInput) -> dict[str, Any]:
-    """As the state keeps it."""
+    """An input in the form in which `runs.json` keeps it."""
     profiles: dict[str, Any] = {}
     keys = {"path": given.name} | _publishable(given.options, profiles, f"{given.name.replace('/', '_')}_")
     return {"places": list(given.places), "keys": keys, "profiles": profiles}
@@ -154,12 +154,12 @@ def _publishable(options: Mapping[str, Any], profiles: dict[str, Any], prefix: s
 
 
 def is_profile_file(choice: str) -> bool:
-    """Rather than a name."""
+    """Whether a value of `--profile` is a file, and not a profile's name."""
     return choice not in ("auto", "none") and not row_name(choice) and ("/" in choice or Path(choice).is_file())
 
 
 def _content_of_profile(choice: str | Mapping[str, Any]) -> dict[str, Any] | None:
-    """None for a name."""
+    """None for a profile that is given by its name."""
     if isinstance(choice, str):
         if not is_profile_file(choice):
             return None
@@ -173,7 +173,7 @@ def _content_of_profile(choice: str | Mapping[str, Any]) -> dict[str, Any] | Non
 def _earlier_runs(
     run: Mapping[str, Any], in_out: Collection[str], aside: Collection[str], state: State
 ) -> list[dict[str, Any]]:
-    """Those that have brought episodes of other inputs than this run's. Each place belongs to the last that had it."""
+    """The runs that brought episodes of other inputs than this run's. A place belongs to the last run that had it."""
     stored = load(state.folder, _RUNS_FILE) or {}
     before = stored["runs"] if stored.get("format") == _RUNS_FORMAT else []
     own = sorted({place for one in run["inputs"] for place in one["places"]})

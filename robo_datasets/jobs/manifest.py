@@ -42,7 +42,7 @@ Files = Mapping[str, tuple[str, int]]  # key and size, by relative path
 class Aside(StrEnum):
     """Why a conversion is set aside."""
 
-    GONE = "gone"  # its recording is, so `--append` brings it back
+    GONE = "gone"  # its recording is gone, so `--append` brings it back
     DROPPED = "dropped"  # by an option, so it stays out until its recording is taken again, or `--restore`
     SUPERSEDED = "superseded"  # by a newer conversion that is probably of the same recording
 
@@ -68,7 +68,7 @@ class Place(NamedTuple):
 
 
 class Seal(NamedTuple):
-    """By which an edit of a data file is noticed."""
+    """A data file's checksum, by which an edit of that file is noticed."""
 
     checksum: int | None  # None if it was never seen whole
     version: int | str | None = None  # the file's time of change when it had that checksum
@@ -237,7 +237,7 @@ class Manifest:
 
 
 def _comparable(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the facts, and with a job's only profile under one name, whatever edits came before it."""
+    """The lasting settings but the facts, with a job's only profile under one name, whatever edits came before it."""
     found = {name: value for name, value in lasting(settings).items() if name not in FACTS}
     if "profile" not in found and AUTO_SETTING in found:
         found["profile"] = found.pop(AUTO_SETTING)

@@ -25,12 +25,12 @@ _HDF5_HEADER_BYTES = 52
 
 
 def content_key(name: str, file: IO[bytes]) -> str:
-    """Of a target's own file, such as an index."""
+    """The key of a file that a target writes itself, such as an index."""
     return digest(name, hashlib.file_digest(file, "blake2b").hexdigest())  # type: ignore[call-overload]
 
 
 def checksum(path: AnyPath, size: int) -> int:
-    """Of a small data file, and of both ends of a large one: reading all of it would cost as much as writing it."""
+    """Covers a small data file, or both ends of a large one: reading all of it would cost as much as writing it."""
     with open_binary(path, read_ahead=_SEALED_ENDS) as file:
         if size <= _SEALED_WHOLE:
             return zlib.crc32(file.read(size))
@@ -96,7 +96,7 @@ def _breaks_off(text: str) -> bool:
 
 
 def _mp4_boxes(file: IO[bytes], size: int) -> Iterator[tuple[bytes, int]]:
-    """The type and the end of each."""
+    """The type and the end of each top-level box."""
     end = 0
     while end < size:
         file.seek(end, os.SEEK_SET)
@@ -138,7 +138,7 @@ def _is_trainers(state: State, target: Target, path: str) -> bool:
 
 
 def require_cut_short(state: State, doubtful: list[str], new: Files) -> None:
-    """Each must be the start of the file that is to replace it."""
+    """Refuses a doubtful file as edited, unless it is the start of the file that is to replace it."""
     for path in doubtful:
         name = state.find(*new[path]) if path in new else None
         if not name or not _starts_with(state.folder.path(name), state.folder.path(path)):
@@ -181,7 +181,7 @@ def remove_caches(state: State, paths: Collection[str]) -> None:
 
 
 def caches_older_than_the_data(state: State, target: Target) -> list[str]:
-    """An update by an earlier release left them. A bucket's versions are no times, so none is found there."""
+    """Statistics that an earlier release's update left behind. A bucket's versions are no times, so it has none."""
     assert state.published
     newest = max((seal.version for seal in state.published.seals.values() if isinstance(seal.version, int)), default=0)
     versions = {path: state.folder.version(path) for path in caches(state, target)}
@@ -189,7 +189,7 @@ def caches_older_than_the_data(state: State, target: Target) -> list[str]:
 
 
 def outdated_embeddings(state: State, target: Target, new: Files) -> list[str]:
-    """Those beside a sidecar that is about to change. The trainer would go on learning the old texts."""
+    """The embeddings beside a sidecar that is about to change. The trainer would go on learning the old texts."""
     old = state.published.files if state.published and target.embedding_files else {}
     sidecars = (path for path in old.keys() & new.keys() if path.endswith(".json") and old[path] != new[path])
     folders = sorted({path.rpartition("/")[0] for path in sidecars})

@@ -32,15 +32,16 @@ def check_job(plan: Plan, out: AnyPath, options: RunOptions) -> None:
     # An unfinished result may be another run's, whose files are moving.
     if state.published and state.published.result and state.published.places and not options.overwrite:
         require_unedited(state, target)
-    if target.command != REVIEW and not state.published:  # whose episodes might stay. A review shows any
+    # A published result may keep its earlier episodes, and a review also shows those that fail.
+    if target.command != REVIEW and not state.published:
         _require_an_episode(dataset, wanted)
     attachments = target.attachments(dataset.source.describe().attachments)
     if not plan.needs_survey:
         _require_fit(plan, None, attachments)
-    elif not (options.append and state.published):  # whose fields then count
+    elif not (options.append and state.published):  # an append takes the fields of OUT
         try:
             _require_fit_of(plan, sample(dataset, wanted), attachments)
-        except ConversionError:  # the few may be unlike the others
+        except ConversionError:  # the sample may be unlike most episodes
             _require_fit_of(plan, _readings(dataset, wanted), attachments)
 
 

@@ -155,7 +155,7 @@ def _arranged(target: Target, episodes: Converted) -> list[Output]:
 
 
 def _files_to_set_aside(aside: Collection[Conversion], target: Target, state: State) -> tuple[set[str], list[Output]]:
-    """Their keys, and those of them that must first be taken out of files that hold other episodes too."""
+    """The keys of the files to set aside, and the outputs that must first be extracted from shared files."""
     wanted = {piece.key for one in aside for piece in one.pieces}
     keys, extracts = set(), []
     for one in aside:
@@ -175,7 +175,7 @@ def are_alike(state: State, target: Target, first: Conversion, second: Conversio
     if len(first.pieces) != len(second.pieces):
         return False
     for one, other in zip(first.pieces, second.pieces, strict=True):
-        if one.size != other.size and not (one.borrowed or other.borrowed):  # whose size is an estimate
+        if one.size != other.size and not (one.borrowed or other.borrowed):  # a borrowed size is an estimate
             return False
     if not state.is_whole(first.receipt):
         return False
@@ -192,7 +192,7 @@ def are_alike(state: State, target: Target, first: Conversion, second: Conversio
 
 
 def _tasks_in_facts(one: Conversion) -> list[object]:
-    """Of the formats whose pieces do not hold them."""
+    """A conversion's tasks, in the formats whose pieces do not hold them."""
     return [[written.facts.get(name) for name in ("tasks", "captions")] for written in one.receipt.episodes]
 
 
@@ -243,7 +243,10 @@ def _write_metadata(
 
 
 def _displace_others_files(state: State, target: Target, job: Manifest, files: Files, converter: Converter) -> None:
-    """They would spoil the new dataset, but are not ours to delete. Only `--overwrite` gets this far with strays."""
+    """Moves away other programs' files that would spoil the new dataset, since they are not ours to delete.
+
+    Only `--overwrite` gets this far with strays.
+    """
     place = f"{NOT_OURS}/{job.generation}"
     for paths, cause in (
         (strays(state, target) if state.published else [], "which another program added"),
@@ -382,7 +385,7 @@ def published_bytes(state: State) -> int:
 
 
 def bytes_to_make(state: State, outputs: Iterable[Output]) -> int:
-    """Of the outputs that are not made yet, and of the metadata, which is written again if any is."""
+    """The size of the outputs that are not made yet, and of the metadata, which is written again if any output is."""
     assert state.published
     missing = [output for output in outputs if state.size_of(output) is None]
     metadata = sum(size for path, (_, size) in state.published.files.items() if path not in state.published.seals)

@@ -48,7 +48,7 @@ class _FinishedState:
                     self._offsets |= dict.fromkeys(_keys_of_pieces(Receipt.from_json(stored)), offset)
 
     def pieces_in(self, name: str) -> dict[int, str]:
-        """The key of each by its start. There are none in a file that has changed."""
+        """The key of each piece of a file, by its start. There are none in a file that has changed."""
         (key, size), path = self.manifest.files[name], self.root / name
         if path.stat().st_size != size or checksum(path, size) != self.manifest.seals[name].checksum:
             return {}

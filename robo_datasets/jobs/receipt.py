@@ -13,7 +13,7 @@ from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.target import Borrowed, Piece, Written
 from robo_datasets.options import changed_fields
 
-OLD_RATE_TRAIT = "the frame rate"  # before state format 4, which has it among the manifest's facts
+OLD_RATE_TRAIT = "the frame rate"  # a trait until state format 4, which has it among the manifest's facts
 _UNSTORED = ("place", "is_read_with_file", "leeway", "by_hand", "payload")
 
 
@@ -27,7 +27,7 @@ class Recording:
     """What a receipt remembers of its source episode, so that the conversion can outlive it."""
 
     entry: Entry
-    conditions: str  # the key of those under which it was converted
+    conditions: str  # the key of the `Conditions` under which it was converted
     path: str | None  # None if only a release of state format 1 has read it, and did not note it
     content: Content | None = None  # None if it was not read whole, as before state format 4
     old_hash: str | None = None  # see `format_3.old_hash`
@@ -102,7 +102,7 @@ class Structure:
 
     traits: dict[str, Any]  # of the source, as JSON
     surveyed: Fields = field(default_factory=dict)  # empty where the source declares its fields
-    metadata: Fields = field(default_factory=dict)  # likewise, of whole episodes
+    metadata: Fields = field(default_factory=dict)  # the surveyed fields of the episodes' metadata
 
     @cached_property
     def key(self) -> str:
@@ -127,7 +127,7 @@ class Structure:
 
 @dataclass(frozen=True)
 class Conditions:
-    """Under which a run converted. They are stored once, and each receipt names them."""
+    """The conditions under which a run converted. They are stored once, and each receipt names them."""
 
     job: str  # its fingerprint
     structure: Structure

@@ -26,7 +26,7 @@ def _bundle_line(name: bytes, content: bytes) -> bytes:
 
 
 def bundled_receipts(lines: Iterable[bytes]) -> Iterator[tuple[str, bytes, int]]:
-    """The name, the content and the offset of each. A damaged line counts as a receipt that is missing."""
+    """The name, the content and the offset of each receipt. A damaged line counts as a receipt that is missing."""
     offset = 0
     for line in lines:
         name, _, content = line[9:-1].partition(b" ")
@@ -72,7 +72,7 @@ class ReceiptStore:
         return found or parsed_json(self._bundled.get(name))
 
     def bundle(self, keep: Collection[str], published: Manifest) -> None:
-        """Leaves only these, in one file: programs that copy or upload OUT whole choke on one for each episode."""
+        """Leaves only the receipts in `keep`, in one file: a file for each episode chokes copies and uploads of OUT."""
         folder, loose = self._folder, self._folder.names(RECEIPTS)
         if not loose and all(name in keep for name in self._bundled):
             return

@@ -22,7 +22,7 @@ _WIDEST_PICTURE = 480
 
 
 def missing_facts(plan: Plan) -> dict[str, str]:
-    """The refusal, by the name of each."""
+    """The refusal for each fact that the plan needs and the input lacks, by the fact's name."""
     info = plan.finished().info
     facts, refusals = info.facts, {}
     if not facts.fps:
@@ -52,7 +52,7 @@ def require_facts(plan: Plan, state: State | None = None) -> None:
 
 
 def _picture_in_both_orders(dataset: Dataset) -> Path | None:
-    """In the temporary folder, since OUT stays as it is. None if no picture can be read."""
+    """Saves a frame as RGB and as BGR in the temporary folder, since OUT stays as it is. None if none can be read."""
     from PIL import Image, ImageDraw
 
     facts = dataset.info.facts

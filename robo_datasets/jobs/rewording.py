@@ -66,7 +66,7 @@ def _as_facts(recorded: str, corrected: str) -> dict[str, Any]:
 
 
 def lacks_task(written: Written) -> bool:
-    """False too if its receipt does not tell."""
+    """Whether a converted episode has no task. False if its receipt does not tell."""
     wording = written.facts.get(CORRECTED, written.facts.get(RECORDED))
     return bool(wording) and not wording_from_json(str(wording)).task
 
@@ -94,7 +94,7 @@ def with_wordings(receipt: Receipt, noted: Sequence[Written], *, sets_tasks: boo
     episodes = []
     for written, found in zip(receipt.episodes, noted, strict=True):
         facts = dict(found.facts)
-        if sets_tasks:  # which may not be those under which it was converted
+        if sets_tasks:  # today's task edits may not be those under which it was converted
             facts = {RECORDED: facts[RECORDED]} | ({CORRECTED: ""} if format_3.had_task_edits(receipt.counters) else {})
         episodes.append(replace(written, facts=facts | written.facts))
     return replace(receipt, episodes=episodes)
@@ -178,7 +178,7 @@ class TaskEdits:
 
 @dataclass(frozen=True)
 class _Change:
-    """Runs in a worker."""
+    """Writes a new wording into one converted episode. Runs in a worker."""
 
     out: Folder
     target: Target
@@ -195,7 +195,7 @@ class _Change:
 
 
 class Rewording:
-    """Needs the exclusive lock."""
+    """Applies today's task edits to the conversions in OUT. Needs the exclusive lock."""
 
     def __init__(self, target: Target, converter: Converter) -> None:
         self._target, self._converter, self._state = target, converter, converter.state

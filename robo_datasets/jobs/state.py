@@ -61,7 +61,7 @@ class State:
         return self.published is not None and any(path.startswith(IN_VAL) for path in self.published.files)
 
     def has_val_folder(self) -> bool:
-        """By the manifest as it is now."""
+        """Whether there is an `OUT_val`, by the manifest as it is now."""
         self.reload_manifest()
         return self.has_val_files
 
@@ -70,7 +70,7 @@ class State:
         return published.settings if published else {}
 
     def kind_of_source(self) -> str | None:
-        """Of the published result; empty if its state is of format 1."""
+        """The kind of source of the published result; empty if its state is of format 1."""
         published = self.read_manifest(MANIFEST)
         return (published.kind or "") if published else None
 
@@ -181,7 +181,7 @@ class State:
     def commit_pack(self, output: Output, size: int) -> None:
         """Records where the pieces now are, and frees the space that they took while staged.
 
-        Not if the output also copies published pieces: it can then be deleted at no loss, should the disk fill.
+        They stay if the output also copies published pieces: it can then be deleted at no loss, should the disk fill.
         """
         if output.key == output.pieces[0].key:
             return

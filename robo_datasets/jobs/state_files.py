@@ -10,7 +10,7 @@ STAGED, RECEIPTS = f"{STATE_FOLDER}/staged", f"{STATE_FOLDER}/receipts"
 ASIDE, CONDITIONS = f"{STATE_FOLDER}/aside", f"{STATE_FOLDER}/conditions"
 JOB, MANIFEST = f"{STATE_FOLDER}/job.json", f"{STATE_FOLDER}/manifest.json"
 RECAP, LOCK = f"{STATE_FOLDER}/recap.json", f"{STATE_FOLDER}/lock"
-BUNDLE = f"{STATE_FOLDER}/receipts.txt"  # those of finished runs, a line each: checksum, name and content
+BUNDLE = f"{STATE_FOLDER}/receipts.txt"  # the receipts of finished runs, a line each: checksum, name and content
 UNCLAIMED = f"{STATE_FOLDER}/unclaimed"  # files that were set aside, and whose receipts are lost
 IGNORE_FILE = ".gitignore"
 PACK = "pack-"  # before the key, in the name of an output's receipt
@@ -29,7 +29,7 @@ def with_state_ignored(lines: bytes | None) -> bytes | None:
 
 
 def staged(key: str) -> str:
-    """Without a suffix, so that no reader's glob finds it."""
+    """The name of a staged file. It has no suffix, so that no reader's glob finds it."""
     return f"{STAGED}/{key}"
 
 

@@ -28,7 +28,7 @@ def _same_episode_and_name(one: Conversion) -> Hashable:
 
 
 def _same_recording(one: Conversion) -> Hashable:
-    """Of which a user's function now makes something else, or that is cut otherwise."""
+    """Equal for the same recording, even if a user's function now makes something else of it, or it is cut anew."""
     content = one.recording.content
     return content and (content.footage, content.texts, one.entry.edits)
 
@@ -75,7 +75,7 @@ _WHEN_FOLLOWING = (
 
 
 def redundant(unpublished: Sequence[Conversion], others: Sequence[Conversion]) -> Iterator[Conversion]:
-    """Those that a killed or refused run made of a recording of which there is another conversion."""
+    """The conversions that a killed or refused run made of a recording that has another conversion."""
     for mark in (_relabelled, _untouched) if unpublished else ():
         taken = set(map(mark, others))
         for one in unpublished:
@@ -122,7 +122,7 @@ class Succession:
         self.successors[old.key] = Successor(self._free.pop(new.key), is_certain)
 
     def _match_unidentified(self, earlier: list[Conversion]) -> None:
-        """Those from before state format 4: by the bytes of both conversions, or else by the file's size and time."""
+        """Matches conversions from before state format 4: by their bytes, or else by the file's size and time."""
         if not earlier:
             return
         by_hash = self._free_by(lambda one: one.recording.old_hash)

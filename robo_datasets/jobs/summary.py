@@ -80,7 +80,7 @@ class Summary:
         return whole | {name: value for name, value in changes.items() if value}
 
     def restore(self, report: dict[str, Any]) -> None:
-        """From `as_dict` of a run without failures, as the same run again would report it."""
+        """Takes over the `as_dict` of a run without failures, as the same run again would report it."""
         self.reused, self.steps = report["written"] + report["reused"], report["steps"]
         self.filtered.update(report["filtered"])
         self.warnings.update(report["warnings"])
@@ -153,7 +153,7 @@ class Console:
             say(line)
 
     def warn(self, line: str) -> None:
-        """Of a change to what OUT held, which even a quiet run must tell."""
+        """Tells of a change to what OUT held, which even a quiet run must do."""
         say(line)
 
     def still_waiting(self, file: object, seconds: float) -> None:

@@ -34,7 +34,7 @@ MakeTask = Callable[[Convert, str], EpisodeTask]  # the text keeps its receipts 
 
 
 def _ever_more(entries: list[Entry]) -> Iterator[list[Entry]]:
-    """A right option suits one of the first few."""
+    """The entries in ever larger groups, since an option that is right suits one of the first few."""
     start = 0
     while start < len(entries):
         stop = _FIRST_LOOK + 4 * start
@@ -71,7 +71,7 @@ def _count_cameras(episode: Episode, stage: Stage) -> list[Written]:
 
 
 def require_a_camera(dataset: Dataset, entries: list[Entry], converter: Converter, make_task: MakeTask) -> None:
-    """Refuses a `--cameras` that names only such as an episode may lack, if all episodes do."""
+    """Refuses a `--cameras` that names only optional cameras, if no episode has any of them."""
     wanted = dataset.options.cameras
     if not wanted or not all(dataset.info.is_optional(OBSERVATION + name) for name in wanted):
         return
@@ -96,7 +96,7 @@ def note_task(dataset: Dataset, episode: Episode, stage: Stage) -> list[Written]
 def within_quota(
     entries: list[Entry], task: EpisodeTask, converter: Converter, held: Sequence[Conversion]
 ) -> list[Entry]:
-    """Those that `--max-per-task` admits, in source order. The episodes that must stay in OUT count first."""
+    """The entries that `--max-per-task` admits, in source order. The episodes that must stay in OUT count first."""
     quota = Quota(task.dataset.options.max_per_task, (noted_task(one.receipt.counters) for one in held))
     staying, admitted = {signature(one.entry) for one in held}, []
     for one in sorted(converter.run("Reading tasks", task, entries), key=lambda one: one.entry.number):
@@ -184,7 +184,7 @@ class Survey:
     def structure(
         self, groups: list[list[Entry]], traits: dict[str, Any], ledger: Ledger, *, append: bool
     ) -> Structure:
-        """That of the input, unless episodes must stay that cannot be converted again."""
+        """The input's structure, unless episodes must stay that cannot be converted again."""
         limit, old = self._dataset.options.limit, ledger.structure
         found = [fields for group in groups if (fields := self._read(group, limit, self._converter.console))]
         if append and old:
@@ -198,7 +198,7 @@ class Survey:
         return Structure(traits, vote(found, limit, self._is_optional), metadata)
 
     def _structure_of_gone(self, entries: list[Entry], traits: dict[str, Any], ledger: Ledger) -> Structure | None:
-        """That of the episodes that `--append` brings back, if all in OUT can be converted to it."""
+        """The structure of the episodes that `--append` brings back, if all in OUT can be converted to it."""
         listed = {signature(entry): entry for entry in entries}
         listed_at_all = {*listed, *(signature(entry) for entry, _ in self._converter.left_out)}
         gone = [one.conditions.structure for one in ledger.aside if signature(one.entry) not in listed_at_all]
@@ -226,7 +226,7 @@ class Survey:
         return not isinstance(found, str | Failure) and not misfit(found, common, self._is_optional)
 
     def admit(self, common: Fields, entries: list[Entry]) -> list[Entry]:
-        """Those that fit, each with its `result`. The others are filtered, or fail."""
+        """The entries that fit, each with its `result`. The others are filtered, or fail."""
         if unread := [entry for entry in entries if entry.id not in self._found]:
             self._read(unread, None, Console(quiet=True) if self._found else self._converter.console)
         admitted = []

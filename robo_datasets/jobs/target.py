@@ -155,7 +155,7 @@ class Stage:
         self._made.append(Piece(self._next_key(), size, 0, place))
 
     def take_pieces(self, steps: int) -> tuple[Piece, ...]:
-        """Those made since they were last taken."""
+        """The pieces made since the last call."""
         pieces = tuple(Piece(one.key, one.size, steps, one.borrowed) for one in self._made)
         self._made = []
         return pieces
@@ -175,7 +175,7 @@ def naming_part(written: Written, name: str, recorded: Episode) -> Written:
 
 
 def identity_of(entry: Entry, written: Written) -> str:
-    """As an output stores it; empty if it is not known."""
+    """An episode's identity as an output stores it; empty if it is not known."""
     return f"{entry.identity}{written.facts.get(PART_NAME, '')}" if entry.identity else ""
 
 
@@ -183,7 +183,7 @@ Converted = Sequence[tuple[Entry, Written]]  # in the order of the result
 
 
 def uncut_numbers(episodes: Converted) -> list[int]:
-    """In the input, of those that are not cut by hand. What the input says of any other may no longer hold."""
+    """The input's numbers of the episodes that are not cut by hand. What it says of a cut one may no longer hold."""
     return [entry.number for entry, _ in episodes if not entry.cut]
 
 
@@ -196,7 +196,7 @@ class Outcome:
     attachments: Mapping[str, str]  # the inputs' text files that belong beside the episodes, by path
     settings: Mapping[str, Any]  # all of the job's
     paths: Sequence[str]  # of the recording of each of `episodes`
-    subjects: Sequence[Subject]  # likewise
+    subjects: Sequence[Subject]  # of the recording of each of `episodes`
     failed: Sequence[tuple[Entry, Failure]]
     corrections: Mapping[str, str]  # the new task, by each recorded one that task edits have left in no episode
 
@@ -206,7 +206,7 @@ STAND_IN_FPS = 10.0
 
 
 class Target(ABC):
-    """Made of the info of the episodes that it will get, which has their common fields if its plan needs them.
+    """Writes one format. `info` describes the episodes that it will get, with their common fields if it needs them.
 
     `convert` runs in the workers; everything else runs in the process that was started.
     """
@@ -216,8 +216,8 @@ class Target(ABC):
     keeps_attachments = False
     holds_actions = True  # so that a policy may be trained on it
     can_reword = False  # it has `stored_wording` and `reworded`; or else a correction converts episodes again
-    needs_paths = False  # of `Outcome`, also for episodes whose receipts are of state format 1
-    task_table_place: str | None = None  # where it keeps the input's
+    needs_paths = False  # it reads `Outcome.paths`, which receipts of state format 1 lack
+    task_table_place: str | None = None  # where it keeps the input's task table
     # Readers take any file in these folders that has such a suffix for part of the dataset.
     data_folders: tuple[str, ...] = ()
     data_suffixes: tuple[str, ...] = ()
@@ -255,7 +255,7 @@ class Target(ABC):
 
     @abstractmethod
     def write_metadata(self, outcome: Outcome, folder: Path) -> None:
-        """Below `folder`, which stands for OUT."""
+        """Writes the target's own files below `folder`, which stands for OUT."""
 
     def stored_wording(self, written: Written, spans: Sequence[Span]) -> Episode:
         """The tasks that a converted episode has, for one whose receipt does not tell. `spans` has its pieces."""
@@ -283,7 +283,7 @@ class Target(ABC):
         return False
 
     def numbers(self, episodes: Converted) -> list[int]:
-        """By which readers know the episodes; none if they go by name."""
+        """The numbers by which readers know the episodes; none if they go by name."""
         return []
 
     def attachments(self, of_source: Callable[[], dict[str, str]]) -> dict[str, str]:
@@ -303,7 +303,7 @@ class Target(ABC):
         return None
 
     def warnings(self, episodes: Converted, attachments: Mapping[str, str]) -> Iterator[str]:
-        """About the result as a whole."""
+        """Warnings about the result as a whole."""
         return iter(())
 
 
@@ -321,7 +321,10 @@ class Trainer(ABC):
 
     @abstractmethod
     def files(self, outcome: Outcome, metadata: Path) -> Mapping[str, str]:
-        """By path in OUT. None holds that folder's path, so that it can be moved. `metadata` has the target's own."""
+        """The text of each file, by its path in OUT. `metadata` is a folder with the target's own files.
+
+        No file holds the path of OUT, so that OUT can be moved.
+        """
 
     @abstractmethod
     def next_command(self, out: AnyPath) -> str: ...
@@ -331,7 +334,7 @@ class Trainer(ABC):
         return iter(())
 
     def doubts(self, episodes: Converted, splits: Mapping[str, int]) -> Iterator[str]:
-        """About the result as a whole."""
+        """Warnings about training on the result as a whole."""
         return iter(())
 
 
@@ -357,7 +360,7 @@ class Plan:
         return (self.needs_common_fields or info.is_users) and not are_complete(info.fields)
 
     def finished(self, fields: Fields | None = None, metadata: Fields | None = None) -> Dataset:
-        """With what a survey found, if there was one."""
+        """The dataset with its last transforms, and with the fields that a survey found, if there was one."""
         settled = [Settled(fields, metadata or {})] if fields else []
         noting = [NoteTask()] if self.dataset.options.max_per_task else []
         return self.dataset.then(*settled, *self.finishing, *noting)

@@ -12,7 +12,7 @@ from robo_datasets.pipeline import pipeline_of
 
 
 def job_warnings(dataset: Dataset, out: AnyPath | None = None) -> Iterator[str]:
-    """One for each option that does nothing, each disagreement, and each dataset in the input but `out`."""
+    """A warning for each option that does nothing, each disagreement, and each dataset in the input but `out`."""
     yield from dataset.diagnostics.warnings
     source, given = dataset.source, changed_fields(dataset.options)
     built_with = source.describe().build_options

@@ -53,10 +53,10 @@ class Update:
     successors: dict[str, Conversion] = field(default_factory=dict)  # by the key of the conversion that each replaces
     departures: list[tuple[str, str]] = field(default_factory=list)  # name and reason of each that leaves OUT
     last_good: set[str] = field(default_factory=set)  # keys of those that stay because their recordings fail
-    left_out: list[LeftOut] = field(default_factory=list)  # less those that OUT holds anyway, and dead links
+    left_out: list[LeftOut] = field(default_factory=list)  # without dead links, and episodes that OUT holds anyway
     attachments: dict[str, str] = field(default_factory=dict)  # by path in OUT
     warnings: Counter[str] = field(default_factory=Counter)
-    reasons: dict[str, Aside] = field(default_factory=dict)  # why each of `aside` is, by key
+    reasons: dict[str, Aside] = field(default_factory=dict)  # why each of `aside` is set aside, by key
     excluded: list[Recording] = field(default_factory=list)
     sides: Sequence[Side] = ()
 
@@ -125,7 +125,7 @@ class Updater:
         return succession.successors
 
     def _without_spent(self, earlier: list[Conversion], successors: dict[str, Successor]) -> list[Conversion]:
-        """Those are the ones that have a certain successor, and set-aside ones that only repeat another."""
+        """A conversion is spent if it has a certain successor, or if it is set aside and only repeats another."""
         update, held = self._update, {one.key for one in self._ledger.held}
 
         def marks(one: Conversion) -> set[object]:
@@ -147,7 +147,7 @@ class Updater:
         return rest
 
     def _supersede_leftovers(self, earlier: list[Conversion]) -> None:
-        """Or an episode would be there twice, if a run that did not finish had converted it with another task."""
+        """Supersedes what an unfinished run converted with another task, or that episode would be there twice."""
         reasons = dict.fromkeys(one.key for one in self._ledger.held) | dict(self._ledger.reasons)
         candidates = [one for one in earlier if one.key not in self._superseded]
         unpublished = [one for one in candidates if one.key not in reasons]
@@ -371,7 +371,7 @@ class _Shelves:
 
 
 def attachments_of(placed: Sequence[Conversion], present: dict[str, Conversion]) -> dict[str, str]:
-    """By path in OUT. A sidecar that the input still has, and may have corrected, wins."""
+    """The texts beside the episodes, by path in OUT. A sidecar that the input still has, perhaps corrected, wins."""
     texts: dict[str, str] = {}
     for one in sorted(placed, key=lambda one: one.key in present):
         beside = one.conditions.attachments_beside(one.entry)

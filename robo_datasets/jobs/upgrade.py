@@ -38,7 +38,7 @@ _BOUND_FIELDS: dict[type, dict[str, Any]] = {
     Resample: {"_fps": None, "_is_doubtful": False, "_keeps_all_fields": False},
     SetTasks: {"_patterns": None},
 }
-# Those that a parsed profile had then, in their order.
+# The fields that a parsed profile had then, in their order.
 _PROFILE_FIELDS = (
     "name", "spec", "columns", "axes", "language", "cameras", "bgr_cameras", "flips", "depth_unit", "steps", "fps",
     "max_gap", "clock", "robot_type", "relative_actions", "keeps_every_field", "keeps_labels", "is_named",
@@ -85,7 +85,7 @@ class Upgrade:
         self._values = [one for one in pipeline_of(dataset).values if not isinstance(one, ProfileOfFlag | DefaultTask)]
 
     def _traits(self, manifest: Manifest) -> dict[str, Any]:
-        """Of all the conditions under which its job has converted."""
+        """The traits of all the conditions under which the manifest's job has converted."""
         folder = self._state.folder
         stored = filter(None, (load(folder, name) for name in folder.below(CONDITIONS)))
         return {
@@ -146,7 +146,10 @@ def migrate_structure(state: State, ledger: Ledger, plan: Plan, traits: Mapping[
 
 
 def require_same_trim(ledger: Ledger, entries: Sequence[Entry], task: EpisodeTask, converter: Converter) -> None:
-    """`--trim` went by one threshold for all data. `task` counts the steps of each episode."""
+    """Refuses an update that would trim differently, since `--trim` once had one threshold for all data.
+
+    `task` counts the steps of each episode.
+    """
     published = ledger.published
     assert published
     if not published.is_before_format_4 or "trim" not in published.settings or "motion_threshold" in published.settings:

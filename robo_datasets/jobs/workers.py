@@ -211,7 +211,7 @@ def _start_worker(parent: int) -> None:
 
 
 def _end_with(parent: int) -> None:
-    """On Linux the kernel does it, since a read that hangs inside a library can keep every thread from running."""
+    """Ends this worker with its parent. On Linux the kernel does it, since a read that hangs can block all threads."""
 
     def follow_parent() -> None:
         while os.getppid() == parent:
@@ -227,7 +227,7 @@ def _end_with(parent: int) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """Or glibc hands each freed picture back to the kernel, and pays a page fault for every 4 KB of the next."""
+    """Stops glibc from handing each freed image back to the kernel, which costs a page fault per 4 KB of the next."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 16 << 20)
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
@@ -251,7 +251,7 @@ _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def _container_limits() -> Iterator[int]:
-    """Of our control group and those above it, which is where containers and Slurm put theirs."""
+    """The memory limits of our control group and those above it, which is where containers and Slurm put theirs."""
     for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
