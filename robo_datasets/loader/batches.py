@@ -29,7 +29,7 @@ class Batched(ABC):
 
     Attributes:
         horizon: How many actions a sample has; None for one, without that axis.
-        history: Likewise, of observations.
+        history: How many observations a sample has; None for one, without that axis.
     """
 
     horizon: int | None

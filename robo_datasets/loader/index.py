@@ -115,7 +115,7 @@ def _as_places(chosen: Any) -> np.ndarray:
 
 
 def _plain(values: list[Any]) -> list[Any]:
-    """Of one type, and in UTF-8, as a column must be."""
+    """Gives the values one type, and texts in UTF-8, as a column needs."""
     values = [one.item() if isinstance(one, np.generic) else one for one in values]
     kinds = {type(one) for one in values if one is not None}
     if kinds <= {int, float} or kinds == {bool}:
@@ -124,7 +124,7 @@ def _plain(values: list[Any]) -> list[Any]:
 
 
 def index_of(dataset: Dataset, *, for_samples: bool, reporting_to: Dataset | None = None) -> Index:
-    """Of the input as it is now. The dataset, or `reporting_to`, warns of the episodes that fail and notes them."""
+    """Indexes the input as it is now. The dataset, or `reporting_to`, warns of failing episodes and notes them."""
     if dataset.request is None:
         raise ConversionError("a dataset that was sent to another process cannot be indexed; call len(data) before")
     listed, entries = dataset.unedited_listing()

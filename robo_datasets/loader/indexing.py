@@ -53,7 +53,7 @@ class _Result(NamedTuple):
 
 @dataclass(frozen=True)
 class _Task:
-    """Runs in a worker, and writes one pack. `first_function` is that step's place."""
+    """Runs in a worker, and writes one pack. `first_function` is the place of the first step with a user's function."""
 
     dataset: Dataset
     folder: Path
@@ -110,7 +110,7 @@ def _piece(reading: Reading[list[Indexed]], version: str) -> Piece:
 
 
 class Indexer:
-    """Of a dataset that has been listed, and all of its entries.
+    """Indexes a dataset that has been listed. `entries` are all of its entries.
 
     Users' functions run again in each process, and what they give goes to a temporary index. They take their episodes
     from the lasting index of the steps before them, so that no picture is read for a filter.
@@ -136,11 +136,11 @@ class Indexer:
 
     @property
     def stores(self) -> list[Store]:
-        """All that its pieces rest on, with its own first."""
+        """The stores that its pieces rest on, with its own first."""
         return [self.store, *(self._before.stores if self._before else ())]
 
     def piece_of(self, entry: Entry) -> Piece | None:
-        """One that has all that is needed, under today's `--include` and `--exclude`."""
+        """A recording's piece that has all that is needed, under today's `--include` and `--exclude`."""
         for piece in self._pieces[self._key(entry)]:
             is_excluded = piece.path is not None and self._dataset.selection.is_excluded(entry.id, piece.path)
             if is_excluded:

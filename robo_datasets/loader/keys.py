@@ -42,13 +42,13 @@ def name_of_index(dataset: Dataset, whole: Dataset) -> str:
 
 
 def versions_of(dataset: Dataset, entries: list[Entry]) -> dict[str, str]:
-    """By id. An archive can give another recording the same size and time, but not the same time of its status."""
+    """Each recording's version, by id. An archive can give another the same size and time, but not the same ctime."""
     changed, paths_of = cache(_last_change), dataset.source.paths_of
     return {entry.id: digest(entry.id, entry.stamp, max(map(changed, paths_of(entry)), default=0)) for entry in entries}
 
 
 def _last_change(path: AnyPath) -> int:
-    """Of a file's status, or of any in a folder."""
+    """A file's ctime, or the latest of any file in a folder."""
     below = walk(path) if isinstance(path, Path) and os.path.isdir(path) else ()  # noqa: PTH112 - never raises
     return max([status_changed(path), *(status_changed(path / name) for name in below)])
 

@@ -36,7 +36,7 @@ def normalised_keys(fields: Fields) -> list[str]:
 
 
 def statistics_of(steps: Steps, info: Info, relative: Relative | None, horizon: int) -> Statistics:
-    """Each step counts once. Of relative chunks, each row does that is no padding."""
+    """Each step counts once. In relative chunks, each row that is not padding counts."""
     grippers = {key: _grippers(key, steps.fields, info) for key in normalised_keys(steps.fields)}
     folder = steps.stores[0].folder
     path = folder / f"{digest(steps.name, grippers, relative and (relative.to_json(), horizon))}.statistics"

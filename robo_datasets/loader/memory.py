@@ -26,7 +26,7 @@ class Recycler:
         return Recycler, (self.layout, self.most)
 
     def batch(self, rows: int) -> dict[str, np.ndarray]:
-        """With whatever values their last use has left."""
+        """An array for each camera, which still holds whatever its last use has left."""
         return {key: self._array(key)[:rows] for key in self.layout}
 
     def _array(self, key: str) -> np.ndarray:

@@ -91,7 +91,7 @@ class Mixture(Batched):
         return {key: one.tolist() if one.dtype == object else one for key, one in batch.items()} | {DATASET: numbers}
 
     def _of_part(self, number: int, places: np.ndarray) -> dict[str, np.ndarray]:
-        """With a mask for each field, and with its texts as arrays."""
+        """One part's samples without images, with a mask for each field, and with their texts as arrays."""
         part = self.parts[number]
         masks = {
             key + MASK: np.ones((len(places), *(() if one.is_camera else one.shape)), bool)

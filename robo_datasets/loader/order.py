@@ -41,7 +41,7 @@ def runs_of(group_starts: np.ndarray, longest: int) -> Runs:
 
 
 class Order:
-    """Of one rank. `fitting` says how many batches a window may have in memory."""
+    """The order of one rank's batches. `fitting` says how many batches a window may have in memory."""
 
     def __init__(
         self,
@@ -76,14 +76,14 @@ class Order:
         return int(np.diff(self._windows).max())
 
     def windows(self, start: int) -> Iterator[Window]:
-        """From the batch `start` on."""
+        """The windows from the batch `start` on."""
         for number, batches in enumerate(starmap(range, pairwise(self._windows))):
             if batches.stop > start:
                 window = self._dealt(batches, np.random.default_rng([*self._seed, number]))
                 yield window._replace(places={one: places for one, places in window.places.items() if one >= start})
 
     def _dealt(self, batches: range, generator: np.random.Generator) -> Window:
-        """In rounds, each of which gives every batch one more sample."""
+        """Deals a window's steps in rounds, each of which gives every batch one more sample."""
         places: dict[int, list[int]] = {batch: [] for batch in batches}
         runs, waiting = [], list[int]()
         for steps in self._between(int(self._bounds[batches.start]), int(self._bounds[batches.stop])):

@@ -98,7 +98,7 @@ class Piece:
     filtered: str | None
     counters: Mapping[tuple[str, str], int]
     episodes: tuple[Indexed, ...]
-    pack: File | None = None  # once that is whole
+    pack: File | None = None  # set once the pack is complete
 
 
 class PackWriter:
@@ -143,7 +143,7 @@ class PackWriter:
         return pieces
 
     def _readable(self, camera: Camera) -> Camera:
-        """Located and checked. Picture files are looked at by their ends; of any others, two are decoded."""
+        """Locates a camera, and checks the ends of its image files. Its first and its last frame are also decoded."""
         try:
             found = camera.located() or self._copied(camera)
             found.check(decode=False)
@@ -176,7 +176,7 @@ def _tasks_of_steps(episode: Episode) -> np.ndarray:
 
 
 def _coded(columns: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """With a code in place of each text, and the texts."""
+    """The columns with a code in place of each text, and the texts by code."""
     codes, coded = {"": 0}, dict(columns)
     for key, column in columns.items():
         if column.dtype == object:
@@ -186,14 +186,14 @@ def _coded(columns: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], np
 
 
 def _group_starts(cameras: Collection[Camera], length: int) -> bytes:
-    """By the camera that has the fewest."""
+    """A bit for each step at which decoding can begin afresh, in the camera that has the fewest such steps."""
     groups = (groups_of(camera.load, camera.steps) for camera in cameras)
     starts = min((np.diff(one, prepend=-1) != 0 for one in groups), key=np.sum, default=np.ones(length, bool))
     return np.packbits(starts).tobytes()
 
 
 def _filled(episode: Episode) -> Iterator[str]:
-    """A function may have written into one since."""
+    """The fields that were filled with zeros, unless a function has written into them since."""
     named = episode.metadata.get("filled")
     for key in named if isinstance(named, list) else ():
         if key in episode and not np.any(episode[key][0] if key in episode.cameras else episode[key]):
@@ -219,7 +219,7 @@ def read_blob(descriptor: int, blob: Blob) -> Any:
 
 
 def episodes_of(piece: Piece) -> Iterator[Episode]:
-    """As they were added, but with located cameras."""
+    """A piece's episodes as they were added, but with located cameras."""
     assert piece.pack
     for one in piece.episodes:
         assert one.stored
@@ -254,7 +254,7 @@ def pieces_in(listing: Path) -> list[Piece]:
 
 
 def remove_outdated(folder: Path, versions: Collection[str]) -> None:
-    """The packs that hold none of these versions or were never finished, and all that was made of any pack."""
+    """Deletes the packs that are unfinished or hold none of these versions, and then all that was made of any pack."""
     lists = [path for path in folder.glob("*.list") if any(piece.version in versions for piece in pieces_in(path))]
     kept = {path.stem for path in lists}
     others = [

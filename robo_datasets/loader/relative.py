@@ -54,7 +54,7 @@ class Relative:
         return cls(state_key, action_key, *spaces, chunk)
 
     def from_actions(self, actions: np.ndarray, state: np.ndarray) -> np.ndarray:
-        """Raises ValueError for a rotation that is none."""
+        """Raises ValueError for values that are not a rotation."""
         return self._converted(Vector(self.action, actions), self.chunk, state)
 
     def to_actions(self, chunks: np.ndarray, state: np.ndarray) -> np.ndarray:

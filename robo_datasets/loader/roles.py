@@ -12,7 +12,7 @@ MASK = "_mask"  # follows a field's key
 
 @cache
 def is_observation(key: str) -> bool:
-    """Of a series. Every camera is one."""
+    """Whether a series is an observation. Every camera is one, whatever its key."""
     return key in STATE_FIELDS or re.match(r"obs(ervations?)?($|[/.])", key) is not None
 
 

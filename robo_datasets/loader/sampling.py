@@ -46,7 +46,7 @@ def samples_of(
 ) -> tuple[Samples, Index]:
     _require_sense(horizon, history, normalize, relative)
     given = statistics if statistics is None or isinstance(statistics, Statistics) else Statistics.load(statistics)
-    # A function may have changed what the values mean, and only such a dataset looks.
+    # A function may have changed what the values mean, which a dataset checks only if it needs the actions.
     read = for_use(dataset, needs_actions=True) if relative and dataset.request and dataset.spec.functions else dataset
     index = index_of(read, for_samples=True, reporting_to=dataset)
     _require_all_read_alike(dataset.failed, index.dataset.info)
@@ -77,7 +77,7 @@ def _require_sense(horizon: int | None, history: int | None, normalize: object, 
 
 
 def _require_roles(info: Info, horizon: int | None, normalize: str | None) -> None:
-    """Or the samples would lack what was asked for, and nothing would say so."""
+    """Refuses fields with nothing to chunk or to normalise, or the samples would silently lack what was asked for."""
     fields = info.fields or {}
     if horizon and not any(map(is_action, fields)):
         lacking = "no action to make chunks of"
@@ -116,7 +116,7 @@ def _of_split(index: Index, split: str | None) -> list[int]:
 
 
 def _steps_of(index: Index, numbers: Sequence[int], reporting_to: Dataset | None, *, is_timed: bool) -> Steps:
-    """Without the episodes that are broken, each of which is named."""
+    """The steps of these episodes, without the broken ones, each of which gets a warning."""
     kept = []
     for number in numbers:
         row = index.rows[number]
@@ -134,7 +134,7 @@ def _steps_of(index: Index, numbers: Sequence[int], reporting_to: Dataset | None
 
 
 def _require_all_read_alike(failed: Sequence[Failure], info: Info) -> None:
-    """As `_require_alike`, for the readers that hold each episode to the others while they read it."""
+    """As `_require_alike`, for the readers that fail an episode which is unlike most, so that it gets no row."""
     if unlike := [one for one in failed if one.is_unlike_most]:
         way_out = (
             "`data[:]` leaves them out, and `rd.mix` joins datasets that are each opened with InputOptions(include=…)"
@@ -143,7 +143,7 @@ def _require_all_read_alike(failed: Sequence[Failure], info: Info) -> None:
 
 
 def _require_alike(rows: Sequence[Row], fields: Fields, info: Info, *, is_timed: bool) -> None:
-    """These episodes are sound, so to leave some out would train on less than the user has given."""
+    """Refuses episodes that are unlike most. They are sound, so leaving them out would train on less than was given."""
     usual_rate, unlike = Counter(row.episode.fps for row in rows).most_common(1)[0][0], []
     for row in rows:
         stored, fps = row.episode.stored, row.episode.fps

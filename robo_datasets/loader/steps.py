@@ -34,7 +34,7 @@ _EPISODE = np.dtype(
 
 
 class _Contents(NamedTuple):
-    """In arrays, since a forked worker copies each page in which it touches an object."""
+    """The episodes of `Steps`, in arrays, since a forked worker copies each page in which it touches an object."""
 
     episodes: np.ndarray  # of `_EPISODE`
     packs: Sequence[File]
@@ -54,7 +54,7 @@ class Steps:
 
     @classmethod
     def of(cls, index: Index, numbers: Sequence[int], fields: Fields) -> Self:
-        """Of the episodes with these numbers, which must fit the fields."""
+        """The steps of the episodes with these numbers, which must fit the fields."""
         contents = _contents_of(index, numbers, fields)
         name = digest(contents.packs, digest(contents.episodes.tobytes().hex()), list(fields))
         steps = cls(index.stores, name, fields)
@@ -83,7 +83,7 @@ class Steps:
 
     @property
     def numbers(self) -> np.ndarray:
-        """Of the episodes, in their dataset."""
+        """The number that each episode has in its dataset."""
         return self._contents.episodes["number"]
 
     @property
@@ -94,7 +94,7 @@ class Steps:
         return int(self.starts[-1] + self.lengths[-1])
 
     def find(self, places: Any) -> tuple[Any, Any]:
-        """The episode of a place or of each in an array, as one of these, and the step in that."""
+        """For a place or an array of places: the episode's position among these, and the step in that episode."""
         episodes = self.starts.searchsorted(places, "right") - 1
         return episodes, places - self.starts[episodes]
 
