@@ -64,7 +64,7 @@ def to_numpy(chunks: pa.ChunkedArray) -> np.ndarray:
 
 
 def to_array(chunks: pa.ChunkedArray) -> np.ndarray:
-    """The same in their shape, rows first. Empty cells among floats are NaN."""
+    """All numbers of a column in their shape, rows first. Empty cells among floats are NaN."""
     array, shape = chunks.combine_chunks(), [len(chunks)]
     array = array.storage if isinstance(array, pa.ExtensionArray) else array
     array = array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array

@@ -127,7 +127,7 @@ def described(dataset: h5py.Dataset) -> str:
 
 
 def series_length(key: str, dataset: h5py.Dataset) -> int:
-    """Without reading it. Refuses what is no series, or would not fit in memory."""
+    """Does not read the series. Refuses what is no series, or would not fit in memory."""
     dtype, shape = dataset.dtype, shape_of(dataset)
     if dtype.kind not in "fiu" or len(shape) != 2 or not shape[1]:
         raise BadEpisode(f"{key} is {described(dataset)}; expected numbers of shape (steps, dimensions)")
@@ -159,13 +159,13 @@ def read_strings(key: str, dataset: h5py.Dataset) -> list[str]:
 
 
 def first_bytes(key: str, dataset: h5py.Dataset) -> bytes:
-    """Of the first row, which tell whether it is a picture file."""
+    """The first bytes of the first row, which tell whether it is an image file."""
     check_column_size(f"a row of {key}", dataset.nbytes // len(dataset))
     return bytes(read_part(key, dataset, (0, slice(_HEAD_BYTES)) if dataset.ndim == 2 else 0))[:_HEAD_BYTES]
 
 
 def first_bytes_of_file(key: str, dataset: h5py.Dataset) -> bytes:
-    """Of a dataset that `holds_one_file`."""
+    """The first bytes of a dataset that `holds_one_file`."""
     check_column_size(key, dataset.dtype.itemsize)
     place = slice(_HEAD_BYTES) if dataset.dtype == np.uint8 else (0,) * dataset.ndim
     return bytes(read_part(key, dataset, place))[:_HEAD_BYTES]
@@ -209,7 +209,7 @@ def check_chunks(key: str, dataset: h5py.Dataset) -> None:
 
 
 def trust_chunks(dataset: h5py.Dataset) -> None:
-    """For one that has passed `check_chunks` at an earlier opening of its file."""
+    """Skips `check_chunks` for a dataset that has passed it at an earlier opening of its file."""
     _checked_datasets.add(dataset)
 
 

@@ -124,7 +124,7 @@ def _row_reader(
 
 
 def flat_rows(key: str, dataset: h5py.Dataset, steps: range) -> Iterator[np.ndarray]:
-    """Of a dataset with two axes, or with rows of variable length."""
+    """Reads the rows of a dataset that has two axes, or rows of variable length."""
     if dataset.ndim == 2:
         return map(np.ravel, raw_frames(key, dataset, steps))
     rows = (hdf5.read_part(key, dataset, step) for step in steps)
@@ -190,7 +190,7 @@ class _BlockFile(io.RawIOBase):
 
 
 def loader(opened: hdf5.OpenFile, read: FrameReader, key: str, dataset: h5py.Dataset) -> Load:
-    """For a `Camera`. `key` is what messages call the dataset."""
+    """Makes the `load` of a `Camera`. `key` is what messages call the dataset."""
     return _Rows(opened, read, key, dataset, dataset.name)
 
 
@@ -246,7 +246,7 @@ class _Rows:
             return Spans.of(File(file.path, file.stamp), span.start, rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """As that of a video inside the file."""
+        """The loader of a video inside the file is pickled without being located first."""
         return _RowsByLibrary, (self.opened.version, self.read, self.key, self.name, 1)
 
 

@@ -144,7 +144,7 @@ class LeRobotFolder:
 
     @property
     def features(self) -> dict[str, dict[str, Any]]:
-        """One that is null says nothing."""
+        """A feature that is null is given as empty."""
         return {key: one if isinstance(one, dict) else {} for key, one in self.info["features"].items()}
 
     @property
@@ -161,7 +161,7 @@ class LeRobotFolder:
         return "meta/episodes" if self.is_packed else "meta/episodes.jsonl"
 
     def rows(self, name: str, complain: Complain = refuse, *, with_statistics: bool = False) -> Iterator[Row]:
-        """Of a parquet or JSON Lines file."""
+        """The rows of a parquet or JSON Lines file."""
         try:
             if name.endswith(".jsonl"):
                 yield from _json_lines(name, read_text(self.path / name), complain)
@@ -181,12 +181,12 @@ class LeRobotFolder:
         return [f"meta/episodes/{name}" for name in walk(place) if name.endswith(".parquet")] if place.is_dir() else []
 
     def episodes(self, complain: Complain = refuse, *, with_statistics: bool = False) -> Iterator[Row]:
-        """In the order in which they are stored."""
+        """The episodes' rows, in the order in which they are stored."""
         for name in self.episode_files():
             yield from self.rows(name, complain, with_statistics=with_statistics)
 
     def tasks(self, complain: Complain = refuse) -> dict[int, str]:
-        """In the order in which they are stored."""
+        """Each task's text by its number, in the order in which they are stored."""
         file, tasks = self.tasks_file, dict[int, str]()
         for position, row in enumerate(self.rows(file, complain)):
             number = whole_number(row.get("task_index", position))
@@ -211,7 +211,7 @@ class LeRobotFolder:
         return self._file("data_path", DATA_PATH, episode, "data")
 
     def video_file(self, episode: Row, key: str) -> str:
-        """Likewise."""
+        """Raises ValueError as `data_file` does."""
         return self._file("video_path", VIDEO_PATH, episode, f"videos/{key}", key)
 
     def _file(self, setting: str, usual: Mapping[str, str], episode: Row, prefix: str, key: str = "") -> str:

@@ -91,7 +91,7 @@ def read_description(path: AnyPath) -> dict[str, Any]:
 
 
 def printable_name(name: str) -> str:
-    """For a camera's name that becomes part of a file's."""
+    """Replaces what cannot be printed, for a camera's name that becomes part of a file's name."""
     return "".join(character if character.isprintable() else "_" for character in name)
 
 
@@ -101,5 +101,5 @@ def plain_number(value: float) -> float:
 
 
 def some_of(names: Sequence[str], shown: int = 3) -> str:
-    """For a message."""
+    """The first few names and how many more there are, for a message."""
     return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def spread_steps(span: tuple[int, int], count: int) -> list[int]:
-    """With the first and the last."""
+    """Up to `count` evenly spaced steps, including the first and the last."""
     return sorted(set(np.linspace(*span, count).round().astype(int).tolist()))
 
 

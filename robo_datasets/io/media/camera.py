@@ -132,12 +132,12 @@ class Camera:
         return hasattr(self.load, "stored_packets")
 
     def packets(self) -> Iterator[bytes]:
-        """Of a video: all that its frames are decoded from."""
+        """All that a video's frames are decoded from."""
         packets: Iterator[bytes] = self.load.stored_packets(self.steps)  # type: ignore[attr-defined]
         return packets
 
     def packet_digests(self) -> list[str]:
-        """Of each of `packets`. A loader that has met them already may know them."""
+        """The digest of each of `packets`. A loader that has met them already may know them."""
         known: list[str] | None = self.load.known_digests(self.steps) if hasattr(self.load, "known_digests") else None
         return known or list(map(xxhash.xxh3_128_hexdigest, self.packets()))
 
@@ -217,7 +217,7 @@ class Camera:
         return self.converted(partial(_flipped, flip), self.frame_shape)
 
     def in_colour(self) -> Self:
-        """Of 8-bit pictures: without alpha, and with grey in all three channels."""
+        """An 8-bit camera as RGB: without alpha, and with grey in all three channels."""
         if self.is_colour:
             return self
         channels = [0, 1, 2] if self.frame_shape[2] > 3 else [0, 0, 0]

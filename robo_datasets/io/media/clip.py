@@ -36,7 +36,7 @@ class Clip:
     first: int  # frame of the file
     fps: float
     pixel_format: str = "rgb24"  # in which frames are given
-    size: tuple[int, int] | None = None  # at which they are, if not their own
+    size: tuple[int, int] | None = None  # the size at which frames are given, if not their own
     # For each run of the file's frames that was copied: the digests of its `stored_packets`, to spare a second reading.
     copied: dict[range, list[str]] = field(default_factory=dict, compare=False, repr=False)
 
@@ -44,7 +44,7 @@ class Clip:
         return _pixels_of(self.frames(steps), self)
 
     def frames(self, steps: Sequence[int]) -> Iterator[av.VideoFrame]:
-        """As the decoder gives them. Each must lie at its time."""
+        """The frames as the decoder gives them. Each must lie at its time."""
         with open_video(self.path) as (container, stream):
             cursor = _Cursor(container, stream, 0.25 / self.fps, self.path)
             for step in steps:
@@ -56,7 +56,7 @@ class Clip:
         return _packets_for(self.path, (self.first + np.array(steps)) / self.fps, 0.25 / self.fps)
 
     def known_digests(self, steps: Sequence[int]) -> list[str] | None:
-        """Of `stored_packets`, if a copy has taken them."""
+        """The digests of `stored_packets`, if a copy has noted them."""
         if not isinstance(steps, range) or steps.step != 1:
             return None
         return self.copied.get(range(self.first + steps.start, self.first + steps.stop))
@@ -169,7 +169,7 @@ def _packets_for(path: AnyPath, times: np.ndarray, room: float) -> Iterator[byte
 
 
 def _packets_between(path: AnyPath, start: float, end: float) -> Iterator[tuple[float, Packet]]:
-    """With their times, from a keyframe that is no later than `start` up to the first after `end`."""
+    """Packets with their times, from a keyframe no later than `start` up to the first keyframe after `end`."""
     with open_video(path, only_packets=True) as (container, stream):
         assert stream.time_base
         tick = float(stream.time_base)

@@ -12,7 +12,7 @@ _LONGEST_HEAD = 16
 
 
 def container_format_of(head: bytes) -> str | None:
-    """By a file's first bytes. None for what is no video."""
+    """Tells the format by a file's first bytes. None if the file is no video."""
     if head[4:8] == b"ftyp":
         return "mp4"
     if head.startswith(b"RIFF") and head[8:12] == b"AVI ":

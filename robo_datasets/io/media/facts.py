@@ -50,7 +50,7 @@ def _header(path: AnyPath, _version: object) -> VideoHeader:
 
 
 def frame_times(path: AnyPath) -> np.ndarray:
-    """In seconds, rising."""
+    """When each frame is shown, in seconds and in rising order."""
     return _frame_times(path, version_of(path))
 
 

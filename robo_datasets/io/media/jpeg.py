@@ -63,7 +63,7 @@ def decode_padded(data: Bytes, *, swapped: bool, blocky_chroma: bool = False) ->
 
 
 def decode_reduced(data: Bytes, divisor: int, *, swapped: bool, padded: bool = False) -> np.ndarray:
-    """At its size over one of `DIVISORS`, or over 1. `padded` is as in `decode_padded`."""
+    """Decodes at the size divided by 1 or by one of `DIVISORS`. `padded` is as in `decode_padded`."""
     height, width = (-(-side // divisor) for side in size(data))
     return _decode(data, _order(swapped) + "X" * padded, min_height=height, min_width=width)
 

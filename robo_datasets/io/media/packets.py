@@ -16,7 +16,7 @@ from robo_datasets.io.media.reformat import Reformatter
 from robo_datasets.io.media.spans import File, Spans, digest_of
 from robo_datasets.io.media.video_index import Orientation, Setup, VideoIndex
 
-# Whose decoders need nothing of a container but a `Setup`, and whether each keyframe then holds all that it needs.
+# The codecs that need nothing of a container but a `Setup`, and whether each keyframe then holds all that it needs.
 _CODECS = {"h264": False, "hevc": False, "mpeg4": False, "av1": True, "vp9": True, "mjpeg": True}
 _SHIFTS = (0, 4, 8)  # from where FFmpeg says that a packet lies to its bytes, in MP4, Matroska and AVI
 _MOST_IDLE_DECODERS, _MOST_ALIKE = 12, 3  # in each thread. Few stay in the processor's cache
@@ -149,7 +149,7 @@ class _Decoder:
 
 
 class _Idle(threading.local):
-    """A decoder that has met a fault is never put back."""
+    """Each thread's idle decoders. One that has met a fault is never put back."""
 
     def __init__(self) -> None:
         self._decoders: list[_Decoder] = []

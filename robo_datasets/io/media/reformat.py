@@ -40,10 +40,10 @@ _kept = _Kept()
 
 
 def kept_reformatter(*purpose: object) -> Reformatter:
-    """This thread's own for one pair of sizes and formats. To set swscale up costs more than a frame does."""
+    """This thread's reformatter for one pair of sizes and formats. Setting swscale up costs more than a frame does."""
     return _kept.for_purpose(*purpose)
 
 
 def rgb_frame(pixels: np.ndarray) -> av.VideoFrame:
-    """Of RGB, perhaps with an unused fourth byte. Never `bgr24`, for which swscale has a short cut that rounds down."""
+    """Wraps RGB, perhaps with an unused fourth byte. Never as `bgr24`, whose short cut in swscale rounds down."""
     return av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), "rgba" if pixels.shape[2] == 4 else "rgb24")

@@ -15,7 +15,7 @@ from robo_datasets.io.media.video_file import WholeVideo
 
 
 class Shrinker:
-    """Of RGB pixels."""
+    """Scales RGB pixels down to one size."""
 
     def __init__(self, height: int, width: int) -> None:
         self._size, self._reformatter = (height, width), Reformatter()
@@ -27,7 +27,7 @@ class Shrinker:
 
 
 def size_within(camera: Camera, height: int, width: int) -> tuple[int, int]:
-    """Even, and no larger than its own."""
+    """An even size that fits the given one, keeps the aspect ratio, and is no larger than the camera's."""
     own = camera.frame_shape[:2]
     scale = min(1, height / own[0], width / own[1])
     return max(2, 2 * round(own[0] * scale / 2)), max(2, 2 * round(own[1] * scale / 2))

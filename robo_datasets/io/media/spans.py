@@ -29,7 +29,7 @@ class File(NamedTuple):
 
     path: str
     stamp: tuple[int, int | str]
-    status: int | None = None  # when that last changed
+    status: int | None = None  # its ctime, if that must be unchanged too
 
     @classmethod
     def of(cls, path: Path) -> Self:
@@ -95,7 +95,7 @@ def as_arrays(name: str, spans: Spans, dtype: np.dtype[Any], shape: Sequence[int
 def arrays_at(
     name: str, file: File, first: int, offsets: Iterable[int], dtype: np.dtype[Any], shape: Sequence[int]
 ) -> Load:
-    """Of frames that are stored as they are. They are not read for a digest, since they are large."""
+    """A loader of uncompressed frames. They are not read for a digest, since they are large."""
     assert file.status is not None
     size = math.prod(shape) * dtype.itemsize
     return as_arrays(name, Spans.of(file, first, ((offset, size, UNCHECKED) for offset in offsets)), dtype, shape)

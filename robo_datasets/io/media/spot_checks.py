@@ -10,14 +10,14 @@ _REMEMBERED = 4
 
 
 class SpotChecks:
-    """The first, every so many, and each whose file's size is far from that of the last measured ones."""
+    """Chooses the first frame, every so many, and each whose file's size is far from those last measured."""
 
     def __init__(self) -> None:
         self._count = 0
         self._sizes: deque[int] = deque(maxlen=_REMEMBERED)
 
     def is_due(self, size: int) -> bool:
-        """Is asked once for each frame."""
+        """Must be called once for each frame, in order."""
         is_new_scene = all(abs(size - measured) > _SCENE_CHANGE * measured for measured in self._sizes)
         is_due = is_new_scene or self._count % _MEASURE_EVERY == 0
         self._count += 1

@@ -84,7 +84,7 @@ def join_videos(clips: Sequence[tuple[Clip, int]], path: Path, rate: Fraction, d
 
 
 def _by_opening(clips: Sequence[tuple[Clip, int]]) -> list[list[tuple[Clip, int]]]:
-    """Those that one opening of a file serves. A clip at the very start does not seek, and so needs its own."""
+    """Groups the clips that one opening of a file serves. One at the very start does not seek, so needs its own."""
     groups: list[list[tuple[Clip, int]]] = []
     for clip, count in clips:
         if not (groups and clip.first and groups[-1][0][0].path == clip.path):
@@ -114,7 +114,7 @@ class _Joiner:
 class Copy(NamedTuple):
     settings: str  # a digest of the stream's, which must be equal for copies to be joined
     delay: int
-    size: int  # in bytes, as a file of its own: a little too many
+    size: int  # in bytes, as a file of its own. If no file was written, a slight overestimate
     keyframes: dict[int, np.ndarray]  # the nearest to each step that was asked for, if one is near
 
 
@@ -145,7 +145,7 @@ def copy_video(
 
 
 def cheap_steps_near(camera: Camera, steps: Sequence[int]) -> list[int]:
-    """Of a camera that can be copied: these steps, or earlier ones where keyframes are too far apart to reach them.
+    """For a camera that can be copied: these steps, or earlier ones where keyframes are too far apart to reach them.
 
     A user's video may have one keyframe in 250 frames, and decoding those costs many times what copying does.
     """
@@ -216,7 +216,7 @@ def _delay_of(clip: Clip, count: int) -> int:
 
 
 class _Keyframes:
-    """Keeps the nearest to some steps while packets pass, since a keyframe can be decoded alone."""
+    """Keeps the keyframe nearest to each of some steps while packets pass, since a keyframe can be decoded alone."""
 
     def __init__(self, steps: Sequence[int], near: int) -> None:
         self._distances = dict.fromkeys(steps, near + 1)

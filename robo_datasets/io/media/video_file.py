@@ -64,7 +64,7 @@ class WholeVideo:
     path: VideoPlace
     index: VideoIndex
     pixel_format: str = "rgb24"  # in which frames are given
-    size: tuple[int, int] | None = None  # at which they are, if not their own
+    size: tuple[int, int] | None = None  # the size at which frames are given, if not their own
 
     def __call__(self, steps: Sequence[int]) -> Iterator[np.ndarray]:
         orientation, reformatter = self.index.look.orientation, Reformatter()
@@ -92,7 +92,7 @@ class WholeVideo:
         yield index.packets["digest"][start:stop].tobytes()
 
     def packets_from(self, container: InputContainer, stream: av.VideoStream, start: int) -> Iterator[Packet]:
-        """From the keyframe at the place `start` on, of a video that has just been opened."""
+        """The packets from the keyframe at the place `start` on. The video must just have been opened."""
         packets = (packet for packet in container.demux(stream) if packet.size)
         if not start:
             return packets

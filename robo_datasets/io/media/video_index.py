@@ -92,7 +92,7 @@ def make_strict(decoder: av.CodecContext) -> None:
 
 
 class Look(NamedTuple):
-    """Of a video's pictures, as its first shows them."""
+    """The format of a video's frames, as its first frame shows it."""
 
     codec: str
     pixel_format: str
@@ -139,7 +139,7 @@ class VideoIndex:
 
     @cached_property
     def places(self) -> np.ndarray:
-        """Of each frame's packet."""
+        """The place of each frame's packet."""
         order = np.argsort(self.packets["tick"], kind="stable")
         return np.asarray(order[self.packets["is_shown"][order]])
 
@@ -166,7 +166,7 @@ class VideoIndex:
 
     @cached_property
     def times(self) -> np.ndarray:
-        """Of each frame, in seconds."""
+        """When each frame is shown, in seconds."""
         return np.asarray(self.packets["tick"][self.places] * self.seconds_a_tick)
 
 
@@ -216,7 +216,7 @@ def _scan(container: InputContainer, stream: av.VideoStream, *, has_times: bool)
 
 
 def _shown_copy(packet: Packet) -> Packet:
-    """Without its flags, since a decoder gives no frame for a packet that an edit list hides."""
+    """A copy without the packet's flags, since a decoder gives no frame for a packet that an edit list hides."""
     copy = av.Packet(packet.size)
     copy.update(bytes(packet))
     return copy

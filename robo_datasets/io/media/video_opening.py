@@ -38,7 +38,7 @@ VideoPlace = AnyPath | EmbeddedVideo
 
 
 def container_format(path: VideoPlace) -> str:
-    """By its name, whatever it holds: other formats can name further files and URLs."""
+    """Goes by the file's name, and is never probed: other formats can name further files and URLs."""
     if isinstance(path, EmbeddedVideo):
         return path.container_format
     return _CONTAINERS.get(path.name.rpartition(".")[2].lower(), "mp4")

@@ -99,7 +99,10 @@ class ScaledToYuv:
 
 
 class RangeLimiter:
-    """Not swscale, which takes 127.5 for neutral chroma where JPEG takes 128, and so tints everything magenta."""
+    """Converts full-range YUV to limited range.
+
+    swscale takes 127.5 for neutral chroma where JPEG takes 128, and so would tint everything magenta.
+    """
 
     def __init__(self, height: int, width: int) -> None:
         self._wide = np.empty(height * width * 3 // 2, np.uint16)

@@ -14,7 +14,7 @@ from robo_datasets.io.storage.remote import RemotePath
 
 
 def force_to_disk(path: Path) -> None:
-    """A file's content, or a folder's names. Some network file systems cannot, and write through anyway."""
+    """Syncs a file's content, or a folder's names. Some network file systems cannot, and write through anyway."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

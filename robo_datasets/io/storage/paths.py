@@ -49,7 +49,7 @@ def users_cache() -> Path:
 
 
 def remove_own_folder(folder: Path, process: int) -> None:
-    """Of a temporary folder that this process has made. A worker that is forked from it leaves the folder alone."""
+    """Deletes a temporary folder that `process` has made. A worker that is forked from it leaves the folder alone."""
     if os.getpid() == process:
         shutil.rmtree(folder, ignore_errors=True)
 

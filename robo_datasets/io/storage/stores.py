@@ -1,7 +1,7 @@
 """The client of each kind of object store, and what sets one kind apart from the others.
 
-They are fsspec's, which page through listings and retry passing errors a bounded number of times. `etils.epath` would
-load TensorFlow to reach `gs://`.
+The clients are fsspec's, which page through listings and retry passing errors a bounded number of times.
+`etils.epath` would load TensorFlow to reach `gs://`.
 """
 
 import logging
@@ -22,7 +22,7 @@ _SECONDS_TO_CONNECT, _SECONDS_OF_SILENCE = 30, 60
 @dataclass(frozen=True)
 class Store:
     scheme: str
-    extra: ClassVar[str | None] = None  # of ours, which brings its client
+    extra: ClassVar[str | None] = None  # the extra of this package that installs its client
     read_options: ClassVar[Mapping[str, Any]] = {}
 
     def client(self, visit: str) -> Any:

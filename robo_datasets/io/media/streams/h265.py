@@ -112,7 +112,7 @@ def _is_base_layer(unit: bytes) -> bool:
 
 
 def _sequence(bits: Bits) -> tuple[int, _Sequence]:
-    """With its id."""
+    """Reads a sequence parameter set, and returns it with its id."""
     bits.take(4)  # sps_video_parameter_set_id
     sub_layers = bits.take(3)
     bits.take(1 + _PROFILE_BITS + _LEVEL_BITS)

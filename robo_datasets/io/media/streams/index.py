@@ -48,7 +48,7 @@ class Index:
         return True
 
     def frames(self, pictures: Sequence[int], packets: Packets) -> Iterator[av.VideoFrame]:
-        """In any order. While they rise, no packet is read or decoded twice. Raises ValueError."""
+        """Decodes pictures in any order. While they rise, no packet is read or decoded twice. Raises ValueError."""
         for runs in self._sweeps(pictures):
             spans = [range(self._keyframes[run[0]], run[-1] + 1) for run in runs]
             stored = packets([picture for span in spans for picture in span])

@@ -8,7 +8,7 @@ from robo_datasets.io.media.streams.decoding import decoded
 
 
 class Kind(Enum):
-    """Of a packet."""
+    """What a packet means to a decoder."""
 
     NO_PICTURE = auto()  # such as parameter sets alone
     KEYFRAME = auto()  # decoding can begin here
@@ -22,7 +22,7 @@ class Stream(ABC):
     decoder: ClassVar[str]  # FFmpeg's name
     shows_losses: ClassVar[bool] = False  # whether its headers tell that a packet is missing
 
-    # Those in force for the last picture. It stays the same object until one of them changes.
+    # The parameter sets in force for the last picture. The tuple stays the same object until one of them changes.
     parameter_sets: tuple[bytes, ...] = ()
 
     @abstractmethod

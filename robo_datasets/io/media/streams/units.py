@@ -73,7 +73,7 @@ class UnitStream(Stream):
 
     @abstractmethod
     def _learn(self, unit: bytes) -> None:
-        """Of a unit that is no slice."""
+        """Takes note of a unit that is no slice, such as a parameter set."""
 
     @abstractmethod
     def _judge(self, slices: Sequence[bytes]) -> Kind: ...
@@ -102,5 +102,5 @@ class UnitStream(Stream):
 
     @classmethod
     def for_decoder(cls, packet: bytes, parameter_sets: tuple[bytes, ...]) -> bytes:
-        """Without the notes that cameras add (SEI), since a strict decoder fails on a faulty one."""
+        """The packet without the notes that cameras add (SEI), since a strict decoder fails on a faulty one."""
         return _START_CODE.join([b"\0", *parameter_sets, *filter(cls._is_slice, units_in(packet))])
