@@ -38,8 +38,8 @@ class HandEdits:
 
 def edited(asked: HandEdits, listing: Sequence[Entry], wanted: Iterable[Entry], identify: Identify) -> list[Entry]:
     """The listing, each entry with its edit. Refuses a mark that may be of a recording which it does not find."""
-    entries, subjects, numbered = _edited(asked, listing, wanted, identify)
-    require_no_namesakes(ambiguous_marks(asked.marks, listing, subjects, numbered, Earlier()))
+    entries, _, ambiguous = edited_with_doubts(asked, listing, wanted, identify)
+    require_no_namesakes(ambiguous)
     return entries
 
 
@@ -47,21 +47,14 @@ def edited_with_doubts(
     asked: HandEdits, listing: Sequence[Entry], wanted: Iterable[Entry], identify: Identify
 ) -> tuple[list[Entry], list[Mark], list[tuple[Mark, Subject]]]:
     """As `edited`, for a report. Beside the listing it gives the `unmatched_marks` and the `ambiguous_marks`."""
-    entries, subjects, numbered = _edited(asked, listing, wanted, identify)
-    unmatched = unmatched_marks(asked.marks, marks_by_name(_with_unread(listing, subjects), asked.marks))
-    return entries, unmatched, ambiguous_marks(asked.marks, listing, subjects, numbered, Earlier())
-
-
-def _edited(
-    asked: HandEdits, listing: Sequence[Entry], wanted: Iterable[Entry], identify: Identify
-) -> tuple[list[Entry], dict[str, Subject], dict[str, Numbered]]:
     numbered = asked.numbered(listing)
     subjects, _ = subjects_of(asked, numbered, listing, wanted, identify)
     marks = with_numbered(marks_by_name(subjects, asked.marks), numbered, subjects)
     entries = [
         with_edit(one, edit_of(one, subjects[one.id], marks[one.id])) if one.id in marks else one for one in listing
     ]
-    return entries, subjects, numbered
+    unmatched, ambiguous = _doubts(asked.marks, listing, subjects, numbered, Earlier())
+    return entries, unmatched, ambiguous
 
 
 def subjects_of(
@@ -106,20 +99,29 @@ def ambiguous_marks(
     numbered: Mapping[str, Numbered],
     earlier: Earlier,
 ) -> list[tuple[Mark, Subject]]:
-    """Those that find no recording of the input, each with one that it may yet be of."""
+    """The marks that match no recording of the input, each with a recording that it may still belong to."""
+    _, ambiguous = _doubts(marks, listing, subjects, numbered, earlier)
+    return ambiguous
+
+
+def _doubts(
+    marks: Sequence[Mark],
+    listing: Sequence[Entry],
+    subjects: Mapping[str, Subject],
+    numbered: Mapping[str, Numbered],
+    earlier: Earlier,
+) -> tuple[list[Mark], list[tuple[Mark, Subject]]]:
+    """The unmatched marks, and the ambiguous ones among them."""
     if not any(one.has_effect for one in marks):
-        return []
-    listed = _with_unread(listing, subjects)
+        return [], []
+    # A recording that an option leaves out was not read, and is known only by its file.
+    listed = {entry.id: subjects.get(entry.id) or Subject.of(entry, None) for entry in listing}
     found = marks_by_name(listed, marks)
     unmarked = {name: subject for name, subject in listed.items() if not found[name]}
     left_out = (listed.keys() - subjects.keys()) | {name for name, one in numbered.items() if not one.ranges}
     entries = {entry.id: entry for entry in listing}
-    return list(namesakes(unmatched_marks(marks, found), unmarked, entries, left_out, earlier))
-
-
-def _with_unread(listing: Sequence[Entry], subjects: Mapping[str, Subject]) -> dict[str, Subject]:
-    """One that an option leaves out was not read, and is known by its file."""
-    return {entry.id: subjects.get(entry.id) or Subject.of(entry, None) for entry in listing}
+    unmatched = unmatched_marks(marks, found)
+    return unmatched, list(namesakes(unmatched, unmarked, entries, left_out, earlier))
 
 
 def with_numbered(
