@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
 
@@ -22,9 +23,21 @@ from robo_datasets.core.space import (
     width_of,
 )
 from robo_datasets.errors import ConversionError, SeveralCauses
+from robo_datasets.transforms.spaces.targets import NotKnown, Unconvertible
 from robo_datasets.transforms.spaces.vectors import Spaces, axes_in, key_of, width_in
 
 _BLANK = "?"  # no profile can have it, so that nothing is converted by a guess
+
+
+@contextmanager
+def explaining_unconvertible(asked: str, info: Info) -> Iterator[None]:
+    """Turns `Unconvertible` into a refusal. `asked` names the conversion, such as `--to-si`."""
+    try:
+        yield
+    except NotKnown as error:
+        raise ask_for_spaces(f"{asked} {error}, which {info.place} does not state", info) from None
+    except Unconvertible as error:
+        raise ConversionError(f"{info.place}: {asked} {error}") from None
 
 
 def ask_for_spaces(cause: str, info: Info) -> ConversionError:

@@ -9,21 +9,13 @@ from robo_datasets.core.episode import Episode
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.profile import ACTION, STATE
-from robo_datasets.core.space import ABSOLUTE, DELTA, FORMS, HAND_DELTA, VELOCITY, Part, Space, is_known
+from robo_datasets.core.space import ABSOLUTE, DELTA, FORMS, HAND_DELTA, VELOCITY, Part
 from robo_datasets.core.transform import Bound, Diagnostics, Edit, Spec, Transform, not_bound, once_bound
 from robo_datasets.errors import ConversionError
 from robo_datasets.options import InputOptions, flag
-from robo_datasets.transforms.spaces.asking import ask_for_spaces
+from robo_datasets.transforms.spaces.asking import explaining_unconvertible
 from robo_datasets.transforms.spaces.conversion import Conversion
-from robo_datasets.transforms.spaces.targets import (
-    GRIPPER_ENDS,
-    NotKnown,
-    Unconvertible,
-    in_form,
-    in_mode,
-    in_si,
-    with_ends,
-)
+from robo_datasets.transforms.spaces.targets import GRIPPER_ENDS, in_form, in_mode, in_si, require_whole, with_ends
 from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, key_of
 
 
@@ -44,12 +36,8 @@ class SpaceEdit(Edit):
         asked, spaces = flag(name) if value is True else f"{flag(name)} {value}", Spaces.of(info)
         if info.facts.is_placeholder and not any(spaces):
             return replace(self, _conversion=Conversion(spaces, asked).bind(info)[0]), info
-        try:
+        with explaining_unconvertible(asked, info):
             conversion, after = Conversion(self._target(spaces, info), asked).bind(info)
-        except NotKnown as error:
-            raise ask_for_spaces(f"{asked} {error}, which {info.place} does not state", info) from None
-        except Unconvertible as error:
-            raise ConversionError(f"{info.place}: {asked} {error}") from None
         is_settled = info.fields or all(key_of(vector, info) for vector in WORDS)
         return replace(self, _conversion=conversion, _unsurveyed=None if is_settled else info), after
 
@@ -64,16 +52,11 @@ class SpaceEdit(Edit):
         return self._conversion(episode)
 
 
-def _require_whole(name: str, space: Space) -> None:
-    if not is_known(space):
-        raise NotKnown(f"needs to know what each dimension of the {WORDS[name]} is")
-
-
 def _each_part(spaces: Spaces, info: Info, change: Callable[[str, Part], Part]) -> Spaces:
     """Of both vectors: one that stayed as it was would no longer agree with the other."""
     names = [name for name in (ACTION, STATE) if key_of(name, info)]
     for name in names or [ACTION]:
-        _require_whole(name, spaces.by_name()[name])
+        require_whole(name, spaces.by_name()[name])
     return Spaces(*(tuple(change(name, part) for part in space) for name, space in spaces.by_name().items()))
 
 
@@ -115,7 +98,7 @@ class ToActions(SpaceEdit):
         return Spec.of_edit(to_actions=self.mode)
 
     def _target(self, spaces: Spaces, info: Info) -> Spaces:
-        _require_whole(ACTION, spaces.action)
+        require_whole(ACTION, spaces.action)
         return spaces._replace(action=tuple(in_mode(spaces, index, self.mode) for index in range(len(spaces.action))))
 
 

@@ -13,9 +13,11 @@ from robo_datasets.core.space import (
     ROTATION,
     VELOCITY,
     Part,
+    Space,
+    is_known,
     partner,
 )
-from robo_datasets.transforms.spaces.vectors import Spaces
+from robo_datasets.transforms.spaces.vectors import WORDS, Spaces
 
 GRIPPER_ENDS = {"1_open": (1, 0), "0_open": (0, 1)}  # open and closed
 
@@ -26,6 +28,12 @@ class Unconvertible(ValueError):
 
 class NotKnown(Unconvertible):
     """A profile can declare it."""
+
+
+def require_whole(name: str, space: Space) -> None:
+    """Refuses a space that has an unknown part. `name` is `STATE` or `ACTION`."""
+    if not is_known(space):
+        raise NotKnown(f"needs to know what each dimension of the {WORDS[name]} is")
 
 
 def require_known(part: Part) -> None:
