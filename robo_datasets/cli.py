@@ -32,9 +32,7 @@ from robo_datasets.cli_flags import (
 )
 from robo_datasets.errors import ConversionError, SeveralCauses, without_credentials
 from robo_datasets.jobs.summary import NothingToWrite, Summary, printable, say
-from robo_datasets.options import (
-    RunOptions,
-)
+from robo_datasets.options import RunOptions
 from robo_datasets.pipeline_file import outcome
 
 # Before numpy is imported. Nothing here multiplies large matrices, and idle threads spin and keep us from forking.

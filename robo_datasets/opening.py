@@ -51,9 +51,13 @@ def merge_inputs(given: Sequence[Input], data_dir: StrPath | None, inputs: Input
     parts = [one if isinstance(one, Dataset) else open_input(one, data_dir, InputOptions()) for one in given]
     places = [part.source.info().place for part, one in zip(parts, given, strict=True) if part is not one]
     if twice := [place for place in places if places.count(place) > 1]:
-        raise ConversionError(f"{twice[0]} is given twice, and each of its episodes would be; give it once")
+        raise given_twice(twice[0])
     names = [as_text(one) for one in given if not isinstance(one, Dataset)]
     return merge_datasets(parts, inputs, names if len(names) == len(parts) else ())
+
+
+def given_twice(place: str) -> ConversionError:
+    return ConversionError(f"{place} is given twice, and each of its episodes would be; give it once")
 
 
 def open_for(out: StrPath, given: Input, data_dir: StrPath | None, inputs: InputOptions, run: RunOptions) -> Dataset:

@@ -1,7 +1,7 @@
 """Flags and Python values, compiled once to a dataset's one tuple of steps."""
 
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, takewhile
@@ -17,7 +17,7 @@ from robo_datasets.core.numbering import ByNumber
 from robo_datasets.core.profile import ParsedProfile
 from robo_datasets.core.recipe import fields_in
 from robo_datasets.core.selection import Selection
-from robo_datasets.core.source import Source, Wanted
+from robo_datasets.core.source import Opener, Source, Wanted
 from robo_datasets.core.transform import Transform
 from robo_datasets.errors import BadEpisode, ConversionError, Filtered
 from robo_datasets.options import AUTO_SETTING, EDITS, SOURCES_OWN, InputOptions, changed_fields, flag
@@ -90,7 +90,7 @@ class Pipeline:
         opened: The sources that have been opened for it, which every dataset that is made of it shares.
     """
 
-    open_source: Callable[[InputOptions], Source]
+    open_source: Opener
     options: InputOptions
     values: tuple[Transform, ...] = ()
     use: Use = Use()
@@ -284,9 +284,7 @@ class Pipeline:
         return dataset.then(MeasureActions(dataset)) if self.use.needs_actions else dataset
 
 
-def dataset_of(
-    open_source: Callable[[InputOptions], Source], inputs: InputOptions, names: Sequence[str] = ()
-) -> Dataset:
+def dataset_of(open_source: Opener, inputs: InputOptions, names: Sequence[str] = ()) -> Dataset:
     return Pipeline(open_source=open_source, options=inputs, names=names).dataset()
 
 
@@ -360,7 +358,7 @@ class _ReadAgain:
         reading = self._last
         if name == episode.id or not reading or reading.entry.id != name:
             entry = with_edit(self._entries[name], episode.by_hand)
-            (reading,) = self._dataset.read([entry], lambda one: list(self._dataset.transformed(one)))
+            (reading,) = self._dataset.results([entry])
             self._last = None if name == episode.id else reading
         if reading.failure or not reading.value:
             raise BadEpisode(reading.cause) if reading.failure else Filtered(reading.filtered)

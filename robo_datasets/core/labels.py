@@ -42,13 +42,17 @@ def _flat_names(axes: Any) -> list[str]:
     return [str(axes)]
 
 
+def paths_collide(first: str, second: str) -> bool:
+    """Whether two fields cannot have these paths, since they are equal or one lies below the other."""
+    return first == second or first.startswith(f"{second}/") or second.startswith(f"{first}/")
+
+
 def paths_of(names: list[str]) -> dict[str, str]:
     """The field that each dotted name becomes. Dots nest, except where the name before them is a field itself."""
     paths: dict[str, str] = {}
 
     def is_free(path: str) -> bool:
-        taken = [TASK, *paths.values()]
-        return not any(f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/") for other in taken)
+        return not any(paths_collide(path, taken) for taken in (TASK, *paths.values()))
 
     for name in sorted(names, key=lambda name: (name.startswith(IMAGES), len(name), name)):
         paths[name] = next(filter(is_free, _possible_paths(name)))

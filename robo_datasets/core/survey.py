@@ -39,6 +39,11 @@ def sample(dataset: Dataset, entries: Sequence[Entry] | None = None) -> Iterator
             return
 
 
+def sampled_episodes(dataset: Dataset) -> Iterator[Episode]:
+    """The episodes of a `sample` that have come through all steps."""
+    return (reading.value for reading in sample(dataset) if reading.value is not None)
+
+
 def usual_fact(found: Sequence[Fact[T]]) -> Fact[T]:
     """What most episodes say. It is unknown if more than half say nothing."""
     known = list(filter(None, found))

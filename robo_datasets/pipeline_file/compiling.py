@@ -9,7 +9,7 @@ from robo_datasets.io.storage.paths import StrPath, as_path
 from robo_datasets.jobs.manifest import MERGED
 from robo_datasets.jobs.state import State
 from robo_datasets.merging.source import OF_THE_WHOLE
-from robo_datasets.opening import Input, merge_inputs, open_input
+from robo_datasets.opening import Input, given_twice, merge_inputs, open_input
 from robo_datasets.options import InputOptions, RunOptions
 from robo_datasets.output_options import REVIEW, TFDS, key_of
 from robo_datasets.outputs import Request, folder_of
@@ -86,7 +86,7 @@ def _merged(
                 raise ConversionError("--val-fraction applies to all inputs together; give it under edits")
             dataset = open_input(one.path, one.data_dir or data_dir, InputOptions(**needed | dict(own)))
             if (known_by := (dataset.source.info().place, own)) in seen:
-                raise ConversionError(f"{known_by[0]} is given twice, and each of its episodes would be; give it once")
+                raise given_twice(known_by[0])
         seen.append(known_by)
         given.append(dataset)
     return merge_inputs(given, data_dir, InputOptions())

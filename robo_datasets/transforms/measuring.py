@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from robo_datasets.core.dataset import Dataset
-from robo_datasets.core.episode import Episode
 from robo_datasets.core.facts import ABSOLUTE, RELATIVE, Fact, Origin
 from robo_datasets.core.fields import fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.precision import is_wide
 from robo_datasets.core.recipe import evaluate, meanings
-from robo_datasets.core.survey import sample
+from robo_datasets.core.survey import sampled_episodes
 from robo_datasets.core.transform import Bound, Unchanged
 from robo_datasets.transforms.meaning import commands_of, state_of
 from robo_datasets.transforms.spaces.profiled import with_agreeing_actions
@@ -92,10 +91,6 @@ def _correlations(episodes: Sequence[tuple[np.ndarray, np.ndarray]], delay: int)
     return np.asarray(np.einsum("ti,tj->ij", actions, states) / np.maximum(lengths, 1e-12))
 
 
-def _episodes_of(dataset: Dataset) -> list[Episode]:
-    return [reading.value for reading in sample(dataset) if reading.value is not None]
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class MeasureActions(Unchanged):
     so_far: Dataset
@@ -103,7 +98,7 @@ class MeasureActions(Unchanged):
     @cached_property
     def _kind(self) -> str | None:
         info, pairs = self.so_far.info, []
-        for episode in _episodes_of(self.so_far):
+        for episode in sampled_episodes(self.so_far):
             with suppress(ValueError):  # it has no state or no action
                 fields = fields_of(episode)
                 recipes = state_of(info, fields).recipe, commands_of(info, fields)
@@ -129,7 +124,8 @@ class FindWideFields(Unchanged):
 
     @cached_property
     def _wide(self) -> set[str]:
-        return {key for one in _episodes_of(self.so_far) for key, column in one.columns.items() if is_wide(column)}
+        episodes = sampled_episodes(self.so_far)
+        return {key for one in episodes for key, column in one.columns.items() if is_wide(column)}
 
     def bind(self, info: Info) -> Bound:
         used = {key for name in self.names for key in meanings(name)}

@@ -9,9 +9,9 @@ from robo_datasets.core.episode import OBSERVATION, Episode, short_name
 from robo_datasets.core.facts import Origin
 from robo_datasets.core.fields import Field, Fields, fields_of
 from robo_datasets.core.info import Info
-from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES, Label, paths_of
+from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES, Label, paths_collide, paths_of
 from robo_datasets.core.recipe import Term, meanings
-from robo_datasets.core.transform import MATCHES, Bound, Diagnostics, Edit, Spec, not_bound
+from robo_datasets.core.transform import MATCHES, Bound, Diagnostics, Edit, Spec, not_bound, once_bound
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.options import InputOptions, split_at_commas
 
@@ -79,10 +79,9 @@ def _require_names(flag: str, names: Sequence[object]) -> None:
 
 @dataclass(frozen=True)
 class ByName(Edit):
-    may_lack: bool = field(
-        default=False, kw_only=True, repr=False
-    )  # in one of several inputs, of which others may have the name
-    _naming: _Naming | None = field(default=None, kw_only=True, repr=False, compare=False)
+    # This is one of several inputs, so a name that it lacks may be another input's.
+    may_lack: bool = field(default=False, kw_only=True, repr=False)
+    _naming: _Naming | None = once_bound()
 
     @property
     def _found(self) -> _Naming:
@@ -174,7 +173,7 @@ class Rename(ByName):
         new = {key: _key_for(self.names[name], is_camera=fields[key].is_camera) for name, key in found.items()}
         for old, key in new.items():
             others = [new.get(other, other) for other in fields if other != old]
-            is_taken = any(f"{key}/".startswith(f"{other}/") or other.startswith(f"{key}/") for other in others)
+            is_taken = any(paths_collide(key, other) for other in others)
             is_reserved = key in (*STEP_FIELDS, *BOOKKEEPING, "task") or key.replace("/", ".").startswith(IMAGES)
             if is_taken or is_reserved:
                 cause = "another field has that name, or a part of it" if is_taken else "the formats keep that name"

@@ -95,19 +95,21 @@ class FieldMap:
         self._require_fitting_axes()
         self._require_fitting_spaces()
 
+    @property
+    def _old_cameras(self) -> list[str]:
+        return [key for key, field in self._old.items() if field.is_camera]
+
     def _swapped_cameras(self) -> set[str]:
         """A table row's camera may have been left out with --cameras; in a user's file it would be a typo."""
-        cameras = [key for key, field in self._old.items() if field.is_camera]
         names = self.profile.bgr_cameras
         if self.profile.is_open_x:
-            names = tuple(name for name in names if f"observation/{name}" in cameras)
+            names = tuple(name for name in names if f"observation/{name}" in self._old_cameras)
         return set(map(self._camera_called, names))
 
     def _camera_called(self, name: str) -> str:
         """By its name in the source, or else by its new one."""
-        cameras = [key for key, field in self._old.items() if field.is_camera]
-        is_old = any(key in cameras for key in meanings(name))
-        return resolve(name if is_old else (self.profile.cameras or {}).get(name, name), cameras)
+        is_old = any(key in self._old_cameras for key in meanings(name))
+        return resolve(name if is_old else (self.profile.cameras or {}).get(name, name), self._old_cameras)
 
     def _name_cameras(self) -> Iterator[tuple[str, str]]:
         pictures = [key for key, field in self._old.items() if _is_picture(field)]

@@ -10,7 +10,7 @@ import numpy as np
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.episode import Episode
 from robo_datasets.core.info import Info
-from robo_datasets.core.survey import sample
+from robo_datasets.core.survey import sampled_episodes
 from robo_datasets.core.transform import Bound, Transform, Unchanged
 from robo_datasets.errors import BadEpisode, Filtered
 from robo_datasets.transforms.spaces.vectors import WORDS, key_of
@@ -35,7 +35,7 @@ class KeepUnchangedSpaces(Unchanged):
 
     def _tried(self) -> Iterator[tuple[dict[str, set[bytes]], Episode]]:
         """The rows are taken first, since the function may write into its episode's arrays."""
-        for episode in (reading.value for reading in sample(self.before) if reading.value is not None):
+        for episode in sampled_episodes(self.before):
             rows = {key: _rows(episode, key) for key in self._watched}
             with suppress(BadEpisode, Filtered):
                 yield from ((rows, result) for result in self.function(episode))
