@@ -12,20 +12,20 @@ from robo_datasets.pipeline import pipeline_of
 
 
 def flags_of(dataset: Dataset) -> dict[str, Any]:
-    """By field: its options, and those that the edits given to `map` stand for. Of a merge, only the whole's."""
+    """The options, by field, that stand for a dataset and the edits given to `map`. A merge's inputs are left out."""
     pipeline = pipeline_of(dataset)
     of_values = {name: value for edit in Spec.of(pipeline.values).edits for name, value in edit.items()}
     return changed_fields(pipeline.options) | of_values
 
 
 def inputs_of(dataset: Dataset) -> dict[str, Dataset]:
-    """Those of a merge, by name, each as it was given. No other dataset has any."""
+    """The inputs of a merge, by name, each as it was given. No other dataset has any."""
     source = pipeline_of(dataset).source
     return source.given if isinstance(source, MergedSource) else {}
 
 
 def beyond_flags(dataset: Dataset) -> list[str]:
-    """What is done to make it that `flags_of` it and of its inputs do not say, each to follow the word "with"."""
+    """What makes the dataset that flags cannot express, each as a phrase to follow "is made with"."""
     inputs = list(inputs_of(dataset).values())
     found = [what for one in (dataset, *inputs) for what in _in_python(one)]
     if any(map(inputs_of, inputs)):

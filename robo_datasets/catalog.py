@@ -30,7 +30,7 @@ SOURCES_GROUP, EXPORTERS_GROUP = "robo_datasets.sources", "robo_datasets.exporte
 
 @dataclass(frozen=True)
 class SourceRow:
-    """Its classes, by names below `robo_datasets`."""
+    """One source format. Its classes are named by their paths below `robo_datasets`."""
 
     title: str
     source: str
@@ -46,7 +46,7 @@ class ExporterRow:
 
     plan: str
     checker: str
-    reader: str | None = None  # if it is no source anyway
+    reader: str | None = None  # reads the export back, unless one of `SOURCES` does
     is_input: bool = False  # whether that reader serves every command, and not only those that check
 
 
@@ -132,7 +132,7 @@ def _plugin(point: metadata.EntryPoint, base: type) -> Any:
 
 
 def source_classes(broken: list[str], *, but: Collection[str] = ()) -> dict[str, type[Source]]:
-    """By title. Other packages' come first: they may know a special form of a format that we read too.
+    """The classes by title. Plugins come first, since they may know a special form of a format that we read too.
 
     `but` names those of ours that are not wanted, and so need not be imported.
     """
@@ -164,7 +164,7 @@ def planner(name: str) -> Callable[..., Plan]:
 def for_trainer(
     plan: Plan, options: TrainerOptions | TFRecordOptions | Hdf5Options, earlier: Mapping[str, Any]
 ) -> Plan:
-    """`earlier` are the settings of the result that it updates."""
+    """The plan with its trainer's conversions and files. `earlier` has the settings of the result that it updates."""
     plan = with_conversions(plan, options.trainer, earlier.get(FOR_TRAINER_SETTING))
     if not options.trainer:
         return plan
@@ -201,16 +201,16 @@ def builder_for(row: SourceRow, name: str | None) -> tuple[Any, str | None]:
 
 
 def exporter_of(stored: Source) -> ExporterRow | None:
-    """If this is the reader of an export, and not a source of its own."""
+    """The row of the exporter whose output this source reads back, or None if it is an ordinary source."""
     return next((row for row in EXPORTERS.values() if row.reader and _is_of_class(stored, row.reader)), None)
 
 
 def _is_of_class(source: Source, name: str) -> bool:
-    """Without importing that class."""
+    """Whether the source is of exactly the named class, which is not imported for that."""
     return f"{type(source).__module__}:{type(source).__name__}" == f"robo_datasets.{name}"
 
 
 def checker_for(stored: Source) -> Checker | None:
-    """None for raw recordings."""
+    """The checker of a build or an export, or None for raw recordings."""
     name = (exporter_of(stored) or row_of(stored)).checker
     return load(name)(stored) if name else None

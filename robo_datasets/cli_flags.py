@@ -54,14 +54,14 @@ def group(name: str) -> Group:
 
 
 def _descriptions(options: type) -> dict[str, str]:
-    """Of its fields, from the `Attributes` of its docstring and of those of its bases."""
+    """The help of each field, from the `Attributes` in the docstrings of the class and its bases."""
     text = "\n".join(inspect.cleandoc(base.__doc__ or "") for base in reversed(options.__mro__))
     found = re.findall(r"^    (\w+): (.+(?:\n {8}.+)*)", text, re.MULTILINE)
     return {name: " ".join(description.split()) for name, description in found}
 
 
 def _as_flags(title: str) -> Callable[[type[T]], type[T]]:
-    """A field may name another group, unless they are only for an export that has lost its record."""
+    """Makes a class's fields flags in the help's group `title`. A field's own group wins, except over `_IF_LOST`."""
 
     def decorate(flags: type[T]) -> type[T]:
         (options,) = flags.__bases__
@@ -152,7 +152,7 @@ class OutputRunFlags(RunFlags):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """Those that every function for an output takes."""
+        """The keyword arguments that every function for an output takes."""
         return {"data_dir": self.data_dir, "run": self.options, "save_pipeline": self.save_pipeline}
 
 

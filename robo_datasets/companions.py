@@ -1,4 +1,4 @@
-"""What lies beside recordings of another format: videos and tables that make a folder of files of them, or do not."""
+"""Decides whether HDF5 files are read alone, or with the videos and tables beside them as a folder of files."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ from robo_datasets.sources.series.usual import given_profile
 
 
 def with_companions(folder: AnyPath, files: Sequence[str], alone: Opener) -> Opener:
-    """For HDF5 files, which `alone` reads without what lies beside them."""
+    """The opener for a folder with HDF5 files. `alone` reads them without what lies beside them."""
     streams = streams_among(folder, outside_datasets(folder, files))
     if takes_of_recorders(folder, streams):
         return partial(_by_profile, alone, partial(FolderSource, folder), False)
@@ -42,7 +42,7 @@ def with_companions(folder: AnyPath, files: Sequence[str], alone: Opener) -> Ope
 
 
 def _by_profile(alone: Opener, together: Opener, is_whole: bool, options: InputOptions) -> Source:
-    """A profile settles it, if only one of the two readers has what that names."""
+    """Opens the usual reader, unless only the other one has the fields that the user's profile names."""
     usual = alone(options) if is_whole else together(options)
     if not (usual.format.offers_series and (profile := _users_profile(options))):
         return usual

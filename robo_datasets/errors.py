@@ -29,7 +29,7 @@ class ConversionError(Exception):
 
 
 class SeveralCauses(ConversionError):
-    """The command prints each on a line of its own."""
+    """A refusal with several causes, each of which the command prints on a line of its own."""
 
     def __str__(self) -> str:
         return "\n".join(self.args)

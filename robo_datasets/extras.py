@@ -12,14 +12,14 @@ class Extras:
     """What a dataset has beside its episodes. The large parts are read when they are needed."""
 
     tasks: Callable[[], Mapping[int, str]] = dict  # the table, with those that no step has
-    is_task_table_indexed: bool = False  # by other columns than `task_index`
+    is_task_table_indexed: bool = False  # whether a column besides `task_index` refers to that table
     files: Callable[[], Mapping[str, bytes]] = dict  # by their paths in a LeRobot dataset
     file_names: tuple[str, ...] = ()
     description: Mapping[str, Any] = field(default_factory=dict)  # further keys of `meta/info.json`
     video_codec: str | None = None  # of its cameras, if they are videos whose packets can be copied
     copies_what_fits: bool = False  # its videos may be of any codec, and those of the output's are copied
     keeps_splits: bool = False  # its own readers take all its splits as one, so no export picks one by default
-    # What those files may speak of.
+    # The input's episode count and shapes, on which those files may depend.
     episodes: int = 0
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by dotted name
 

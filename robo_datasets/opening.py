@@ -73,7 +73,7 @@ def open_for(out: StrPath, given: Input, data_dir: StrPath | None, inputs: Input
 
 
 def open_as_stored(given: Input, data_dir: StrPath | None, settings: Mapping[str, Any], kind: str | None) -> Dataset:
-    """As the job that has stored these settings, and this kind of source, had it."""
+    """Opens an input as an earlier job did, from the settings and the kind of source that it stored."""
     pipeline = pipeline_of(given) if isinstance(given, Dataset) else None
     values = edits_in_order(settings) if EDIT_ORDER in settings and not (pipeline and pipeline.values) else []
     done = (
@@ -92,7 +92,7 @@ def open_as_stored(given: Input, data_dir: StrPath | None, settings: Mapping[str
 
 
 def without_marks(dataset: Dataset) -> tuple[Dataset, Sequence[Mark]]:
-    """For showing them: the dataset as if it had none, and its marks with those of its inputs. Its options stay."""
+    """For a review: the dataset with its marks not applied, and those marks, including its inputs'."""
     return for_use(dataset, heeds_marks=False), pipeline_of(dataset).marks()
 
 

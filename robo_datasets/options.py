@@ -42,7 +42,7 @@ def changed_fields(options: Any) -> dict[str, Any]:
 
 
 def options_from(kind: type[T], settings: Mapping[str, Any]) -> T:
-    """Those of some stored settings that a class of options has."""
+    """An instance of a class of options, from those of the settings that are its fields."""
     names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: value for name, value in settings.items() if name in names})
 
@@ -259,10 +259,10 @@ PATTERNS = ("include", "exclude")
 BY_HAND = ("drop_episodes", "cut", "marks")  # they edit single episodes, so a job may change them
 # A job applies these to the texts of converted episodes, so it may change them.
 TASK_OPTIONS = ("task", "tasks")
-MARKED_TASKS_SETTING = "marked_tasks"  # likewise. A result has it from the first task that a mark has given
+MARKED_TASKS_SETTING = "marked_tasks"  # may change too; it is stored once a mark has given a task
 # They only say which further files describe a result, so a job may change them.
 FOR_TRAINER = ("trainer", "views", "grippers", "action_horizon")
-FOR_TRAINER_SETTING = "spaces_for_trainer"  # names it, if its spaces are not the input's. No update may change it
+FOR_TRAINER_SETTING = "spaces_for_trainer"  # the trainer for which spaces were converted; no update may change it
 NO_TRAINER = "none"  # takes away the one that OUT was made for
 _TRAINER = "Trainer"
 Hdf5Layout = Literal["aloha", "aloha_jpeg", "rdt", "robomimic"]

@@ -34,12 +34,12 @@ def key_of(field: str) -> str:
 
 
 def as_keys(*options: Any) -> dict[str, Any]:
-    """What differs from the defaults."""
+    """The options that differ from their defaults, by their keys in a pipeline file."""
     return {key_of(name): value for one in options for name, value in changed_fields(one).items()}
 
 
 def with_version_asked_for(format_version: str | None, trainer: str | None) -> dict[str, Any]:
-    """Those fields of `LeRobotOptions`, from flags or a file: only they can tell a chosen v3.0 from the default."""
+    """`format_version` and `trainer` for `LeRobotOptions`, which cannot itself tell a chosen v3.0 from the default."""
     if format_version == "v3.0":
         if trainer not in (None, NO_TRAINER):
             raise ConversionError(f"--for {trainer} needs v2.1; drop --format-version")

@@ -54,9 +54,9 @@ class Job:
     """Nothing is written until it runs.
 
     Attributes:
-        request: With its folder, and with the trainer that it takes over from an earlier result.
-        dataset: As it was opened.
-        folder: That of the result.
+        request: The request, with its folder and the trainer that it takes over from an earlier result.
+        dataset: The input, as it was opened.
+        folder: The folder of the result.
     """
 
     request: Request
@@ -108,7 +108,7 @@ def prepare(request: Request, run: RunOptions) -> Job:
 
 
 def folder_of(request: Request) -> AnyPath:
-    """That of its result. A build without a name has that of its builder, which only its input tells."""
+    """The folder of the result. It is not valid for a build without a name, whose folder depends on its input."""
     if request.format == TFDS:
         return tfds_data_dir(request.out) / f"{request.options.name}/{request.options.config}/{BUILD_VERSION}"
     if request.out is not None:
@@ -125,7 +125,7 @@ def _open(request: Request, run: RunOptions) -> Dataset:
 
 
 def earlier_settings(command: str, out: AnyPath, run: RunOptions) -> Mapping[str, Any]:
-    """Those of the result that this command would update."""
+    """The settings of the result that this command would update. They are empty if there is none."""
     with explaining_os_errors():
         settings = {} if run.overwrite else State(out).published_settings()
     return settings if settings.get("command", "").startswith(command) else {}

@@ -85,7 +85,7 @@ class Pipeline:
 
     Attributes:
         open_source: Reads the input as it is now.
-        names: Those by which a command takes the input; none for one that only Python can put together.
+        names: The arguments by which a command takes the input; none if only Python can put it together.
         chosen: If it is a slice: the ids of its entries, in order, each with its split.
         opened: The sources that have been opened for it, which every dataset that is made of it shares.
     """
@@ -111,7 +111,7 @@ class Pipeline:
         return sliced.then(Filter(UsersFunction(partial(_is_among, parts), "filter")))
 
     def with_options(self, further: InputOptions, *, further_wins: bool = False) -> Self:
-        """For the input as it is now. A job's options precede the values; its profile and conversions follow them."""
+        """Adds a job's options, which precede the values, but for its profile and conversions. Reopens the input."""
         own, added = changed_fields(self.options), changed_fields(further)
         for name in sorted(own.keys() & added.keys()):
             if own[name] != added[name] and not further_wins:
@@ -171,7 +171,7 @@ class Pipeline:
         return ByNumber.of(self.options)
 
     def _with_marked_tasks(self, edits: list[Transform]) -> list[Transform]:
-        """They follow the other edits of tasks, and a user's function sees them. A merge gives them to the whole."""
+        """Inserts the marks' tasks before the first user's function, or last. A merge does so for its inputs."""
         ByNumber.of(self.options)  # refuses a wrong value
         if self.use.is_one_of_several:
             return edits
@@ -204,7 +204,7 @@ class Pipeline:
         return [*map(self.seeing_as_before, range(leading)), *self.values[leading:]]
 
     def _read_by_profile(self, flags: list[Transform]) -> tuple[Source, list[Transform]]:
-        """Such a source reads only what its profile uses. As a value, that profile has the same place as its flag."""
+        """The source and the edits, for a source that reads only what its profile uses, whether a flag or a value."""
         early = [step for step in flags if isinstance(step, _BEFORE_PROFILE)]
         late = [step for step in flags if not isinstance(step, (*_BEFORE_PROFILE, Profile))]
         leading = [] if self.options.profile else list(takewhile(_may_precede_profile, self.values))
@@ -294,7 +294,7 @@ def pipeline_of(dataset: Dataset) -> Pipeline:
 
 
 def for_use(dataset: Dataset, **needs: Any) -> Dataset:
-    """Compiled again for an output. `needs` are fields of `Use`."""
+    """The dataset, compiled again for an output. `needs` are fields of `Use`."""
     pipeline = pipeline_of(dataset)
     return replace(replace(pipeline, use=replace(pipeline.use, **needs)).dataset(), selection=dataset.selection)
 
@@ -312,7 +312,7 @@ def _looks_at_its_place(step: Transform) -> bool:
 
 
 def _with_own_profile(edits: list[Transform], end: int, opening: Transform, before: int = 0) -> list[Transform]:
-    """Adds it, `before` steps from `end`, unless a profile has made the fields since the last function."""
+    """Inserts the source's profile `before` steps ahead of `end`, unless a profile follows the last function."""
     if any(
         isinstance(step, ApplyProfile) for step in takewhile(lambda one: not isinstance(one, Map), edits[:end][::-1])
     ):
@@ -336,7 +336,7 @@ def _with_cuts(edits: list[Transform]) -> list[Transform]:
 
 
 def resize_first(edits: list[Transform]) -> list[Transform]:
-    """It gives the same at any place, so as a value it takes the place of its flag, unless a function looks."""
+    """Moves `Resize` to the front, where its flag applies, but not past a user's function. The result is the same."""
     leading = list(takewhile(lambda step: not isinstance(step, Map | Filter), edits))
     return [*sorted(leading, key=lambda step: not isinstance(step, Resize)), *edits[len(leading) :]]
 
@@ -367,7 +367,7 @@ class _ReadAgain:
 
 
 def _refuse_others_options(source: Source) -> None:
-    """They would be ignored. One that a build was made with may be repeated."""
+    """Refuses other sources' options, which would be ignored. One that a build was made with may be repeated."""
     takes = (*source.format.takes, "motion_threshold") if source.options.trim else source.format.takes
     for name, value in changed_fields(source.options).items():
         if name in SOURCES_OWN and name not in takes and source.describe().build_options.get(name) != value:

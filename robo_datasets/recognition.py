@@ -72,7 +72,7 @@ def _as_kind(open_source: Opener, kinds: Sequence[str | None], options: InputOpt
 
 
 def _single_file(path: AnyPath) -> Opener:
-    """Only the general formats take one. A broken one is taken by its name, so that its fault is told."""
+    """The opener for one file, which only general formats take. A broken one goes by its name, and fails later."""
     looks = {source: _look_at(source, path.parent, [path.name]) for source in source_classes([]).values()}
     found = [source for source, look in looks.items() if look.recognised]
     found += [source for source, look in looks.items() if look.broken and source.format.offers_series]

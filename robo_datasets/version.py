@@ -1,3 +1,3 @@
-"""Apart from the package's face, so that every layer may read it."""
+"""The version has a module of its own, so that every layer may import it."""
 
 __version__ = "0.1.0"

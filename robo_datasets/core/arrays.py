@@ -51,7 +51,7 @@ def as_series(key: str, value: Any) -> np.ndarray | Camera:
 
 
 def as_metadata(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Texts, numbers and lists of either. Dictionaries become paths."""
+    """The metadata as texts, numbers and lists of either. A nested dictionary's keys become paths."""
     if not isinstance(given, Mapping):
         raise BadEpisode(f"metadata is a {type(given).__name__}; expected a dictionary")
     found: dict[str, Any] = {}
@@ -100,7 +100,7 @@ def _described(array: np.ndarray) -> str:
 
 
 def _as_array(key: str, value: Any) -> np.ndarray:
-    """Numbers, or text as objects."""
+    """The value as an array of numbers, or as an object array of texts."""
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -129,7 +129,7 @@ def _picture_files(key: str, files: Any) -> Camera:
 
 
 def _frames(key: str, array: np.ndarray) -> Camera | None:
-    """None for an array that is no picture. One that looks like a picture in another form is refused."""
+    """The array as a camera, or None if it holds no images. Refuses images in another layout or type."""
     height, width, *channels = array.shape[1:]
     is_large = min(height, width) >= _SMALLEST_PICTURE
     if array.dtype == np.uint8 and channels == [3]:

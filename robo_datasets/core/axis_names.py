@@ -1,4 +1,4 @@
-"""The names of axes: those that a source or a space gives, and what others suggest where no space is known."""
+"""The names of a vector's dimensions: those that a source or a space gives, and what such names suggest."""
 
 import math
 import os
@@ -47,7 +47,7 @@ _OF_A_SPACE = re.compile(
 
 
 def field_axes(key: str, info: Info, fields: Fields) -> list[str]:
-    """As the source names them, or as its own profile does where that takes the field whole."""
+    """The names of a field's dimensions, from its source, or from the source's profile if that takes it whole."""
     declared = (info.fields or info.earlier_fields).get(key, fields[key])
     names = info.labels[key].axis_names if key in info.labels else list(fields[key].given_axes or declared.axes)
     if (own := info.profile) and not names:
@@ -59,7 +59,7 @@ def field_axes(key: str, info: Info, fields: Fields) -> list[str]:
 
 
 def legends_of(episode: Episode, info: Info) -> dict[str, tuple[str, ...]]:
-    """The names of the values of each series that has such: its source's, or else those of its space."""
+    """The names of each series' dimensions, where known: from its source, or else from its space."""
     fields = {
         key: Field(column.dtype.name, column.shape[1:], given_axes=episode.names.get(key, ()))
         for key, column in episode.columns.items()
@@ -69,12 +69,12 @@ def legends_of(episode: Episode, info: Info) -> dict[str, tuple[str, ...]]:
 
 
 def telling(axes: Sequence[str], width: int | None) -> list[str]:
-    """None at all, unless there is one for each value and they do more than number those."""
+    """The names, if there is one for each dimension and they say more than `state_0` does. Otherwise none."""
     return list(axes) if len(axes) == width and not all(map(_ONLY_NUMBERED.fullmatch, axes)) else []
 
 
 def kind_by_name(name: str) -> str:
-    """A kind of part, or another part of the body. A value that is nothing else is a joint of an arm."""
+    """The kind of part, or the part of the body, that a dimension's name suggests. The default is an arm's joint."""
     return next((kind for kind, form in _KINDS.items() if re.search(form, name.lower())), JOINTS)
 
 
@@ -87,7 +87,7 @@ def axes_of_space(space: Space) -> list[str]:
 
 
 def axes_after(axes: Sequence[str], before: Space, after: Space) -> list[str]:
-    """A part keeps its names for as long as they are true."""
+    """The names of a vector's dimensions after a conversion. A part keeps its names if they are still true."""
     if not (axes := telling(axes, width_of(before))):
         return axes_of_space(after)
     names: list[str] = []
@@ -106,7 +106,7 @@ def _side_of(part: Part) -> str:
 
 
 def _shared_prefix(names: Sequence[str]) -> str:
-    """Such as `robot0_` or `ee.`."""
+    """The words that all the names begin with, such as `robot0_`, but for those that a conversion makes untrue."""
     shared = os.path.commonprefix(list(names)) if len(names) > 1 else ""  # noqa: RUF071 - these are no paths
     words = re.findall(r"[^\W_]+[\W_]+", shared)
     return "".join(word for word in words if not (_OF_A_SPACE.search(word) or word.lower().startswith("joint")))

@@ -18,7 +18,7 @@ def _no_such_cameras(wanted: Sequence[str], cameras: Mapping[str, object]) -> st
 
 
 def chosen_cameras(cameras: Mapping[str, T], wanted: Sequence[str], is_optional: Callable[[str], bool]) -> dict[str, T]:
-    """In the order of their keys; all of them if none is named."""
+    """The wanted cameras, sorted by key; or all of them, if `wanted` is empty."""
     keys = {short_name(key): key for key in sorted(cameras)}
     for name in wanted:
         if name not in keys and not is_optional(OBSERVATION + name):
@@ -29,7 +29,7 @@ def chosen_cameras(cameras: Mapping[str, T], wanted: Sequence[str], is_optional:
 @dataclass(frozen=True)
 class ChooseCameras(Transform):
     names: tuple[str, ...]
-    may_lack: bool = field(default=False, repr=False)  # in one of several inputs, of which others may have them
+    may_lack: bool = field(default=False, repr=False)  # another input of a merge may have the cameras
     _is_optional: Callable[[str], bool] = once_bound(bool)
     _unknown: Mapping[str, str] = once_bound(())
 

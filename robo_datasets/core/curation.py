@@ -13,7 +13,7 @@ from robo_datasets.core.source import Entry
 from robo_datasets.core.subject import Subject
 from robo_datasets.errors import ConversionError
 
-Identify = Callable[[list[Entry]], Mapping[str, Content]]  # by id, of those that can be read
+Identify = Callable[[list[Entry]], Mapping[str, Content]]  # gives each readable entry's content, by id
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class HandEdits:
         return bool(self.by_number) or any(one.has_effect for one in self.marks)
 
     def numbered(self, listing: Sequence[Entry]) -> dict[str, Numbered]:
-        """By id. Refuses a number that names no episode."""
+        """What the numbers ask of each episode, by its id. Refuses a number that names no episode."""
         found: dict[str, Numbered] = {}
         for name, asked in (item for one in self.by_number for item in one.among(listing).items()):
             if name in found and found[name].ranges and asked.ranges:
@@ -37,7 +37,7 @@ class HandEdits:
 
 
 def edited(asked: HandEdits, listing: Sequence[Entry], wanted: Iterable[Entry], identify: Identify) -> list[Entry]:
-    """The listing, each entry with its edit. Refuses a mark that may be of a recording which it does not find."""
+    """The listing with each entry's edit. Refuses an unmatched mark that may belong to one of the recordings."""
     entries, _, ambiguous = edited_with_doubts(asked, listing, wanted, identify)
     require_no_namesakes(ambiguous)
     return entries
@@ -65,7 +65,10 @@ def subjects_of(
     identify: Identify,
     worth_reading: Callable[[Iterable[Entry]], Iterable[Entry]] = lambda _: (),
 ) -> tuple[dict[str, Subject], Mapping[str, Content]]:
-    """By id, of the entries that an edit may concern. Of those that numbers drop, `worth_reading` chooses."""
+    """The subject and the content of each entry that an edit may concern, by id.
+
+    An entry that is only dropped by its number is not read, unless `worth_reading` chooses it.
+    """
     to_match = {entry.id for entry in wanted} if any(one.has_effect for one in asked.marks) else set()
     concerned = [entry for entry in listing if entry.id in to_match or entry.id in numbered]
     needed = {entry.id for entry in concerned if entry.id in to_match or numbered[entry.id].ranges}
@@ -75,7 +78,7 @@ def subjects_of(
 
 
 def marks_by_name(subjects: Mapping[str, Subject], marks: Sequence[Mark]) -> dict[str, list[Mark]]:
-    """As `marks_of`, and also between a take and the parts that an export has of it."""
+    """Each subject's marks, as in `marks_of`. A recording and an export's parts of it also match each other's marks."""
     of_takes: dict[str, list[Mark]] = {}
     for mark in filter(lambda one: one.has_effect and one.identity, marks):
         of_takes.setdefault(take_of(mark.identity), []).append(mark)
@@ -87,7 +90,7 @@ def marks_by_name(subjects: Mapping[str, Subject], marks: Sequence[Mark]) -> dic
 
 
 def unmatched_marks(marks: Sequence[Mark], found: Mapping[str, list[Mark]]) -> list[Mark]:
-    """Those with an effect that no recording has taken. `found` is what `marks_by_name` gave."""
+    """The marks that have an effect and match no recording. `found` is the result of `marks_by_name`."""
     used = {one.copy for own in found.values() for one in own}
     return [one for one in marks if one.has_effect and one.copy not in used]
 
@@ -127,7 +130,7 @@ def _doubts(
 def with_numbered(
     marks: Mapping[str, list[Mark]], numbered: Mapping[str, Numbered], subjects: Mapping[str, Subject]
 ) -> dict[str, list[Mark]]:
-    """All are by id. The first mark of a numbered episode is the one that its number stands for."""
+    """Each episode's marks, by id. What a number asks of an episode becomes its first mark."""
     return {**marks, **{name: _with_number(marks[name], subjects[name], one) for name, one in numbered.items()}}
 
 
@@ -136,12 +139,12 @@ def with_edit(entry: Entry, edit: HandEdit | None) -> Entry:
 
 
 def _with_number(marks: list[Mark], subject: Subject, asked: Numbered) -> list[Mark]:
-    """A flag goes before the file."""
+    """An episode's marks, where `--drop-episodes` or `--cut` overrides the marks file."""
     whole = next((one for one in marks if not one.part), Mark.on(subject))
     if not asked.ranges:
         changed = Mark.on(subject, mark=DROP)
     else:
-        ranges = _ranges(asked, subject) if subject.steps else ()  # or it cannot be read, and fails
+        ranges = _ranges(asked, subject) if subject.steps else ()  # an unreadable recording fails later
         changed = Mark.on(subject, mark=whole.mark, task=whole.task, ranges=ranges)
     return [changed, *(one for one in marks if one.part)]
 
@@ -164,7 +167,7 @@ def _ranges(asked: Numbered, subject: Subject) -> tuple[Range, ...]:
 
 
 def edit_of(entry: Entry, subject: Subject, marks: Sequence[Mark]) -> HandEdit | None:
-    """None if they change nothing. The marks tell the steps of a subject that does not."""
+    """The edit that the marks make of a recording, or None if they change nothing. They give an unread one's length."""
     marks = [counted_in(subject, one) for one in marks if one.has_effect]
     whole = Steps(0, max((one.steps for one in marks), default=0))
     edit = HandEdit(steps=whole.end, own_ranges=len(ranges_in(entry.id)))
@@ -184,7 +187,7 @@ def edit_of(entry: Entry, subject: Subject, marks: Sequence[Mark]) -> HandEdit |
 
 
 def counted_in(subject: Subject, mark: Mark) -> Mark:
-    """As a mark of this subject. It may have been made on an export of that, or on what that is an export of."""
+    """The mark, with its steps counted in this subject. One of the two may be an export of the other."""
     is_of_take = subject.identity != mark.identity == take_of(subject.identity)
     is_of_part = mark.identity != subject.identity == take_of(mark.identity)
     if not subject.steps:

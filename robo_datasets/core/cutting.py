@@ -40,7 +40,7 @@ class Part(NamedTuple):
 
 
 def values_of(term: Term, columns: Mapping[str, np.ndarray], length: int) -> np.ndarray:
-    """Rows by values. Raises ValueError."""
+    """The term's values, with a row for each step. Raises ValueError if one is NaN."""
     values = term.numbers(columns, length)
     if np.isnan(values).any():
         row = np.isnan(values).any(axis=1).argmax()
@@ -51,7 +51,7 @@ def values_of(term: Term, columns: Mapping[str, np.ndarray], length: int) -> np.
 
 
 def is_time_limit(term: Term) -> bool:
-    """By its name, as D4RL's `timeouts` and Gymnasium's `truncated`."""
+    """Whether its name marks a time limit, as D4RL's `timeouts` and Gymnasium's `truncated` do."""
     return any(_TIME_LIMIT.search(str(name)) for leaf in term.leaves() for name in (leaf.name, *leaf.picks))
 
 
@@ -61,13 +61,13 @@ def runs_of(mask: np.ndarray) -> list[Part]:
 
 
 def parts_up_to(ends: np.ndarray, goals: np.ndarray) -> list[Part]:
-    """Both are masks. `goals` are the ends that are no time limits. Any steps after the last end are a part."""
+    """A part up to each end, and one of any steps after the last. The mask `goals` omits the ends by time limit."""
     stops = sorted({*(np.flatnonzero(ends) + 1).tolist(), len(ends)})
     return [Part(start, stop, not goals[stop - 1]) for start, stop in zip([0, *stops], stops, strict=False)]
 
 
 def parts_by_task(tasks: np.ndarray) -> list[Part]:
-    """Steps whose task is blank are in none."""
+    """A part for each run of steps that share a task. Steps whose task is blank are left out."""
     return [part for part in runs_of_equals(tasks) if tasks[part.start].strip()]
 
 
@@ -79,7 +79,7 @@ def runs_of_equals(*columns: np.ndarray) -> list[Part]:
 
 
 def as_bookkeeping(parts: Sequence[Part], steps: int) -> dict[str, np.ndarray]:
-    """For a reader that finds the parts itself, because it knows more than the steps show."""
+    """Notes the parts that a reader has found itself, because it knows more than the steps show."""
     numbers, is_cut_short = np.full(steps, _BETWEEN), np.zeros(steps, bool)
     for number, part in enumerate(parts):
         numbers[part.start : part.stop], is_cut_short[part.start : part.stop] = number, part.is_cut_short
@@ -87,7 +87,7 @@ def as_bookkeeping(parts: Sequence[Part], steps: int) -> dict[str, np.ndarray]:
 
 
 def parts_noted_in(bookkeeping: Mapping[str, np.ndarray]) -> list[Part] | None:
-    """None if the reader has not looked for any."""
+    """The parts that `as_bookkeeping` noted, or None if the reader did not look for any."""
     if _PART not in bookkeeping:
         return None
     runs = (part for part in runs_of_equals(bookkeeping[_PART]) if bookkeeping[_PART][part.start] != _BETWEEN)
@@ -100,5 +100,5 @@ def made_up_endings(bookkeeping: Mapping[str, np.ndarray]) -> dict[str, np.gener
 
 
 def without_notes(bookkeeping: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """For the parts, once they are cut."""
+    """The bookkeeping without the notes on where and how to cut, which the parts no longer need."""
     return {key: one for key, one in bookkeeping.items() if not key.startswith((_PART, MADE_UP))}

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 NOT_IN_SLICE = "not in the slice"
 
-# These are no fault of the episode, and would fail every other one too.
+# These errors are no fault of the episode, and would fail every other one too.
 _DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
@@ -60,7 +60,7 @@ class Reading(Generic[T]):
     filtered: str | None = None
     failure: Failure | None = None
     cause: str | None = None  # of the failure, without its place
-    counters: Counter[tuple[str, str]] = field(default_factory=Counter)  # its episode's
+    counters: Counter[tuple[str, str]] = field(default_factory=Counter)  # those of its episode
 
 
 class Results(Protocol):
@@ -115,7 +115,7 @@ class Dataset:
 
     @property
     def fps(self) -> float | None:
-        """The rate of its steps, if it is known. Only `episode.fps` tells of a stride that a function takes."""
+        """The frame rate, if it is known. A stride in a user's function, as in `[::2]`, changes only `episode.fps`."""
         return self.info.fps
 
     def __iter__(self) -> Iterator[Episode]:
@@ -134,7 +134,7 @@ class Dataset:
     def __len__(self) -> int:
         """How many episodes iterating gives."""
         if is_for_a_hint(self):
-            raise TypeError("a dataset gives no hint of its length")  # which Python takes for just that
+            raise TypeError("a dataset gives no hint of its length")  # `list` ignores a TypeError here
         return len(self._index.rows)
 
     def __bool__(self) -> bool:
@@ -238,7 +238,7 @@ class Dataset:
         return Diagnostics.of(self.bound_steps)
 
     def then(self, *steps: Transform) -> Self:
-        """With steps that an output adds for itself."""
+        """A copy with further steps, which an output adds for itself."""
         return replace(self, steps=(*self.steps, *steps))
 
     @property
@@ -251,18 +251,18 @@ class Dataset:
         return dataset, dataset.edited(entries, dataset.contents)
 
     def edited(self, listing: list[Entry], identify: Identify) -> list[Entry]:
-        """Marks go by content, so `identify` must then tell that of every episode."""
+        """The listing with its hand edits. Marks match by content, which `identify` gives for the entries."""
         if not (asked := self.hand_edits):
             return listing
         return edited(asked, listing, (one for one in listing if not self.selection.reason_to_skip(one)), identify)
 
     def contents(self, entries: Iterable[Entry]) -> dict[str, Content]:
-        """By id, of those that can be read."""
+        """The content of each entry that can be read, by id."""
         return {one.entry.id: one.content for one in self.read(entries, len, with_content=True) if one.content}
 
     @explaining_os_errors()
     def unedited_listing(self, *, may_be_empty: bool = False) -> tuple[Self, list[Entry]]:
-        """Its entries, and itself with its patterns settled by their names. It reads no episode."""
+        """A copy whose patterns are resolved against the entries' names, and the entries. It reads no episode."""
         place = self.source.info().place
         entries = [entry if entry.input else replace(entry, input=place) for entry in self.source.entries()]
         if not (entries or may_be_empty):
@@ -281,7 +281,7 @@ class Dataset:
         return self.read(entries, lambda episode: list(self.transformed(episode)), with_content=with_content)
 
     def kept(self, listed: "Dataset", entries: Iterable[Entry], results: Results) -> Iterator[Reading[Any]]:
-        """The readings of `listed` that give episodes. It warns of what fails or does nothing, and notes the others."""
+        """The readings of `listed` that give episodes. Warns of faults, and sets `failed` and `filtered`."""
         if listed.info.refusal:
             raise ConversionError(listed.info.refusal)
         doubts = list(listed.diagnostics.warnings)
@@ -341,13 +341,13 @@ class Dataset:
             raise one_take(self.info.place)
 
     def other_side(self, entries: Sequence[Entry], results: Results | None = None) -> dict[str, str]:
-        """By id, why `--split` leaves each out after `--val-fraction`."""
+        """By id, why each entry is left out that `--val-fraction` puts in another split than `--split` takes."""
         sides = self.sides(entries, results or self.results) if self.selection.takes_one_side else {}
         leave = self.selection.reason_to_leave_side
         return {name: why for name, side in sides.items() if (why := side if side == BEYOND_QUOTA else leave(side))}
 
     def sides(self, entries: Sequence[Entry], results: Results) -> dict[str, str]:
-        """By id, of those that give episodes: a side, or `BEYOND_QUOTA`. With no output, sides are a first run's."""
+        """The split, or `BEYOND_QUOTA`, of each entry that gives episodes, by id, as a first run would assign it."""
         quota, identities = Quota(self.options.max_per_task), {}
         for one in results(entries, with_content=True):
             if one.content and one.value:
@@ -403,7 +403,7 @@ class Dataset:
 
 
 def _sliced(entries: list[Entry], chosen: Mapping[str, str]) -> list[Entry]:
-    """The others stay in the listing, so that a number or a pattern still means what it did."""
+    """The chosen entries, and then the rest as absent ones, so that numbers and patterns keep their meaning."""
     own = {entry.id: replace(entry, split=chosen[entry.id]) for entry in entries if entry.id in chosen}
     others = [replace(entry, absent=NOT_IN_SLICE) for entry in entries if entry.id not in chosen]
     return [*(own[name] for name in chosen if name in own), *others]
@@ -451,7 +451,7 @@ def _with_known_colours(episode: Episode, info: Info) -> Episode:
 
 
 def cause_of(error: Exception) -> str:
-    """Raises those that are no fault of one episode."""
+    """The error as the cause of an episode's failure. An error that is no fault of one episode is raised again."""
     if isinstance(error, BadEpisode):
         return str(error)
     if isinstance(error, ConversionError | ImportError):

@@ -6,7 +6,7 @@ from robo_datasets.core.quota import OF_TASK
 from robo_datasets.core.transform import MATCHES
 
 Counters = Mapping[tuple[str, str], int]
-AT_LEAST, AT_MOST = "at least", "at most"  # they end the outcomes that are extremes, and no sums
+AT_LEAST, AT_MOST = "at least", "at most"  # an outcome that ends so is a minimum or a maximum, not a sum
 
 
 def is_extreme(outcome: str) -> bool:
@@ -14,7 +14,7 @@ def is_extreme(outcome: str) -> bool:
 
 
 def sums_of(counters: Iterable[Counters], without: Iterable[str] = ()) -> dict[str, dict[str, int]]:
-    """By subject and outcome."""
+    """The totals of the episodes' counters, by subject and outcome. `without` names subjects to leave out."""
     sums: dict[str, dict[str, int]] = {}
     hidden = {MATCHES, OF_TASK, *without}
     for of_episode in counters:
@@ -27,6 +27,6 @@ def sums_of(counters: Iterable[Counters], without: Iterable[str] = ()) -> dict[s
 
 
 def unmatched(entries: Mapping[str, str], counters: Iterable[Counters]) -> Iterator[str]:
-    """The warning of each of `Transform.entries` that met no episode."""
+    """The warning of each of `Diagnostics.entries` that matched no episode."""
     matched = {entry for of_episode in counters for subject, entry in of_episode if subject == MATCHES}
     return (warning for entry, warning in entries.items() if entry not in matched)

@@ -128,7 +128,7 @@ class Episode:
         if not lengths:
             raise BadEpisode("has no array and no camera; expected at least one")
         require_equal_lengths(lengths)
-        if any(len(values) != len(self) for values in self.bookkeeping.values()):  # its steps were made anew
+        if any(len(values) != len(self) for values in self.bookkeeping.values()):  # the steps were replaced
             object.__setattr__(self, "bookkeeping", {})
         if self.task_history and len(self.task_history.recorded) != len(self):
             object.__setattr__(self, "task_history", None)
@@ -180,7 +180,7 @@ class Episode:
         return changed._with_only_task(columns[TASK]) if TASK in new_columns else changed
 
     def _with_only_task(self, tasks: np.ndarray) -> Self:
-        """Other wordings were of the old task, so they go."""
+        """A copy with these tasks. Further instructions were wordings of the old task, so they are blanked."""
         columns = dict(self.columns)
         for key in filter(is_language, self.columns):
             if holds_texts(columns[key]):

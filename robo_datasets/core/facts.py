@@ -50,7 +50,7 @@ class Fact(Generic[T_co]):
 
 
 def rate(value: object, origin: Origin | None) -> Fact[float]:
-    """Unknown unless `--fps` would take this value."""
+    """A frame rate as a fact. It is unknown unless `--fps` would accept the value."""
     is_rate = isinstance(value, int | float) and not isinstance(value, bool) and MIN_FPS <= value < MAX_FPS
     return Fact(value, origin) if is_rate else Fact()  # type: ignore[arg-type]
 
@@ -60,7 +60,7 @@ def kind_of_actions(is_relative: bool | None, origin: Origin) -> Fact[str]:
 
 
 def weakest(origins: Iterable[Origin | None]) -> Origin:
-    """Of what several facts make together."""
+    """The weakest of these origins, which is that of a fact derived from several others."""
     return max(filter(None, origins), key=list(Origin).index, default=Origin.STATED)
 
 
@@ -94,8 +94,8 @@ class Facts:
         action: Likewise.
         spaces: What the values of a field are, by its key. One that has another width than its field does not count.
         ways_back: Where the state or the action is not the robot's own. Only in a merge can there be several, by name.
-        unordered_cameras: Those whose colours are right only if `jpeg_order` is.
-        assumed_jpeg_order: In which those are read while it is unknown. Only outputs that never tell it rely on that.
+        unordered_cameras: The cameras whose colours are right only if `jpeg_order` is.
+        assumed_jpeg_order: Used for those while the order is unknown, by outputs that do not state an order.
         is_placeholder: No recording could be read, so nothing is known, and nothing need be.
     """
 
@@ -116,14 +116,14 @@ class Facts:
         return bool(self.unordered_cameras) and not self.jpeg_order
 
     def of_output(self) -> "Facts":
-        """Its pictures are in true colour, whatever the recordings' were."""
+        """The facts of an output, whose images are in true colour whatever the recordings' channel order was."""
         return replace(self, jpeg_order=Facts().jpeg_order)
 
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name).to_json() for name in ("fps", "jpeg_order", "actions", "robot")}
 
     def as_stored(self) -> dict[str, Any]:
-        """With the spaces, which earlier releases did not store."""
+        """As `to_json`, with the spaces and the ways back, which earlier releases did not store."""
         spaces = {key: space_as_json(fact) for key, fact in sorted(self.spaces.items())}
         ways_back = {name: one.to_json() for name, one in self.ways_back.items()}
         return self.to_json() | {FIELD_SPACES: spaces, _WAYS_BACK: ways_back}

@@ -1,4 +1,4 @@
-"""Apart from the rest of `core`, so that the command's help need not import numpy."""
+"""`Failure` has a module of its own, so that the command's help need not import numpy."""
 
 from dataclasses import dataclass, field
 
@@ -9,4 +9,4 @@ class Failure:
 
     source: str
     reason: str
-    is_unlike_most: bool = field(default=False, repr=False, compare=False)  # and sound in itself
+    is_unlike_most: bool = field(default=False, repr=False, compare=False)  # sound, but unlike the others

@@ -31,13 +31,13 @@ class Field:
     given_axes: tuple[str, ...] = ()
 
     def widened(self) -> "Field":
-        """TFDS keeps float64 only as bytes."""
+        """The field marked as wide. Floats become float64, which TFDS keeps only as bytes."""
         if self.dtype.startswith("float"):
             return replace(self, dtype="float64", encoding="bytes", is_wide=True)
         return replace(self, is_wide=True)
 
     def narrowed(self) -> "Field":
-        """As it would be with harmless values, since episodes that differ only in that fit one dataset."""
+        """The reverse of `widened`, for comparing: episodes that differ only in that still fit one dataset."""
         is_widened = self.is_wide and self.dtype == "float64"
         return replace(self, dtype="float32", encoding="", is_wide=False) if is_widened else self
 
@@ -59,7 +59,7 @@ def are_complete(declared: Fields | None) -> bool:
 
 
 def fields_to_json(fields: Fields) -> dict[str, Any]:
-    """Without their documentation. Keys of stored work are made of this, so its order must not change."""
+    """The fields without their documentation. Stored keys are made of this, so its order must not change."""
     stored = {}
     for key, one in fields.items():
         names = [{"names": one.given_axes}] if one.given_axes else []
@@ -68,7 +68,7 @@ def fields_to_json(fields: Fields) -> dict[str, Any]:
 
 
 def fields_from_json(stored: Mapping[str, Any]) -> dict[str, Field]:
-    """In state format 1, the fifth value was its documentation."""
+    """The reverse of `fields_to_json`. It ignores the documentation that state format 1 stored as a fifth value."""
     fields = {}
     for key, (dtype, shape, is_camera, encoding, *rest) in stored.items():
         names = tuple(rest.pop()["names"]) if rest and isinstance(rest[-1], dict) else ()

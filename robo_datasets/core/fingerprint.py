@@ -41,7 +41,7 @@ def _library_folders() -> tuple[str, ...]:
 
 
 def is_users_file(file: str) -> bool:
-    """Anything but an installed library: a script, a notebook's cell, a checkout."""
+    """Whether the file is outside the installed libraries, as a script, a notebook's cell or a checkout is."""
     return not file.startswith(_library_folders())
 
 
@@ -55,7 +55,7 @@ def is_users_module(name: str | None) -> bool:
 
 @cache
 def _library_version(name: str) -> tuple[str, ...]:
-    """Ours is left out, so that an upgrade refuses no `--append`."""
+    """A library's version, and a digest of the module. Ours is left out, so that an upgrade refuses no `--append`."""
     package = name.partition(".")[0]
     if package == "robo_datasets" or package in sys.stdlib_module_names:
         return ()
@@ -145,7 +145,7 @@ class Fingerprint:
             self._add_instance(value)
 
     def _add_instance(self, value: Any) -> None:
-        """By what pickle would store of it."""
+        """Adds what pickle would store of the value."""
         if type(value).__module__.partition(".")[0] in ("_thread", "_io", "logging", "tqdm"):
             self._write(type(value).__name__)  # it says nothing of the result
             return
@@ -213,7 +213,7 @@ class Fingerprint:
             self.module_values[module, name] = value
 
     def _add_import(self, name: str, package: str | None) -> None:
-        """Inside a function, where the module may not be loaded yet. A library's is not loaded here."""
+        """Adds a module that a function imports when it runs. Only the user's own modules are imported for that."""
         for module in (name, f"{package}.{name}".rstrip(".")) if package else (name,):
             with suppress(ImportError, ValueError):
                 spec = importlib.util.find_spec(module.partition(".")[0])
@@ -221,7 +221,7 @@ class Fingerprint:
                     self._add(importlib.import_module(module))
 
     def _add_module_values(self) -> None:
-        """Each may lead to further modules and names."""
+        """Adds the attributes of users' modules that the code mentions. Each may lead to further modules."""
         done: set[tuple[str, str]] = set()
         while waiting := sorted(
             {(module, name) for module, found in self._modules.items() for name in self._names & vars(found).keys()}

@@ -39,7 +39,7 @@ def blaming_the_users_line(lines: Lines) -> Iterator[None]:
 
 
 def _users_line(error: Exception, lines: Lines) -> str:
-    """The innermost one."""
+    """Names the innermost line of the user's code in the error's traceback, if there is one."""
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
         code, module = frame.f_code, frame.f_globals.get("__name__", "")
         if is_users_file(code.co_filename) and is_users_module(module):
@@ -67,7 +67,7 @@ class UsersFunction:
         return blaming_the_users_line(self._lines)
 
     def snapshot(self) -> str:
-        """Its fingerprint, as it is now. So the workers get it, whatever changes while the job runs."""
+        """Pickles the function as it is now, so that later changes reach no worker. Returns its fingerprint."""
         import cloudpickle
 
         found = Fingerprint(self.function)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 DROPPED_BY_HAND = "dropped by hand"  # the reason for which it is left out
-PART_ENDING = re.compile(r"(?::[0-9]+-[0-9]+|:part_[0-9]+)+$")  # what a part's id has after that of its whole
+PART_ENDING = re.compile(r"(?::[0-9]+-[0-9]+|:part_[0-9]+)+$")  # follows the whole's id in a part's id
 
 
 class Steps(NamedTuple):
@@ -24,7 +24,7 @@ class Steps(NamedTuple):
 
 
 def ranges_in(name: str) -> list[Steps]:
-    """Those at the end of a part's id or identity. Each counts in the one before it."""
+    """The ranges of steps at the end of a part's id or identity. Each is counted within the one before it."""
     ending = PART_ENDING.search(name)
     return [Steps(int(start), int(end)) for start, end in re.findall(r"(\d+)-(\d+)", ending[0] if ending else "")]
 
@@ -37,13 +37,13 @@ def within_first(ranges: list[Steps]) -> Steps:
 
 @dataclass(frozen=True, kw_only=True)
 class HandEdit:
-    """Steps count in the recording, as its source gives it.
+    """One recording's drop, cuts and tasks. Steps are counted in the recording, as its source gives it.
 
     Attributes:
-        steps: How many it has.
+        steps: The recording's length.
         kept: The ranges that stay, each as an episode. None if it stays whole.
-        tasks: Each with the steps that it is for.
-        own_ranges: How many its id ends with already, if it is a part that an earlier run has cut.
+        tasks: The new tasks, each with the steps that it is for.
+        own_ranges: The number of ranges that its id already ends with, if it is a part that an earlier run has cut.
     """
 
     steps: int
@@ -57,15 +57,15 @@ class HandEdit:
 
     @property
     def cut(self) -> str:
-        """As text; empty if it stays whole."""
+        """The kept ranges as text, which is empty if the recording stays whole."""
         return ",".join(map(str, self.kept or ()))
 
     def steps_of(self, name: str) -> Steps:
-        """Those of the recording, or of a part of it, by its id."""
+        """The steps of the recording that the episode with this id covers."""
         return within_first([Steps(0, self.steps), *ranges_in(name)[self.own_ranges :]])
 
     def task_of(self, name: str) -> str | None:
-        """That of the fewest steps that hold the episode of this id."""
+        """The task for the episode with this id: that of the shortest range that contains it."""
         own = self.steps_of(name)
         fitting = [(steps.end - steps.start, task) for steps, task in self.tasks if steps.holds(own)]
         return min(fitting, key=lambda one: one[0])[1] if fitting else None

@@ -28,10 +28,10 @@ class Content:
     Attributes:
         identity: The `footage` of the first recording that it descends from. Exports store it, and readers take it
             back, so it stays when pictures are encoded again or a task is corrected. See `take_of` for a part's.
-        footage: Of every number and every frame. It begins with a digest of the numbers alone, so that episodes sort
+        footage: A digest of every number and frame. It begins with one of the numbers alone, so that episodes sort
             alike whichever cameras are chosen.
-        texts: Of its instructions.
-        steps: How many it has.
+        texts: A digest of its instructions.
+        steps: Its length.
         fields: `KEY:DIGEST` for each camera and each series, the key as a digest too. Other options read
             other fields of a recording, and these show that it is the same one.
         has_task: Whether it has any instruction.
@@ -59,7 +59,7 @@ def short_digest(*values: Any) -> str:
 
 
 def _digest_of_frame(frame: Any) -> str:
-    """Of a frame as it is stored. What is neither bytes nor numbers fails its episode when it is used."""
+    """The digest of a frame as it is stored. It is empty for an invalid frame, which fails its episode when used."""
     if isinstance(frame, np.ndarray) and frame.dtype != object:
         return xxhash.xxh3_128_hexdigest(np.ascontiguousarray(frame).data)
     return xxhash.xxh3_128_hexdigest(frame) if isinstance(frame, bytes | bytearray | memoryview) else ""
@@ -142,7 +142,7 @@ class ContentDigest:
 
 
 def _is_telling(column: np.ndarray) -> bool:
-    """A single value may be a time or a count, which many takes share."""
+    """Whether a series can identify its recording. A scalar cannot: it may be a time or a count, as in many others."""
     return column.dtype.kind == "f" and column[0].size > 1 and not (column == column[0]).all()
 
 
@@ -151,7 +151,7 @@ def _field_digest(key: str, digests: object, *, is_telling: bool) -> str:
 
 
 def digest_of_results(episodes: Iterable[Episode], *, before_task_edits: bool) -> str:
-    """Equal if a user's functions have made the same episodes, down to their metadata."""
+    """A digest that is equal if a user's functions have made the same episodes, down to their metadata."""
     parts = []
     for episode in episodes:
         content = ContentDigest(episode).result()

@@ -29,7 +29,7 @@ class History:
     requires_language: bool = False
     are_tasks_edited: bool = False
     task_edits: tuple[Any, ...] = ()  # the steps that edit tasks, which also apply to a stored wording
-    may_override_task_edits: bool = False  # a later step may, so that applying those is not all that they cause
+    may_override_task_edits: bool = False  # a later step may set tasks too, so replaying those edits is not enough
     runs_functions: bool = False  # a user's, which may give other episodes each time
     actions_before_function: Fact[str] = Fact()
 
@@ -45,17 +45,17 @@ class Info:
     Attributes:
         kind: Which fields to expect, whether raw or built. Builds store it.
         format: As `inspect` shows it.
-        place: For messages.
+        place: Its path or name, as messages show it.
         fields: Those of the steps, as far as they are known without a look at the episodes.
         earlier_fields: Those that were declared before a user's function changed them.
         metadata: The declared fields of whole episodes, by their RLDS paths.
         labels: The standard names of the fields that have such.
         is_optional: Whether an episode that lacks a field may have it filled in.
-        usual_columns: Any other is a user's own. None if all are usual.
+        usual_columns: The columns that its format has; any other is a user's own. None if it has no such list.
         is_users: Whether a user's code makes its episodes, which may then have any fields and metadata.
-        profile: Its own, which `auto` stands for.
+        profile: The source's own profile, which `auto` stands for.
         unknown_layout: The refusal of an output that needs a state and an action.
-        refusal: That of every output and of a loop over it, for an input that only `inspect` shows as it is.
+        refusal: Why no output or loop can take it, if only `inspect` can show this input.
         extras: Whatever its format has beside episodes. Steps pass it on unseen.
     """
 
@@ -87,7 +87,7 @@ class Info:
         return replace(self, history=replace(self.history, **changes))
 
     def after_setting_tasks(self) -> "Info":
-        """For a step that may set tasks, other than those of `History.task_edits`."""
+        """The info after a step that may set tasks, and is not among `History.task_edits`."""
         return self.with_history(may_override_task_edits=bool(self.history.task_edits))
 
     def is_users_own(self, key: str) -> bool:

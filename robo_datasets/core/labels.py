@@ -30,7 +30,7 @@ class Label:
 
     @property
     def axis_names(self) -> list[str]:
-        """One for each value, if it has such."""
+        """The names of its dimensions as a flat list, which is empty if it has none."""
         return _flat_names(self.axes) if self.axes else []
 
 

@@ -43,7 +43,7 @@ class Mark(Subject):
     """What a person has decided of a recording. A record with no decision says that it is to stay as it is.
 
     Attributes:
-        ranges: Those to keep. Without any, all is kept.
+        ranges: The ranges of steps to keep. Without any, all steps are kept.
         part: The steps that it concerns, if not all: those of one episode that a profile cuts from the recording.
     """
 
@@ -76,7 +76,7 @@ class Mark(Subject):
 
     @property
     def has_effect(self) -> bool:
-        """On an output. Keeps and notes are for people."""
+        """Whether it changes an output. A keep or a note is only for people."""
         return self.mark == DROP or bool(self.ranges or self.task.strip())
 
     @property
@@ -89,7 +89,7 @@ class Mark(Subject):
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Mark":
-        """Of what `to_json` gave. `read_marks` checks a user's file."""
+        """The reverse of `to_json`, without checks. A user's file goes through `read_marks`."""
         ranges = tuple(Range(**one) for one in stored.get("ranges", ()))
         parsed: dict[str, Any] = {"ranges": ranges, "part": tuple(stored["part"]) if "part" in stored else None}
         return cls(**stored | parsed)
@@ -118,7 +118,7 @@ def read_marks(file: StrPath) -> tuple[Mark, ...]:
 
 
 def without_repeats(marks: Iterable[Mark], place: str) -> tuple[Mark, ...]:
-    """Refuses two records that decide otherwise of the same steps."""
+    """The marks, each once. Refuses two records that decide differently about the same steps."""
     found: dict[object, Mark] = {}
     for mark in marks:
         first = found.setdefault((mark.copy, mark.part), mark)

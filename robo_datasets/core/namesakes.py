@@ -35,7 +35,7 @@ def namesakes(
     left_out: Collection[str],
     earlier: Earlier,
 ) -> Iterator[tuple[Mark, Subject]]:
-    """Each of these marks that may be of one of these recordings, with the likeliest. Recordings go by their ids."""
+    """Each unmatched mark that may belong to an unmarked recording, with the likeliest one. Mappings are by id."""
     by_last_part = defaultdict[str, list[str]](list)
     for name, subject in unmarked.items():
         by_last_part[subject.name.rpartition("/")[2]].append(name)
@@ -51,7 +51,7 @@ def namesakes(
             return any(map(subject.is_same, own))
         return not any(subject.is_another_take(one, entries[name].leeway) for one in own or [mark])
 
-    for mark in filter(lambda one: one.identity, unmatched):  # that of a broken file ends when the file is replaced
+    for mark in filter(lambda one: one.identity, unmatched):  # a broken file's mark ends when that file is replaced
         named = [one for one in by_last_part[mark.name.rpartition("/")[2]] if _has_name_of(mark, entries[one])]
         named.sort(key=lambda one: (-likeness(mark.name, unmarked[one].name), one in left_out))
         if named and named[0] in left_out:  # its recording was not read, and so could not be found

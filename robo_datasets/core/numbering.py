@@ -18,7 +18,7 @@ _SLICE = re.compile(rf"(-?{_NUMBER})?:(-?{_NUMBER})?")
 
 
 def _items(text: str) -> list[str]:
-    """Commas or spaces lie between them."""
+    """Splits a list at its commas and spaces, but not at the spaces within a range."""
     return re.sub(r"\s*(:|(?<=[0-9])\s*-)\s*", lambda found: found[1].strip(), text).replace(",", " ").split()
 
 
@@ -56,12 +56,12 @@ class Numbered(NamedTuple):
     """What a number asks of one episode."""
 
     words: str  # such as `--cut 2=:60`
-    ranges: Sequence[Slice] = ()  # to keep. Without any it is dropped
+    ranges: Sequence[Slice] = ()  # the ranges to keep; without any, the episode is dropped
 
 
 @dataclass(frozen=True)
 class ByNumber:
-    """What was given to one input.
+    """The `--drop-episodes` and `--cut` that were given for one input.
 
     Attributes:
         numbers: In a merge: those that the input's episodes have there.
@@ -75,12 +75,12 @@ class ByNumber:
 
     @classmethod
     def of(cls, options: InputOptions) -> list["ByNumber"]:
-        """None or one."""
+        """A list of one, or an empty one if the options have neither flag."""
         drops, cuts = _parse_drops(options.drop_episodes), _parse_cuts(options.cut)
         return [cls(drops, cuts)] if drops or cuts else []
 
     def among(self, listing: Sequence[Entry]) -> dict[str, Numbered]:
-        """By id. A built dataset lacks the numbers of what was left out, so only the ends of a range must be there."""
+        """What is asked of each episode, by id. A build's numbers have gaps, so only a range's ends must exist."""
         bearers: dict[int, list[str]] = {}
         for entry in listing:
             if self.numbers is None or entry.number in self.numbers:

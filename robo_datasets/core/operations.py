@@ -19,7 +19,7 @@ def diff(values: np.ndarray) -> np.ndarray:
 
 
 def following(values: np.ndarray) -> np.ndarray:
-    """The next step's. The last step has none, and a profile that uses this drops it."""
+    """The next step's values. The last step has none, and a profile that uses this drops it."""
     return np.concatenate([values[1:], values[-1:]])
 
 
@@ -30,7 +30,7 @@ def sub(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def wrap(angles: np.ndarray) -> np.ndarray:
-    """To -pi..pi. Those inside stay exactly as they are."""
+    """Wraps angles into -pi..pi. Those that are inside stay exactly as they are."""
     wrapped = (angles.astype(np.float64) + np.pi) % (2 * np.pi) - np.pi
     return np.where(np.abs(angles) <= np.pi, angles, wrapped)
 

@@ -17,12 +17,12 @@ RANGE_METADATA = {SOURCE_STEPS: Field("int64", (2,), doc="Its steps in the sourc
 
 
 def id_of_whole(name: str) -> str:
-    """That of the episode that a part was made of, or else its own."""
+    """The id of the episode that a part was cut from. Any other id stays as it is."""
     return PART_ENDING.sub("", name)
 
 
 def own_metadata(episode: Episode) -> dict[str, Any]:
-    """Without the steps that a cut by hand has noted, which must add no field to a dataset. Its id has them too."""
+    """The metadata without the `source_steps` of a cut by hand, which must add no field to a dataset."""
     is_cut = episode.by_hand is not None and bool(episode.by_hand.cut)
     return {name: one for name, one in episode.metadata.items() if not (is_cut and name == "source_steps")}
 
@@ -34,14 +34,14 @@ class Whole:
         self._episode = episode
 
     def range(self, start: int, stop: int) -> Episode:
-        """Those steps. `source_steps` count in the first recording, if the whole is a range itself."""
+        """The part with these steps. If the whole is a part itself, `source_steps` count in the first recording."""
         whole = self._episode
         first, end = whole.metadata.get("source_steps", (0, len(whole)))
         steps = np.array([start, stop]) + (first if end - first == len(whole) else 0)
         return self._named(whole[start:stop], f"{start}-{stop}", source_steps=steps)
 
     def numbered(self, part: Episode, number: int) -> Episode:
-        """One of several that a function has made."""
+        """Names one of the several episodes that a user's function has made of the whole."""
         earlier = self._episode.metadata.get("source_part")
         return self._named(part, f"part_{number}", source_part=f"{earlier}_{number}" if earlier else str(number))
 
@@ -49,7 +49,7 @@ class Whole:
         return replace(self.with_own_captions(part), id=f"{self._episode.id}:{name}").with_metadata(**origin)
 
     def with_own_captions(self, part: Episode) -> Episode:
-        """If it lacks a task of the whole, the metadata's wordings of the whole are not known to be true of it."""
+        """If the part lacks one of the whole's tasks, its metadata loses the instructions that its steps lack."""
         if len(part) == len(self._episode) or not language_columns(part.columns):
             return part
         own = _texts_of_steps(part)
@@ -85,6 +85,6 @@ def _wordings_in(episode: Episode) -> Iterator[tuple[str, str | list[str]]]:
 
 
 def _texts_of_steps(episode: Episode) -> set[str]:
-    """In any column, since a profile may take the task from one of another name."""
+    """The texts of every column, since a profile may take the task from a column of any name."""
     columns: Iterable[np.ndarray] = (*filter(holds_texts, episode.columns.values()), *language_columns(episode.columns))
     return {text for column in columns for text in column.tolist()}

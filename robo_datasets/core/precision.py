@@ -33,7 +33,7 @@ def is_harmed_by_float32(column: np.ndarray) -> bool:
 
 
 def is_wide(column: np.ndarray) -> bool:
-    """Whether it keeps its type: rounding would harm it, or would hide a steady rise, however fine."""
+    """Whether a series must keep its type: float32 would harm it, or would hide a steady rise, however fine."""
     if not (found := _errors_and_changes(column)):
         return False
     errors, changes = found

@@ -1,4 +1,4 @@
-"""A fault or a suspicion, as both commands report it."""
+"""A fault or a suspicion, as `inspect` and `verify` report it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -62,7 +62,7 @@ def check_statistics(
     is_exact: bool,
     rows_a_step: int = 1,
 ) -> None:
-    """`dimensions` has the data in parts, as `Spool` gives them.
+    """Compares stored statistics with the data, which `dimensions` has in parts, as `Spool` gives them.
 
     lerobot sums in float32 and only estimates quantiles, so others' statistics get room, and ours only float32's.
     """
@@ -86,7 +86,7 @@ def check_statistics(
 
 
 def _measured(values: np.ndarray, quantiles: Sequence[str]) -> dict[str, np.ndarray]:
-    """Of each row, by numpy's own functions. `values` is left in disorder."""
+    """The statistics of each row, by numpy's own functions. It overwrites `values`."""
     is_finite = np.asarray(np.isfinite(values).all(axis=1))
     values[~is_finite] = 0
     found = {statistic: getattr(values, statistic)(axis=1) for statistic in ("min", "max", "mean", "std")}

@@ -37,7 +37,7 @@ _KEYS = (
 
 
 def is_state_or_action(name: str) -> bool:
-    """By a dotted name."""
+    """Whether a dotted name is that of the state or the action, or of a part of either."""
     return name.startswith((STATE, ACTION, "state."))
 
 
@@ -72,11 +72,11 @@ class ParsedProfile:
 
     @property
     def only_declares(self) -> bool:
-        """Such a profile adds its spaces to the source's own, so that its author need not repeat that."""
+        """Whether it has only spaces. Those are added to the source's own profile, which it need not repeat."""
         return bool(self.spaces) and self.spec.keys() <= set(SPACES.values())
 
     def taking_whole(self, name: str, key: str) -> "ParsedProfile":
-        """With this field, as it was recorded, for its state or its action."""
+        """A copy whose state or action (`name`) is the field `key`, as it was recorded."""
         short = "state" if name == STATE else "action"
         return replace(
             self,
@@ -105,7 +105,7 @@ def built_in_profile(name: str, spec: Mapping[str, Any]) -> ParsedProfile:
 
 
 def without_definitions(setting: Any) -> Any:
-    """Of a profile as a job stores it. Where that folder lies is private, and no part of what the job makes."""
+    """A stored profile without its `definitions`. That folder's path is private, and does not affect the output."""
     if not isinstance(setting, Mapping):
         return setting
     return {key: value for key, value in setting.items() if key != DEFINITIONS}

@@ -12,7 +12,7 @@ OF_TASK = "of task"  # the subject of a counter whose outcome is the episode's t
 
 
 class Quota:
-    """It counts recordings, as `--limit` does. One that is cut into parts has the task of its first."""
+    """Counts the recordings of each task. A recording that is cut into parts counts once, for its first part's task."""
 
     def __init__(self, most: int | None, tasks_held: Iterable[str | None] = ()) -> None:
         self._most, self._taken = most, Counter(tasks_held)

@@ -23,7 +23,7 @@ _POSE = re.compile(r"tf\(\s*/?([^\s,()\[\]]+)\s*,\s*/?([^\s,()\[\]]+)\s*\)")
 
 
 def frames_of(name: str) -> tuple[str, str] | None:
-    """Those of `tf(base,tip)`, the field that a source with a tree of frames makes when a profile asks for it."""
+    """The two coordinate frames in `tf(base,tip)`, a field that a bag makes when a profile asks for it."""
     found = _POSE.fullmatch(name)
     return (found[1], found[2]) if found else None
 
@@ -103,7 +103,7 @@ class Term:
         return cls(name, arguments=(cls.parse(series), *(cls(one, constant_width=1) for one in numbers)))
 
     def constants_for(self, width: int) -> list[float]:
-        """Of an operation by constants, one for each value."""
+        """The constants of `mul`, `div` or `add`, one for each of `width` dimensions."""
         numbers = [float(one.name) for one in self.arguments[1:]]
         if len(numbers) not in (1, width):
             raise ValueError(
@@ -119,7 +119,7 @@ class Term:
             yield from argument.leaves()
 
     def with_leaves(self, change: Callable[["Term"], "Term"]) -> "Term":
-        """Constants stay."""
+        """A copy in which `change` has replaced each field. Constants stay as they are."""
         if self.arguments:
             return replace(self, arguments=tuple(one.with_leaves(change) for one in self.arguments))
         return self if self.constant_width else change(self)
@@ -156,7 +156,7 @@ class Term:
         return flat[:, self.places(flat.shape[1])].astype(np.int64 if column.dtype.kind in "iu" else np.float64)
 
     def places(self, width: int) -> list[int]:
-        """Of a field's values. Names among its `picks` must have been looked up."""
+        """The indices that it takes of a field of this width. Names among its `picks` must be resolved first."""
         places = [int(pick) for pick in self.picks] or list(range(width))[slice(*self.part)]
         # Python would quietly give fewer values, and every later one would move to the wrong axis.
         is_past_the_end = any(abs(bound or 0) > width for bound in self.part)
@@ -180,7 +180,7 @@ Recipe = tuple[Term, ...]
 
 
 def _split(text: str, separators: str) -> list[str]:
-    """Only outside brackets."""
+    """Splits the text at the separators that are outside brackets."""
     parts, depth = [""], 0
     for character in text:
         depth += (character in "([") - (character in ")]")
@@ -218,7 +218,7 @@ def evaluate(recipe: Recipe, columns: Mapping[str, np.ndarray], length: int) -> 
 
 
 def require_bounded_width(recipes: Iterable[Recipe], widths: Mapping[str, int]) -> None:
-    """`widths` has each field's number of values. It is worked out without making any."""
+    """Refuses recipes that make too many dimensions, without evaluating them. `widths` has each field's width."""
     leaves = [leaf for recipe in recipes for leaf in leaves_of(recipe)]
     keys = {name: resolve(name, widths) for name in dict.fromkeys(one.name for one in leaves if not one.constant_width)}
     made = sum(

@@ -37,7 +37,7 @@ def escape(name: str) -> str:
 
 
 def hash_of(purpose: str, name: str) -> int:
-    """Of 64 bits."""
+    """A hash of 64 bits, which is the same in every process."""
     text = f"{purpose}:{name}".encode(errors="surrogateescape")
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
 
@@ -75,7 +75,7 @@ class _Readings:
         self._of_folders: dict[str, list[str]] = {"/": ["/"], "//": ["/"]}
 
     def of(self, typed: str) -> list[str]:
-        """The most literal comes first."""
+        """The patterns that an entry may mean, the most literal first."""
         bare = _COMMENT.sub("", typed).strip()
         if quoted := _QUOTED.fullmatch(bare):
             bare = quoted[1]
@@ -88,7 +88,7 @@ class _Readings:
         return list(dict.fromkeys(map(_plain, readings)))
 
     def _full_paths(self, text: str) -> list[str]:
-        """With ever more of its links followed: one may lead to the input, and another out of it again."""
+        """The absolute paths, with ever more links followed: one may lead into the input, and another out again."""
         if not self._is_on_disk:
             return [text.rstrip("/")]
         # The functions of os.path follow no link unasked, and never raise.
@@ -124,7 +124,7 @@ class Names:
         return self._all.intersection(patterns).union(Globs(globs).matching(self._all) if globs else ())
 
     def nearest(self, pattern: str) -> str | None:
-        """One that ends in the same way, or else the most similar."""
+        """The name to suggest for a pattern: one that ends in the same way, or else the most similar."""
         ending = f"/{pattern}"
         if same_end := [name for name in self._all if name.endswith(ending) or pattern.endswith(f"/{name}")]:
             return min(same_end)
@@ -166,7 +166,7 @@ class Patterns:
 
     @cached_property
     def _readings(self) -> dict[str, list[str]]:
-        """By entry. They are worked out late, because most datasets that are compiled are never read."""
+        """The patterns that each entry means. They are found late, because most compiled datasets are never read."""
         as_typed, read = self._known.matched_by(set(map(_plain, self._entries))), _Readings(self._root).of
         unclear = {typed: read(typed) for typed in self._entries if _plain(typed) not in as_typed}
         matched = self._known.matched_by({reading for readings in unclear.values() for reading in readings[1:]})
@@ -194,12 +194,12 @@ class Patterns:
         return not self._exact.isdisjoint(names) or bool(self._globs and self._globs.matching(names))
 
     def entries_matching(self, *paths: str) -> list[str]:
-        """As they were typed."""
+        """The entries that match any of the paths, as they were typed."""
         names = list(_with_folders(paths))
         return self.entries_naming(*names, *(self._globs.matching(names) if self._globs else ()))
 
     def entries_naming(self, *names: str) -> list[str]:
-        """Those that are one of these very names, and no glob or folder that holds it."""
+        """The entries that are exactly one of these names, rather than a glob or a folder that covers it."""
         return list(dict.fromkeys(typed for name in names for typed in self._typed.get(name, ())))
 
     @cached_property
@@ -211,7 +211,7 @@ class Patterns:
         return typed
 
     def complaints(self, flag: str, names: Collection[str], what: str) -> Iterator[str]:
-        """One for each entry that matches none of the names."""
+        """A warning for each entry that matches none of the names."""
         known = Names(names if self else ())
         matched = known.matched_by(self._exact)
         unmatched = [typed for typed, readings in self._readings.items() if typed and matched.isdisjoint(readings)]
@@ -227,7 +227,7 @@ def patterns_in(given: Sequence[str], root: AnyPath, listing: Sequence[Entry]) -
 
 
 def require_lists(option: str, patterns: Sequence[str], listing: Sequence[Entry]) -> None:
-    """Or a mistyped list would name nothing. Recordings that end in the same way are no lists."""
+    """Refuses a missing list file, which would silently match nothing, unless recordings have its suffix too."""
     is_of_recordings = cache(lambda suffix: any(suffix in entry.id for entry in listing))
     for pattern in patterns:
         suffix = _LIST_FILE.search(pattern)
@@ -278,14 +278,14 @@ class Selection(PickledOnce):
         return f"split {side} left out" if self.takes_one_side and self.options.split != side else None
 
     def is_excluded(self, name: str, path: str | None = None) -> bool:
-        """By an episode's id and its recording's path."""
+        """Whether `--include` or `--exclude` leaves out the episode with this id and this recording's path."""
         return self.is_unwanted(name, path) or not self.is_included(name, path)
 
     def is_included(self, name: str, path: str | None) -> bool:
         return not self._include or self._include.match(*names_of(name, path))
 
     def is_unwanted(self, name: str, path: str | None = None) -> bool:
-        """Whether `--exclude` names it, rather than `--include` only not."""
+        """Whether `--exclude` names the episode. One that `--include` merely omits is not unwanted."""
         return bool(self.exclude) and self.exclude.match(*names_of(name, path))
 
     def idle_patterns(self, paths: dict[str, str | None]) -> list[str]:

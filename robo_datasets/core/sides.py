@@ -38,9 +38,9 @@ class Sides:
         return next((self._places[name] for name in names if name in self._places), None)
 
     def assign(self, candidates: Sequence[Candidate], *, counts_absent: bool = False) -> list[str]:
-        """The side of each. New episodes are held out until their share of all is the fraction again.
+        """The side of each candidate. New episodes are held out until the held-out share is the fraction again.
 
-        With `counts_absent`, all are these and those that have had a side before.
+        With `counts_absent`, that share also counts the known episodes that are not among the candidates.
         """
         places = list(map(self._place_of, candidates))
         old = [self.known[place].split for place in places if place is not None]
@@ -55,7 +55,7 @@ class Sides:
         return splits
 
     def _remember(self, candidates: Sequence[Candidate], places: list[int | None], splits: list[str]) -> None:
-        """Under today's names. A copy of an episode gets a row of its own."""
+        """Records each side under the episode's present names. A copy of an episode gets a row of its own."""
         taken = set()
         for one, place, split in zip(candidates, places, splits, strict=True):
             side = Side(split, tuple(filter(None, (*one.names, take_of(one.identity)))))

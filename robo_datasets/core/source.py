@@ -38,7 +38,7 @@ class Entry:
         number: Its place among all of the input's episodes.
         stamp: JSON values that change whenever the episode may have, such as `Source.stamp(file)`.
         item: Its place in its file.
-        items_in_file: How many that file holds.
+        items_in_file: The number of episodes in that file.
         split: The split that it belongs to.
         size: In bytes, roughly.
         path: The recording's path, if the listing tells it.
@@ -99,8 +99,8 @@ class Format:
         takes: The options that not every source has.
         rules: Makes its default steps of the options. A builder may leave out more than an export does.
         rules_may_repeat: Whether those also serve a dataset that was built from it.
-        is_optional: See `Info`, as for `usual_columns` and `profile`.
-        actions: What its specification says of them.
+        is_optional: See `Info`, which also describes `usual_columns` and `profile`.
+        actions: Whether its specification says that actions are absolute or relative.
         spaces: What its specification says of the values of its fields, by key.
         offers_series: Whether it reads only what a profile uses. Its input may then be a single recording.
         has_numbers_apart: Whether an episode's numbers can be read without its pictures.
@@ -133,11 +133,11 @@ class Description:
         disagreements: Between what the input says about itself and its data, which is what counts.
         left_out: The fields and files that it does not read from any episode, each with the reason.
         series: All that a profile can choose from, if its episodes do not show them all.
-        starting_profile: For a person to check.
-        build_options: Those with which this dataset was built.
-        steps: Of all its episodes, if its metadata tells.
+        starting_profile: A suggested profile, for a person to check.
+        build_options: The options with which this dataset was built.
+        steps: The total number of steps, if its metadata states that.
         must_share: What an input that is appended to its output must have too, beside its fields.
-        functions: The user's, which its episodes depend on.
+        functions: The user's functions that its episodes depend on.
         attachments: Reads the text files that belong beside the episodes, by relative path.
         cross_check: Compares episodes with the files, in a plainer way that shares no code with the reader.
     """
@@ -195,7 +195,7 @@ class Source:
 
     @classmethod
     def may_hold(cls, file: str) -> bool:
-        """By its name. Such a file is listed even if it is broken, so that it fails and does not just vanish."""
+        """Whether a file's name suits the format. Even a broken one is then listed, so that it fails visibly."""
         return file.lower().endswith(cls.suffixes)
 
     @classmethod
@@ -208,7 +208,7 @@ class Source:
         raise NotImplementedError(f"{type(self).__name__} needs `read`, or `entries` and `open`")
 
     def files(self) -> list[str]:
-        """Those of this format, at any depth, in natural order."""
+        """The files of this format, at any depth, in natural order."""
         return list(filter(self.may_hold, self._walk()))
 
     def _walk(self) -> list[str]:
@@ -268,7 +268,7 @@ Opener = Callable[[InputOptions], Source]  # reads an input as it is then
 
 
 def input_name(place: str) -> str:
-    """Its last folder, but for a build's version and default config."""
+    """The name of an input's last folder, not counting a build's version and default config."""
     return re.sub(r"(/default)?/\d+\.\d+\.\d+$", "", place).rstrip("/").rpartition("/")[2]
 
 
@@ -277,7 +277,7 @@ def expected_files(source: Source | type[Source]) -> str:
 
 
 def with_whole_paths(options: InputOptions) -> InputOptions:
-    """Workers have other working directories."""
+    """The options with absolute paths for their side files, since workers have other working directories."""
     given = {name: getattr(options, name) for name in SIDE_FILES}
     paths: dict[str, Any] = {
         name: str(as_path(one).resolve()) for name, one in given.items() if one and isinstance(one, str)

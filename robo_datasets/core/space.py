@@ -71,7 +71,7 @@ class Part:
 
     @property
     def moves(self) -> bool:
-        """Whether it is of the arm, and so has a unit and may be a target or a delta."""
+        """Whether it describes the arm's motion, and so has a unit and may be a target or a delta."""
         return self.kind in (JOINTS, POSITION, ROTATION)
 
     @property
@@ -158,7 +158,7 @@ def is_relative(space: Space) -> bool | None:
 
 
 def without_motion(space: Space) -> Space:
-    """For an action that is no longer what its space says, though its grippers still are."""
+    """The space with its joints, positions and rotations made unknown. Its grippers stay."""
     return tuple(Part(UNKNOWN, part.size) if part.moves else part for part in space)
 
 
@@ -188,12 +188,12 @@ def gripper_values(space: Space | None, axes: Sequence[str], width: int) -> list
 
 
 def as_index(places: slice) -> str:
-    """As a recipe picks them."""
+    """The slice as a recipe writes it, such as `[6]` or `[0:3]`."""
     return f"[{places.start}]" if places.stop == places.start + 1 else f"[{places.start}:{places.stop}]"
 
 
 def listed(space: Space) -> list[str]:
-    """In plain words."""
+    """A line of plain words for each part, after its indices."""
     return [f"{as_index(places)} {part}" for part, places in placed(space)]
 
 

@@ -12,7 +12,8 @@ import numpy as np
 _MEMORY_BYTES = 16 << 20
 _PASS_BYTES = 128 << 20
 MAX_WIDTH = 4096  # wider columns are pictures in all but name, and get no statistics
-# Of a value's travel. Any but a gripper's may have a glitch, which must not squeeze its real motion.
+# The least share of a dimension's range that its quantiles must span. Any but a gripper's range may come from a
+# glitch, which must not squeeze the real motion.
 _GRIPPERS_SHARE, _LEAST_SHARE = 0.5, 0.001
 
 Statistics = dict[str, list[Any]]
@@ -32,7 +33,7 @@ def quantile_name(quantile: float) -> str:
 
 
 def _summarise(values: np.ndarray, quantiles: Sequence[float]) -> dict[str, np.ndarray]:
-    """Of each row of a float64 array, which is sorted in place. Quantiles are numpy's default, linear kind."""
+    """The statistics of each row of a float64 array, which is sorted in place. Quantiles are linear, as in numpy."""
     values[~np.isfinite(values).all(axis=1)] = np.nan
     found = {"mean": values.mean(axis=1), "std": values.std(axis=1)}
     values.sort(axis=1)
@@ -50,7 +51,7 @@ def by_dimension(column: np.ndarray) -> np.ndarray:
 
 
 def statistics_of_each(column: np.ndarray, lengths: np.ndarray, quantiles: Sequence[float]) -> dict[str, np.ndarray]:
-    """Of episodes that follow each other in a column, a row each. Those of one length are worked out together."""
+    """The statistics of each episode in a column of several, a row each. Equal lengths are computed together."""
     rows, starts, shape = column.reshape(len(column), -1), np.cumsum(lengths) - lengths, column.shape[1:] or (1,)
     found: dict[str, np.ndarray] = defaultdict(lambda: np.empty((len(lengths), *shape)))
     for length in set(lengths.tolist()):
@@ -97,7 +98,7 @@ class Spool:
 
 
 def histogram_statistics(counts: np.ndarray, levels: np.ndarray, quantiles: Sequence[float]) -> dict[str, np.ndarray]:
-    """Of each row of `counts`, where bin i counts the value `levels[i]`, and those rise."""
+    """The statistics of each row of `counts`, whose bin i counts the value `levels[i]`. The levels must rise."""
     totals = counts.sum(axis=1)
     ranks = np.cumsum(counts, axis=1)
 

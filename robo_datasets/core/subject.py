@@ -15,8 +15,8 @@ class Subject:
 
     Attributes:
         name: Its input's folder and its id there. That tells exact copies apart, and nothing else.
-        steps: Before any trim or cut.
-        identity: See `Content`, as for `fields`.
+        steps: Its length before any trim or cut.
+        identity: See `Content`, which also describes `fields`.
         file: A digest of its file's size and time of change, and of its place in that.
     """
 
@@ -38,16 +38,16 @@ class Subject:
 
     @property
     def copy(self) -> tuple[str, str]:
-        """Tells it from every other recording, and from its exact copies."""
+        """A key that differs from that of every other recording, even of an exact copy."""
         return self.name, self.identity
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """Of each field, by a digest of its key."""
+        """The digest of each field, by a digest of the field's key."""
         return {key: digest for key, _, digest in (one.partition(":") for one in self.fields.split())}
 
     def is_same(self, other: "Subject") -> bool:
-        """An identity is of the fields that were read, which `--cameras` and a profile choose.
+        """Whether both are one recording. An identity covers the fields that `--cameras` and a profile chose.
 
         So two readings are also the same if they agree in the fields that both have. A profile may even choose the
         steps of a bag, and only its untouched file tells then.
@@ -63,7 +63,7 @@ class Subject:
         return bool(self.file) and self.file == other.file and (is_read_otherwise or not self.identity)
 
     def is_another_take(self, other: "Subject", leeway: Leeway) -> bool:
-        """Whether their contents show that. Two readings may be neither known to be the same, nor known to differ.
+        """Whether their contents show two recordings. Both this and `is_same` may be false.
 
         Other steps give one recording other digests in the same fields, so those then show nothing.
         """
@@ -97,7 +97,7 @@ class SubjectIndex:
                 self._by_label[label].append(place)
 
     def same_as(self, other: Subject) -> list[int]:
-        """Their places, in order."""
+        """The indices of the subjects that are the same as `other`, in order."""
         found = {place for label in _labels(other) for place in self._by_label.get(label, ())}
         for keys in self._by_keys:
             if _tells(other, shared := other.digests.keys() & keys):

@@ -18,7 +18,7 @@ VOTERS_BEYOND_LIMIT = 32  # so that the majority is not that of the first few ep
 
 
 def spread(items: Sequence[T]) -> Iterator[T]:
-    """All of them, in an order whose first `VOTERS` come from all over the input."""
+    """All the items, in an order whose first `VOTERS` come from all over the input."""
     stride = max(1, len(items) // VOTERS)
     return (item for start in range(stride) for item in items[start::stride])
 

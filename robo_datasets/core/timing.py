@@ -14,7 +14,7 @@ class Timing:
 
     Attributes:
         max_gap: The seconds for which a value of a steady stream may stand.
-        clock: By which messages are timed, if the user has settled that.
+        clock: Whether messages are timed by their headers or by their receive time, if the user has chosen.
         hold: The streams that are sent only on change.
         trim_to_overlap: Whether an episode is only the time in which all of its streams run.
         time: The streams of a folder, each with the term that gives its times.

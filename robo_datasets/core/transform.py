@@ -11,7 +11,7 @@ from robo_datasets.core.info import Info
 from robo_datasets.errors import ConversionError, Filtered
 from robo_datasets.options import InputOptions
 
-LEFT_OUT = "a part left out: "  # begins such a warning, before the reason
+LEFT_OUT = "a part left out: "  # begins the warning for a filtered part of a recording
 MATCHES = "matches"  # the subject of the counters that only tell which of `Diagnostics.entries` have met an episode
 
 
@@ -21,7 +21,7 @@ class Spec:
 
     Attributes:
         edits: The flags that stand for each edit, with their values. The first flag of each names the edit.
-        settings: Further ones, whose place among the edits does not matter.
+        settings: Further stored values, whose place among the edits does not matter.
         files: The stamps of the side files that they read, by the option that names each.
         functions: The steps that run a user's functions.
     """
@@ -54,7 +54,7 @@ class Diagnostics:
         notes: What they will do.
         warnings: About the whole job.
         entries: The names and patterns that they were given, each with the warning for when it has no `MATCHES`.
-        unknown_names: Those that one of several inputs lacks, each with the refusal for when all inputs do.
+        unknown_names: The names that one of several inputs lacks, each with the refusal for when all inputs do.
     """
 
     notes: Sequence[str] = ()
@@ -115,7 +115,7 @@ class Edit(Transform):
     @classmethod
     @abstractmethod
     def from_options(cls, options: InputOptions) -> Self:
-        """Called if any of its flags is given."""
+        """The edit that the flags stand for. It is called only if any of its flags is given."""
 
 
 def not_bound(step: Transform) -> ConversionError:
@@ -129,7 +129,7 @@ def once_bound(default: Any = None) -> Any:
 
 @dataclass(frozen=True, repr=False)
 class Unchanged(Transform):
-    """Changes no episode. It stands for a rule that is switched off, and is the base of steps that only tell."""
+    """Changes no episode. It stands for a rule that is off, and is the base of steps that only change `Info`."""
 
     def __call__(self, episode: Episode) -> Iterator[Episode]:
         yield episode
@@ -150,7 +150,7 @@ class Settled(Unchanged):
 
 
 def bind_all(steps: Iterable[Transform], info: Info) -> tuple[tuple[Transform, ...], Info]:
-    """In one forward pass."""
+    """Binds each step to the `Info` that the one before it gives. Returns the bound steps and the last `Info`."""
     bound = []
     for step in steps:
         step, info = step.bind(info)

@@ -13,7 +13,7 @@ class Change:
 
     Attributes:
         before: The space that the profile has made. It is empty if that is unknown, and nothing was converted.
-        after: The dataset's, part by part.
+        after: The dataset's space, with a part for each of `before`.
         gains: One for each value of `before`, or none at all. The same holds for `offsets`.
     """
 
@@ -26,7 +26,7 @@ class Change:
         return self.before != self.after or bool(self.gains)
 
     def then(self, old: Space, new: Space) -> "Change":
-        """With one more conversion. In a merge, `old` may know less than this does."""
+        """This change, and then a conversion from `old` to `new`. In a merge, `old` may know less than `after`."""
         if old == new:
             return self
         after = (wanted if wanted != part else own for own, part, wanted in zip(self.after, old, new, strict=True))
@@ -34,7 +34,7 @@ class Change:
 
     @classmethod
     def of_parts(cls, chosen: Sequence[tuple["Change", Sequence[int]]]) -> "Change":
-        """For a vector that is made of some parts of others, by their numbers."""
+        """The change of a vector that is made of parts of others. `chosen` has each change with its parts' indices."""
         before, after, gains, offsets = list[Part](), list[Part](), list[float](), list[float]()
         for change, numbers in chosen:
             parts = list(placed(change.before))

@@ -30,7 +30,7 @@ def new_wording(name: str, path: str, steps: int, columns: dict[str, np.ndarray]
 
 
 def wording_of(episode: Episode) -> Episode:
-    """A language embedding keeps only its name, which tells that it is still there."""
+    """The episode's instructions alone. A language embedding keeps only its name, to show that it is still there."""
     columns = {key: column for key, column in episode.columns.items() if is_language(key)}
     columns |= {key: np.zeros(len(episode), bool) for key in episode.columns if is_embedding(key)}
     metadata = {
@@ -42,7 +42,7 @@ def wording_of(episode: Episode) -> Episode:
 
 
 def recorded_wording(episode: Episode) -> Episode:
-    """As it was before the flags that edit tasks."""
+    """The episode's wording before the flags that edit tasks."""
     return episode.task_history.recorded if episode.task_history else wording_of(episode)
 
 
@@ -51,7 +51,7 @@ def with_task_history(edited: Episode, before: Episode) -> Episode:
 
 
 def wording_to_json(wording: Episode) -> str:
-    """Equal for equal wordings. Each column is stored as its runs of equal steps."""
+    """A text that is equal for equal wordings. Each column is stored as its runs of equal steps."""
     columns = {
         key: [column.dtype.name, [[value, len(list(run))] for value, run in groupby(column.tolist())]]
         for key, column in wording.columns.items()

@@ -16,9 +16,9 @@ from robo_datasets.outputs import Request, folder_of
 from robo_datasets.pipeline_file.reading import FileInput, FileOutput, PipelineFile, naming
 from robo_datasets.recognition import recognise
 
-# An input and the whole may both have these, and then both count.
+# These options may be given both under an input and for all inputs, and then both values apply.
 _OF_BOTH = ("exclude", "drop_episodes", "cut")
-# An input is opened before it gets the common edits, and these options mean nothing without the other.
+# An input is opened before it gets the common edits, and each key here is invalid without the option it names.
 _NEEDS = {"motion_threshold": "trim", "fit": "resize"}
 
 
@@ -62,7 +62,7 @@ def _require_agreement(file: PipelineFile, one: FileInput, output: FileOutput) -
 
 
 def _own_in_a_merge(only: FileInput, request: Request, run: RunOptions) -> dict[str, Any]:
-    """A file's only input may be one more for a merged result. The options that this does not have stay its own."""
+    """The options that stay with a file's only input, when that is appended to a merge which was made without them."""
     if not (run.append and only.options) or request.format == REVIEW or request.kind:
         return {}
     with explaining_os_errors():
@@ -76,7 +76,7 @@ def _own_in_a_merge(only: FileInput, request: Request, run: RunOptions) -> dict[
 def _merged(
     file: PipelineFile, options: list[Mapping[str, Any]], output: FileOutput, data_dir: StrPath | None
 ) -> Input:
-    """`options` has each input's own."""
+    """The file's inputs as one merge. `options` has each input's own options."""
     given: list[Input] = []
     seen = []
     for one, own in zip(file.inputs, options, strict=True):

@@ -37,7 +37,7 @@ def as_dict(results: Sequence[OutputResult]) -> dict[str, Any]:
 
 
 class SomeOutputsFailed(SeveralCauses):
-    """They were refused once the work had begun. The others are up to date."""
+    """Some outputs were refused once the work had begun. The others are up to date."""
 
     def __init__(self, results: Sequence[OutputResult]) -> None:
         errors = [one.outcome for one in results if isinstance(one.outcome, ConversionError)]

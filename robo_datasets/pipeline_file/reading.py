@@ -29,13 +29,13 @@ from robo_datasets.pipeline_file.yaml_text import Document, read_yaml
 
 _PARTS = ("inputs", "edits", "outputs")
 _RUNNING = (*(field.name for field in dataclasses.fields(RunOptions) if field.name != "executor"), "json", "only")
-# What one place leaves out or renames, another adds to. Any other key of an output takes the place of the common one.
+# An output's values for these keys are added to those under `edits`. For any other key, they replace them.
 ADDING_UP = ("exclude", "drop_episodes", "cut", "drop_fields", "rename")
 
 
 @dataclass(frozen=True)
 class FileInput:
-    """`options` has those that are not the defaults, by field."""
+    """One input. `options` has the options that differ from their defaults, by field name."""
 
     place: Place
     path: str
@@ -63,7 +63,7 @@ class FileOutput:
 
 @dataclass(frozen=True)
 class PipelineFile:
-    """Its paths are as they were typed."""
+    """A checked pipeline file. Its paths are as they were typed."""
 
     document: Document
     inputs: Sequence[FileInput]
@@ -135,7 +135,7 @@ def _require_known_version(document: Document) -> None:
 
 
 def _items(document: Document, key: str) -> list[tuple[Place, Any]]:
-    """A single one needs no list around it."""
+    """The inputs or the outputs, each with its place in the file. A single one needs no list around it."""
     if not (given := document.content.get(key)):
         example = "{path: recordings}" if key == "inputs" else "{format: lerobot, path: out}"
         raise document.error((key,), f"is missing or empty; it needs a list of at least one, such as [{example}]")
@@ -143,7 +143,7 @@ def _items(document: Document, key: str) -> list[tuple[Place, Any]]:
 
 
 def _require_known_keys(document: Document, place: Place, given: Collection[str], known: Collection[str]) -> None:
-    """A key that is right in another place is told where that is."""
+    """Refuses an unknown key. If it is valid in another place, the message says where."""
     for key in (key for key in given if key not in known):
         formats = [name for name in OPTION_CLASSES if key in keys_of(output_model(name))]
         if key in _RUNNING:
@@ -164,7 +164,7 @@ def _require_known_keys(document: Document, place: Place, given: Collection[str]
 
 
 def _checked(document: Document, place: Place, given: Any, model: type[BaseModel]) -> dict[str, Any]:
-    """Those that are given, by field."""
+    """The validated values of the keys that are given, by field name."""
     _require_known_keys(document, place, given if isinstance(given, dict) else (), keys_of(model))
     found = validated(model, given, document.file, at=place, line_of=document.line_of)
     return found.model_dump(exclude_unset=True)

@@ -45,7 +45,7 @@ def _whole(given: StrPath) -> str:
 
 @contextlib.contextmanager
 def _working_in(folder: Path) -> Iterator[None]:
-    """Folders that the environment names stay where they are."""
+    """Changes the working directory. Relative folders in the environment's variables keep their meaning."""
     settings = {name: os.environ[name] for name in _FOLDER_SETTINGS if os.environ.get(name)}
     os.environ.update({name: _whole(value) for name, value in settings.items()})
     try:
@@ -56,7 +56,7 @@ def _working_in(folder: Path) -> Iterator[None]:
 
 
 def _names_of(output: FileOutput) -> list[str]:
-    """By which `--only` takes it."""
+    """The names by which `--only` chooses this output."""
     own = output.arguments["options"].name if output.format == TFDS else output.out
     return [output.format, *([os.path.normpath(own)] if own else [])]
 
@@ -105,7 +105,7 @@ def _deciding_flags(data_dir: StrPath | None, run: RunOptions) -> list[str]:
 
 
 def _checked(file: PipelineFile, output: FileOutput, job: Job) -> Job:
-    """A review follows the file, whatever it was made of before. It holds no marks, so nothing is lost with it."""
+    """The job, after its checks. A review with other settings is overwritten, since it holds no marks to lose."""
     with naming(file.document, output.place):
         try:
             check_job(job.plan, job.folder, job.options)

@@ -118,7 +118,7 @@ class _Paths:
         self._folder, self._is_here = folder, folder == Path.cwd()
 
     def of(self, given: str) -> str:
-        """Relative, so that a project can be moved, unless it is a whole path that leads elsewhere."""
+        """The path relative to the file, so that a project can be moved. An absolute path outside that folder stays."""
         if not isinstance(path := as_path(given), Path):
             return given
         whole = path.resolve() if ".." in path.parts else path.absolute()
@@ -165,7 +165,7 @@ class _Paths:
         return [typed if globs == (typed,) else self.of(typed)]
 
     def _meanings_here(self, globs: Sequence[str], dataset: Dataset, listing: Sequence[Entry]) -> list[str] | None:
-        """What they name, if the file's folder would give them another meaning than the working directory does."""
+        """What the globs mean in the working directory, or None if they mean the same in the file's folder."""
         known = Names(name for entry in listing for name in names_of(entry.id, entry.path))
         meant = Patterns(globs, dataset.source.root, known).understood()
         is_relative = any(

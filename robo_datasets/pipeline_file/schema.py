@@ -46,7 +46,7 @@ _AS_TYPED = {"cut": _cuts_rejoined, "format_version": _with_v}
 
 
 def _fields_of(*classes: type) -> dict[str, Any]:
-    """Any may be left out, and an empty one stands for its default."""
+    """The fields of these classes of options, for pydantic. A missing or empty key stands for its default."""
     fields = {}
     for field in (field for one in classes for field in dataclasses.fields(one)):
         is_list = field.type == Sequence[str]
@@ -73,7 +73,7 @@ def input_model() -> type[BaseModel]:
 
 @cache
 def output_model(format_: str) -> type[BaseModel]:
-    """A LeRobot dataset may lie where its `repo_id` says."""
+    """The keys of an output. A LeRobot dataset needs no path, since its `repo_id` can give one."""
     place: dict[str, Any] = {"path": (Path | None, None) if format_ == "lerobot" else (Path, ...)}
     if format_ == TFDS:
         place = {"data_dir": (Path | None, None), "kind": (str | None, None)}

@@ -36,7 +36,7 @@ class Document:
     lines: dict[Place, int] = field(default_factory=dict)
 
     def line_of(self, place: Place) -> int | None:
-        """Or that of the nearest place above it."""
+        """The line of this place, or else that of the nearest place above it."""
         return next((self.lines[place[:end]] for end in range(len(place), 0, -1) if place[:end] in self.lines), None)
 
     def where(self, place: Place) -> str:

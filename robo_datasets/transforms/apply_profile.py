@@ -28,7 +28,7 @@ _ONLY_FOR_BAGS = ("clock", DEFINITIONS)
 
 
 def refuse_times(profile: ParsedProfile | None, place: object) -> None:
-    """For an input that does not go by a profile's `time`. Its steps would not be those that were asked for."""
+    """Refuses a profile with `time`, for an input that would ignore it and so give other steps than were asked for."""
     if profile and profile.timing.time:
         raise ConversionError(
             f'profile {profile.name} has "time", which joins the files of a folder, and {place} is not read as one. '
@@ -61,7 +61,7 @@ class Profile(Edit):
         return self.choice if isinstance(self.choice, Mapping) else os.fspath(self.choice)
 
     def parsed(self, *, as_published: bool = False) -> ParsedProfile | None:
-        """None for the source's own."""
+        """The parsed profile, or None for the source's own."""
         if isinstance(choice := self.name_or_content, str):
             return find_profile(choice, as_published=as_published)
         return replace(profile_of_content("given in Python", dict(choice)), is_named=True)
@@ -74,7 +74,7 @@ class Profile(Edit):
 
 
 class ProfileOfFlag(Profile):
-    """Its choice may be a layout's name, which only its source can check, or what a job has stored."""
+    """The profile of `--profile`. It is not checked at once, since it may name a layout that only its source knows."""
 
     def __post_init__(self) -> None:
         pass

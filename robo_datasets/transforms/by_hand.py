@@ -89,4 +89,4 @@ class MarkedTasks(SetTasks):
 
 @dataclass(frozen=True, repr=False)
 class NoMarkedTasks(Unchanged):
-    """Holds the place of `MarkedTasks`, which a job needs also where only its output has had such tasks."""
+    """Marks the place of `MarkedTasks`, which a job also inserts if only its output has had tasks from marks."""

@@ -106,7 +106,7 @@ class Cut(Transform):
         return parts_up_to(is_any_on, np.logical_or.reduce(goals))
 
     def _values(self, columns: Mapping[str, np.ndarray], fields: Fields, steps: int) -> list[np.ndarray]:
-        """Of each term."""
+        """The values of each term of the profile's `episodes`."""
         assert self._info
         return [values_of(term, columns, steps) for term in with_places(self._cutting.recipe, self._info, fields)]
 

@@ -1,4 +1,4 @@
-"""What the data means, resolved once: the first step sets the user's word against the source's facts."""
+"""What the data means, resolved once: the first step combines the user's options with the source's facts."""
 
 import math
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ class Interpret(Unchanged):
     """Gives the later steps their facts, and each episode its rate and the captions that the profile names.
 
     Attributes:
-        profile: The one that makes the output's state and action, if there is one.
+        profile: The profile that makes the output's state and action, if there is one.
         own_profile: Stands in for the source's own.
         holds_rate: Whether a step or the output relies on one rate for all episodes.
         follows_merge: Whether each episode has its rate already, from the steps of its own input.
@@ -88,14 +88,14 @@ class Interpret(Unchanged):
 
 
 def noting_rate(episode: Episode, own: Fact[float], usual: Fact[float]) -> Episode:
-    """For a source whose recordings each tell their rate. Those that time stamps give differ a little."""
+    """Notes in the bookkeeping that an episode's rate is not the usual one. Rates from timestamps may vary a little."""
     if own.value and usual.value and not math.isclose(own.value, usual.value, rel_tol=0.03):
         return replace(episode, bookkeeping={**episode.bookkeeping, OTHER_RATE: np.full(len(episode), own.value)})
     return episode
 
 
 def _origin(profile: ParsedProfile) -> Origin:
-    """Ours follow a dataset's documentation. Of those, only Open X-Embodiment's can be named for other data."""
+    """The origin of a profile's facts. A built-in one's are `STATED`, unless the user has named an Open X row."""
     is_users = profile.is_named and (profile.is_open_x or not profile.is_built_in)
     return Origin.GIVEN if is_users else Origin.STATED
 
@@ -126,7 +126,7 @@ def _taken_over(action: Recipe, state: Recipe) -> Recipe:
 
 
 def kind_taken_over(profile: ParsedProfile, info: Info, given: Fact[str] = Fact()) -> Fact[str]:
-    """Of the recorded series that a profile makes its action of. Differences that it takes are true at any rate."""
+    """Whether the recorded series in a profile's action are absolute or relative. Its own differences do not count."""
     action, origin = profile.columns.get(ACTION, ()), _origin(profile)
     commands = _taken_over(action, profile.columns.get(STATE, ()))
     makes_deltas = any(term.is_difference for term in action)
@@ -142,14 +142,14 @@ def kind_taken_over(profile: ParsedProfile, info: Info, given: Fact[str] = Fact(
 
 
 def kind_made(profile: ParsedProfile) -> Fact[str]:
-    """Of a profile's action, if that is made of differences. Otherwise it is of the kind that is taken over."""
+    """Whether a profile's action is absolute or relative, if it is made of differences. Otherwise that is unknown."""
     if any(term.is_difference for term in profile.columns.get(ACTION, ())):
         return kind_of_actions(profile.relative_actions is not False, _origin(profile))
     return Fact()
 
 
 def state_of(info: Info, fields: Fields) -> Role:
-    """A field that is called so, or else a profile's. Raises ValueError, with the words that follow "it"."""
+    """The state: a field with such a name, or else a profile's. Raises ValueError, with words to follow "it"."""
     roles = list(filter(None, (info.facts.state.value, _role(info.profile, STATE))))
     obvious = obvious_columns(fields).get(STATE)
     if obvious and obvious[0].name in STATE_FIELDS:
@@ -163,7 +163,7 @@ def state_of(info: Info, fields: Fields) -> Role:
 
 
 def action_of(info: Info, fields: Fields) -> Role:
-    """The profile's. Without one, the recorded field, unless that is absolute and the source's own profile is not."""
+    """The profile's action, or else the recorded field. The source's own profile wins if it makes deltas of targets."""
     recorded, obvious = info.facts.actions, obvious_columns(fields).get(ACTION)
     if role := info.facts.action.value:
         return _fitted(role._replace(kind=role.kind or recorded), info, fields)
@@ -205,7 +205,7 @@ def role_spaces(info: Info, fields: Fields) -> dict[str, dict[str, Any]]:
 
 
 def facts_to_store(info: Info) -> dict[str, Any]:
-    """In an output, whose pictures are in true colour."""
+    """The facts that an output stores, with the spaces of its state and action."""
     return info.facts.of_output().as_stored() | role_spaces(info, info.fields or {})
 
 

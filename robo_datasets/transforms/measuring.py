@@ -20,7 +20,7 @@ from robo_datasets.transforms.meaning import commands_of, state_of
 from robo_datasets.transforms.spaces.profiled import with_agreeing_actions
 
 _MOST_STEPS, _WIDEST = 2000, 128
-_LEAST_STEPS = 16  # of fewer, only an exact match is beyond doubt
+_LEAST_STEPS = 16  # with fewer steps, only an exact match is beyond doubt
 _EXACTLY = 1e-3  # of a value's own size
 _MOST_DELAY = 3  # the steps by which a state may lag behind its command
 _FOLLOWING_ERROR = 0.35  # of a value's own spread. Two unrelated series differ by 1.4 or more
@@ -29,7 +29,7 @@ _ENOUGH_VALUES = 3  # a gripper or two follow the state in relative actions too
 
 
 def measured_kind(episodes: Sequence[tuple[np.ndarray, np.ndarray]]) -> str | None:
-    """Absolute if the actions follow the state, and relative if they follow its changes. Each is a state and an action.
+    """Absolute if the actions follow the state, and relative if they follow its changes. Episodes are (state, action).
 
     A match counts only among values that stand in the same order in both, which chance does not bring about.
     """
@@ -64,8 +64,8 @@ def measured_kind(episodes: Sequence[tuple[np.ndarray, np.ndarray]]) -> str | No
 
 
 class _Run(NamedTuple):
-    values: int  # of the action that match the state's
-    shift: int  # of their places
+    values: int  # how many dimensions of the action match one of the state
+    shift: int  # the distance between the indices of each matching pair
 
 
 def _best_run(matches: np.ndarray) -> _Run:
@@ -79,7 +79,7 @@ def _delayed(episodes: Sequence[tuple[np.ndarray, np.ndarray]], delay: int) -> t
 
 
 def _distances(episodes: Sequence[tuple[np.ndarray, np.ndarray]], delay: int) -> np.ndarray:
-    """The root mean square, between each value of the action (a row) and each of the state (a column)."""
+    """The RMS distance between each dimension of the action (a row) and each of the state (a column)."""
     states, actions = _delayed(episodes, delay)
     return np.array([np.sqrt(np.mean((states - values[:, None]) ** 2, axis=0)) for values in actions.T])
 
@@ -112,12 +112,13 @@ class MeasureActions(Unchanged):
             return Unchanged(), info
         found = Fact(self._kind, Origin.MEASURED) or known or info.history.actions_before_function
         after = info.with_facts(actions=found)
-        return Unchanged(), with_agreeing_actions(after) if info.history.profiles else after  # or else the profile does
+        # Before any profile there is nothing to reconcile yet: `with_spaces` does that when one is applied.
+        return Unchanged(), with_agreeing_actions(after) if info.history.profiles else after
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FindWideFields(Unchanged):
-    """For a source that declares its types. Only the values tell which of the wider ones float32 cannot hold."""
+    """Finds the declared 64-bit and int32 fields whose values float32 cannot hold."""
 
     so_far: Dataset
     names: Sequence[str]  # as a recipe has them

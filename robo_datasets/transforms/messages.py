@@ -28,7 +28,7 @@ Size = tuple[int, int]
 
 
 def holds_messages(column: np.ndarray) -> bool:
-    """A column of another format may have the name of one of lerobot's, and any content."""
+    """Whether each step is a JSON list of messages. Another format's column may merely have lerobot's name."""
     try:
         steps = list(map(json.loads, set(column)))
     except (ValueError, TypeError):
@@ -48,7 +48,7 @@ def _kind(message: Message) -> tuple[Any, ...]:
 
 
 def events_at(episode: Episode, steps: np.ndarray, flag: str) -> np.ndarray:
-    """The column of events for these steps, which do not fall. Each event is there at most once.
+    """The column of events for these steps, which are sorted. Each event is there at most once.
 
     That of a dropped step goes to the next step that stays, so that it is not known before it happened. Where there
     is none, or that has an event of its kind, it goes to the step before.
@@ -96,7 +96,7 @@ def message_columns(info: Info, episode: Episode) -> list[str]:
 
 
 def retimed(episode: Episode, fps: float) -> Episode:
-    """With the times of its persistent messages moved as those of its steps were."""
+    """The episode with the times of its persistent messages moved as those of its steps were."""
     old, new = episode.bookkeeping.get("timestamp"), np.arange(len(episode)) / fps
     if old is not None and np.allclose(old, new, rtol=1e-6, atol=_SAME_TIME):
         return episode
@@ -110,7 +110,7 @@ def retimed(episode: Episode, fps: float) -> Episode:
     times, first_steps = np.unique(old, return_index=True)  # a higher rate repeats steps
 
     def moved(message: Message) -> Message:
-        """One from before the first step or after the last keeps its distance from that."""
+        """A message from before the first step or after the last keeps its distance from that step."""
         if not isinstance(time := message.get("timestamp"), int | float):
             raise BadEpisode(f"a message of {PERSISTENT} has no timestamp. Pass --drop-fields {PERSISTENT}")
         inside = np.clip(time, times[0], times[-1])
@@ -164,7 +164,7 @@ class MendMessages(Transform):
 
     Attributes:
         cameras: The sizes of the source's cameras, by their standard names.
-        resizes: Those among the edits.
+        resizes: The `Resize` steps among the edits.
     """
 
     cameras: Mapping[str, Size]
@@ -197,7 +197,7 @@ class MendMessages(Transform):
     def _still_true(
         self, key: str, present: Mapping[str, str], warnings: set[str], messages: list[Message]
     ) -> list[Message]:
-        """A question goes with its answer."""
+        """One step's messages after the edits of its cameras. A question is dropped together with its answer."""
         mended, lost = [], set()
         for message in messages:
             if (camera := message.get("camera", "")) not in self.cameras:

@@ -18,7 +18,7 @@ from robo_datasets.transforms.steps import keep_steps
 
 _FLAG = "--trim"
 USUAL_THRESHOLD = 0.01  # suits radians and metres
-_IN_DEGREES = 0.5  # about as much, and as fit for millimetres and per cent
+_IN_DEGREES = 0.5  # about 0.01 radians; it also suits millimetres and per cent
 _JITTER_STEPS = 5  # a value that turns back within so many steps was not moved on purpose
 _JITTER_SIZES = 6  # white noise stays within so many times the median of its turns
 _MOST_JITTER = 0.05  # of the state's widest range. Anything larger is motion
@@ -40,7 +40,7 @@ def suited_thresholds(state: np.ndarray) -> np.ndarray:
 
 
 def _jitter(values: np.ndarray) -> float:
-    """The median size of its quick turns."""
+    """The median size of a dimension's quick reversals, which are taken for noise."""
     steps = np.flatnonzero(np.diff(values))
     changes = np.diff(values)[steps]
     is_turn = (changes[1:] * changes[:-1] < 0) & (np.diff(steps) <= _JITTER_STEPS)

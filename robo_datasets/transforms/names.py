@@ -32,7 +32,7 @@ class _Naming:
     may_lack: bool
 
     def keys(self, fields: Fields) -> dict[str, str]:
-        """By name. Raises BadEpisode for one that is missing, unless episodes or inputs may lack it."""
+        """The key of each name. Raises BadEpisode for a missing field, unless episodes or inputs may lack it."""
         found: dict[str, str] = {}
         for name in self.names:
             meanings = _meanings(name, self.info)
@@ -54,7 +54,7 @@ class _Naming:
         return present
 
     def of_dataset(self) -> dict[str, str]:
-        """If its fields are known."""
+        """The key of each name, or an empty dictionary if the dataset's fields are not known yet."""
         try:
             return self.keys(self.info.fields) if self.info.fields else {}
         except BadEpisode as error:
@@ -169,7 +169,7 @@ class Rename(ByName):
         return Spec.of_edit(rename=[f"{old}={new}" for old, new in self.names.items()])
 
     def _new_keys(self, found: Mapping[str, str], fields: Fields) -> dict[str, str]:
-        """By old key. Raises BadEpisode for one that is not free."""
+        """The new key of each old one. Raises BadEpisode for a key that is taken or reserved."""
         new = {key: _key_for(self.names[name], is_camera=fields[key].is_camera) for name, key in found.items()}
         for old, key in new.items():
             others = [new.get(other, other) for other in fields if other != old]
@@ -220,7 +220,7 @@ class Rename(ByName):
 
 
 def _with_profile_following(info: Info, new: Mapping[str, str]) -> Info:
-    """The source's own profile speaks of its fields as they were recorded. `new` has the new key by the old."""
+    """The info with the new keys in the source's own profile. `new` has the new key by the old."""
     if not (own := info.profile) or own.is_named:
         return info
 

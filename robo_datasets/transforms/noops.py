@@ -21,11 +21,11 @@ from robo_datasets.transforms.steps import keep_steps
 
 _FLAG = "--drop-noops"
 _LEAST_MOTION = 1e-4
-_POSE = 6  # values, which the gripper's follows
+_POSE = 6  # the dimensions of a pose, which the gripper's follows
 
 
 def acting_steps(actions: np.ndarray, axes: list[str], space: Space | None = None) -> np.ndarray:
-    """Those that move, or that give a gripper another command than the last kept step did.
+    """The steps that move, or that give a gripper another command than the last kept step did.
 
     Unless the space or the names say where the grippers are, an action of more than six values ends in one. Since
     another may lie between, a change of any value after the sixth keeps the step.
@@ -37,7 +37,7 @@ def acting_steps(actions: np.ndarray, axes: list[str], space: Space | None = Non
         is_gripper = is_command & (np.arange(width) == width - 1)
     motions = actions.astype(np.float64)
     for part, places in placed(space or ()):
-        if part.form and part.form not in ANGLES:  # in which no rotation at all is not zero
+        if part.form and part.form not in ANGLES:  # in these forms, the identity is not all zeros
             motions[:, places] = rotations_of(part, motions[:, places]).magnitude()[:, None] / np.sqrt(part.size)
     moves = np.linalg.norm(motions[:, ~is_gripper], axis=1) >= _LEAST_MOTION
     commands, kept = actions[:, is_command].tolist(), list[int]()

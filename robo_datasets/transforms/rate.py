@@ -26,7 +26,7 @@ _COMMANDED_SPEED = re.compile(r"^base_action$|action.*vel")
 
 
 def _exact(rate: float) -> Fraction:
-    """As it was meant: in floats, 0.3 / 0.1 is less than 3."""
+    """The rate as the fraction that was meant: in floats, 0.3 / 0.1 is less than 3."""
     return Fraction(rate).limit_denominator(100_000)
 
 
@@ -35,7 +35,7 @@ def _may_have_actions(info: Info) -> bool:
 
 
 def at_another_rate(spaces: Mapping[str, Fact[Space]]) -> dict[str, Fact[Space]]:
-    """Recorded deltas no longer lead from one step to the next."""
+    """The spaces after resampling, where recorded deltas no longer lead from one step to the next."""
     return {
         key: replace(fact, value=without_motion(fact.value))
         if fact.value and any(part.moves and part.mode in (DELTA, HAND_DELTA) for part in fact.value)

@@ -13,7 +13,7 @@ _REWARDS = ("reward", "next/reward")
 
 
 def keep_steps(episode: Episode, steps: np.ndarray, flag: str) -> Episode:
-    """`steps` do not fall. The episode still ends as it did: the last of them stands for those after it."""
+    """The episode with only these steps, which are sorted. The last takes over the end flags and a final reward."""
     first, last = int(steps[0]), int(steps[-1])
     is_one_run = len(steps) == last - first + 1 and bool((np.diff(steps) == 1).all())
     kept = episode[first : last + 1] if is_one_run else episode[steps]  # only a slice's packets can be copied

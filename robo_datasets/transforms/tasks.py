@@ -42,7 +42,7 @@ _FORM = '{"paths": {GLOB: TEXT}, "texts": {OLD: NEW}}'
 
 
 def _plain(text: str) -> str:
-    """Equal for texts that look equal."""
+    """The text in a form that is equal for texts that look equal."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
@@ -138,14 +138,14 @@ class SetTasks(PickledOnce, Edit):
         task = self._task_for(episode)
         edited = self._corrected(episode) if task is None else self._with_task(episode, task)
         episode.counters[self._flag, "episodes changed"] += edited.captions != episode.captions
-        # It is of the old text, and all episodes must have the same fields.
+        # An embedding is of the old text, and all episodes must have the same fields.
         if embeddings := list(filter(is_embedding, episode.columns)):
             episode.counters.update((self._flag, f"episodes without {short_name(key)}") for key in embeddings)
             edited = edited.replace(dict.fromkeys(embeddings))
         yield with_task_history(edited, episode)
 
     def _task_for(self, episode: Episode) -> str | None:
-        """The one that it is given as a whole, if any. Counts the entries that match it."""
+        """The task that the whole episode is given, if any. Counts the entries that match the episode."""
         assert self._patterns is not None
         names = [*names_of(episode.id, episode.source), *names_of(id_of_whole(episode.id), episode.source)]
         if of_merge := episode.metadata.get(SOURCE_INPUT):
@@ -177,7 +177,7 @@ class SetTasks(PickledOnce, Edit):
         return self.texts[old] if (old := self._entry_for(text)) else text
 
     def _corrected(self, episode: Episode) -> Episode:
-        """Each text wherever it stands. Other wordings stay."""
+        """The episode with each old text replaced wherever it stands. Other instructions stay."""
         columns, metadata = dict(episode.columns), dict(episode.metadata)
         for key in filter(is_language, episode.columns):
             if holds_texts(columns[key]):

@@ -74,13 +74,13 @@ def _plotted_keys(columns: Mapping[str, np.ndarray]) -> list[str]:
 
 
 def _kind_of(field: np.ndarray | Camera) -> str:
-    """Of one step, such as `14 float32`."""
+    """The shape and type of one step, such as `14 float32`."""
     shape, dtype = "x".join(map(str, field.shape[1:])), "text" if field.dtype == object else field.dtype
     return f"{shape} {dtype}{' camera' if isinstance(field, Camera) else ''}".strip()
 
 
 def _shortened(text: str, most: int = 80) -> str:
-    """Without its middle, since names often differ only in their ends."""
+    """The text without its middle, since names often differ only in their ends."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) :]}"
 
 

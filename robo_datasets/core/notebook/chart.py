@@ -10,7 +10,7 @@ from robo_datasets.io.thinning import outline_steps
 
 _MOST_CURVES, _POINTS = 16, 200
 _MOST_STEP_GAPS, _MOST_VALUE_GAPS = 6, 8  # between the ticks of an axis
-_LARGEST = 1e300  # a larger value counts as infinite, since its distance to another may be
+_LARGEST = 1e300  # a larger value counts as infinite, since its distance to another may overflow
 _LEAST_SPAN = 1e-12  # of an axis, as a share of its values; below that, floats cannot tell its ticks apart
 _MOST_PLAIN_CHARACTERS = 7  # of a tick's label
 # Each is legible on white and on black.
@@ -83,14 +83,14 @@ class Chart(NamedTuple):
 
 
 def _first_values(column: np.ndarray) -> np.ndarray:
-    """As steps x values. The others are not copied, since a step may hold a whole point cloud."""
+    """The plotted dimensions, as steps x values. No others are copied, since a step may hold a whole point cloud."""
     column = column[:, None] if column.ndim == 1 else column
     places = np.unravel_index(np.arange(min(column[0].size, _MOST_CURVES)), column.shape[1:])
     return np.moveaxis(column, 0, -1)[places].T.astype(np.float64)
 
 
 def _range_of(known: np.ndarray) -> tuple[float, float]:
-    """A constant lies in the middle of its axis."""
+    """The ends of the value axis. A constant lies in the middle of it."""
     low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 0.0)
     size = max(abs(low), abs(high))
     if high - low > max(_LEAST_SPAN * size, 1 / _LARGEST):
@@ -107,7 +107,7 @@ def _round_values(low: float, high: float, least_gap: float) -> tuple[np.ndarray
 
 
 def _value_ticks(low: float, high: float, y_of: Callable[[np.ndarray], np.ndarray]) -> tuple[list[Tick], float]:
-    """With the offset that their labels leave out, where large values, such as time stamps, change little."""
+    """The ticks, and an offset that their labels omit where large values, such as timestamps, change little."""
     values, gap = _round_values(low, high, (high - low) / _MOST_VALUE_GAPS)
     offset = float(values[0]) if np.abs(values).max() > 1000 * gap else 0.0
     shown = np.round((values - offset) / gap) * gap

@@ -64,7 +64,7 @@ def obvious_columns(fields: Fields) -> dict[str, Recipe]:
 
 
 def _numbered_axes(recipe: Recipe, fields: Fields) -> list[str]:
-    """For the values that their user has not named."""
+    """The names that the user gave to the recipe's dimensions, or else numbered ones, such as `state_0`."""
     names: list[str] = []
     for term in recipe:
         field, stem = fields[term.name], short_name(term.name).removeprefix("action/")
@@ -73,7 +73,7 @@ def _numbered_axes(recipe: Recipe, fields: Fields) -> list[str]:
 
 
 def with_places(recipe: Recipe, info: Info, fields: Fields) -> Recipe:
-    """With the places of the values that it picks by name."""
+    """The recipe with an index in place of each dimension that it picks by name."""
     return tuple(term.with_leaves(lambda leaf: _leaf_with_places(leaf, info, fields)) for term in recipe)
 
 

@@ -32,18 +32,18 @@ def _is_plain_picture(field: Field) -> bool:
 
 
 def _is_picture(field: Field) -> bool:
-    """Also with alpha, and depth in any type."""
+    """Whether the field can be an output's camera, counting images with alpha, and depth of any type."""
     return field.is_camera and (field.shape[2] == 1 or fits_png(field.shape, field.dtype))
 
 
 def instructions(profile: ParsedProfile, episode: Episode) -> list[str]:
-    """Each step's, as recorded."""
+    """Each step's instruction, as it was recorded."""
     columns = [profile.language.texts(episode.columns)] if profile.language else language_columns(episode.columns)
     return list(columns[0] if columns else repeated_text("", len(episode)))
 
 
 def _field_made_by(recipe: Recipe, sample: Mapping[str, np.ndarray], fields: Fields) -> Field:
-    """In float32, unless it passes on a wide series. The differences of such a series are small."""
+    """The field that a recipe makes. It is float32 unless it passes on a wide series, whose differences are small."""
     values = evaluate(recipe, sample, 2)
     passed_on = fields_in(tuple(term for term in recipe if not term.is_difference))
     if any(fields[resolve(name, sample)].is_wide for name in passed_on):
@@ -107,7 +107,7 @@ class FieldMap:
         return set(map(self._camera_called, names))
 
     def _camera_called(self, name: str) -> str:
-        """By its name in the source, or else by its new one."""
+        """The key of the camera that has this name in the source, or else this new name."""
         is_old = any(key in self._old_cameras for key in meanings(name))
         return resolve(name if is_old else (self.profile.cameras or {}).get(name, name), self._old_cameras)
 
@@ -151,7 +151,7 @@ class FieldMap:
         return not _is_plain_picture(field) and len(field.shape) <= _MAX_RANK
 
     def _name_copies(self, taken: set[str], keep_raw: bool) -> Iterator[tuple[str, str]]:
-        """A field's path with dots; under `raw.` beside a profile's columns, or where that name is taken."""
+        """Each copied field's new name and old key. `raw.` precedes a name that is taken, or kept by `keep_raw`."""
         columns = {key: field for key, field in self._old.items() if self._is_column(key)}
         labelled = {label.name: key for key, label in self._known.items() if key in columns}
         yield from labelled.items()
@@ -188,7 +188,7 @@ class FieldMap:
 
     def _require_fitting_axes(self) -> None:
         if self.profile.is_built_in:
-            return  # it is for the usual form of a dataset, and this one's names are only left out
+            return  # it was written for a dataset's usual form, so names that do not fit are just left out
         for name, axes in self._given_axes.items():
             if name not in self._paths or not self.labels[self._paths[name]].axes:
                 raise ValueError(f"its {len(axes)} names for {name} are not one for each dimension")
@@ -261,7 +261,7 @@ class FieldMap:
                 episode.warnings.add(f"{self._known[key].name} holds NaN or infinite values, as in the source")
 
     def changed_since_first_release(self) -> list[str]:
-        """The cameras that its pieces held in another form."""
+        """The cameras that the first release stored in another form, so that its pieces cannot be reused."""
         cameras = {name: self._old[key] for name, key in self._cameras.items()}
         return [
             name for name, one in cameras.items() if one.shape[2] != 3 and not self.labels[self._paths[name]].is_depth

@@ -48,12 +48,12 @@ def find_profile(choice: str | Mapping[str, Any], *, as_published: bool = False)
 
 
 def setting_of(profile: ParsedProfile) -> str | Mapping[str, Any]:
-    """Its content, not its name: a file may be edited, or moved."""
+    """What a job stores of a profile: its content if it has any, since a file may be edited or moved."""
     return profile.declaration or profile.spec or profile.name
 
 
 def profile_of_content(name: str, content: Mapping[str, Any]) -> ParsedProfile:
-    """For one that has no file."""
+    """Parses a profile that has no file."""
     try:
         return parse_profile(name, content)
     except ValueError as error:
@@ -81,6 +81,6 @@ def read_profile(choice: str, layouts: Sequence[str] = ()) -> ParsedProfile:
 
 
 def stored_own_profile(settings: Mapping[str, Any]) -> ParsedProfile | None:
-    """The source's own, as a job with these settings had it."""
+    """The source's own profile, as a job with these settings had it."""
     found = find_profile(settings.get(AUTO_SETTING, "auto"))
     return found and replace(found, is_named=False)

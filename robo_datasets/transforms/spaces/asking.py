@@ -61,7 +61,7 @@ def ask_for_spaces(cause: str, info: Info) -> ConversionError:
 
 
 def _suggested(name: str, info: Info) -> Iterator[dict[str, Any]]:
-    """What is known stays, as it was before any conversion, and names suggest the rest."""
+    """The components to suggest for a vector: the known ones as before any conversion, and the rest by their names."""
     space = Spaces(*info.history.unconverted or Spaces.of(info)).by_name()[name]
     width = width_of(space) or width_in(name, info)
     axes, usual = telling(axes_in(name, info), width), {"mode": _BLANK} if name == ACTION else {}

@@ -17,7 +17,7 @@ from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, key_of
 def ways_through(
     recipes: Mapping[str, Recipe], before: Info, fields: Fields, made: Spaces, cause: str
 ) -> dict[str, WayBack]:
-    """For the vectors that `recipes` make of `before`, whose spaces are `made`. A way that is lost names `cause`."""
+    """The ways back for the vectors that `recipes` make of `before`, in the spaces `made`. A lost way names `cause`."""
     ways = {}
     for name, way in (before.facts.ways_back or {"": WayBack()}).items():
         try:
@@ -28,7 +28,7 @@ def ways_through(
 
 
 def ways_in_other_spaces(info: Info, fields: Fields, spaces: Spaces, cause: str) -> Mapping[str, WayBack]:
-    """For the same values, which are now said to be of `spaces`."""
+    """The ways back for the same values, which are now said to be in `spaces`."""
     if spaces == Spaces.of(info):
         return info.facts.ways_back
     whole = {name: (Term(key),) for name in WORDS if (key := key_of(name, info))}
@@ -57,7 +57,7 @@ class _History(NamedTuple):
 
     @property
     def gain_and_offset(self) -> tuple[float, float]:
-        """Only for a part that has kept its size."""
+        """The gain and the offset of this value. It is valid only for a part that has kept its size."""
         return (self.change.gains[self.place], self.change.offsets[self.place]) if self.change.gains else (1, 0)
 
 
@@ -115,7 +115,7 @@ class _Carrier:
         return values if fits else [Value()] * width_of(space)
 
     def _change(self, space: Space, values: list[Value]) -> Change:
-        """Gains and offsets are undone even where the space is unknown."""
+        """The change of one vector. Its gains and offsets are kept even where the space is unknown."""
         parts = space or ((Part(UNKNOWN, len(values)),) if values else ())
         change = Change.of_parts([(self._of_part(part, values[places]), [0]) for part, places in placed(parts)])
         return change if space or change else Change()
@@ -141,7 +141,7 @@ class _Carrier:
         return gain * value.gain, offset * value.gain + value.offset
 
     def _earlier_change(self, values: list[Value]) -> Change | None:
-        """What they had been through, if that is the same for all and holds for them without any others."""
+        """The change that these values had been through, if it is the same for all and depends on no other values."""
         histories = self._histories_of(values)
         if len(histories) < len(values) or len({one.change.before + one.change.after for one in histories}) > 1:
             return None

@@ -21,10 +21,10 @@ from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, axes_in, key_
 
 @dataclass(frozen=True, repr=False)
 class Conversion(Transform):
-    """Its `bind` raises `Unconvertible`.
+    """Converts the state and the action. Its `bind` raises `Unconvertible`.
 
     Attributes:
-        target: Has as many parts as the dataset's spaces.
+        target: The spaces to convert to, which have as many parts as the dataset's.
         cause: What asks for it, such as a flag.
     """
 
@@ -99,7 +99,7 @@ def vector_of(episode: Episode, name: str, info: Info) -> Vector:
 
 
 def with_vector(info: Info, name: str, space: Space, axes: list[str]) -> Info:
-    """The dataset once its state or its action has this space. Whole numbers become fractions."""
+    """The dataset once its state or its action has this space. An integer field becomes float32."""
     key, origin = key_of(name, info), known_space(name, info).origin
     assert key and origin
     fields, labels = dict(info.fields or {}), dict(info.labels)

@@ -40,7 +40,7 @@ class Vector(NamedTuple):
 
 
 def rotations_of(part: Part, values: np.ndarray) -> "Rotation":
-    """Raises ValueError for values that are none."""
+    """The values as rotations. Raises ValueError if they are not valid ones."""
     from scipy.spatial.transform import Rotation
 
     if part.form in ANGLES:
@@ -82,7 +82,7 @@ def _euler_angles(rotations: "Rotation") -> np.ndarray:
 
 
 def converted(vector: Vector, target: Space, state: Vector | None = None, fps: float | None = None) -> np.ndarray:
-    """In float64. A part that changes its mode needs the `state` of the same steps, and a velocity the rate."""
+    """The values in the target space, as float64. A new mode needs the same steps' `state`, and a velocity `fps`."""
     columns = []
     for index, wanted in enumerate(target):
         part, values = vector.part(index)
@@ -105,7 +105,7 @@ def converted(vector: Vector, target: Space, state: Vector | None = None, fps: f
 
 
 def openings_of(part: Part, values: np.ndarray) -> np.ndarray:
-    """Of a gripper whose range is known: 0 closed and 1 open. Nothing is clipped, so that the way back is exact."""
+    """A gripper's opening, from 0 for closed to 1 for open. Nothing is clipped, so that the way back is exact."""
     assert part.open is not None and part.closed is not None
     return np.asarray((values - part.closed) / (part.open - part.closed))
 
@@ -116,7 +116,7 @@ def _in_range(openings: np.ndarray, wanted: Part) -> np.ndarray:
 
 
 def _unit_of(part: Part, fps: float | None) -> float:
-    """In metres or radians a step."""
+    """The metres or radians that a value of 1 stands for. For a velocity, that is in one step."""
     assert part.scale and (fps or part.mode != VELOCITY)
     return part.scale / fps if fps and part.mode == VELOCITY else part.scale
 
@@ -136,7 +136,7 @@ class _Reference(NamedTuple):
 
 
 def _shift_in_mode(values: np.ndarray, part: Part, wanted: Part, reference: _Reference) -> np.ndarray:
-    """Of joints or a position, by way of the change in the world's frame."""
+    """Changes the mode of joints or a position, by way of the delta in the world frame."""
     origin = 0.0
     if ABSOLUTE in (part.mode, wanted.mode):
         of_state, measured = reference.own()
@@ -148,7 +148,7 @@ def _shift_in_mode(values: np.ndarray, part: Part, wanted: Part, reference: _Ref
 
 
 def _turn_in_mode(values: np.ndarray, part: Part, wanted: Part, reference: _Reference) -> np.ndarray:
-    """By way of the target. An angular velocity times a step's length is the rotation of that step."""
+    """Changes a rotation's mode, by way of the absolute target. A velocity's scale is already that of one step."""
     if {part.mode, wanted.mode}.isdisjoint((ABSOLUTE, HAND_DELTA)) and not part.subtracted:
         return values_of(rotations_of(part, values), wanted)
     of_state, measured = reference.own()

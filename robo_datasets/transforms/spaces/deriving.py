@@ -64,12 +64,12 @@ class Value(NamedTuple):
 
 
 def _rounded(number: float) -> float:
-    """So that 0.001 / 0.001 is 1, however it came about."""
+    """Rounds away the errors of floats, so that 0.001 / 0.001 is 1 however it came about."""
     return float(f"{number:.12g}") + 0.0
 
 
 def values_made(recipe: Recipe, info: Info, fields: Fields) -> list[Value]:
-    """None at all if it takes a field whose width neither `fields` nor its space tells."""
+    """Each value that a recipe makes. The list is empty if the width of a field that it takes is unknown."""
     spaces = {key: fact.value for key, fact in info.facts.spaces.items() if fact.value}
     for key, one in fields.items():
         width = math.prod(one.shape)
@@ -81,7 +81,7 @@ def values_made(recipe: Recipe, info: Info, fields: Fields) -> list[Value]:
 
 
 def space_made(recipe: Recipe, info: Info, fields: Fields) -> Fact[Space]:
-    """With the weakest origin among the fields that it takes."""
+    """The space of what a recipe makes, with the weakest origin among the fields that it takes."""
     known, space = info.facts.spaces, space_of(values_made(recipe, info, fields))
     keys = [resolve(name, {*known, *fields}) for name in fields_in(recipe)] if space else []
     if {part.kind for part in space} in (set(), {UNKNOWN}, {UNKNOWN, OTHER}):

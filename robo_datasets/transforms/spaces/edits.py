@@ -21,7 +21,7 @@ from robo_datasets.transforms.spaces.vectors import WORDS, Spaces, key_of
 
 @dataclass(frozen=True)
 class SpaceEdit(Edit):
-    """It follows a profile, which the source's own stands in for."""
+    """An edit that converts spaces. It follows a profile, which is the source's own if the user gives none."""
 
     _: KW_ONLY
     _conversion: Transform | None = once_bound()
@@ -53,7 +53,7 @@ class SpaceEdit(Edit):
 
 
 def _each_part(spaces: Spaces, info: Info, change: Callable[[str, Part], Part]) -> Spaces:
-    """Of both vectors: one that stayed as it was would no longer agree with the other."""
+    """Changes each part of both vectors, since one that stayed as it was would no longer agree with the other."""
     names = [name for name in (ACTION, STATE) if key_of(name, info)]
     for name in names or [ACTION]:
         require_whole(name, spaces.by_name()[name])

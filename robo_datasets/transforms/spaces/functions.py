@@ -42,7 +42,7 @@ class KeepUnchangedSpaces(Unchanged):
 
     @cached_property
     def _unchanged(self) -> set[str]:
-        """A function may choose among the steps."""
+        """The watched fields that the function leaves as they are, though it may drop or reorder steps."""
         if not (known := self._watched) or not (tried := list(self._tried())):
             return set()
         return {key for key in known if all(set() < _rows(result, key) <= rows[key] for rows, result in tried)}

@@ -21,7 +21,7 @@ class Difference(NamedTuple):
 
 
 def differences(spaces: Mapping[str, Space]) -> Iterator[Difference]:
-    """Of the parts that stand at the same place, as far as they are known. `spaces` is by the dataset's name."""
+    """How the known parts at the same indices differ between datasets. `spaces` is by the dataset's name."""
     found: dict[tuple[str, str], dict[str, Part]] = {}
     for (name, space), (other_name, other) in combinations(spaces.items(), 2):
         for part, counterpart in _pairs(space, other):
@@ -33,14 +33,14 @@ def differences(spaces: Mapping[str, Space]) -> Iterator[Difference]:
 
 
 def differing_fields(old: Facts, new: Facts) -> Iterator[tuple[str, Part, Part]]:
-    """Each with a part as it was, and as it is."""
+    """The key of each field whose space has changed, with a part as it was and as it is."""
     for key in sorted(old.spaces.keys() & new.spaces.keys()):
         for _, parts in differences({"old": old.spaces[key].value or (), "new": new.spaces[key].value or ()}):
             yield key, parts["old"], parts["new"]
 
 
 def _pairs(space: Space, other: Space) -> list[tuple[Part, Part]]:
-    """In order, if only their rotations' forms can make them differ in width. Otherwise, those that overlap."""
+    """The parts to compare: in order, if the layouts are alike but for their rotations' forms, or else by overlap."""
     if _outline(space) == _outline(other):
         return list(zip(space, other, strict=True))
     return [
@@ -76,13 +76,13 @@ def _subjects(part: Part, other: Part) -> Iterator[str]:
 
 
 def with_joined_spaces(facts: Facts, inputs: Mapping[str, Info]) -> Facts:
-    """With the spaces and the ways back of these inputs together, which do not differ. They are by name."""
+    """The facts with the spaces and the ways back of a merge. Its inputs are by name, and their spaces agree."""
     spaces = _joined_spaces([one.facts for one in inputs.values()])
     return replace(facts, spaces=spaces, ways_back=_joined_ways_back(inputs))
 
 
 def _joined_spaces(inputs: Sequence[Facts]) -> dict[str, Fact[Space]]:
-    """What is known of every one."""
+    """Each field's space, as far as it is known in every input."""
     spaces = {}
     for key in sorted(set.intersection(*(set(one.spaces) for one in inputs))):
         facts = [one.spaces[key] for one in inputs]
@@ -104,7 +104,7 @@ def _common_part(parts: Sequence[Part]) -> Part:
 
 
 def _joined_ways_back(inputs: Mapping[str, Info]) -> dict[str, WayBack]:
-    """One for each robot that differs from the others, called after its input."""
+    """A way back for each robot that differs from the others, named after its input."""
     if not any(one.facts.ways_back for one in inputs.values()):
         return {}
     joined: dict[str, WayBack] = {}

@@ -35,7 +35,7 @@ def with_declaration(own: ParsedProfile, declaring: ParsedProfile, info: Info) -
 
 
 def with_spaces(after: Info, before: Info, profile: ParsedProfile) -> Info:
-    """`profile` is the fitted one, where the fields are known."""
+    """`after` with the spaces that the profile makes. If the fields are known, `profile` is the fitted one."""
     if profile.keeps_labels:
         return with_agreeing_actions(_with_same_values(_declared(after, profile), after))
     fields = _known_fields(before)
@@ -86,7 +86,7 @@ def _declared(info: Info, profile: ParsedProfile) -> Info:
 
 
 def with_agreeing_actions(info: Info) -> Info:
-    """The action's space and the kind of actions say the same. The user's word counts, and otherwise the numbers'."""
+    """Makes the action's space agree with the fact `actions`. What the user gave wins, and otherwise that fact."""
     key = key_of(ACTION, info) or ""
     space, kind = info.facts.spaces.get(key, Fact()), info.facts.actions
     by_space = kind_of_actions(is_relative(space.value or ()), space.origin or Origin.STATED)

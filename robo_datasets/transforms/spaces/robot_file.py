@@ -31,7 +31,7 @@ def robot_file(ways_back: Mapping[str, WayBack]) -> str:
 
 
 def lost_ways(ways_back: Mapping[str, WayBack]) -> list[str]:
-    """Says before the training what the file will say on the robot."""
+    """A warning for each lost way back, so that the user learns before training that the file will refuse."""
     return sorted({f"{ROBOT_FILE} will refuse, since {_refusal(one)}" for one in ways_back.values() if one.lost})
 
 
@@ -78,7 +78,7 @@ def _as_literal(way: WayBack) -> dict[str, Any]:
 
 @lru_cache(maxsize=8)
 def _loaded(robots: Robots) -> dict[str, Any]:
-    """The very text that is published."""
+    """The functions of `robot.py`, made by running the very text that is published."""
     names: dict[str, Any] = {}
     exec(compile(robot_file(dict(robots)), ROBOT_FILE, "exec"), names)
     return names
@@ -118,7 +118,7 @@ def _errors(part: Part, expected: np.ndarray, found: np.ndarray) -> np.ndarray:
 
 
 def ways_after(ways_back: Mapping[str, WayBack], old: Spaces, new: Spaces, fps: float | None) -> dict[str, WayBack]:
-    """With one more conversion, by the rate `fps`. One that undoes all earlier ones leaves none."""
+    """The ways back after one more conversion, at the rate `fps`. There are none if it undoes all earlier ones."""
 
     def after(way: WayBack) -> WayBack:
         return WayBack(way.state.then(old.state, new.state), way.action.then(old.action, new.action), way.fps or fps)

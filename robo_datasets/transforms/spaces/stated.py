@@ -44,7 +44,7 @@ def quaternion(order: str | None = None, **known: Any) -> Part:
 
 
 def fingers(count: int, **known: Any) -> Space:
-    """Of unknown range."""
+    """A gripper part for each finger, of unknown range."""
     return (Part(GRIPPER, 1, **known),) * count
 
 
@@ -70,5 +70,5 @@ def on_side(side: str | None, *parts: Part) -> Space:
 
 
 def on_both_sides(*arm: Part) -> Space:
-    """The left comes first."""
+    """The space of two such arms, with the left one first."""
     return tuple(part for side in SIDES for part in on_side(side, *arm))

@@ -23,11 +23,11 @@ GRIPPER_ENDS = {"1_open": (1, 0), "0_open": (0, 1)}  # open and closed
 
 
 class Unconvertible(ValueError):
-    """Its words follow the name of what was asked for."""
+    """A conversion is impossible. The text follows the name of what was asked for, as in "--to-si needs …"."""
 
 
 class NotKnown(Unconvertible):
-    """A profile can declare it."""
+    """A conversion needs something that a profile can declare."""
 
 
 def require_whole(name: str, space: Space) -> None:
@@ -76,7 +76,7 @@ def in_form(part: Part, form: str) -> Part:
 
 
 def in_mode(spaces: Spaces, index: int, mode: str) -> Part:
-    """Of one part of the action. A target takes the state's unit, and joints have no hand's frame."""
+    """One part of the action in another mode. A target takes the state's unit, and joints get no `hand_delta`."""
     part = spaces.action[index]
     mode = DELTA if (part.kind, mode) == (JOINTS, HAND_DELTA) else mode
     if not part.moves or (part.mode == mode and not part.subtracted):

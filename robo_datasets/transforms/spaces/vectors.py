@@ -13,7 +13,7 @@ WORDS = {STATE: "state", ACTION: "action"}
 
 
 class Spaces(NamedTuple):
-    """One that is unknown, or that the dataset lacks, is empty."""
+    """The spaces of the state and the action. One that is unknown, or that the dataset lacks, is empty."""
 
     state: Space = ()
     action: Space = ()
@@ -49,6 +49,6 @@ def known_space(name: str, info: Info) -> Fact[Space]:
 
 
 def space_of_field(key: str, info: Info) -> Fact[Space]:
-    """One that has another width than its field does not count."""
+    """The field's space. It is unknown if the stated one has another width than the field."""
     fact, field = info.facts.spaces.get(key, Fact()), (info.fields or {}).get(key)
     return fact if field is None or width_of(fact.value or ()) == math.prod(field.shape) else Fact()
