@@ -11,7 +11,7 @@ from robo_datasets.core.fields import Field, Fields, fields_of
 from robo_datasets.core.info import Info
 from robo_datasets.core.labels import BOOKKEEPING, DEPTH, IMAGES, Label, paths_collide, paths_of
 from robo_datasets.core.recipe import Term, meanings
-from robo_datasets.core.transform import MATCHES, Bound, Diagnostics, Edit, Spec, not_bound, once_bound
+from robo_datasets.core.transform import MATCHES, Bound, Diagnostics, Edit, Spec, not_bound
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.options import InputOptions, split_at_commas
 
@@ -81,7 +81,8 @@ def _require_names(flag: str, names: Sequence[object]) -> None:
 class ByName(Edit):
     # This is one of several inputs, so a name that it lacks may be another input's.
     may_lack: bool = field(default=False, kw_only=True, repr=False)
-    _naming: _Naming | None = once_bound()
+    # Not `once_bound()`: mypy would not see that it is keyword-only, and would reject the subclasses' fields.
+    _naming: _Naming | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     @property
     def _found(self) -> _Naming:

@@ -67,8 +67,10 @@ def write_aloha(folder, *lengths, cameras=AGILEX_CAMERAS, first=0):
     return written
 
 
-def two_arms(sides=("left", "right"), **joints):
-    return [part for side in sides for part in (spaces.joints(6, side=side, **joints), spaces.gripper(side=side))]
+def two_arms(sides=("left", "right"), ends=(1, 0), **joints):
+    return [
+        part for side in sides for part in (spaces.joints(6, side=side, **joints), spaces.gripper(*ends, side=side))
+    ]
 
 
 def moving(steps=6, width=14):
