@@ -2,9 +2,11 @@
 
 Reasons, warnings, counters and the kinds of problems are data: receipts keep them, later runs compare them, and
 `--json` gives them to programs. So they never change, and those that read badly are reworded here, when printed.
+Only a whole text is recognised, and each `{}` in it is passed on as it is, so a user's own words never change.
 """
 
 import re
+from collections.abc import Mapping
 
 from robo_datasets.core.hand_edit import DROPPED_BY_HAND
 
@@ -18,36 +20,63 @@ _SHOWN_AS = {
     "episodes scaled": "episodes resized",
     "timed by receipt": "messages timed by receive time",
     # Warnings.
-    "taken from the sidecar": "taken from the instruction file",
+    "instruction taken from the sidecar": "instruction taken from the instruction file",
     "task taken from another caption": "task taken from another of the episode's instructions",
-    "videos hold only pictures": "videos hold only images",
-    "so pictures belong to rows in order": "so frames are paired with rows in order",
-    "and with each the pictures up to": "and with each the frames up to",
-    "which are untrue at another rate": "which are wrong at another frame rate",
-    "and mend with --overwrite": "and fix with --overwrite",
-    "it speaks of its pictures": "it describes the episode's images",
-    "it speaks of its steps": "it describes the episode's steps",
-    "40 dB": "40 dB PSNR",
-    "so no way leads back to the robot": "so actions cannot be converted back for the robot",
-    # The names of profiles.
-    "by their names": "guessed from the fields' names",
-    # The kinds of problems.
-    "no caption in every episode": "no episode has an instruction",
-    "no caption": "no instruction",
-    "colours exchanged": "colours swapped",
-    "cameras exchanged": "cameras swapped",
-    # The components of a space, as `trainer/robot.py` describes them.
-    "change in the world's frame": "delta in the world frame",
-    "change in the hand's frame": "delta in the end-effector frame",
-    "difference of its numbers": "delta in each dimension",
-    "an unknown form": "an unknown format",
+    "{} left out: videos hold only pictures": "{} left out: videos hold only images",
+    "the column timestamp is missing or has no numbers, so pictures belong to rows in order": (
+        "the column timestamp is missing or has no numbers, so frames are paired with rows in order"
+    ),
+    "{} has lost video packets, and with each the pictures up to the next keyframe": (
+        "{} has lost video packets, and with each the frames up to the next keyframe"
+    ),
+    "--resample: {} holds commanded velocities, which are untrue at another rate": (
+        "--resample: {} holds commanded velocities, which are wrong at another frame rate"
+    ),
+    "an earlier version {}: check with verify --against --all, and mend with --overwrite": (
+        "an earlier version {}: check with verify --against --all, and fix with --overwrite, "
+        "which deletes every episode that is not in this input"
+    ),
+    "the episode field {} left out: it speaks of its pictures, which have changed": (
+        "the episode field {} left out: it describes the episode's images, which have changed"
+    ),
+    "the episode field {} left out: it speaks of its steps, which have changed": (
+        "the episode field {} left out: it describes the episode's steps, which have changed"
+    ),
+    "{} stored as PNG: it is too noisy for JPEG at 40 dB": "{} stored as PNG: it is too noisy for JPEG at 40 dB PSNR",
+    "{} compressed to JPEG at less than 40 dB, as --picture-format asks": (
+        "{} compressed to JPEG at less than 40 dB PSNR, as --picture-format asks"
+    ),
+    "trainer/robot.py will refuse, since {}, so no way leads back to the robot. {}": (
+        "trainer/robot.py will refuse, since {}, so actions cannot be converted back for the robot. {}"
+    ),
+    # The name of a guessed profile.
+    "{} and {}, by their names": "{} and {}, guessed from the fields' names",
 }
-_STORED = re.compile(rf"\b(?:{'|'.join(map(re.escape, _SHOWN_AS))})\b")
+# These are apart, because a user's filter may well give "no caption" as its reason.
+_PROBLEMS_SHOWN_AS = {
+    "no caption": "no instruction",
+    "no caption in every episode": "no episode has an instruction",
+    "colours exchanged{}": "colours swapped{}",
+    "cameras exchanged{}": "cameras swapped{}",
+}
 _COUNTED_NOUN = re.compile(r"^((?:final |language )?(?:episode|step|message|reward|event))s\b")
 
 
 def as_shown(stored: str) -> str:
-    return _STORED.sub(lambda match: _SHOWN_AS[match[0]], stored)
+    """A reason, a warning, a counter or a profile's name, in the manual's words."""
+    return _reworded(stored, _SHOWN_AS)
+
+
+def problem_as_shown(stored: str) -> str:
+    """The kind or the message of a problem that `inspect` or `review` has found, in the manual's words."""
+    return _reworded(stored, _PROBLEMS_SHOWN_AS)
+
+
+def _reworded(stored: str, shown_as: Mapping[str, str]) -> str:
+    for form, shown in shown_as.items():
+        if match := re.fullmatch("(.*)".join(map(re.escape, form.split("{}"))), stored):
+            return shown.format(*match.groups())
+    return stored
 
 
 def amount(count: int, outcome: str) -> str:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
-from robo_datasets.core.phrasing import as_shown
 from robo_datasets.io.limits import MAX_ADDED_VALUES
 
 JOINTS, POSITION, ROTATION, GRIPPER, OTHER, UNKNOWN = KINDS = (
@@ -46,6 +45,14 @@ _FORM_WORDS = {
     None: "an unknown form",
 }
 _MODE_WORDS = {DELTA: "change in the world's frame", HAND_DELTA: "change in the hand's frame", VELOCITY: "velocity"}
+# `trainer/robot.py` keeps the words that it was first written with, and messages use the manual's.
+_SHOWN_AS = {
+    _MODE_WORDS[DELTA]: "delta in the world frame",
+    _MODE_WORDS[HAND_DELTA]: "delta in the end-effector frame",
+    "difference of its numbers": "delta in each dimension",
+    "an unknown form": "an unknown format",
+    " value": " dimension",
+}
 
 
 @dataclass(frozen=True)
@@ -85,11 +92,19 @@ class Part:
         return {"kind": self.kind} | {key: getattr(self, key) for key in keys}
 
     def __str__(self) -> str:
-        is_counted = self.kind in (OTHER, UNKNOWN)
-        return self.stored_words().replace("value", "dimension") if is_counted else as_shown(self.stored_words())
+        words = self._words()
+        for stored, shown in _SHOWN_AS.items():
+            words = words.replace(stored, shown)
+        return words + self._frame_words()
 
     def stored_words(self) -> str:
         """The description that `trainer/robot.py` holds."""
+        return self._words() + self._frame_words()
+
+    def _frame_words(self) -> str:
+        return f", in the frame {self.frame!r}" if self.frame else ""
+
+    def _words(self) -> str:
         side = f"{self.side} " if self.side else ""
         if self.kind in (OTHER, UNKNOWN):
             return f"{self.size} {self.kind} value{'s' * (self.size > 1)}"
@@ -102,7 +117,7 @@ class Part:
             return f"{name}, {ends}"
         details = [f"in {_FORM_WORDS[self.form]}"] if self.kind == ROTATION else []
         details += [self._unit()] if self.kind != ROTATION or self.form in ANGLES else []
-        return ", ".join([name, *details, *([f"in the frame {self.frame!r}"] if self.frame else [])])
+        return ", ".join([name, *details])
 
     def _unit(self) -> str:
         symbol, per = "m" if self.kind == POSITION else "rad", " a second" if self.mode == VELOCITY else ""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from robo_datasets.core.effects import is_extreme
 from robo_datasets.core.parts import id_of_whole
-from robo_datasets.core.phrasing import as_shown
+from robo_datasets.core.phrasing import as_shown, problem_as_shown
 from robo_datasets.core.profile import SPACES
 from robo_datasets.io.text import some_of
 from robo_datasets.jobs.summary import amounts, counted, size_text
@@ -98,7 +98,7 @@ def _problem_lines(report: "Inspection") -> list[str]:
         seen[problem.episode] += bool(problem.episode)
     by_rank = sorted(range(len(ranks)), key=ranks.__getitem__)
     problems = (report.problems[place] for place in (*sorted(by_rank[:_SHOWN_PROBLEMS]), *by_rank[_SHOWN_PROBLEMS:]))
-    shown = (replace(one, message=as_shown(one.message)) for one in problems)
+    shown = (replace(one, message=problem_as_shown(one.message)) for one in problems)
     return [f"#{report.numbers[one.episode]} {one}" if one.episode else str(one) for one in shown]
 
 

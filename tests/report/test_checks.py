@@ -7,7 +7,7 @@ import pytest
 
 import robo_datasets as rd
 from robo_datasets.cli import main
-from robo_datasets.core.phrasing import as_shown
+from robo_datasets.core.phrasing import problem_as_shown
 from tests.support.demonstrations import ACTION, FAULTS, HIGH, QPOS, demonstration, write, write_demonstrations
 from tests.support.helpers import QUICK, reviewed
 
@@ -33,7 +33,7 @@ def told(report):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_found_with_its_field_and_steps(findings, fault):
     _, kind, field, steps = FAULTS[fault]
-    (found,) = [one for one in findings[fault] if one["kind"] == as_shown(kind)]
+    (found,) = [one for one in findings[fault] if one["kind"] == problem_as_shown(kind)]
     assert found["field"] == field
     assert found["steps"] == (steps and pytest.approx(list(steps), abs=2 if kind == "idle" else 0))
 
@@ -47,7 +47,7 @@ def test_sound_episodes_raise_no_alarm(findings):
 def test_inspect_finds_what_a_review_does(planted, findings):
     expected = {(f"{name}.hdf5", one["field"], one["message"]) for name, found in findings.items() for one in found}
     inspected = told(rd.inspect(planted, read_all=True, run=QUICK))
-    assert {(episode, field, as_shown(message)) for episode, field, message in inspected} == expected
+    assert {(episode, field, problem_as_shown(message)) for episode, field, message in inspected} == expected
     assert set(rd.inspect(planted, run=QUICK).suspects) == {f"{name}.hdf5" for name in FAULTS}
 
 
@@ -61,7 +61,7 @@ def test_faults_are_found_in_other_formats(planted, job, out):
     rd.review(next(out.glob("*/default/1.0.0"), out), review := out.with_name("review"), run=QUICK)
     kinds = {row["path"]: {one["kind"] for one in row["findings"]} for row in reviewed(review)["rows"]}
     assert {path for path, found in kinds.items() if found} == {f"{name}.hdf5" for name in FAULTS}
-    assert [name for name, (_, kind, *_) in FAULTS.items() if as_shown(kind) not in kinds[f"{name}.hdf5"]] == []
+    assert [name for name, (_, kind, *_) in FAULTS.items() if problem_as_shown(kind) not in kinds[f"{name}.hdf5"]] == []
 
 
 @pytest.mark.extended

@@ -8,7 +8,8 @@ import pytest
 import robo_datasets as rd
 from dummy_data.generate import agilex_episode, write_hdf5
 from robo_datasets.cli import main
-from robo_datasets.core.phrasing import amount
+from robo_datasets.core.phrasing import amount, as_shown, problem_as_shown
+from robo_datasets.core.space import position
 from robo_datasets.report.text import inspection_lines
 from tests.support.helpers import DUMMY, QUICK
 
@@ -31,6 +32,18 @@ def run(capsys, *words):
 )
 def test_a_counter_is_shown_in_plain_words_and_in_the_right_number(count, outcome, words):
     assert amount(count, outcome) == words
+
+
+@pytest.mark.parametrize("text", ["no caption", "the microphone is under 40 dB", "all episodes scaled badly", "{0}"])
+def test_a_users_own_words_are_never_reworded(text):
+    assert as_shown(text) == text
+    assert as_shown(f"{text} left out: videos hold only pictures") == f"{text} left out: videos hold only images"
+    assert problem_as_shown(f"cameras exchanged: it shows {text}") == f"cameras swapped: it shows {text}"
+
+
+def test_the_name_of_a_frame_is_never_reworded():
+    part = position(mode="delta", frame="an unknown form")
+    assert str(part) == "position, as a delta in the world frame, in metres, in the frame 'an unknown form'"
 
 
 def test_stored_words_stay_in_the_summary_and_are_reworded_only_when_printed(out, capsys):
