@@ -12,12 +12,16 @@ from robo_datasets.io.storage.paths import is_litter
 from robo_datasets.jobs.manifest import Manifest
 from robo_datasets.jobs.state import State
 from robo_datasets.jobs.state_files import (
+    ASIDE,
+    BUNDLE,
     CONDITIONS,
     IGNORE_FILE,
     JOB,
+    NOT_OURS,
     RECEIPTS,
     STAGED,
     STATE_FOLDER,
+    UNCLAIMED,
     receipt_name,
     save,
     with_state_ignored,
@@ -90,6 +94,8 @@ def abandon(state: State) -> None:
     state.folder.refresh()
     if any(not name.startswith("partial-") for name in state.folder.names(STAGED)):
         return
+    if not state.published and _has_lost_its_manifest(state):
+        return
     state.folder.remove(JOB)
     for name in () if state.published else state.folder.names(RECEIPTS):
         state.folder.remove(receipt_name(name))
@@ -102,3 +108,8 @@ def abandon(state: State) -> None:
         with suppress(OSError):
             for folder in state.created:
                 folder.rmdir()
+
+
+def _has_lost_its_manifest(state: State) -> bool:
+    """Whether a state without a manifest holds what only a finished run leaves, which may be the only copy."""
+    return state.folder.size(BUNDLE) is not None or any(map(state.folder.below, (ASIDE, UNCLAIMED, NOT_OURS)))

@@ -15,10 +15,9 @@ from robo_datasets.io.storage.paths import AnyPath, for_each, open_binary
 from robo_datasets.jobs.keys import digest
 from robo_datasets.jobs.manifest import OVERWRITE_ADVICE, Files, Seal
 from robo_datasets.jobs.state import State
-from robo_datasets.jobs.state_files import STATE_FOLDER, staged
+from robo_datasets.jobs.state_files import staged
 from robo_datasets.jobs.target import Target
 
-NOT_OURS = f"{STATE_FOLDER}/not_ours"
 _SEALED_WHOLE, _SEALED_ENDS = 1 << 20, 1 << 16
 _LONGEST_JSON_WORD = 32
 _HDF5_HEADER_BYTES = 52

@@ -24,7 +24,6 @@ from robo_datasets.jobs.ledger import Conversion, Ledger, datasets_of, episodes_
 from robo_datasets.jobs.making import Record, record_of, without_record
 from robo_datasets.jobs.manifest import Files, Manifest, Place, Seal
 from robo_datasets.jobs.others_edits import (
-    NOT_OURS,
     caches,
     caches_older_than_the_data,
     content_key,
@@ -42,6 +41,7 @@ from robo_datasets.jobs.state_files import (
     ASIDE,
     CONDITIONS,
     MANIFEST,
+    NOT_OURS,
     PACK,
     STAGED,
     UNCLAIMED,

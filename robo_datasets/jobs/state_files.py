@@ -12,6 +12,7 @@ JOB, MANIFEST = f"{STATE_FOLDER}/job.json", f"{STATE_FOLDER}/manifest.json"
 RECAP, LOCK = f"{STATE_FOLDER}/recap.json", f"{STATE_FOLDER}/lock"
 BUNDLE = f"{STATE_FOLDER}/receipts.txt"  # the receipts of finished runs, a line each: checksum, name and content
 UNCLAIMED = f"{STATE_FOLDER}/unclaimed"  # files that were set aside, and whose receipts are lost
+NOT_OURS = f"{STATE_FOLDER}/not_ours"  # other programs' files, which `--overwrite` has moved out of the way
 IGNORE_FILE = ".gitignore"
 PACK = "pack-"  # before the key, in the name of an output's receipt
 FAILED = "failed-"  # before the key, in the name of an empty receipt which shows that a worker has moved on

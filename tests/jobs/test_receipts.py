@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import robo_datasets as rd
-from robo_datasets.jobs.state_files import BUNDLE, RECAP, RECEIPTS, STATE_FOLDER, UNCLAIMED
+from robo_datasets.jobs.state_files import ASIDE, BUNDLE, MANIFEST, RECAP, RECEIPTS, STATE_FOLDER, UNCLAIMED
 from tests.support.helpers import APPEND, JOBS, PRUNE, counts, files, record, run, seeds_in
 
 pytestmark = pytest.mark.grid("job")
@@ -101,3 +101,18 @@ def test_a_damaged_receipt_of_a_broken_run_does_not_replace_the_bundled_one(tmp_
         (out / RECEIPTS / line.split()[1]).write_bytes(bytes(50))
     assert counts(run("tfrecord", record(raw, 2, size=TINY), out)) == (1, 2, 0, 0)
     assert counts(run("tfrecord", record(raw, 3, size=TINY), out)) == (1, 3, 0, 0)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_refused_run_keeps_the_set_aside_episodes_of_a_state_whose_manifest_is_damaged(job, tmp_path, out):
+    raw = record(tmp_path / "raw", 0, 1, size=TINY)
+    run(job, raw, out)
+    (raw / "episode_1.hdf5").unlink()
+    folder = run(job, raw, out).folder
+    (folder / MANIFEST).write_text("{")
+    before = {path: path.read_bytes() for path in (folder / BUNDLE, *(folder / ASIDE).iterdir())}
+    assert len(before) > 1
+    (raw / "episode_0.hdf5").write_bytes(b"broken")
+    with pytest.raises(rd.ConversionError):
+        run(job, raw, out)
+    assert {path: path.read_bytes() for path in before} == before
