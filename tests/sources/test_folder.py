@@ -375,6 +375,18 @@ def test_an_update_converts_only_the_episode_whose_picture_in_a_shared_folder_ha
     assert (summary.written, summary.reused) == (1, 2)
 
 
+@pytest.mark.parametrize("given", ["", "take.csv"])
+def test_an_update_sees_a_changed_picture_whose_name_has_no_number(given, raw):
+    names = ["images/fig.jpg", "images/date.jpg", "images/plum.jpg"]
+    folders.write_table(raw / "take.csv", ["q", "a", "image"], [[step, step, name] for step, name in enumerate(names)])
+    profile = inputs(raw, NAMED | {"state": "s.take[q]", "action": "s.take[a]"})
+    for shown in ([0, 1, 2], [0, 20, 2]):
+        for name, number in zip(names, shown, strict=True):
+            folders.write_picture(raw / name, picture(number))
+        rd.export_lerobot(raw / given, raw.parent / "out", inputs=profile, run=QUICK)
+        assert [numbers_of(*one.cameras.values()) for one in rd.open_dataset(raw.parent / "out")] == [shown]
+
+
 def test_stray_pictures_that_no_column_names_are_in_no_stamp(raw):
     for number in range(2):
         write_named(raw / f"ep{number}", "images/{}.jpg")

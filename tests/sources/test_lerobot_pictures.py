@@ -198,3 +198,21 @@ def test_a_camera_stored_as_a_tensor(order, tmp_path, out):
     found = dataset.column(KEY) if dataset.features[KEY]["dtype"] == "uint8" else exported_frames(dataset)
     np.testing.assert_array_equal(found, frames)
     np.testing.assert_array_equal(built_frames(tmp_path / "source", tmp_path), frames)
+
+
+def test_an_update_sees_a_changed_picture_of_which_a_cell_holds_only_the_path(tmp_path, out):
+    def write_picture(step, level):
+        Image.new("RGB", SIZE[::-1], (level,) * 3).save(tmp_path / f"source/images/{step}.png")
+
+    feature = {"dtype": "image", "shape": [*SIZE, 3], "names": ["height", "width", "channels"]}
+    kind = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    source = Foreign().add(KEY, feature, lambda i: {"bytes": None, "path": f"images/{i}.png"}, kind)
+    folder = source.write(tmp_path / "source")
+    (folder / "images").mkdir()
+    for step in range(18):
+        write_picture(step, 10)
+    convert(folder, out)
+    assert convert(folder, out)[1].written == 0
+    write_picture(7, 200)
+    levels = exported_frames(convert(folder, out)[0]).mean(axis=(1, 2, 3))
+    assert np.flatnonzero(levels > 100).tolist() == [7]

@@ -1,3 +1,4 @@
-"""How the names of video files end. Apart from their reader, so that listing files does not load FFmpeg."""
+"""How the names of videos and pictures end. Apart from their readers, so that listing files does not load those."""
 
 VIDEOS = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")
+PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")

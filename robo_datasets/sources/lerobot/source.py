@@ -19,8 +19,10 @@ from robo_datasets.core.profile import AS_IT_IS
 from robo_datasets.core.source import Description, Entry, Format, Reader, Source
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.io.lerobot import FACTS_FILE, FACTS_FORMAT, INFO_FILE, LeRobotFolder, details_of, is_depth
-from robo_datasets.io.storage.paths import AnyPath, stamp
+from robo_datasets.io.media.suffixes import PICTURES
+from robo_datasets.io.storage.paths import AnyPath, stamp, walk
 from robo_datasets.io.text import read_object
+from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.lerobot.extras import read_extras, task_columns
 from robo_datasets.sources.lerobot.listing import Listing, Stretch, some
@@ -126,12 +128,14 @@ class LeRobotSource(Source):
         stamp_of = lru_cache(maxsize=None)(lambda name: stamp(self.root / name))
         tasks_file, entries = self.folder.tasks_file, []
         has_messages = any(form.storage == "language" for form in self.forms.values())
+        pictures = self._stamp_of_picture_files()
         for listed in self._episodes:
             stretches = {key: one for key, one in listed.videos.items() if isinstance(one, Stretch)}
             clips = {key: (one.file, round(one.start * self.folder.fps)) for key, one in stretches.items()}
             place: dict[str, Any] = {"length": listed.length, "clips": clips, "origin": listed.origin}
             place |= {"further": listed.further_fields} if listed.further_fields else {}
             place |= {"messages": _MESSAGES_FORMAT} if has_messages else {}
+            place |= {"pictures": pictures} if pictures else {}
             names = [tasks_file, INFO_FILE, listed.file, *(one.file for one in stretches.values())]
             entry = Entry(
                 id=f"episode_{listed.number}",
@@ -148,6 +152,13 @@ class LeRobotSource(Source):
             )
             entries.append(entry)
         return entries
+
+    def _stamp_of_picture_files(self) -> str | None:
+        """A cell may hold only a picture's path. To tell whose it is would mean reading every row, so all share one."""
+        if not any(form.storage == "files" for form in self.forms.values()):
+            return None
+        files = [name for name in walk(self.root) if name.lower().endswith(PICTURES)]
+        return digest([(name, *stamp(self.root / name)) for name in files]) if files else None
 
     def paths_of(self, entry: Entry) -> list[AnyPath]:
         videos = (one.file for one in entry.payload.videos.values() if isinstance(one, Stretch))

@@ -9,12 +9,11 @@ from pathlib import Path
 from posixpath import dirname
 
 from robo_datasets.errors import ConversionError
-from robo_datasets.io.media.suffixes import VIDEOS
+from robo_datasets.io.media.suffixes import PICTURES, VIDEOS
 from robo_datasets.io.storage.markers import datasets_among
 from robo_datasets.io.storage.paths import AnyPath, walk
 from robo_datasets.jobs.state_files import STATE_FOLDER
 
-PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 BESIDE_VIDEOS = "replay_buffer.zarr"  # a real robot's, whose pictures are videos/EPISODE/CAMERA.mp4
 _MOST_NEIGHBOURS = 1000  # that are looked at beside a single file
 

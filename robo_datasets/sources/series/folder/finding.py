@@ -43,26 +43,27 @@ def takes_of_recorders(root: AnyPath, streams: Sequence[Stream]) -> list[Take]:
     return [replace(take, layout=name) for name, recorder in RECORDERS.items() for take in recorder.find(root, streams)]
 
 
-def with_shared_pictures(root: AnyPath, found: Found) -> Found:
-    """Adds the stray pictures that a take's columns name to its `side_files`, so that an update sees them change.
+def with_named_pictures(root: AnyPath, found: Found) -> Found:
+    """Adds to each take's `side_files` the further pictures that its columns name, so that an update sees them change.
 
-    That means reading every table, so it is done only if a sample of the takes names any.
+    That means reading every table, so it is done only if a sample of the takes names any picture.
     """
-    strays = {file for one in found.strays if one.kind is Kind.PICTURES for file in one.files}
-    if not strays or any(take.layout for take in found.takes):
+    general = [take for take in found.takes if not take.layout]
+    if not any(_named_pictures(root, take) for take in islice(spread(general), VOTERS)):
         return found
-    if not any(_named_pictures(root, take) & strays for take in islice(spread(found.takes), VOTERS)):
-        return found
-    takes = [replace(take, side_files=tuple(sorted(_named_pictures(root, take) & strays))) for take in found.takes]
+    takes = []
+    for take in found.takes:
+        further = _named_pictures(root, take).difference(take.files)
+        takes.append(replace(take, side_files=tuple(sorted(further))))
     return Found(takes, found.strays)
 
 
 def _named_pictures(root: AnyPath, take: Take) -> set[str]:
     """The picture files that the take's columns name. No video or HDF5 file is opened, since those name none."""
-    tables = tuple((path, stream) for path, stream in take.streams if not (stream.is_camera or stream.is_hdf5))
+    streams = tuple((path, one) for path, one in take.streams if not (one.kind is Kind.VIDEO or one.is_hdf5))
     try:
         with ExitStack() as files:
-            return Offers(root, replace(take, streams=tables), files).named_pictures
+            return Offers(root, replace(take, streams=streams), files).named_pictures
     except (ConversionError, ImportError):
         raise
     except Exception:  # the episode fails, with the cause, when it is converted

@@ -13,9 +13,9 @@ from robo_datasets.io.limits import check_column_size
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.loaders import Load, Located, Mapped
 from robo_datasets.io.media.spans import changed, digest_of
+from robo_datasets.io.media.suffixes import PICTURES
 from robo_datasets.io.storage.lfs import POINTER, POINTER_START
 from robo_datasets.io.storage.paths import AnyPath, for_each, stamp, stays_inside
-from robo_datasets.sources.series.media import PICTURES
 
 
 def camera_of_files(name: str, root: AnyPath, files: Sequence[str]) -> Camera:

@@ -1,21 +1,20 @@
 """Finds the recordings in a folder of files. Each is one episode."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from posixpath import dirname, join, splitext
 
 from robo_datasets.core.info import Info
 from robo_datasets.core.source import Description, Entry
-from robo_datasets.errors import BadEpisode
 from robo_datasets.extras import Extras
-from robo_datasets.io.media.suffixes import VIDEOS
+from robo_datasets.io.media.suffixes import PICTURES, VIDEOS
 from robo_datasets.io.storage.paths import AnyPath, stamp, walk
 from robo_datasets.io.text import some_of
 from robo_datasets.jobs.keys import digest
 from robo_datasets.options import InputOptions
 from robo_datasets.sources.series.folder.contents.reading import SUFFIXES
-from robo_datasets.sources.series.folder.finding import Found, find_takes, with_shared_pictures
+from robo_datasets.sources.series.folder.finding import Found, find_takes, with_named_pictures
 from robo_datasets.sources.series.folder.layouts.recorders import RECORDERS
 from robo_datasets.sources.series.folder.recording import FolderRecording
 from robo_datasets.sources.series.folder.streams import Kind, Stream
@@ -63,7 +62,10 @@ class FolderSource(SeriesSource):
     def _find(self) -> Found:
         if (files := self._listing()) not in self._found:
             self._found.clear()
-            self._found[files] = with_shared_pictures(self._folder, find_takes(self._folder, files))
+            found = find_takes(self._folder, files)
+            # The listing of a single file leaves out the pictures beside it.
+            may_have_pictures = self._only in files or any(file.lower().endswith(PICTURES) for file in files)
+            self._found[files] = with_named_pictures(self._folder, found) if may_have_pictures else found
         return self._found[files]
 
     def _latest(self) -> Found:
@@ -95,16 +97,14 @@ class FolderSource(SeriesSource):
     def stamp(self, file: str) -> tuple[int, int | str]:
         """The stamp covers all of the take's files. Its size is never 0, or the take would be listed without them."""
         take = self._takes[file]
-        files = [*(name for _, stream in take.streams for name in stream.files), *take.side_files]
+        files = [*take.files, *take.side_files]
         stamps = [(name.removeprefix(take.name), *stamp(self._folder / name)) for name in files]
         own = stamps[: len(stamps) - len(take.side_files)]
         return max(1, sum(size for _, size, _ in own)), digest(stamps, take.stated, take.broken_notes)
 
     def paths_of(self, entry: Entry) -> list[AnyPath]:
-        """The take's files, and the folders of pictures that belong to no recording, since a column may name those."""
-        own = (name for _, stream in entry.payload.payload.streams for name in stream.files)
-        shared = (one.folder for one in self._latest().strays if one.kind is Kind.PICTURES)
-        return [self._folder / name for name in (*own, *shared)]
+        take = entry.payload.payload
+        return [self._folder / name for name in (*take.files, *take.side_files)]
 
     @contextmanager
     def recordings(self, file: str) -> Iterator[Callable[[Item], Recording]]:
@@ -122,11 +122,8 @@ class FolderSource(SeriesSource):
 
     def _strays(self) -> list[str]:
         """The streams that no recording has. A shared folder of pictures is not among them if a column names it."""
-        found, named = self._latest(), set[str]()
-        if any(one.kind is Kind.PICTURES for one in found.strays):
-            with suppress(BadEpisode), ExitStack() as files:
-                offers = FolderRecording(self._folder, found.takes[0], files, None, self.options).offers
-                named = set(map(dirname, offers.named_pictures))
+        found = self._latest()
+        named = {dirname(file) for take in found.takes if not take.layout for file in take.side_files}
         return [_described(one) for one in found.strays if not (one.kind is Kind.PICTURES and one.folder in named)]
 
     def _unjoined_footage(self) -> list[str]:

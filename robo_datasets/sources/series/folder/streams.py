@@ -10,12 +10,11 @@ from itertools import chain
 from posixpath import basename, join, split, splitext
 
 from robo_datasets.errors import BadEpisode
-from robo_datasets.io.media.suffixes import VIDEOS
+from robo_datasets.io.media.suffixes import PICTURES, VIDEOS
 from robo_datasets.io.storage.paths import AnyPath, natural_key, stamp
 from robo_datasets.sources.series.folder.contents import reading
 from robo_datasets.sources.series.folder.numbering import Numbered, numbered_among
 from robo_datasets.sources.series.folder.words import TAKE, form_of, is_of_notes, may_state_the_task
-from robo_datasets.sources.series.media import PICTURES
 
 HDF5 = (".h5", ".hdf5")
 OF_SERIES = (*reading.SUFFIXES, *HDF5)

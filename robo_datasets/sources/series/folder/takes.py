@@ -27,7 +27,7 @@ class Take:
     Attributes:
         name: Its folder below the input, or else its first file of series. It is empty if it is the whole input.
         streams: Each with its path in the recording, which is empty for a file that has only the recording's name.
-        side_files: The further files that its stamp covers: a layout's labels, or its pictures in a shared folder.
+        side_files: The further files that its stamp covers: a layout's labels, or the pictures that its columns name.
         stated: The task and the rate that the notes in the folders above it state.
         broken_notes: Those among them that may state the task and cannot be read, each with its fault.
         layout: The name of its recorder, if that is a known one.
@@ -43,6 +43,10 @@ class Take:
     layout: str = ""
     unread: tuple[str, ...] = ()
     absent: str | None = None
+
+    @property
+    def files(self) -> list[str]:
+        return [file for _, stream in self.streams for file in stream.files]
 
 
 class _Member(NamedTuple):
