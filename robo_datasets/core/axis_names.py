@@ -47,9 +47,10 @@ _OF_A_SPACE = re.compile(
 
 
 def field_axes(key: str, info: Info, fields: Fields) -> list[str]:
-    """The names of a field's dimensions, from its source, or from the source's profile if that takes it whole."""
+    """The names of a field's dimensions, from the user, its source, or a source's profile that takes it whole."""
     declared = (info.fields or info.earlier_fields).get(key, fields[key])
-    names = info.labels[key].axis_names if key in info.labels else list(fields[key].given_axes or declared.axes)
+    of_source = info.labels[key].axis_names if key in info.labels else declared.axes
+    names = list(fields[key].given_axes or of_source)
     if (own := info.profile) and not names:
         for name, recipe in own.columns.items():
             taken = recipe[0].name if recipe else ""

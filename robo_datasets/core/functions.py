@@ -155,6 +155,7 @@ def _derived(result: Episode, original: Episode) -> Episode:
         cameras=result.cameras,
         metadata=metadata,
         bookkeeping=result.bookkeeping,
+        names={**original.names, **result.names},
         fps=result.fps or original.fps,
     )
     keeps_tasks = result.task_history and derived.captions == original.captions

@@ -111,4 +111,6 @@ def _as_declared(found: Field, declared: Field | None) -> Field:
     if declared.shape != found.shape:
         return replace(found, unit=declared.unit) if declared.dtype == found.dtype else found
     are_floats = found.dtype.startswith("float") and declared.dtype.startswith("float")
-    return declared if are_floats or declared.dtype == found.dtype else found
+    if not are_floats and declared.dtype != found.dtype:
+        return found
+    return replace(declared, given_axes=found.given_axes or declared.given_axes)

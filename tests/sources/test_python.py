@@ -9,7 +9,7 @@ import pytest
 import robo_datasets as rd
 from dummy_data.generate import film, jpeg
 from robo_datasets.io.media.video_index import VideoIndex
-from tests.support.helpers import APPEND, JOBS, QUICK, ROOT, LeRobot, counts, files, load, psnr, video_frames
+from tests.support.helpers import APPEND, DUMMY, JOBS, QUICK, ROOT, LeRobot, counts, files, load, psnr, video_frames
 from tests.support.video_files import numbers_of, write_numbered
 
 pytestmark = pytest.mark.grid("job")
@@ -237,6 +237,23 @@ def test_names_follow_a_profile_and_a_rerun(tmp_path, out):
         assert stored.features["action"]["names"] == names
     assert stored.features["observation.state"]["names"] == ["c", "a"]
     assert stored.column("observation.state")[0].tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("source", ["python", "agilex", "lerobot"])
+def test_the_names_that_a_function_gives_replace_those_of_the_source(source, tmp_path, out):
+    data = (
+        rd.from_episodes(videos(tmp_path), filmed, fps=15) if source == "python" else rd.open_dataset(DUMMY / "agilex")
+    )
+    if source == "lerobot":
+        data = rd.open_dataset(rd.export_lerobot(data, tmp_path / "first", run=QUICK).folder)
+    names = [f"own_{place}" for place in range(next(iter(data))["action"].shape[1])]
+
+    def reverse_action(episode):
+        arrays = {**episode.columns, **episode.cameras, "action": episode["action"][:, ::-1]}
+        return rd.Episode.from_arrays(arrays, names={"action": names})
+
+    rd.export_lerobot(data.map(reverse_action), out, run=QUICK)
+    assert LeRobot(out).features["action"]["names"] == names
 
 
 @pytest.mark.parametrize(

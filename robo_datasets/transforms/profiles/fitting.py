@@ -12,7 +12,7 @@ from robo_datasets.core.fields import TEXT, Fields
 from robo_datasets.core.info import Info
 from robo_datasets.core.operations import CHANGING_AXES
 from robo_datasets.core.profile import ACTION, STATE, ParsedProfile
-from robo_datasets.core.recipe import Recipe, Term, require_bounded_width, resolve
+from robo_datasets.core.recipe import Recipe, Term, fields_in, meanings, require_bounded_width, resolve
 
 STATE_FIELDS = ("observation/state", "observation/proprio", "observation/robot_state", "observation/qpos", "state")
 ACTION_FIELDS: tuple[str, ...] = ("action", "actions")
@@ -31,7 +31,14 @@ def fitted(profile: ParsedProfile, info: Info, fields: Fields, *, keeps_axis_nam
     axes = {name: _numbered_axes(recipe, fields) for name, recipe in obvious.items()}
     if keeps_axis_names and not profile.keeps_every_field:
         axes |= {name: names for name, recipe in columns.items() if (names := axes_of(recipe, info, fields))}
-    return replace(profile, columns=columns, axes=axes | dict(profile.axes))
+    # A shipped profile names the dimensions as they were recorded, so the names from a user's function count first.
+    renamed = {name for name, recipe in columns.items() if profile.is_built_in and _has_given_axes(recipe, fields)}
+    stated = {name: names for name, names in profile.axes.items() if name not in renamed}
+    return replace(profile, columns=columns, axes=axes | stated)
+
+
+def _has_given_axes(recipe: Recipe, fields: Fields) -> bool:
+    return any(fields[key].given_axes for name in fields_in(recipe) for key in meanings(name) if key in fields)
 
 
 def sample_of(fields: Fields) -> dict[str, np.ndarray]:

@@ -178,7 +178,8 @@ class FieldMap:
         if key in self._known:
             earlier = self._info.earlier_fields.get(key, field)
             is_alike = earlier.shape == field.shape or (field.is_camera and earlier.shape[2:] == field.shape[2:])
-            return replace(self._known[key], name=name) if is_alike else Label(name, is_depth=field.holds_depth(key))
+            label = replace(self._known[key], name=name) if is_alike else Label(name, is_depth=field.holds_depth(key))
+            return replace(label, axes=list(field.given_axes)) if field.given_axes else label
         if field.is_camera:
             return Label(name, is_depth=field.holds_depth(key))
         if key in self._info.labels and self._info.labels[key].indexes_tasks:
