@@ -248,3 +248,11 @@ def test_both_refuse_episodes_with_nothing_to_observe_or_none_to_train_on(traine
     assert "and these episodes are of val" in refusal(
         DUMMY / "agilex", out, trainer=trainer, split="val", val_fraction=0.3
     )
+
+
+@pytest.mark.parametrize("trainer", ["robomimic", "diffusion_policy"])
+def test_both_refuse_a_result_whose_training_episodes_were_all_filtered(trainer, out):
+    held_out = rd.open_dataset(DUMMY / "bridge").filter(lambda episode: "/val/" in episode.source)
+    with pytest.raises(rd.ConversionError, match="trains on the split `train`, and these episodes are of val"):
+        export(held_out, out, trainer=trainer)
+    assert not (out / "dataset.hdf5").exists()

@@ -15,7 +15,7 @@ from robo_datasets.exporter.hdf5.layouts import SINGLE_FILE, mask_of
 from robo_datasets.exporter.hdf5.trainers.common import Resolution, stored_cameras, stored_name
 from robo_datasets.exporter.trainers.body import ACTION, STATE, Vector
 from robo_datasets.io.storage.paths import AnyPath
-from robo_datasets.jobs.target import Outcome, Trainer
+from robo_datasets.jobs.target import Converted, Outcome, Trainer
 from robo_datasets.options import Hdf5Options
 
 _CONFIG = "trainer/robomimic.json"
@@ -47,12 +47,20 @@ class DemoTrainer(Trainer):
     def foresee(self, dataset: Dataset, entries: Sequence[Entry]) -> Iterator[str]:
         chosen = dataset.options.split
         splits = [chosen] if chosen and chosen != "all" else list(dict.fromkeys(entry.split for entry in entries))
+        self._require_train(splits)
+        return iter(())
+
+    def doubts(self, episodes: Converted, splits: Mapping[str, int]) -> Iterator[str]:
+        # Filters and failures can empty a split that the listing had.
+        self._require_train([split for split, count in splits.items() if count])
+        return iter(())
+
+    def _require_train(self, splits: Sequence[str]) -> None:
         if splits and TRAIN not in splits:
             raise ConversionError(
                 f"{self.title}'s config trains on the split `train`, and these episodes are of {', '.join(splits)}; "
                 "pass --layout robomimic in place of --for"
             )
-        return iter(())
 
 
 class Robomimic(DemoTrainer):
