@@ -168,26 +168,3 @@ def test_a_delay_counts_in_the_recordings_steps(resample, amount, tmp_path):
     (found,) = findings(tmp_path, odd, resample=resample)
     assert found.message.startswith(f"out of step: its actions come {amount} steps earlier")
     assert (found.role, found.axes) == ("action", (0, 1, 2))
-
-
-def as_released(stored):
-    """The form in which the first reviews stored a movement: one leap of each axis, and only its excess."""
-    for movement in (stored["state"], stored["action"]):
-        largest = {leap[0]: leap for leap in reversed(movement.pop("leaps"))}
-        movement["jump_steps"] = [largest.get(axis, [0] * 5)[1] for axis in range(3)]
-        movement["comes_back"] = [bool(largest.get(axis, [0] * 5)[4]) for axis in range(3)]
-        for key in ("role", "changes", "further_leaps", "held_lengths", "is_gripper"):
-            del movement[key]
-    del stored["stride"]
-    return stored | {"idle": [3, 5], "faults": [["dark", "top", "dark at step 4: …", [4, 4]]]}
-
-
-def test_the_measures_of_a_released_review_are_judged_and_claim_no_figure_that_they_lack(tmp_path):
-    odd = swing(0)
-    odd["state"][50, 1] += 2
-    stored = [as_released(one.to_json()) for one in measures_of(opened(write_among_sound(tmp_path, odd)))]
-    measures = [Measures.from_json(one) for one in stored]
-    assert (measures[0].idle, measures[0].faults[0].steps) == ((3, 5, 3), (4, 4))
-    for loaded in (measures, [Measures.from_json(one.to_json()) for one in measures]):  # as after a corrected task
-        (spike,) = [one for one in judge([""] * 10, loaded, bool).own[-1] if one.kind == "spike"]
-        assert spike.message == "spike at step 50: knee changes by at least 2 at once; in most episodes by far less"

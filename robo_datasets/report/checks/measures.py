@@ -10,11 +10,10 @@ import numpy as np
 from robo_datasets.core.captions import TASK
 from robo_datasets.core.episode import short_name
 from robo_datasets.core.fields import Fields, fields_from_json, fields_of, fields_to_json
-from robo_datasets.core.space import gripper_values
 from robo_datasets.jobs.target import STAND_IN_FPS
 from robo_datasets.report.checks.cameras import Footage, Freeze, Glimpses, examine
 from robo_datasets.report.checks.lag import likeness_by_lag
-from robo_datasets.report.checks.leaps import LEAST_SHARE, Leap
+from robo_datasets.report.checks.leaps import Leap
 from robo_datasets.report.checks.looks import Look
 from robo_datasets.report.checks.motion import Movement, Rest, longest_rest, moving_steps
 from robo_datasets.report.checks.suspicion import Suspicion
@@ -53,9 +52,6 @@ class Measures:
         def freeze(amount: int, steps: list[int] | None) -> Freeze:
             return Freeze(amount, (steps[0], steps[1]) if steps else None)
 
-        def rest(first: int, last: int, length: int | None = None) -> Rest:
-            return Rest(first, last, length or last + 1 - first)  # a released review has no length
-
         def footage(one: Mapping[str, Any]) -> Footage:
             look = one["look"] and Look(**{key: np.array(value) for key, value in one["look"].items()})
             return Footage(one["digest"], freeze(**one["exact"]), freeze(**one["nearly"]), look)
@@ -65,7 +61,7 @@ class Measures:
             "faults": list(map(Suspicion.from_json, stored["faults"])),
             "state": stored["state"] and _movement(stored["state"], "state"),
             "action": stored["action"] and _movement(stored["action"], "action"),
-            "idle": stored["idle"] and rest(*stored["idle"]),
+            "idle": stored["idle"] and Rest(*stored["idle"]),
             "likeness": stored["likeness"] and np.array(stored["likeness"]),
             "footage": {name: footage(one) for name, one in stored["footage"].items()},
         }
@@ -73,28 +69,8 @@ class Measures:
 
 
 def _movement(stored: Mapping[str, Any], role: str) -> Movement:
-    stored = stored if "leaps" in stored else _upgraded(stored)
     arrays = {key: one and np.array(one) for key, one in stored.items() if key not in ("name", "role", "axes", "leaps")}
     return Movement(stored["name"], role, stored["axes"], leaps=[Leap(*one) for one in stored["leaps"]], **arrays)
-
-
-def _upgraded(released: Mapping[str, Any]) -> dict[str, Any]:
-    """A released review has one leap of each axis, and of that only the excess. The first ones know no grippers."""
-    axes, stored = released["axes"], dict(released)
-    largest = zip(stored.pop("jump_steps"), stored["jumps"], stored.pop("comes_back"), stored["ranges"], strict=True)
-    leaps = [
-        Leap(axis, step, excess, excess, comes_back)
-        for axis, (step, excess, comes_back, range_) in enumerate(largest)
-        if excess > LEAST_SHARE * range_
-    ]
-    return {
-        "is_gripper": gripper_values(None, axes, len(axes)),
-        "changes": None,
-        "leaps": leaps,
-        "further_leaps": [0] * len(axes),
-        "held_lengths": [last + 1 - first for first, last in stored["held_steps"]],
-        **stored,
-    }
 
 
 def _plain(value: Any) -> Any:

@@ -52,7 +52,7 @@ class Movement:
     role: str
     axes: list[str]
     ranges: np.ndarray
-    changes: np.ndarray | None  # the largest from one step to the next. A released review has not measured them
+    changes: np.ndarray  # the largest from one step to the next
     jumps: np.ndarray  # the most by which a change exceeds those around it
     leaps: list[Leap]  # each axis's largest
     further_leaps: np.ndarray  # how many more it has
@@ -119,8 +119,7 @@ def judge_jumps(movements: Sequence[Movement]) -> Found:
     jumps, usual_ranges = np.array([one.jumps for one in movements]), np.median([one.ranges for one in movements], 0)
     least = np.maximum(LEAST_SHARE * np.maximum(usual_ranges, np.median(usual_ranges)), 1e-6)
     limits = {True: np.maximum(fence(jumps, 4), least), False: np.maximum(fence(jumps, 6), least)}  # by `comes_back`
-    changes = [one.changes for one in movements if one.changes is not None]
-    usual = usual_top(np.array(changes)) if len(changes) >= LEAST_PEERS else None
+    usual = usual_top(np.array([one.changes for one in movements]))
 
     def times_the_limit(leap: Leap) -> float:
         return float(leap.excess / limits[leap.comes_back][leap.axis])
@@ -141,12 +140,11 @@ def _kind_of(leap: Leap) -> str:
     return "spike" if leap.comes_back else "jump"
 
 
-def _leap_finding(movement: Movement, leaps: list[Leap], usual: np.ndarray | None) -> Suspicion:
+def _leap_finding(movement: Movement, leaps: list[Leap], usual: np.ndarray) -> Suspicion:
     """One finding for the leaps of several axes, which quotes the figures of the first leap."""
     worst, *others = leaps
-    size = f"{'at least ' if movement.changes is None else ''}{worst.size:.3g}"
-    against = "far less" if usual is None else f"at most {usual[worst.axis]:.3g}"
-    detail = f"{movement.axes[worst.axis]} changes by {size} at once; in most episodes by {against}"
+    name, most = movement.axes[worst.axis], usual[worst.axis]
+    detail = f"{name} changes by {worst.size:.3g} at once; in most episodes by at most {most:.3g}"
     if others:
         detail += f". Also in {', '.join(movement.axes[axis] for axis in sorted(one.axis for one in others))}"
     return movement.finding(_kind_of(worst), detail, (worst.step, worst.step), sorted(one.axis for one in leaps))

@@ -99,7 +99,7 @@ class Plots {
 
   #chooseLanes() {
     const { row, details, steps } = this.#shown;
-    const offered = details.others ?? [];
+    const offered = details.others;
     const others = offered.filter(({ name }) => this.#others.has(name));
     const ofOthers = others.map((series) => curvesOf(series, "other", steps.frames).map((curve) => [curve]));
     this.#groups = [lanesOf(details, steps.frames), ...ofOthers];

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from robo_datasets.core.dataset import Dataset
 from robo_datasets.core.info import Info
-from robo_datasets.core.phrasing import as_shown
+from robo_datasets.core.phrasing import problem_as_shown
 from robo_datasets.core.source import Entry
 from robo_datasets.core.subject import Subject
 from robo_datasets.jobs.keys import digest
@@ -90,7 +90,6 @@ def _row(entry: Entry, name: str, path: str, subject: Subject, inputs: Sequence[
 
 
 def _of_episode(entry: Entry, written: Written) -> Row:
-    """Pieces of version 1 do not say which steps of the recording they show."""
     facts = written.facts
     return {
         "stem": stem_of(entry, written),
@@ -98,14 +97,14 @@ def _of_episode(entry: Entry, written: Written) -> Row:
         "length": facts["measures"]["length"],
         "kept": facts["kept"],
         "captions": facts["captions"],
-        "part": facts.get("range"),
-        "cuttable": facts.get("cuttable"),
-        "shares_marks": facts.get("shares_marks", False),
+        "part": facts["range"],
+        "cuttable": facts["cuttable"],
+        "shares_marks": facts["shares_marks"],
         "is_cut_by_flag": bool(entry.cut),
     }
 
 
 def _finding(suspicion: Suspicion, names: Sequence[str]) -> dict[str, Any]:
     original = None if suspicion.original is None else names[suspicion.original]
-    words = {"kind": as_shown(suspicion.kind), "message": as_shown(suspicion.message)}
+    words = {"kind": problem_as_shown(suspicion.kind), "message": problem_as_shown(suspicion.message)}
     return suspicion._asdict() | words | {"original": original}
