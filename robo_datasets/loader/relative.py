@@ -7,11 +7,11 @@ import numpy as np
 
 from robo_datasets.core.info import Info
 from robo_datasets.core.profile import ACTION, STATE
-from robo_datasets.core.space import DELTA, HAND_DELTA, Space, is_known, is_relative, parse_space, space_to_json
+from robo_datasets.core.space import DELTA, HAND_DELTA, Space, is_relative, parse_space, space_to_json
 from robo_datasets.errors import ConversionError
-from robo_datasets.transforms.spaces.asking import ask_for_spaces
+from robo_datasets.transforms.spaces.asking import explaining_unconvertible
 from robo_datasets.transforms.spaces.converting import Vector, converted
-from robo_datasets.transforms.spaces.targets import NotKnown, Unconvertible, in_mode, require_references
+from robo_datasets.transforms.spaces.targets import in_mode, require_references, require_whole
 from robo_datasets.transforms.spaces.vectors import Spaces, key_of
 
 MODES = (DELTA, HAND_DELTA)
@@ -41,16 +41,11 @@ class Relative:
                 f"the actions of {info.place} are deltas, and relative chunks are made from absolute "
                 'targets. `data.map(rd.ToActions("absolute"))` makes those'
             )
-        try:
-            if not is_known(spaces.action):
-                raise NotKnown("needs to know what each dimension of the action is")
+        with explaining_unconvertible("a relative chunk", info):
+            require_whole(ACTION, spaces.action)
             chunk = tuple(in_mode(spaces, index, mode) for index in range(len(spaces.action)))
             for index, wanted in enumerate(chunk):
                 require_references(spaces, index, wanted, info.fps)
-        except NotKnown as error:
-            raise ask_for_spaces(f"a relative chunk {error}, which {info.place} does not state", info) from None
-        except Unconvertible as error:
-            raise ConversionError(f"{info.place}: a relative chunk {error}") from None
         return cls(state_key, action_key, *spaces, chunk)
 
     def from_actions(self, actions: np.ndarray, state: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from robo_datasets.core.info import History, Info
 from robo_datasets.core.labels import Label
 from robo_datasets.core.precision import holds_exactly
 from robo_datasets.core.profile import AS_IT_IS
-from robo_datasets.core.survey import sample
+from robo_datasets.core.survey import sampled_episodes
 from robo_datasets.core.transform import Bound, Diagnostics, Spec, Transform, apply_all
 from robo_datasets.errors import BadEpisode, ConversionError
 from robo_datasets.extras import Extras
@@ -68,7 +68,7 @@ class JoinInputs(Transform):
 
     def _exact_type(self, key: str) -> str:
         """No type holds every int64 and every float, so the values decide."""
-        episodes = [one.value for part in self.source.parts.values() for one in sample(part) if one.value is not None]
+        episodes = [one for part in self.source.parts.values() for one in sampled_episodes(part)]
         for dtype in ("float64", "int64"):
             if all(holds_exactly(dtype, episode[key]) for episode in episodes if key in episode):
                 return dtype
