@@ -85,7 +85,7 @@ class Comparison:
         for whose, out in (("Our", self._out), ("forge's", self._other)):
             size, psnr = lerobot_quality(droid, InputOptions(), out)
             reading = f"a random one is read in {random_picture_milliseconds(out):.1f} ms"
-            self.notes.append(f"{whose} pictures of DROID: {size:.2f} KB at {psnr:.1f} dB; {reading}")
+            self.notes.append(f"{whose} images of DROID: {size:.2f} KB at {psnr:.1f} dB; {reading}")
 
     def _export(self, source: Path) -> Run:
         return partial(measure, ours("export", "lerobot", source, self._other), self._other)

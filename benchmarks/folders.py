@@ -17,7 +17,7 @@ from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.video import write_video
 from tests.support import folders
 
-HEADER = ("Input", "Pictures", "Our CPU s", "Decoding and encoding alone, CPU s", "Ratio", "Largest process, MB")
+HEADER = ("Input", "Images", "Our CPU s", "Decoding and encoding alone, CPU s", "Ratio", "Largest process, MB")
 
 _FPS, _LONG_EPISODE = 30, 30_000
 _PROFILE = {"state": "s.log[1:15]", "action": "s.log[15:]", "fps": _FPS}

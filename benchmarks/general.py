@@ -13,7 +13,7 @@ from robo_datasets import InputOptions, VideoOptions
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.media.video import write_video
 
-HEADER = ("Input", "forge's CPU s", "Our CPU s", "Share of forge's", "Floor, CPU s", "Our pictures", "forge's")
+HEADER = ("Input", "forge's CPU s", "Our CPU s", "Share of forge's", "Floor, CPU s", "Our images", "forge's")
 
 
 def rows(inputs: dict[str, Path], work: Path, repeats: int, forge: Path | None) -> Iterator[tuple[str, ...]]:
@@ -23,7 +23,7 @@ def rows(inputs: dict[str, Path], work: Path, repeats: int, forge: Path | None) 
     jobs = (
         ("robomimic HDF5", "hdf5", partial(general_workload.write_robomimic, droid), InputOptions(fps=20)),
         ("zarr", "zarr", partial(general_workload.write_zarr, droid), InputOptions(fps=15)),
-        ("A bag of raw pictures", "rosbag", partial(general_workload.write_bag, agilex, raw=True), of_bag),
+        ("A bag of raw images", "rosbag", partial(general_workload.write_bag, agilex, raw=True), of_bag),
         ("A bag of JPEGs", "rosbag", partial(general_workload.write_bag, agilex, raw=False), of_bag),
     )
     for title, kind, write, options in jobs:

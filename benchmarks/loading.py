@@ -63,7 +63,7 @@ class Comparison:
             f"Random access is timed on the same {DRAWS} indexes, and an epoch whole, without imports and opening",
             "Less CPU is against `LeRobotDataset`, or the same epoch of TFDS, whose last counts for `samples[i]`",
             "A floor is decoding and colour conversion alone, from memory: at random, and for `batches` in order",
-            f"TFDS shuffles {BUFFER:,} steps while their pictures are JPEGs, and then decodes with the fast DCT",
+            f"TFDS shuffles {BUFFER:,} steps while their images are JPEGs, and then decodes with the fast DCT",
             "Ten times the episodes are copies of the same, and run once. RLDS's are links to the same shards",
         ]
         if lerobot:

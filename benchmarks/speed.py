@@ -138,7 +138,7 @@ class Comparison:
 
     def _quality(self, job: str, out: Path, *, compare: bool) -> None:
         source = self._inputs["droid"]
-        note = "{}: {:.2f} KB a picture at {:.2f} dB".format(job, *droid_quality(source, out, fast_dct=False))
+        note = "{}: {:.2f} KB an image at {:.2f} dB".format(job, *droid_quality(source, out, fast_dct=False))
         if compare:
             (size, given), (_, exact) = (droid_quality(source, self._theirs, fast_dct=fast) for fast in (True, False))
             note += f"; the baseline's {size:.2f} KB at {given:.2f} dB ({exact:.2f} dB against an exact decoding)"
