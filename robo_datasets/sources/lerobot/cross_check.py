@@ -85,6 +85,6 @@ class CrossCheck:
 def _frame_at(container: av.container.InputContainer, stream: av.VideoStream, time: float) -> np.ndarray | None:
     container.seek(int((time + _TOLERANCE) * av.time_base))
     for frame in container.decode(stream):
-        if frame.time > time - _TOLERANCE:
+        if frame.time is not None and frame.time > time - _TOLERANCE:
             return Reformatter().pixels(frame) if frame.time < time + _TOLERANCE else None
     return None
