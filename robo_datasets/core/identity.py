@@ -70,7 +70,11 @@ class _CameraDigest:
 
     def __init__(self, camera: Camera) -> None:
         self._original, self._frames = camera, dict[int, str]()
-        self.camera = camera if camera.is_video else replace(camera, load=self)
+
+    @property
+    def camera(self) -> Camera:
+        # Storing it would make a reference cycle, which keeps frames in memory until the next garbage collection.
+        return self._original if self._original.is_video else replace(self._original, load=self)
 
     def located(self, steps: Sequence[int]) -> Load | None:
         return located(self._original.load, steps)

@@ -1,5 +1,6 @@
 """What every source and every exporter must do. One that is added to the catalog needs only a sample here."""
 
+import gc
 import os
 import pickle
 import re
@@ -11,6 +12,7 @@ import pytest
 
 import robo_datasets as rd
 from robo_datasets import catalog
+from robo_datasets.io.media.camera import Camera
 from tests.support import bags, folders, hdf5_layouts, replay_buffers
 from tests.support.helpers import DUMMY, QUICK, ROOT, counts, files, is_red, load
 from tests.support.marks import DROP, marks_on, ranges
@@ -187,3 +189,19 @@ def test_only_their_own_folders_and_a_few_files_name_the_three_datasets():
     texts = {str(path.relative_to(package)): path.read_text() for path in package.rglob("*.py")}
     naming = [name for name, text in texts.items() if re.search("agilex|bridge|droid", text, re.IGNORECASE)]
     assert naming and not [name for name in naming if not allowed.fullmatch(name)]
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+def test_a_job_frees_its_images_without_the_garbage_collector(output, tmp_path):
+    """A reference cycle would keep one file's images in a worker's memory beside those of the next."""
+
+    def cameras():
+        return sum(type(one) is Camera for one in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = cameras()
+        assert convert(output, DUMMY / "bridge", tmp_path / "out").written
+        assert cameras() <= before
+    finally:
+        gc.enable()
