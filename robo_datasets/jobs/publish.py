@@ -184,7 +184,7 @@ def are_alike(state: State, target: Target, first: Conversion, second: Conversio
         copies = Path(scratch, "first"), Path(scratch, "second")
         for pair in zip(*outputs, strict=True):
             for output, copy in zip(pair, copies, strict=True):
-                output.packer.pack([state.span(output.pieces[0])], copy)
+                (target.compared_as or output.packer).pack([state.span(output.pieces[0])], copy)
             filecmp.clear_cache()
             if not filecmp.cmp(*copies, shallow=False):
                 return False

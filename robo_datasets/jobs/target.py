@@ -217,6 +217,7 @@ class Target(ABC):
     holds_actions = True  # so that a policy may be trained on it
     can_reword = False  # it has `stored_wording` and `reworded`; or else a correction converts episodes again
     needs_paths = False  # it reads `Outcome.paths`, which receipts of state format 1 lack
+    compared_as: Packer | None = None  # takes from a piece what two equal conversions share, if not all its bytes
     task_table_place: str | None = None  # where it keeps the input's task table
     # Readers take any file in these folders that has such a suffix for part of the dataset.
     data_folders: tuple[str, ...] = ()

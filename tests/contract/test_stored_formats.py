@@ -6,6 +6,7 @@ For a new format: python -m tests.contract.test_stored_formats N
 """
 
 import contextlib
+import io
 import json
 import os
 import re
@@ -16,6 +17,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import av
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -118,7 +120,7 @@ def extract_in_place(version, source, folder):
 
 
 def released_files(folder):
-    """Without what the metadata has gained or lost since, and the version of pyarrow that parquet files name."""
+    """Without what the metadata has gained or lost since, and what depends on the versions of pyarrow and FFmpeg."""
     found = files(folder)
     found.pop(FACTS_FILE, None)
     found.pop("trainer/robot.py", None)
@@ -127,6 +129,9 @@ def released_files(folder):
             table = pq.read_table(pa.BufferReader(content))
             table = table.select([column for column in table.column_names if column != "source_identity"])
             found[name] = repr((table.schema.to_string(truncate_metadata=False), table.to_pylist()))
+        elif name.endswith(".mp4"):
+            with av.open(io.BytesIO(content)) as video:
+                found[name] = repr([(packet.pts, packet.time_base, bytes(packet)) for packet in video.demux()])
         elif name.endswith("/episodes.json"):
             found[name] = repr({**json.loads(content), "identities": None})
         elif name.endswith("1.0.0/metadata.json"):

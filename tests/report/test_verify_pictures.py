@@ -58,7 +58,7 @@ def planes_by(standard, pixels, *, is_limited=True):
 def tagged(frames, path, matrix, color_range):
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", FPS, {"crf": "15", "preset": "ultrafast"})
-        stream.height, stream.width = SIZE
+        stream.codec_context.height, stream.codec_context.width = SIZE
         stream.codec_context.colorspace, stream.codec_context.color_range = matrix, color_range
         for step, frame in enumerate(frames):
             frame.pts, frame.time_base = step, Fraction(1, FPS)

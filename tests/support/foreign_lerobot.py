@@ -13,7 +13,7 @@ from PIL import Image
 
 import robo_datasets as rd
 from tests.support.helpers import QUICK, LeRobot
-from tests.support.video_files import REPEATABLE
+from tests.support.video_files import repeatable
 
 TOP, STATE = "observation.images.top", "observation.state"
 FPS, STEPS, SIZE = 10, 6, (48, 64)
@@ -146,7 +146,7 @@ def write_film(path, frames, form=None):
     codec, given, stored, options = form or (codec, given, stored, options)
     height, width = frames[0].shape[:2]
     with av.open(str(path), "w") as file:
-        stream = file.add_stream(codec, FPS, REPEATABLE | options, height=height, width=width, pix_fmt=stored)
+        stream = file.add_stream(codec, FPS, repeatable(codec, options), height=height, width=width, pix_fmt=stored)
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, given)))
         file.mux(stream.encode())

@@ -13,6 +13,10 @@ BITS = 8
 REPEATABLE = {"x264opts": "cpu-independent=1"}
 
 
+def repeatable(codec, options):
+    return REPEATABLE | options if codec == "libx264" else options
+
+
 def picture(number, size=(48, 64)):
     """Its top third has the number in stripes, and the rest is `COLOUR` with a green corner at the bottom left."""
     height, width = size
@@ -55,7 +59,7 @@ def write_numbered(
 ):
     with av.open(str(path), "w", options=muxer or {}) as container:
         audio = container.add_stream("aac", 8000, layout="mono") if sound else None
-        stream = container.add_stream(codec, rate, REPEATABLE | (options or {}))
+        stream = container.add_stream(codec, rate, repeatable(codec, options or {}))
         context = stream.codec_context
         context.height, context.width, context.pix_fmt, context.thread_count = *size, pixel_format, 1
         context.time_base = Fraction(1, 1000) if milliseconds is not None else 1 / Fraction(rate)

@@ -1,7 +1,7 @@
 """One MP4 for each camera of each episode, and an index of their captions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -18,7 +18,7 @@ from robo_datasets.exporter.scripts import video_folder, video_name
 from robo_datasets.io.media.camera import Camera
 from robo_datasets.io.media.settings import VideoSettings
 from robo_datasets.io.text import plain_number, printable_name, write_json
-from robo_datasets.jobs.target import STAND_IN_FPS, Converted, Outcome, Output, Plan, Span, Stage, Written
+from robo_datasets.jobs.target import STAND_IN_FPS, Concatenate, Converted, Outcome, Output, Plan, Span, Stage, Written
 from robo_datasets.options import InputOptions, VideoOptions
 from robo_datasets.pipeline import for_use
 from robo_datasets.transforms.language import warn_if_unlabelled
@@ -50,11 +50,25 @@ def shown_cameras(episode: Episode) -> dict[str, Camera]:
     return cameras
 
 
+@dataclass(frozen=True)
+class _BareStream(Concatenate):
+    """A video without its MP4 container, whose header differs between versions of FFmpeg."""
+
+    def pack(self, spans: Sequence[Span], path: Path) -> None:
+        from robo_datasets.io.media.video_opening import open_video
+
+        (span,) = spans
+        with open_video(span.path, only_packets=True) as (container, stream), path.open("wb") as file:
+            file.write(stream.codec_context.extradata or b"")
+            file.writelines(map(bytes, container.demux(stream)))
+
+
 class VideoTarget(ExportTarget):
     command = "export video"
     marker = INDEX_FILE
     needs_paths = can_reword = True
     holds_actions = False
+    compared_as = _BareStream()
 
     def __init__(self, info: Info, inputs: InputOptions, options: VideoOptions) -> None:
         super().__init__(info, inputs)
