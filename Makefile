@@ -77,9 +77,10 @@ $(VENV)/ready: pyproject.toml | $(UV)
 	$(UV) pip install --quiet --python $(@D) 'lerobot[dataset]==0.7.1'
 	touch $@
 
+# PyAV 19 breaks both this lerobot and its torchvision.
 .venv-lerobot-0.3.3/ready: | $(UV)
 	$(UV) venv --quiet --allow-existing --python .venv-uv/bin/python $(@D)
-	$(UV) pip install --quiet --python $(@D) 'lerobot==0.3.3'
+	$(UV) pip install --quiet --python $(@D) 'lerobot==0.3.3' 'av<19'
 	touch $@
 
 .venv-forge/ready: | $(UV)
