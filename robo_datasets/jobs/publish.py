@@ -167,7 +167,7 @@ def _files_to_set_aside(aside: Collection[Conversion], target: Target, state: St
 
 
 def are_alike(state: State, target: Target, first: Conversion, second: Conversion) -> bool:
-    """Whether two conversions have the same bytes, and the same tasks."""
+    """Whether two conversions have the same tasks, and the same bytes in what their target compares."""
     if first.pieces == second.pieces:
         return True
     if _tasks_in_facts(first) != _tasks_in_facts(second):

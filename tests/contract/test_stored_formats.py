@@ -119,8 +119,13 @@ def extract_in_place(version, source, folder):
         state.write_text(state.read_text().replace("/moved", str(folder)))
 
 
+def timed_packets(video):
+    with av.open(io.BytesIO(video)) as container:
+        return [(packet.pts, packet.time_base, bytes(packet)) for packet in container.demux()]
+
+
 def released_files(folder):
-    """Without what the metadata has gained or lost since, and what depends on the versions of pyarrow and FFmpeg."""
+    """Without what the metadata has gained or lost since, and the version of pyarrow that parquet files name."""
     found = files(folder)
     found.pop(FACTS_FILE, None)
     found.pop("trainer/robot.py", None)
@@ -129,9 +134,6 @@ def released_files(folder):
             table = pq.read_table(pa.BufferReader(content))
             table = table.select([column for column in table.column_names if column != "source_identity"])
             found[name] = repr((table.schema.to_string(truncate_metadata=False), table.to_pylist()))
-        elif name.endswith(".mp4"):
-            with av.open(io.BytesIO(content)) as video:
-                found[name] = repr([(packet.pts, packet.time_base, bytes(packet)) for packet in video.demux()])
         elif name.endswith("/episodes.json"):
             found[name] = repr({**json.loads(content), "identities": None})
         elif name.endswith("1.0.0/metadata.json"):
@@ -249,7 +251,11 @@ def test_stored_episodes_are_not_appended_again_when_their_recordings_were_touch
         os.utime(path, (2, 2))
     summary = convert(source, job, tmp_path, run=APPEND)
     assert (summary.steps, summary.set_aside) == (sum(LENGTHS[source]), 0)
-    changed = {name for name, _ in released_files(tmp_path / job).items() ^ before.items()}
+    after = released_files(tmp_path / job)
+    changed = {name for name, _ in after.items() ^ before.items()}
+    if job == "video":  # these files are written again, and their headers depend on FFmpeg's version
+        videos = [name for name in changed if name.endswith(".mp4")]
+        changed -= {name for name in videos if timed_packets(after[name]) == timed_packets(before[name])}
     # Format 1 took the statistics of pictures after their colours were subsampled.
     assert changed <= ({"meta/stats.json", "meta/episodes/chunk-000/file-000.parquet"} if version == 1 else set())
 

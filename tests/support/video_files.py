@@ -9,12 +9,12 @@ from av.video.reformatter import ColorRange
 COLOUR = (200, 60, 30)
 BITS = 8
 # With AVX-512, x264's macroblock tree reads uninitialised memory, and equal frames now and then get other bytes.
-# Other encoders ignore this option.
 REPEATABLE = {"x264opts": "cpu-independent=1"}
 
 
 def repeatable(codec, options):
-    return REPEATABLE | options if codec == "libx264" else options
+    """Other encoders have no such option, and PyAV warns of it."""
+    return REPEATABLE | options if codec.startswith("libx264") else options
 
 
 def picture(number, size=(48, 64)):
